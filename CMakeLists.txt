@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.16)
+project(regcc VERSION 0.1.0 LANGUAGES C DESCRIPTION "Ahead-of-time graph compiler for the RK3588 NPU")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+option(REGCC_TESTS "Build the tests, if cmocka is installed" ON)
+option(REGCC_WERROR "Treat warnings as errors" OFF)
+set(REGCC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Contracting a*b+c would make results, and so bundles, differ between hosts.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE)
+include_directories(${PROJECT_SOURCE_DIR} runtime/include compiler/include)
+if(REGCC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(REGCC_SANITIZE)
+  add_compile_options(-fsanitize=${REGCC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${REGCC_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# Lists the C files of the given folders.
+function(regcc_sources result)
+  list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+add_subdirectory(ir)
+add_subdirectory(runtime)
+add_subdirectory(compiler)
+add_subdirectory(examples)
+if(REGCC_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,67 @@
+#include <errno.h>
+#include <string.h>
+
+#include "compiler/cli/cli.h"
+
+static const struct command {
+    const char *name, *summary;
+    int (*run)(struct rcc_ctx *ctx, int argc, char **argv);
+} commands[] = {
+#define RCC_COMMAND(name, summary) {#name, summary, rcc_cli_##name},
+#include "compiler/cli/commands.def"
+#undef RCC_COMMAND
+    {NULL, NULL, NULL},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("regcc compiles graphs ahead of time for the RK3588 NPU.\n\n"
+          "Usage: regcc COMMAND [OPTION]..\n\nCommands:\n",
+          out);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(out, "  %-10s%s\n", command->name, command->summary);
+    fputs("\n'regcc COMMAND --help' lists a command's options.\n", out);
+}
+
+static int dispatch(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return RCC_EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_help(stdout);
+        return RCC_EXIT_OK;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts("regcc " REGCC_VERSION);
+        return RCC_EXIT_OK;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (!strcmp(argv[1], command->name))
+            return command->run(ctx, argc - 1, argv + 1);
+    rcc_error(ctx, RCC_NOWHERE, "unknown command '%s'", argv[1]);
+    rcc_hint(ctx, "see 'regcc --help'");
+    return RCC_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    static struct rcc_ctx ctx;
+    static jmp_buf on_exhausted;
+    ctx.arena.on_exhausted = &on_exhausted;
+    if (setjmp(on_exhausted)) {
+        rcc_cli_flush(&ctx);
+        rcc_arena_free(&ctx.arena);
+        fputs("regcc: error: out of memory\n", stderr);
+        return RCC_EXIT_FAILED;
+    }
+    int status = dispatch(&ctx, argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        rcc_error(&ctx, RCC_NOWHERE, "cannot write to standard output: %s", strerror(errno));
+        status = RCC_EXIT_FAILED;
+    }
+    rcc_cli_flush(&ctx);
+    rcc_arena_free(&ctx.arena);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* Reads a graph file. */
+#pragma once
+
+#include "ir/graph/graph.h"
+
+/* Picks the front end by the path's ending. `dims` override the file's own; one that the graph lacks is an
+ * error. Returns NULL after reporting every error found. */
+struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,
+                                 size_t dim_count);
+
+/* Writes the JSON form. It compiles again to the same bundle. */
+void rcc_graph_print_json(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

@@ -1,0 +1,26 @@
+/* Tensors in .npy and safetensors files. */
+#pragma once
+
+#include "ir/base/diag.h"
+#include "ir/base/map.h"
+#include "ir/graph/constant.h"
+
+/* Keeps each file mapped and indexed once, however many weights it holds. A zeroed struct is empty. */
+struct rcc_tensor_files {
+    struct rcc_map by_path;
+};
+
+/* The tensor in `path` (`key` picks one from a safetensors file, and is NULL for .npy), checked against its
+ * declaration: the shape must be equal, a stored float is converted to a declared float type, and a stored
+ * integer must fit the declared integer type. `name` is for messages. Returns NULL after reporting at
+ * `blame`. */
+struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
+                                     struct rcc_loc blame, const char *name, const char *path,
+                                     const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape);
+
+/* Reads a .npy file as it is stored, but row-major and little-endian. Types that regcc lacks are widened
+ * (unsigned integers) or narrowed (float64). The data may be a read-only mapping. */
+bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_tensor *out_tensor);
+
+/* Writes i4 as i8 and bf16 as f32. The file appears whole or not at all. */
+bool rcc_write_npy(struct rcc_ctx *ctx, const char *path, const struct rcc_tensor *tensor);

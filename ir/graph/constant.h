@@ -1,0 +1,41 @@
+/* Constant tensors. Their values are read on demand, so that weights stream from their files. */
+#pragma once
+
+#include "ir/base/arena.h"
+#include "ir/base/dtype.h"
+
+/* A plain row-major array. */
+struct rcc_tensor {
+    enum rcc_dtype dtype;
+    struct rcc_shape shape;
+    void *data;
+};
+
+enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM };
+
+struct rcc_constant {
+    enum rcc_constant_kind kind;
+    enum rcc_dtype dtype; /* declared: reading rounds each value to it */
+    struct rcc_shape shape;
+
+    enum rcc_dtype stored_dtype; /* of `data`, which is row-major and need not be aligned */
+    const void *data;
+    const char *path, *key; /* where `data` came from, for printing; NULL for literal values */
+
+    uint64_t seed; /* random: the same values on every host */
+    double scale;
+};
+
+/* These read elements first, first + step, .. of the row-major order. They are safe on several threads. */
+void rcc_constant_read_floats(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                              float *out);
+void rcc_constant_read_integers(const struct rcc_constant *constant, int64_t first, int64_t step,
+                                int64_t count, int64_t *out);
+/* The same as a plain array of `dtype`, converted as rcc_store_real does. Weights are packed through this. */
+void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                          enum rcc_dtype dtype, void *out);
+
+/* A constant over `tensor->data`, which must outlive it. */
+struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor);
+/* A constant of rank 0. */
+struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype dtype, double value);

@@ -1,0 +1,105 @@
+/* The graph IR: SSA nodes with logical shapes. Each node is one value. */
+#pragma once
+
+#include "ir/base/diag.h"
+#include "ir/base/dtype.h"
+#include "ir/graph/constant.h"
+
+enum rcc_op {
+#define RCC_OP(id, ...) RCC_OP_##id,
+#include "ir/graph/ops.def"
+#undef RCC_OP
+    RCC_OP_COUNT
+};
+
+enum rcc_op_group {
+    RCC_GROUP_SOURCE,
+    RCC_GROUP_PRODUCT,
+    RCC_GROUP_ELEMENTWISE,
+    RCC_GROUP_PIECEWISE,
+    RCC_GROUP_CURVE,
+    RCC_GROUP_ROW,
+    RCC_GROUP_SHAPE,
+    RCC_GROUP_TYPE,
+    RCC_GROUP_WINDOW,
+};
+
+struct rcc_op_info {
+    const char *name;
+    enum rcc_op_group group;
+    int min_inputs, max_inputs;
+};
+
+extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
+
+/* On a node these are complete and canonical: defaults are filled in, nothing counts from the end, and the
+ * fields that its op does not use are zero. */
+struct rcc_attrs {
+    int axis;                 /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
+    bool keepdims;            /* reductions */
+    bool causal;              /* attention */
+    bool tanh_form;           /* gelu */
+    enum rcc_dtype dtype;     /* matmul's out, cast's to */
+    double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
+    double beta;              /* hardsigmoid */
+    double min, max;          /* clip; infinite where absent */
+    double eps;               /* norms */
+    double scale;             /* attention */
+    int64_t start, end, step; /* slice: element i is start + i * step, and step is not 0 */
+    struct rcc_shape shape;   /* reshape */
+    int perm[RCC_MAX_RANK];   /* transpose */
+    int64_t kernel[2], stride[2], pad[4];
+};
+
+struct rcc_node {
+    size_t id; /* its index in the graph */
+    enum rcc_op op;
+    const char *name; /* unique in the graph; made from the statement's name for an unnamed value */
+    struct rcc_loc loc;
+    enum rcc_dtype dtype;
+    struct rcc_shape shape; /* every dimension is at least 1 */
+    struct rcc_node **inputs;
+    int input_count;
+    struct rcc_attrs attrs;
+    const struct rcc_constant *constant; /* RCC_OP_CONSTANT only */
+};
+
+struct rcc_graph_output {
+    const char *name;
+    struct rcc_node *node;
+};
+
+struct rcc_dim {
+    const char *name;
+    int64_t value;
+};
+
+struct rcc_graph {
+    const struct rcc_source *source;
+    RCC_VEC(struct rcc_node *) nodes; /* inputs come before their users */
+    RCC_VEC(struct rcc_node *) inputs;
+    RCC_VEC(struct rcc_graph_output) outputs;
+    RCC_VEC(struct rcc_dim) dims;
+    RCC_VEC(const char *) files; /* every file read, for depfiles */
+};
+
+struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
+struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                        struct rcc_loc loc, const struct rcc_constant *constant);
+
+/* The attributes that `op` has when none is given. */
+struct rcc_attrs rcc_default_attrs(enum rcc_op op, struct rcc_node *const *inputs, int input_count);
+
+/* Checks the operands, makes `attrs` canonical (NULL means the defaults), infers the type and appends the
+ * node. Returns NULL after reporting, or silently when an input is NULL, so that one fault gives one error.
+ */
+struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enum rcc_op op, const char *name,
+                               struct rcc_loc loc, struct rcc_node *const *inputs, int input_count,
+                               const struct rcc_attrs *attrs);
+
+/* Reports an internal error that names the pass which broke the graph. */
+bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *after_pass);
+
+/* Writes the graph in the graph language. It compiles again to the same bundle. */
+void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

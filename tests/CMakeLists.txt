@@ -1,0 +1,32 @@
+find_library(CMOCKA_LIBRARY cmocka)
+if(NOT CMOCKA_LIBRARY)
+  message(STATUS "cmocka is not installed, so the tests are left out")
+  return()
+endif()
+
+set(test_environment REGCC=$<TARGET_FILE:regcc> REGCC_SOURCE=${PROJECT_SOURCE_DIR} REGCC_BUILD=${PROJECT_BINARY_DIR})
+
+regcc_sources(support_sources support)
+add_library(rcc-test-support STATIC ${support_sources})
+target_link_libraries(rcc-test-support PUBLIC rcc-cli ${CMOCKA_LIBRARY})
+target_compile_definitions(rcc-test-support PUBLIC REGCC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Exit status 77 is a skip.
+function(regcc_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT "${test_environment}")
+endfunction()
+
+regcc_sources(unit_sources unit)
+foreach(source ${unit_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE rcc-test-support)
+  regcc_test(${name} ${name})
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  regcc_test(cli_${name} bash ${script})
+endforeach()

@@ -1,0 +1,41 @@
+#include "tests/support/support.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { EXIT_SKIP = 77 };
+
+const char *test_silicon_dir(void)
+{
+    static const char path[] = REGCC_SOURCE_DIR "/../shared/silicon";
+    if (access(path, R_OK) != 0) {
+        fprintf(stderr, "notice: %s is absent, so this test cannot run\n", path);
+        exit(getenv("CI") ? EXIT_FAILURE : EXIT_SKIP);
+    }
+    return path;
+}
+
+static char temp_dir[] = "/tmp/regcc-test-XXXXXX";
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void remove_temp_dir(void)
+{
+    nftw(temp_dir, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *test_temp_dir(void)
+{
+    static int made;
+    if (!made++) {
+        assert_non_null(mkdtemp(temp_dir));
+        atexit(remove_temp_dir);
+    }
+    return temp_dir;
+}
