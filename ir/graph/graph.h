@@ -5,6 +5,12 @@
 #include "ir/base/dtype.h"
 #include "ir/graph/constant.h"
 
+#define RCC_MAX_ELEMENTS (INT64_C(1) << 40) /* in one tensor */
+#define RCC_MAX_NODES 1000000
+
+/* As a slice's start or end: as far as the axis goes. */
+#define RCC_SLICE_OPEN INT64_MIN
+
 enum rcc_op {
 #define RCC_OP(id, ...) RCC_OP_##id,
 #include "ir/graph/ops.def"
@@ -33,7 +39,8 @@ struct rcc_op_info {
 extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
 
 /* On a node these are complete and canonical: defaults are filled in, nothing counts from the end, and the
- * fields that its op does not use are zero. */
+ * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
+ * negative. Canonical attributes can be given to rcc_graph_add again. */
 struct rcc_attrs {
     int axis;                 /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
     bool keepdims;            /* reductions */
@@ -81,8 +88,14 @@ struct rcc_graph {
     RCC_VEC(struct rcc_graph_output) outputs;
     RCC_VEC(struct rcc_dim) dims;
     RCC_VEC(const char *) files; /* every file read, for depfiles */
+    bool full;                   /* RCC_MAX_NODES was reached and reported */
 };
 
+/* Whether each dimension is at least 1 and the tensor is within RCC_MAX_ELEMENTS. Reports if not. */
+bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name,
+                     const struct rcc_shape *shape);
+
+/* These two return NULL after reporting a bad shape. A NULL constant gives NULL silently. */
 struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
@@ -97,6 +110,10 @@ struct rcc_attrs rcc_default_attrs(enum rcc_op op, struct rcc_node *const *input
 struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enum rcc_op op, const char *name,
                                struct rcc_loc loc, struct rcc_node *const *inputs, int input_count,
                                const struct rcc_attrs *attrs);
+
+/* Renumbers the nodes in an order that depends only on what the graph computes, not on how it was written:
+ * inputs as declared, then depth first from each output, then unused nodes. */
+void rcc_graph_order(struct rcc_ctx *ctx, struct rcc_graph *graph);
 
 /* Reports an internal error that names the pass which broke the graph. */
 bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *after_pass);

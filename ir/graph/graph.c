@@ -1,0 +1,81 @@
+#include "ir/graph/graph.h"
+
+#include <inttypes.h>
+
+#include "ir/graph/attrs.h"
+#include "ir/graph/infer.h"
+
+const struct rcc_op_info rcc_ops[RCC_OP_COUNT] = {
+#define RCC_OP(id, name, group, least, most) {name, RCC_GROUP_##group, least, most},
+#include "ir/graph/ops.def"
+#undef RCC_OP
+};
+
+bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name, const struct rcc_shape *shape)
+{
+    int64_t elements = 1;
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] < 1) {
+            rcc_error(ctx, loc, "axis %d of '%s' has size %" PRId64 ", but a size is at least 1", i, name,
+                      shape->dims[i]);
+            return rcc_hint(ctx, "for a size that varies, declare a dim and bind it with -D");
+        }
+        if (__builtin_mul_overflow(elements, shape->dims[i], &elements) || elements > RCC_MAX_ELEMENTS)
+            return rcc_error(ctx, loc, "'%s' has more than 2^40 elements, the limit for one tensor", name);
+    }
+    return true;
+}
+
+static struct rcc_node *append(struct rcc_ctx *ctx, struct rcc_graph *graph, struct rcc_node *node)
+{
+    if (graph->nodes.count == RCC_MAX_NODES) {
+        if (!graph->full)
+            rcc_error(ctx, node->loc, "the graph has more than %d nodes, which is the limit", RCC_MAX_NODES);
+        graph->full = true;
+        return NULL;
+    }
+    node = rcc_copy(&ctx->arena, node, 1, sizeof *node);
+    node->id = graph->nodes.count;
+    RCC_PUSH(&ctx->arena, &graph->nodes, node);
+    return node;
+}
+
+struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    if (!rcc_check_shape(ctx, loc, name, shape))
+        return NULL;
+    struct rcc_node input = {.op = RCC_OP_INPUT, .name = name, .loc = loc, .dtype = dtype, .shape = *shape};
+    struct rcc_node *node = append(ctx, graph, &input);
+    if (node)
+        RCC_PUSH(&ctx->arena, &graph->inputs, node);
+    return node;
+}
+
+struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                        struct rcc_loc loc, const struct rcc_constant *constant)
+{
+    if (!constant || !rcc_check_shape(ctx, loc, name, &constant->shape))
+        return NULL;
+    struct rcc_node node = {.op = RCC_OP_CONSTANT,
+                            .name = name,
+                            .loc = loc,
+                            .dtype = constant->dtype,
+                            .shape = constant->shape,
+                            .constant = constant};
+    return append(ctx, graph, &node);
+}
+
+struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enum rcc_op op, const char *name,
+                               struct rcc_loc loc, struct rcc_node *const *inputs, int input_count,
+                               const struct rcc_attrs *attrs)
+{
+    for (int i = 0; i < input_count; i++)
+        if (!inputs[i])
+            return NULL;
+    struct rcc_node node = {.op = op, .name = name, .loc = loc, .input_count = input_count};
+    node.inputs = rcc_copy(&ctx->arena, inputs, (size_t)input_count, sizeof(struct rcc_node *));
+    struct rcc_attrs given = attrs ? *attrs : rcc_default_attrs(op, inputs, input_count);
+    rcc_attrs_copy(op, &given, &node.attrs);
+    return rcc_infer(ctx, &node) ? append(ctx, graph, &node) : NULL;
+}

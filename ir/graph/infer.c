@@ -1,0 +1,507 @@
+#include "ir/graph/infer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "ir/base/numbers.h"
+
+#define TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
+
+static bool RCC_PRINTF(3) refuse(struct rcc_ctx *ctx, const struct rcc_node *node, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *cause = rcc_vformat(&ctx->arena, format, arguments);
+    va_end(arguments);
+    return rcc_error(ctx, node->loc, "%s '%s': %s", rcc_ops[node->op].name, node->name, cause);
+}
+
+/* 1 is the last axis. An axis that the shape lacks has size 1, as in broadcasting. */
+static int64_t from_end(const struct rcc_shape *shape, int place)
+{
+    return place <= shape->rank ? shape->dims[shape->rank - place] : 1;
+}
+
+static struct rcc_shape without_last(const struct rcc_shape *shape, int count)
+{
+    struct rcc_shape rest = {0};
+    for (; rest.rank < shape->rank - count; rest.rank++)
+        rest.dims[rest.rank] = shape->dims[rest.rank];
+    return rest;
+}
+
+static bool broadcast(struct rcc_shape a, struct rcc_shape b, struct rcc_shape *out_shape)
+{
+    *out_shape = (struct rcc_shape){.rank = (int)rcc_max(a.rank, b.rank)};
+    for (int place = 1; place <= out_shape->rank; place++) {
+        int64_t x = from_end(&a, place), y = from_end(&b, place);
+        if (x != y && x != 1 && y != 1)
+            return false;
+        out_shape->dims[out_shape->rank - place] = rcc_max(x, y);
+    }
+    return true;
+}
+
+static bool broadcasts_to(const struct rcc_shape *from, const struct rcc_shape *to)
+{
+    struct rcc_shape both;
+    return broadcast(*from, *to, &both) && rcc_shape_equal(&both, to);
+}
+
+static bool is_float(const struct rcc_node *x)
+{
+    return rcc_dtypes[x->dtype].is_float;
+}
+
+static bool need_float(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *x)
+{
+    if (is_float(x))
+        return true;
+    refuse(ctx, node, "'%s' is %s, but a float type is needed", x->name, rcc_dtypes[x->dtype].name);
+    return rcc_hint(ctx, "convert it with cast(.., to=f16) or dequantize(.., scale)");
+}
+
+static bool need_number(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *x)
+{
+    if (x->dtype != RCC_BOOL)
+        return true;
+    refuse(ctx, node, "'%s' is bool, which has no arithmetic", x->name);
+    return rcc_hint(ctx, "convert it with cast(.., to=f16), or select by it with where()");
+}
+
+static bool need_integer(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *x)
+{
+    if (!is_float(x) && x->dtype != RCC_BOOL)
+        return true;
+    refuse(ctx, node, "'%s' is %s, but an integer type is needed", x->name, rcc_dtypes[x->dtype].name);
+    return rcc_hint(ctx, "declare it with an integer type, or convert it with cast(.., to=i32)");
+}
+
+static bool need_same_type(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *a,
+                           const struct rcc_node *b)
+{
+    if (a->dtype == b->dtype)
+        return true;
+    refuse(ctx, node, "'%s' is %s but '%s' is %s", a->name, rcc_dtypes[a->dtype].name, b->name,
+           rcc_dtypes[b->dtype].name);
+    bool convert_b =
+        is_float(a) != is_float(b) ? is_float(a) : rcc_dtypes[a->dtype].bits >= rcc_dtypes[b->dtype].bits;
+    return rcc_hint(ctx, "%sgive both one type, as with cast(%s, to=%s)",
+                    node->op == RCC_OP_MATMUL ? "the hardware has no mixed-width matmul; " : "",
+                    (convert_b ? b : a)->name, rcc_dtypes[(convert_b ? a : b)->dtype].name);
+}
+
+static bool need_rank(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *x, int least,
+                      const char *form)
+{
+    return x->shape.rank >= least ||
+           refuse(ctx, node, "'%s' is %s, but it must be %s", x->name, TYPE_OF(x), form);
+}
+
+static bool need_finite(struct rcc_ctx *ctx, const struct rcc_node *node, const char *name, double value)
+{
+    return isfinite(value) || refuse(ctx, node, "%s is %g, but it must be finite", name, value);
+}
+
+static bool resolve_axis(struct rcc_ctx *ctx, const struct rcc_node *node, int *axis)
+{
+    const struct rcc_node *x = node->inputs[0];
+    int rank = x->shape.rank;
+    if (*axis >= -rank && *axis < rank) {
+        *axis += *axis < 0 ? rank : 0;
+        return true;
+    }
+    refuse(ctx, node, "'%s' is %s, which has no axis %d", x->name, TYPE_OF(x), *axis);
+    return rank && rcc_hint(ctx, "its axes are 0 to %d, or %d to -1 from the end", rank - 1, -rank);
+}
+
+static bool infer_matmul_type(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    static const struct {
+        unsigned types;
+        const char *text;
+    } results[RCC_DTYPE_COUNT] = {
+        [RCC_F16] = {1U << RCC_F16 | 1U << RCC_F32, "f16 or f32"},
+        [RCC_F32] = {1U << RCC_F32 | 1U << RCC_F16, "f32 or f16"},
+        [RCC_BF16] = {1U << RCC_F32, "f32"},
+        [RCC_I8] = {1U << RCC_I32 | 1U << RCC_I16 | 1U << RCC_I8, "i32, i16 or i8"},
+        [RCC_I4] = {1U << RCC_I32 | 1U << RCC_I16, "i32 or i16"},
+        [RCC_I16] = {1U << RCC_I32, "i32"},
+    };
+    const char *given = rcc_dtypes[node->dtype].name;
+    if (!results[node->dtype].types) {
+        refuse(ctx, node, "there is no product of %s operands", given);
+        return rcc_hint(ctx, "cast them to f16, f32, bf16, i4, i8 or i16");
+    }
+    if (!(results[node->dtype].types >> node->attrs.dtype & 1)) {
+        refuse(ctx, node, "%s operands cannot give %s", given, rcc_dtypes[node->attrs.dtype].name);
+        return rcc_hint(ctx, "out= may be %s; cast the result for any other type", results[node->dtype].text);
+    }
+    node->dtype = node->attrs.dtype;
+    return true;
+}
+
+static bool infer_matmul(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *a = node->inputs[0], *b = node->inputs[1];
+    if (!need_same_type(ctx, node, a, b) || !infer_matmul_type(ctx, node) ||
+        !need_rank(ctx, node, a, 1, "at least a vector") || !need_rank(ctx, node, b, 1, "at least a vector"))
+        return false;
+
+    int64_t columns = from_end(&a->shape, 1), rows = from_end(&b->shape, b->shape.rank > 1 ? 2 : 1);
+    if (columns != rows) {
+        refuse(ctx, node, "'%s' has %" PRId64 " columns but '%s' has %" PRId64 " rows", a->name, columns,
+               b->name, rows);
+        if (b->shape.rank == 2 && b->shape.dims[1] == columns)
+            return rcc_hint(ctx, "if '%s' is stored as [N, K], use transpose(%s)", b->name, b->name);
+        return rcc_hint(ctx, "they are %s and %s; a product takes [.., M, K] and [.., K, N]", TYPE_OF(a),
+                        TYPE_OF(b));
+    }
+    if (!broadcast(without_last(&a->shape, 2), without_last(&b->shape, 2), &node->shape))
+        return refuse(ctx, node, "the batch axes of '%s', %s, and '%s', %s, do not broadcast", a->name,
+                      TYPE_OF(a), b->name, TYPE_OF(b));
+    if (a->shape.rank > 1)
+        node->shape.dims[node->shape.rank++] = from_end(&a->shape, 2);
+    if (b->shape.rank > 1)
+        node->shape.dims[node->shape.rank++] = from_end(&b->shape, 1);
+    return true;
+}
+
+static bool check_mask(struct rcc_ctx *ctx, const struct rcc_node *node, int64_t keys)
+{
+    const struct rcc_node *mask = node->inputs[3];
+    if (!is_float(mask) && mask->dtype != RCC_BOOL) {
+        refuse(ctx, node, "the mask '%s' is %s", mask->name, rcc_dtypes[mask->dtype].name);
+        return rcc_hint(
+            ctx,
+            "a float mask is added to the scores, and in a bool mask true attends; cast it to one of them");
+    }
+    struct rcc_shape scores = node->shape;
+    scores.dims[scores.rank - 1] = keys;
+    return broadcasts_to(&mask->shape, &scores) ||
+           refuse(ctx, node, "the mask '%s' is %s, which does not broadcast to the scores, %s", mask->name,
+                  TYPE_OF(mask), rcc_type_text(node->dtype, &scores).text);
+}
+
+static bool infer_attention(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *q = node->inputs[0], *k = node->inputs[1], *v = node->inputs[2];
+    struct rcc_shape batch = without_last(&q->shape, 3);
+    if (!need_float(ctx, node, q) || !need_finite(ctx, node, "scale", node->attrs.scale))
+        return false;
+    for (int i = 0; i < 3; i++) {
+        const struct rcc_node *x = node->inputs[i];
+        if (!need_same_type(ctx, node, q, x) || !need_rank(ctx, node, x, 3, "[.., heads, tokens, width]"))
+            return false;
+        struct rcc_shape own = without_last(&x->shape, 3);
+        if (!rcc_shape_equal(&own, &batch))
+            return refuse(ctx, node, "'%s' is %s and '%s' is %s, but the axes before the heads must be equal",
+                          q->name, TYPE_OF(q), x->name, TYPE_OF(x));
+    }
+    int64_t keys = from_end(&k->shape, 2);
+    if (from_end(&q->shape, 1) != from_end(&k->shape, 1))
+        return refuse(ctx, node, "'%s' is %s and '%s' is %s, but queries and keys must have one width",
+                      q->name, TYPE_OF(q), k->name, TYPE_OF(k));
+    if (keys != from_end(&v->shape, 2) || from_end(&k->shape, 3) != from_end(&v->shape, 3))
+        return refuse(ctx, node,
+                      "'%s' is %s and '%s' is %s, but keys and values must have the same heads and tokens",
+                      k->name, TYPE_OF(k), v->name, TYPE_OF(v));
+    if (from_end(&q->shape, 3) % from_end(&k->shape, 3))
+        return refuse(ctx, node,
+                      "'%s' has %" PRId64 " heads, which is not a multiple of the %" PRId64 " of '%s'",
+                      q->name, from_end(&q->shape, 3), from_end(&k->shape, 3), k->name);
+    node->shape.dims[node->shape.rank - 1] = from_end(&v->shape, 1);
+    return node->input_count < 4 || check_mask(ctx, node, keys);
+}
+
+static bool broadcast_inputs(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    for (int i = 1; i < node->input_count; i++) {
+        for (int j = 0; j < i; j++) {
+            const struct rcc_node *a = node->inputs[j], *b = node->inputs[i];
+            struct rcc_shape both;
+            if (broadcast(a->shape, b->shape, &both))
+                continue;
+            refuse(ctx, node, "'%s' is %s and '%s' is %s, which do not broadcast", a->name, TYPE_OF(a),
+                   b->name, TYPE_OF(b));
+            return rcc_hint(
+                ctx, "counted from the last axis, sizes must be equal or 1; reshape one to line them up");
+        }
+        broadcast(node->shape, node->inputs[i]->shape, &node->shape);
+    }
+    return true;
+}
+
+static bool infer_arithmetic(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    return need_same_type(ctx, node, node->inputs[0], node->inputs[node->input_count - 1]) &&
+           need_number(ctx, node, node->inputs[0]) && broadcast_inputs(ctx, node);
+}
+
+static bool infer_where(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *condition = node->inputs[0];
+    if (condition->dtype != RCC_BOOL) {
+        refuse(ctx, node, "the condition '%s' is %s, not bool", condition->name,
+               rcc_dtypes[condition->dtype].name);
+        return rcc_hint(ctx, "cast(%s, to=bool) is true wherever it is not zero", condition->name);
+    }
+    node->dtype = node->inputs[1]->dtype;
+    return need_same_type(ctx, node, node->inputs[1], node->inputs[2]) && broadcast_inputs(ctx, node);
+}
+
+static bool infer_clip(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    return need_number(ctx, node, node->inputs[0]) &&
+           (node->attrs.min <= node->attrs.max ||
+            refuse(ctx, node, "no value lies between min=%g and max=%g", node->attrs.min, node->attrs.max));
+}
+
+static bool infer_curve(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    return need_float(ctx, node, node->inputs[0]) && need_finite(ctx, node, "alpha", node->attrs.alpha) &&
+           need_finite(ctx, node, "beta", node->attrs.beta);
+}
+
+static bool infer_softmax(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    return need_float(ctx, node, node->inputs[0]) && resolve_axis(ctx, node, &node->attrs.axis);
+}
+
+static bool infer_norm(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    if (!need_float(ctx, node, x) || !need_rank(ctx, node, x, 1, "at least a vector") ||
+        !need_finite(ctx, node, "eps", node->attrs.eps))
+        return false;
+    if (node->attrs.eps < 0)
+        return refuse(ctx, node, "eps is %g, but it cannot be negative", node->attrs.eps);
+    for (int i = 1; i < node->input_count; i++) {
+        const struct rcc_node *w = node->inputs[i];
+        if (!need_same_type(ctx, node, x, w))
+            return false;
+        if (!broadcasts_to(&w->shape, &x->shape))
+            return refuse(ctx, node, "'%s' is %s, but the rows of '%s' have %" PRId64 " values", w->name,
+                          TYPE_OF(w), x->name, from_end(&x->shape, 1));
+    }
+    return true;
+}
+
+static bool infer_reduction(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    if (!(node->op == RCC_OP_REDUCE_MEAN ? need_float : need_number)(ctx, node, x) ||
+        !resolve_axis(ctx, node, &node->attrs.axis))
+        return false;
+    node->shape = (struct rcc_shape){0};
+    for (int i = 0; i < x->shape.rank; i++)
+        if (i != node->attrs.axis || node->attrs.keepdims)
+            node->shape.dims[node->shape.rank++] = i == node->attrs.axis ? 1 : x->shape.dims[i];
+    return true;
+}
+
+static bool infer_reshape(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    struct rcc_shape *shape = &node->attrs.shape;
+    int64_t elements = rcc_shape_elements(&x->shape), known = 1, *open = NULL;
+    bool overflow = false;
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] == -1 && !open)
+            open = &shape->dims[i];
+        else if (shape->dims[i] < 1)
+            return refuse(ctx, node, "each size must be at least 1, but for one -1 that stands for the rest");
+        else
+            overflow |= __builtin_mul_overflow(known, shape->dims[i], &known);
+    }
+    if (overflow || (open ? elements % known != 0 : elements != known))
+        return refuse(ctx, node, "'%s' is %s, and its %" PRId64 " elements do not make %s", x->name,
+                      TYPE_OF(x), elements, rcc_type_text(x->dtype, shape).text);
+    if (open)
+        *open = elements / known;
+    node->shape = *shape;
+    return true;
+}
+
+static bool infer_transpose(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_shape *shape = &node->inputs[0]->shape;
+    bool seen[RCC_MAX_RANK] = {0};
+    for (int i = 0; i < shape->rank; i++) {
+        int *axis = &node->attrs.perm[i];
+        if (!resolve_axis(ctx, node, axis))
+            return false;
+        if (seen[*axis])
+            return refuse(ctx, node, "perm names axis %d twice", *axis);
+        seen[*axis] = true;
+        node->shape.dims[i] = shape->dims[*axis];
+    }
+    return true;
+}
+
+/* As in Python, a bound past either end of the axis stops there. */
+static int64_t slice_bound(int64_t bound, int64_t size, bool forward, bool is_start)
+{
+    int64_t least = forward ? 0 : -1, most = forward ? size : size - 1;
+    if (bound == RCC_SLICE_OPEN)
+        return forward == is_start ? least : most;
+    return rcc_min(rcc_max(bound < 0 ? bound + size : bound, least), most);
+}
+
+static bool infer_slice(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    struct rcc_attrs *attrs = &node->attrs;
+    if (!resolve_axis(ctx, node, &attrs->axis))
+        return false;
+    if (!attrs->step)
+        return refuse(ctx, node, "step cannot be 0");
+    bool forward = attrs->step > 0;
+    int64_t size = node->shape.dims[attrs->axis], direction = forward ? 1 : -1;
+    int64_t start = slice_bound(attrs->start, size, forward, true),
+            end = slice_bound(attrs->end, size, forward, false);
+    if ((end - start) * direction < 1) {
+        refuse(ctx, node,
+               "nothing lies from %" PRId64 " to %" PRId64 " by steps of %" PRId64 " on axis %d of '%s', %s",
+               start, end, attrs->step, attrs->axis, node->inputs[0]->name, TYPE_OF(node->inputs[0]));
+        return rcc_hint(ctx, "start is included and end is not, and a tensor cannot be empty");
+    }
+    int64_t count = (end - direction - start) / attrs->step + 1;
+    node->shape.dims[attrs->axis] = count;
+    attrs->start = start;
+    attrs->end = end < 0 ? end - size : end;
+    /* A step that is never taken may be huge, and would overflow when multiplied by a stride. */
+    attrs->step = rcc_min(rcc_max(attrs->step, -size), size);
+    return true;
+}
+
+static bool infer_concat(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *first = node->inputs[0];
+    if (!resolve_axis(ctx, node, &node->attrs.axis))
+        return false;
+    int axis = node->attrs.axis;
+    for (int i = 1; i < node->input_count; i++) {
+        const struct rcc_node *x = node->inputs[i];
+        if (!need_same_type(ctx, node, first, x))
+            return false;
+        struct rcc_shape rest = x->shape;
+        rest.dims[axis] = first->shape.dims[axis];
+        if (!rcc_shape_equal(&rest, &first->shape))
+            return refuse(ctx, node, "'%s' is %s and '%s' is %s, but they may differ only on axis %d",
+                          first->name, TYPE_OF(first), x->name, TYPE_OF(x), axis);
+        node->shape.dims[axis] += x->shape.dims[axis];
+    }
+    return true;
+}
+
+static bool infer_gather(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_shape *table = &node->inputs[0]->shape, *index = &node->inputs[1]->shape;
+    if (!need_integer(ctx, node, node->inputs[1]) || !resolve_axis(ctx, node, &node->attrs.axis))
+        return false;
+    if (table->rank - 1 + index->rank > RCC_MAX_RANK)
+        return refuse(ctx, node, "the result would have %d axes, and the limit is %d",
+                      table->rank - 1 + index->rank, RCC_MAX_RANK);
+    node->shape = without_last(table, table->rank - node->attrs.axis);
+    for (int i = 0; i < index->rank; i++)
+        node->shape.dims[node->shape.rank++] = index->dims[i];
+    for (int i = node->attrs.axis + 1; i < table->rank; i++)
+        node->shape.dims[node->shape.rank++] = table->dims[i];
+    return true;
+}
+
+static bool infer_cast(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    (void)ctx;
+    node->dtype = node->attrs.dtype;
+    return true;
+}
+
+static bool infer_scaling(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0], *scale = node->inputs[1];
+    bool quantizes = node->op == RCC_OP_QUANTIZE;
+    node->dtype = quantizes ? RCC_I8 : scale->dtype;
+    return (quantizes ? need_float : need_integer)(ctx, node, x) && need_float(ctx, node, scale) &&
+           broadcast_inputs(ctx, node);
+}
+
+static bool infer_pool(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    static const char *const sides[] = {"height", "width"};
+    const struct rcc_node *x = node->inputs[0];
+    struct rcc_attrs *attrs = &node->attrs;
+    if (!(node->op == RCC_OP_AVG_POOL ? need_float : need_number)(ctx, node, x))
+        return false;
+    if (x->shape.rank != 4)
+        return refuse(ctx, node, "'%s' is %s, but it must be [N, C, H, W]", x->name, TYPE_OF(x));
+    for (int i = 0; i < 2; i++) {
+        int64_t kernel = attrs->kernel[i], before = attrs->pad[i], after = attrs->pad[i + 2];
+        if (!attrs->stride[i])
+            attrs->stride[i] = kernel;
+        if (kernel < 1 || kernel > RCC_MAX_ELEMENTS || attrs->stride[i] < 1 || rcc_min(before, after) < 0)
+            return refuse(ctx, node, "kernel and stride must be at least 1, and pad cannot be negative");
+        if (node->op == RCC_OP_MAX_POOL && rcc_max(before, after) >= kernel)
+            return refuse(ctx, node,
+                          "pad must be less than the kernel's %s of %" PRId64
+                          ", or a window would hold only padding",
+                          sides[i], kernel);
+        int64_t padded = x->shape.dims[2 + i] + before + after;
+        if (kernel > padded)
+            return refuse(ctx, node,
+                          "the kernel's %s is %" PRId64 ", but that of '%s' is only %" PRId64
+                          " with its padding",
+                          sides[i], kernel, x->name, padded);
+        node->shape.dims[2 + i] = (padded - kernel) / attrs->stride[i] + 1;
+    }
+    return true;
+}
+
+/* A rule starts from the type and shape of the first operand. */
+typedef bool rule(struct rcc_ctx *ctx, struct rcc_node *node);
+
+static rule *rule_of(enum rcc_op op)
+{
+    static rule *const by_op[RCC_OP_COUNT] = {
+        [RCC_OP_MATMUL] = infer_matmul,   [RCC_OP_ATTENTION] = infer_attention,
+        [RCC_OP_WHERE] = infer_where,     [RCC_OP_LEAKY_RELU] = infer_curve,
+        [RCC_OP_CLIP] = infer_clip,       [RCC_OP_SOFTMAX] = infer_softmax,
+        [RCC_OP_RMSNORM] = infer_norm,    [RCC_OP_LAYERNORM] = infer_norm,
+        [RCC_OP_RESHAPE] = infer_reshape, [RCC_OP_TRANSPOSE] = infer_transpose,
+        [RCC_OP_SLICE] = infer_slice,     [RCC_OP_CONCAT] = infer_concat,
+        [RCC_OP_GATHER] = infer_gather,   [RCC_OP_CAST] = infer_cast,
+    };
+    static rule *const by_group[] = {
+        [RCC_GROUP_ELEMENTWISE] = infer_arithmetic,
+        [RCC_GROUP_PIECEWISE] = infer_arithmetic,
+        [RCC_GROUP_CURVE] = infer_curve,
+        [RCC_GROUP_ROW] = infer_reduction,
+        [RCC_GROUP_TYPE] = infer_scaling,
+        [RCC_GROUP_WINDOW] = infer_pool,
+    };
+    return by_op[op] ? by_op[op] : by_group[rcc_ops[op].group];
+}
+
+bool rcc_check_input_count(struct rcc_ctx *ctx, struct rcc_loc loc, enum rcc_op op, size_t count)
+{
+    const struct rcc_op_info *info = &rcc_ops[op];
+    if (count >= (size_t)info->min_inputs && count <= (size_t)info->max_inputs)
+        return true;
+    if (info->min_inputs == info->max_inputs)
+        return rcc_error(ctx, loc, "%s takes %d operand%s, not %zu", info->name, info->min_inputs,
+                         info->min_inputs == 1 ? "" : "s", count);
+    return rcc_error(ctx, loc, "%s takes %d to %d operands, not %zu", info->name, info->min_inputs,
+                     info->max_inputs, count);
+}
+
+bool rcc_infer(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    rule *infer = rule_of(node->op);
+    if (!infer)
+        return rcc_internal_error(ctx, node->loc, "%s has no inference rule", rcc_ops[node->op].name);
+    if (!rcc_check_input_count(ctx, node->loc, node->op, (size_t)node->input_count))
+        return false;
+    node->dtype = node->inputs[0]->dtype;
+    node->shape = node->inputs[0]->shape;
+    return infer(ctx, node) && rcc_check_shape(ctx, node->loc, node->name, &node->shape);
+}
