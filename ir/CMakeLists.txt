@@ -1,8 +1,8 @@
 # What the runtime shares with the compiler.
-regcc_sources(core_sources base hw bundle)
+regcc_sources(core_sources base hw host bundle)
 add_library(rcc-core STATIC ${core_sources})
 target_link_libraries(rcc-core PUBLIC m)
 
-regcc_sources(ir_sources base graph schedule)
+regcc_sources(ir_sources graph schedule)
 add_library(rcc-ir STATIC ${ir_sources})
 target_link_libraries(rcc-ir PUBLIC rcc-core)

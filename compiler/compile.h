@@ -1,0 +1,25 @@
+/* The pipeline from graphs to a bundle. */
+#pragma once
+
+#include "compiler/options.h"
+#include "ir/bundle/bundle.h"
+#include "ir/graph/graph.h"
+#include "ir/schedule/schedule.h"
+
+/* One entry point. Graphs read from one file with different dimensions share their constants. */
+struct rcc_named_graph {
+    const char *name;
+    const struct rcc_graph *graph;
+};
+
+struct rcc_compilation {
+    const struct rcc_program *kernels;
+    const struct rcc_schedule *schedule;
+    const struct rcc_bundle *bundle; /* give it and the schedule to rcc_write_bundle */
+};
+
+/* Returns false after reporting every node that cannot be compiled. */
+bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                 const struct rcc_options *options, struct rcc_compilation *out_compilation);
+
+void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
