@@ -1,0 +1,12 @@
+/* From a schedule to a bundle. Nothing is decided here. */
+#pragma once
+
+#include "ir/bundle/bundle.h"
+#include "ir/schedule/schedule.h"
+
+/* Every table, without the bytes of the constants. Returns NULL after reporting. */
+struct rcc_bundle *rcc_emit_bundle(struct rcc_ctx *ctx, const struct rcc_schedule *schedule);
+
+/* Writes the file, packing the schedule's constants as they stream from their sources. */
+bool rcc_write_bundle(struct rcc_ctx *ctx, const struct rcc_bundle *bundle,
+                      const struct rcc_schedule *schedule, const char *path);

@@ -1,0 +1,132 @@
+/* The records of a bundle. Each is stored as it is here: little-endian, with no hidden padding.
+ * A name is an offset into the string table. */
+#pragma once
+
+#include "ir/host/step.h"
+
+/* Elements [first, first + count) of another table. */
+struct rcc_span {
+    uint32_t first, count;
+};
+
+/* A bit for each driver that may run the bundle. */
+enum rcc_target { RCC_TARGET_RKNPU = 1, RCC_TARGET_ROCKET = 2, RCC_TARGET_ANY = 3 };
+
+enum rcc_buffer_kind {
+    RCC_BUFFER_WEIGHTS,      /* in the file; read by tasks, and by host steps from the file's own bytes */
+    RCC_BUFFER_TABLES,       /* in the file; read by host steps only, so never on the device */
+    RCC_BUFFER_PREPARED,     /* zeroed, then filled by the set-up steps at load; read by tasks only */
+    RCC_BUFFER_IO,           /* of an instance: inputs and outputs, zeroed at first */
+    RCC_BUFFER_SCRATCH,      /* of an instance: undefined at the start of a run */
+    RCC_BUFFER_HOST_SCRATCH, /* the same, but never on the device */
+    RCC_BUFFER_STATE,        /* of an instance: zeroed at first and at a reset, kept between runs */
+    RCC_BUFFER_KIND_COUNT
+};
+
+/* A buffer may be empty. */
+struct rcc_buffer_record {
+    uint32_t kind, reserved;
+    int64_t size;
+};
+
+/* A row-major input or output, at a multiple of 64 bytes. */
+struct rcc_tensor_record {
+    uint32_t name, dtype, rank, buffer;
+    int64_t offset;
+    int64_t dims[RCC_MAX_RANK];
+};
+
+enum rcc_access { RCC_READS = 1, RCC_WRITES = 2 };
+
+/* The address register at `word` of the body gets the buffer's address plus `offset`. Through it the task
+ * touches only [offset, offset + extent). */
+struct rcc_relocation {
+    uint16_t word, access;
+    uint32_t buffer, offset, extent;
+};
+
+enum rcc_task_flags {
+    RCC_TASK_MAY_CHAIN = 1,      /* it may share a hardware chain with other tasks */
+    RCC_TASK_PING_PONG_SAFE = 2, /* it loads no LUT */
+    RCC_TASK_NEEDS_PREVIOUS =
+        4, /* it uses CBUF or LUT contents from earlier in its job: do not split before it */
+};
+
+/* A body is words without a trailer, with 0 in each address. Equal bodies are stored once. */
+struct rcc_task_record {
+    struct rcc_span body, relocations;
+    uint16_t enable, flags;
+    float modelled_us; /* at 1 GHz, so that a runtime can keep jobs short of a driver's time limit */
+};
+
+/* A chain of tasks on one core. */
+struct rcc_job_record {
+    struct rcc_span tasks;
+    uint32_t core, ping_pong;
+};
+
+struct rcc_step_record {
+    struct rcc_span clears, operands, instructions;
+    uint32_t rank, name; /* the node to blame when the step fails */
+    int64_t dims[RCC_MAX_STEP_RANK];
+};
+
+enum { RCC_HOST = RCC_CORES }; /* beside cores 0 to 2, the fourth place that can hold bytes */
+
+/* Bytes that were last written by `from` and are about to be needed elsewhere. Where memory is shared this is
+ * a cache sync, or nothing between two cores; where each core has its own buffers it is a copy. With `to` 0
+ * the host's dirty cache lines are only written back, so that they cannot later land on the NPU's results. */
+struct rcc_transfer {
+    struct rcc_region region;
+    uint32_t from, to; /* `to` has a bit for each place */
+};
+
+/* The transfers come first. Then the jobs run, in order on each core, beside the host steps, which run in
+ * order. Only the end of a stage orders one place against another. The last stage may hold transfers alone.
+ */
+struct rcc_stage_record {
+    struct rcc_span transfers, jobs, steps;
+};
+
+struct rcc_entry_record {
+    uint32_t name, reserved;
+    struct rcc_span inputs, outputs, stages;
+};
+
+/* The notes below are optional. They explain a bundle and never change what it does. */
+
+enum rcc_grade { RCC_MEASURED, RCC_DERIVED, RCC_NEVER };
+
+/* One for each task. Element (r, c) of its m by n result lies at the written address plus
+ * r * row_bytes + (c / lanes) * surface_bytes + (c % lanes) * size, where an atom has `lanes` elements. */
+struct rcc_task_note {
+    uint32_t node, recipes, operation; /* names; `operation` is as in "matmul+add" */
+    uint8_t grade, in_dtype, out_dtype, reserved;
+    uint32_t m, k, n;                /* k is 0 without a matmul */
+    uint32_t valid_rows, valid_cols; /* the rest is padding */
+    uint32_t row_bytes, surface_bytes;
+    uint32_t layouts;                      /* a name, as in "cube>cube" */
+    int64_t first_row, first_k, first_col; /* of this tile in the node */
+};
+
+/* One for each host step. */
+struct rcc_step_note {
+    uint32_t nodes;  /* a name: the nodes that it computes, with commas */
+    uint32_t reason; /* a name: why they are on the host; empty for a layout change */
+    double modelled_us;
+};
+
+/* One for each stage. */
+struct rcc_stage_note {
+    double transfer_us, modelled_us; /* the second includes the first */
+    double submit_us;                /* for each job */
+};
+
+/* One for each entry point. */
+struct rcc_entry_note {
+    int64_t macs, npu_macs; /* of the graph, without padding */
+    int64_t issued_macs;    /* of the tasks, with padding */
+    int64_t dram_bytes;     /* that the tasks read and write */
+    int64_t scratch_bytes, live_bytes;
+    double modelled_us;
+};

@@ -1,0 +1,32 @@
+/* The graded recipes that tasks rest on. */
+#pragma once
+
+#include "ir/bundle/records.h"
+#include "ir/schedule/task.h"
+
+enum rcc_recipe {
+#define RCC_RECIPE(id, ...) RCC_RECIPE_##id,
+#include "ir/schedule/recipes.def"
+#undef RCC_RECIPE
+    RCC_RECIPE_COUNT
+};
+
+struct rcc_recipe_info {
+    const char *name;
+    enum rcc_grade grade;
+    enum rcc_target targets;
+    const char *summary;
+};
+
+extern const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT];
+
+#define RCC_RECIPE_BIT(id) (UINT64_C(1) << RCC_RECIPE_##id)
+
+/* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */
+uint64_t rcc_task_recipes(const struct rcc_task *task);
+
+/* The worst grade among them. */
+enum rcc_grade rcc_recipes_grade(uint64_t recipes);
+
+/* The recipes of at least this grade that every driver of the target runs. */
+uint64_t rcc_allowed_recipes(enum rcc_grade evidence, enum rcc_target target);

@@ -1,0 +1,74 @@
+/* The schedule IR: everything is decided but the words themselves. */
+#pragma once
+
+#include "ir/base/diag.h"
+#include "ir/bundle/records.h"
+#include "ir/graph/constant.h"
+#include "ir/schedule/task.h"
+
+struct rcc_job {
+    int core;
+    bool ping_pong;
+    RCC_VEC(struct rcc_task) tasks;
+};
+
+struct rcc_scheduled_step {
+    struct rcc_host_step step;
+    const char *node;           /* to blame when it fails */
+    const char *nodes, *reason; /* as in struct rcc_step_note */
+    double modelled_us;
+};
+
+/* Ordered as struct rcc_stage_record says. */
+struct rcc_stage {
+    RCC_VEC(struct rcc_transfer) transfers;
+    RCC_VEC(struct rcc_job) jobs;
+    RCC_VEC(struct rcc_scheduled_step) steps;
+    struct rcc_stage_note note;
+};
+
+struct rcc_io_tensor {
+    const char *name;
+    enum rcc_dtype dtype;
+    struct rcc_shape shape;
+    struct rcc_place at;
+};
+
+struct rcc_entry {
+    const char *name;
+    RCC_VEC(struct rcc_io_tensor) inputs, outputs;
+    RCC_VEC(struct rcc_stage) stages;
+    struct rcc_entry_note note;
+};
+
+/* `size` bytes of a WEIGHTS or TABLES buffer: a rows by cols matrix in `layout`, with zeros elsewhere.
+ * Element (r, c) is element first + r * row_step + c * col_step of the source. In WEIGHTS, i4 is packed in
+ * nibbles. */
+struct rcc_packed_constant {
+    struct rcc_place at;
+    int64_t size;
+    enum rcc_dtype dtype;
+    struct rcc_layout layout;
+    int64_t rows, cols;
+    const struct rcc_constant *source;
+    int64_t first, row_step, col_step;
+};
+
+struct rcc_schedule {
+    enum rcc_target target;
+    RCC_VEC(struct rcc_buffer_record) buffers;
+    RCC_VEC(struct rcc_packed_constant) constants; /* by rising offset within each buffer */
+    RCC_VEC(struct rcc_scheduled_step) setup_steps;
+    RCC_VEC(struct rcc_entry) entries;
+};
+
+/* Lists what must be synced or copied before each stage, and after the last.
+ * Needs:  final buffers and offsets. Inputs, and state, start out with the host, and outputs end there.
+ * Leaves: whoever reads a 64-byte line of IO, SCRATCH or STATE holds its latest bytes, and no line that the
+ *         host dirtied is written by a core, in this run or the next, before it is written back. */
+void rcc_plan_transfers(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, struct rcc_entry *entry);
+
+/* Reports an internal error if a task rests on a recipe outside `allowed_recipes`, a reuse bit does not
+ * follow from the task before it, a task or step leaves its buffer, or two places race within a stage. */
+bool rcc_schedule_validate(struct rcc_ctx *ctx, const struct rcc_schedule *schedule,
+                           uint64_t allowed_recipes);
