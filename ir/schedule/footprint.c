@@ -1,0 +1,34 @@
+#include "ir/schedule/task.h"
+
+static struct rcc_region run_region(struct rcc_place at, int64_t bytes)
+{
+    return (struct rcc_region){at.buffer, 0, at.offset, bytes, 1, bytes};
+}
+
+static struct rcc_region tile_region(const struct rcc_port *port, enum rcc_dtype dtype, int64_t rows,
+                                     int64_t cols)
+{
+    struct rcc_region region = {.buffer = port->at.buffer, .offset = port->at.offset};
+    bool is_flat = port->form == RCC_FLAT;
+    region.length = is_flat ? rcc_npu_bytes(dtype, cols) : rows * RCC_ATOM_BYTES;
+    region.count = is_flat ? rows : cols / rcc_lanes(dtype);
+    region.stride = is_flat ? rcc_npu_bytes(dtype, port->span) : port->span * RCC_ATOM_BYTES;
+    bool is_contiguous = region.count == 1 || region.stride == region.length;
+    return is_contiguous ? run_region(port->at, region.length * region.count) : region;
+}
+
+struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
+{
+    struct rcc_footprint footprint = {.write = tile_region(&task->c, task->out, task->m, task->n)};
+    bool is_matmul = task->kind == RCC_TASK_MATMUL;
+    footprint.reads[footprint.read_count++] =
+        tile_region(&task->a, task->in, task->m, is_matmul ? task->k : task->n);
+    if (is_matmul)
+        footprint.reads[footprint.read_count++] =
+            run_region(task->weights, rcc_npu_bytes(task->in, task->k * task->n));
+    if (task->stage.combine != RCC_ALONE)
+        footprint.reads[footprint.read_count++] =
+            task->x_per_channel ? run_region(task->x.at, rcc_npu_bytes(task->out, task->n))
+                                : tile_region(&task->x, task->out, task->m, task->n);
+    return footprint;
+}

@@ -1,0 +1,211 @@
+/* The envelopes are the sizes that were checked on boards by oRKLLM/ork-driver (row-major and fold forms),
+ * gregordinary/rocket-userspace and mtx512/rk3588-npu (cubes) and allbilly/rk3588 (standalone tasks). */
+#include "ir/schedule/recipes.h"
+
+#include "ir/base/numbers.h"
+#include "ir/schedule/cbuf.h"
+
+_Static_assert(RCC_RECIPE_COUNT <= 64, "a set of recipes is one word");
+
+const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT] = {
+#define RCC_RECIPE(id, name, grade, targets, summary) {name, RCC_##grade, RCC_TARGET_##targets, summary},
+#include "ir/schedule/recipes.def"
+#undef RCC_RECIPE
+};
+
+#define BIT RCC_RECIPE_BIT
+
+static const struct envelope {
+    enum rcc_recipe recipe;
+    enum rcc_dtype in, out;
+    enum rcc_form a, c;
+    int max_m, min_k, max_k, max_n;
+} envelopes[] = {
+    {RCC_RECIPE_F16_CUBE, RCC_F16, RCC_F16, RCC_CUBE, RCC_CUBE, 1020, 32, 8192, 8192},
+    {RCC_RECIPE_F16_CUBE, RCC_F16, RCC_F32, RCC_CUBE, RCC_CUBE, 1020, 32, 8192, 8192},
+    {RCC_RECIPE_F16_FLAT, RCC_F16, RCC_F16, RCC_FLAT, RCC_FLAT, 256, 32, 384, 256},
+    {RCC_RECIPE_F16_FLAT, RCC_F16, RCC_F32, RCC_FLAT, RCC_FLAT, 704, 32, 4096, 2048},
+    {RCC_RECIPE_F16_FLAT_CUBE, RCC_F16, RCC_F16, RCC_FLAT, RCC_CUBE, 256, 32, 512, 128},
+    {RCC_RECIPE_F16_FLAT_CUBE, RCC_F16, RCC_F32, RCC_FLAT, RCC_CUBE, 64, 32, 384, 96},
+    {RCC_RECIPE_I8_FLAT, RCC_I8, RCC_I32, RCC_FLAT, RCC_FLAT, 704, 32, 10752, 8192},
+    {RCC_RECIPE_I8_CUBE, RCC_I8, RCC_I32, RCC_CUBE, RCC_CUBE, 544, 32, 4096, 4096},
+    {RCC_RECIPE_I8_FOLD, RCC_I8, RCC_I32, RCC_FOLD, RCC_FOLD, 36, 3584, 3584, 1216},
+    {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I8, RCC_FLAT, RCC_FLAT, 32, 512, 4096, 2048},
+    {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I16, RCC_FLAT, RCC_FLAT, 32, 512, 512, 64},
+    {RCC_RECIPE_I8_NARROW_CUBE, RCC_I8, RCC_I8, RCC_CUBE, RCC_CUBE, 544, 32, 96, 160},
+    {RCC_RECIPE_BF16_CUBE, RCC_BF16, RCC_F32, RCC_CUBE, RCC_CUBE, 256, 32, 704, 256},
+    {RCC_RECIPE_I16_CUBE, RCC_I16, RCC_I32, RCC_CUBE, RCC_CUBE, 100, 32, 1024, 256},
+    {RCC_RECIPE_I4_CUBE, RCC_I4, RCC_I16, RCC_CUBE, RCC_CUBE, 256, 32, 2816, 256},
+    {RCC_RECIPE_I4_ROW, RCC_I4, RCC_I16, RCC_FLAT, RCC_FLAT, 1, 32, 10752, 8192},
+};
+
+static uint64_t oversize_unless(bool inside)
+{
+    return inside ? 0 : BIT(OVERSIZE);
+}
+
+static uint64_t datapath_recipes(const struct rcc_task *task)
+{
+    bool has_types = false;
+    for (size_t i = 0; i < RCC_COUNT(envelopes); i++) {
+        const struct envelope *e = &envelopes[i];
+        if (e->in != task->in || e->out != task->out)
+            continue;
+        has_types = true;
+        if (e->a == task->a.form && e->c == task->c.form)
+            return UINT64_C(1) << e->recipe | oversize_unless(task->m <= e->max_m && task->k >= e->min_k &&
+                                                              task->k <= e->max_k && task->n <= e->max_n);
+    }
+    return has_types && task->a.form != RCC_FOLD ? BIT(OTHER_FORMS) : BIT(UNKNOWN);
+}
+
+static uint64_t blocked_port_recipes(const struct rcc_task *task, const struct rcc_port *port)
+{
+    if (port->form == RCC_FOLD)
+        return oversize_unless(port->span <= 128);
+    return oversize_unless(port->span == task->m && task->m != 2 && task->m != 3);
+}
+
+static uint64_t input_recipes(const struct rcc_task *task)
+{
+    if (task->a.form != RCC_FLAT)
+        return blocked_port_recipes(task, &task->a);
+    if (task->a.span == task->k)
+        return 0;
+    return BIT(STRIDED_INPUT) | oversize_unless(rcc_npu_bytes(task->in, task->a.span) <= 4096);
+}
+
+static uint64_t output_recipes(const struct rcc_task *task)
+{
+    if (task->c.form != RCC_FLAT)
+        return blocked_port_recipes(task, &task->c);
+    int64_t pitch = rcc_npu_bytes(task->out, task->c.span);
+    if (pitch / RCC_ATOM_BYTES > 8192) /* the width of the notch field */
+        return BIT(UNKNOWN);
+    if (task->c.span == task->n)
+        return 0;
+    return BIT(STRIDED_OUTPUT) |
+           oversize_unless(pitch <= 8192 && task->out != RCC_I8 && task->out != RCC_I16);
+}
+
+static uint64_t bank_recipes(const struct rcc_task *task)
+{
+    if (task->data_banks == 1)
+        return 0;
+    int64_t k = task->k;
+    bool flat_was_run = (k & (k - 1)) == 0 || k == 192 || k == 384 || k == 1536 || k == 3584;
+    return BIT(DATA_BANKS) | oversize_unless(task->a.form == RCC_FLAT   ? flat_was_run
+                                             : task->a.form == RCC_CUBE ? task->data_banks <= 10
+                                                                        : task->data_banks <= 4);
+}
+
+static uint64_t reuse_recipes(const struct rcc_task *task)
+{
+    if (task->data_reuse && task->weight_reuse)
+        return BIT(UNKNOWN);
+    if (task->data_reuse)
+        return task->in == RCC_F16 ? BIT(DATA_REUSE) : BIT(OTHER_REUSE);
+    if (!task->weight_reuse)
+        return 0;
+    if (!rcc_weights_stay_resident(task->in, task->k, task->n, task->weight_banks))
+        return BIT(UNKNOWN);
+    return task->in == RCC_F16 || task->in == RCC_I4 ? BIT(WEIGHT_REUSE) : BIT(OTHER_REUSE);
+}
+
+static bool has_affine(const struct rcc_output_stage *stage)
+{
+    return stage->affine.adds || stage->affine.multiplies || stage->affine.relu;
+}
+
+static uint64_t fused_operand_recipes(const struct rcc_task *task)
+{
+    enum rcc_combine combine = task->stage.combine;
+    if (combine == RCC_ALONE)
+        return 0;
+    if (task->in != RCC_F16 || task->out != RCC_F16 || task->x.form != RCC_CUBE || task->c.form == RCC_FOLD ||
+        task->x_per_channel || combine == RCC_MINUS_X || combine == RCC_OVER_X)
+        return BIT(UNKNOWN);
+    bool whole_cube = task->m >= 12 && task->x.span == task->m;
+    if (combine == RCC_PLUS_X)
+        return BIT(FUSED_ADD) | oversize_unless(whole_cube && task->m <= 512 && task->n <= 384);
+    return BIT(FUSED_COMBINE) | oversize_unless(whole_cube && task->k == 32 && task->n == 32);
+}
+
+static uint64_t fused_stage_recipes(const struct rcc_task *task)
+{
+    uint64_t recipes = fused_operand_recipes(task);
+    if (has_affine(&task->stage))
+        recipes |= task->in == RCC_F16 ? BIT(FUSED_AFFINE) : BIT(UNKNOWN);
+    if (task->stage.requant.multiplier)
+        recipes |= task->out == RCC_I8 ? 0 : BIT(UNKNOWN);
+    return recipes;
+}
+
+static uint64_t matmul_recipes(const struct rcc_task *task)
+{
+    /* FEATURE_GRAINS holds m + 1 in 10 bits, and the channel fields have 13. */
+    bool fits_fields = task->m <= 1022 && task->n <= 8192 &&
+                       (task->a.form != RCC_FOLD || task->m * rcc_row_entries(task->in, task->k) < 8192);
+    /* With several rows the row-major int4 form raises its interrupt before its last write. */
+    bool is_unsafe_int4 =
+        task->in == RCC_I4 && (task->a.form != RCC_CUBE || task->c.form != RCC_CUBE) && task->m > 1;
+    bool folds_one_side = (task->a.form == RCC_FOLD) != (task->c.form == RCC_FOLD);
+    if (!fits_fields || is_unsafe_int4 || folds_one_side || task->k % RCC_K_BLOCK ||
+        task->n % rcc_kernel_group(task->in) ||
+        !rcc_banks_are_safe(task->in, task->m, task->k, task->data_banks, task->weight_banks))
+        return BIT(UNKNOWN);
+    return datapath_recipes(task) | input_recipes(task) | output_recipes(task) | bank_recipes(task) |
+           reuse_recipes(task) | fused_stage_recipes(task);
+}
+
+static uint64_t combine_recipes(const struct rcc_task *task)
+{
+    enum rcc_combine combine = task->stage.combine;
+    bool is_narrow = task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I16;
+    if (task->x_per_channel)
+        return is_narrow && combine == RCC_TIMES_X && task->a.form == RCC_CUBE && task->m <= 128 &&
+                       task->n <= 512
+                   ? BIT(PER_CHANNEL)
+                   : BIT(UNKNOWN);
+    if (task->in == RCC_F16)
+        return BIT(F16_COMBINE);
+    /* An int32 multiply reads its second operand as int16. */
+    bool is_known = combine != RCC_OVER_X && (is_narrow || (task->in == RCC_I32 && combine != RCC_TIMES_X));
+    return is_known ? BIT(INT_COMBINE) : BIT(UNKNOWN);
+}
+
+static uint64_t stream_recipes(const struct rcc_task *task)
+{
+    /* Lines near the field's limit of 8191 atoms come out wrong. */
+    int64_t atoms = task->m * task->n / rcc_lanes(task->in);
+    if (task->in != task->out || task->stage.requant.multiplier || (atoms > 8000 && !task->x_per_channel))
+        return BIT(UNKNOWN);
+    uint64_t recipes = task->stage.combine == RCC_ALONE ? 0 : combine_recipes(task);
+    if (has_affine(&task->stage) || !recipes)
+        recipes |=
+            (task->in == RCC_F16 ? BIT(F16_AFFINE) : BIT(UNKNOWN)) | (recipes ? BIT(MERGED_STAGES) : 0);
+    return recipes;
+}
+
+uint64_t rcc_task_recipes(const struct rcc_task *task)
+{
+    return task->kind == RCC_TASK_MATMUL ? matmul_recipes(task) : stream_recipes(task);
+}
+
+enum rcc_grade rcc_recipes_grade(uint64_t recipes)
+{
+    enum rcc_grade worst = RCC_MEASURED;
+    for (int i = 0; i < RCC_RECIPE_COUNT; i++)
+        if (recipes >> i & 1 && rcc_recipes[i].grade > worst)
+            worst = rcc_recipes[i].grade;
+    return worst;
+}
+
+uint64_t rcc_allowed_recipes(enum rcc_grade evidence, enum rcc_target target)
+{
+    uint64_t allowed = 0;
+    for (int i = 0; i < RCC_RECIPE_COUNT; i++)
+        if (rcc_recipes[i].grade <= evidence && (rcc_recipes[i].targets & target) == target)
+            allowed |= UINT64_C(1) << i;
+    return allowed;
+}
