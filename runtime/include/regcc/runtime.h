@@ -1,0 +1,164 @@
+/* Loads bundles that regcc compiled, and runs them on the RK3588 NPU.
+ *
+ *     regcc_device_open(NULL, &device, &error);
+ *     regcc_model_load(device, "net.rcb", &model, &error);
+ *     regcc_instance_create(model, NULL, &instance, &error);
+ *     regcc_set_input(instance, "x", REGCC_F16, x, sizeof x, &error);
+ *     regcc_run(instance, &error);
+ *     regcc_get_output(instance, "y", REGCC_F16, y, sizeof y, &error);
+ *
+ * Threads may share devices and models; an instance serves one thread at a time. Destroy instances before
+ * their model, and models before their device. A failed call sets the handle or pointer that it would have
+ * returned to NULL, and destroying NULL does nothing. */
+#ifndef REGCC_RUNTIME_H
+#define REGCC_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define REGCC_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Later versions may add values to each enum here. */
+typedef enum regcc_status {
+    REGCC_OK,
+    REGCC_BAD_ARGUMENT, /* an unknown name, or a wrong type, size or shape */
+    REGCC_NOT_READY,    /* an input has not been set, or no run has produced the output */
+    REGCC_NO_MEMORY,    /* on the host or on the device */
+    REGCC_BAD_FILE,     /* the file cannot be read */
+    REGCC_BAD_BUNDLE,   /* not a bundle, damaged, or of a later format */
+    REGCC_WRONG_TARGET, /* the bundle was compiled for another driver */
+    REGCC_NO_DEVICE,
+    REGCC_DEVICE_FAILED,
+    REGCC_BAD_DATA /* a value that the graph cannot take, such as an index out of range */
+} regcc_status;
+
+/* A failed call writes what went wrong and what to do about it. Every `error` argument may be NULL. */
+typedef struct regcc_error {
+    char message[512];
+} regcc_error;
+
+/* An i4 or a bool takes a whole byte. */
+typedef enum regcc_dtype {
+    REGCC_F16,
+    REGCC_F32,
+    REGCC_BF16,
+    REGCC_I4,
+    REGCC_I8,
+    REGCC_I16,
+    REGCC_I32,
+    REGCC_I64,
+    REGCC_BOOL
+} regcc_dtype;
+
+/* Devices. In every options struct, `size` is its sizeof and a zero field takes the default. NULL stands for
+ * all the defaults. */
+
+typedef struct regcc_device regcc_device;
+
+typedef enum regcc_driver {
+    REGCC_DRIVER_AUTO, /* whichever kernel driver is present; never the simulator */
+    REGCC_DRIVER_RKNPU,
+    REGCC_DRIVER_ROCKET,
+    REGCC_DRIVER_SIMULATOR /* opened through regcc/simulator.h, a library of its own */
+} regcc_driver;
+
+typedef struct regcc_device_options {
+    size_t size;
+    regcc_driver driver;
+} regcc_device_options;
+
+REGCC_API regcc_status regcc_device_open(const regcc_device_options *options, regcc_device **out_device,
+                                         regcc_error *error);
+/* The one that was opened: never REGCC_DRIVER_AUTO. */
+REGCC_API regcc_driver regcc_device_driver(const regcc_device *device);
+REGCC_API void regcc_device_close(regcc_device *device);
+
+/* Models: a checked bundle, with its weights on the device. */
+
+typedef struct regcc_model regcc_model;
+
+/* The file must not be rewritten in place while the model lives. */
+REGCC_API regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_model **out_model,
+                                        regcc_error *error);
+/* The bytes are borrowed until the model is destroyed, and must be aligned to 8. */
+REGCC_API regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, size_t size,
+                                               regcc_model **out_model, regcc_error *error);
+REGCC_API void regcc_model_destroy(regcc_model *model);
+
+/* The model owns these two, and later versions may append fields to them. */
+typedef struct regcc_entry_info {
+    const char *name;
+    size_t input_count, output_count;
+} regcc_entry_info;
+
+typedef struct regcc_tensor_info {
+    const char *name;
+    regcc_dtype dtype;
+    size_t rank;
+    const int64_t *dims;
+    size_t bytes; /* row-major and dense */
+} regcc_tensor_info;
+
+REGCC_API size_t regcc_model_entry_count(const regcc_model *model);
+/* Each gives NULL for an index past the end. */
+REGCC_API const regcc_entry_info *regcc_model_entry(const regcc_model *model, size_t entry);
+REGCC_API const regcc_tensor_info *regcc_model_input(const regcc_model *model, size_t entry, size_t index);
+REGCC_API const regcc_tensor_info *regcc_model_output(const regcc_model *model, size_t entry, size_t index);
+
+typedef struct regcc_input_shape {
+    const char *name;
+    size_t rank;
+    const int64_t *dims;
+} regcc_input_shape;
+
+/* The first entry point that has all these inputs, with these shapes. It may have other inputs too. */
+REGCC_API regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_shape *shapes,
+                                              size_t count, size_t *out_entry, regcc_error *error);
+
+/* Instances: the inputs, outputs, scratch and state of one user of a model. */
+
+typedef struct regcc_instance regcc_instance;
+
+typedef struct regcc_instance_options {
+    size_t size;
+    int host_threads; /* for the steps that run on the CPU, the caller's thread included */
+} regcc_instance_options;
+
+/* Allocates all that any run will need, and selects entry point 0. */
+REGCC_API regcc_status regcc_instance_create(const regcc_model *model, const regcc_instance_options *options,
+                                             regcc_instance **out_instance, regcc_error *error);
+REGCC_API void regcc_instance_destroy(regcc_instance *instance);
+
+/* The calls below act on the selected entry point. Selecting another forgets inputs and outputs, and keeps
+ * state. */
+REGCC_API regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error);
+
+/* `dtype` and `bytes` must be the declared ones. An input keeps its value over any number of runs. */
+REGCC_API regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_dtype dtype,
+                                       const void *data, size_t bytes, regcc_error *error);
+/* Gives the input's own memory, aligned to 64, to be written before any run. It counts as set. */
+REGCC_API regcc_status regcc_map_input(regcc_instance *instance, const char *name, regcc_dtype dtype,
+                                       size_t bytes, void **out_data, regcc_error *error);
+
+/* Returns when the outputs are ready. After a failure there are no outputs, and if the run had begun, an
+ * instance with state needs regcc_reset_state. */
+REGCC_API regcc_status regcc_run(regcc_instance *instance, regcc_error *error);
+
+REGCC_API regcc_status regcc_get_output(const regcc_instance *instance, const char *name, regcc_dtype dtype,
+                                        void *data, size_t bytes, regcc_error *error);
+/* Gives the output's own memory, which holds the result of each successful run until the next begins. */
+REGCC_API regcc_status regcc_map_output(const regcc_instance *instance, const char *name, regcc_dtype dtype,
+                                        size_t bytes, const void **out_data, regcc_error *error);
+
+/* Zeroes the tensors that persist between runs, as they are in a new instance. */
+REGCC_API regcc_status regcc_reset_state(regcc_instance *instance, regcc_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
