@@ -15,3 +15,22 @@ static inline const char *rcc_bundle_name(const struct rcc_bundle *bundle, uint3
 {
     return bundle->strings.items + name;
 }
+
+/* A record of `steps` or `setup_steps` as a step that points into the bundle's tables. */
+static inline struct rcc_host_step rcc_bundle_step(const struct rcc_bundle *bundle,
+                                                   const struct rcc_step_record *record)
+{
+    struct rcc_host_step step = {
+        .rank = (int)record->rank,
+        .clears = record->clears.count ? &bundle->clears.items[record->clears.first] : NULL,
+        .operands = record->operands.count ? &bundle->operands.items[record->operands.first] : NULL,
+        .instructions =
+            record->instructions.count ? &bundle->instructions.items[record->instructions.first] : NULL,
+        .clear_count = record->clears.count,
+        .operand_count = record->operands.count,
+        .instruction_count = record->instructions.count,
+    };
+    for (int d = 0; d < RCC_MAX_STEP_RANK; d++)
+        step.dims[d] = record->dims[d];
+    return step;
+}

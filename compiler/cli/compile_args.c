@@ -1,0 +1,18 @@
+#include "compiler/cli/compile_args.h"
+
+#include "compiler/cli/cli.h"
+
+bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int option, char **argv)
+{
+    const char *name = option == 'D'                   ? "dim"
+                       : option == 'O'                 ? "optimise"
+                       : option == RCC_OPTION_CORES    ? "cores"
+                       : option == RCC_OPTION_TARGET   ? "target"
+                       : option == RCC_OPTION_EVIDENCE ? "evidence"
+                                                       : NULL;
+    if (!name) {
+        rcc_cli_bad_option(ctx, option, argv);
+        return false;
+    }
+    return rcc_request_set(ctx, request, name, optarg) || rcc_hint(ctx, "see 'regcc %s --help'", argv[0]);
+}

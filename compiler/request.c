@@ -1,0 +1,135 @@
+#include "compiler/request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "compiler/front/front.h"
+
+/* The index of `value` among the words of `choices`, which ends with NULL; or -1 after reporting. */
+static int choose(struct rcc_ctx *ctx, const char *name, const char *value, const char *const *choices)
+{
+    const char *list = choices[0];
+    for (int i = 0; choices[i]; i++) {
+        if (!strcasecmp(value, choices[i]))
+            return i;
+        if (i)
+            list = rcc_format(&ctx->arena, "%s%s%s", list, choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    rcc_error(ctx, RCC_NOWHERE, "%s cannot be '%s': use %s", name, value, list);
+    return -1;
+}
+
+static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list *dim)
+{
+    const char *at = strchr(text, '=');
+    if (!at || at == text)
+        return rcc_error(ctx, RCC_NOWHERE, "'%s' binds no dimension: write NAME=N, as in M=32 or M=1,32",
+                         text);
+    dim->name = rcc_strndup(&ctx->arena, text, (size_t)(at - text));
+    while (*at && dim->values.count <= RCC_MAX_ENTRY_POINTS) {
+        char *end;
+        int64_t value = strtoll(at + 1, &end, 10);
+        if (value < 1 || value > RCC_MAX_ELEMENTS || (*end && *end != ','))
+            return rcc_error(ctx, RCC_NOWHERE,
+                             "in '%s', each value must be a whole number from 1 to %" PRId64, text,
+                             RCC_MAX_ELEMENTS);
+        for (size_t i = 0; i < dim->values.count; i++)
+            if (dim->values.items[i] == value)
+                return rcc_error(ctx, RCC_NOWHERE, "'%s' lists %" PRId64 " twice", text, value);
+        RCC_PUSH(&ctx->arena, &dim->values, value);
+        at = end;
+    }
+    return true;
+}
+
+static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
+{
+    struct rcc_dim_list dim = {0};
+    if (!parse_dim(ctx, text, &dim))
+        return false;
+    struct rcc_dim_list *earlier = NULL;
+    size_t entry_points = dim.values.count;
+    for (size_t i = 0; i < request->dims.count; i++) {
+        if (!strcmp(request->dims.items[i].name, dim.name))
+            earlier = &request->dims.items[i];
+        else
+            entry_points *= request->dims.items[i].values.count;
+    }
+    if (entry_points > RCC_MAX_ENTRY_POINTS)
+        return rcc_error(
+            ctx, RCC_NOWHERE,
+            "the values of '%s' make more than %d entry points, one for each combination: list fewer",
+            dim.name, RCC_MAX_ENTRY_POINTS);
+    if (earlier)
+        *earlier = dim;
+    else
+        RCC_PUSH(&ctx->arena, &request->dims, dim);
+    return true;
+}
+
+bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)
+{
+    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM };
+    static const char *const names[] = {"cores", "target", "evidence", "optimise", "dim", NULL};
+    /* Each list is in the order of the numbers that it stands for. */
+    static const char *const choices[][4] = {
+        [CORES] = {"1", "2", "3"},
+        [TARGET] = {"rknpu", "rocket", "any"},
+        [EVIDENCE] = {"measured", "derived"},
+        [OPTIMISE] = {"0", "1"},
+    };
+    int option = choose(ctx, "an option's name", name, names);
+    if (option == DIM)
+        return set_dim(ctx, request, value);
+    int choice = option < 0 ? -1 : choose(ctx, name, value, choices[option]);
+    if (choice < 0)
+        return false;
+    if (option == CORES)
+        request->options.cores = 1 + choice;
+    else if (option == TARGET)
+        request->options.target = (enum rcc_target)(RCC_TARGET_RKNPU + choice);
+    else if (option == EVIDENCE)
+        request->options.evidence = (enum rcc_grade)(RCC_MEASURED + choice);
+    else
+        request->options.optimise = choice;
+    return true;
+}
+
+/* Fills `dims` with combination number `index`, and returns its name. */
+static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *request, size_t index,
+                             struct rcc_dim *dims)
+{
+    const char *name = "";
+    for (size_t i = request->dims.count; i-- > 0;) {
+        const struct rcc_dim_list *list = &request->dims.items[i];
+        dims[i] = (struct rcc_dim){list->name, list->values.items[index % list->values.count]};
+        index /= list->values.count;
+        if (list->values.count > 1)
+            name =
+                rcc_format(arena, "%s=%" PRId64 "%s%s", dims[i].name, dims[i].value, *name ? "," : "", name);
+    }
+    return *name ? name : "main";
+}
+
+struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                           const char *path, size_t *out_count)
+{
+    size_t count = 1;
+    for (size_t i = 0; i < request->dims.count; i++)
+        count *= request->dims.items[i].values.count;
+    struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
+    for (size_t i = 0; i < count; i++) {
+        struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
+        graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
+        graphs[i].graph = rcc_read_graph(ctx, path, dims, request->dims.count);
+        if (graphs[i].graph)
+            continue;
+        if (count > 1)
+            rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);
+        return NULL;
+    }
+    *out_count = count;
+    return graphs;
+}

@@ -1,0 +1,28 @@
+/* What to compile a file with: options and dimensions, set from text by the tool and by the C API alike. */
+#pragma once
+
+#include "compiler/compile.h"
+
+enum { RCC_MAX_ENTRY_POINTS = 256 };
+
+struct rcc_dim_list {
+    const char *name;
+    RCC_VEC(int64_t) values;
+};
+
+struct rcc_request {
+    struct rcc_options options;
+    RCC_VEC(struct rcc_dim_list) dims;
+};
+
+#define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
+
+/* `name` is "cores", "target", "evidence", "optimise" (0 or 1) or "dim" (NAME=N[,N..]). A later value
+ * replaces an earlier one. Returns false after reporting, with the request unchanged. */
+bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
+
+/* Reads the file once for each combination of the dimensions' values; the last dimension moves fastest. An
+ * entry point is named by the dimensions that have several values, as in "M=32", or else is "main".
+ * Returns NULL after reporting. */
+struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                           const char *path, size_t *out_count);
