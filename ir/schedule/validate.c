@@ -1,0 +1,181 @@
+#include <inttypes.h>
+
+#include "ir/schedule/recipes.h"
+#include "ir/schedule/shadow.h"
+
+/* Who has touched a line in the stage with this stamp. Older stamps mean nobody, so nothing is ever wiped. */
+struct line {
+    uint32_t stamp;
+    uint8_t users, writers;
+};
+
+struct validator {
+    struct rcc_ctx *ctx;
+    const struct rcc_schedule *schedule;
+    uint64_t allowed_recipes;
+    struct rcc_shadow *shadow;
+    const int64_t *buffer_sizes;
+    uint32_t stamp;
+    const struct rcc_use *use;
+    bool failed;
+};
+
+static const char *const place_names[] = {"core 0", "core 1", "core 2", "the host"};
+
+/* Only the first fault is reported: the rest usually follow from it. Returns false. */
+RCC_PRINTF(3) static bool fail(struct validator *v, const char *node, const char *format, ...)
+{
+    if (v->failed)
+        return false;
+    v->failed = true;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *fault = rcc_vformat(&v->ctx->arena, format, arguments);
+    va_end(arguments);
+    return rcc_internal_error(v->ctx, RCC_NOWHERE, "in the schedule of '%s': %s", node ? node : "", fault);
+}
+
+static bool check_inside(struct validator *v, const char *node, const struct rcc_region *region)
+{
+    if (region->buffer >= v->schedule->buffers.count)
+        return fail(v, node, "there is no buffer %" PRIu32, region->buffer);
+    int64_t end = region->offset + (region->count - 1) * region->stride + region->length;
+    if (region->count > 1 && region->stride < region->length)
+        return fail(v, node, "the rows of a tile overlap");
+    if (region->count && (region->offset < 0 || end > v->buffer_sizes[region->buffer]))
+        return fail(v, node, "bytes %" PRId64 " to %" PRId64 " leave buffer %" PRIu32 ", which has %" PRId64,
+                    region->offset, end, region->buffer, v->buffer_sizes[region->buffer]);
+    return true;
+}
+
+static bool is_permitted(enum rcc_buffer_kind kind, const struct rcc_use *use)
+{
+    switch (kind) {
+    case RCC_BUFFER_WEIGHTS:
+        return !use->writes;
+    case RCC_BUFFER_TABLES:
+        return !use->writes && use->place == RCC_HOST;
+    case RCC_BUFFER_PREPARED:
+        return !use->writes && use->place != RCC_HOST;
+    case RCC_BUFFER_HOST_SCRATCH:
+        return use->place == RCC_HOST;
+    default:
+        return true;
+    }
+}
+
+static void check_races(void *context, const struct rcc_lines *lines)
+{
+    struct validator *v = context;
+    const struct rcc_use *use = v->use;
+    uint8_t bit = (uint8_t)(1 << use->place);
+    struct line *notes = lines->notes;
+    for (int64_t i = 0; i < lines->count; i++) {
+        struct line *line = &notes[i];
+        if (line->stamp != v->stamp)
+            *line = (struct line){.stamp = v->stamp};
+        unsigned rivals = (use->writes ? line->users : line->writers) & ~bit;
+        if (rivals) {
+            fail(v, use->node,
+                 "%s and %s race within a stage for the line at byte %" PRId64 " of buffer %" PRIu32,
+                 place_names[__builtin_ctz(rivals)], place_names[use->place],
+                 (lines->first + i) * RCC_LINE_BYTES, lines->buffer);
+            return;
+        }
+        line->users |= bit;
+        line->writers |= use->writes ? bit : 0;
+    }
+}
+
+static void check_use(void *context, const struct rcc_use *use)
+{
+    struct validator *v = context;
+    if (v->failed || !check_inside(v, use->node, &use->region))
+        return;
+    if (!is_permitted(v->schedule->buffers.items[use->region.buffer].kind, use))
+        fail(v, use->node, "%s may not %s buffer %" PRIu32, place_names[use->place],
+             use->writes ? "write" : "read", use->region.buffer);
+    v->use = use;
+    rcc_shadow_visit(v->shadow, &use->region, check_races, v);
+}
+
+static bool same_place(struct rcc_place a, struct rcc_place b)
+{
+    return a.buffer == b.buffer && a.offset == b.offset;
+}
+
+static bool reuse_follows(const struct rcc_task *before, const struct rcc_task *task)
+{
+    if (!before || before->kind != RCC_TASK_MATMUL || task->kind != RCC_TASK_MATMUL ||
+        before->in != task->in || before->m != task->m || before->k != task->k || before->n != task->n ||
+        before->data_banks != task->data_banks || before->weight_banks != task->weight_banks)
+        return false;
+    bool same_data = same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
+                     before->a.span == task->a.span;
+    return (same_data || !task->data_reuse) &&
+           (same_place(before->weights, task->weights) || !task->weight_reuse);
+}
+
+static void check_job(struct validator *v, const struct rcc_job *job)
+{
+    for (size_t t = 0; t < job->tasks.count; t++) {
+        const struct rcc_task *task = &job->tasks.items[t];
+        if (job->core < 0 || job->core >= RCC_CORES)
+            fail(v, task->node, "there is no core %d", job->core);
+        uint64_t refused = (rcc_task_recipes(task) | task->recipes) & ~v->allowed_recipes;
+        if (refused)
+            fail(v, task->node,
+                 "a %" PRId64 "x%" PRId64 "x%" PRId64 " task rests on the recipe '%s', which is not allowed",
+                 task->m, task->k, task->n, rcc_recipes[__builtin_ctzll(refused)].name);
+        if ((task->data_reuse || task->weight_reuse) && !reuse_follows(t ? task - 1 : NULL, task))
+            fail(v, task->node, "a reuse bit does not follow from the task before it");
+    }
+}
+
+static void check_step(struct validator *v, const struct rcc_scheduled_step *step)
+{
+    const char *fault = rcc_host_step_fault(&step->step, v->buffer_sizes, v->schedule->buffers.count);
+    if (fault)
+        fail(v, step->node, "a host step is wrong: %s", fault);
+}
+
+static void check_stage(struct validator *v, const struct rcc_stage *stage)
+{
+    for (size_t j = 0; j < stage->jobs.count; j++)
+        check_job(v, &stage->jobs.items[j]);
+    for (size_t s = 0; s < stage->steps.count; s++)
+        check_step(v, &stage->steps.items[s]);
+    v->stamp++;
+    if (!v->failed)
+        rcc_stage_visit_uses(stage, check_use, v);
+}
+
+static void check_tensors(struct validator *v, const struct rcc_io_tensor *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct rcc_region region = rcc_io_region(&tensors[i]);
+        check_inside(v, tensors[i].name, &region);
+    }
+}
+
+bool rcc_schedule_validate(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, uint64_t allowed_recipes)
+{
+    struct validator v = {.ctx = ctx, .schedule = schedule, .allowed_recipes = allowed_recipes};
+    v.shadow = rcc_shadow_start(&ctx->arena, schedule, sizeof(struct line));
+    int64_t *sizes = RCC_NEW_ARRAY(&v.shadow->arena, int64_t, schedule->buffers.count);
+    for (size_t i = 0; i < schedule->buffers.count; i++)
+        sizes[i] = schedule->buffers.items[i].size;
+    v.buffer_sizes = sizes;
+
+    for (size_t i = 0; i < schedule->setup_steps.count; i++)
+        check_step(&v, &schedule->setup_steps.items[i]);
+    for (size_t e = 0; e < schedule->entries.count; e++) {
+        const struct rcc_entry *entry = &schedule->entries.items[e];
+        check_tensors(&v, entry->inputs.items, entry->inputs.count);
+        check_tensors(&v, entry->outputs.items, entry->outputs.count);
+        for (size_t s = 0; s < entry->stages.count && !v.failed; s++)
+            check_stage(&v, &entry->stages.items[s]);
+    }
+    rcc_arena_free(&v.shadow->arena);
+    return !v.failed;
+}
