@@ -1,0 +1,23 @@
+/* What the checker of host steps shares with their printer and executor. */
+#pragma once
+
+#include "ir/host/step.h"
+
+struct rcc_span {
+    int64_t low, high; /* both included */
+};
+
+/* The rows, or the columns, that the operand can name. */
+struct rcc_span rcc_operand_span(const struct rcc_host_step *step, const struct rcc_operand *operand,
+                                 bool of_rows);
+
+static inline bool rcc_opcode_stores(int opcode)
+{
+    return opcode == RCC_HOST_STORE || opcode == RCC_HOST_STORE_AT;
+}
+
+/* The index is the last source. */
+static inline bool rcc_opcode_is_indexed(int opcode)
+{
+    return opcode == RCC_HOST_LOAD_AT || opcode == RCC_HOST_STORE_AT;
+}
