@@ -1,0 +1,86 @@
+/* The limits here are measured by oRKLLM/ork-driver and gregordinary/rockchip-npu-notes. */
+#include <inttypes.h>
+
+#include "runtime/sim/conv.h"
+
+enum { BANKS = 12, BANK_BYTES = 32768, ENTRY_BYTES = 64 };
+
+/* K = 10752 runs and 10784 hangs, although 11 banks would hold either. */
+enum { MAX_GROUP_BYTES = 10752 * 32 };
+
+static bool overflow(struct rcc_sim_core *core, const char *what, int64_t bytes, int banks)
+{
+    return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0,
+                        "%" PRId64 " bytes for %s do not fit in %d x 32768", bytes, what, banks);
+}
+
+static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *conv, int data_banks,
+                        int weight_banks)
+{
+    int64_t line_bytes = conv->width * conv->channels * rcc_sim_type_bits(conv->type) / 8;
+    int64_t entries = rcc_ceil_div(line_bytes, ENTRY_BYTES), weight_bytes = rcc_sim_port_bytes(&conv->weights);
+    if (!conv->packed_input && !rcc_sim_agree(core, CNA_CBUF_CON1_DATA_ENTRIES, entries))
+        return false;
+    if (conv->height * entries * ENTRY_BYTES > (int64_t)data_banks * BANK_BYTES)
+        return overflow(core, "the features", conv->height * entries * ENTRY_BYTES, data_banks);
+    if (conv->group_bytes > (int64_t)weight_banks * BANK_BYTES)
+        return overflow(core, "one kernel group", conv->group_bytes, weight_banks);
+    if (conv->group_bytes > MAX_GROUP_BYTES)
+        return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_WEIGHT_SIZE1,
+                            "a kernel group of %" PRId64 " bytes hangs the core; the limit is %d",
+                            conv->group_bytes, MAX_GROUP_BYTES);
+    /* A split that claims too many banks works while the weights never reach the missing ones. */
+    int banks_left = (int)rcc_max(BANKS - data_banks, 0);
+    if (weight_banks > banks_left && weight_bytes > (int64_t)banks_left * BANK_BYTES)
+        return overflow(core, "the weights", weight_bytes, banks_left);
+    return weight_banks >= banks_left || rcc_sim_unmodelled(core, CNA_CBUF_CON0_WEIGHT_BANK);
+}
+
+static bool bad_reuse(struct rcc_sim_core *core, bool weights, const char *why)
+{
+    return rcc_sim_halt(core, RCC_SIM_BAD_REUSE, CNA_CBUF_CON0, "%s is set, but %s",
+                        weights ? "WEIGHT_REUSE" : "DATA_REUSE", why);
+}
+
+static bool check_reuse(struct rcc_sim_core *core, const struct rcc_sim_cbuf *next, bool weights)
+{
+    const struct rcc_sim_cbuf *held = &core->cbuf;
+    if (!held->filled)
+        return bad_reuse(core, weights, "no convolution of this job ran just before");
+    if (held->data_banks != next->data_banks || held->weight_banks != next->weight_banks)
+        return bad_reuse(core, weights, "the task before split the banks differently");
+    if (held->type != next->type || held->kernel_width != next->kernel_width)
+        return bad_reuse(core, weights, "the task before had another type or kernel size");
+    if (!weights)
+        return rcc_sim_ports_equal(&held->features, &next->features) ||
+               bad_reuse(core, weights, "the task before read other features");
+    if (!rcc_sim_ports_equal(&held->weights, &next->weights) || held->kernel_count != next->kernel_count)
+        return bad_reuse(core, weights, "the task before read other weights");
+    return rcc_sim_port_bytes(&next->weights) <= (int64_t)next->weight_banks * BANK_BYTES ||
+           bad_reuse(core, weights, "the weights do not fit whole in their banks");
+}
+
+bool rcc_sim_cbuf_admit(struct rcc_sim_core *core, const struct rcc_sim_conv *conv)
+{
+    struct rcc_sim_cbuf next = {.filled = !conv->depthwise && !conv->packed_input,
+                                .data_banks = rcc_sim_get(core, CNA_CBUF_CON0_DATA_BANK),
+                                .weight_banks = rcc_sim_get(core, CNA_CBUF_CON0_WEIGHT_BANK),
+                                .type = conv->type,
+                                .kernel_width = conv->kernel_width,
+                                .kernel_count = conv->kernel_count,
+                                .features = conv->features,
+                                .weights = conv->weights};
+    if (!check_banks(core, conv, next.data_banks, next.weight_banks))
+        return false;
+    if (conv->reuse_features || conv->reuse_weights) {
+        if ((conv->reuse_features && conv->reuse_weights) || !next.filled)
+            return rcc_sim_unmodelled(core, conv->reuse_features ? CNA_CBUF_CON0_DATA_REUSE
+                                                                 : CNA_CBUF_CON0_WEIGHT_REUSE);
+        if (!check_reuse(core, &next, conv->reuse_weights))
+            return false;
+    }
+    core->cbuf = next;
+    core->counters.feature_bytes += conv->reuse_features ? 0 : rcc_sim_port_bytes(&conv->features);
+    core->counters.weight_bytes += conv->reuse_weights ? 0 : rcc_sim_port_bytes(&conv->weights);
+    return true;
+}

@@ -1,0 +1,258 @@
+/* Runs the DPU's steps over a batch of values at a time: in fp32, or in integers wide enough not to wrap. */
+#include <string.h>
+
+#include "runtime/sim/dpu.h"
+
+enum { BATCH = 512, STANDALONE_PIECE = 64 * BATCH, THREADED_VALUES = 4 * STANDALONE_PIECE };
+
+/* The record of 8 channels at BS_BASE_ADDR. */
+enum { RECORD_BYTES = 64, RECORD_WEIGHT_OFFSETS = 32, RECORD_SCALES = 48 };
+
+static int count_of(struct rcc_sim_span span)
+{
+    return span.pixels * span.channels;
+}
+
+static struct rcc_sim_patch patch_of(struct rcc_sim_span span, enum rcc_sim_type type)
+{
+    int per_atom = 8 * RCC_SIM_ATOM / rcc_sim_type_bits(type);
+    return (struct rcc_sim_patch){span.first_pixel, span.pixels, span.first_channel / per_atom, span.channels / per_atom};
+}
+
+static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port, struct rcc_sim_span span,
+                        float *values)
+{
+    uint8_t bytes[2 * BATCH];
+    rcc_sim_gather(port, patch_of(span, RCC_SIM_F16), bytes);
+    dpu->kernels->expand(RCC_SIM_FROM_F16, values, bytes, count_of(span));
+}
+
+/* The exponent field wraps, so a zero comes out as a large number: the LUT's "zero fault". */
+static void lower_exponents(uint16_t *halves, int count, int by)
+{
+    enum { EXPONENT = 0x7c00, MAGNITUDE = 0x7fff };
+    for (int i = 0; i < count; i++)
+        if ((halves[i] & MAGNITUDE) <= EXPONENT)
+            halves[i] = (uint16_t)((halves[i] & ~MAGNITUDE) | ((halves[i] - (by << 10)) & MAGNITUDE));
+}
+
+static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, float *values)
+{
+    int count = count_of(span);
+    float operands[BATCH];
+    if (dpu->uses_operand)
+        read_floats(dpu, &dpu->operand, span, operands);
+    for (const struct rcc_sim_step *step = dpu->steps; step < dpu->steps + dpu->step_count; step++) {
+        if (step->op == RCC_SIM_LOOK_UP)
+            rcc_sim_look_up_floats(&dpu->lookup, values, count);
+        else if (step->op == RCC_SIM_BY_SIGN)
+            dpu->kernels->scale_by_sign(values, (float)step->constant, (float)step->negative, count);
+        else
+            dpu->kernels->apply(step->op, values, step->source == RCC_SIM_EW_OPERAND ? operands : NULL,
+                                (float)step->constant, count);
+    }
+    uint16_t output[2 * BATCH];
+    if (dpu->output_type == RCC_SIM_F16)
+        dpu->kernels->store_f16((uint8_t *)output, values, count);
+    else
+        dpu->kernels->store_f32((uint8_t *)output, values, count);
+    if (dpu->minus_exponent)
+        lower_exponents(output, count, dpu->minus_exponent);
+    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
+}
+
+union elements {
+    uint8_t bytes[4 * BATCH];
+    int8_t i8[BATCH];
+    int16_t i16[BATCH];
+    int32_t i32[BATCH];
+    float f32[BATCH];
+};
+
+static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port, struct rcc_sim_span span,
+                          int64_t *values)
+{
+    union elements elements;
+    enum rcc_sim_type type = dpu->type;
+    rcc_sim_gather(port, patch_of(span, type), elements.bytes);
+    for (int i = 0; i < count_of(span); i++)
+        values[i] = type == RCC_SIM_I8 ? elements.i8[i] : type == RCC_SIM_I16 ? elements.i16[i] : elements.i32[i];
+}
+
+static int64_t convert(struct rcc_sim_converter converter, int64_t value)
+{
+    return rcc_sim_round_shift((value + converter.before) * converter.scale, converter.shift, converter.ties_away) +
+           converter.after;
+}
+
+static int record_int16(const struct rcc_sim_dpu *dpu, size_t part, size_t channel)
+{
+    int16_t value;
+    memcpy(&value, dpu->bs_operands.memory + channel / 8 * RECORD_BYTES + part + channel % 8 * sizeof value, sizeof value);
+    return value;
+}
+
+static int32_t bias(const struct rcc_sim_dpu *dpu, size_t channel)
+{
+    int32_t value;
+    size_t record = channel / 8 * (dpu->bs_in_records ? RECORD_BYTES : 8 * sizeof value);
+    memcpy(&value, dpu->bs_operands.memory + record + channel % 8 * sizeof value, sizeof value);
+    return value;
+}
+
+int rcc_sim_dpu_weight_offset(const struct rcc_sim_dpu *dpu, int channel)
+{
+    return dpu->weight_offsets_in_memory ? record_int16(dpu, RECORD_WEIGHT_OFFSETS, channel) : dpu->weight_offset;
+}
+
+static void integer_operands(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
+                             struct rcc_sim_span span, int64_t *operands)
+{
+    if (step->source == RCC_SIM_EW_OPERAND) {
+        read_integers(dpu, &dpu->operand, span, operands);
+        for (int i = 0; i < count_of(span); i++)
+            operands[i] = rcc_sim_saturate(
+                convert(dpu->operand_converter, dpu->operand_as_int16 ? (int16_t)operands[i] : operands[i]), 32);
+        return;
+    }
+    for (int i = 0; i < count_of(span); i++) {
+        if (i >= span.channels)
+            operands[i] = operands[i - span.channels];
+        else if (step->source == RCC_SIM_BS_BIAS)
+            operands[i] = bias(dpu, span.first_channel + i);
+        else if (step->source == RCC_SIM_BS_SCALE)
+            operands[i] = record_int16(dpu, RECORD_SCALES, span.first_channel + i);
+        else
+            operands[i] = (int64_t)step->constant;
+    }
+}
+
+static int64_t combine(enum rcc_sim_op op, int64_t a, int64_t b)
+{
+    switch (op) {
+    case RCC_SIM_MAX:
+        return rcc_max(a, b);
+    case RCC_SIM_MIN:
+        return rcc_min(a, b);
+    case RCC_SIM_ADD:
+        return a + b;
+    case RCC_SIM_SUBTRACT:
+        return a - b;
+    default:
+        return a * b;
+    }
+}
+
+static void run_integer_step(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
+                             struct rcc_sim_span span, int64_t *values)
+{
+    int count = count_of(span);
+    if (step->op == RCC_SIM_LOOK_UP) {
+        rcc_sim_look_up_integers(&dpu->lookup, values, count);
+    } else if (step->op == RCC_SIM_BY_SIGN) {
+        int shifts[2] = {(int)step->constant, (int)step->negative};
+        for (int i = 0; i < count; i++)
+            values[i] = rcc_sim_saturate(rcc_sim_round_shift(values[i], shifts[values[i] < 0], false), 32);
+    } else {
+        int64_t operands[BATCH];
+        integer_operands(dpu, step, span, operands);
+        for (int i = 0; i < count; i++)
+            values[i] = combine(step->op, values[i], operands[i]);
+    }
+}
+
+static void finish_integers(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, int64_t *values)
+{
+    for (int i = 0; i < dpu->step_count; i++)
+        run_integer_step(dpu, &dpu->steps[i], span, values);
+    union elements output;
+    for (int i = 0; i < count_of(span); i++) {
+        int64_t value = convert(dpu->output_converter, values[i]);
+        if (dpu->output_type == RCC_SIM_I8)
+            output.i8[i] = (int8_t)rcc_sim_saturate(value, 8);
+        else if (dpu->output_type == RCC_SIM_I16)
+            output.i16[i] = (int16_t)rcc_sim_saturate(value, 16);
+        else if (dpu->output_type == RCC_SIM_I32)
+            output.i32[i] = (int32_t)rcc_sim_saturate(value, 32);
+        else
+            output.f32[i] = (float)value;
+    }
+    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), output.bytes);
+}
+
+static bool passes_int32_unchanged(const struct rcc_sim_dpu *dpu)
+{
+    const struct rcc_sim_converter *converter = &dpu->output_converter;
+    return dpu->output_type == RCC_SIM_I32 && dpu->step_count == 0 && converter->scale == 1 &&
+           !converter->shift && !converter->before && !converter->after;
+}
+
+/* `sums` is NULL for input from memory. */
+static void run_batch(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, const uint32_t *sums)
+{
+    if (dpu->is_float) {
+        float values[BATCH];
+        if (sums)
+            memcpy(values, sums, sizeof *sums * count_of(span));
+        else
+            read_floats(dpu, &dpu->input, span, values);
+        finish_floats(dpu, span, values);
+    } else {
+        int64_t values[BATCH];
+        for (int i = 0; sums && i < count_of(span); i++)
+            values[i] = (int32_t)sums[i];
+        if (!sums)
+            read_integers(dpu, &dpu->input, span, values);
+        finish_integers(dpu, span, values);
+    }
+}
+
+static void run_span(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, const uint32_t *sums)
+{
+    struct rcc_sim_span batch = span;
+    for (int done = 0; done < span.pixels; done += batch.pixels) {
+        batch.first_pixel = span.first_pixel + done;
+        batch.pixels = (int)rcc_min(BATCH / span.channels, span.pixels - done);
+        run_batch(dpu, batch, sums ? sums + (size_t)done * span.channels : NULL);
+    }
+}
+
+void rcc_sim_dpu_finish_sums(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, const uint32_t *sums)
+{
+    if (passes_int32_unchanged(dpu))
+        rcc_sim_scatter(&dpu->output, patch_of(span, RCC_SIM_I32), (const uint8_t *)sums);
+    else
+        run_span(dpu, span, sums);
+}
+
+struct standalone {
+    struct rcc_sim_dpu dpu;
+    int piece_channels, piece_pixels, pieces_across;
+};
+
+static void run_piece(const void *context, int index)
+{
+    const struct standalone *task = context;
+    struct rcc_sim_span span = {.first_pixel = index / task->pieces_across * task->piece_pixels,
+                                .first_channel = index % task->pieces_across * task->piece_channels};
+    span.pixels = (int)rcc_min(task->piece_pixels, task->dpu.width * task->dpu.height - span.first_pixel);
+    span.channels = (int)rcc_min(task->piece_channels, task->dpu.channels - span.first_channel);
+    run_span(&task->dpu, span, NULL);
+}
+
+bool rcc_sim_run_standalone(struct rcc_sim_core *core)
+{
+    if (rcc_sim_get(core, DPU_DATA_CUBE_HEIGHT_MINMAX_CTL))
+        return rcc_sim_run_min_max(core);
+    struct standalone task = {0};
+    if (!rcc_sim_dpu_decode_standalone(core, &task.dpu, false))
+        return false;
+    int64_t pixels = (int64_t)task.dpu.width * task.dpu.height;
+    task.piece_channels = (int)rcc_min(task.dpu.channels, 32);
+    task.piece_pixels = STANDALONE_PIECE / task.piece_channels;
+    task.pieces_across = (int)rcc_ceil_div(task.dpu.channels, task.piece_channels);
+    rcc_sim_pool_run(core->pool, pixels * task.dpu.channels >= THREADED_VALUES,
+                     (int)rcc_ceil_div(pixels, task.piece_pixels) * task.pieces_across, run_piece, &task);
+    rcc_sim_dpu_count(core, &task.dpu);
+    return true;
+}

@@ -1,0 +1,83 @@
+/* No raw output of the LUT is published. These rules reproduce the errors that gregordinary/rocket-userspace and
+ * oRKLLM/ork-driver measured on boards, and are not known to be exact. */
+#include <math.h>
+
+#include "runtime/sim/dpu.h"
+
+/* The one geometry in use: LE covers [-16384, 0] and LO [0, 16384], with 32 indices from entry to entry. */
+enum { STEP_BITS = 5, HALF_RANGE = (RCC_SIM_LUT_ENTRIES - 1) << STEP_BITS };
+
+void rcc_sim_lut_access(struct rcc_sim_core *core, enum rcc_reg reg, uint32_t value, bool tasks_overlap)
+{
+    struct rcc_sim_lut *lut = &core->lut;
+    if (reg == DPU_LUT_ACCESS_CFG) {
+        lut->writing = rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_ACCESS_TYPE, value);
+        lut->table = (int)rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_TABLE_ID, value);
+        lut->address = (int)rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_ADDR, value);
+    } else if (lut->writing && tasks_overlap) {
+        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg, "loading the LUT in a chain with ping-pong on stalls at random");
+    } else if (lut->writing && lut->address >= RCC_SIM_LUT_ENTRIES) {
+        rcc_sim_halt(core, RCC_SIM_UNMODELLED, reg, "entry %d is past the end of the table", lut->address);
+    } else if (lut->writing) {
+        lut->loaded_count += !lut->loaded[lut->table][lut->address];
+        lut->loaded[lut->table][lut->address] = true;
+        lut->entries[lut->table][lut->address++] = (int16_t)value;
+    }
+}
+
+bool rcc_sim_lut_decode(struct rcc_sim_core *core, struct rcc_sim_lookup *out_lookup)
+{
+    static const enum rcc_field zero[] = {DPU_LUT_CFG_LUT_CAL_SEL,   DPU_LUT_CFG_LUT_UFLOW_PRIORITY,
+                                          DPU_LUT_CFG_LUT_EXPAND_EN, DPU_LUT_CFG_LUT_ROAD_SEL,
+                                          DPU_LUT_LE_END_LUT_LE_END, DPU_LUT_LO_START_LUT_LO_START};
+    if (core->lut.loaded_count < 2 * RCC_SIM_LUT_ENTRIES)
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG,
+                            "the task uses the LUT, but this core holds only %d of its %d entries",
+                            core->lut.loaded_count, 2 * RCC_SIM_LUT_ENTRIES);
+    rcc_sim_only(core, DPU_LUT_CFG_LUT_HYBRID_PRIORITY, 1);
+    rcc_sim_only(core, DPU_LUT_CFG_LUT_OFLOW_PRIORITY, 1);
+    rcc_sim_only(core, DPU_LUT_CFG_LUT_LO_LE_MUX, 2);
+    rcc_sim_only(core, DPU_LUT_INFO_LUT_LE_INDEX_SELECT, STEP_BITS);
+    rcc_sim_only(core, DPU_LUT_INFO_LUT_LO_INDEX_SELECT, STEP_BITS);
+    rcc_sim_only(core, DPU_LUT_LE_START_LUT_LE_START, -HALF_RANGE);
+    rcc_sim_only(core, DPU_LUT_LO_END_LUT_LO_END, HALF_RANGE);
+    *out_lookup = (struct rcc_sim_lookup){
+        .lut = &core->lut,
+        .under_scale = (int16_t)rcc_sim_get(core, DPU_LUT_LE_SLOPE_SCALE_LUT_LE_SLOPE_UFLOW_SCALE),
+        .under_shift = rcc_sim_get(core, DPU_LUT_LE_SLOPE_SHIFT_LUT_LE_SLOPE_UFLOW_SHIFT),
+        .over_scale = (int16_t)rcc_sim_get(core, DPU_LUT_LO_SLOPE_SCALE_LUT_LO_SLOPE_OFLOW_SCALE),
+        .over_shift = rcc_sim_get(core, DPU_LUT_LO_SLOPE_SHIFT_LUT_LO_SLOPE_OFLOW_SHIFT)};
+    return rcc_sim_only_zero(core, zero, RCC_COUNT(zero));
+}
+
+/* Every shift rounds down. */
+static inline int64_t look_up(const struct rcc_sim_lookup *lookup, int64_t index)
+{
+    const struct rcc_sim_lut *lut = lookup->lut;
+    if (index < -HALF_RANGE)
+        return rcc_sim_saturate(
+            lut->entries[0][0] + ((index + HALF_RANGE) * lookup->under_scale >> lookup->under_shift), 32);
+    if (index >= HALF_RANGE)
+        return rcc_sim_saturate(lut->entries[1][RCC_SIM_LUT_ENTRIES - 1] +
+                                    ((index - HALF_RANGE) * lookup->over_scale >> lookup->over_shift),
+                                32);
+    const int16_t *entry = &lut->entries[index >= 0][(index & (HALF_RANGE - 1)) >> STEP_BITS];
+    return entry[0] + ((entry[1] - entry[0]) * (index & ((1 << STEP_BITS) - 1)) >> STEP_BITS);
+}
+
+void rcc_sim_look_up_integers(const struct rcc_sim_lookup *lookup, int64_t *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        values[i] = look_up(lookup, values[i]);
+}
+
+void rcc_sim_look_up_floats(const struct rcc_sim_lookup *lookup, float *values, int count)
+{
+    const double rounder = 0x1.8p52; /* adding it leaves no fraction, and is cheaper than a call to rint */
+    for (int i = 0; i < count; i++) {
+        if (fabsf(values[i]) < 0x1p31F)
+            values[i] = (float)look_up(lookup, (int64_t)(values[i] + rounder - rounder));
+        else if (!isnan(values[i]))
+            values[i] = (float)look_up(lookup, values[i] < 0 ? INT32_MIN : INT32_MAX);
+    }
+}
