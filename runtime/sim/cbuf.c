@@ -18,7 +18,8 @@ static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *co
                         int weight_banks)
 {
     int64_t line_bytes = conv->width * conv->channels * rcc_sim_type_bits(conv->type) / 8;
-    int64_t entries = rcc_ceil_div(line_bytes, ENTRY_BYTES), weight_bytes = rcc_sim_port_bytes(&conv->weights);
+    int64_t entries = rcc_ceil_div(line_bytes, ENTRY_BYTES),
+            weight_bytes = rcc_sim_port_bytes(&conv->weights);
     if (!conv->packed_input && !rcc_sim_agree(core, CNA_CBUF_CON1_DATA_ENTRIES, entries))
         return false;
     if (conv->height * entries * ENTRY_BYTES > (int64_t)data_banks * BANK_BYTES)

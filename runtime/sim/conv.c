@@ -2,13 +2,28 @@
 #include "runtime/sim/conv.h"
 
 static const enum rcc_field always_zero[] = {
-    CNA_CONV_CON1_DECONV, CNA_CONV_CON2_KERNEL_GROUP, CNA_CONV_CON2_CSC_WO_EN, CNA_CONV_CON2_CSC_DO_EN,
-    CNA_CONV_CON2_CMD_FIFO_SRST, CNA_CONV_CON3_NN_MODE, CNA_CONV_CON3_ATROUS_Y_DILATION,
-    CNA_CONV_CON3_ATROUS_X_DILATION, CNA_CONV_CON3_DECONV_Y_STRIDE, CNA_CONV_CON3_DECONV_X_STRIDE,
-    CNA_DATA_SIZE3_SURF_MODE, CNA_CBUF_CON0_FC_DATA_BANK, CNA_FC_CON0_FC_SKIP_EN, CNA_FC_CON1_DATA_OFFSET,
-    CNA_FC_CON2_WEIGHT_OFFSET, CNA_DCOMP_CTRL_WT_DEC_BYPASS, CNA_DCOMP_CTRL_DECOMP_CONTROL,
-    CNA_DCOMP_REGNUM_DCOMP_REGNUM, CNA_CVT_CON5_PER_CHANNEL_CVT_EN, CORE_MISC_CFG_SOFT_GATING,
-    CORE_CLIP_TRUNCATE_CLIP_TRUNCATE, CORE_UNDOC_3030_UNDOC_3030,
+    CNA_CONV_CON1_DECONV,
+    CNA_CONV_CON2_KERNEL_GROUP,
+    CNA_CONV_CON2_CSC_WO_EN,
+    CNA_CONV_CON2_CSC_DO_EN,
+    CNA_CONV_CON2_CMD_FIFO_SRST,
+    CNA_CONV_CON3_NN_MODE,
+    CNA_CONV_CON3_ATROUS_Y_DILATION,
+    CNA_CONV_CON3_ATROUS_X_DILATION,
+    CNA_CONV_CON3_DECONV_Y_STRIDE,
+    CNA_CONV_CON3_DECONV_X_STRIDE,
+    CNA_DATA_SIZE3_SURF_MODE,
+    CNA_CBUF_CON0_FC_DATA_BANK,
+    CNA_FC_CON0_FC_SKIP_EN,
+    CNA_FC_CON1_DATA_OFFSET,
+    CNA_FC_CON2_WEIGHT_OFFSET,
+    CNA_DCOMP_CTRL_WT_DEC_BYPASS,
+    CNA_DCOMP_CTRL_DECOMP_CONTROL,
+    CNA_DCOMP_REGNUM_DCOMP_REGNUM,
+    CNA_CVT_CON5_PER_CHANNEL_CVT_EN,
+    CORE_MISC_CFG_SOFT_GATING,
+    CORE_CLIP_TRUNCATE_CLIP_TRUNCATE,
+    CORE_UNDOC_3030_UNDOC_3030,
 };
 
 enum { MODE_DEPTHWISE = 3, ONE_PACKED_CHANNEL = 8, DEPTHWISE_GROUP = 64 };
@@ -18,9 +33,9 @@ static const struct {
     enum rcc_sim_format format;
     int group_kernels, block_channels;
 } mac_types[] = {
-    [RCC_SIM_I8] = {RCC_SIM_FROM_I8, 32, 32},     [RCC_SIM_I16] = {RCC_SIM_FROM_I16, 16, 32},
-    [RCC_SIM_F16] = {RCC_SIM_FROM_F16, 16, 32},   [RCC_SIM_BF16] = {RCC_SIM_FROM_BF16, 16, 32},
-    [RCC_SIM_I4] = {RCC_SIM_FROM_I4, 64, 32},     [RCC_SIM_TF32] = {RCC_SIM_FROM_TF32, 16, 16},
+    [RCC_SIM_I8] = {RCC_SIM_FROM_I8, 32, 32},   [RCC_SIM_I16] = {RCC_SIM_FROM_I16, 16, 32},
+    [RCC_SIM_F16] = {RCC_SIM_FROM_F16, 16, 32}, [RCC_SIM_BF16] = {RCC_SIM_FROM_BF16, 16, 32},
+    [RCC_SIM_I4] = {RCC_SIM_FROM_I4, 64, 32},   [RCC_SIM_TF32] = {RCC_SIM_FROM_TF32, 16, 16},
 };
 
 static bool decode_mode(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
@@ -34,7 +49,8 @@ static bool decode_mode(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
     rcc_sim_only(core, CNA_CONV_CON1_IN_PRECISION, conv->type);
     rcc_sim_agree(core, CORE_MISC_CFG_PROC_PRECISION, conv->type);
 
-    conv->depthwise = conv->type == RCC_SIM_I8 && rcc_sim_get(core, CNA_CONV_CON1_CONV_MODE) == MODE_DEPTHWISE;
+    conv->depthwise =
+        conv->type == RCC_SIM_I8 && rcc_sim_get(core, CNA_CONV_CON1_CONV_MODE) == MODE_DEPTHWISE;
     rcc_sim_only(core, CNA_CONV_CON1_CONV_MODE, conv->depthwise ? MODE_DEPTHWISE : 0);
     rcc_sim_agree(core, CORE_MISC_CFG_DW_EN, conv->depthwise);
     rcc_sim_agree(core, DPU_FEATURE_MODE_CFG_CONV_MODE, conv->depthwise ? MODE_DEPTHWISE : 0);
@@ -71,7 +87,10 @@ static bool decode_input_size(struct rcc_sim_core *core, struct rcc_sim_conv *co
         conv->block_channels = 8;
     if (conv->channels % conv->block_channels || (conv->packed_input && conv->channels != 8))
         rcc_sim_unmodelled(core, CNA_DATA_SIZE1_DATAIN_CHANNEL);
-    rcc_sim_only(core, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL, conv->packed_input ? 0 : (int)conv->channels - 1);
+    /* The vendor's softmax calls one channel of 8 real, with zeros in the rest. All 8 are read here. */
+    bool one_real = conv->channels == 8 && rcc_sim_get(core, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL) == 0;
+    rcc_sim_only(core, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL,
+                 one_real || conv->packed_input ? 0 : (int)conv->channels - 1);
     rcc_sim_agree(core, CNA_FC_DATA_SIZE0_DMA_WIDTH, conv->width);
     rcc_sim_agree(core, CNA_FC_DATA_SIZE0_DMA_HEIGHT, conv->height);
     rcc_sim_agree(core, CNA_FC_DATA_SIZE1_DMA_CHANNEL, conv->channels);

@@ -13,7 +13,8 @@ struct rcc_sim_conv {
     int kernel_width, kernel_height, kernel_count;
     int pad_left, pad_top;
     uint32_t pad_value;
-    int group_kernels, block_channels; /* weights are [group][block][kernel x][group_kernels][block_channels] */
+    int group_kernels,
+        block_channels; /* weights are [group][block][kernel x][group_kernels][block_channels] */
     int64_t group_bytes;
     struct rcc_sim_port features, weights;
     struct rcc_sim_dpu dpu; /* which has the output's size */

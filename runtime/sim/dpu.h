@@ -9,7 +9,8 @@ struct rcc_sim_step {
     enum rcc_sim_op op;
     enum rcc_sim_source source;
     double constant; /* holds an int32 or a float exactly */
-    double negative; /* RCC_SIM_BY_SIGN: `constant` for negative values. Integers shift, and saturate to int32 */
+    double
+        negative; /* RCC_SIM_BY_SIGN: `constant` for negative values. Integers shift, and saturate to int32 */
 };
 
 /* round((x + before) * scale / 2^shift) + after */

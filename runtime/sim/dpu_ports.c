@@ -2,15 +2,19 @@
 #include "runtime/sim/dpu.h"
 
 static const enum rcc_field dpu_always_zero[] = {
-    DPU_FEATURE_MODE_CFG_COMB_USE, DPU_FEATURE_MODE_CFG_TP_EN, DPU_FEATURE_MODE_CFG_RGP_TYPE,
-    DPU_DATA_FORMAT_MC_SURF_OUT, DPU_BS_OW_CFG_RGP_CNTER, DPU_BS_OW_CFG_TP_ORG_EN,
-    DPU_WDMA_SIZE_0_TP_PRECISION, DPU_WDMA_SIZE_0_SIZE_C_WDMA, DPU_UNDOC_40C4_UNDOC_40C4,
+    DPU_FEATURE_MODE_CFG_COMB_USE, DPU_FEATURE_MODE_CFG_TP_EN,  DPU_FEATURE_MODE_CFG_RGP_TYPE,
+    DPU_DATA_FORMAT_MC_SURF_OUT,   DPU_BS_OW_CFG_RGP_CNTER,     DPU_BS_OW_CFG_TP_ORG_EN,
+    DPU_WDMA_SIZE_0_TP_PRECISION,  DPU_WDMA_SIZE_0_SIZE_C_WDMA, DPU_UNDOC_40C4_UNDOC_40C4,
 };
 
 static const enum rcc_field rdma_always_zero[] = {
-    DPU_RDMA_DATA_CUBE_HEIGHT_EW_LINE_NOTCH_ADDR, DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE,
-    DPU_RDMA_ERDMA_CFG_ERDMA_SURF_MODE, DPU_RDMA_ERDMA_CFG_ERDMA_NONALIGN, DPU_RDMA_SRC_DMA_CFG_UNPOOLING_EN,
-    DPU_RDMA_PAD_CFG_PAD_TOP, DPU_RDMA_PAD_CFG_PAD_LEFT,
+    DPU_RDMA_DATA_CUBE_HEIGHT_EW_LINE_NOTCH_ADDR,
+    DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE,
+    DPU_RDMA_ERDMA_CFG_ERDMA_SURF_MODE,
+    DPU_RDMA_ERDMA_CFG_ERDMA_NONALIGN,
+    DPU_RDMA_SRC_DMA_CFG_UNPOOLING_EN,
+    DPU_RDMA_PAD_CFG_PAD_TOP,
+    DPU_RDMA_PAD_CFG_PAD_LEFT,
 };
 
 enum { TO_MEMORY = 2, SHARED_OPERAND_READ = 5 };
@@ -25,8 +29,11 @@ static int surface_count(const struct rcc_sim_dpu *dpu, enum rcc_sim_type type)
 static struct rcc_sim_port cube_port(const struct rcc_sim_dpu *dpu, enum rcc_reg reg,
                                      struct rcc_sim_axis surfaces, int64_t line_stride)
 {
-    return (struct rcc_sim_port){.reg = reg, .surfaces = surfaces, .lines = rcc_sim_even_axis(dpu->height, line_stride),
-                                 .width = dpu->width, .pixel_stride = RCC_SIM_ATOM};
+    return (struct rcc_sim_port){.reg = reg,
+                                 .surfaces = surfaces,
+                                 .lines = rcc_sim_even_axis(dpu->height, line_stride),
+                                 .width = dpu->width,
+                                 .pixel_stride = RCC_SIM_ATOM};
 }
 
 static bool decode_common(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool from_memory, bool packed)
@@ -50,7 +57,8 @@ static bool decode_common(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bo
         rcc_sim_only(core, DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_1,
                      rcc_sim_get(core, DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0));
         if (rcc_sim_reg(core, DPU_DATA_CUBE_CHANNEL) >> 29)
-            rcc_sim_halt(core, RCC_SIM_UNMODELLED, DPU_DATA_CUBE_CHANNEL, "bits 31:29 are set, with several lines");
+            rcc_sim_halt(core, RCC_SIM_UNMODELLED, DPU_DATA_CUBE_CHANNEL,
+                         "bits 31:29 are set, with several lines");
     }
     return rcc_sim_only_zero(core, dpu_always_zero, RCC_COUNT(dpu_always_zero));
 }
@@ -63,7 +71,8 @@ static bool open_output(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, int 
     rcc_sim_agree(core, DPU_BS_OW_CFG_SIZE_E_1, together - 1);
     rcc_sim_agree(core, DPU_BS_OW_CFG_SIZE_E_2, together - 1);
     struct rcc_sim_axis surfaces = {surface_count(dpu, dpu->output_type), together,
-                                    rcc_sim_reg(core, DPU_SURFACE_ADD), rcc_sim_reg(core, DPU_DST_SURF_STRIDE)};
+                                    rcc_sim_reg(core, DPU_SURFACE_ADD),
+                                    rcc_sim_reg(core, DPU_DST_SURF_STRIDE)};
     int64_t line_stride =
         RCC_SIM_ATOM * ((int64_t)dpu->width + rcc_sim_get(core, DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0));
     /* The write engine moves on by SURFACE_ADD whenever it has written HEIGHT_WDMA + 1 lines. */
@@ -79,24 +88,28 @@ static bool open_output(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, int 
 
 static bool open_bs_operands(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
-    dpu->bs_in_records = dpu->uses_scale || dpu->weight_offsets_in_memory ||
-                         (dpu->uses_bias && rcc_sim_get(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE) == FETCH_RECORDS);
+    dpu->bs_in_records =
+        dpu->uses_scale || dpu->weight_offsets_in_memory ||
+        (dpu->uses_bias && rcc_sim_get(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE) == FETCH_RECORDS);
     int fetched = dpu->bs_in_records ? FETCH_RECORDS : dpu->uses_bias ? FETCH_BIAS : 0;
     if (!rcc_sim_agree(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE, fetched) || !fetched)
         return rcc_sim_running(core);
-    dpu->bs_operands = rcc_sim_plain_port(DPU_RDMA_BS_BASE_ADDR, (int64_t)dpu->channels * (dpu->bs_in_records ? 8 : 4));
+    dpu->bs_operands =
+        rcc_sim_plain_port(DPU_RDMA_BS_BASE_ADDR, (int64_t)dpu->channels * (dpu->bs_in_records ? 8 : 4));
     return rcc_sim_port_open(core, &dpu->bs_operands, false);
 }
 
 static bool decode_rdma(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool from_memory)
 {
     rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_FLYING_MODE, from_memory);
-    rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_CONV_MODE, rcc_sim_get(core, DPU_FEATURE_MODE_CFG_CONV_MODE));
+    rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_CONV_MODE,
+                  rcc_sim_get(core, DPU_FEATURE_MODE_CFG_CONV_MODE));
     /* A read engine that is on with nothing to read hangs the task. */
     rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_DISABLE, !from_memory && !dpu->uses_operand);
     if (dpu->uses_operand || !from_memory)
         rcc_sim_agree(core, DPU_RDMA_ERDMA_CFG_ERDMA_DISABLE, !dpu->uses_operand);
-    rcc_sim_only(core, DPU_RDMA_FEATURE_MODE_CFG_COMB_USE, !from_memory && dpu->uses_operand ? SHARED_OPERAND_READ : 0);
+    rcc_sim_only(core, DPU_RDMA_FEATURE_MODE_CFG_COMB_USE,
+                 !from_memory && dpu->uses_operand ? SHARED_OPERAND_READ : 0);
     if (from_memory || dpu->uses_operand) {
         rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_IN_PRECISION, dpu->type);
         rcc_sim_agree(core, DPU_RDMA_FEATURE_MODE_CFG_PROC_PRECISION, dpu->type);
@@ -110,7 +123,8 @@ static bool decode_rdma(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_WIDTH_WIDTH, dpu->width - 1);
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_HEIGHT_HEIGHT, dpu->height - 1);
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_CHANNEL_CHANNEL, dpu->channels - 1);
-    return rcc_sim_only_zero(core, rdma_always_zero, RCC_COUNT(rdma_always_zero)) && open_bs_operands(core, dpu);
+    return rcc_sim_only_zero(core, rdma_always_zero, RCC_COUNT(rdma_always_zero)) &&
+           open_bs_operands(core, dpu);
 }
 
 static int64_t surface_notch(struct rcc_sim_core *core, enum rcc_reg reg)
@@ -127,8 +141,10 @@ static bool open_fused_operand(struct rcc_sim_core *core, struct rcc_sim_dpu *dp
     rcc_sim_only(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE, PER_ELEMENT);
     rcc_sim_only(core, DPU_RDMA_SRC_DMA_CFG_LINE_NOTCH_ADDR, 0);
     rcc_sim_only(core, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_FP16TOFP32_EN, 0);
-    int64_t odd = (int64_t)rcc_sim_reg(core, DPU_RDMA_EW_BASE_ADDR) - rcc_sim_reg(core, DPU_RDMA_SRC_BASE_ADDR);
-    int64_t notch = surface_notch(core, DPU_RDMA_SURF_NOTCH), line_stride = (int64_t)RCC_SIM_ATOM * dpu->width;
+    int64_t odd =
+        (int64_t)rcc_sim_reg(core, DPU_RDMA_EW_BASE_ADDR) - rcc_sim_reg(core, DPU_RDMA_SRC_BASE_ADDR);
+    int64_t notch = surface_notch(core, DPU_RDMA_SURF_NOTCH),
+            line_stride = (int64_t)RCC_SIM_ATOM * dpu->width;
     /* What EW_SURF_STRIDE does here is not known, but in every working program it is this distance. */
     if (rcc_sim_reg(core, DPU_RDMA_EW_SURF_STRIDE) != odd)
         rcc_sim_unmodelled(core, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE);
@@ -162,7 +178,8 @@ static void decode_weight_offset(struct rcc_sim_core *core, struct rcc_sim_dpu *
 {
     if (rcc_sim_get(core, DPU_BS_OW_CFG_OD_BYPASS))
         return;
-    /* With QD_EN clear, this step makes every int32 result wrong (measured: gregordinary/rockchip-npu-notes). */
+    /* With QD_EN clear, this step makes every int32 result wrong (measured: gregordinary/rockchip-npu-notes).
+     */
     if (dpu->type != RCC_SIM_I8 || !rcc_sim_get(core, CORE_MISC_CFG_QD_EN))
         rcc_sim_unmodelled(core, DPU_BS_OW_CFG_OD_BYPASS);
     dpu->weight_offsets_in_memory = rcc_sim_get(core, DPU_BS_OW_CFG_OW_SRC);
@@ -189,11 +206,13 @@ bool rcc_sim_dpu_decode_fused(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu
         return false;
     if (divides(dpu))
         return rcc_sim_unmodelled(core, DPU_EW_CFG_EW_ALU_ALGO);
-    if (!with_rdma && (dpu->uses_operand || dpu->uses_bias || dpu->uses_scale || dpu->weight_offsets_in_memory))
+    if (!with_rdma &&
+        (dpu->uses_operand || dpu->uses_bias || dpu->uses_scale || dpu->weight_offsets_in_memory))
         return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, ENABLE_OPERATION_ENABLE,
                             "the DPU would wait for an operand from DPU_RDMA, which is not enabled");
-    return (!with_rdma || decode_rdma(core, dpu, false)) && (!dpu->uses_operand || open_fused_operand(core, dpu)) &&
-           open_output(core, dpu, group_kernels) && rcc_sim_ports_apart(core, &dpu->output, &dpu->operand) &&
+    return (!with_rdma || decode_rdma(core, dpu, false)) &&
+           (!dpu->uses_operand || open_fused_operand(core, dpu)) && open_output(core, dpu, group_kernels) &&
+           rcc_sim_ports_apart(core, &dpu->output, &dpu->operand) &&
            rcc_sim_ports_apart(core, &dpu->output, &dpu->bs_operands);
 }
 
@@ -224,7 +243,8 @@ static bool decode_standalone_types(struct rcc_sim_core *core, struct rcc_sim_dp
 static bool check_widening(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu, bool min_max)
 {
     bool stays_narrow = min_max || divides(dpu);
-    if (stays_narrow && (dpu->step_count > !min_max || dpu->minus_exponent || dpu->output_type != RCC_SIM_F16))
+    if (stays_narrow &&
+        (dpu->step_count > !min_max || dpu->minus_exponent || dpu->output_type != RCC_SIM_F16))
         return rcc_sim_unmodelled(core, min_max ? DPU_DATA_CUBE_HEIGHT_MINMAX_CTL : DPU_EW_CFG_EW_ALU_ALGO);
     bool widened = dpu->is_float && !stays_narrow;
     return rcc_sim_only(core, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_FP16TOFP32_EN, widened) &&
@@ -234,9 +254,10 @@ static bool check_widening(struct rcc_sim_core *core, const struct rcc_sim_dpu *
 static bool open_input(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
     int64_t pitch = dpu->width + rcc_sim_get(core, DPU_RDMA_SRC_DMA_CFG_LINE_NOTCH_ADDR);
-    int64_t stride = RCC_SIM_ATOM * ((dpu->height - 1) * pitch + dpu->width) + surface_notch(core, DPU_RDMA_SURF_NOTCH);
-    dpu->input = cube_port(dpu, DPU_RDMA_SRC_BASE_ADDR, rcc_sim_even_axis(surface_count(dpu, dpu->type), stride),
-                           RCC_SIM_ATOM * pitch);
+    int64_t stride =
+        RCC_SIM_ATOM * ((dpu->height - 1) * pitch + dpu->width) + surface_notch(core, DPU_RDMA_SURF_NOTCH);
+    dpu->input = cube_port(dpu, DPU_RDMA_SRC_BASE_ADDR,
+                           rcc_sim_even_axis(surface_count(dpu, dpu->type), stride), RCC_SIM_ATOM * pitch);
     return rcc_sim_port_open(core, &dpu->input, false);
 }
 
@@ -245,7 +266,8 @@ static bool open_standalone_operand(struct rcc_sim_core *core, struct rcc_sim_dp
     int surfaces = surface_count(dpu, dpu->type);
     rcc_sim_only(core, DPU_RDMA_EW_SURF_NOTCH_EW_SURF_NOTCH, 0);
     /* The one try at a per-channel add gave wrong values (oRKLLM/ork-driver). */
-    if (rcc_sim_get(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE) == PER_CHANNEL && rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE)) {
+    if (rcc_sim_get(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE) == PER_CHANNEL &&
+        rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE)) {
         dpu->operand = cube_port(dpu, DPU_RDMA_EW_BASE_ADDR, rcc_sim_even_axis(surfaces, RCC_SIM_ATOM), 0);
         dpu->operand.pixel_stride = 0;
     } else {
@@ -258,7 +280,8 @@ static bool open_standalone_operand(struct rcc_sim_core *core, struct rcc_sim_dp
 }
 
 /* Working in place is safe, as each atom is read before it is written. */
-static bool apart_or_in_place(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *input)
+static bool apart_or_in_place(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu,
+                              const struct rcc_sim_port *input)
 {
     return rcc_sim_ports_equal(&dpu->output, input) || rcc_sim_ports_apart(core, &dpu->output, input);
 }
@@ -271,7 +294,8 @@ bool rcc_sim_dpu_decode_standalone(struct rcc_sim_core *core, struct rcc_sim_dpu
         return false;
     if (packed_output) {
         dpu->output = rcc_sim_plain_port(DPU_DST_BASE_ADDR, 2 * (int64_t)dpu->width * dpu->height);
-        return rcc_sim_port_open(core, &dpu->output, true) && rcc_sim_ports_apart(core, &dpu->output, &dpu->input);
+        return rcc_sim_port_open(core, &dpu->output, true) &&
+               rcc_sim_ports_apart(core, &dpu->output, &dpu->input);
     }
     return (!dpu->uses_operand || open_standalone_operand(core, dpu)) &&
            open_output(core, dpu, 8 * RCC_SIM_ATOM / rcc_sim_type_bits(dpu->type)) &&
@@ -283,7 +307,8 @@ void rcc_sim_dpu_count(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu)
 {
     /* A per-channel operand is counted once, not for each pixel. */
     int64_t repeats = dpu->operand.pixel_stride ? 1 : (int64_t)dpu->width * dpu->height;
-    core->counters.operand_bytes += rcc_sim_port_bytes(&dpu->input) + rcc_sim_port_bytes(&dpu->operand) / repeats +
+    core->counters.operand_bytes += rcc_sim_port_bytes(&dpu->input) +
+                                    rcc_sim_port_bytes(&dpu->operand) / repeats +
                                     rcc_sim_port_bytes(&dpu->bs_operands);
     core->counters.written_bytes += rcc_sim_port_bytes(&dpu->output);
 }

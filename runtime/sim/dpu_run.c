@@ -16,11 +16,12 @@ static int count_of(struct rcc_sim_span span)
 static struct rcc_sim_patch patch_of(struct rcc_sim_span span, enum rcc_sim_type type)
 {
     int per_atom = 8 * RCC_SIM_ATOM / rcc_sim_type_bits(type);
-    return (struct rcc_sim_patch){span.first_pixel, span.pixels, span.first_channel / per_atom, span.channels / per_atom};
+    return (struct rcc_sim_patch){span.first_pixel, span.pixels, span.first_channel / per_atom,
+                                  span.channels / per_atom};
 }
 
-static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port, struct rcc_sim_span span,
-                        float *values)
+static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port,
+                        struct rcc_sim_span span, float *values)
 {
     uint8_t bytes[2 * BATCH];
     rcc_sim_gather(port, patch_of(span, RCC_SIM_F16), bytes);
@@ -69,26 +70,30 @@ union elements {
     float f32[BATCH];
 };
 
-static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port, struct rcc_sim_span span,
-                          int64_t *values)
+static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port,
+                          struct rcc_sim_span span, int64_t *values)
 {
     union elements elements;
     enum rcc_sim_type type = dpu->type;
     rcc_sim_gather(port, patch_of(span, type), elements.bytes);
     for (int i = 0; i < count_of(span); i++)
-        values[i] = type == RCC_SIM_I8 ? elements.i8[i] : type == RCC_SIM_I16 ? elements.i16[i] : elements.i32[i];
+        values[i] = type == RCC_SIM_I8    ? elements.i8[i]
+                    : type == RCC_SIM_I16 ? elements.i16[i]
+                                          : elements.i32[i];
 }
 
 static int64_t convert(struct rcc_sim_converter converter, int64_t value)
 {
-    return rcc_sim_round_shift((value + converter.before) * converter.scale, converter.shift, converter.ties_away) +
+    return rcc_sim_round_shift((value + converter.before) * converter.scale, converter.shift,
+                               converter.ties_away) +
            converter.after;
 }
 
 static int record_int16(const struct rcc_sim_dpu *dpu, size_t part, size_t channel)
 {
     int16_t value;
-    memcpy(&value, dpu->bs_operands.memory + channel / 8 * RECORD_BYTES + part + channel % 8 * sizeof value, sizeof value);
+    memcpy(&value, dpu->bs_operands.memory + channel / 8 * RECORD_BYTES + part + channel % 8 * sizeof value,
+           sizeof value);
     return value;
 }
 
@@ -102,7 +107,8 @@ static int32_t bias(const struct rcc_sim_dpu *dpu, size_t channel)
 
 int rcc_sim_dpu_weight_offset(const struct rcc_sim_dpu *dpu, int channel)
 {
-    return dpu->weight_offsets_in_memory ? record_int16(dpu, RECORD_WEIGHT_OFFSETS, channel) : dpu->weight_offset;
+    return dpu->weight_offsets_in_memory ? record_int16(dpu, RECORD_WEIGHT_OFFSETS, channel)
+                                         : dpu->weight_offset;
 }
 
 static void integer_operands(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
@@ -112,7 +118,8 @@ static void integer_operands(const struct rcc_sim_dpu *dpu, const struct rcc_sim
         read_integers(dpu, &dpu->operand, span, operands);
         for (int i = 0; i < count_of(span); i++)
             operands[i] = rcc_sim_saturate(
-                convert(dpu->operand_converter, dpu->operand_as_int16 ? (int16_t)operands[i] : operands[i]), 32);
+                convert(dpu->operand_converter, dpu->operand_as_int16 ? (int16_t)operands[i] : operands[i]),
+                32);
         return;
     }
     for (int i = 0; i < count_of(span); i++) {

@@ -12,14 +12,15 @@ struct stage {
     enum rcc_field relu_bypass, clamps, limit;
 };
 
-#define STAGE(S)                                                                                                     \
-    {                                                                                                                \
-        DPU_##S##_CFG_##S##_BYPASS, DPU_##S##_CFG_##S##_ALU_BYPASS, DPU_##S##_CFG_##S##_ALU_ALGO,                    \
-        DPU_##S##_CFG_##S##_ALU_SRC, DPU_##S##_ALU_CFG_##S##_ALU_OPERAND, DPU_##S##_CFG_##S##_MUL_BYPASS,            \
-        DPU_##S##_CFG_##S##_MUL_PRELU, DPU_##S##_MUL_CFG_##S##_MUL_SRC, DPU_##S##_MUL_CFG_##S##_MUL_OPERAND,         \
-        DPU_##S##_MUL_CFG_##S##_TRUNCATE_SRC, DPU_##S##_MUL_CFG_##S##_MUL_SHIFT_VALUE,                               \
-        DPU_DATA_FORMAT_##S##_MUL_SHIFT_VALUE_NEG, DPU_##S##_CFG_##S##_RELU_BYPASS, DPU_##S##_CFG_##S##_RELUX_EN,    \
-        DPU_##S##_RELUX_CMP_VALUE_##S##_RELUX_CMP_DAT                                                                \
+#define STAGE(S)                                                                                            \
+    {                                                                                                       \
+        DPU_##S##_CFG_##S##_BYPASS, DPU_##S##_CFG_##S##_ALU_BYPASS, DPU_##S##_CFG_##S##_ALU_ALGO,           \
+            DPU_##S##_CFG_##S##_ALU_SRC, DPU_##S##_ALU_CFG_##S##_ALU_OPERAND,                               \
+            DPU_##S##_CFG_##S##_MUL_BYPASS, DPU_##S##_CFG_##S##_MUL_PRELU, DPU_##S##_MUL_CFG_##S##_MUL_SRC, \
+            DPU_##S##_MUL_CFG_##S##_MUL_OPERAND, DPU_##S##_MUL_CFG_##S##_TRUNCATE_SRC,                      \
+            DPU_##S##_MUL_CFG_##S##_MUL_SHIFT_VALUE, DPU_DATA_FORMAT_##S##_MUL_SHIFT_VALUE_NEG,             \
+            DPU_##S##_CFG_##S##_RELU_BYPASS, DPU_##S##_CFG_##S##_RELUX_EN,                                  \
+            DPU_##S##_RELUX_CMP_VALUE_##S##_RELUX_CMP_DAT                                                   \
     }
 
 static const struct stage bs = STAGE(BS), bn = STAGE(BN);
@@ -31,7 +32,8 @@ static void add_step(struct rcc_sim_dpu *dpu, enum rcc_sim_op op, enum rcc_sim_s
 
 static void add_by_sign(struct rcc_sim_dpu *dpu, double positive, double negative)
 {
-    dpu->steps[dpu->step_count++] = (struct rcc_sim_step){RCC_SIM_BY_SIGN, RCC_SIM_CONSTANT, positive, negative};
+    dpu->steps[dpu->step_count++] =
+        (struct rcc_sim_step){RCC_SIM_BY_SIGN, RCC_SIM_CONSTANT, positive, negative};
 }
 
 /* A whole register, as fp32 or int32. */
@@ -53,7 +55,8 @@ static int get_shift(struct rcc_sim_core *core, enum rcc_field field)
 static bool from_memory(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu, const struct stage *stage,
                         enum rcc_field source)
 {
-    return rcc_sim_get(core, source) && ((stage == &bs && !dpu->is_float) || rcc_sim_unmodelled(core, source));
+    return rcc_sim_get(core, source) &&
+           ((stage == &bs && !dpu->is_float) || rcc_sim_unmodelled(core, source));
 }
 
 static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
@@ -65,8 +68,8 @@ static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const
         rcc_sim_unmodelled(core, stage->alu_algo);
     bool in_memory = from_memory(core, dpu, stage, stage->alu_source);
     dpu->uses_bias |= in_memory;
-    add_step(dpu, algo == ALU_ADD ? RCC_SIM_ADD : RCC_SIM_SUBTRACT, in_memory ? RCC_SIM_BS_BIAS : RCC_SIM_CONSTANT,
-             wide_operand(core, dpu, stage->alu_operand));
+    add_step(dpu, algo == ALU_ADD ? RCC_SIM_ADD : RCC_SIM_SUBTRACT,
+             in_memory ? RCC_SIM_BS_BIAS : RCC_SIM_CONSTANT, wide_operand(core, dpu, stage->alu_operand));
 }
 
 static void decode_multiplier(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
@@ -126,7 +129,8 @@ static void decode_stage(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, con
 
 static struct rcc_sim_converter converter(bool adds_first, int offset, int scale, int shift, bool ties_away)
 {
-    return (struct rcc_sim_converter){adds_first ? offset : 0, scale, adds_first ? 0 : offset, shift, ties_away};
+    return (struct rcc_sim_converter){adds_first ? offset : 0, scale, adds_first ? 0 : offset, shift,
+                                      ties_away};
 }
 
 static void decode_operand_converter(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, enum rcc_sim_op op)
@@ -155,8 +159,11 @@ static void decode_operand_converter(struct rcc_sim_core *core, struct rcc_sim_d
 
 static enum rcc_sim_op ew_op(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu)
 {
-    static const enum rcc_sim_op ops[] = {[ALU_MAX] = RCC_SIM_MAX, [ALU_MIN] = RCC_SIM_MIN, [ALU_ADD] = RCC_SIM_ADD,
-                                          [ALU_DIVIDE] = RCC_SIM_DIVIDE, [ALU_SUBTRACT] = RCC_SIM_SUBTRACT};
+    static const enum rcc_sim_op ops[] = {[ALU_MAX] = RCC_SIM_MAX,
+                                          [ALU_MIN] = RCC_SIM_MIN,
+                                          [ALU_ADD] = RCC_SIM_ADD,
+                                          [ALU_DIVIDE] = RCC_SIM_DIVIDE,
+                                          [ALU_SUBTRACT] = RCC_SIM_SUBTRACT};
     if (rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE))
         return RCC_SIM_MULTIPLY;
     int algo = rcc_sim_get(core, DPU_EW_CFG_EW_ALU_ALGO);
@@ -169,7 +176,8 @@ static enum rcc_sim_op ew_op(struct rcc_sim_core *core, const struct rcc_sim_dpu
 static void decode_ew_operation(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
     static const enum rcc_field zero[] = {DPU_EW_CFG_EW_BINARY_EN, DPU_EW_CFG_EW_MUL_PRELU,
-                                          DPU_EW_CVT_SCALE_VALUE_EW_TRUNCATE, DPU_DATA_FORMAT_EW_TRUNCATE_NEG};
+                                          DPU_EW_CVT_SCALE_VALUE_EW_TRUNCATE,
+                                          DPU_DATA_FORMAT_EW_TRUNCATE_NEG};
     rcc_sim_only_zero(core, zero, RCC_COUNT(zero));
     enum rcc_sim_op op = ew_op(core, dpu);
     if (dpu->is_float || (op != RCC_SIM_MAX && op != RCC_SIM_MIN))
@@ -199,7 +207,8 @@ static void decode_ew(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
         add_step(dpu, RCC_SIM_LOOK_UP, RCC_SIM_CONSTANT, 0);
     if (!rcc_sim_get(core, DPU_EW_CFG_EW_OP_BYPASS))
         decode_ew_operation(core, dpu);
-    decode_relu(core, dpu, DPU_EW_CFG_EW_RELU_BYPASS, DPU_EW_CFG_EW_RELUX_EN, DPU_EW_RELUX_CMP_VALUE_EW_RELUX_CMP_DAT);
+    decode_relu(core, dpu, DPU_EW_CFG_EW_RELU_BYPASS, DPU_EW_CFG_EW_RELUX_EN,
+                DPU_EW_RELUX_CMP_VALUE_EW_RELUX_CMP_DAT);
 }
 
 static void decode_output_converter(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)

@@ -245,4 +245,5 @@ TARGET static void store_f32(uint8_t *bytes, const float *values, int count)
         store(bytes + 4 * i, (ints)load_with_one_nan(values + i));
 }
 
-static const struct rcc_sim_kernels kernels = {expand, pack, multiply, apply, scale_by_sign, store_f16, store_f32};
+static const struct rcc_sim_kernels kernels = {expand,        pack,      multiply, apply,
+                                               scale_by_sign, store_f16, store_f32};

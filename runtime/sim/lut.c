@@ -1,5 +1,5 @@
-/* No raw output of the LUT is published. These rules reproduce the errors that gregordinary/rocket-userspace and
- * oRKLLM/ork-driver measured on boards, and are not known to be exact. */
+/* No raw output of the LUT is published. These rules reproduce the errors that gregordinary/rocket-userspace
+ * and oRKLLM/ork-driver measured on boards, and are not known to be exact. */
 #include <math.h>
 
 #include "runtime/sim/dpu.h"
@@ -15,7 +15,8 @@ void rcc_sim_lut_access(struct rcc_sim_core *core, enum rcc_reg reg, uint32_t va
         lut->table = (int)rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_TABLE_ID, value);
         lut->address = (int)rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_ADDR, value);
     } else if (lut->writing && tasks_overlap) {
-        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg, "loading the LUT in a chain with ping-pong on stalls at random");
+        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg,
+                     "loading the LUT in a chain with ping-pong on stalls at random");
     } else if (lut->writing && lut->address >= RCC_SIM_LUT_ENTRIES) {
         rcc_sim_halt(core, RCC_SIM_UNMODELLED, reg, "entry %d is past the end of the table", lut->address);
     } else if (lut->writing) {

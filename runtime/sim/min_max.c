@@ -10,7 +10,8 @@ static float greatest_channel(const struct rcc_sim_dpu *dpu, int x)
     float greatest[ATOM_CHANNELS], values[ATOM_CHANNELS];
     dpu->kernels->expand(RCC_SIM_FROM_F16, greatest, rcc_sim_port_atom(&dpu->input, 0, 0, x), ATOM_CHANNELS);
     for (int surface = 1; surface < dpu->input.surfaces.count; surface++) {
-        dpu->kernels->expand(RCC_SIM_FROM_F16, values, rcc_sim_port_atom(&dpu->input, surface, 0, x), ATOM_CHANNELS);
+        dpu->kernels->expand(RCC_SIM_FROM_F16, values, rcc_sim_port_atom(&dpu->input, surface, 0, x),
+                             ATOM_CHANNELS);
         dpu->kernels->apply(RCC_SIM_MAX, greatest, values, 0, ATOM_CHANNELS);
     }
     float result = greatest[0];
@@ -23,7 +24,8 @@ bool rcc_sim_run_min_max(struct rcc_sim_core *core)
 {
     struct rcc_sim_dpu dpu = {0};
     if (!rcc_sim_only(core, DPU_DATA_CUBE_HEIGHT_MINMAX_CTL, MAXIMUM_VALUE_ONLY) ||
-        !rcc_sim_only(core, DPU_DATA_CUBE_HEIGHT_HEIGHT, 0) || !rcc_sim_dpu_decode_standalone(core, &dpu, true))
+        !rcc_sim_only(core, DPU_DATA_CUBE_HEIGHT_HEIGHT, 0) ||
+        !rcc_sim_dpu_decode_standalone(core, &dpu, true))
         return false;
     if (dpu.width % ATOM_CHANNELS)
         return rcc_sim_unmodelled(core, DPU_DATA_CUBE_WIDTH_WIDTH);

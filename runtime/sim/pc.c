@@ -111,7 +111,8 @@ static void write_register(struct rcc_sim_core *core, struct fetch *fetch, enum 
         break;
     case CNA_S_POINTER:
     case CORE_S_POINTER:
-        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg, "the kernel keeps the core's index here; the task would hang");
+        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg,
+                     "the kernel keeps the core's index here; the task would hang");
         break;
     case DPU_S_POINTER:
     case DPU_RDMA_S_POINTER:
@@ -130,8 +131,7 @@ static void write_register(struct rcc_sim_core *core, struct fetch *fetch, enum 
 
 static void apply_word(struct rcc_sim_core *core, struct fetch *fetch, uint64_t word)
 {
-    const uint64_t no_block = UINT64_C(1) << 48; /* allbilly/rk3588 pads with this */
-    if (word == RCC_WORD_NOP || word == RCC_WORD_SYNC || word == no_block)
+    if (word == RCC_WORD_NOP || word == RCC_WORD_SYNC || word == RCC_WORD_NO_BLOCK)
         return;
     enum rcc_reg reg = rcc_word_reg(word);
     uint32_t value = rcc_word_value(word);
@@ -146,11 +146,12 @@ static void apply_word(struct rcc_sim_core *core, struct fetch *fetch, uint64_t 
 static bool run_fetch(struct rcc_sim_core *core, struct fetch *fetch)
 {
     if (!fetch->has_address || !fetch->has_amount)
-        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, fetch->has_address ? PC_REGISTER_AMOUNTS : PC_BASE_ADDRESS,
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM,
+                            fetch->has_address ? PC_REGISTER_AMOUNTS : PC_BASE_ADDRESS,
                             "the task before has no link to this one, so the chain would stall");
     if (fetch->address % 16)
-        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_BASE_ADDRESS, "0x%08" PRIx32 " is not a multiple of 16",
-                            fetch->address);
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_BASE_ADDRESS,
+                            "0x%08" PRIx32 " is not a multiple of 16", fetch->address);
     int64_t size = 16 * ((int64_t)fetch->amount + 1);
     const uint8_t *bytes = rcc_sim_space_find(core->space, fetch->address, fetch->address + size, false);
     if (!bytes)
@@ -173,16 +174,20 @@ void rcc_sim_run_chain(struct rcc_sim_core *core, const struct rcc_sim_start *st
 {
     uint32_t most = rcc_field_mask(PC_TASK_CON_TASK_NUMBER);
     if (start->task_count == 0 || start->task_count > most) {
-        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_TASK_CON, "one start runs 1 to %" PRIu32 " tasks, not %" PRIu32,
-                     most, start->task_count);
+        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_TASK_CON,
+                     "one start runs 1 to %" PRIu32 " tasks, not %" PRIu32, most, start->task_count);
         return;
     }
     if (start->amount > rcc_field_mask(PC_REGISTER_AMOUNTS_PC_DATA_AMOUNT)) {
-        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_REGISTER_AMOUNTS, "%" PRIu32 " does not fit", start->amount);
+        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PC_REGISTER_AMOUNTS, "%" PRIu32 " does not fit",
+                     start->amount);
         return;
     }
-    struct fetch fetch = {.address = start->regcmd_address, .amount = start->amount, .has_address = true,
-                          .has_amount = true, .overlaps_tasks = start->ping_pong && start->task_count > 1};
+    struct fetch fetch = {.address = start->regcmd_address,
+                          .amount = start->amount,
+                          .has_address = true,
+                          .has_amount = true,
+                          .overlaps_tasks = start->ping_pong && start->task_count > 1};
     while (rcc_sim_running(core) && core->result->tasks_done < start->task_count) {
         rcc_sim_space_hold(core->space);
         core->result->tasks_done += run_fetch(core, &fetch);

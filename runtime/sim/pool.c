@@ -91,7 +91,8 @@ static void start_threads(struct rcc_sim_pool *pool)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (pool->started < pool->wanted && pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+    while (pool->started < pool->wanted &&
+           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
         pool->started++;
     pool->wanted = pool->started;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

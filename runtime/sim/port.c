@@ -13,7 +13,8 @@ static int64_t axis_offset(const struct rcc_sim_axis *axis, int64_t index)
     return index / axis->period * axis->outer + index % axis->period * axis->inner;
 }
 
-/* Strides may be negative, so the extremes are at the ends of the first, the last whole or the last period. */
+/* Strides may be negative, so the extremes are at the ends of the first, the last whole or the last period.
+ */
 static void widen_range(struct rcc_sim_port *port, const struct rcc_sim_axis *axis)
 {
     int64_t last = axis->count - 1, last_start = last - last % axis->period, low = 0, high = 0;
@@ -51,8 +52,8 @@ bool rcc_sim_port_open(struct rcc_sim_core *core, struct rcc_sim_port *port, boo
     if (!first)
         return rcc_sim_halt(core, RCC_SIM_UNMAPPED, port->reg,
                             "no %smapping holds bytes %" PRId64 " to %" PRId64 " from 0x%08" PRIx64,
-                            write ? "writable " : "", port->first - port->address, port->end - port->address - 1,
-                            port->address);
+                            write ? "writable " : "", port->first - port->address,
+                            port->end - port->address - 1, port->address);
     port->memory = first + (port->address - port->first);
     return true;
 }
@@ -117,13 +118,13 @@ bool rcc_sim_ports_apart(struct rcc_sim_core *core, const struct rcc_sim_port *o
     memset(bits, 0, size);
     visit_atoms(output, first, end, bits, true);
     return !visit_atoms(input, first, end, bits, false) ||
-           rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, output->reg, "the task overwrites what it reads through %s",
-                        rcc_reg_name(input->reg));
+           rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, output->reg,
+                        "the task overwrites what it reads through %s", rcc_reg_name(input->reg));
 }
 
 /* Gathers `into`, or scatters `from`. */
-static inline void copy_patch(const struct rcc_sim_port *port, struct rcc_sim_patch patch, bool gather, uint8_t *into,
-                              const uint8_t *from)
+static inline void copy_patch(const struct rcc_sim_port *port, struct rcc_sim_patch patch, bool gather,
+                              uint8_t *into, const uint8_t *from)
 {
     int64_t offsets[RCC_SIM_MAX_PATCH_SURFACES];
     for (int s = 0; s < patch.surfaces; s++)

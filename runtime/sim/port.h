@@ -37,7 +37,8 @@ bool rcc_sim_port_open(struct rcc_sim_core *core, struct rcc_sim_port *port, boo
 int64_t rcc_sim_port_bytes(const struct rcc_sim_port *port);
 bool rcc_sim_ports_equal(const struct rcc_sim_port *a, const struct rcc_sim_port *b);
 
-/* Stops if `output` writes an atom that `input` reads: the result would depend on the timing of the engines. */
+/* Stops if `output` writes an atom that `input` reads: the result would depend on the timing of the engines.
+ */
 bool rcc_sim_ports_apart(struct rcc_sim_core *core, const struct rcc_sim_port *output,
                          const struct rcc_sim_port *input);
 

@@ -30,7 +30,8 @@ static struct side decode_side(struct rcc_sim_core *core, bool is_float, struct 
                         .window = rcc_sim_get(core, fields.window) + 1,
                         .stride = rcc_sim_get(core, fields.stride) + 1,
                         .pad = rcc_sim_get(core, fields.pad_before),
-                        .reciprocal = is_float ? (double)rcc_f16_to_f32((uint16_t)reciprocal) : (double)reciprocal};
+                        .reciprocal =
+                            is_float ? (double)rcc_f16_to_f32((uint16_t)reciprocal) : (double)reciprocal};
     rcc_sim_agree(core, fields.rdma_in, side.in - 1);
     int slack = side.pad + side.in + rcc_sim_get(core, fields.pad_after) - side.window;
     if (slack < 0 || side.out != slack / side.stride + 1)
@@ -40,10 +41,10 @@ static struct side decode_side(struct rcc_sim_core *core, bool is_float, struct 
 
 static bool decode_window(struct rcc_sim_core *core, struct pooling *pooling)
 {
-    static const enum rcc_field zero[] = {PPU_OPERATION_MODE_CFG_INDEX_EN, PPU_OPERATION_MODE_CFG_NOTCH_ADDR,
-                                          PPU_OPERATION_MODE_CFG_USE_CNT, PPU_DATA_FORMAT_DPU_FLYIN,
-                                          PPU_MISC_CTRL_MC_SURF_OUT, PPU_MISC_CTRL_NONALIGN,
-                                          PPU_PADDING_VALUE_2_CFG_PAD_VALUE_1};
+    static const enum rcc_field zero[] = {
+        PPU_OPERATION_MODE_CFG_INDEX_EN,    PPU_OPERATION_MODE_CFG_NOTCH_ADDR, PPU_OPERATION_MODE_CFG_USE_CNT,
+        PPU_DATA_FORMAT_DPU_FLYIN,          PPU_MISC_CTRL_MC_SURF_OUT,         PPU_MISC_CTRL_NONALIGN,
+        PPU_PADDING_VALUE_2_CFG_PAD_VALUE_1};
     pooling->is_float = rcc_sim_get(core, PPU_DATA_FORMAT_PROC_PRECISION) == RCC_SIM_F16;
     rcc_sim_only(core, PPU_DATA_FORMAT_PROC_PRECISION, pooling->is_float ? RCC_SIM_F16 : RCC_SIM_I8);
     rcc_sim_agree(core, PPU_RDMA_DATA_FORMAT_IN_PRECISION, pooling->is_float ? 2 : 1);
@@ -51,16 +52,19 @@ static bool decode_window(struct rcc_sim_core *core, struct pooling *pooling)
     pooling->method = rcc_sim_get(core, PPU_OPERATION_MODE_CFG_POOLING_METHOD);
     if (pooling->method > MINIMUM)
         rcc_sim_unmodelled(core, PPU_OPERATION_MODE_CFG_POOLING_METHOD);
-    pooling->x = decode_side(core, pooling->is_float,
+    pooling->x = decode_side(
+        core, pooling->is_float,
         (struct side_fields){PPU_DATA_CUBE_IN_WIDTH_CUBE_IN_WIDTH, PPU_RDMA_CUBE_IN_WIDTH_CUBE_IN_WIDTH,
-            PPU_DATA_CUBE_OUT_WIDTH_CUBE_OUT_WIDTH, PPU_POOLING_KERNEL_CFG_KERNEL_WIDTH,
-            PPU_POOLING_KERNEL_CFG_KERNEL_STRIDE_WIDTH, PPU_POOLING_PADDING_CFG_PAD_LEFT,
-            PPU_POOLING_PADDING_CFG_PAD_RIGHT, PPU_RECIP_KERNEL_WIDTH_RECIP_KERNEL_WIDTH});
-    pooling->y = decode_side(core, pooling->is_float,
-        (struct side_fields){PPU_DATA_CUBE_IN_HEIGHT_CUBE_IN_HEIGHT, PPU_RDMA_CUBE_IN_HEIGHT_CUBE_IN_HEIGHT,
-            PPU_DATA_CUBE_OUT_HEIGHT_CUBE_OUT_HEIGHT, PPU_POOLING_KERNEL_CFG_KERNEL_HEIGHT,
-            PPU_POOLING_KERNEL_CFG_KERNEL_STRIDE_HEIGHT, PPU_POOLING_PADDING_CFG_PAD_TOP,
-            PPU_POOLING_PADDING_CFG_PAD_BOTTOM, PPU_RECIP_KERNEL_HEIGHT_RECIP_KERNEL_HEIGHT});
+                             PPU_DATA_CUBE_OUT_WIDTH_CUBE_OUT_WIDTH, PPU_POOLING_KERNEL_CFG_KERNEL_WIDTH,
+                             PPU_POOLING_KERNEL_CFG_KERNEL_STRIDE_WIDTH, PPU_POOLING_PADDING_CFG_PAD_LEFT,
+                             PPU_POOLING_PADDING_CFG_PAD_RIGHT, PPU_RECIP_KERNEL_WIDTH_RECIP_KERNEL_WIDTH});
+    pooling->y =
+        decode_side(core, pooling->is_float,
+                    (struct side_fields){
+                        PPU_DATA_CUBE_IN_HEIGHT_CUBE_IN_HEIGHT, PPU_RDMA_CUBE_IN_HEIGHT_CUBE_IN_HEIGHT,
+                        PPU_DATA_CUBE_OUT_HEIGHT_CUBE_OUT_HEIGHT, PPU_POOLING_KERNEL_CFG_KERNEL_HEIGHT,
+                        PPU_POOLING_KERNEL_CFG_KERNEL_STRIDE_HEIGHT, PPU_POOLING_PADDING_CFG_PAD_TOP,
+                        PPU_POOLING_PADDING_CFG_PAD_BOTTOM, PPU_RECIP_KERNEL_HEIGHT_RECIP_KERNEL_HEIGHT});
     /* An integer pad has 19 bits: -128 is 0x7ff80. */
     uint32_t pad = rcc_sim_reg(core, PPU_PADDING_VALUE_1_CFG);
     pooling->pad_value = pooling->is_float ? (double)rcc_f16_to_f32((uint16_t)pad)
@@ -87,7 +91,8 @@ static bool open_ports(struct rcc_sim_core *core, struct pooling *pooling)
         .lines = rcc_sim_even_axis(pooling->y.out, (int64_t)RCC_SIM_ATOM * pooling->x.out),
         .width = pooling->x.out,
         .pixel_stride = RCC_SIM_ATOM};
-    return rcc_sim_port_open(core, &pooling->input, false) && rcc_sim_port_open(core, &pooling->output, true) &&
+    return rcc_sim_port_open(core, &pooling->input, false) &&
+           rcc_sim_port_open(core, &pooling->output, true) &&
            rcc_sim_ports_apart(core, &pooling->output, &pooling->input);
 }
 
@@ -115,7 +120,8 @@ static double reduce(const struct pooling *pooling, int surface, size_t lane, in
                 result = value;
         }
     }
-    return pooling->method == AVERAGE ? result * pooling->x.reciprocal * pooling->y.reciprocal * 0x1p-32 : result;
+    return pooling->method == AVERAGE ? result * pooling->x.reciprocal * pooling->y.reciprocal * 0x1p-32
+                                      : result;
 }
 
 static void pool_atom(struct rcc_sim_core *core, const struct pooling *pooling, int surface, int y, int x)

@@ -88,8 +88,8 @@ void rcc_sim_destroy(struct rcc_sim *sim)
     free(sim);
 }
 
-bool rcc_sim_run(struct rcc_sim *sim, int core, struct rcc_sim_space *space, const struct rcc_sim_start *start,
-                 struct rcc_sim_result *out_result)
+bool rcc_sim_run(struct rcc_sim *sim, int core, struct rcc_sim_space *space,
+                 const struct rcc_sim_start *start, struct rcc_sim_result *out_result)
 {
     *out_result = (struct rcc_sim_result){.stop.reg = RCC_REG_COUNT};
     struct rcc_sim_core *state = &sim->cores[core];

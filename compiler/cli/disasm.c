@@ -1,0 +1,29 @@
+#include <getopt.h>
+
+#include "compiler/cli/cli.h"
+#include "compiler/cli/regs_file.h"
+
+static const char help[] =
+    "Usage: regcc disasm FILE\n\n"
+    "Prints each command word with its register and the fields that are not 0.\n"
+    "FILE is text if its name ends in .regs, and otherwise a raw dump of little-endian\n"
+    "64-bit words. The output is itself a .regs file.\n";
+
+int rcc_cli_disasm(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option == 'h') {
+        fputs(help, stdout);
+        return RCC_EXIT_OK;
+    }
+    if (option != -1)
+        return rcc_cli_bad_option(ctx, option, argv);
+    if (argc - optind != 1)
+        return rcc_cli_usage_error(ctx, argv[0], "expected one file");
+    struct rcc_word_list words;
+    if (!rcc_read_words(ctx, RCC_NOWHERE, argv[optind], &words))
+        return RCC_EXIT_FAILED;
+    rcc_print_words(stdout, "", words.items, words.count);
+    return RCC_EXIT_OK;
+}
