@@ -7,7 +7,7 @@ target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} Threads::T
 regcc_sources(cli_sources cli)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(rcc-cli STATIC ${cli_sources})
-target_link_libraries(rcc-cli PUBLIC regcc-compiler regcc-runtime)
+target_link_libraries(rcc-cli PUBLIC regcc-compiler regcc-simulator)
 
 add_executable(regcc cli/main.c)
 target_link_libraries(regcc PRIVATE rcc-cli)

@@ -1,0 +1,72 @@
+/* What the runtime asks of a kernel driver or of the simulator. A back end starts its own device, memory and
+ * queue structs with the ones here. Calls on a device or on different queues may come from several threads.
+ */
+#pragma once
+
+#include "runtime/commands.h"
+
+enum { RCC_TO_CORES = (1 << RCC_CORES) - 1, RCC_TO_HOST = 1 << RCC_HOST };
+
+struct regcc_device {
+    const struct rcc_backend *backend;
+    bool poisons_scratch; /* the runtime fills scratch with NaN before each run */
+};
+
+struct rcc_memory_request {
+    size_t size;    /* never 0 */
+    uint32_t cores; /* a bit for each core that may touch it */
+    /* NULL for commands. Otherwise the relocations that name `buffer` tell which core needs which bytes. */
+    const struct rcc_bundle *bundle;
+    uint32_t buffer;
+};
+
+/* Each place may have its own cache or its own copy: only a transfer makes one see what another wrote. */
+struct rcc_memory {
+    uint8_t *host; /* aligned to a page */
+    size_t size;
+};
+
+/* Everything that one instance will ever submit, so that a back end can build its descriptors once. It stays
+ * as it is while the queue lives. */
+struct rcc_work {
+    const struct rcc_bundle *bundle;
+    const struct rcc_commands *commands;
+    struct rcc_memory *const *command_memories; /* for each core; NULL where it has no task */
+    struct rcc_memory *const *memories;         /* for each buffer; NULL where it is not on the device */
+};
+
+struct rcc_queue {
+    struct rcc_work work;
+};
+
+struct rcc_fault {
+    const struct rcc_task_record *task; /* the one to blame, or the first of a chain that failed as a whole */
+    uint32_t core;
+    regcc_error reason;
+};
+
+struct rcc_backend {
+    regcc_driver driver;
+    enum rcc_target runs; /* it refuses a bundle that has none of these bits */
+    bool links_tasks;
+    void (*close)(regcc_device *device);
+
+    /* The memory is zero as every place sees it. */
+    regcc_status (*create_memory)(regcc_device *device, const struct rcc_memory_request *request,
+                                  struct rcc_memory **out_memory, regcc_error *error);
+    void (*destroy_memory)(regcc_device *device, struct rcc_memory *memory);
+    uint32_t (*address)(const struct rcc_memory *memory, uint32_t core, uint32_t offset);
+    /* Called only while no chain that touches the memory runs. The region's `buffer` is not used. */
+    regcc_status (*transfer)(regcc_device *device, struct rcc_memory *memory,
+                             const struct rcc_transfer *transfer, regcc_error *error);
+
+    regcc_status (*create_queue)(regcc_device *device, const struct rcc_work *work,
+                                 struct rcc_queue **out_queue, regcc_error *error);
+    void (*destroy_queue)(struct rcc_queue *queue);
+    /* None of these three allocates. `begin_run` may be NULL. */
+    void (*begin_run)(struct rcc_queue *queue);
+    /* Sets a stage's chains going, in order on each core, and leaves the caller free for the host steps. */
+    void (*start)(struct rcc_queue *queue, struct rcc_span chains);
+    /* Follows each start. Even at a failure, it returns only when the device has let go of the memory. */
+    regcc_status (*finish)(struct rcc_queue *queue, struct rcc_fault *out_fault);
+};

@@ -1,0 +1,330 @@
+/* The simulator as a back end. It takes commands in rknpu's form. Each instance gets three cores of its own,
+ * so that instances on several threads do not wait for each other, and all share the device's addresses. */
+#include "regcc/simulator.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "ir/base/numbers.h"
+#include "runtime/error.h"
+#include "runtime/instance.h"
+#include "runtime/sim/sim.h"
+
+enum { PAGE_BYTES = 4096 };
+
+struct memory {
+    struct rcc_memory base;
+    uint8_t *copies[RCC_HOST + 1]; /* for each place; all one unless memory is separate */
+    size_t mapped_bytes;
+    uint32_t address;
+    struct memory *lower;
+};
+
+struct device {
+    regcc_device base;
+    regcc_simulator_options options;
+    struct rcc_sim_space *spaces[RCC_CORES];
+    pthread_mutex_t lock; /* of the list */
+    struct memory *highest;
+};
+
+struct queue {
+    struct rcc_queue base;
+    const struct device *device;
+    struct rcc_sim *sim;
+    uint64_t draws;
+    uint32_t next[RCC_CORES], end, left; /* chains of the stage under way */
+    regcc_status status;
+    struct rcc_fault fault;
+    regcc_simulator_counters counters;
+};
+
+/* From the top of 4 GiB down, as rknpu does, so that an address treated as signed shows. A page stays free
+ * between neighbours, so that a task that runs past a buffer stops. */
+static bool reserve_address(struct device *device, struct memory *memory)
+{
+    int64_t size = rcc_round_up((int64_t)memory->base.size, PAGE_BYTES), top = INT64_C(1) << 32;
+    pthread_mutex_lock(&device->lock);
+    struct memory **link = &device->highest;
+    for (; *link && top - size < (*link)->address + (int64_t)(*link)->base.size + PAGE_BYTES;
+         link = &(*link)->lower)
+        top = (int64_t)(*link)->address - PAGE_BYTES;
+    bool fits = top - size >= PAGE_BYTES;
+    if (fits) {
+        memory->address = (uint32_t)(top - size);
+        memory->lower = *link;
+        *link = memory;
+    }
+    pthread_mutex_unlock(&device->lock);
+    return fits;
+}
+
+static void destroy_memory(regcc_device *base, struct rcc_memory *handle)
+{
+    struct device *device = (struct device *)base;
+    struct memory *memory = (struct memory *)handle;
+    for (int core = 0; core < RCC_CORES; core++)
+        rcc_sim_unmap(device->spaces[core], memory->address);
+    pthread_mutex_lock(&device->lock);
+    struct memory **link = &device->highest;
+    while (*link != memory)
+        link = &(*link)->lower;
+    *link = memory->lower;
+    pthread_mutex_unlock(&device->lock);
+    if (memory->base.host)
+        munmap(memory->base.host, memory->mapped_bytes);
+    free(memory);
+}
+
+static bool tasks_may_write(const struct rcc_memory_request *request)
+{
+    if (!request->bundle)
+        return false;
+    uint32_t kind = request->bundle->buffers.items[request->buffer].kind;
+    return kind != RCC_BUFFER_WEIGHTS && kind != RCC_BUFFER_PREPARED;
+}
+
+static bool map_copies(const struct device *device, const struct rcc_memory_request *request,
+                       struct memory *memory)
+{
+    size_t pages = (size_t)rcc_round_up((int64_t)request->size, PAGE_BYTES);
+    size_t apart = device->options.separate_memory ? pages : 0;
+    memory->mapped_bytes = pages + RCC_CORES * apart;
+    void *bytes =
+        mmap(NULL, memory->mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    memory->base.host = memory->copies[RCC_HOST] = bytes;
+    for (size_t core = 0; core < RCC_CORES; core++) {
+        memory->copies[core] = memory->base.host + (core + 1) * apart;
+        if (request->cores >> core & 1 &&
+            !rcc_sim_map(device->spaces[core], memory->address, memory->copies[core], request->size,
+                         tasks_may_write(request)))
+            return false;
+    }
+    return true;
+}
+
+static regcc_status create_memory(regcc_device *base, const struct rcc_memory_request *request,
+                                  struct rcc_memory **out_memory, regcc_error *error)
+{
+    struct device *device = (struct device *)base;
+    struct memory *memory = calloc(1, sizeof *memory);
+    if (!memory)
+        return rcc_no_memory(error);
+    memory->base.size = request->size;
+    if (!reserve_address(device, memory)) {
+        free(memory);
+        return RCC_FAIL(error, REGCC_NO_MEMORY,
+                        "the NPU's 4 GiB of addresses have no room for %zu bytes; "
+                        "destroy other models or instances, or use a smaller graph",
+                        request->size);
+    }
+    if (!map_copies(device, request, memory)) {
+        destroy_memory(base, &memory->base);
+        return rcc_no_memory(error);
+    }
+    *out_memory = &memory->base;
+    return REGCC_OK;
+}
+
+static uint32_t address_of(const struct rcc_memory *memory, uint32_t core, uint32_t offset)
+{
+    (void)core;
+    return ((const struct memory *)memory)->address + offset;
+}
+
+static regcc_status copy_between_places(regcc_device *device, struct rcc_memory *handle,
+                                        const struct rcc_transfer *transfer, regcc_error *error)
+{
+    (void)device;
+    (void)error;
+    const struct memory *memory = (struct memory *)handle;
+    const struct rcc_region *region = &transfer->region;
+    const uint8_t *source = memory->copies[transfer->from];
+    for (int place = 0; place <= RCC_HOST; place++) {
+        if (!(transfer->to >> place & 1) || memory->copies[place] == source)
+            continue;
+        for (int64_t run = 0, at = region->offset; run < region->count; run++, at += region->stride)
+            memcpy(memory->copies[place] + at, source + at, (size_t)region->length);
+    }
+    return REGCC_OK;
+}
+
+static regcc_status create_queue(regcc_device *base, const struct rcc_work *work,
+                                 struct rcc_queue **out_queue, regcc_error *error)
+{
+    struct queue *queue = calloc(1, sizeof *queue);
+    if (!queue)
+        return rcc_no_memory(error);
+    queue->base.work = *work;
+    queue->device = (struct device *)base;
+    queue->sim = rcc_sim_create(&(struct rcc_sim_options){.threads = queue->device->options.threads});
+    if (!queue->sim) {
+        free(queue);
+        return rcc_no_memory(error);
+    }
+    *out_queue = &queue->base;
+    return REGCC_OK;
+}
+
+static void destroy_queue(struct rcc_queue *queue)
+{
+    rcc_sim_destroy(((struct queue *)queue)->sim);
+    free(queue);
+}
+
+static void begin_run(struct rcc_queue *queue)
+{
+    ((struct queue *)queue)->counters = (regcc_simulator_counters){0};
+}
+
+static void count_submit(regcc_simulator_counters *sum, struct rcc_sim_counters before,
+                         struct rcc_sim_counters after)
+{
+    sum->submits++;
+    sum->tasks += after.tasks - before.tasks;
+    sum->macs += after.macs - before.macs;
+    sum->read_bytes += after.feature_bytes + after.weight_bytes + after.operand_bytes -
+                       (before.feature_bytes + before.weight_bytes + before.operand_bytes);
+    sum->written_bytes += after.written_bytes - before.written_bytes;
+}
+
+static void submit(struct queue *queue, const struct rcc_chain *chain)
+{
+    int core = (int)chain->core;
+    struct rcc_sim_start start = {
+        .regcmd_address =
+            address_of(queue->base.work.command_memories[core], chain->core, chain->tasks[0].offset),
+        .amount = rcc_fetch_amount(chain->tasks[0].words),
+        .task_count = chain->task_count,
+        .ping_pong = chain->ping_pong,
+        .interrupt_mask = rcc_task_interrupts(chain->tasks[chain->task_count - 1].record),
+    };
+    struct rcc_sim_counters before = rcc_sim_counters(queue->sim, core);
+    struct rcc_sim_result result;
+    bool ran = rcc_sim_run(queue->sim, core, queue->device->spaces[core], &start, &result);
+    /* On a board, another program's job or a power-down may come between any two submits. */
+    rcc_sim_end_job(queue->sim, core, RCC_SIM_POISON_STATE);
+    count_submit(&queue->counters, before, rcc_sim_counters(queue->sim, core));
+    if (ran && result.interrupt_status)
+        return;
+    int64_t last = chain->task_count - 1;
+    queue->fault.task = chain->tasks[ran ? last : rcc_min(result.stop.task, last)].record;
+    queue->fault.core = chain->core;
+    regcc_error *reason = &queue->fault.reason;
+    if (!ran && result.stop.reason == RCC_SIM_NO_MEMORY)
+        queue->status = rcc_no_memory(reason);
+    else
+        queue->status =
+            RCC_FAIL(reason, REGCC_DEVICE_FAILED,
+                     "the simulator stopped a submit at its %s; "
+                     "do not run this bundle on a board, and report the graph as a fault in regcc",
+                     ran ? "end: no interrupt came" : result.stop.text);
+}
+
+/* A number below `bound`; always 0 without a seed. */
+static uint32_t draw(struct queue *queue, uint32_t bound)
+{
+    uint64_t seed = queue->device->options.shuffle_seed;
+    return seed ? (uint32_t)(rcc_random_at(seed, queue->draws++) % bound) : 0;
+}
+
+static void run_next_chain(struct queue *queue)
+{
+    const struct rcc_chain *chains = queue->base.work.commands->chains;
+    uint32_t waiting[RCC_CORES], count = 0;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        while (queue->next[core] < queue->end && chains[queue->next[core]].core != core)
+            queue->next[core]++;
+        if (queue->next[core] < queue->end)
+            waiting[count++] = core;
+    }
+    if (count)
+        submit(queue, &chains[queue->next[waiting[draw(queue, count)]]++]);
+    queue->left--;
+}
+
+/* The host steps run between start and finish, so the number of chains that run here is their turn. */
+static void start_stage(struct rcc_queue *base, struct rcc_span chains)
+{
+    struct queue *queue = (struct queue *)base;
+    for (int core = 0; core < RCC_CORES; core++)
+        queue->next[core] = chains.first;
+    queue->end = chains.first + chains.count;
+    queue->left = chains.count;
+    queue->status = REGCC_OK;
+    for (uint32_t early = draw(queue, chains.count + 1); early && !queue->status; early--)
+        run_next_chain(queue);
+}
+
+static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
+{
+    struct queue *queue = (struct queue *)base;
+    while (queue->left && !queue->status)
+        run_next_chain(queue);
+    if (queue->status)
+        *out_fault = queue->fault;
+    return queue->status;
+}
+
+static void close_device(regcc_device *base)
+{
+    struct device *device = (struct device *)base;
+    for (int core = 0; core < RCC_CORES; core++)
+        if (device->spaces[core])
+            rcc_sim_space_destroy(device->spaces[core]);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+static const struct rcc_backend simulator = {
+    .driver = REGCC_DRIVER_SIMULATOR,
+    .runs = RCC_TARGET_ANY,
+    .links_tasks = true,
+    .close = close_device,
+    .create_memory = create_memory,
+    .destroy_memory = destroy_memory,
+    .address = address_of,
+    .transfer = copy_between_places,
+    .create_queue = create_queue,
+    .destroy_queue = destroy_queue,
+    .begin_run = begin_run,
+    .start = start_stage,
+    .finish = finish_stage,
+};
+
+regcc_status regcc_device_open_simulator(const regcc_simulator_options *options, regcc_device **out_device,
+                                         regcc_error *error)
+{
+    *out_device = NULL;
+    regcc_simulator_options known = {0};
+    regcc_status status = rcc_read_options(&known, sizeof known, options, error);
+    if (status)
+        return status;
+    if (known.threads < 0)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "`threads` is %d; give 0 for the default, or more",
+                        known.threads);
+    struct device *device = calloc(1, sizeof *device);
+    if (!device)
+        return rcc_no_memory(error);
+    device->base = (regcc_device){&simulator, known.poison_scratch};
+    device->options = known;
+    pthread_mutex_init(&device->lock, NULL);
+    for (int core = 0; core < RCC_CORES; core++) {
+        device->spaces[core] = rcc_sim_space_create();
+        if (!device->spaces[core]) {
+            close_device(&device->base);
+            return rcc_no_memory(error);
+        }
+    }
+    *out_device = &device->base;
+    return REGCC_OK;
+}
+
+const regcc_simulator_counters *regcc_simulator_last_run(const regcc_instance *instance)
+{
+    return instance->model->device->backend == &simulator ? &((struct queue *)instance->queue)->counters
+                                                          : NULL;
+}

@@ -1,0 +1,111 @@
+#include "runtime/commands.h"
+
+#include <stdlib.h>
+
+#include "ir/base/numbers.h"
+#include "runtime/error.h"
+
+/* The PC fetches pairs of words from a 16-byte boundary, so an odd task is followed by a word of 0. */
+static uint32_t task_bytes(const struct rcc_placed_task *task)
+{
+    return (uint32_t)rcc_round_up(task->words, 2) * (uint32_t)sizeof(uint64_t);
+}
+
+/* How many of the `count` tasks the next linked chain takes; 0 if it could only end in the middle of tasks
+ * that share CBUF or LUT contents, which do not survive between submits. */
+static uint32_t linked_length(const struct rcc_placed_task *tasks, uint32_t count)
+{
+    uint32_t length = 1;
+    while (length < count && length < RCC_MAX_CHAIN_TASKS &&
+           tasks[length - 1].record->flags & tasks[length].record->flags & RCC_TASK_MAY_CHAIN)
+        length++;
+    while (length > 0 && length < count && tasks[length].record->flags & RCC_TASK_NEEDS_PREVIOUS)
+        length--;
+    return length;
+}
+
+static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_job_record *job, bool linked,
+                              struct rcc_placed_task *tasks, struct rcc_commands *commands,
+                              regcc_error *error)
+{
+    size_t *bytes = &commands->bytes[job->core];
+    for (uint32_t i = 0; i < job->tasks.count; i++) {
+        const struct rcc_task_record *record = &bundle->tasks.items[job->tasks.first + i];
+        tasks[i] = (struct rcc_placed_task){record, (uint32_t)*bytes, record->body.count + RCC_TRAILER_WORDS};
+        *bytes += task_bytes(&tasks[i]);
+    }
+    if (*bytes > UINT32_MAX)
+        return RCC_FAIL(error, REGCC_NO_MEMORY, "the commands pass the NPU's 4 GiB; split the graph");
+    for (uint32_t done = 0, length; done < job->tasks.count; done += length) {
+        length = linked ? linked_length(tasks + done, job->tasks.count - done) : job->tasks.count;
+        if (!length)
+            return RCC_FAIL(error, REGCC_BAD_BUNDLE,
+                            "the tasks from %u on depend on each other but cannot share a submit; "
+                            "compile the bundle again",
+                            job->tasks.first + done);
+        commands->chains[commands->chain_count++] =
+            (struct rcc_chain){tasks + done, length, job->core, job->ping_pong, linked};
+    }
+    return REGCC_OK;
+}
+
+regcc_status rcc_place_commands(const struct rcc_bundle *bundle, bool linked,
+                                struct rcc_commands *out_commands, regcc_error *error)
+{
+    size_t task_count = 0;
+    for (size_t j = 0; j < bundle->jobs.count; j++)
+        task_count += bundle->jobs.items[j].tasks.count;
+    *out_commands = (struct rcc_commands){
+        .tasks = calloc(task_count + 1, sizeof(struct rcc_placed_task)),
+        .chains = calloc(task_count + 1, sizeof(struct rcc_chain)),
+        .first_chains = calloc(bundle->jobs.count + 1, sizeof(uint32_t)),
+    };
+    if (!out_commands->tasks || !out_commands->chains || !out_commands->first_chains)
+        return rcc_no_memory(error);
+    struct rcc_placed_task *next = out_commands->tasks;
+    for (size_t j = 0; j < bundle->jobs.count; j++) {
+        regcc_status status = place_job(bundle, &bundle->jobs.items[j], linked, next, out_commands, error);
+        if (status)
+            return status;
+        next += bundle->jobs.items[j].tasks.count;
+        out_commands->first_chains[j + 1] = (uint32_t)out_commands->chain_count;
+    }
+    return REGCC_OK;
+}
+
+void rcc_commands_free(struct rcc_commands *commands)
+{
+    free(commands->tasks);
+    free(commands->chains);
+    free(commands->first_chains);
+}
+
+uint32_t rcc_chain_end(const struct rcc_chain *chain)
+{
+    const struct rcc_placed_task *last = &chain->tasks[chain->task_count - 1];
+    return last->offset + task_bytes(last);
+}
+
+void rcc_write_chain(const struct rcc_bundle *bundle, const struct rcc_chain *chain,
+                     const struct rcc_addresses *addresses, uint64_t *out_words)
+{
+    for (uint32_t t = 0; t < chain->task_count; t++) {
+        const struct rcc_placed_task *task = &chain->tasks[t];
+        const struct rcc_task_record *record = task->record;
+        uint64_t *words = out_words + (task->offset - chain->tasks[0].offset) / sizeof *words;
+        memcpy(words, bundle->words.items + record->body.first, record->body.count * sizeof *words);
+        for (uint32_t r = 0; r < record->relocations.count; r++) {
+            const struct rcc_relocation *relocation =
+                &bundle->relocations.items[record->relocations.first + r];
+            uint32_t address = addresses->locate(addresses->context, chain->core, relocation);
+            uint64_t *word = &words[relocation->word];
+            *word = rcc_word(rcc_word_reg(*word), address);
+        }
+        uint64_t *trailer = words + record->body.count;
+        if (chain->linked && t + 1 < chain->task_count)
+            rcc_trailer(trailer, record->enable, addresses->commands[chain->core] + task[1].offset,
+                        task[1].words);
+        else
+            rcc_trailer(trailer, record->enable, 0, 0);
+    }
+}

@@ -1,0 +1,153 @@
+#include "runtime/instance.h"
+
+#include <stdlib.h>
+
+#include "runtime/error.h"
+
+static regcc_status create_buffers(regcc_instance *instance, regcc_error *error)
+{
+    const regcc_model *model = instance->model;
+    struct rcc_buffers *buffers = &instance->buffers;
+    regcc_status status = rcc_buffers_init(buffers, model->bundle, error);
+    for (uint32_t i = 0; !status && i < model->bundle->buffers.count; i++) {
+        const struct rcc_buffer_record *record = &model->bundle->buffers.items[i];
+        instance->has_state |= record->kind == RCC_BUFFER_STATE && record->size;
+        if (rcc_model_owns(record)) {
+            buffers->host[i] = model->buffers.host[i];
+            buffers->memories[i] = model->buffers.memories[i];
+        } else if (record->kind != RCC_BUFFER_HOST_SCRATCH) {
+            status = rcc_buffers_create(model->device, model->bundle, i, buffers, error);
+        } else if (posix_memalign((void **)&buffers->host[i], RCC_LINE_BYTES, (size_t)record->size)) {
+            status = rcc_no_memory(error);
+        }
+    }
+    return status;
+}
+
+static void destroy_buffers(regcc_instance *instance)
+{
+    const struct rcc_bundle *bundle = instance->model->bundle;
+    struct rcc_buffers *buffers = &instance->buffers;
+    for (size_t i = 0; buffers->host && buffers->memories && i < bundle->buffers.count; i++) {
+        if (bundle->buffers.items[i].kind == RCC_BUFFER_HOST_SCRATCH)
+            free(buffers->host[i]);
+        else if (!rcc_model_owns(&bundle->buffers.items[i]))
+            rcc_destroy_memory(instance->model->device, buffers->memories[i]);
+    }
+    free(buffers->host);
+    free(buffers->memories);
+}
+
+static uint32_t locate(const void *context, uint32_t core, const struct rcc_relocation *relocation)
+{
+    const regcc_instance *instance = context;
+    const struct rcc_memory *memory = instance->buffers.memories[relocation->buffer];
+    return instance->model->device->backend->address(memory, core, relocation->offset);
+}
+
+/* Each core has its commands in memory of its own, since on rocket cores share none. */
+static regcc_status write_commands(regcc_instance *instance, regcc_error *error)
+{
+    regcc_device *device = instance->model->device;
+    const struct rcc_commands *commands = &instance->model->commands;
+    struct rcc_addresses addresses = {.locate = locate, .context = instance};
+    regcc_status status = REGCC_OK;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        struct rcc_memory_request request = {.size = commands->bytes[core], .cores = 1U << core};
+        if (!request.size)
+            continue;
+        status = device->backend->create_memory(device, &request, &instance->commands[core], error);
+        if (status)
+            return status;
+        addresses.commands[core] = device->backend->address(instance->commands[core], core, 0);
+    }
+    for (size_t i = 0; i < commands->chain_count; i++) {
+        const struct rcc_chain *chain = &commands->chains[i];
+        void *words = instance->commands[chain->core]->host + chain->tasks[0].offset;
+        rcc_write_chain(instance->model->bundle, chain, &addresses, words);
+    }
+    for (int core = 0; !status && core < RCC_CORES; core++)
+        status = rcc_send_whole(device, instance->commands[core], error);
+    return status;
+}
+
+static regcc_status set_up(regcc_instance *instance, const regcc_instance_options *options,
+                           regcc_error *error)
+{
+    const regcc_model *model = instance->model;
+    instance->entry = &model->bundle->entries.items[0];
+    instance->is_valid = calloc(model->bundle->tensors.count + 1, sizeof(bool));
+    instance->pool = rcc_pool_create(options->host_threads);
+    if (!instance->is_valid || !instance->pool)
+        return rcc_no_memory(error);
+    instance->workspace = rcc_steps_workspace(&model->steps, instance->pool);
+    if (!instance->workspace)
+        return rcc_no_memory(error);
+    regcc_status status = create_buffers(instance, error);
+    if (!status)
+        status = write_commands(instance, error);
+    if (status)
+        return status;
+    struct rcc_work work = {model->bundle, &model->commands, instance->commands, instance->buffers.memories};
+    return model->device->backend->create_queue(model->device, &work, &instance->queue, error);
+}
+
+regcc_status regcc_instance_create(const regcc_model *model, const regcc_instance_options *options,
+                                   regcc_instance **out_instance, regcc_error *error)
+{
+    *out_instance = NULL;
+    regcc_instance_options known = {0};
+    regcc_status status = rcc_read_options(&known, sizeof known, options, error);
+    if (status)
+        return status;
+    if (known.host_threads < 0)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "`host_threads` is %d; give 0 for the default, or more",
+                        known.host_threads);
+    regcc_instance *instance = calloc(1, sizeof *instance);
+    if (!instance)
+        return rcc_no_memory(error);
+    instance->model = model;
+    status = set_up(instance, &known, error);
+    if (status)
+        regcc_instance_destroy(instance);
+    else
+        *out_instance = instance;
+    return status;
+}
+
+void regcc_instance_destroy(regcc_instance *instance)
+{
+    if (!instance)
+        return;
+    regcc_device *device = instance->model->device;
+    if (instance->queue)
+        device->backend->destroy_queue(instance->queue);
+    for (int core = 0; core < RCC_CORES; core++)
+        rcc_destroy_memory(device, instance->commands[core]);
+    destroy_buffers(instance);
+    rcc_pool_destroy(instance->pool);
+    free(instance->workspace);
+    free(instance->is_valid);
+    free(instance);
+}
+
+regcc_status rcc_fill_buffers(regcc_instance *instance, enum rcc_buffer_kind kind, int byte,
+                              regcc_error *error)
+{
+    const struct rcc_bundle *bundle = instance->model->bundle;
+    regcc_status status = REGCC_OK;
+    for (size_t i = 0; !status && i < bundle->buffers.count; i++) {
+        if (bundle->buffers.items[i].kind != kind || !bundle->buffers.items[i].size)
+            continue;
+        memset(instance->buffers.host[i], byte, (size_t)bundle->buffers.items[i].size);
+        status = rcc_send_whole(instance->model->device, instance->buffers.memories[i], error);
+    }
+    return status;
+}
+
+regcc_status regcc_reset_state(regcc_instance *instance, regcc_error *error)
+{
+    regcc_status status = rcc_fill_buffers(instance, RCC_BUFFER_STATE, 0, error);
+    instance->state_is_lost = status != REGCC_OK;
+    return status;
+}

@@ -1,0 +1,35 @@
+/* What is behind a regcc_instance. */
+#pragma once
+
+#include "runtime/model.h"
+
+/* Lets `regcc run --record` see memory around each stage, while nothing runs. */
+struct rcc_stage_observer {
+    void (*before)(void *context, const struct rcc_stage_record *stage); /* after its transfers */
+    void (*after)(void *context, const struct rcc_stage_record *stage);  /* unless it failed */
+    void *context;
+};
+
+struct regcc_instance {
+    const regcc_model *model;
+    struct rcc_buffers buffers; /* the model's among them are borrowed */
+    struct rcc_memory *commands[RCC_CORES];
+    struct rcc_queue *queue;
+    struct rcc_pool *pool;
+    void *workspace;
+
+    const struct rcc_entry_record *entry;
+    bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
+    bool has_state, state_is_lost;
+    const struct rcc_stage_observer *observer;
+};
+
+static inline void rcc_mark_tensors(regcc_instance *instance, struct rcc_span tensors, bool is_valid)
+{
+    for (uint32_t i = 0; i < tensors.count; i++)
+        instance->is_valid[tensors.first + i] = is_valid;
+}
+
+/* Sets each byte of the instance's buffers of one kind, as every place sees them. */
+regcc_status rcc_fill_buffers(regcc_instance *instance, enum rcc_buffer_kind kind, int byte,
+                              regcc_error *error);

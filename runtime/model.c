@@ -1,0 +1,207 @@
+#include "runtime/model.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/error.h"
+
+static regcc_status refuse_bundle(const struct rcc_bundle_fault *fault, regcc_error *error)
+{
+    return RCC_FAIL(error, REGCC_BAD_BUNDLE, "%s", fault->message);
+}
+
+static regcc_status check_target(const regcc_model *model, regcc_error *error)
+{
+    if (model->bundle->target & model->device->backend->runs)
+        return REGCC_OK;
+    return RCC_FAIL(error, REGCC_WRONG_TARGET,
+                    "the bundle was compiled for the %s driver alone, and this device has the other; "
+                    "compile it again with --target any",
+                    model->bundle->target == RCC_TARGET_RKNPU ? "rknpu" : "rocket");
+}
+
+static regcc_status describe(regcc_model *model, regcc_error *error)
+{
+    const struct rcc_bundle *bundle = model->bundle;
+    model->entries = calloc(bundle->entries.count + 1, sizeof *model->entries);
+    model->tensors = calloc(bundle->tensors.count + 1, sizeof *model->tensors);
+    if (!model->entries || !model->tensors)
+        return rcc_no_memory(error);
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        const struct rcc_entry_record *entry = &bundle->entries.items[i];
+        model->entries[i] = (regcc_entry_info){rcc_bundle_name(bundle, entry->name), entry->inputs.count,
+                                               entry->outputs.count};
+    }
+    for (size_t i = 0; i < bundle->tensors.count; i++) {
+        const struct rcc_tensor_record *tensor = &bundle->tensors.items[i];
+        size_t bytes = (size_t)rcc_dtypes[tensor->dtype].size;
+        for (uint32_t d = 0; d < tensor->rank; d++)
+            bytes *= (size_t)tensor->dims[d];
+        model->tensors[i] =
+            (regcc_tensor_info){rcc_bundle_name(bundle, tensor->name), (regcc_dtype)tensor->dtype,
+                                tensor->rank, tensor->dims, bytes};
+    }
+    return REGCC_OK;
+}
+
+static regcc_status load_buffer(regcc_model *model, uint32_t buffer, regcc_error *error)
+{
+    enum rcc_buffer_kind kind = model->bundle->buffers.items[buffer].kind;
+    if (kind == RCC_BUFFER_WEIGHTS || kind == RCC_BUFFER_PREPARED) {
+        regcc_status status =
+            rcc_buffers_create(model->device, model->bundle, buffer, &model->buffers, error);
+        if (status)
+            return status;
+    }
+    if (!rcc_buffer_is_stored(kind))
+        return REGCC_OK;
+    struct rcc_memory *memory = model->buffers.memories[buffer];
+    struct rcc_bundle_fault fault;
+    if (memory ? !rcc_bundle_copy_data(&model->file, buffer, memory->host, &fault)
+               : !rcc_bundle_check_data(&model->file, buffer, &fault))
+        return refuse_bundle(&fault, error);
+    /* The reader has checked that no step writes these bytes. */
+    model->buffers.host[buffer] = (uint8_t *)rcc_bundle_data(&model->file, buffer);
+    return REGCC_OK;
+}
+
+static regcc_status run_setup_steps(regcc_model *model, regcc_error *error)
+{
+    const struct rcc_bundle *bundle = model->bundle;
+    if (!bundle->setup_steps.count)
+        return REGCC_OK;
+    struct rcc_steps steps;
+    regcc_status status =
+        rcc_steps_prepare(bundle, bundle->setup_steps.items, bundle->setup_steps.count, &steps, error);
+    struct rcc_pool *pool = status ? NULL : rcc_pool_create(0);
+    void *workspace = pool ? rcc_steps_workspace(&steps, pool) : NULL;
+    struct rcc_span all = {0, (uint32_t)steps.count};
+    status = workspace ? rcc_steps_run(&steps, all, model->buffers.host, pool, workspace, error)
+                       : rcc_no_memory(error);
+    free(workspace);
+    rcc_pool_destroy(pool);
+    rcc_steps_free(&steps);
+    return status;
+}
+
+static regcc_status load_buffers(regcc_model *model, regcc_error *error)
+{
+    size_t count = model->bundle->buffers.count;
+    regcc_status status = rcc_buffers_init(&model->buffers, model->bundle, error);
+    for (uint32_t i = 0; !status && i < count; i++)
+        status = load_buffer(model, i, error);
+    if (!status)
+        status = run_setup_steps(model, error);
+    for (uint32_t i = 0; !status && i < count; i++)
+        status = rcc_send_whole(model->device, model->buffers.memories[i], error);
+    return status;
+}
+
+static regcc_status load(regcc_model *model, const void *bytes, regcc_error *error)
+{
+    struct rcc_bundle_fault fault;
+    if (!rcc_bundle_open(bytes, model->size, &model->file, &fault))
+        return refuse_bundle(&fault, error);
+    const struct rcc_bundle *bundle = model->bundle = &model->file.bundle;
+    regcc_status status = check_target(model, error);
+    if (!status)
+        status = describe(model, error);
+    if (!status)
+        status = rcc_place_commands(bundle, model->device->backend->links_tasks, &model->commands, error);
+    if (!status)
+        status = rcc_steps_prepare(bundle, bundle->steps.items, bundle->steps.count, &model->steps, error);
+    return status ? status : load_buffers(model, error);
+}
+
+regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, size_t size,
+                                     regcc_model **out_model, regcc_error *error)
+{
+    *out_model = NULL;
+    if ((uintptr_t)bytes % RCC_TABLE_ALIGNMENT)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
+                        "the bundle's bytes are not aligned to 8; copy them to memory from malloc");
+    regcc_model *model = calloc(1, sizeof *model);
+    if (!model)
+        return rcc_no_memory(error);
+    model->device = device;
+    model->size = size;
+    regcc_status status = load(model, bytes, error);
+    if (status)
+        regcc_model_destroy(model);
+    else
+        *out_model = model;
+    return status;
+}
+
+static regcc_status cannot_read(regcc_error *error)
+{
+    return RCC_FAIL(error, REGCC_BAD_FILE, "cannot read it: %m; check the path and its permissions");
+}
+
+/* An empty file has no mapping, and is left for the reader to refuse. */
+static regcc_status map_file(const char *path, void **out_mapping, size_t *out_size, regcc_error *error)
+{
+    /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return cannot_read(error);
+    struct stat facts;
+    regcc_status status = fstat(file, &facts) ? cannot_read(error) : REGCC_OK;
+    if (!status && !S_ISREG(facts.st_mode))
+        status = RCC_FAIL(error, REGCC_BAD_FILE,
+                          "not a regular file; name the .rcb file that 'regcc compile' wrote");
+    if (!status && facts.st_size) {
+        void *mapping = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+        if (mapping == MAP_FAILED) {
+            status = errno == ENOMEM ? rcc_no_memory(error) : cannot_read(error);
+        } else {
+            *out_mapping = mapping;
+            *out_size = (size_t)facts.st_size;
+        }
+    }
+    close(file);
+    return status;
+}
+
+regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_model **out_model,
+                              regcc_error *error)
+{
+    *out_model = NULL;
+    void *mapping = NULL;
+    size_t size = 0;
+    regcc_error cause;
+    regcc_status status = map_file(path, &mapping, &size, &cause);
+    if (!status)
+        status = regcc_model_load_memory(device, mapping, size, out_model, &cause);
+    if (!status) {
+        (*out_model)->mapping = mapping;
+        return REGCC_OK;
+    }
+    if (mapping)
+        munmap(mapping, size);
+    /* The end of a long path says most, and leaves room for the cause. */
+    enum { SHOWN = 200 };
+    size_t hidden = strlen(path) > SHOWN ? strlen(path) - SHOWN : 0;
+    return RCC_FAIL(error, status, "%s%s: %s", hidden ? "..." : "", path + hidden, cause.message);
+}
+
+void regcc_model_destroy(regcc_model *model)
+{
+    if (!model)
+        return;
+    for (size_t i = 0; model->buffers.memories && i < model->bundle->buffers.count; i++)
+        rcc_destroy_memory(model->device, model->buffers.memories[i]);
+    free(model->buffers.host);
+    free(model->buffers.memories);
+    rcc_steps_free(&model->steps);
+    rcc_commands_free(&model->commands);
+    free(model->entries);
+    free(model->tensors);
+    if (model->mapping)
+        munmap(model->mapping, model->size);
+    free(model);
+}

@@ -1,0 +1,26 @@
+/* What is behind a regcc_model. Nothing in it changes after the load. */
+#pragma once
+
+#include "ir/bundle/reader.h"
+#include "runtime/device.h"
+#include "runtime/steps.h"
+
+struct regcc_model {
+    regcc_device *device;
+    void *mapping; /* of the file; NULL if the bytes are the caller's */
+    size_t size;
+    struct rcc_bundle_file file;
+    const struct rcc_bundle *bundle; /* the file's */
+
+    struct rcc_buffers buffers;
+    struct rcc_commands commands;
+    struct rcc_steps steps;
+    regcc_entry_info *entries;
+    regcc_tensor_info *tensors;
+};
+
+/* The other buffers belong to each instance. */
+static inline bool rcc_model_owns(const struct rcc_buffer_record *buffer)
+{
+    return rcc_buffer_is_stored(buffer->kind) || buffer->kind == RCC_BUFFER_PREPARED;
+}

@@ -1,0 +1,98 @@
+/* The stage loop. */
+#include "runtime/error.h"
+#include "runtime/instance.h"
+
+/* Bytes of all ones are a NaN in every float type. */
+enum { NAN_BYTE = 0xff };
+
+static regcc_status run_transfers(regcc_instance *instance, struct rcc_span transfers, regcc_error *error)
+{
+    regcc_device *device = instance->model->device;
+    regcc_status status = REGCC_OK;
+    for (uint32_t i = 0; !status && i < transfers.count; i++) {
+        const struct rcc_transfer *transfer = &instance->model->bundle->transfers.items[transfers.first + i];
+        struct rcc_memory *memory = instance->buffers.memories[transfer->region.buffer];
+        if (memory)
+            status = device->backend->transfer(device, memory, transfer, error);
+    }
+    return status;
+}
+
+static regcc_status finish_jobs(regcc_instance *instance, regcc_error *error)
+{
+    const struct rcc_bundle *bundle = instance->model->bundle;
+    struct rcc_fault fault;
+    regcc_status status = instance->model->device->backend->finish(instance->queue, &fault);
+    if (!status)
+        return REGCC_OK;
+    size_t task = (size_t)(fault.task - bundle->tasks.items);
+    rcc_append(rcc_cleared(error), "task %zu", task);
+    if (task < bundle->task_notes.count)
+        rcc_append(error, " of node '%s'", rcc_bundle_name(bundle, bundle->task_notes.items[task].node));
+    rcc_append(error, " failed on core %u: %s", fault.core, fault.reason.message);
+    return status;
+}
+
+static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_record *stage,
+                              regcc_error *error)
+{
+    const regcc_model *model = instance->model;
+    const struct rcc_stage_observer *observer = instance->observer;
+    regcc_status status = run_transfers(instance, stage->transfers, error);
+    if (status)
+        return status;
+    if (observer)
+        observer->before(observer->context, stage);
+    struct rcc_span chains = rcc_chains_of(&model->commands, stage->jobs);
+    if (chains.count)
+        model->device->backend->start(instance->queue, chains);
+    status = rcc_steps_run(&model->steps, stage->steps, instance->buffers.host, instance->pool,
+                           instance->workspace, error);
+    /* Also after a failed step: the caller may free memory that the jobs are still writing. */
+    regcc_status jobs_status = chains.count ? finish_jobs(instance, error) : REGCC_OK;
+    if (jobs_status)
+        return jobs_status;
+    if (observer && !status)
+        observer->after(observer->context, stage);
+    return status;
+}
+
+static regcc_status check_ready(const regcc_instance *instance, regcc_error *error)
+{
+    struct rcc_span inputs = instance->entry->inputs;
+    for (uint32_t i = inputs.first; i < inputs.first + inputs.count; i++)
+        if (!instance->is_valid[i])
+            return RCC_FAIL(error, REGCC_NOT_READY,
+                            "input '%s' has no value; set or map it after selecting the entry point",
+                            instance->model->tensors[i].name);
+    if (instance->state_is_lost)
+        return RCC_FAIL(error, REGCC_NOT_READY,
+                        "a failed run left the state half updated; call regcc_reset_state");
+    return REGCC_OK;
+}
+
+static regcc_status poison_scratch(regcc_instance *instance, regcc_error *error)
+{
+    regcc_status status = rcc_fill_buffers(instance, RCC_BUFFER_SCRATCH, NAN_BYTE, error);
+    return status ? status : rcc_fill_buffers(instance, RCC_BUFFER_HOST_SCRATCH, NAN_BYTE, error);
+}
+
+regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
+{
+    const regcc_device *device = instance->model->device;
+    const struct rcc_entry_record *entry = instance->entry;
+    rcc_mark_tensors(instance, entry->outputs, false);
+    regcc_status status = check_ready(instance, error);
+    if (status)
+        return status;
+    if (device->backend->begin_run)
+        device->backend->begin_run(instance->queue);
+    if (device->poisons_scratch)
+        status = poison_scratch(instance, error);
+    const struct rcc_stage_record *stages = instance->model->bundle->stages.items;
+    for (uint32_t i = 0; !status && i < entry->stages.count; i++)
+        status = run_stage(instance, &stages[entry->stages.first + i], error);
+    instance->state_is_lost = status && instance->has_state;
+    rcc_mark_tensors(instance, entry->outputs, !status);
+    return status;
+}

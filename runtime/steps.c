@@ -1,0 +1,62 @@
+#include "runtime/steps.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/error.h"
+
+regcc_status rcc_steps_prepare(const struct rcc_bundle *bundle, const struct rcc_step_record *records,
+                               size_t count, struct rcc_steps *out_steps, regcc_error *error)
+{
+    *out_steps = (struct rcc_steps){bundle, records, calloc(count + 1, sizeof(struct rcc_host_plan *)), 0};
+    if (!out_steps->plans)
+        return rcc_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        struct rcc_host_step step = rcc_bundle_step(bundle, &records[i]);
+        out_steps->plans[i] = rcc_host_prepare(&step, RCC_HOST_ISA_BEST);
+        if (!out_steps->plans[i])
+            return rcc_no_memory(error);
+        out_steps->count++;
+    }
+    return REGCC_OK;
+}
+
+void rcc_steps_free(struct rcc_steps *steps)
+{
+    for (size_t i = 0; i < steps->count; i++)
+        rcc_host_plan_destroy(steps->plans[i]);
+    free(steps->plans);
+}
+
+void *rcc_steps_workspace(const struct rcc_steps *steps, const struct rcc_pool *pool)
+{
+    size_t largest = 1;
+    for (size_t i = 0; i < steps->count; i++) {
+        size_t size = rcc_host_workspace_size(steps->plans[i], pool);
+        largest = size > largest ? size : largest;
+    }
+    return malloc(largest);
+}
+
+regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which, uint8_t *const *buffers,
+                           struct rcc_pool *pool, void *workspace, regcc_error *error)
+{
+    for (uint32_t i = which.first; i < which.first + which.count; i++) {
+        struct rcc_host_result result = rcc_host_run(steps->plans[i], buffers, pool, workspace);
+        const char *node = rcc_bundle_name(steps->bundle, steps->records[i].name);
+        switch (result.status) {
+        case RCC_HOST_OK:
+            break;
+        case RCC_HOST_BAD_INDEX:
+            return RCC_FAIL(error, REGCC_BAD_DATA,
+                            "node '%s' got the index %" PRId64 " into %" PRId64
+                            " items; check the inputs that it comes from",
+                            node, result.index, result.bound);
+        case RCC_HOST_DIVISION_BY_ZERO:
+            return RCC_FAIL(error, REGCC_BAD_DATA,
+                            "node '%s' divided an integer by 0; check the inputs that the divisor comes from",
+                            node);
+        }
+    }
+    return REGCC_OK;
+}
