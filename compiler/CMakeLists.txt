@@ -1,7 +1,18 @@
 find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_package(BISON 3.6 REQUIRED)
+find_package(FLEX 2.6 REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/front)
+file(MAKE_DIRECTORY ${generated})
+bison_target(parser front/parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h)
+flex_target(scanner front/scanner.l ${generated}/scanner.c)
+add_flex_bison_dependency(scanner parser)
+set_source_files_properties(${generated}/parser.c ${generated}/scanner.c PROPERTIES
+  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}
+  COMPILE_OPTIONS "-Wno-sign-compare;-Wno-unused-but-set-variable")
 
 regcc_sources(compiler_sources . front passes plan emit reference)
-add_library(regcc-compiler STATIC ${compiler_sources} ../ir/base/dtype.c)
+add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS} ../ir/base/dtype.c)
 target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} Threads::Threads)
 
 regcc_sources(cli_sources cli)

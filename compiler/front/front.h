@@ -3,6 +3,8 @@
 
 #include "ir/graph/graph.h"
 
+enum { RCC_JSON_FORMAT = 1 };
+
 /* Picks the front end by the path's ending. `dims` override the file's own; one that the graph lacks is an
  * error. Returns NULL after reporting every error found. */
 struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,

@@ -1,0 +1,73 @@
+/* A graph file as written. Both text forms are read into this, so they mean the same by construction. */
+#pragma once
+
+#include "ir/graph/attrs.h"
+
+enum { RCC_MAX_NESTING = 100, RCC_MAX_NAME_BYTES = 1024 };
+
+enum rcc_expr_kind {
+    RCC_EXPR_INTEGER,
+    RCC_EXPR_REAL,
+    RCC_EXPR_BOOL,
+    RCC_EXPR_STRING,
+    RCC_EXPR_NAME,
+    RCC_EXPR_LIST,      /* its children */
+    RCC_EXPR_CALL,      /* text(children) */
+    RCC_EXPR_ATTRIBUTE, /* text=child, in a call */
+    RCC_EXPR_CHAIN,     /* a child, then steps applied from the left: flat, so length costs no stack */
+    RCC_EXPR_STEP,      /* op child, in a chain */
+};
+
+struct rcc_expr {
+    enum rcc_expr_kind kind;
+    struct rcc_loc loc;
+    union {
+        int64_t integer; /* also a bool */
+        double real;
+        const char *text;
+        enum rcc_op op;
+    };
+    struct rcc_expr *first, *last; /* children */
+    struct rcc_expr *next;         /* sibling */
+};
+
+enum rcc_statement_kind {
+    RCC_STATEMENT_DIM,
+    RCC_STATEMENT_INPUT,
+    RCC_STATEMENT_WEIGHT,
+    RCC_STATEMENT_OUTPUT,
+    RCC_STATEMENT_VALUE,
+};
+
+struct rcc_statement {
+    enum rcc_statement_kind kind;
+    size_t line;                    /* 0 in JSON */
+    struct rcc_expr *name;          /* NULL only if broken */
+    struct rcc_expr *dtype, *shape; /* a name and a list, or both NULL */
+    struct rcc_expr *value;         /* or NULL */
+
+    /* A broken statement is kept so that uses of its name raise no further errors. Its fault, unless reported
+     * already, waits here so that all errors come out in the order of the file. */
+    bool broken;
+    const struct rcc_diagnostic *fault;
+};
+
+struct rcc_ast {
+    const struct rcc_source *source;
+    RCC_VEC(struct rcc_statement) statements;
+};
+
+struct rcc_expr *rcc_expr_new(struct rcc_arena *arena, enum rcc_expr_kind kind, struct rcc_loc loc,
+                              const char *text);
+/* Returns `parent`. */
+struct rcc_expr *rcc_expr_append(struct rcc_expr *parent, struct rcc_expr *child);
+size_t rcc_expr_count(const struct rcc_expr *parent);
+
+/* Faults are left in the statements. */
+struct rcc_ast *rcc_parse_language(struct rcc_ctx *ctx, const struct rcc_source *source);
+/* Reports faults, and puts definitions before their uses. NULL if nothing could be read. */
+struct rcc_ast *rcc_parse_json(struct rcc_ctx *ctx, const struct rcc_source *source);
+
+/* Builds as much of the graph as is sound, and reports the rest. */
+struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast, const struct rcc_dim *dims,
+                                size_t dim_count);

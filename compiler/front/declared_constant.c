@@ -1,0 +1,201 @@
+/* The constants that a graph file spells out or points to. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "compiler/front/elaborate.h"
+#include "ir/base/file.h"
+
+static bool store_number(struct rcc_ctx *ctx, const struct rcc_literal *number, enum rcc_dtype dtype,
+                         void *array, int64_t index)
+{
+    const struct rcc_dtype_info *type = &rcc_dtypes[dtype];
+    double real = rcc_literal_real(number);
+    if (type->is_float) {
+        rcc_store_real(dtype, array, index, real);
+        if (!isfinite(real) || isfinite(rcc_load_real(dtype, array, index)))
+            return true;
+        rcc_error(ctx, number->loc, "%s cannot hold %.15g", type->name, real);
+        return rcc_hint(ctx, "%s ends at %s; if infinity is meant, as in a mask, write %sinf", type->name,
+                        dtype == RCC_F16 ? "65504" : "about 3.4e38", real < 0 ? "-" : "");
+    }
+    int64_t whole = real != 0;
+    if ((number->kind == RCC_LITERAL_BOOL || rcc_literal_whole(number, &whole)) && whole >= type->min &&
+        whole <= type->max) {
+        rcc_store_integer(dtype, array, index, whole);
+        return true;
+    }
+    rcc_error(ctx, number->loc, "%s cannot hold %.15g", type->name, real);
+    return rcc_hint(ctx,
+                    "it holds the integers from %" PRId64 " to %" PRId64
+                    "; for other numbers, declare or cast the tensor to another type",
+                    type->min, type->max);
+}
+
+struct rcc_constant *rcc_number_constant(struct rcc_ctx *ctx, const struct rcc_literal *number,
+                                         enum rcc_dtype dtype)
+{
+    struct rcc_tensor scalar = {.dtype = dtype,
+                                .data = rcc_alloc(&ctx->arena, 1, (size_t)rcc_dtypes[dtype].size)};
+    if (!store_number(ctx, number, dtype, scalar.data, 0))
+        return NULL;
+    if (rcc_literal_real(number) != 0 && rcc_load_real(dtype, scalar.data, 0) == 0) {
+        rcc_warning(ctx, number->loc, "%g is too small for %s, and becomes 0", rcc_literal_real(number),
+                    rcc_dtypes[dtype].name);
+        rcc_hint(ctx, "use a larger number, or cast the other operand to a wider type");
+    }
+    return rcc_constant_of_tensor(&ctx->arena, &scalar);
+}
+
+static bool check_nesting(struct rcc_elaborator *e, const struct rcc_expr *expr,
+                          const struct rcc_tensor *tensor, int axis)
+{
+    const char *name = e->statement->name->text;
+    bool is_list = expr->kind == RCC_EXPR_LIST;
+    if (axis == tensor->shape.rank)
+        return !is_list || rcc_error(e->ctx, expr->loc, "'%s' is %s, so a number belongs here, not a list",
+                                     name, rcc_type_text(tensor->dtype, &tensor->shape).text);
+    if (!is_list || (int64_t)rcc_expr_count(expr) != tensor->shape.dims[axis])
+        return rcc_error(e->ctx, expr->loc, "'%s' is %s, so a list of %" PRId64 " belongs here, not %s", name,
+                         rcc_type_text(tensor->dtype, &tensor->shape).text, tensor->shape.dims[axis],
+                         is_list ? rcc_format(&e->ctx->arena, "one of %zu", rcc_expr_count(expr))
+                                 : "a single value");
+    for (const struct rcc_expr *item = expr->first; item; item = item->next)
+        if (!check_nesting(e, item, tensor, axis + 1))
+            return false;
+    return true;
+}
+
+static bool fill(struct rcc_elaborator *e, const struct rcc_expr *expr, const struct rcc_tensor *tensor,
+                 int64_t *next)
+{
+    if (expr->kind == RCC_EXPR_LIST) {
+        for (const struct rcc_expr *item = expr->first; item; item = item->next)
+            if (!fill(e, item, tensor, next))
+                return false;
+        return true;
+    }
+    struct rcc_value value = rcc_evaluate(e, expr, NULL);
+    if (value.kind == RCC_VALUE_FAILED)
+        return false;
+    if (value.node || value.literal.kind == RCC_LITERAL_WORD || value.literal.kind == RCC_LITERAL_LIST)
+        return rcc_error(e->ctx, expr->loc, "the values of a weight are numbers, but this is %s",
+                         rcc_describe(&value));
+    return store_number(e->ctx, &value.literal, tensor->dtype, tensor->data, (*next)++);
+}
+
+/* The values are nested as the shape is, or in one flat list. */
+static struct rcc_constant *listed_weight(struct rcc_elaborator *e, const struct rcc_expr *values,
+                                          enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    int64_t elements = rcc_shape_elements(shape), next = 0;
+    struct rcc_tensor tensor = {.dtype = dtype, .shape = *shape},
+                      flat = {.dtype = dtype, .shape = {1, {elements}}};
+    bool is_flat = values->kind == RCC_EXPR_LIST && values->first && values->first->kind != RCC_EXPR_LIST;
+    if (is_flat && (int64_t)rcc_expr_count(values) != elements) {
+        rcc_error(e->ctx, values->loc, "'%s' is %s, which has %" PRId64 " values, but this list has %zu",
+                  e->statement->name->text, rcc_type_text(dtype, shape).text, elements,
+                  rcc_expr_count(values));
+        return NULL;
+    }
+    if (!check_nesting(e, values, is_flat ? &flat : &tensor, 0)) {
+        if (values->kind != RCC_EXPR_LIST)
+            rcc_hint(e->ctx, "a weight is a list of numbers, file(\"w.npy\") or random(seed, scale)");
+        return NULL;
+    }
+    tensor.data = rcc_alloc(&e->ctx->arena, (size_t)elements, (size_t)rcc_dtypes[dtype].size);
+    return fill(e, values, &tensor, &next) ? rcc_constant_of_tensor(&e->ctx->arena, &tensor) : NULL;
+}
+
+/* Finds the one or two arguments of file() or random(), given in order or by name. */
+static bool match_arguments(struct rcc_ctx *ctx, const struct rcc_expr *call, const char *const names[2],
+                            const struct rcc_expr *out_arguments[2])
+{
+    size_t place = 0;
+    bool sound = true;
+    for (const struct rcc_expr *given = call->first; sound && given; given = given->next, place++) {
+        bool named = given->kind == RCC_EXPR_ATTRIBUTE;
+        size_t slot = named ? 0 : place;
+        while (named && slot < 2 && strcasecmp(given->text, names[slot]) != 0)
+            slot++;
+        sound = slot < 2 && !out_arguments[slot];
+        if (sound)
+            out_arguments[slot] = named ? given->first : given;
+    }
+    if (sound && out_arguments[0])
+        return true;
+    rcc_error(ctx, call->loc, "expected %s(%s) or %s(%s, %s)", call->text, names[0], call->text, names[0],
+              names[1]);
+    return false;
+}
+
+static const char *evaluate_string(struct rcc_elaborator *e, const struct rcc_expr *expr)
+{
+    struct rcc_value value = rcc_evaluate(e, expr, NULL);
+    if (value.kind == RCC_VALUE_LITERAL && value.literal.kind == RCC_LITERAL_WORD)
+        return value.literal.word;
+    if (value.kind != RCC_VALUE_FAILED)
+        rcc_error(e->ctx, expr->loc, "expected a string, not %s", rcc_describe(&value));
+    else if (expr->kind == RCC_EXPR_NAME && e->ctx->diagnostics.count &&
+             e->ctx->diagnostics.items[e->ctx->diagnostics.count - 1].loc.offset == expr->loc.offset)
+        rcc_hint(e->ctx, "a path or a key goes in quotes: \"%s\"", expr->text);
+    return NULL;
+}
+
+static struct rcc_constant *file_weight(struct rcc_elaborator *e, const struct rcc_expr *call,
+                                        enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    const struct rcc_expr *arguments[2] = {0};
+    if (!match_arguments(e->ctx, call, (const char *const[]){"path", "key"}, arguments))
+        return NULL;
+    const char *path = evaluate_string(e, arguments[0]),
+               *key = arguments[1] ? evaluate_string(e, arguments[1]) : NULL;
+    if (!path || (arguments[1] && !key))
+        return NULL;
+    path = rcc_path_beside(&e->ctx->arena, e->ast->source->path, path);
+    if (!rcc_map_get(&e->files_seen, path, strlen(path))) {
+        rcc_map_put(&e->ctx->arena, &e->files_seen, path, strlen(path), e->graph);
+        RCC_PUSH(&e->ctx->arena, &e->graph->files, path);
+    }
+    return rcc_load_weight(e->ctx, &e->files, arguments[0]->loc, e->statement->name->text, path, key, dtype,
+                           shape);
+}
+
+static struct rcc_constant *random_weight(struct rcc_elaborator *e, const struct rcc_expr *call,
+                                          enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    const struct rcc_expr *arguments[2] = {0};
+    int64_t seed;
+    if (!match_arguments(e->ctx, call, (const char *const[]){"seed", "scale"}, arguments) ||
+        !rcc_evaluate_integer(e, arguments[0], "a seed", &seed))
+        return NULL;
+    struct rcc_constant constant = {.kind = RCC_CONSTANT_RANDOM,
+                                    .dtype = dtype,
+                                    .stored_dtype = dtype,
+                                    .shape = *shape,
+                                    .seed = (uint64_t)seed,
+                                    .scale = 1};
+    if (arguments[1]) {
+        struct rcc_value scale = rcc_evaluate(e, arguments[1], NULL);
+        if (scale.kind == RCC_VALUE_FAILED)
+            return NULL;
+        constant.scale =
+            !scale.node && rcc_literal_is_number(&scale.literal) ? rcc_literal_real(&scale.literal) : NAN;
+        if (!isfinite(constant.scale) || constant.scale < 0) {
+            rcc_error(e->ctx, arguments[1]->loc, "a scale must be a finite number, and not negative");
+            return NULL;
+        }
+    }
+    return rcc_copy(&e->ctx->arena, &constant, 1, sizeof constant);
+}
+
+struct rcc_constant *rcc_weight_constant(struct rcc_elaborator *e, const struct rcc_expr *source,
+                                         enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    if (source->kind == RCC_EXPR_CALL && !strcasecmp(source->text, "file"))
+        return file_weight(e, source, dtype, shape);
+    if (source->kind == RCC_EXPR_CALL && !strcasecmp(source->text, "random"))
+        return random_weight(e, source, dtype, shape);
+    return listed_weight(e, source, dtype, shape);
+}

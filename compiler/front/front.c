@@ -1,0 +1,60 @@
+#include "compiler/front/front.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "compiler/front/ast.h"
+#include "ir/base/file.h"
+
+enum { MAX_TEXT_MIB = 256 };
+
+static const struct rcc_source *read_text(struct rcc_ctx *ctx, struct rcc_loc file)
+{
+    struct rcc_bytes bytes;
+    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+        return NULL;
+    if (bytes.size > (size_t)MAX_TEXT_MIB << 20) {
+        rcc_error(ctx, file, "the file is larger than %d MiB, the limit for a graph", MAX_TEXT_MIB);
+        rcc_hint(ctx, "keep weights in .npy or safetensors files");
+        return NULL;
+    }
+    if (memchr(bytes.data, 0, bytes.size)) {
+        rcc_error(ctx, file, "the file holds zero bytes, so it is UTF-16 or not text at all");
+        rcc_hint(ctx, "save it as UTF-8");
+        return NULL;
+    }
+    size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
+    struct rcc_source source = {file.source->path, (const char *)bytes.data + mark, bytes.size - mark};
+    return rcc_copy(&ctx->arena, &source, 1, sizeof source);
+}
+
+static struct rcc_ast *parse(struct rcc_ctx *ctx, struct rcc_loc file)
+{
+    const char *ending = strrchr(file.source->path, '.');
+    bool is_json = ending && !strcasecmp(ending, ".json");
+    if (!is_json && (!ending || strcasecmp(ending, ".rcg") != 0)) {
+        rcc_error(ctx, file, "this is not a kind of graph file that regcc reads");
+        rcc_hint(ctx, "the name of a graph file ends in .rcg or .json");
+        return NULL;
+    }
+    const struct rcc_source *source = read_text(ctx, file);
+    return source ? (is_json ? rcc_parse_json : rcc_parse_language)(ctx, source) : NULL;
+}
+
+struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,
+                                 size_t dim_count)
+{
+    size_t earlier_errors = ctx->error_count;
+    struct rcc_loc file = rcc_file_loc(ctx, path);
+    const struct rcc_ast *ast = parse(ctx, file);
+    struct rcc_graph *graph = ast ? rcc_elaborate(ctx, ast, dims, dim_count) : NULL;
+    if (!graph || ctx->error_count > earlier_errors)
+        return NULL;
+    if (!graph->outputs.count) {
+        rcc_error(ctx, file, "the graph has no output");
+        rcc_hint(ctx, "name a result, as in: output y = relu(x)");
+        return NULL;
+    }
+    rcc_graph_order(ctx, graph);
+    return graph;
+}
