@@ -1,0 +1,41 @@
+/* The registers of the task being emitted, set by named and range-checked fields. */
+#pragma once
+
+#include "compiler/emit/task_words.h"
+#include "ir/hw/regs.h"
+
+/* Every register starts at 0. After the first fault, which is reported, `failed` stays set. */
+struct rcc_registers {
+    struct rcc_ctx *ctx;
+    const struct rcc_task *task;
+    uint32_t values[RCC_REG_COUNT];
+    struct {
+        enum rcc_reg reg;
+        struct rcc_relocation relocation;
+    } addresses[RCC_MAX_TASK_RELOCATIONS];
+    int address_count;
+    bool failed;
+};
+
+void rcc_refuse_task(struct rcc_registers *r, const char *format, ...) RCC_PRINTF(2);
+
+/* A value that does not fit is a fault, never masked. */
+void rcc_set_field(struct rcc_registers *r, enum rcc_field field, int64_t value);
+
+/* Points an address register at the start of `region`, all of which the task may touch through it. */
+void rcc_set_address(struct rcc_registers *r, enum rcc_reg reg, struct rcc_region region,
+                     enum rcc_access access);
+
+/* The code of a type in the precision fields. */
+int rcc_precision(enum rcc_dtype dtype);
+
+/* What the hardware walks: a picture of `width` by `height` pixels with `channels` results each. */
+struct rcc_cube_size {
+    int64_t width, height, channels;
+};
+
+/* Sets DPU and DPU_RDMA behind a matmul. `skips_cpend` is OD_BYPASS. */
+void rcc_set_matmul_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend);
+
+/* Sets DPU and DPU_RDMA for a standalone task. */
+void rcc_set_stream(struct rcc_registers *r);

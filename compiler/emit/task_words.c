@@ -1,0 +1,243 @@
+/* The convolution engine's side of a matmul, and the order of a task's words. A matmul is a 1x1 convolution
+ * with k channels and n kernels. The row-major and fold programs are the vendor's, as captured by
+ * oRKLLM/ork-driver; the cube program is that of gregordinary/rocket-userspace. */
+#include "compiler/emit/task_words.h"
+
+#include "compiler/emit/registers.h"
+#include "ir/schedule/cbuf.h"
+
+/* The two programs set these bits differently for integers. Each ran with its own pair, and a board has given
+ * wrong sums with a mixed one, so the pair goes with the program. */
+struct mode_bits {
+    bool qd_en, od_bypass;
+};
+
+static const struct datapath {
+    enum rcc_dtype in, out;
+    struct mode_bits vendor, cube;
+} datapaths[] = {
+    {RCC_F16, RCC_F16, {1, 1}, {1, 1}},  {RCC_F16, RCC_F32, {1, 1}, {1, 1}},
+    {RCC_BF16, RCC_F32, {1, 1}, {1, 1}}, {RCC_I16, RCC_I32, {1, 1}, {1, 1}},
+    {RCC_I8, RCC_I32, {1, 0}, {0, 1}},   {RCC_I8, RCC_I16, {1, 1}, {1, 1}},
+    {RCC_I8, RCC_I8, {1, 0}, {1, 0}},    {RCC_I4, RCC_I16, {1, 1}, {0, 1}},
+};
+
+static const struct datapath *find_datapath(const struct rcc_task *task)
+{
+    for (size_t i = 0; i < RCC_COUNT(datapaths); i++)
+        if (datapaths[i].in == task->in && datapaths[i].out == task->out)
+            return &datapaths[i];
+    return NULL;
+}
+
+/* Strides count atoms. SURF_STRIDE is the gap from the end of the run just fetched to the next surface. */
+static void set_feature_strides(struct rcc_registers *r, struct rcc_cube_size size)
+{
+    const struct rcc_task *task = r->task;
+    const struct rcc_port *a = &task->a;
+    /* One row is the same bytes in every form, and the vendor reads a row of int4 as a cube. */
+    bool is_row_major = a->form == RCC_FLAT && task->in != RCC_I4;
+    int64_t cube_rows = a->form == RCC_FLAT ? 1 : a->span;
+    if (is_row_major) {
+        rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, a->span / rcc_lanes(task->in));
+    } else if (a->form == RCC_FOLD && cube_rows > task->m) {
+        rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, cube_rows);
+        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, cube_rows - size.width);
+    } else {
+        /* Lines are fetched four at a time, so the gap is negative in a cube of fewer. */
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, 4 * size.width);
+        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, cube_rows - 4 * size.width);
+    }
+}
+
+static void set_features(struct rcc_registers *r, struct rcc_cube_size size)
+{
+    const struct rcc_task *task = r->task;
+    rcc_set_field(r, CNA_CONV_CON1_IN_PRECISION, rcc_precision(task->in));
+    rcc_set_field(r, CNA_CONV_CON1_PROC_PRECISION, rcc_precision(task->in));
+    rcc_set_field(r, CNA_CONV_CON2_FEATURE_GRAINS, size.height + 1);
+    rcc_set_field(r, CNA_CONV_CON3_CONV_X_STRIDE, 1);
+    rcc_set_field(r, CNA_CONV_CON3_CONV_Y_STRIDE, 1);
+    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_WIDTH, size.width);
+    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_HEIGHT, size.height);
+    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL, task->k - 1);
+    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL, task->k);
+    rcc_set_field(r, CNA_DATA_SIZE2_DATAOUT_WIDTH, size.width);
+    rcc_set_field(r, CNA_DATA_SIZE3_DATAOUT_ATOMICS, task->m);
+    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_WIDTH, size.width);
+    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_HEIGHT, size.height);
+    rcc_set_field(r, CNA_FC_DATA_SIZE1_DMA_CHANNEL, task->k);
+    rcc_set_field(r, CNA_DMA_CON0_DATA_BURST_LEN, 15);
+    set_feature_strides(r, size);
+}
+
+static void bypass_input_converter(struct rcc_registers *r)
+{
+    rcc_set_field(r, CNA_CVT_CON0_CVT_BYPASS, 1);
+    rcc_set_field(r, CNA_CVT_CON0_CVT_TYPE, 1);
+    rcc_set_field(r, CNA_CVT_CON0_DATA_SIGN, 1);
+    rcc_set_field(r, CNA_CVT_CON1_CVT_SCALE0, 1);
+    rcc_set_field(r, CNA_CVT_CON2_CVT_SCALE1, 1);
+    rcc_set_field(r, CNA_CVT_CON3_CVT_SCALE2, 1);
+    rcc_set_field(r, CNA_CVT_CON4_CVT_SCALE3, 1);
+}
+
+static void set_weights(struct rcc_registers *r)
+{
+    const struct rcc_task *task = r->task;
+    rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, rcc_npu_bytes(task->in, task->k * task->n));
+    rcc_set_field(r, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, rcc_npu_bytes(task->in, task->k));
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, 1);
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, 1);
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, task->n);
+    rcc_set_field(r, CNA_DMA_CON0_WEIGHT_BURST_LEN, 15);
+}
+
+static void set_cbuf(struct rcc_registers *r, struct rcc_cube_size size)
+{
+    const struct rcc_task *task = r->task;
+    rcc_set_field(r, CNA_CBUF_CON0_DATA_BANK, task->data_banks);
+    rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_BANK, task->weight_banks);
+    rcc_set_field(r, CNA_CBUF_CON0_DATA_REUSE, task->data_reuse);
+    rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_REUSE, task->weight_reuse);
+    rcc_set_field(r, CNA_CBUF_CON1_DATA_ENTRIES, rcc_row_entries(task->in, size.width * task->k));
+}
+
+static void set_core(struct rcc_registers *r, struct rcc_cube_size size, bool qd_en)
+{
+    rcc_set_field(r, CORE_MISC_CFG_PROC_PRECISION, rcc_precision(r->task->in));
+    rcc_set_field(r, CORE_MISC_CFG_QD_EN, qd_en);
+    rcc_set_field(r, CORE_DATAOUT_SIZE_0_DATAOUT_WIDTH, size.width - 1);
+    rcc_set_field(r, CORE_DATAOUT_SIZE_0_DATAOUT_HEIGHT, size.height - 1);
+    rcc_set_field(r, CORE_DATAOUT_SIZE_1_DATAOUT_CHANNEL, size.channels - 1);
+}
+
+static bool port_holds(const struct rcc_port *port, enum rcc_dtype dtype, int64_t rows, int64_t cols)
+{
+    return port->form == RCC_FLAT ? port->span >= cols && port->span % rcc_lanes(dtype) == 0
+                                  : port->span >= rows;
+}
+
+static const char *matmul_fault(const struct rcc_task *task)
+{
+    if (!find_datapath(task))
+        return "no matmul has its types";
+    if (task->k % RCC_K_BLOCK || task->n % rcc_kernel_group(task->in))
+        return "its weights are not whole blocks";
+    if (!port_holds(&task->a, task->in, task->m, task->k) ||
+        !port_holds(&task->c, task->out, task->m, task->n))
+        return "a span is shorter than its tile, or is not whole atoms";
+    if (task->m > 1 && task->a.form == RCC_FOLD && task->c.form == RCC_FLAT)
+        return "rows that lie along the width cannot be written row-major";
+    if (task->m > 1 && task->in == RCC_I4 && (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT))
+        return "row-major int4 takes one row a task";
+    if (task->stage.combine != RCC_ALONE &&
+        (task->out != RCC_F16 || task->x_per_channel || task->x.form == RCC_FLAT || task->x.span < task->m))
+        return "only an fp16 cube can be combined with a matmul's result";
+    return NULL;
+}
+
+static void set_matmul(struct rcc_registers *r)
+{
+    const struct rcc_task *task = r->task;
+    const char *fault = matmul_fault(task);
+    if (fault) {
+        rcc_refuse_task(r, "%s", fault);
+        return;
+    }
+    const struct datapath *datapath = find_datapath(task);
+    struct mode_bits mode = task->a.form == RCC_CUBE ? datapath->cube : datapath->vendor;
+    bool folds = task->a.form == RCC_FOLD;
+    struct rcc_cube_size size = {folds ? task->m : 1, folds ? 1 : task->m, task->n};
+    set_features(r, size);
+    bypass_input_converter(r);
+    set_weights(r);
+    set_cbuf(r, size);
+    set_core(r, size, mode.qd_en);
+    rcc_set_matmul_output(r, size, mode.od_bypass);
+    struct rcc_footprint footprint = rcc_task_footprint(task);
+    rcc_set_address(r, CNA_FEATURE_DATA_ADDR, footprint.reads[0], RCC_READS);
+    rcc_set_address(r, CNA_DCOMP_ADDR0, footprint.reads[1], RCC_READS);
+}
+
+static void append(const struct rcc_registers *r, enum rcc_reg reg, struct rcc_task_words *out)
+{
+    out->words[out->word_count++] = rcc_word(reg, r->values[reg]);
+}
+
+static void append_range(const struct rcc_registers *r, enum rcc_reg first, enum rcc_reg last,
+                         struct rcc_task_words *out)
+{
+    for (int i = 0; i < r->address_count; i++) {
+        enum rcc_reg reg = r->addresses[i].reg;
+        if (reg < first || reg > last)
+            continue;
+        struct rcc_relocation *relocation = &out->relocations[out->relocation_count++];
+        *relocation = r->addresses[i].relocation;
+        relocation->word = (uint16_t)(out->word_count + reg - first);
+    }
+    for (enum rcc_reg reg = first; reg <= last; reg++)
+        append(r, reg, out);
+}
+
+/* A register that a task leaves out keeps its value from two tasks before, so each enabled block is written
+ * whole. */
+static void append_body(const struct rcc_registers *r, struct rcc_task_words *out)
+{
+    bool convolves = out->enable & RCC_ENABLE_CNA, uses_rdma = out->enable & RCC_ENABLE_DPU_RDMA;
+    if (convolves && r->task->a.form != RCC_CUBE) {
+        /* The vendor's program opens with these and writes them again in their place. Why is unknown. */
+        append(r, CNA_CBUF_CON0, out);
+        append(r, CNA_DCOMP_REGNUM, out);
+        append(r, CNA_DCOMP_CTRL, out);
+        append(r, CNA_CONV_CON1, out);
+    }
+    append(r, DPU_S_POINTER, out);
+    if (uses_rdma)
+        append(r, DPU_RDMA_S_POINTER, out);
+    if (convolves) {
+        append_range(r, CNA_CONV_CON1, CNA_FC_DATA_SIZE1, out);
+        append_range(r, CNA_DCOMP_CTRL, CNA_PAD_CON1, out);
+        append_range(r, CORE_MISC_CFG, CORE_UNDOC_3030, out);
+    }
+    append_range(r, DPU_FEATURE_MODE_CFG, DPU_LUT_LO_SLOPE_SHIFT, out);
+    if (uses_rdma)
+        append_range(r, DPU_RDMA_DATA_CUBE_WIDTH, DPU_RDMA_EW_SURF_NOTCH, out);
+}
+
+static uint16_t enabled_blocks(const struct rcc_task *task)
+{
+    if (task->kind == RCC_TASK_STREAM)
+        return RCC_ENABLE_DPU | RCC_ENABLE_DPU_RDMA;
+    /* A DPU_RDMA that is enabled with nothing to read hangs the core, so the cube program turns its engines
+     * off by name. The vendor's program neither writes nor enables the block, whatever an earlier task left
+     * in it. That follows a standalone task in the vendor's softmax and in ork-driver's matmul, multiply,
+     * matmul chain; the same program with an idle DPU_RDMA added is in no capture or test. */
+    bool uses_rdma = task->a.form == RCC_CUBE || task->stage.combine != RCC_ALONE;
+    return RCC_ENABLE_CNA | RCC_ENABLE_CORE | RCC_ENABLE_DPU | (uses_rdma ? RCC_ENABLE_DPU_RDMA : 0);
+}
+
+static uint16_t task_flags(const struct rcc_task *task)
+{
+    /* A chain with an int16 two-operand task hangs, for no known reason (measured: oRKLLM/ork-driver). */
+    bool runs_alone =
+        task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE;
+    return RCC_TASK_PING_PONG_SAFE | (runs_alone ? 0 : RCC_TASK_MAY_CHAIN) |
+           (task->data_reuse || task->weight_reuse ? RCC_TASK_NEEDS_PREVIOUS : 0);
+}
+
+bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_task_words *out)
+{
+    struct rcc_registers registers = {.ctx = ctx, .task = task};
+    if (task->kind == RCC_TASK_MATMUL)
+        set_matmul(&registers);
+    else
+        rcc_set_stream(&registers);
+    out->word_count = out->relocation_count = 0;
+    out->enable = enabled_blocks(task);
+    out->flags = task_flags(task);
+    append_body(&registers, out);
+    return !registers.failed;
+}
