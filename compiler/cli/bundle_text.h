@@ -16,3 +16,6 @@ void rcc_bundle_print(struct rcc_arena *arena, const struct rcc_bundle *bundle, 
 
 /* The lines at its top: the sizes of the bundle, then the counts and modelled time of each entry point. */
 void rcc_bundle_print_summary(struct rcc_arena *arena, const struct rcc_bundle *bundle, FILE *out);
+
+/* Every task's words as a .regs file, with 0 in each address and no links. */
+void rcc_bundle_print_words(struct rcc_arena *arena, const struct rcc_bundle *bundle, FILE *out);

@@ -1,12 +1,14 @@
 #include <getopt.h>
 
+#include "compiler/cli/bundle_file.h"
+#include "compiler/cli/bundle_text.h"
 #include "compiler/cli/cli.h"
 #include "compiler/cli/regs_file.h"
 
 static const char help[] =
     "Usage: regcc disasm FILE\n\n"
     "Prints each command word with its register and the fields that are not 0.\n"
-    "FILE is text if its name ends in .regs, and otherwise a raw dump of little-endian\n"
+    "FILE is a bundle, text if its name ends in .regs, or else a raw dump of little-endian\n"
     "64-bit words. The output is itself a .regs file.\n";
 
 int rcc_cli_disasm(struct rcc_ctx *ctx, int argc, char **argv)
@@ -21,6 +23,12 @@ int rcc_cli_disasm(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_bad_option(ctx, option, argv);
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "expected one file");
+    if (rcc_cli_is_bundle(argv[optind])) {
+        const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, argv[optind]);
+        if (file)
+            rcc_bundle_print_words(&ctx->arena, &file->bundle, stdout);
+        return file ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+    }
     struct rcc_word_list words;
     if (!rcc_read_words(ctx, RCC_NOWHERE, argv[optind], &words))
         return RCC_EXIT_FAILED;

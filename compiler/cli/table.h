@@ -1,0 +1,31 @@
+/* Text in aligned columns, with free lines between the rows. */
+#pragma once
+
+#include "ir/base/diag.h"
+
+enum { RCC_TABLE_COLUMNS = 12 };
+
+enum rcc_ink { RCC_PLAIN, RCC_BOLD, RCC_FAINT, RCC_YELLOW, RCC_CYAN };
+
+struct rcc_table_row {
+    int indent;
+    enum rcc_ink ink;
+    const char *line; /* in place of cells */
+    const char *cells[RCC_TABLE_COLUMNS];
+    /* If set, prints more under the row. */
+    void (*print_detail)(const void *context, const void *item, FILE *out);
+    const void *item;
+};
+
+struct rcc_table {
+    const char *alignment; /* 'l' or 'r' for each column */
+    const void *context;   /* for print_detail */
+    RCC_VEC(struct rcc_table_row) rows;
+};
+
+/* A column whose cells are all NULL takes no room. */
+void rcc_table_print(const struct rcc_table *table, bool colour, FILE *out);
+
+/* A name from a file with its control characters escaped, and its middle cut out if it has more than
+ * `most_characters`. */
+const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_characters);
