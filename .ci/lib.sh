@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Sourced by each tier. A tier starts at the top of the repository.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=tests/packages.sh
+. tests/packages.sh
+
+# sources PATTERN: the project's files with such a name, one a line.
+sources() {
+    find .ci compiler examples ir runtime tests -type f -name "$1" | sort
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds regcc, then compiles a small classifier and runs it on the simulator.
+# REGCC_BUILD names the build folder.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${REGCC_BUILD:-$root/build}
+# shellcheck source=tests/packages.sh
+. "$root/tests/packages.sh"
+
+need_packages "${BUILD_PACKAGES[@]}"
+echo "Building regcc in $build" >&2
+cmake -S "$root" -B "$build" >/dev/null
+cmake --build "$build" --parallel "$(nproc)" --target regcc classifier-train classifier-score >/dev/null
+
+bash "$root/examples/classifier/run.sh" "$build" "$build/quickstart"
