@@ -120,13 +120,23 @@ TARGET static void pack(enum rcc_sim_format format, uint32_t *panel, const uint8
 
 /* A product of two fp16 values is exact in fp32, so fusing it with the sum changes nothing. A product of bf16
  * or tf32 values can overflow or underflow, so those are never fused. */
-INLINE ints multiply_add(enum rcc_sim_format format, ints sum, ints feature, ints weights)
+INLINE floats multiply_add(enum rcc_sim_format format, floats sum, floats feature, floats weights)
+{
+    return format == RCC_SIM_FROM_F16 ? fused_multiply_add(sum, feature, weights) : sum + feature * weights;
+}
+
+/* A format uses one of the two. With one vector and casts, gcc keeps two copies and runs out of registers. */
+struct sum {
+    floats real;
+    ints integer;
+};
+
+INLINE void accumulate(enum rcc_sim_format format, struct sum *sum, ints feature, ints weights)
 {
     if (format == RCC_SIM_FROM_I8)
-        return add_pair_products(sum, feature, weights);
-    if (format == RCC_SIM_FROM_F16)
-        return (ints)fused_multiply_add((floats)sum, (floats)feature, (floats)weights);
-    return (ints)((floats)sum + (floats)feature * (floats)weights);
+        sum->integer = add_pair_products(sum->integer, feature, weights);
+    else
+        sum->real = multiply_add(format, sum->real, (floats)feature, (floats)weights);
 }
 
 INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct rcc_sim_product *product,
@@ -136,12 +146,12 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
     const uint32_t *features = product->features + first_row * feature_stride + first_step;
     const uint32_t *panel = product->panel + first_step * RCC_SIM_PANEL_KERNELS;
     uint32_t *totals = product->sums + first_row * sum_stride;
-    ints sums[ROWS][VECTORS];
+    struct sum sums[ROWS][VECTORS];
     UNROLL
     for (size_t row = 0; row < rows; row++) {
         UNROLL
         for (size_t v = 0; v < VECTORS; v++)
-            sums[row][v] = splat(0);
+            sums[row][v] = (struct sum){{0}, {0}};
     }
     for (const uint32_t *end = features + product->block; features < end; features++) {
         UNROLL
@@ -149,7 +159,7 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
             ints feature = splat(features[row * feature_stride]);
             UNROLL
             for (size_t v = 0; v < VECTORS; v++)
-                sums[row][v] = multiply_add(format, sums[row][v], feature, load(panel + v * LANES));
+                accumulate(format, &sums[row][v], feature, load(panel + v * LANES));
         }
         panel += RCC_SIM_PANEL_KERNELS;
     }
@@ -158,8 +168,8 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
         UNROLL
         for (size_t v = 0; v < VECTORS; v++) {
             uint32_t *total = totals + row * sum_stride + v * LANES;
-            store(total, format == RCC_SIM_FROM_I8 ? load(total) + sums[row][v]
-                                                   : (ints)((floats)load(total) + (floats)sums[row][v]));
+            store(total, format == RCC_SIM_FROM_I8 ? load(total) + sums[row][v].integer
+                                                   : (ints)((floats)load(total) + sums[row][v].real));
         }
     }
 }

@@ -10,7 +10,7 @@
 
 enum { LANES = 8, ROWS = 6 };
 
-typedef __m256 floats;
+typedef float floats __attribute__((vector_size(32)));
 typedef int32_t ints __attribute__((vector_size(32)));
 
 INLINE floats from_f16(const uint8_t *bytes)
