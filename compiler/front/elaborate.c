@@ -18,7 +18,7 @@ static struct rcc_symbol *add_symbol(struct rcc_elaborator *e, const char *name,
 {
     struct rcc_symbol *symbol = RCC_NEW(&e->ctx->arena, struct rcc_symbol);
     symbol->statement = statement;
-    symbol->reached = !statement || statement->broken;
+    symbol->reached = !statement;
     rcc_map_put(&e->ctx->arena, &e->symbols, name, strlen(name), symbol);
     return symbol;
 }
@@ -72,7 +72,10 @@ struct rcc_value rcc_lookup(struct rcc_elaborator *e, const struct rcc_expr *nam
     if (!symbol) {
         rcc_error(e->ctx, name->loc, "'%s' is not defined", name->text);
         struct rcc_suggestion suggestion = nearest_name(e, name->text, false);
-        rcc_hint_suggestion(e->ctx, &suggestion, "declare it as a dim, an input or a weight, or compute it");
+        bool is_numeral = name->text[0] && !name->text[strspn(name->text, "0123456789+-.")];
+        rcc_hint_suggestion(e->ctx, &suggestion,
+                            is_numeral ? "a number is written without quotes"
+                                       : "declare it as a dim, an input or a weight, or compute it");
         symbol = add_symbol(e, name->text, NULL);
     } else if (!symbol->reached && symbol->statement == e->statement) {
         rcc_error(e->ctx, name->loc, "'%s' is defined in terms of itself", name->text);
@@ -282,6 +285,8 @@ struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast, 
             rcc_hint(ctx, "%s", fault->hint);
         if (!e.statement->broken)
             elaborate_statement(&e);
+        else if (e.statement->name)
+            find_symbol(&e, e.statement->name->text)->reached = true;
     }
     return e.graph;
 }

@@ -20,6 +20,8 @@ int rcc_yylex(RCC_YYSTYPE *value, RCC_YYLTYPE *loc, void *scanner);
 }
 
 %code {
+#include <string.h>
+
 /* Only brackets deepen the stack, and the scanner limits them, so it never has to grow. */
 #define YYINITDEPTH (12 * RCC_MAX_NESTING)
 #define YYMAXDEPTH YYINITDEPTH
@@ -131,6 +133,8 @@ static const char *expectation(const yypcontext_t *context, const struct rcc_syn
             return "a value";
     if (!syntax->statement.name)
         return "a statement";
+    if (count == 1 && syntax->depth)
+        return rcc_format(syntax->arena, "',' or %s", yysymbol_name(tokens[0]));
     if (count == 1)
         return yysymbol_name(tokens[0]);
     if (!syntax->depth && !syntax->statement.value)
@@ -143,10 +147,13 @@ static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, str
 {
     (void)scanner;
     struct rcc_loc loc = *yypcontext_location(context);
-    if (yypcontext_token(context) == YYSYMBOL_LINE_END)
-        rcc_syntax_fault(syntax, loc, syntax->statement.dtype || syntax->statement.kind != RCC_STATEMENT_INPUT ? "a statement goes on to the next line only inside brackets" : "a type looks like f16[16, 256]",
-                         "expected %s before the end of the line", expectation(context, syntax));
-    else
-        rcc_syntax_fault(syntax, loc, NULL, "expected %s, not '%s'", expectation(context, syntax), rcc_syntax_text(syntax, loc));
+    const char *expected = expectation(context, syntax);
+    if (yypcontext_token(context) != YYSYMBOL_LINE_END) {
+        rcc_syntax_fault(syntax, loc, NULL, "expected %s, not '%s'", expected, rcc_syntax_text(syntax, loc));
+        return 0;
+    }
+    const char *hint = strcmp(expected, "a value") ? "a type looks like f16[16, 256]"
+                                                   : "a statement goes on to the next line only inside brackets";
+    rcc_syntax_fault(syntax, loc, hint, "expected %s before the end of the line", expected);
     return 0;
 }

@@ -139,8 +139,10 @@ void rcc_syntax_end_statement(struct rcc_syntax *syntax)
     /* After an unclosed "f(x,", the next line's "y = .." is taken for an attribute. */
     for (size_t i = 0; syntax->statement.broken && i < syntax->labels.count; i++)
         RCC_PUSH(syntax->arena, &syntax->ast->statements,
-                 (struct rcc_statement){
-                     .kind = RCC_STATEMENT_VALUE, .name = syntax->labels.items[i], .broken = true});
+                 (struct rcc_statement){.kind = RCC_STATEMENT_VALUE,
+                                        .line = syntax->statement.line,
+                                        .name = syntax->labels.items[i],
+                                        .broken = true});
     syntax->labels.count = 0;
     syntax->statement = (struct rcc_statement){0};
 }
