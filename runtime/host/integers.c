@@ -1,0 +1,104 @@
+/* Integer instructions that have no vector kernel. */
+#include "ir/base/numbers.h"
+#include "runtime/host/plan.h"
+
+static int64_t extreme(bool is_negative)
+{
+    return is_negative ? INT64_MIN : INT64_MAX;
+}
+
+static int64_t subtract(int64_t a, int64_t b)
+{
+    int64_t difference;
+    return __builtin_sub_overflow(a, b, &difference) ? extreme(a < 0) : difference;
+}
+
+static int64_t multiply(int64_t a, int64_t b)
+{
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? extreme((a < 0) != (b < 0)) : product;
+}
+
+/* A negative power truncates like a division, and is 0 for a base of 0. */
+static int64_t power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    int64_t result = 1;
+    for (; exponent; exponent /= 2, base = multiply(base, base)) {
+        if (exponent % 2)
+            result = multiply(result, base);
+    }
+    return result;
+}
+
+static int64_t apply(int opcode, int64_t a, int64_t b, int64_t c)
+{
+    int64_t sum;
+    switch (opcode) {
+    case RCC_HOST_ADD:
+        return __builtin_add_overflow(a, b, &sum) ? extreme(a < 0) : sum;
+    case RCC_HOST_SUB:
+        return subtract(a, b);
+    case RCC_HOST_MUL:
+        return multiply(a, b);
+    case RCC_HOST_DIV:
+        return b == -1 ? subtract(0, a) : a / b;
+    case RCC_HOST_MAX:
+        return rcc_max(a, b);
+    case RCC_HOST_MIN:
+        return rcc_min(a, b);
+    case RCC_HOST_POW:
+        return power(a, b);
+    case RCC_HOST_NEG:
+        return subtract(0, a);
+    case RCC_HOST_ABS:
+        return a < 0 ? subtract(0, a) : a;
+    case RCC_HOST_EQUAL:
+        return a == b;
+    case RCC_HOST_LESS:
+        return a < b;
+    case RCC_HOST_LESS_EQUAL:
+        return a <= b;
+    default:
+        return a ? b : c;
+    }
+}
+
+static void put(uint8_t *row, int64_t col, enum rcc_dtype dtype, int64_t value)
+{
+    if (dtype == RCC_I64)
+        ((int64_t *)row)[col] = value;
+    else
+        ((int32_t *)row)[col] =
+            (int32_t)rcc_max(rcc_dtypes[dtype].min, rcc_min(rcc_dtypes[dtype].max, value));
+}
+
+bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *out,
+                      const struct rcc_view *sources, int64_t rows, int64_t cols)
+{
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t col = 0; col < cols; col++) {
+            int64_t x[3];
+            for (int i = 0; i < 3; i++)
+                x[i] = rcc_integer_at(sources[i].data + row * sources[i].pitch, col * sources[i].step,
+                                      in->dtype == RCC_I64);
+            if (in->opcode == RCC_HOST_DIV && !x[1])
+                return false;
+            put(out->data + row * out->pitch, col, in->dtype, apply(in->opcode, x[0], x[1], x[2]));
+        }
+    }
+    return true;
+}
+
+void rcc_integer_reduce(const struct rcc_instruction *in, uint8_t *out, const uint8_t *row, int64_t count)
+{
+    int64_t sum = 0, wraps = 0, largest = INT64_MIN;
+    for (int64_t col = 0; col < count; col++) {
+        int64_t value = rcc_integer_at(row, col, in->dtype == RCC_I64);
+        if (__builtin_add_overflow(sum, value, &sum))
+            wraps += value < 0 ? -1 : 1;
+        largest = rcc_max(largest, value);
+    }
+    put(out, 0, in->dtype, in->opcode == RCC_HOST_ROW_MAX ? largest : wraps ? extreme(wraps < 0) : sum);
+}

@@ -1,0 +1,94 @@
+/* The vector kernels: one source, in vector/, compiled for each instruction set. */
+#pragma once
+
+#include "ir/host/step.h"
+
+enum {
+    RCC_GROUP = 8,  /* elements that a move handles as one */
+    RCC_BATCH = 16, /* that arithmetic does; a uniform value is held this many times */
+    RCC_SUM_LANES =
+        32 /* that a reduction does, whatever the vector width, which fixes the order of its sums */
+};
+
+/* Offsets along one direction of a blocked layout, found without dividing. A linear walk has a step of 0. */
+struct rcc_walk {
+    int64_t advance, jump; /* added at every move, and on entering another block */
+    int64_t step, phase, block;
+};
+
+/* Returns the distance moved. */
+static inline int64_t rcc_walk_next(struct rcc_walk *walk)
+{
+    walk->phase += walk->step;
+    if (walk->phase < walk->block)
+        return walk->advance;
+    walk->phase -= walk->block;
+    return walk->advance + walk->jump;
+}
+
+/* Lines of groups, in bytes. A group is contiguous, but for 32-bit elements, which a cube holds in fours. */
+struct rcc_track {
+    uint8_t *start;
+    struct rcc_walk lines, groups;
+    int64_t second_half;
+    int64_t ahead; /* from a group to one worth prefetching, or 0 */
+};
+
+/* Conversions from f32 to a float type store one and the same NaN, as CPUs differ in the NaNs that they make.
+ */
+enum rcc_move {
+    RCC_MOVE_NONE,
+    RCC_COPY_8,
+    RCC_COPY_16,
+    RCC_COPY_32,
+    RCC_TRANSPOSE_16, /* of a multiple of RCC_GROUP lines */
+    RCC_TRANSPOSE_32,
+    RCC_UNPACK_NIBBLES,
+    RCC_PACK_NIBBLES,
+    RCC_F16_TO_F32,
+    RCC_BF16_TO_F32,
+    RCC_I32_TO_F32,
+    RCC_I8_TO_I32,
+    RCC_BOOL_TO_I32,
+    RCC_F32_TO_F32,
+    RCC_F32_TO_F16,
+    RCC_F32_TO_BF16,
+    RCC_F32_TO_I32,
+    RCC_F32_TO_BOOL,
+    RCC_I32_TO_I8,
+    RCC_I32_TO_I4,
+    RCC_I32_TO_BOOL,
+    RCC_ADD_FROM_F16, /* these three add to what the destination holds */
+    RCC_ADD_FROM_F32,
+    RCC_ADD_FROM_I32,
+    RCC_MOVE_COUNT
+};
+
+/* A value of a tile, in the workspace. Rows are padded to RCC_SUM_LANES, and kernels may write the padding.
+ */
+struct rcc_view {
+    uint8_t *data;
+    int64_t pitch; /* in bytes; 0 if every row is the same */
+    int64_t step;  /* 1, or 0 if uniform */
+};
+
+/* a * b + c, rounded twice like the two instructions that it replaces. */
+enum { RCC_HOST_MUL_ADD = RCC_OPCODE_COUNT };
+
+typedef void rcc_move_kernel(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
+                             int64_t groups);
+typedef void rcc_each_kernel(const struct rcc_view *out, const struct rcc_view *in, int64_t rows,
+                             int64_t cols);
+typedef void rcc_row_kernel(float *out, float *in, int64_t count, float real);
+
+struct rcc_kernels {
+    rcc_move_kernel *move[RCC_MOVE_COUNT];
+    rcc_each_kernel *each_f32[RCC_OPCODE_COUNT + 1];
+    rcc_each_kernel *each_i32[RCC_OPCODE_COUNT + 1]; /* NULL where scalar code serves */
+    rcc_row_kernel *row_f32[RCC_OPCODE_COUNT];
+};
+
+/* NEON on aarch64, and portable C elsewhere. */
+extern const struct rcc_kernels rcc_kernels_baseline;
+/* On x86-64 only. Needs AVX2, FMA and F16C. */
+extern const struct rcc_kernels rcc_kernels_avx2;

@@ -1,0 +1,22 @@
+#include "runtime/host/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#include <math.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma,f16c")
+#endif
+
+#include "runtime/host/vector/avx2.h"
+
+#define KERNELS rcc_kernels_avx2
+#include "runtime/host/vector/table.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,8 @@
+#ifdef __aarch64__
+#include "runtime/host/vector/neon.h"
+#else
+#include "runtime/host/vector/portable.h"
+#endif
+
+#define KERNELS rcc_kernels_baseline
+#include "runtime/host/vector/table.h"

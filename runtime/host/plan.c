@@ -1,0 +1,253 @@
+/* Prepares a host step: finds what varies, fuses instructions, and sizes the tile and its slots. */
+#include "runtime/host/plan.h"
+
+#include <stdlib.h>
+
+#include "ir/base/numbers.h"
+#include "ir/host/bounds.h"
+
+enum {
+    TILE_BYTES = 16384, /* of all values that are alive at once: half of a small L1 cache */
+    MOST_TILE_ROWS = 256,
+    TASK_WORK = 1 << 18 /* elements times instructions; several times the cost of waking a thread */
+};
+
+static struct rcc_op *source(struct rcc_host_plan *plan, const struct rcc_op *op, int number)
+{
+    return &plan->ops[op->in.sources[number]];
+}
+
+static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
+{
+    op->varies_along = rcc_op_moves(op, plan->rank - 1) || op->class == RCC_CLASS_ROW;
+    op->varies_down = rcc_op_moves(op, plan->rank - 2);
+    op->is_fixed = !rcc_opcode_stores(op->in.opcode);
+    for (int d = 0; d < plan->rank - plan->needs_whole_rows; d++)
+        op->is_fixed &= !rcc_op_moves(op, d);
+    for (int i = 0; i < op->source_count; i++) {
+        op->varies_along |= source(plan, op, i)->varies_along && op->class != RCC_CLASS_REDUCE;
+        op->varies_down |= source(plan, op, i)->varies_down;
+        op->is_fixed &= source(plan, op, i)->is_fixed;
+        source(plan, op, i)->uses++;
+    }
+}
+
+static bool has_same_shape(const struct rcc_op *a, const struct rcc_op *b)
+{
+    return a->varies_along == b->varies_along && a->varies_down == b->varies_down &&
+           a->is_fixed == b->is_fixed;
+}
+
+/* Whether `user` may do the work of its source `op`, or overwrite its value. */
+static bool belongs_to(const struct rcc_op *op, const struct rcc_op *user)
+{
+    return op->uses == 1 && has_same_shape(op, user);
+}
+
+/* A load that gives exactly what memory holds. */
+static bool is_plain_load(const struct rcc_op *op)
+{
+    return op->in.opcode == RCC_HOST_LOAD && op->format < RCC_DTYPE_COUNT && op->format != RCC_BOOL &&
+           op->format != RCC_I4 && rcc_domain_of((enum rcc_dtype)op->format) == rcc_domain_of(op->in.dtype);
+}
+
+static void fuse_store(struct rcc_host_plan *plan, struct rcc_op *store)
+{
+    struct rcc_op *value = source(plan, store, 0);
+    if (value->in.opcode == RCC_HOST_CAST && value->uses == 1 &&
+        value->in.dtype == plan->step.operands[store->in.operand].dtype) {
+        value->action = RCC_SKIP;
+        store->in.sources[0] = value->in.sources[0];
+        value = source(plan, store, 0);
+    }
+    if (is_plain_load(value) && belongs_to(value, store)) {
+        value->action = RCC_SKIP;
+        store->action = RCC_FORWARD;
+    }
+}
+
+static void fuse_cast(struct rcc_host_plan *plan, struct rcc_op *cast)
+{
+    struct rcc_op *load = source(plan, cast, 0);
+    if (cast->in.dtype != RCC_F32 || !is_plain_load(load) || load->uses != 1)
+        return;
+    int uses = cast->uses;
+    *cast = *load;
+    cast->in.dtype = RCC_F32;
+    cast->uses = uses;
+    load->action = RCC_SKIP;
+}
+
+static void fuse_add(struct rcc_host_plan *plan, struct rcc_op *add)
+{
+    for (int i = 1; i >= 0; i--) {
+        uint16_t term_at = add->in.sources[i], other_at = add->in.sources[!i];
+        struct rcc_op *term = &plan->ops[term_at];
+        if (!belongs_to(term, add))
+            continue;
+        bool can_add = term->format == RCC_F16 || term->format == RCC_F32 ||
+                       (term->format == RCC_I32 && add->in.dtype == RCC_I32);
+        if (is_plain_load(term) && can_add && add->varies_along && belongs_to(&plan->ops[other_at], add)) {
+            add->action = RCC_ACCUMULATE;
+            add->in.sources[0] = other_at;
+            add->in.sources[1] = term_at;
+        } else if (term->in.opcode == RCC_HOST_MUL && rcc_dtypes[add->in.dtype].is_float) {
+            add->in = term->in;
+            add->in.opcode = RCC_HOST_MUL_ADD;
+            add->in.sources[2] = other_at;
+            add->source_count = 3;
+        } else {
+            continue;
+        }
+        term->action = RCC_SKIP;
+        return;
+    }
+}
+
+static void fuse_square(struct rcc_host_plan *plan, struct rcc_op *power)
+{
+    struct rcc_op *exponent = source(plan, power, 1);
+    if (exponent->in.opcode != RCC_HOST_CONSTANT || !rcc_dtypes[power->in.dtype].is_float ||
+        exponent->in.real != 2)
+        return;
+    power->in.opcode = RCC_HOST_MUL;
+    power->in.sources[1] = power->in.sources[0];
+    source(plan, power, 0)->uses++;
+}
+
+static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
+{
+    if (op->in.opcode == RCC_HOST_STORE)
+        fuse_store(plan, op);
+    else if (op->in.opcode == RCC_HOST_CAST)
+        fuse_cast(plan, op);
+    else if (op->in.opcode == RCC_HOST_ADD)
+        fuse_add(plan, op);
+    else if (op->in.opcode == RCC_HOST_POW)
+        fuse_square(plan, op);
+}
+
+static bool needs_slot(const struct rcc_op *op)
+{
+    return op->action != RCC_SKIP && !rcc_opcode_stores(op->in.opcode);
+}
+
+static int64_t value_size(const struct rcc_op *op)
+{
+    return op->in.dtype == RCC_I64 ? 8 : 4;
+}
+
+/* Sets owner[i] to the first op that used the slot of op i. A result may overwrite a source that dies there.
+ */
+static void share_slots(const struct rcc_host_plan *plan, int *owner)
+{
+    int last_use[RCC_MAX_STEP_INSTRUCTIONS] = {0}, busy_until[RCC_MAX_STEP_INSTRUCTIONS] = {0};
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct rcc_op *op = &plan->ops[i];
+        for (int s = 0; s < op->source_count && op->action != RCC_SKIP; s++)
+            last_use[op->in.sources[s]] = i;
+    }
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct rcc_op *op = &plan->ops[i];
+        owner[i] = op->action == RCC_ACCUMULATE ? owner[op->in.sources[0]] : i;
+        for (int j = 0; j < i && owner[i] == i && needs_slot(op) && !op->is_fixed; j++) {
+            const struct rcc_op *other = &plan->ops[j];
+            if (owner[j] == j && needs_slot(other) && busy_until[j] <= i && has_same_shape(op, other) &&
+                value_size(op) == value_size(other))
+                owner[i] = j;
+        }
+        busy_until[owner[i]] = last_use[i];
+    }
+}
+
+static void size_tile(struct rcc_host_plan *plan, int64_t bytes_per_element)
+{
+    int64_t rows = plan->dims[plan->rank - 2], cols = plan->dims[plan->rank - 1];
+    int64_t elements = bytes_per_element ? rcc_max(TILE_BYTES / bytes_per_element, 1024) : TILE_BYTES;
+    int64_t together = rcc_plan_rows_wanted(plan);
+    together = together > 4 ? 32 : together > 1 ? 4 : 1;
+    plan->tile_cols = cols;
+    if (!plan->needs_whole_rows) {
+        int64_t most =
+            rcc_round_up(elements / rcc_min(rows, together > 1 ? rcc_max(together, 16) : 4), RCC_SUM_LANES);
+        plan->tile_cols =
+            rcc_min(cols, rcc_round_up(rcc_ceil_div(cols, rcc_ceil_div(cols, most)), RCC_SUM_LANES));
+    } else if (cols > 4 * TILE_BYTES) {
+        together = 1;
+    }
+    /* The extra line keeps rows from falling in the same cache sets. */
+    plan->pitch = rcc_round_up(plan->tile_cols, RCC_SUM_LANES);
+    int64_t fit = rcc_min(elements / plan->pitch, MOST_TILE_ROWS),
+            unit = fit >= 4 ? rcc_max(together, 4) : together;
+    plan->pitch += plan->pitch % 256 ? 0 : RCC_BATCH;
+    plan->tile_rows = rcc_min(rows, rcc_max(fit / unit, 1) * unit);
+    plan->tiles = rcc_ceil_div(rows, plan->tile_rows) * rcc_ceil_div(cols, plan->tile_cols);
+    for (int d = 0; d < plan->rank - 2; d++)
+        plan->tiles *= plan->dims[d];
+    plan->tiles_per_task =
+        rcc_ceil_div(TASK_WORK, plan->tile_rows * plan->tile_cols * rcc_max(plan->op_count, 1));
+}
+
+static void lay_out_workspace(struct rcc_host_plan *plan)
+{
+    int owner[RCC_MAX_STEP_INSTRUCTIONS];
+    share_slots(plan, owner);
+    int64_t bytes_per_element = 0, end = 0;
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct rcc_op *op = &plan->ops[i];
+        if (needs_slot(op) && owner[i] == i && op->varies_along &&
+            (op->varies_down || plan->dims[plan->rank - 2] == 1))
+            bytes_per_element += value_size(op);
+    }
+    size_tile(plan, bytes_per_element);
+    for (int i = 0; i < plan->op_count; i++) {
+        struct rcc_op *op = &plan->ops[i];
+        int64_t row_bytes = (op->varies_along ? plan->pitch : RCC_BATCH) * value_size(op);
+        op->pitch = op->varies_down ? row_bytes : 0;
+        op->slot = owner[i] == i ? end : plan->ops[owner[i]].slot;
+        if (needs_slot(op) && owner[i] == i)
+            end += row_bytes * (op->varies_down ? plan->tile_rows : 1);
+    }
+    plan->stages = end;
+    plan->stage_bytes = plan->tile_rows * plan->pitch * (int64_t)sizeof(int64_t);
+    plan->thread_bytes = end + RCC_STAGES * plan->stage_bytes;
+}
+
+static const struct rcc_kernels *choose_kernels(enum rcc_host_isa isa)
+{
+#ifdef __x86_64__
+    /* Every CPU with these two has F16C. */
+    if (isa == RCC_HOST_ISA_BEST && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return &rcc_kernels_avx2;
+#endif
+    (void)isa;
+    return &rcc_kernels_baseline;
+}
+
+struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rcc_host_isa isa)
+{
+    struct rcc_host_plan *plan = calloc(1, sizeof *plan + step->instruction_count * sizeof plan->ops[0]);
+    if (!plan)
+        return NULL;
+    plan->step = *step;
+    plan->kernels = choose_kernels(isa);
+    plan->op_count = (int)step->instruction_count;
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct rcc_opcode_info *info = &rcc_opcodes[step->instructions[i].opcode];
+        plan->ops[i] =
+            (struct rcc_op){.in = step->instructions[i], .class = info->class, .source_count = info->sources};
+        plan->needs_whole_rows |= info->class == RCC_CLASS_ROW || info->class == RCC_CLASS_REDUCE;
+    }
+    rcc_plan_shape(plan);
+    for (int i = 0; i < plan->op_count; i++)
+        find_variation(plan, &plan->ops[i]);
+    for (int i = 0; i < plan->op_count; i++)
+        fuse(plan, &plan->ops[i]);
+    lay_out_workspace(plan);
+    return plan;
+}
+
+void rcc_host_plan_destroy(struct rcc_host_plan *plan)
+{
+    free(plan);
+}

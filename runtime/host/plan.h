@@ -1,0 +1,72 @@
+/* A prepared host step. It runs a tile at a time: some rows along one dimension, by some columns. */
+#pragma once
+
+#include "runtime/host/host.h"
+#include "runtime/host/transfer.h"
+
+/* One coordinate of an operand. Coordinate p lies at p / block * block_stride + p % block * stride. */
+struct rcc_axis {
+    int64_t first, step[RCC_MAX_STEP_RANK], index_step;
+    int64_t block, block_stride, stride;
+};
+
+/* Whatever moves linearly is summed in the last axis, whose block is 1. */
+enum { RCC_AXES = 3, RCC_LINEAR_AXIS = RCC_AXES - 1 };
+
+enum rcc_action {
+    RCC_PERFORM,
+    RCC_SKIP,      /* unused, or done by its user */
+    RCC_FORWARD,   /* a store that copies straight from the operand of the load in sources[0] */
+    RCC_ACCUMULATE /* an addition of the operand of the load in sources[1] to sources[0], in place */
+};
+
+struct rcc_op {
+    struct rcc_instruction in; /* possibly rewritten, even to RCC_HOST_MUL_ADD */
+    enum rcc_action action;
+    enum rcc_opcode_class class;
+    int source_count, uses;
+    struct rcc_axis axes[RCC_AXES]; /* of its operand, or of a POSITION */
+    int format;                     /* of its operand */
+    bool varies_along, varies_down; /* within a tile */
+    bool is_fixed;                  /* the same in every tile */
+    int64_t slot, pitch;            /* in bytes */
+};
+
+/* The last two dimensions are those of a tile. */
+struct rcc_host_plan {
+    struct rcc_host_step step;
+    const struct rcc_kernels *kernels;
+    int rank;
+    int64_t dims[RCC_MAX_STEP_RANK];
+    bool needs_whole_rows, is_serial;
+    int64_t tile_rows, tile_cols, tiles, tiles_per_task;
+    int64_t pitch; /* of a tile's rows, in elements */
+    int64_t stages, stage_bytes, thread_bytes;
+    int op_count;
+    struct rcc_op ops[];
+};
+
+/* After those of rcc_transfer. */
+enum { RCC_STAGE_VALUE = RCC_TRANSFER_STAGES, RCC_STAGE_ELEMENTS, RCC_STAGES };
+
+static inline bool rcc_op_moves(const struct rcc_op *op, int dim)
+{
+    return op->axes[0].step[dim] || op->axes[1].step[dim] || op->axes[2].step[dim];
+}
+
+/* Sets each op's axes, and the plan's dimensions: as few as can be, with the best for a tile's rows next to
+ * last. Also decides whether threads may share the step. */
+void rcc_plan_shape(struct rcc_host_plan *plan);
+
+/* How many rows a tile needs for its operands to use whole cache lines. */
+int64_t rcc_plan_rows_wanted(const struct rcc_host_plan *plan);
+
+/* Integer instructions, an element at a time. False after a division by zero. */
+bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *out,
+                      const struct rcc_view *sources, int64_t rows, int64_t cols);
+void rcc_integer_reduce(const struct rcc_instruction *in, uint8_t *out, const uint8_t *row, int64_t count);
+
+static inline int64_t rcc_integer_at(const uint8_t *row, int64_t col, bool is_wide)
+{
+    return is_wide ? ((const int64_t *)row)[col] : ((const int32_t *)row)[col];
+}

@@ -1,0 +1,64 @@
+/* Kernels that act on each element of a tile. */
+#pragma once
+
+#include "runtime/host/vector/curves.h"
+
+/* `width` elements at a time. Sources that the function ignores are never loaded. */
+INLINE void each(const struct rcc_view *out, const struct rcc_view *in, int64_t rows, int64_t cols, int width,
+                 floats (*function)(floats, floats, floats))
+{
+    const struct rcc_view o = *out, a = in[0], b = in[1], c = in[2];
+    const int64_t bytes = 4 * width;
+    for (int64_t row = 0; row < rows; row++) {
+        const uint8_t *x = a.data + row * a.pitch, *y = b.data + row * b.pitch, *z = c.data + row * c.pitch;
+        uint8_t *to = o.data + row * o.pitch;
+        for (const uint8_t *end = to + 4 * cols; to < end; to += bytes) {
+            floats results[RCC_BATCH / LANES];
+            UNROLLED
+            for (int i = 0; i < width / LANES; i++)
+                results[i] =
+                    function(load(x + 4 * LANES * i), load(y + 4 * LANES * i), load(z + 4 * LANES * i));
+            UNROLLED
+            for (int i = 0; i < width / LANES; i++)
+                store(to + 4 * LANES * i, results[i]);
+            x += a.step * bytes;
+            y += b.step * bytes;
+            z += c.step * bytes;
+        }
+    }
+}
+
+#define EACH_KERNEL(name, width, expression)                                                                 \
+    INLINE floats name##_lanes(floats a, __attribute__((unused)) floats b, __attribute__((unused)) floats c) \
+    {                                                                                                        \
+        return expression;                                                                                   \
+    }                                                                                                        \
+    static void name(const struct rcc_view *out, const struct rcc_view *in, int64_t rows, int64_t cols)      \
+    {                                                                                                        \
+        each(out, in, rows, cols, width, name##_lanes);                                                      \
+    }
+
+EACH_KERNEL(each_add, RCC_BATCH, a + b)
+EACH_KERNEL(each_sub, RCC_BATCH, a - b)
+EACH_KERNEL(each_mul, RCC_BATCH, (a * b))
+EACH_KERNEL(each_mul_add, RCC_BATCH, (a * b) + c)
+EACH_KERNEL(each_div, RCC_GROUP, a / b)
+EACH_KERNEL(each_max, RCC_BATCH, maximum(a, b))
+EACH_KERNEL(each_min, RCC_BATCH, minimum(a, b))
+EACH_KERNEL(each_neg, RCC_BATCH, -a)
+EACH_KERNEL(each_abs, RCC_BATCH, magnitude(a))
+EACH_KERNEL(each_equal, RCC_GROUP, only_where(a == b, splat(1)))
+EACH_KERNEL(each_less, RCC_GROUP, only_where(a < b, splat(1)))
+EACH_KERNEL(each_less_equal, RCC_GROUP, only_where(a <= b, splat(1)))
+EACH_KERNEL(each_select, RCC_GROUP, choose(a == 0, c, b))
+EACH_KERNEL(each_round, RCC_GROUP, round_even(a))
+EACH_KERNEL(each_floor, RCC_GROUP, round_down(a))
+EACH_KERNEL(each_sqrt, RCC_GROUP, square_root(a))
+EACH_KERNEL(each_pow, LANES, power(a, b))
+EACH_KERNEL(each_log, LANES, logarithm(a))
+EACH_KERNEL(each_softplus, LANES, softplus(a))
+EACH_KERNEL(each_exp, RCC_BATCH, exponential(a))
+EACH_KERNEL(each_sigmoid, RCC_BATCH, sigmoid(a))
+EACH_KERNEL(each_tanh, RCC_BATCH, hyperbolic_tangent(a))
+EACH_KERNEL(each_erf, RCC_BATCH, error_function(a))
+EACH_KERNEL(each_add_i32, RCC_BATCH, (floats)add_saturating((ints)a, (ints)b))

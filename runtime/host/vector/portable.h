@@ -1,0 +1,104 @@
+/* The vector layer for any CPU. */
+#pragma once
+
+#define LANES 4
+#include "runtime/host/vector/types.h"
+
+#include "ir/base/fp16.h"
+
+/* Each lane of `mask` is all ones or all zeros. */
+INLINE floats choose(ints mask, floats yes, floats no)
+{
+    return (floats)((mask & (ints)yes) | (~mask & (ints)no));
+}
+
+/* a * b + c, rounded once. */
+static floats fused(floats a, floats b, floats c)
+{
+    for (int i = 0; i < LANES; i++)
+        c[i] = fmaf(a[i], b[i], c[i]);
+    return c;
+}
+
+static floats square_root(floats a)
+{
+    for (int i = 0; i < LANES; i++)
+        a[i] = sqrtf(a[i]);
+    return a;
+}
+
+/* Either operand if one is NaN, or if both are zeros. */
+INLINE floats loose_max(floats a, floats b)
+{
+    return choose(a > b, a, b);
+}
+
+/* Toward zero, saturating; NaN gives 0. */
+static ints to_ints(floats a)
+{
+    ints out = {0};
+    for (int i = 0; i < LANES; i++)
+        out[i] = isnan(a[i]) ? 0 : a[i] >= 0x1p31F ? INT32_MAX : a[i] <= -0x1p31F ? INT32_MIN : (int32_t)a[i];
+    return out;
+}
+
+INLINE ints add_saturating(ints a, ints b)
+{
+    ints sum = (ints)((words)a + (words)b);
+    return (ints)choose(((a ^ sum) & (b ^ sum)) >> 31, (floats)((a >> 31) ^ INT32_MAX), (floats)sum);
+}
+
+static struct group widen_f16(u16x8 halves)
+{
+    struct group out = {0};
+    for (int i = 0; i < RCC_GROUP; i++)
+        out.part[i / LANES][i % LANES] = rcc_f16_to_f32(halves[i]);
+    return out;
+}
+
+static u16x8 narrow_f16(struct group group)
+{
+    u16x8 out = {0};
+    for (int i = 0; i < RCC_GROUP; i++)
+        out[i] = rcc_f32_to_f16(group.part[i / LANES][i % LANES]);
+    return out;
+}
+
+/* Between 16 bits and the top of each lane. */
+static struct group widen_top(u16x8 tops)
+{
+    struct group out = {0};
+    for (int i = 0; i < RCC_GROUP; i++)
+        out.part[i / LANES][i % LANES] = rcc_bf16_to_f32(tops[i]);
+    return out;
+}
+
+static u16x8 narrow_top(struct group group)
+{
+    u16x8 out = {0};
+    for (int i = 0; i < RCC_GROUP; i++)
+        out[i] = (uint16_t)(((words)group.part[i / LANES])[i % LANES] >> 16);
+    return out;
+}
+
+/* Between signed bytes and integer lanes, saturating. */
+static struct group widen_i8(uint64_t bytes)
+{
+    ints parts[PARTS] = {0};
+    for (int i = 0; i < RCC_GROUP; i++)
+        parts[i / LANES][i % LANES] = (int32_t)((uint32_t)(bytes >> 8 * i) << 24) >> 24;
+    return (struct group){{(floats)parts[0], (floats)parts[1]}};
+}
+
+static uint64_t narrow_i8(struct group group)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; i < RCC_GROUP; i++) {
+        int32_t value = ((ints)group.part[i / LANES])[i % LANES];
+        bytes |= (uint64_t)(uint8_t)(value < INT8_MIN   ? INT8_MIN
+                                     : value > INT8_MAX ? INT8_MAX
+                                                        : value)
+                 << 8 * i;
+    }
+    return bytes;
+}
