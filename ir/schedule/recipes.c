@@ -112,11 +112,6 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
     return task->in == RCC_F16 || task->in == RCC_I4 ? BIT(WEIGHT_REUSE) : BIT(OTHER_REUSE);
 }
 
-static bool has_affine(const struct rcc_output_stage *stage)
-{
-    return stage->affine.adds || stage->affine.multiplies || stage->affine.relu;
-}
-
 static uint64_t fused_operand_recipes(const struct rcc_task *task)
 {
     enum rcc_combine combine = task->stage.combine;
@@ -134,7 +129,7 @@ static uint64_t fused_operand_recipes(const struct rcc_task *task)
 static uint64_t fused_stage_recipes(const struct rcc_task *task)
 {
     uint64_t recipes = fused_operand_recipes(task);
-    if (has_affine(&task->stage))
+    if (rcc_has_affine(&task->stage))
         recipes |= task->in == RCC_F16 ? BIT(FUSED_AFFINE) : BIT(UNKNOWN);
     if (task->stage.requant.multiplier)
         recipes |= task->out == RCC_I8 ? 0 : BIT(UNKNOWN);
@@ -181,7 +176,7 @@ static uint64_t stream_recipes(const struct rcc_task *task)
     if (task->in != task->out || task->stage.requant.multiplier || (atoms > 8000 && !task->x_per_channel))
         return BIT(UNKNOWN);
     uint64_t recipes = task->stage.combine == RCC_ALONE ? 0 : combine_recipes(task);
-    if (has_affine(&task->stage) || !recipes)
+    if (rcc_has_affine(&task->stage) || !recipes)
         recipes |=
             (task->in == RCC_F16 ? BIT(F16_AFFINE) : BIT(UNKNOWN)) | (recipes ? BIT(MERGED_STAGES) : 0);
     return recipes;
@@ -190,6 +185,20 @@ static uint64_t stream_recipes(const struct rcc_task *task)
 uint64_t rcc_task_recipes(const struct rcc_task *task)
 {
     return task->kind == RCC_TASK_MATMUL ? matmul_recipes(task) : stream_recipes(task);
+}
+
+static bool hangs_in_a_chain(const struct rcc_task *task)
+{
+    return task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE;
+}
+
+uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task)
+{
+    if (hangs_in_a_chain(before) || hangs_in_a_chain(task))
+        return 0;
+    bool was_run =
+        before->in == task->in && (task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I4);
+    return was_run ? BIT(CHAIN) : BIT(TASK_LIST) | BIT(MIXED_CHAIN);
 }
 
 enum rcc_grade rcc_recipes_grade(uint64_t recipes)

@@ -25,6 +25,9 @@ extern const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT];
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */
 uint64_t rcc_task_recipes(const struct rcc_task *task);
 
+/* The recipes, any one of which lets `task` follow `before` in a job. */
+uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task);
+
 /* The worst grade among them. */
 enum rcc_grade rcc_recipes_grade(uint64_t recipes);
 

@@ -50,6 +50,18 @@ struct rcc_output_stage {
     struct rcc_requant requant;
 };
 
+static inline bool rcc_has_affine(const struct rcc_output_stage *stage)
+{
+    return stage->affine.adds || stage->affine.multiplies || stage->affine.relu;
+}
+
+/* Equal for stages that differ only in their numbers, and so rest on the same recipes and cost the same. */
+static inline int64_t rcc_stage_signature(const struct rcc_output_stage *stage)
+{
+    return 4 * (int64_t)stage->combine + 2 * (int64_t)rcc_has_affine(stage) +
+           (stage->requant.multiplier != 0);
+}
+
 struct rcc_task {
     enum rcc_task_kind kind;
     enum rcc_dtype in, out;

@@ -1,0 +1,27 @@
+#include "compiler/compile.h"
+
+#include "compiler/emit/emit.h"
+#include "compiler/passes/lower.h"
+#include "compiler/plan/plan.h"
+
+bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                 const struct rcc_options *options, struct rcc_compilation *out_compilation)
+{
+    /* Whatever changes a result is chosen as if for three cores, so that --cores never changes a byte of one.
+     */
+    struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES);
+    struct rcc_program *programs = rcc_lower(ctx, graphs, graph_count, &search);
+    if (!programs)
+        return false;
+    for (struct rcc_program *program = programs; program && options->optimise; program = program->next) {
+        rcc_fuse_output_stages(ctx, program, &search);
+        rcc_fuse_host_kernels(ctx, program);
+    }
+    if (options->cores != RCC_CORES)
+        search = rcc_search_new(&ctx->arena, options, options->cores);
+    const struct rcc_schedule *schedule = rcc_plan(ctx, programs, options->target, &search);
+    if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
+        return false;
+    *out_compilation = (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule)};
+    return out_compilation->bundle != NULL;
+}

@@ -1,0 +1,146 @@
+/* Writes host programs. */
+#include "compiler/passes/lowering.h"
+
+/* Leading dimensions of size 1 are dropped, so that equal work has an equal shape and can be fused. */
+static struct rcc_shape program_shape(const struct rcc_shape *shape)
+{
+    struct rcc_shape result = {0};
+    for (int d = 0; d < shape->rank - 1; d++)
+        if (result.rank || shape->dims[d] > 1)
+            result.dims[result.rank++] = shape->dims[d];
+    result.dims[result.rank++] = rcc_last_dim(shape, 1);
+    return result;
+}
+
+static struct rcc_view fit(const struct rcc_host_builder *b, const struct rcc_view *view)
+{
+    struct rcc_shape own = program_shape(&view->shape);
+    struct rcc_view trimmed;
+    rcc_view_reshape(view, &own, &trimmed);
+    return rcc_view_broadcast(&trimmed, &b->host->shape);
+}
+
+static enum rcc_dtype working_type(enum rcc_dtype dtype)
+{
+    return rcc_dtypes[dtype].is_float ? RCC_F32 : dtype;
+}
+
+struct rcc_host_builder rcc_host_begin(struct rcc_lowering *l, const struct rcc_shape *shape,
+                                       enum rcc_dtype dtype, const char *reason)
+{
+    struct rcc_host_program *host = &rcc_new_kernel(l, RCC_KERNEL_HOST)->host;
+    host->shape = program_shape(shape);
+    if (reason)
+        RCC_PUSH(&l->ctx->arena, &host->fallbacks, (struct rcc_fallback){l->node, reason});
+    return (struct rcc_host_builder){l, host, working_type(dtype)};
+}
+
+static int append(struct rcc_host_builder *b, enum rcc_dtype dtype, struct rcc_instruction instruction)
+{
+    instruction.dtype = (uint8_t)dtype;
+    RCC_PUSH(&b->l->ctx->arena, &b->host->instructions, instruction);
+    return (int)b->host->instructions.count - 1;
+}
+
+int rcc_host_emit(struct rcc_host_builder *b, struct rcc_instruction instruction)
+{
+    return append(b, b->dtype, instruction);
+}
+
+static uint16_t add_operand(struct rcc_host_builder *b, struct rcc_host_access access)
+{
+    access.view = fit(b, &access.view);
+    RCC_PUSH(&b->l->ctx->arena, &b->host->operands, access);
+    return (uint16_t)(b->host->operands.count - 1);
+}
+
+int rcc_host_number(struct rcc_host_builder *b, double value)
+{
+    bool is_float = rcc_dtypes[b->dtype].is_float;
+    return rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_CONSTANT,
+                                                     .real = is_float ? (float)value : 0,
+                                                     .integer = is_float ? 0 : (int64_t)value});
+}
+
+int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype)
+{
+    return append(b, dtype, (struct rcc_instruction){.opcode = RCC_HOST_CAST, .sources = {(uint16_t)value}});
+}
+
+/* A load has its storage's own type, so that fusion can put the stored value in its place. */
+static int load(struct rcc_host_builder *b, const struct rcc_host_access *access,
+                struct rcc_instruction instruction)
+{
+    enum rcc_dtype dtype = working_type(access->view.storage->dtype);
+    instruction.operand = add_operand(b, *access);
+    int value = append(b, dtype, instruction);
+    return rcc_domain_of(dtype) == rcc_domain_of(b->dtype) ? value : rcc_host_cast(b, value, b->dtype);
+}
+
+int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view)
+{
+    enum rcc_dtype dtype = view->storage->dtype;
+    double scalar;
+    if (dtype != RCC_I64 && rcc_dtypes[dtype].is_float == rcc_dtypes[b->dtype].is_float &&
+        rcc_view_scalar(view, &scalar))
+        return rcc_host_number(b, scalar);
+    return load(b, &(struct rcc_host_access){.view = *view},
+                (struct rcc_instruction){.opcode = RCC_HOST_LOAD});
+}
+
+int rcc_host_load_at(struct rcc_host_builder *b, const struct rcc_host_access *access, int index)
+{
+    return load(b, access,
+                (struct rcc_instruction){.opcode = RCC_HOST_LOAD_AT, .sources = {(uint16_t)index}});
+}
+
+void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view *view)
+{
+    uint16_t operand = add_operand(b, (struct rcc_host_access){.view = *view, .is_written = true});
+    append(
+        b, b->host->instructions.items[value].dtype,
+        (struct rcc_instruction){.opcode = RCC_HOST_STORE, .operand = operand, .sources = {(uint16_t)value}});
+}
+
+int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a)
+{
+    return rcc_host_binary(b, opcode, a, 0);
+}
+
+int rcc_host_binary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a, int other)
+{
+    return rcc_host_emit(
+        b, (struct rcc_instruction){.opcode = (uint8_t)opcode, .sources = {(uint16_t)a, (uint16_t)other}});
+}
+
+int rcc_host_select(struct rcc_host_builder *b, int condition, int if_true, int if_false)
+{
+    return rcc_host_emit(
+        b, (struct rcc_instruction){.opcode = RCC_HOST_SELECT,
+                                    .sources = {(uint16_t)condition, (uint16_t)if_true, (uint16_t)if_false}});
+}
+
+struct rcc_view rcc_host_result(struct rcc_host_builder *b, int value, const struct rcc_shape *shape)
+{
+    struct rcc_view result =
+        rcc_new_dense(b->l, working_type(b->host->instructions.items[value].dtype), shape);
+    rcc_host_store(b, value, &result);
+    return result;
+}
+
+void rcc_host_copy(struct rcc_lowering *l, const struct rcc_view *from, const struct rcc_view *to)
+{
+    struct rcc_host_builder b = rcc_host_begin(l, &to->shape, from->storage->dtype, NULL);
+    rcc_host_store(&b, rcc_host_load(&b, from), to);
+}
+
+struct rcc_view rcc_reshaped(struct rcc_lowering *l, const struct rcc_view *view,
+                             const struct rcc_shape *shape)
+{
+    struct rcc_view result;
+    if (rcc_view_reshape(view, shape, &result))
+        return result;
+    struct rcc_view copy = rcc_new_dense(l, view->storage->dtype, &view->shape);
+    rcc_host_copy(l, view, &copy);
+    return rcc_dense_view(copy.storage, shape);
+}

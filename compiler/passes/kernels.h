@@ -1,0 +1,86 @@
+/* The kernel IR: what runs on the NPU and what on the host, with fused output stages and explicit
+ * conversions. Everything that can change a result is decided here, before the number of cores is known. */
+#pragma once
+
+#include "compiler/passes/view.h"
+#include "ir/host/step.h"
+
+/* An operand of a host program. Its view has the program's shape. */
+struct rcc_host_access {
+    struct rcc_view view;
+    bool is_written;
+    struct rcc_position index_step; /* for LOAD_AT and STORE_AT */
+    int64_t index_count;
+};
+
+/* A node that a host program computes, and why it is not on the NPU. */
+struct rcc_fallback {
+    const struct rcc_node *node;
+    const char *reason;
+};
+
+/* As struct rcc_host_step, but over views. With no fallbacks it is a layout change. */
+struct rcc_host_program {
+    struct rcc_shape shape;
+    RCC_VEC(struct rcc_host_access) operands;
+    RCC_VEC(struct rcc_instruction) instructions;
+    RCC_VEC(struct rcc_fallback) fallbacks;
+    bool fills_tile; /* it writes the one row of a storage that repeats rows, to be run for each row of a tile
+                      */
+};
+
+enum rcc_kernel_kind { RCC_KERNEL_MATMUL, RCC_KERNEL_STREAM, RCC_KERNEL_HOST };
+
+struct rcc_kernel {
+    size_t id; /* its index in the program, set by rcc_link_kernels */
+    enum rcc_kernel_kind kind;
+    const struct rcc_node *node;
+    bool is_removed;
+    struct rcc_kernel *after; /* it must not start in an earlier stage than this one, which bounds scratch */
+
+    /* On the NPU. Each view is [.., rows, cols] with the same leading dimensions, and takes all the rows of
+     * its storage; the weights are [.., n, k]. A view that is not used has no storage. */
+    struct rcc_view a, weights, x, c;
+    struct rcc_output_stage stage;
+    int64_t first_k;
+    struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
+
+    struct rcc_host_program host;
+};
+
+struct rcc_program_tensor {
+    const char *name;
+    struct rcc_shape shape;
+    struct rcc_storage *storage;
+};
+
+typedef RCC_VEC(struct rcc_kernel *) rcc_kernel_list;
+
+/* One entry point. */
+struct rcc_program {
+    const char *name;
+    struct rcc_program *next;
+    RCC_VEC(struct rcc_program_tensor) inputs, outputs;
+    RCC_VEC(struct rcc_storage *) storages;
+    rcc_kernel_list kernels; /* writers come before readers */
+    rcc_kernel_list setup;   /* host kernels that fill PREPARED storages */
+    int64_t macs, npu_macs;
+};
+
+/* The index-th view of a kernel, and whether it is written; NULL past the last. */
+const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t index, bool *out_is_written);
+
+/* Drops removed kernels, numbers the rest, and notes each storage's writers and readers. */
+void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
+
+/* True if the program has an instruction that depends on where a row starts and ends. */
+bool rcc_host_needs_rows(const struct rcc_host_program *host);
+
+/* Moves standalone tasks into the output stage of the matmul before them, where a recipe allows and it pays.
+ * Needs and leaves: linked kernels. */
+struct rcc_search;
+void rcc_fuse_output_stages(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search);
+
+/* Merges host kernels that pass rows from one to the next, with no change to any result.
+ * Needs and leaves: linked kernels. */
+void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);

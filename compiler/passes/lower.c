@@ -1,0 +1,105 @@
+#include "compiler/passes/lower.h"
+
+#include "compiler/passes/lowering.h"
+
+static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *name, enum rcc_home home)
+{
+    struct rcc_storage *storage = rcc_new_dense(l, l->node->dtype, &l->node->shape).storage;
+    storage->name = name;
+    storage->home = home;
+    return (struct rcc_program_tensor){name, l->node->shape, storage};
+}
+
+static struct rcc_view unsupported(struct rcc_lowering *l)
+{
+    rcc_error(l->ctx, l->node->loc, "%s '%s': regcc cannot compile this op", rcc_ops[l->node->op].name,
+              l->node->name);
+    rcc_hint(l->ctx, "'regcc eval' runs it on the CPU");
+    return (struct rcc_view){0};
+}
+
+static struct rcc_view lower_node(struct rcc_lowering *l)
+{
+    const char *host_reason = l->placements[l->node->id].host_reason;
+    switch (rcc_ops[l->node->op].group) {
+    case RCC_GROUP_SOURCE:
+        return rcc_constant_view(l, l->node->constant);
+    case RCC_GROUP_PRODUCT:
+        return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : unsupported(l);
+    case RCC_GROUP_ROW:
+        return rcc_lower_row_op(l);
+    case RCC_GROUP_SHAPE:
+        return rcc_lower_shape_op(l);
+    case RCC_GROUP_WINDOW:
+        return unsupported(l);
+    default:
+        return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
+    }
+}
+
+static void lower_graph(struct rcc_lowering *l)
+{
+    struct rcc_arena *arena = &l->ctx->arena;
+    const struct rcc_graph *graph = l->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        l->node = graph->inputs.items[i];
+        struct rcc_program_tensor input = new_tensor(l, l->node->name, RCC_HOME_INPUT);
+        RCC_PUSH(arena, &l->program->inputs, input);
+        l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        l->node = graph->nodes.items[i];
+        if (!l->placements[i].is_live || l->node->op == RCC_OP_INPUT)
+            continue;
+        l->values[i] = lower_node(l);
+        /* A stand-in for a failed node lets the same compile report the nodes after it. */
+        if (!l->values[i].storage)
+            l->values[i] = rcc_new_dense(l, l->node->dtype, &l->node->shape);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        l->node = graph->outputs.items[i].node;
+        struct rcc_program_tensor output = new_tensor(l, graph->outputs.items[i].name, RCC_HOME_OUTPUT);
+        RCC_PUSH(arena, &l->program->outputs, output);
+        struct rcc_view place = rcc_dense_view(output.storage, &output.shape);
+        rcc_host_copy(l, &l->values[l->node->id], &place);
+    }
+}
+
+static bool has_addressable_tensors(struct rcc_ctx *ctx, const struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        if (rcc_shape_elements(&node->shape) * rcc_dtypes[node->dtype].size >= INT64_C(1) << 32) {
+            rcc_error(ctx, node->loc, "'%s' is %s, and the NPU addresses only 4 GiB", node->name,
+                      rcc_type_text(node->dtype, &node->shape).text);
+            return rcc_hint(ctx, "use smaller dimensions, or split the tensor");
+        }
+    }
+    return true;
+}
+
+struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                              struct rcc_search *search)
+{
+    struct rcc_lowering l = {.ctx = ctx, .search = search};
+    for (size_t i = 0; graph_count > 1 && i < graph_count; i++)
+        rcc_note_row_counts(&l, graphs[i].graph);
+    size_t errors_before = ctx->error_count;
+    struct rcc_program *programs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_program, graph_count);
+    for (size_t i = 0; i < graph_count; i++) {
+        if (!has_addressable_tensors(ctx, graphs[i].graph))
+            return NULL;
+        programs[i].name = graphs[i].name;
+        programs[i].next = i + 1 < graph_count ? &programs[i + 1] : NULL;
+        l.graph = graphs[i].graph;
+        l.program = &programs[i];
+        l.placements = rcc_place_nodes(ctx, l.graph);
+        l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);
+        l.copies = (struct rcc_map){0};
+        lower_graph(&l);
+        if (ctx->error_count != errors_before)
+            return NULL;
+        rcc_link_kernels(ctx, l.program);
+    }
+    return programs;
+}

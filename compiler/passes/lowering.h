@@ -1,0 +1,113 @@
+/* What the files of the lowering share. */
+#pragma once
+
+#include "compiler/passes/lower.h"
+#include "ir/base/map.h"
+
+/* What is known of a node before it is lowered. */
+struct rcc_placement {
+    bool is_live, is_output;
+    bool is_near_matmul;     /* a run of elementwise ops joins it to one */
+    const char *host_reason; /* why an elementwise op runs on the host; NULL on the NPU */
+};
+
+struct rcc_lowering {
+    struct rcc_ctx *ctx;
+    struct rcc_search *search;
+    struct rcc_map constants;  /* by content or origin, over all entry points */
+    struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
+
+    const struct rcc_graph *graph;
+    struct rcc_program *program;
+    struct rcc_placement *placements;
+    struct rcc_view *values;     /* by node; no storage after an error */
+    struct rcc_map copies;       /* conversions already made, by what was asked for */
+    const struct rcc_node *node; /* being lowered */
+};
+
+static inline struct rcc_view rcc_operand_value(const struct rcc_lowering *l, int index)
+{
+    return l->values[l->node->inputs[index]->id];
+}
+
+/* placement.c */
+struct rcc_placement *rcc_place_nodes(struct rcc_ctx *ctx, const struct rcc_graph *graph);
+
+/* storage.c */
+struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
+                                    enum rcc_dtype dtype, int64_t batches, int64_t rows, int64_t cols);
+struct rcc_view rcc_new_dense(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape);
+/* Matrices for a task to write, with rows `padded_cols` long. */
+struct rcc_view rcc_new_result(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape,
+                               int64_t padded_cols);
+struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_constant *constant);
+/* True if the view is one constant number, however often it is repeated. */
+bool rcc_view_scalar(const struct rcc_view *view, double *out_value);
+struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind kind);
+
+/* host_builder.c: values are the indices of instructions. */
+struct rcc_host_builder {
+    struct rcc_lowering *l;
+    struct rcc_host_program *host;
+    enum rcc_dtype dtype; /* of the instructions that follow */
+};
+
+/* `reason` is NULL for a layout change. */
+struct rcc_host_builder rcc_host_begin(struct rcc_lowering *l, const struct rcc_shape *shape,
+                                       enum rcc_dtype dtype, const char *reason);
+/* Broadcasts the view to the program's shape and converts it to the builder's domain. */
+int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view);
+int rcc_host_load_at(struct rcc_host_builder *b, const struct rcc_host_access *access, int index);
+void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view *view);
+int rcc_host_emit(struct rcc_host_builder *b, struct rcc_instruction instruction);
+int rcc_host_number(struct rcc_host_builder *b, double value);
+int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a);
+int rcc_host_binary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a, int other);
+int rcc_host_select(struct rcc_host_builder *b, int condition, int if_true, int if_false);
+int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype);
+/* Stores into a new dense array of `shape`: f32 for floats, so that a pass over memory costs no accuracy. */
+struct rcc_view rcc_host_result(struct rcc_host_builder *b, int value, const struct rcc_shape *shape);
+void rcc_host_copy(struct rcc_lowering *l, const struct rcc_view *from, const struct rcc_view *to);
+/* Copies only if no view can express it. */
+struct rcc_view rcc_reshaped(struct rcc_lowering *l, const struct rcc_view *view,
+                             const struct rcc_shape *shape);
+
+/* npu_operands.c */
+struct rcc_operand_needs {
+    enum rcc_dtype dtype;
+    bool has_form;
+    enum rcc_form form;
+    bool needs_finite_padding; /* a matmul multiplies it by zero weights */
+    bool may_repeat_rows;
+};
+
+/* True if tasks can address the view, as [.., rows, cols], where it lies. */
+bool rcc_is_npu_matrix(const struct rcc_view *view, enum rcc_dtype dtype);
+/* The view itself if it meets the needs, otherwise a copy that does. */
+struct rcc_view rcc_npu_operand(struct rcc_lowering *l, const struct rcc_view *view,
+                                const struct rcc_operand_needs *needs);
+/* [.., n, k] as the weight port reads it: packed now if it is constant, otherwise by the host. */
+struct rcc_view rcc_npu_weights(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype);
+
+/* lower_matmul.c */
+void rcc_note_row_counts(struct rcc_lowering *l, const struct rcc_graph *graph);
+/* a[.., m, k] times b[.., k, n] with equal leading dimensions. The result is exact for integers. */
+struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *b,
+                             enum rcc_dtype in, enum rcc_dtype out);
+struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
+
+/* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the stage takes none. */
+struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
+                           enum rcc_dtype dtype, const struct rcc_output_stage *stage);
+/* NULL if a standalone task can compute the node, otherwise why not. */
+const char *rcc_stream_obstacle(const struct rcc_node *node);
+struct rcc_view rcc_lower_stream(struct rcc_lowering *l);
+
+/* lower_host.c */
+struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason);
+
+/* lower_rows.c */
+struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
+
+/* lower_shape.c */
+struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);

@@ -1,0 +1,107 @@
+/* Makes the storages and kernels of a program. */
+#include <string.h>
+
+#include "compiler/passes/lowering.h"
+#include "ir/base/hash.h"
+#include "ir/base/numbers.h"
+
+struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
+                                    enum rcc_dtype dtype, int64_t batches, int64_t rows, int64_t cols)
+{
+    struct rcc_storage *storage = RCC_NEW(&l->ctx->arena, struct rcc_storage);
+    *storage = (struct rcc_storage){
+        .id = l->program->storages.count,
+        .name = l->node->name,
+        .dtype = dtype,
+        .arrangement = arrangement,
+        .batches = batches,
+        .rows = rows,
+        .cols = cols,
+        .padded_cols = arrangement == RCC_DENSE ? cols : rcc_round_up(cols, RCC_K_BLOCK),
+        .tile_rows = 1,
+        .padded_rows = rows,
+    };
+    RCC_PUSH(&l->ctx->arena, &l->program->storages, storage);
+    return storage;
+}
+
+struct rcc_view rcc_new_dense(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    return rcc_dense_view(rcc_new_storage(l, RCC_DENSE, dtype, 1, 1, rcc_shape_elements(shape)), shape);
+}
+
+/* Batches of fp16 results lie side by side, as heads do in the tensor that attention's result becomes. */
+struct rcc_view rcc_new_result(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape,
+                               int64_t padded_cols)
+{
+    int64_t heads = dtype == RCC_F16 ? rcc_last_dim(shape, 3) : 1;
+    struct rcc_storage *storage =
+        rcc_new_storage(l, RCC_TILED, dtype, rcc_batch_count(shape) / heads, rcc_last_dim(shape, 2),
+                        (heads - 1) * padded_cols + rcc_last_dim(shape, 1));
+    storage->padded_cols = heads * padded_cols;
+    struct rcc_view view = rcc_matrices_view(storage, shape);
+    if (heads > 1) {
+        for (int d = 0; d < shape->rank - 3; d++)
+            view.step[d].batch /= heads;
+        view.step[shape->rank - 3] = (struct rcc_position){.col = padded_cols};
+        storage->has_fixed_form = true;
+        storage->form = RCC_CUBE;
+    }
+    return view;
+}
+
+static size_t stored_bytes(const struct rcc_constant *constant)
+{
+    return (size_t)rcc_shape_elements(&constant->shape) * (size_t)rcc_dtypes[constant->stored_dtype].size;
+}
+
+/* A file's tensor is known by its origin, so that weights are not read just to be compared. */
+static const struct rcc_constant *intern_constant(struct rcc_lowering *l, const struct rcc_constant *constant)
+{
+    struct rcc_arena *arena = &l->ctx->arena;
+    bool by_content = constant->kind == RCC_CONSTANT_ARRAY && !constant->path;
+    struct rcc_type_text type = rcc_type_text(constant->dtype, &constant->shape);
+    const char *key;
+    if (by_content)
+        key = rcc_format(arena, "%s = %d %llx", type.text, constant->stored_dtype,
+                         (unsigned long long)rcc_hash(constant->data, stored_bytes(constant)));
+    else if (constant->kind == RCC_CONSTANT_RANDOM)
+        key =
+            rcc_format(arena, "%s ~ %llx %a", type.text, (unsigned long long)constant->seed, constant->scale);
+    else
+        key = rcc_format(arena, "%s < %zu %s %s", type.text, strlen(constant->path), constant->path,
+                         constant->key ? constant->key : "");
+    const struct rcc_constant *known = rcc_map_get(&l->constants, key, strlen(key));
+    if (known && (!by_content || !memcmp(known->data, constant->data, stored_bytes(constant))))
+        return known;
+    rcc_map_put(arena, &l->constants, key, strlen(key), (void *)constant);
+    return constant;
+}
+
+struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_constant *constant)
+{
+    struct rcc_view view = rcc_new_dense(l, constant->dtype, &constant->shape);
+    view.storage->home = RCC_HOME_CONSTANT;
+    view.storage->constant = intern_constant(l, constant);
+    return view;
+}
+
+bool rcc_view_scalar(const struct rcc_view *view, double *out_value)
+{
+    struct rcc_view distinct = rcc_view_unbroadcast(view, view->shape.rank);
+    if (!view->storage->constant || rcc_shape_elements(&distinct.shape) != 1)
+        return false;
+    int64_t element;
+    rcc_constant_read_as(view->storage->constant, view->first.col, 1, 1, view->storage->dtype, &element);
+    *out_value = rcc_load_real(view->storage->dtype, &element, 0);
+    return true;
+}
+
+struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind kind)
+{
+    struct rcc_kernel *kernel = RCC_NEW(&l->ctx->arena, struct rcc_kernel);
+    kernel->kind = kind;
+    kernel->node = l->node;
+    RCC_PUSH(&l->ctx->arena, &l->program->kernels, kernel);
+    return kernel;
+}

@@ -1,0 +1,74 @@
+/* Gives constants their places in the bundle. */
+#include "compiler/plan/planner.h"
+#include "ir/base/numbers.h"
+
+static struct rcc_place reserve(struct rcc_planner *p, enum rcc_buffer_kind kind, int64_t size)
+{
+    struct rcc_buffer_record *buffer = rcc_buffer(p, kind);
+    struct rcc_place at = {kind, buffer->size};
+    buffer->size += rcc_round_up(size, RCC_LINE_BYTES);
+    return at;
+}
+
+static void pack(struct rcc_planner *p, struct rcc_storage *storage)
+{
+    bool is_table = storage->arrangement == RCC_DENSE;
+    struct rcc_packed_constant packed = {
+        .size = rcc_storage_bytes(storage) / storage->batches,
+        .dtype = storage->dtype,
+        .layout = rcc_storage_layout(storage),
+        .rows = storage->rows,
+        .cols = storage->cols,
+        .source = storage->constant,
+        .row_step = storage->source.row_step,
+        .col_step = is_table ? 1 : storage->source.col_step,
+    };
+    storage->at = reserve(p, is_table ? RCC_BUFFER_TABLES : RCC_BUFFER_WEIGHTS, rcc_storage_bytes(storage));
+    for (int64_t batch = 0; batch < storage->batches; batch++) {
+        packed.at = (struct rcc_place){storage->at.buffer, storage->at.offset + batch * packed.size};
+        packed.first = is_table ? 0 : storage->source.batch_firsts[batch];
+        RCC_PUSH(&p->ctx->arena, &p->schedule->constants, packed);
+    }
+}
+
+static void place_constant(struct rcc_planner *p, struct rcc_storage *storage)
+{
+    const int64_t head[] = {(int64_t)(intptr_t)storage->constant,
+                            storage->arrangement,
+                            storage->dtype,
+                            storage->rows,
+                            storage->cols,
+                            storage->source.row_step,
+                            storage->source.col_step};
+    size_t count = RCC_COUNT(head) + (storage->source.batch_firsts ? (size_t)storage->batches : 0);
+    int64_t *key = RCC_NEW_ARRAY(&p->ctx->arena, int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        key[i] = i < RCC_COUNT(head) ? head[i] : storage->source.batch_firsts[i - RCC_COUNT(head)];
+    const struct rcc_storage *equal = rcc_map_get(&p->placed_constants, key, count * sizeof *key);
+    if (equal) {
+        storage->at = equal->at;
+        return;
+    }
+    pack(p, storage);
+    rcc_map_put(&p->ctx->arena, &p->placed_constants, key, count * sizeof *key, storage);
+}
+
+static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
+{
+    for (size_t i = 0; i < kernels->count; i++) {
+        bool is_written;
+        const struct rcc_view *view;
+        for (size_t v = 0; (view = rcc_kernel_view(kernels->items[i], v, &is_written)); v++) {
+            if (view->storage->home == RCC_HOME_CONSTANT)
+                place_constant(p, view->storage);
+            else if (view->storage->home == RCC_HOME_PREPARED && is_written)
+                view->storage->at = reserve(p, RCC_BUFFER_PREPARED, rcc_storage_bytes(view->storage));
+        }
+    }
+}
+
+void rcc_place_constants(struct rcc_planner *p)
+{
+    place_read_by(p, &p->program->setup);
+    place_read_by(p, &p->program->kernels);
+}

@@ -1,0 +1,151 @@
+/* Turns host kernels into steps over buffers. */
+#include <string.h>
+
+#include "compiler/plan/planner.h"
+#include "ir/base/numbers.h"
+
+enum { MAX_NAMED_NODES = 6 };
+
+typedef RCC_VEC(struct rcc_region) region_list;
+
+static struct rcc_operand make_operand(const struct rcc_host_access *access)
+{
+    const struct rcc_view *view = &access->view;
+    const struct rcc_storage *storage = view->storage;
+    int64_t rows = storage->padded_rows;
+    struct rcc_operand operand = {
+        .buffer = storage->at.buffer,
+        .dtype = (uint16_t)storage->dtype,
+        .is_written = access->is_written,
+        .is_nibbles = storage->dtype == RCC_I4 && storage->arrangement != RCC_DENSE,
+        .offset = storage->at.offset,
+        .layout = rcc_storage_layout(storage),
+        .first_row = view->first.batch * rows + view->first.row,
+        .first_col = view->first.col,
+        .index_row_step = access->index_step.batch * rows + access->index_step.row,
+        .index_col_step = access->index_step.col,
+        .index_count = access->index_count,
+    };
+    for (int d = 0; d < view->shape.rank; d++) {
+        operand.row_step[d] = view->step[d].batch * rows + view->step[d].row;
+        operand.col_step[d] = view->step[d].col;
+    }
+    return operand;
+}
+
+/* Tasks read padding too: it must be written, and zero where a matmul sums over it. */
+static void clear_padding(struct rcc_arena *arena, const struct rcc_storage *storage, region_list *clears)
+{
+    int64_t rows = storage->repeats_rows ? storage->padded_rows : storage->rows;
+    int64_t bytes = rcc_storage_bytes(storage), matrix_bytes = bytes / storage->batches;
+    struct rcc_layout layout = rcc_storage_layout(storage);
+    int64_t tile_bytes = rcc_npu_bytes(storage->dtype, layout.row_block_stride);
+    struct rcc_region region = {.buffer = storage->at.buffer};
+    if (storage->cols != storage->padded_cols) {
+        int64_t col = storage->cols / RCC_K_BLOCK * RCC_K_BLOCK;
+        int64_t start = rcc_storage_offset(storage, (struct rcc_position){.col = col});
+        region = (struct rcc_region){
+            region.buffer, 0, storage->at.offset + start, tile_bytes - start, bytes / tile_bytes, tile_bytes};
+        RCC_PUSH(arena, clears, region);
+    }
+    if (rows != storage->padded_rows) {
+        int64_t start = rows / layout.row_block * tile_bytes;
+        region = (struct rcc_region){
+            region.buffer,    0,           storage->at.offset + start, matrix_bytes - start,
+            storage->batches, matrix_bytes};
+        RCC_PUSH(arena, clears, region);
+    }
+}
+
+static bool continues(const struct rcc_operand *operand, int outer, int inner, int64_t inner_size)
+{
+    return operand->row_step[outer] == operand->row_step[inner] * inner_size &&
+           operand->col_step[outer] == operand->col_step[inner] * inner_size;
+}
+
+/* Long rows and few dimensions run fastest. */
+static void merge_dims(struct rcc_host_step *step, struct rcc_operand *operands)
+{
+    for (int inner = step->rank - 1; inner > 0; inner--) {
+        int outer = inner - 1;
+        bool merges = true;
+        for (size_t i = 0; i < step->operand_count && step->dims[inner] > 1 && step->dims[outer] > 1; i++)
+            merges = merges && continues(&operands[i], outer, inner, step->dims[inner]);
+        if (!merges)
+            continue;
+        int dropped = step->dims[inner] == 1 ? inner : outer;
+        size_t moved = (size_t)(RCC_MAX_STEP_RANK - 1 - dropped) * sizeof(int64_t);
+        step->dims[inner] = step->dims[outer] = step->dims[inner] * step->dims[outer];
+        memmove(&step->dims[dropped], &step->dims[dropped + 1], moved);
+        for (size_t i = 0; i < step->operand_count; i++) {
+            memmove(&operands[i].row_step[dropped], &operands[i].row_step[dropped + 1], moved);
+            memmove(&operands[i].col_step[dropped], &operands[i].col_step[dropped + 1], moved);
+        }
+        step->rank--;
+    }
+}
+
+static void describe(struct rcc_arena *arena, const struct rcc_kernel *kernel, struct rcc_scheduled_step *out)
+{
+    const struct rcc_host_program *host = &kernel->host;
+    out->node = out->nodes = host->fallbacks.count ? host->fallbacks.items[0].node->name : kernel->node->name;
+    out->reason = "";
+    size_t named = 0;
+    for (size_t i = 0; i < host->fallbacks.count; i++) {
+        const struct rcc_fallback *fallback = &host->fallbacks.items[i];
+        if (fallback->node->op == RCC_OP_GATHER)
+            out->node = fallback->node->name;
+        if (!strstr(out->reason, fallback->reason))
+            out->reason =
+                rcc_format(arena, "%s%s%s", out->reason, *out->reason ? "; " : "", fallback->reason);
+        if (i > 0 && fallback->node != fallback[-1].node && ++named <= MAX_NAMED_NODES)
+            out->nodes = rcc_format(arena, "%s, %s", out->nodes, fallback->node->name);
+    }
+    if (named > MAX_NAMED_NODES)
+        out->nodes = rcc_format(arena, "%s and %zu more", out->nodes, named - MAX_NAMED_NODES);
+}
+
+static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct rcc_kernel *kernel)
+{
+    struct rcc_arena *arena = &p->ctx->arena;
+    const struct rcc_host_program *host = &kernel->host;
+    struct rcc_operand *operands = RCC_NEW_ARRAY(arena, struct rcc_operand, host->operands.count);
+    struct rcc_host_step step = {.rank = host->shape.rank,
+                                 .operands = operands,
+                                 .instructions = host->instructions.items,
+                                 .operand_count = host->operands.count,
+                                 .instruction_count = host->instructions.count};
+    memcpy(step.dims, host->shape.dims, (size_t)step.rank * sizeof step.dims[0]);
+    region_list clears = {0};
+    for (size_t i = 0; i < host->operands.count; i++) {
+        const struct rcc_host_access *access = &host->operands.items[i];
+        operands[i] = make_operand(access);
+        if (access->is_written && access->view.storage->home == RCC_HOME_SCRATCH)
+            clear_padding(arena, access->view.storage, &clears);
+        if (access->is_written && host->fills_tile)
+            step.dims[step.rank - 2] = access->view.storage->tile_rows;
+    }
+    step.clears = clears.items;
+    step.clear_count = clears.count;
+    if (!rcc_host_needs_rows(host))
+        merge_dims(&step, operands);
+    struct rcc_scheduled_step scheduled = {.step = step,
+                                           .modelled_us = rcc_host_step_us(&p->search->machine, &step)};
+    describe(arena, kernel, &scheduled);
+    return scheduled;
+}
+
+void rcc_plan_host_steps(struct rcc_planner *p)
+{
+    for (size_t i = 0; i < p->program->setup.count; i++) {
+        struct rcc_scheduled_step step = make_step(p, p->program->setup.items[i]);
+        RCC_PUSH(&p->ctx->arena, &p->schedule->setup_steps, step);
+    }
+    for (size_t i = 0; i < p->program->kernels.count; i++) {
+        const struct rcc_kernel *kernel = p->program->kernels.items[i];
+        if (kernel->kind != RCC_KERNEL_HOST || kernel->is_removed)
+            continue;
+        struct rcc_scheduled_step step = make_step(p, kernel);
+        RCC_PUSH(&p->ctx->arena, &p->entry->stages.items[p->assignments[i].stage].steps, step);
+    }
+}

@@ -1,0 +1,36 @@
+#include "compiler/plan/planner.h"
+
+static bool plan_entry(struct rcc_planner *p)
+{
+    p->entry->name = p->program->name;
+    p->assignments = RCC_NEW_ARRAY(&p->ctx->arena, struct rcc_assignment, p->program->kernels.count);
+    if (!rcc_plan_groups(p))
+        return false;
+    rcc_plan_stages(p);
+    if (!rcc_plan_tasks(p))
+        return false;
+    rcc_place_constants(p);
+    if (!rcc_plan_memory(p))
+        return false;
+    rcc_plan_host_steps(p);
+    rcc_plan_transfers(p->ctx, p->schedule, p->entry);
+    rcc_price_entry(p);
+    return true;
+}
+
+struct rcc_schedule *rcc_plan(struct rcc_ctx *ctx, struct rcc_program *programs, enum rcc_target target,
+                              struct rcc_search *search)
+{
+    struct rcc_planner p = {
+        .ctx = ctx, .search = search, .schedule = RCC_NEW(&ctx->arena, struct rcc_schedule)};
+    p.schedule->target = target;
+    for (uint32_t kind = 0; kind < RCC_BUFFER_KIND_COUNT; kind++)
+        RCC_PUSH(&ctx->arena, &p.schedule->buffers, (struct rcc_buffer_record){.kind = kind});
+    for (p.program = programs; p.program; p.program = p.program->next) {
+        RCC_PUSH(&ctx->arena, &p.schedule->entries, (struct rcc_entry){0});
+        p.entry = &p.schedule->entries.items[p.schedule->entries.count - 1];
+        if (!plan_entry(&p))
+            return NULL;
+    }
+    return p.schedule;
+}

@@ -1,0 +1,68 @@
+/* What the files of the planner share. The steps are declared in the order that they run. */
+#pragma once
+
+#include "compiler/plan/plan.h"
+#include "compiler/plan/work.h"
+
+/* What is decided for a kernel. */
+struct rcc_assignment {
+    enum rcc_split split;
+    size_t stage;
+    int block_count;
+    struct rcc_block blocks[RCC_CORES];
+    int cores[RCC_CORES];
+};
+
+struct rcc_planner {
+    struct rcc_ctx *ctx;
+    struct rcc_search *search;
+    struct rcc_schedule *schedule;
+    struct rcc_map placed_constants;
+
+    struct rcc_program *program;
+    struct rcc_entry *entry;
+    struct rcc_assignment *assignments; /* by kernel */
+};
+
+/* The first buffers are one of each kind, in the order of the kinds. */
+static inline struct rcc_buffer_record *rcc_buffer(const struct rcc_planner *p, enum rcc_buffer_kind kind)
+{
+    return &p->schedule->buffers.items[kind];
+}
+
+static inline struct rcc_work rcc_planned_work(const struct rcc_kernel *kernel)
+{
+    return rcc_kernel_work(kernel, kernel->a.storage->form, kernel->c.storage->form);
+}
+
+/* storage_layout.c */
+struct rcc_layout rcc_storage_layout(const struct rcc_storage *storage);
+int64_t rcc_storage_bytes(const struct rcc_storage *storage);
+/* Bytes from the start of the storage. */
+int64_t rcc_storage_offset(const struct rcc_storage *storage, struct rcc_position position);
+
+/* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split. Copies
+ * between an input or output and a storage with the same bytes are removed, though the kernels keep their
+ * numbers. */
+bool rcc_plan_groups(struct rcc_planner *p);
+
+/* stages.c. Leaves: each kernel is in the earliest stage that its inputs allow, with a core for each block.
+ */
+void rcc_plan_stages(struct rcc_planner *p);
+
+/* tasks.c. Leaves: the stages hold jobs, whose tasks name storages in place of buffers. */
+bool rcc_plan_tasks(struct rcc_planner *p);
+
+/* constants.c. Leaves: constant and prepared storages that are read have a place, shared where they are
+ * equal. */
+void rcc_place_constants(struct rcc_planner *p);
+
+/* memory.c. Leaves: every storage and task has its final place. Two storages share bytes only if every use of
+ * one happens before every use of the other. */
+bool rcc_plan_memory(struct rcc_planner *p);
+
+/* host_steps.c. Leaves: the stages hold host steps, and the schedule this entry's set-up steps. */
+void rcc_plan_host_steps(struct rcc_planner *p);
+
+/* price.c. Leaves: the notes of the entry and its stages are filled in. */
+void rcc_price_entry(struct rcc_planner *p);

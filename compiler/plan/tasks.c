@@ -1,0 +1,141 @@
+/* Turns each block of a kernel into tasks, and chains them into jobs. */
+#include "compiler/plan/planner.h"
+#include "ir/base/numbers.h"
+#include "ir/schedule/recipes.h"
+
+enum {
+    MAX_ENTRY_TASKS = 500000,
+    MAX_JOB_TASKS = 4095, /* the width of the PC's task count */
+    /* rocket ends a job after 500 ms, and its stock clock is a fifth of the modelled one. */
+    MAX_JOB_US = 20000,
+};
+
+struct tasking {
+    struct rcc_planner *p;
+    size_t task_count;
+    struct rcc_stage *stage;
+    int core;
+    double job_us;
+};
+
+static bool same_place(struct rcc_place a, struct rcc_place b)
+{
+    return a.buffer == b.buffer && a.offset == b.offset;
+}
+
+/* One bit at a time, from a task of the same sizes and banks, as measured by gregordinary/rocket-userspace.
+ */
+static void set_reuse(const struct rcc_search *search, const struct rcc_task *before, struct rcc_task *task)
+{
+    if (task->kind != RCC_TASK_MATMUL || before->kind != RCC_TASK_MATMUL || before->in != task->in ||
+        before->m != task->m || before->k != task->k || before->n != task->n)
+        return;
+    struct rcc_task reusing = *task;
+    reusing.data_reuse = same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
+                         before->a.span == task->a.span;
+    reusing.weight_reuse = !reusing.data_reuse && same_place(before->weights, task->weights);
+    if (rcc_task_is_allowed(search, &reusing))
+        *task = reusing;
+}
+
+static void append_task(struct tasking *t, struct rcc_task task)
+{
+    struct rcc_arena *arena = &t->p->ctx->arena;
+    const struct rcc_search *search = t->p->search;
+    struct rcc_job *job = t->stage->jobs.count ? &t->stage->jobs.items[t->stage->jobs.count - 1] : NULL;
+    struct rcc_task *before = job && job->core == t->core ? &job->tasks.items[job->tasks.count - 1] : NULL;
+    uint64_t chain =
+        before && search->optimise ? rcc_chain_recipes(before, &task) & search->allowed_recipes : 0;
+    if (chain && job->tasks.count < MAX_JOB_TASKS && t->job_us < MAX_JOB_US) {
+        set_reuse(search, before, &task);
+        task.recipes = chain & -chain;
+    } else {
+        RCC_PUSH(arena, &t->stage->jobs, (struct rcc_job){.core = t->core, .ping_pong = true});
+        job = &t->stage->jobs.items[t->stage->jobs.count - 1];
+        t->job_us = 0;
+    }
+    task.recipes |= rcc_task_recipes(&task);
+    t->job_us += rcc_task_cost(&search->machine, &task, RCC_CORES).total_us;
+    t->task_count++;
+    RCC_PUSH(arena, &job->tasks, task);
+}
+
+static struct rcc_place place_in(const struct rcc_view *view, int64_t batch, int64_t row, int64_t col)
+{
+    struct rcc_position position = rcc_view_matrix_start(view, batch);
+    position.row += row;
+    position.col += col;
+    return (struct rcc_place){(uint32_t)view->storage->id, rcc_storage_offset(view->storage, position)};
+}
+
+static void locate(const struct rcc_kernel *kernel, struct rcc_position at, struct rcc_task *task)
+{
+    bool is_matmul = kernel->kind == RCC_KERNEL_MATMUL;
+    task->a.at = place_in(&kernel->a, at.batch, at.row, is_matmul ? 0 : at.col);
+    task->c.at = place_in(&kernel->c, at.batch, at.row, at.col);
+    if (is_matmul)
+        task->weights = place_in(&kernel->weights, at.batch, at.col, 0);
+    if (kernel->x.storage)
+        task->x.at = place_in(&kernel->x, at.batch, at.row, at.col);
+    int64_t rows = rcc_last_dim(&kernel->c.shape, 2);
+    task->node = kernel->node->name;
+    task->first_row = at.batch * rows + at.row;
+    task->first_k = kernel->first_k;
+    task->first_col = at.col;
+    task->valid_rows = rcc_max(0, rcc_min(task->m, rows - at.row));
+    task->valid_cols = rcc_max(0, rcc_min(task->n, rcc_last_dim(&kernel->c.shape, 1) - at.col));
+}
+
+static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_block *block)
+{
+    struct rcc_work work = rcc_planned_work(kernel);
+    int64_t tile_rows = kernel->c.storage->tile_rows;
+    struct rcc_tiling tiling =
+        rcc_best_tiling(t->p->search, &work, tile_rows, block->tiles.count, block->cols.count);
+    int64_t per_tile = rcc_ceil_div(tile_rows, tiling.rows), down = block->tiles.count * per_tile;
+    int64_t across = rcc_ceil_div(block->cols.count, tiling.cols),
+            count = block->batches.count * down * across;
+    if ((int64_t)t->task_count + count > MAX_ENTRY_TASKS) {
+        rcc_error(t->p->ctx, kernel->node->loc, "'%s' takes the graph past the limit of %d tasks",
+                  kernel->node->name, MAX_ENTRY_TASKS);
+        return rcc_hint(t->p->ctx, "compile it for a smaller batch, and run that several times");
+    }
+    for (int64_t i = 0; i < count; i++) {
+        int64_t within = i % (down * across);
+        int64_t y = tiling.cols_outer ? within % down : within / across,
+                x = tiling.cols_outer ? within / down : within % across;
+        int64_t row = y % per_tile * tiling.rows, col = x * tiling.cols;
+        struct rcc_task task =
+            rcc_work_task(&work, tile_rows, tiling.style, rcc_min(tiling.rows, tile_rows - row),
+                          rcc_min(tiling.cols, block->cols.count - col));
+        locate(kernel,
+               (struct rcc_position){block->batches.first + i / (down * across),
+                                     (block->tiles.first + y / per_tile) * tile_rows + row,
+                                     block->cols.first + col},
+               &task);
+        append_task(t, task);
+    }
+    return true;
+}
+
+bool rcc_plan_tasks(struct rcc_planner *p)
+{
+    rcc_kernel_list *by_stage = RCC_NEW_ARRAY(&p->ctx->arena, rcc_kernel_list, p->entry->stages.count);
+    for (size_t i = 0; i < p->program->kernels.count; i++)
+        if (p->assignments[i].block_count)
+            RCC_PUSH(&p->ctx->arena, &by_stage[p->assignments[i].stage], p->program->kernels.items[i]);
+    struct tasking t = {.p = p};
+    for (size_t s = 0; s < p->entry->stages.count; s++) {
+        t.stage = &p->entry->stages.items[s];
+        for (t.core = 0; t.core < RCC_CORES; t.core++) {
+            for (size_t i = 0; i < by_stage[s].count; i++) {
+                const struct rcc_kernel *kernel = by_stage[s].items[i];
+                const struct rcc_assignment *assignment = &p->assignments[kernel->id];
+                for (int b = 0; b < assignment->block_count; b++)
+                    if (assignment->cores[b] == t.core && !add_block(&t, kernel, &assignment->blocks[b]))
+                        return false;
+            }
+        }
+    }
+    return true;
+}
