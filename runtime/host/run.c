@@ -52,14 +52,14 @@ static struct rcc_side stage_side(const struct tile *tile, int number, int forma
 }
 
 /* A value with every column present, even if it is uniform. */
-static struct rcc_side whole_rows(const struct tile *tile, const struct rcc_op *op, int64_t cols)
+static struct rcc_side whole_rows(const struct tile *tile, const struct rcc_op *op)
 {
     struct rcc_side value = value_side(tile, op);
-    if (op->varies_along || cols == 1)
+    if (op->varies_along)
         return value;
     struct rcc_side wide = stage_side(tile, RCC_STAGE_VALUE, value.format);
     value.cols.advance = 0;
-    rcc_transfer(&tile->mover, &wide, &value, rows_of(tile, op), cols);
+    rcc_transfer(&tile->mover, &wide, &value, rows_of(tile, op), tile->cols);
     wide.rows.advance *= op->varies_down;
     return wide;
 }
@@ -221,7 +221,7 @@ static void run_store(struct tile *tile, const struct rcc_op *op)
     const struct rcc_op *value = source(tile, op, 0);
     struct exchange job = {.op = op};
     if (op->action != RCC_FORWARD) {
-        job.other = whole_rows(tile, value, cols_of(tile, op));
+        job.other = op->varies_along ? whole_rows(tile, value) : value_side(tile, value);
     } else if (locate(tile, value, 0, 0, 0, &job.other) != WHOLE_TILE) {
         struct exchange load = {.op = value, .other = stage_side(tile, RCC_STAGE_VALUE, value->format)};
         job.other = load.other;
@@ -271,7 +271,7 @@ static void run_cast(const struct tile *tile, const struct rcc_op *op)
 
 static void run_rows(const struct tile *tile, const struct rcc_op *op)
 {
-    struct rcc_side in = whole_rows(tile, source(tile, op, 0), tile->cols), out = value_side(tile, op);
+    struct rcc_side in = whole_rows(tile, source(tile, op, 0)), out = value_side(tile, op);
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
         if (rcc_dtypes[op->in.dtype].is_float)
             tile->plan->kernels->row_f32[op->in.opcode]((float *)row_of(&out, row), (float *)row_of(&in, row),
