@@ -127,7 +127,7 @@ static void write_back(void *context, const struct rcc_lines *lines)
 {
     const struct line *notes = lines->notes;
     for (int64_t i = 0; i < lines->count; i++)
-        if (notes[i].is_dirty)
+        if (notes[i].is_dirty && notes[i].holders)
             move_line(context, lines, i, 0);
 }
 
@@ -139,19 +139,48 @@ static void protect_later_run(void *context, const struct rcc_use *use)
         rcc_shadow_visit(p->shadow, &use->region, write_back, p);
 }
 
+static void mark_dirty(void *context, const struct rcc_lines *lines)
+{
+    (void)context;
+    struct line *notes = lines->notes;
+    for (int64_t i = 0; i < lines->count; i++)
+        notes[i].is_dirty = true;
+}
+
+static void inherit_dirt(void *context, const struct rcc_use *use)
+{
+    struct planner *p = context;
+    if (use->writes && use->place == RCC_HOST)
+        rcc_shadow_visit(p->shadow, &use->region, mark_dirty, p);
+}
+
+static void visit_inputs(struct planner *p, const struct rcc_entry *entry, rcc_line_visitor *visit)
+{
+    for (size_t i = 0; i < entry->inputs.count; i++) {
+        struct rcc_region region = rcc_io_region(&entry->inputs.items[i]);
+        rcc_shadow_visit(p->shadow, &region, visit, p);
+    }
+}
+
 static void visit_entry(struct planner *p, const struct rcc_entry *entry, rcc_use_visitor *visit)
 {
     for (size_t s = 0; s < entry->stages.count; s++)
         rcc_stage_visit_uses(&entry->stages.items[s], visit, p);
 }
 
+/* Entry points share buffers, and any may run after any other. Later ones may not be planned yet, so of each
+ * pair the later one guards against dirty lines in both directions. */
 static void play_entry(struct planner *p, const struct rcc_entry *entry)
 {
-    RCC_PUSH(&p->shadow->arena, &p->writes, (struct write){.place = RCC_HOST});
-    for (size_t i = 0; i < entry->inputs.count; i++) {
-        struct rcc_region region = rcc_io_region(&entry->inputs.items[i]);
-        rcc_shadow_visit(p->shadow, &region, give_to_host, p);
+    const struct rcc_entry *entries = p->shadow->schedule->entries.items;
+    size_t earlier = 0;
+    for (; earlier < p->shadow->schedule->entries.count && &entries[earlier] != entry; earlier++) {
+        visit_inputs(p, &entries[earlier], mark_dirty);
+        visit_entry(p, &entries[earlier], inherit_dirt);
     }
+    RCC_PUSH(&p->shadow->arena, &p->writes, (struct write){.place = RCC_HOST});
+    visit_inputs(p, entry, give_to_host);
+
     for (p->stage = 0; p->stage < entry->stages.count; p->stage++)
         rcc_stage_visit_uses(&entry->stages.items[p->stage], play_use, p);
 
@@ -159,10 +188,8 @@ static void play_entry(struct planner *p, const struct rcc_entry *entry)
         host_reads(p, rcc_io_region(&entry->outputs.items[i]));
     visit_entry(p, entry, return_state);
     visit_entry(p, entry, protect_later_run);
-    const struct rcc_schedule *schedule = p->shadow->schedule;
-    for (size_t e = 0; e < schedule->entries.count; e++)
-        if (&schedule->entries.items[e] != entry)
-            visit_entry(p, &schedule->entries.items[e], protect_later_run);
+    for (size_t e = 0; e < earlier; e++)
+        visit_entry(p, &entries[e], protect_later_run);
 }
 
 static int compare_needs(const void *left, const void *right)

@@ -88,7 +88,7 @@ static void dirty_lines_are_written_back_for_the_next_run(void **state)
  */
 
 enum { SIZE = 2048 + 32, ATOMS = SIZE / RCC_ATOM_BYTES, INPUT = 400, PADDED_INPUT = 640, OUTPUT = 1024 };
-enum { ENTRIES = 2, STAGES = 6, TRIES = 8, UNDEFINED = 0 };
+enum { ENTRIES = 3, STAGES = 6, TRIES = 8, UNDEFINED = 0 };
 
 struct copy {
     int place;
@@ -227,10 +227,9 @@ static void every_reader_holds_the_latest_bytes(void **state)
             small_add_output(&s, OUTPUT, SIZE - OUTPUT);
             for (int stage = 0; stage < STAGES; stage++)
                 add_random_stage(&m, &s, m.copies[e][stage], &m.copy_counts[e][stage]);
+            rcc_plan_transfers(&s.ctx, &s.schedule, s.entry);
         }
         assert_true(rcc_schedule_validate(&s.ctx, &s.schedule, UINT64_MAX));
-        for (int e = 0; e < ENTRIES; e++)
-            rcc_plan_transfers(&s.ctx, &s.schedule, &s.schedule.entries.items[e]);
 
         touch(&m, RCC_HOST, WRITE, IO(0, PADDED_INPUT));
         touch(&m, RCC_HOST, WRITE, small_run(RCC_BUFFER_STATE, 0, SIZE));
