@@ -8,7 +8,7 @@
 #include <regcc/runtime.h>
 #include <regcc/simulator.h>
 
-static void fail(const char *message)
+static _Noreturn void fail(const char *message)
 {
     fprintf(stderr, "run_bundle: %s\n", message);
     exit(1);
