@@ -28,6 +28,7 @@ INLINE void next_group(struct cursor *cursor, const struct rcc_track *track)
 /* Where one group lies. */
 struct place {
     uint8_t *low, *high;
+    bool is_whole; /* one vector, and known to be so when compiling */
 };
 
 struct lines {
@@ -44,8 +45,15 @@ INLINE uint8_t *take_line(struct lines *lines, const struct rcc_track *track)
 
 typedef void group_mover(struct place to, struct place from);
 
+enum { WHOLE_TO = 1, WHOLE_FROM = 2 };
+
+INLINE struct place place_in(const struct rcc_track *track, uint8_t *group, bool is_whole)
+{
+    return (struct place){group, group + track->second_half, is_whole};
+}
+
 INLINE void move_strip(const struct rcc_track *to, const struct rcc_track *from, struct lines *to_lines,
-                       struct lines *from_lines, int64_t groups, int height, group_mover *move)
+                       struct lines *from_lines, int64_t groups, int height, int whole, group_mover *move)
 {
     uint8_t *out[LINES_TOGETHER], *in[LINES_TOGETHER];
     UNROLLED
@@ -54,10 +62,14 @@ INLINE void move_strip(const struct rcc_track *to, const struct rcc_track *from,
         in[i] = take_line(from_lines, from);
     }
     for (struct cursor t = first_group(to), f = first_group(from); groups > 0; groups--) {
+        if (height > 1) {
+            __builtin_prefetch(in[0] + f.at + from->ahead);
+            __builtin_prefetch(out[0] + t.at + to->ahead, 1);
+        }
         UNROLLED
         for (int i = 0; i < height; i++)
-            move((struct place){out[i] + t.at, out[i] + t.at + to->second_half},
-                 (struct place){in[i] + f.at, in[i] + f.at + from->second_half});
+            move(place_in(to, out[i] + t.at, whole & WHOLE_TO),
+                 place_in(from, in[i] + f.at, whole & WHOLE_FROM));
         next_group(&t, to);
         next_group(&f, from);
     }
@@ -67,10 +79,17 @@ INLINE void move_lines(struct rcc_track to, struct rcc_track from, int64_t lines
                        group_mover *move)
 {
     struct lines to_lines = {0, to.lines}, from_lines = {0, from.lines};
-    for (; height > 1 && lines >= height; lines -= height)
-        move_strip(&to, &from, &to_lines, &from_lines, groups, height, move);
+    for (; height > 1 && lines >= height; lines -= height) {
+        /* Only a vector as wide as a group gains from not being split. */
+        if (PARTS == 1 && to.second_half == RCC_ATOM_BYTES)
+            move_strip(&to, &from, &to_lines, &from_lines, groups, height, WHOLE_TO, move);
+        else if (PARTS == 1 && from.second_half == RCC_ATOM_BYTES)
+            move_strip(&to, &from, &to_lines, &from_lines, groups, height, WHOLE_FROM, move);
+        else
+            move_strip(&to, &from, &to_lines, &from_lines, groups, height, 0, move);
+    }
     for (; lines > 0; lines--)
-        move_strip(&to, &from, &to_lines, &from_lines, groups, 1, move);
+        move_strip(&to, &from, &to_lines, &from_lines, groups, 1, 0, move);
 }
 
 #define MOVE_KERNEL(name, height, statement)                                                  \
@@ -86,12 +105,15 @@ INLINE void move_lines(struct rcc_track to, struct rcc_track from, int64_t lines
 
 INLINE struct group get32(struct place from)
 {
-    return load_halves(from.low, from.high);
+    return from.is_whole ? (struct group){{load(from.low)}} : load_halves(from.low, from.high);
 }
 
 INLINE void put32(struct place to, struct group group)
 {
-    store_halves(to.low, to.high, group);
+    if (to.is_whole)
+        store(to.low, group.part[0]);
+    else
+        store_halves(to.low, to.high, group);
 }
 
 INLINE uint64_t get_bytes(struct place from, size_t count)
@@ -177,8 +199,7 @@ INLINE uint64_t gather_nibbles(uint64_t x)
 
 MOVE_KERNEL(copy_8, LINES_TOGETHER, put_bytes(to, 8, get_bytes(from, 8)))
 MOVE_KERNEL(copy_16, LINES_TOGETHER, store_atom(to.low, load_atom(from.low)))
-MOVE_KERNEL(copy_32, LINES_TOGETHER, store_atom(to.low, load_atom(from.low));
-            store_atom(to.high, load_atom(from.high)))
+MOVE_KERNEL(copy_32, LINES_TOGETHER, put32(to, get32(from)))
 MOVE_KERNEL(unpack_nibbles, 1, put_bytes(to, 8, spread_nibbles(get_bytes(from, 4))))
 MOVE_KERNEL(pack_nibbles, 1, put_bytes(to, 4, gather_nibbles(get_bytes(from, 8))))
 MOVE_KERNEL(f16_to_f32, LINES_TOGETHER, put32(to, widen_f16(load_atom(from.low))))
@@ -189,7 +210,7 @@ MOVE_KERNEL(bool_to_i32, 1, put32(to, map(widen_i8(get_bytes(from, 8)), truth_of
 MOVE_KERNEL(f32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), canonical)))
 MOVE_KERNEL(f32_to_f16, LINES_TOGETHER, store_atom(to.low, narrow_f16(map(get32(from), canonical))))
 MOVE_KERNEL(f32_to_bf16, 1, store_atom(to.low, narrow_top(map(get32(from), round_to_bf16))))
-MOVE_KERNEL(f32_to_i32, 1, put32(to, map(get32(from), int_of_float)))
+MOVE_KERNEL(f32_to_i32, LINES_TOGETHER, put32(to, map(get32(from), int_of_float)))
 MOVE_KERNEL(f32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_float))))
 MOVE_KERNEL(i32_to_i8, LINES_TOGETHER, put_bytes(to, 8, narrow_i8(get32(from))))
 MOVE_KERNEL(i32_to_i4, 1, put_bytes(to, 8, narrow_i8(map(get32(from), clamp_to_i4))))
