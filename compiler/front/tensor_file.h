@@ -1,6 +1,7 @@
 /* Tensors in .npy and safetensors files. */
 #pragma once
 
+#include "compiler/front/stored_tensor.h"
 #include "ir/base/diag.h"
 #include "ir/base/map.h"
 #include "ir/graph/constant.h"
@@ -24,3 +25,10 @@ bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, s
 
 /* Writes i4 as i8 and bf16 as f32. The file appears whole or not at all. */
 bool rcc_write_npy(struct rcc_ctx *ctx, const char *path, const struct rcc_tensor *tensor);
+
+/* The type that `dtype` travels as in a .npy file. */
+enum rcc_dtype rcc_npy_dtype(enum rcc_dtype dtype);
+
+/* Finds a tensor in a file of either format. `key` is used only where the file holds several. */
+bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *key,
+                     struct rcc_stored_tensor *out_stored);

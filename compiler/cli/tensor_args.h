@@ -1,0 +1,37 @@
+/* The arguments -i NAME=FILE and -o NAME=FILE. Every function that returns false has reported why. */
+#pragma once
+
+#include "compiler/front/tensor_file.h"
+
+struct rcc_tensor_arg {
+    const char *name, *path;
+    struct rcc_stored_tensor stored; /* after rcc_tensor_args_open; its shape can pick an entry point */
+};
+
+/* The arguments of one option. Start with {.option = 'i'} or {.option = 'o'}. */
+struct rcc_tensor_args {
+    char option;
+    RCC_VEC(struct rcc_tensor_arg) list;
+};
+
+/* Adds one NAME=FILE. A failure is wrong usage of `command`. */
+bool rcc_tensor_args_add(struct rcc_ctx *ctx, const char *command, struct rcc_tensor_args *args,
+                         const char *text);
+
+/* NULL if no argument has that name. */
+const struct rcc_tensor_arg *rcc_tensor_args_find(const struct rcc_tensor_args *args, const char *name);
+
+/* Refuses each argument that is not among `names`, the graph's inputs or outputs. */
+bool rcc_tensor_args_check_names(struct rcc_ctx *ctx, const struct rcc_tensor_args *args,
+                                 const char *const *names, size_t count);
+
+/* Opens the file of each input. */
+bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs);
+
+/* Copies an opened input into the arena. It must have been given, with the declared shape and type. */
+bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs, const char *name,
+                          enum rcc_dtype dtype, const struct rcc_shape *shape, struct rcc_tensor *out_tensor);
+
+/* Writes an output to its file, if it has one. With no -o at all, prints its type and first values. */
+bool rcc_tensor_args_write(struct rcc_ctx *ctx, const struct rcc_tensor_args *outputs, const char *name,
+                           const struct rcc_tensor *tensor);

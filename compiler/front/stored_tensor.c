@@ -1,0 +1,219 @@
+#include "compiler/front/stored_tensor.h"
+
+#include <inttypes.h>
+
+#include "ir/base/fp16.h"
+#include "ir/base/numbers.h"
+
+bool rcc_stored_is_float(const struct rcc_stored_tensor *stored)
+{
+    return stored->kind == RCC_STORED_FLOAT || stored->kind == RCC_STORED_BFLOAT;
+}
+
+static const char *element_name(struct rcc_arena *arena, const struct rcc_stored_tensor *stored)
+{
+    static const char *const prefixes[] = {"f", "bf", "i", "u"};
+    if (stored->kind == RCC_STORED_BOOL)
+        return "bool";
+    return rcc_format(arena, "%s%d", prefixes[stored->kind], 8 * stored->size);
+}
+
+bool rcc_stored_dtype(const struct rcc_stored_tensor *stored, enum rcc_dtype *out_dtype)
+{
+    static const struct {
+        enum rcc_stored_kind kind;
+        enum rcc_dtype dtype;
+    } types[] = {
+        {RCC_STORED_FLOAT, RCC_F16},  {RCC_STORED_FLOAT, RCC_F32},  {RCC_STORED_BFLOAT, RCC_BF16},
+        {RCC_STORED_SIGNED, RCC_I8},  {RCC_STORED_SIGNED, RCC_I16}, {RCC_STORED_SIGNED, RCC_I32},
+        {RCC_STORED_SIGNED, RCC_I64}, {RCC_STORED_BOOL, RCC_BOOL},
+    };
+    for (size_t i = 0; i < RCC_COUNT(types); i++) {
+        if (types[i].kind == stored->kind && rcc_dtypes[types[i].dtype].size == stored->size) {
+            *out_dtype = types[i].dtype;
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *rcc_stored_text(struct rcc_arena *arena, const struct rcc_stored_tensor *stored)
+{
+    struct rcc_type_text type = rcc_type_text(RCC_I8, &stored->shape);
+    return rcc_format(arena, "%s%s", element_name(arena, stored), strchr(type.text, '['));
+}
+
+bool rcc_stored_bytes(const struct rcc_stored_tensor *stored, int64_t *out_bytes)
+{
+    *out_bytes = stored->size;
+    for (int i = 0; i < stored->shape.rank; i++)
+        if (__builtin_mul_overflow(*out_bytes, stored->shape.dims[i], out_bytes))
+            return false;
+    return true;
+}
+
+/* Where the file keeps element `index` of the row-major order. */
+static int64_t position_of(const struct rcc_stored_tensor *stored, int64_t index)
+{
+    if (!stored->column_major)
+        return index;
+    int64_t position = 0;
+    for (int axis = stored->shape.rank - 1; axis >= 0; axis--) {
+        position = position * stored->shape.dims[axis] + index % stored->shape.dims[axis];
+        index /= stored->shape.dims[axis];
+    }
+    return position;
+}
+
+static uint64_t bits_at(const struct rcc_stored_tensor *stored, int64_t index)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, stored->data + position_of(stored, index) * stored->size, (size_t)stored->size);
+    return stored->big_endian ? __builtin_bswap64(bits) >> (64 - 8 * stored->size) : bits;
+}
+
+static double real_at(const struct rcc_stored_tensor *stored, int64_t index)
+{
+    uint64_t bits = bits_at(stored, index);
+    enum rcc_dtype dtype;
+    if (rcc_stored_dtype(stored, &dtype))
+        return rcc_load_real(dtype, &bits, 0);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static __int128 integer_at(const struct rcc_stored_tensor *stored, int64_t index)
+{
+    uint64_t bits = bits_at(stored, index);
+    int spare = 64 - 8 * stored->size;
+    if (stored->kind == RCC_STORED_SIGNED)
+        return (int64_t)(bits << spare) >> spare;
+    return stored->kind == RCC_STORED_BOOL ? bits != 0 : bits;
+}
+
+static bool element_fits(const struct rcc_stored_tensor *stored, int64_t index, enum rcc_dtype dtype)
+{
+    if (rcc_dtypes[dtype].is_float) {
+        double value = real_at(stored, index);
+        return fabs(value) <= RCC_F16_MAX || !isfinite(value) || isfinite(rcc_round_to(dtype, value));
+    }
+    __int128 value = integer_at(stored, index);
+    return value >= rcc_dtypes[dtype].min && value <= rcc_dtypes[dtype].max;
+}
+
+static bool report_misfit(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                          const struct rcc_stored_tensor *stored, int64_t index, enum rcc_dtype dtype)
+{
+    const struct rcc_dtype_info *info = &rcc_dtypes[dtype];
+    const char *value;
+    if (info->is_float)
+        value = rcc_format(&ctx->arena, "%g", real_at(stored, index));
+    else if (stored->kind == RCC_STORED_SIGNED)
+        value = rcc_format(&ctx->arena, "%" PRId64, (int64_t)integer_at(stored, index));
+    else
+        value = rcc_format(&ctx->arena, "%" PRIu64, (uint64_t)integer_at(stored, index));
+    rcc_error(ctx, blame, "%s: element %" PRId64 " of '%s' is %s, which does not fit %s", subject, index,
+              stored->path, value, info->name);
+    if (!info->is_float)
+        return rcc_hint(ctx, "%s holds %" PRId64 " to %" PRId64 "; declare a wider type", info->name,
+                        info->min, info->max);
+    return rcc_hint(ctx, "%s",
+                    dtype == RCC_F16 ? "f16 ends at 65504; scale or clip the tensor, or declare it f32"
+                                     : "scale or clip the tensor");
+}
+
+enum { SCAN_BLOCK = 256 };
+
+static bool is_finite_above_f16(uint32_t bits)
+{
+    const uint32_t f16_max = 0x477fe000, infinity = 0x7f800000;
+    return (bits & 0x7fffffff) - f16_max < infinity - f16_max;
+}
+
+/* A vectorised first look at SCAN_BLOCK elements in the host's layout, for the conversions that large models
+ * make. False means that all of them fit. */
+static bool block_needs_look(enum rcc_dtype from, const uint8_t *block, enum rcc_dtype to)
+{
+    uint32_t found = 0;
+    if (from == RCC_F32) {
+        for (size_t i = 0; i < SCAN_BLOCK; i++) {
+            uint32_t bits;
+            memcpy(&bits, block + 4 * i, sizeof bits);
+            found |= is_finite_above_f16(bits);
+        }
+    } else if (from == RCC_BF16) {
+        for (size_t i = 0; i < SCAN_BLOCK; i++) {
+            uint16_t bits;
+            memcpy(&bits, block + 2 * i, sizeof bits);
+            found |= is_finite_above_f16((uint32_t)bits << 16);
+        }
+    } else if (from == RCC_I8 && to == RCC_I4) {
+        for (size_t i = 0; i < SCAN_BLOCK; i++)
+            found |= (block[i] + 8U) & 0xf0;
+    } else {
+        return true;
+    }
+    return found;
+}
+
+static bool always_fits(enum rcc_dtype from, enum rcc_dtype to)
+{
+    if (rcc_dtypes[to].is_float)
+        return from == to || from == RCC_F16 || to == RCC_F32;
+    return rcc_dtypes[from].min >= rcc_dtypes[to].min && rcc_dtypes[from].max <= rcc_dtypes[to].max;
+}
+
+/* The first element of a tensor in the host's layout that does not fit, or -1. */
+static int64_t find_misfit(const struct rcc_stored_tensor *stored, enum rcc_dtype from, enum rcc_dtype to)
+{
+    int64_t count = always_fits(from, to) ? 0 : rcc_shape_elements(&stored->shape);
+    for (int64_t start = 0; start < count; start += SCAN_BLOCK) {
+        int64_t end = rcc_min(start + SCAN_BLOCK, count);
+        if (end - start == SCAN_BLOCK && !block_needs_look(from, stored->data + start * stored->size, to))
+            continue;
+        for (int64_t i = start; i < end; i++)
+            if (!element_fits(stored, i, to))
+                return i;
+    }
+    return -1;
+}
+
+/* Fills `tensor`, and returns the first element that does not fit, or -1. */
+static int64_t copy_elements(const struct rcc_stored_tensor *stored, const struct rcc_tensor *tensor)
+{
+    int64_t count = rcc_shape_elements(&stored->shape);
+    for (int64_t i = 0; i < count; i++) {
+        if (!element_fits(stored, i, tensor->dtype))
+            return i;
+        if (rcc_dtypes[tensor->dtype].is_float)
+            rcc_store_real(tensor->dtype, tensor->data, i, real_at(stored, i));
+        else
+            rcc_store_integer(tensor->dtype, tensor->data, i, (int64_t)integer_at(stored, i));
+    }
+    return -1;
+}
+
+struct rcc_constant *rcc_stored_to_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                                            const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
+{
+    struct rcc_tensor tensor = {.shape = stored->shape, .data = (void *)stored->data};
+    int64_t misfit;
+    if (!stored->big_endian && !stored->column_major && rcc_stored_dtype(stored, &tensor.dtype)) {
+        misfit = find_misfit(stored, tensor.dtype, dtype);
+        if (tensor.dtype == RCC_I8 && dtype == RCC_I4)
+            tensor.dtype = RCC_I4;
+    } else {
+        tensor.dtype = dtype;
+        tensor.data = rcc_alloc(&ctx->arena, (size_t)rcc_shape_elements(&stored->shape),
+                                (size_t)rcc_dtypes[dtype].size);
+        misfit = copy_elements(stored, &tensor);
+    }
+    if (misfit >= 0) {
+        report_misfit(ctx, blame, subject, stored, misfit, dtype);
+        return NULL;
+    }
+    struct rcc_constant *constant = rcc_constant_of_tensor(&ctx->arena, &tensor);
+    constant->dtype = dtype;
+    return constant;
+}

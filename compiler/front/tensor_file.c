@@ -1,0 +1,140 @@
+#include "compiler/front/tensor_file.h"
+
+#include <string.h>
+
+struct tensor_file {
+    struct rcc_safetensors *safetensors; /* NULL for .npy */
+    struct rcc_stored_tensor npy;
+};
+
+static bool starts_with(struct rcc_bytes bytes, const char *prefix)
+{
+    return bytes.size >= strlen(prefix) && !memcmp(bytes.data, prefix, strlen(prefix));
+}
+
+static bool report_unknown_format(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                                  struct rcc_bytes bytes)
+{
+    rcc_error(ctx, blame, "'%s' is %s", path, bytes.size ? "neither a .npy nor a safetensors file" : "empty");
+    if (starts_with(bytes, "PK"))
+        return rcc_hint(ctx, "it is a zip archive, as .npz and PyTorch files are; unzip a .npz file, or save "
+                             "the tensors as safetensors");
+    if (starts_with(bytes, "version https://git-lfs"))
+        return rcc_hint(ctx, "it is a Git LFS pointer; fetch its content with 'git lfs pull'");
+    return rcc_hint(ctx, "write it with numpy.save or safetensors' save_file");
+}
+
+static bool open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct tensor_file *file)
+{
+    struct rcc_bytes bytes;
+    *file = (struct tensor_file){0};
+    path = rcc_format(&ctx->arena, "%s", path);
+    if (!rcc_map_file(ctx, blame, path, &bytes))
+        return false;
+    if (rcc_is_npy(bytes))
+        return rcc_parse_npy(ctx, blame, path, bytes, &file->npy);
+    if (!rcc_is_safetensors(bytes))
+        return report_unknown_format(ctx, blame, path, bytes);
+    file->safetensors = rcc_parse_safetensors(ctx, blame, path, bytes);
+    return file->safetensors;
+}
+
+static bool find_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const struct tensor_file *file,
+                        const char *key, struct rcc_stored_tensor *out_stored)
+{
+    if (file->safetensors)
+        return rcc_safetensors_find(ctx, blame, file->safetensors, key, out_stored);
+    *out_stored = file->npy;
+    if (!key)
+        return true;
+    rcc_error(ctx, blame, "'%s' is a .npy file, which holds one tensor and no keys", file->npy.path);
+    return rcc_hint(ctx, "leave out the key '%s'", key);
+}
+
+static const struct tensor_file *open_once(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
+                                           struct rcc_loc blame, const char *path)
+{
+    struct tensor_file *file = rcc_map_get(&files->by_path, path, strlen(path));
+    if (file)
+        return file;
+    file = RCC_NEW(&ctx->arena, struct tensor_file);
+    if (!open_file(ctx, blame, path, file))
+        return NULL;
+    rcc_map_put(&ctx->arena, &files->by_path, path, strlen(path), file);
+    return file;
+}
+
+static bool matches_declaration(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
+                                const struct rcc_stored_tensor *stored, enum rcc_dtype dtype,
+                                const struct rcc_shape *shape)
+{
+    bool same_shape = rcc_shape_equal(&stored->shape, shape);
+    if (same_shape && rcc_stored_is_float(stored) == rcc_dtypes[dtype].is_float)
+        return true;
+    rcc_error(ctx, blame, "weight '%s' is declared %s, but '%s' holds %s", name,
+              rcc_type_text(dtype, shape).text, stored->path, rcc_stored_text(&ctx->arena, stored));
+    if (same_shape)
+        return rcc_hint(ctx, "declare it with %s type, then convert it with %s(%s, ..) or cast(%s, to=%s)",
+                        rcc_stored_is_float(stored) ? "a float" : "an integer",
+                        rcc_stored_is_float(stored) ? "quantize" : "dequantize", name, name,
+                        rcc_dtypes[dtype].name);
+    struct rcc_shape swapped = {2, {shape->dims[1], shape->dims[0]}};
+    if (shape->rank == 2 && rcc_shape_equal(&stored->shape, &swapped))
+        return rcc_hint(ctx, "declare it with the stored shape and use transpose(%s)", name);
+    return rcc_hint(ctx, "declare it with the stored shape");
+}
+
+struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
+                                     struct rcc_loc blame, const char *name, const char *path,
+                                     const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    const struct tensor_file *file = open_once(ctx, files, blame, path);
+    struct rcc_stored_tensor stored;
+    if (!file || !find_tensor(ctx, blame, file, key, &stored) ||
+        !matches_declaration(ctx, blame, name, &stored, dtype, shape))
+        return NULL;
+    struct rcc_constant *constant =
+        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "weight '%s'", name), &stored, dtype);
+    if (constant) {
+        constant->path = stored.path;
+        constant->key = key ? rcc_format(&ctx->arena, "%s", key) : NULL;
+    }
+    return constant;
+}
+
+bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *key,
+                     struct rcc_stored_tensor *out_stored)
+{
+    struct tensor_file file;
+    if (!open_file(ctx, blame, path, &file))
+        return false;
+    bool holds_one = !file.safetensors || rcc_safetensors_count(file.safetensors) == 1;
+    return find_tensor(ctx, blame, &file, holds_one ? NULL : key, out_stored);
+}
+
+static enum rcc_dtype nearest_dtype(const struct rcc_stored_tensor *stored)
+{
+    enum rcc_dtype dtype;
+    if (rcc_stored_dtype(stored, &dtype))
+        return dtype;
+    if (rcc_stored_is_float(stored))
+        return RCC_F32;
+    return stored->size == 1 ? RCC_I16 : stored->size == 2 ? RCC_I32 : RCC_I64;
+}
+
+bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_tensor *out_tensor)
+{
+    struct rcc_stored_tensor stored;
+    if (!rcc_open_tensor(ctx, blame, path, NULL, &stored))
+        return false;
+    const struct rcc_constant *values =
+        rcc_stored_to_constant(ctx, blame, "reading a tensor", &stored, nearest_dtype(&stored));
+    if (!values)
+        return false;
+    size_t size = (size_t)rcc_dtypes[values->dtype].size;
+    *out_tensor = (struct rcc_tensor){values->dtype, values->shape, (void *)values->data};
+    if ((uintptr_t)values->data % size)
+        out_tensor->data =
+            rcc_copy(&ctx->arena, values->data, (size_t)rcc_shape_elements(&values->shape), size);
+    return true;
+}

@@ -1,0 +1,257 @@
+#include "ir/graph/constant.h"
+
+#include "ir/base/fp16.h"
+#include "ir/base/numbers.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+/* Values pass through buffers of this many elements, which stay in the first-level cache. */
+enum { CHUNK = 512, LANES = 8 };
+
+/* The vector converters do whole groups of LANES, and return how many elements that was. */
+#if defined(__x86_64__)
+
+__attribute__((target("avx,f16c"))) static void narrow_f16c(const float *in, int64_t count, char *out)
+{
+    for (int64_t i = 0; i < count; i += LANES)
+        _mm_storeu_si128((void *)(out + 2 * i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(in + i), _MM_FROUND_TO_NEAREST_INT));
+}
+
+__attribute__((target("avx,f16c"))) static void widen_f16c(const char *in, int64_t count, float *out)
+{
+    for (int64_t i = 0; i < count; i += LANES)
+        _mm256_storeu_ps(out + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(in + 2 * i))));
+}
+
+/* clang 14 cannot ask for F16C itself, and every processor with AVX2 has it. */
+static int64_t vector_count(int64_t count)
+{
+    return __builtin_cpu_supports("avx2") ? count - count % LANES : 0;
+}
+
+static int64_t narrow_vectors(const float *in, int64_t count, char *out)
+{
+    count = vector_count(count);
+    if (count)
+        narrow_f16c(in, count, out);
+    return count;
+}
+
+static int64_t widen_vectors(const char *in, int64_t count, float *out)
+{
+    count = vector_count(count);
+    if (count)
+        widen_f16c(in, count, out);
+    return count;
+}
+
+#elif defined(__aarch64__)
+
+static int64_t narrow_vectors(const float *in, int64_t count, char *out)
+{
+    count -= count % LANES;
+    for (int64_t i = 0; i < count; i += 4)
+        vst1_u8((uint8_t *)out + 2 * i, vreinterpret_u8_f16(vcvt_f16_f32(vld1q_f32(in + i))));
+    return count;
+}
+
+static int64_t widen_vectors(const char *in, int64_t count, float *out)
+{
+    count -= count % LANES;
+    for (int64_t i = 0; i < count; i += 4)
+        vst1q_f32(out + i, vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const uint8_t *)in + 2 * i))));
+    return count;
+}
+
+#else
+#define narrow_vectors(in, count, out) 0
+#define widen_vectors(in, count, out) 0
+#endif
+
+static uint16_t half_at(const char *array, int64_t index)
+{
+    uint16_t half;
+    memcpy(&half, array + 2 * index, sizeof half);
+    return half;
+}
+
+static void widen(enum rcc_dtype from, const char *restrict in, int64_t count, float *restrict out)
+{
+    int64_t i = 0;
+    if (from == RCC_F32) {
+        memcpy(out, in, (size_t)count * sizeof *out);
+    } else if (from == RCC_F16) {
+        for (i = widen_vectors(in, count, out); i < count; i++)
+            out[i] = rcc_f16_to_f32(half_at(in, i));
+    } else {
+        /* A fixed trip count is what lets gcc vectorise at -O2. */
+        for (; i + LANES <= count; i += LANES)
+            for (int lane = 0; lane < LANES; lane++)
+                out[i + lane] = rcc_bf16_to_f32(half_at(in, i + lane));
+        for (; i < count; i++)
+            out[i] = rcc_bf16_to_f32(half_at(in, i));
+    }
+}
+
+static void narrow(const float *in, int64_t count, enum rcc_dtype to, char *out)
+{
+    if (to == RCC_F32) {
+        memcpy(out, in, (size_t)count * sizeof *in);
+        return;
+    }
+    for (int64_t i = to == RCC_F16 ? narrow_vectors(in, count, out) : 0; i < count; i++) {
+        uint16_t half = to == RCC_F16 ? rcc_f32_to_f16(in[i]) : rcc_f32_to_bf16(in[i]);
+        memcpy(out + 2 * i, &half, sizeof half);
+    }
+}
+
+/* Any byte but zero is a true bool, so bools are never copied as they are. */
+static bool keeps_bytes(enum rcc_dtype from, enum rcc_dtype to)
+{
+    return (from == to && from != RCC_BOOL) || (from == RCC_I4 && to == RCC_I8);
+}
+
+/* For at most CHUNK elements. */
+static void convert(enum rcc_dtype from, const void *in, int64_t count, enum rcc_dtype to, void *out)
+{
+    if (keeps_bytes(from, to)) {
+        memcpy(out, in, (size_t)(count * rcc_dtypes[to].size));
+    } else if (rcc_dtypes[from].is_float && rcc_dtypes[to].is_float) {
+        float wide[CHUNK];
+        widen(from, in, count, wide);
+        narrow(wide, count, to, out);
+    } else if (rcc_dtypes[from].is_float) {
+        for (int64_t i = 0; i < count; i++)
+            rcc_store_real(to, out, i, rcc_load_real(from, in, i));
+    } else if (keeps_bytes(from, RCC_I8) && to == RCC_I64) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy((char *)out + 8 * i, &(int64_t){((const int8_t *)in)[i]}, 8);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            rcc_store_integer(to, out, i, rcc_load_integer(from, in, i));
+    }
+}
+
+/* Inlined for each size, so that every copy is one move. */
+static inline void copy_strided(char *out, const char *in, int64_t stride, int64_t count, size_t size)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(out + i * (int64_t)size, in + i * stride, size);
+}
+
+static void gather(void *out, const void *in, int64_t stride, int64_t count, int size)
+{
+    if (size == 1)
+        copy_strided(out, in, stride, count, 1);
+    else if (size == 2)
+        copy_strided(out, in, stride, count, 2);
+    else if (size == 4)
+        copy_strided(out, in, stride, count, 4);
+    else
+        copy_strided(out, in, stride, count, 8);
+}
+
+static void random_floats(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                          void *out)
+{
+    float values[CHUNK];
+    double unit = constant->scale * 0x1p-31;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t draw = (int64_t)(rcc_random_at(constant->seed, (uint64_t)(first + i * step)) >> 32);
+        values[i] = (float)((double)(draw + INT32_MIN) * unit);
+    }
+    narrow(values, count, constant->dtype, out);
+}
+
+static void random_integers(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                            void *out)
+{
+    const struct rcc_dtype_info *info = &rcc_dtypes[constant->dtype];
+    int64_t limit = fabs(constant->scale) < 0x1p63 ? (int64_t)fabs(constant->scale) : INT64_MAX;
+    uint64_t low = (uint64_t)rcc_max(-limit, info->min), span = (uint64_t)rcc_min(limit, info->max) - low + 1;
+    uint64_t values[CHUNK];
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t draw = rcc_random_at(constant->seed, (uint64_t)(first + i * step));
+        values[i] = low + (uint64_t)((unsigned __int128)draw * span >> 64);
+    }
+    gather(out, values, sizeof values[0], count, info->size);
+}
+
+static const char *stored_at(const struct rcc_constant *constant, int64_t index)
+{
+    return (const char *)constant->data + index * rcc_dtypes[constant->stored_dtype].size;
+}
+
+/* At most CHUNK elements, in the declared type. */
+static void read_declared(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                          void *out)
+{
+    if (constant->kind == RCC_CONSTANT_RANDOM) {
+        if (rcc_dtypes[constant->dtype].is_float)
+            random_floats(constant, first, step, count, out);
+        else
+            random_integers(constant, first, step, count, out);
+        return;
+    }
+    int64_t gathered[CHUNK];
+    const void *stored = stored_at(constant, first);
+    if (step != 1) {
+        int size = rcc_dtypes[constant->stored_dtype].size;
+        gather(gathered, stored, step * size, count, size);
+        stored = gathered;
+    }
+    convert(constant->stored_dtype, stored, count, constant->dtype, out);
+}
+
+void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                          enum rcc_dtype dtype, void *out)
+{
+    int size = rcc_dtypes[dtype].size;
+    bool is_declared = keeps_bytes(constant->dtype, dtype);
+    if (constant->kind == RCC_CONSTANT_ARRAY && step == 1 && is_declared &&
+        keeps_bytes(constant->stored_dtype, constant->dtype)) {
+        memcpy(out, stored_at(constant, first), (size_t)(count * size));
+        return;
+    }
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        int64_t declared[CHUNK], length = rcc_min(CHUNK, count - done);
+        void *target = (char *)out + done * size;
+        read_declared(constant, first + done * step, step, length, is_declared ? target : declared);
+        if (!is_declared)
+            convert(constant->dtype, declared, length, dtype, target);
+    }
+}
+
+void rcc_constant_read_floats(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                              float *out)
+{
+    rcc_constant_read_as(constant, first, step, count, RCC_F32, out);
+}
+
+void rcc_constant_read_integers(const struct rcc_constant *constant, int64_t first, int64_t step,
+                                int64_t count, int64_t *out)
+{
+    rcc_constant_read_as(constant, first, step, count, RCC_I64, out);
+}
+
+struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor)
+{
+    struct rcc_constant *constant = RCC_NEW(arena, struct rcc_constant);
+    constant->kind = RCC_CONSTANT_ARRAY;
+    constant->dtype = constant->stored_dtype = tensor->dtype;
+    constant->shape = tensor->shape;
+    constant->data = tensor->data;
+    return constant;
+}
+
+struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype dtype, double value)
+{
+    struct rcc_tensor tensor = {.dtype = dtype, .data = RCC_NEW(arena, int64_t)};
+    rcc_store_real(dtype, tensor.data, 0, value);
+    return rcc_constant_of_tensor(arena, &tensor);
+}
