@@ -1,0 +1,256 @@
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "compiler/cli/cli.h"
+#include "compiler/cli/device.h"
+#include "compiler/cli/record.h"
+#include "compiler/cli/tensor_args.h"
+#include "runtime/model.h"
+
+enum { MAX_REPEAT = 1000000 };
+
+static const char help[] =
+    "usage: regcc run BUNDLE [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [options]\n"
+    "\n"
+    "Runs a bundle once. With no -o, prints the type and first values of each output.\n"
+    "\n"
+    "  -i NAME=FILE    an input, in its declared type and shape\n"
+    "  -o NAME=FILE    where to write an output\n"
+    "  --entry NAME    the entry point (default: the first that fits the inputs)\n"
+    "  --device D      auto, sim, rknpu or rocket (default: auto, which says what it took)\n"
+    "  --repeat N      then time N more runs\n"
+    "  --record DIR    save the NPU's work as DIR/*/case.json, for 'regcc replay'\n"
+    "  -h, --help      print this\n";
+
+struct request {
+    const char *bundle, *entry, *record;
+    struct rcc_tensor_args inputs, outputs;
+    regcc_driver driver;
+    int64_t repeat;
+    bool wants_help;
+};
+
+struct run {
+    struct rcc_ctx *ctx;
+    const struct request *request;
+    const regcc_model *model;
+    size_t entry;
+    regcc_instance *instance;
+};
+
+static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct request *request)
+{
+    switch (option) {
+    case 'i':
+        return rcc_tensor_args_add(ctx, argv[0], &request->inputs, optarg);
+    case 'o':
+        return rcc_tensor_args_add(ctx, argv[0], &request->outputs, optarg);
+    case 'd':
+        return rcc_cli_parse_device(ctx, argv[0], optarg, &request->driver);
+    case 'e':
+        request->entry = optarg;
+        return true;
+    case 'r':
+        request->record = optarg;
+        return true;
+    case 'h':
+        request->wants_help = true;
+        return true;
+    case 'n':
+        if (rcc_cli_integer(optarg, 1, MAX_REPEAT, &request->repeat))
+            return true;
+        rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 1 to %d, not '%s'", MAX_REPEAT,
+                            optarg);
+        return false;
+    default:
+        rcc_cli_bad_option(ctx, option, argv);
+        return false;
+    }
+}
+
+static bool parse(struct rcc_ctx *ctx, int argc, char **argv, struct request *request)
+{
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
+        {"record", required_argument, NULL, 'r'}, {"repeat", required_argument, NULL, 'n'},
+        {"help", no_argument, NULL, 'h'},         {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, ":i:o:h", options, NULL)) != -1;)
+        if (!parse_option(ctx, option, argv, request))
+            return false;
+    request->bundle = argv[optind];
+    if (request->wants_help || optind + 1 == argc)
+        return true;
+    if (optind == argc)
+        rcc_cli_usage_error(ctx, argv[0], "name the bundle to run");
+    else
+        rcc_cli_usage_error(ctx, argv[0], "run takes one bundle, so '%s' is one too many", argv[optind + 1]);
+    return false;
+}
+
+static bool find_named_entry(struct run *run)
+{
+    const char *names = "";
+    for (run->entry = 0; run->entry < regcc_model_entry_count(run->model); run->entry++) {
+        const char *name = regcc_model_entry(run->model, run->entry)->name;
+        if (strcmp(name, run->request->entry) == 0)
+            return true;
+        names = rcc_format(&run->ctx->arena, "%s%s'%s'", names, run->entry ? ", " : "", name);
+    }
+    rcc_error(run->ctx, rcc_file_loc(run->ctx, run->request->bundle), "there is no entry point '%s'",
+              run->request->entry);
+    return rcc_hint(run->ctx, "the bundle has %s", names);
+}
+
+static bool find_entry(struct run *run)
+{
+    if (run->request->entry)
+        return find_named_entry(run);
+    /* With no choice to make, checking each input gives the better message. */
+    if (regcc_model_entry_count(run->model) == 1)
+        return true;
+    const struct rcc_tensor_args *inputs = &run->request->inputs;
+    regcc_input_shape *shapes = RCC_NEW_ARRAY(&run->ctx->arena, regcc_input_shape, inputs->list.count);
+    for (size_t i = 0; i < inputs->list.count; i++) {
+        const struct rcc_tensor_arg *input = &inputs->list.items[i];
+        shapes[i] =
+            (regcc_input_shape){input->name, (size_t)input->stored.shape.rank, input->stored.shape.dims};
+    }
+    regcc_error error;
+    regcc_status status = regcc_model_find_entry(run->model, shapes, inputs->list.count, &run->entry, &error);
+    return rcc_cli_runtime_ok(run->ctx, status, &error);
+}
+
+typedef const regcc_tensor_info *tensor_getter(const regcc_model *model, size_t entry, size_t index);
+
+static bool check_names(const struct run *run, const struct rcc_tensor_args *args, tensor_getter *get,
+                        size_t count)
+{
+    const char **names = RCC_NEW_ARRAY(&run->ctx->arena, const char *, count);
+    for (size_t i = 0; i < count; i++)
+        names[i] = get(run->model, run->entry, i)->name;
+    return rcc_tensor_args_check_names(run->ctx, args, names, count);
+}
+
+static struct rcc_shape shape_of(const regcc_tensor_info *info)
+{
+    struct rcc_shape shape = {.rank = (int)info->rank};
+    memcpy(shape.dims, info->dims, info->rank * sizeof *info->dims);
+    return shape;
+}
+
+static bool set_input(const struct run *run, const regcc_tensor_info *info)
+{
+    struct rcc_shape shape = shape_of(info);
+    struct rcc_tensor tensor;
+    if (!rcc_tensor_args_read(run->ctx, &run->request->inputs, info->name, (enum rcc_dtype)info->dtype,
+                              &shape, &tensor))
+        return false;
+    regcc_error error;
+    regcc_status status =
+        regcc_set_input(run->instance, info->name, info->dtype, tensor.data, info->bytes, &error);
+    return rcc_cli_runtime_ok(run->ctx, status, &error);
+}
+
+/* Reports every argument that is wrong, not only the first. */
+static bool bind_arguments(const struct run *run)
+{
+    const regcc_entry_info *entry = regcc_model_entry(run->model, run->entry);
+    bool ok = check_names(run, &run->request->inputs, regcc_model_input, entry->input_count);
+    ok &= check_names(run, &run->request->outputs, regcc_model_output, entry->output_count);
+    for (size_t i = 0; i < entry->input_count; i++)
+        ok &= set_input(run, regcc_model_input(run->model, run->entry, i));
+    return ok;
+}
+
+static bool write_outputs(const struct run *run)
+{
+    const regcc_tensor_info *info;
+    for (size_t i = 0; (info = regcc_model_output(run->model, run->entry, i)); i++) {
+        regcc_error error;
+        const void *data;
+        regcc_status status =
+            regcc_map_output(run->instance, info->name, info->dtype, info->bytes, &data, &error);
+        struct rcc_tensor tensor = {
+            .dtype = (enum rcc_dtype)info->dtype, .shape = shape_of(info), .data = (void *)data};
+        if (!rcc_cli_runtime_ok(run->ctx, status, &error) ||
+            !rcc_tensor_args_write(run->ctx, &run->request->outputs, info->name, &tensor))
+            return false;
+    }
+    return true;
+}
+
+static bool run_once(const struct run *run)
+{
+    regcc_error error;
+    return rcc_cli_runtime_ok(run->ctx, regcc_run(run->instance, &error), &error);
+}
+
+static double now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static bool time_runs(const struct run *run)
+{
+    size_t count = (size_t)run->request->repeat;
+    double *times = RCC_NEW_ARRAY(&run->ctx->arena, double, count);
+    for (size_t i = 0; i < count; i++) {
+        /* Each run starts from the same state, so that a position cannot run off its end. */
+        regcc_error error;
+        if (!rcc_cli_runtime_ok(run->ctx, regcc_reset_state(run->instance, &error), &error))
+            return false;
+        double start = now_us();
+        if (!run_once(run))
+            return false;
+        times[i] = now_us() - start;
+    }
+    qsort(times, count, sizeof *times, compare_times);
+    printf("%zu run%s: median %.1f us, fastest %.1f us, slowest %.1f us%s\n", count, count == 1 ? "" : "s",
+           (times[(count - 1) / 2] + times[count / 2]) / 2, times[0], times[count - 1],
+           regcc_simulator_last_run(run->instance) ? " (the simulator's time, not an NPU's)" : "");
+    const struct rcc_bundle *bundle = run->model->bundle;
+    if (run->entry < bundle->entry_notes.count)
+        printf("modelled on an RK3588: %.1f us a run\n", bundle->entry_notes.items[run->entry].modelled_us);
+    return true;
+}
+
+static bool run_request(struct rcc_ctx *ctx, struct request *request)
+{
+    struct run run = {.ctx = ctx, .request = request};
+    regcc_device *device = rcc_cli_open_device(ctx, request->driver, NULL);
+    run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
+    if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) || !find_entry(&run))
+        return false;
+    regcc_error error;
+    run.instance = rcc_cli_create_instance(ctx, run.model);
+    if (!run.instance ||
+        !rcc_cli_runtime_ok(ctx, regcc_select_entry(run.instance, run.entry, &error), &error) ||
+        !bind_arguments(&run))
+        return false;
+    rcc_cli_flush(ctx);
+    if (!(request->record ? rcc_record_run(ctx, run.instance, request->record) : run_once(&run)))
+        return false;
+    return write_outputs(&run) && (!request->repeat || time_runs(&run));
+}
+
+int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    struct request request = {.inputs.option = 'i', .outputs.option = 'o'};
+    if (!parse(ctx, argc, argv, &request))
+        return RCC_EXIT_USAGE;
+    if (request.wants_help) {
+        fputs(help, stdout);
+        return RCC_EXIT_OK;
+    }
+    return run_request(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+}
