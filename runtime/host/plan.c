@@ -9,7 +9,8 @@
 enum {
     TILE_BYTES = 16384, /* of all values that are alive at once: half of a small L1 cache */
     MOST_TILE_ROWS = 256,
-    TASK_WORK = 1 << 18 /* elements times instructions; several times the cost of waking a thread */
+    CUBE_TILE_ROWS = 64, /* a cube is contiguous down its rows, so a tall tile reads it in long runs */
+    TASK_WORK = 1 << 18  /* elements times instructions; several times the cost of waking a thread */
 };
 
 static struct rcc_op *source(struct rcc_host_plan *plan, const struct rcc_op *op, int number)
@@ -169,7 +170,7 @@ static void size_tile(struct rcc_host_plan *plan, int64_t bytes_per_element)
     plan->tile_cols = cols;
     if (!plan->needs_whole_rows) {
         int64_t most =
-            rcc_round_up(elements / rcc_min(rows, together > 1 ? rcc_max(together, 16) : 4), RCC_SUM_LANES);
+            rcc_round_up(elements / rcc_min(rows, together > 1 ? CUBE_TILE_ROWS : 4), RCC_SUM_LANES);
         plan->tile_cols =
             rcc_min(cols, rcc_round_up(rcc_ceil_div(cols, rcc_ceil_div(cols, most)), RCC_SUM_LANES));
     } else if (cols > 4 * TILE_BYTES) {

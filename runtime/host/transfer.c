@@ -74,7 +74,7 @@ static struct rcc_track track_of(const struct rcc_side *side)
     track.lines.advance = track.lines.advance * bits / 8;
     track.lines.jump = track.lines.jump * bits / 8;
     /* Hardware prefetchers do not follow a cube's atoms, which lie far apart. */
-    track.ahead = cols->step ? 4 * track.lines.advance : 0;
+    track.ahead = cols->step ? 8 * track.lines.advance : 0;
     if (cols->step && cols->block <= RCC_GROUP) {
         int64_t block_bytes = (cols->block + cols->jump) * bits / 8;
         track.groups.advance = cols->block == RCC_GROUP ? block_bytes : 2 * block_bytes;

@@ -6,7 +6,7 @@
 #include "ir/base/numbers.h"
 #include "tests/support/host_builder.h"
 
-enum { RUNS = 15, ROW_TILE = 172 };
+enum { RUNS = 25, ROW_TILE = 172 };
 enum form { DENSE, CUBE, PACKED, PACKED_ACROSS, TRANSPOSED, VECTOR, STRIDED };
 
 static struct rcc_operand operand(const struct builder *b, int dtype, enum form form)
@@ -232,6 +232,6 @@ int main(int argc, char **argv)
         return 0;
     printf("\nadded by one of these instructions, times memcpy of 2 bytes an element\n");
     for (const struct extra *extra = extras; extra < extras + RCC_COUNT(extras); extra++)
-        printf("%-30s %9.2f\n", extra->name, (measure_extra(extra, 3) - measure_extra(extra, 1)) / 2);
+        printf("%-30s %9.2f\n", extra->name, (measure_extra(extra, 5) - measure_extra(extra, 1)) / 4);
     return 0;
 }
