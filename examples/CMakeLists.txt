@@ -1,2 +1,3 @@
 add_executable(run_bundle run_bundle.c)
 target_link_libraries(run_bundle PRIVATE regcc-runtime regcc-simulator)
+add_subdirectory(classifier)
