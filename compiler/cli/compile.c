@@ -1,0 +1,158 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "compiler/cli/bundle_text.h"
+#include "compiler/cli/cli.h"
+#include "compiler/cli/compile_args.h"
+#include "compiler/cli/compile_summary.h"
+#include "compiler/emit/emit.h"
+#include "compiler/front/front.h"
+#include "ir/base/file.h"
+#include "ir/base/numbers.h"
+
+static const char help[] = "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
+                           "Compiles a graph to a bundle, and prints a summary.\n\n"
+                           "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP
+                           "  --emit LEVEL          print graph, json, kernels or schedule instead\n"
+                           "  --depfile FILE        write a Make rule that lists every file read\n";
+
+enum level { GRAPH, JSON, KERNELS, SCHEDULE, BUNDLE };
+
+struct job {
+    struct rcc_request request;
+    enum level level;
+    const char *output, *depfile;
+    const struct rcc_named_graph *graphs;
+    size_t graph_count;
+};
+
+static bool overwrites_an_input(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *path)
+{
+    struct stat written, read;
+    if (!path || stat(path, &written) != 0)
+        return false;
+    for (size_t i = 0; i < graph->files.count; i++) {
+        if (stat(graph->files.items[i], &read) == 0 && read.st_dev == written.st_dev &&
+            read.st_ino == written.st_ino) {
+            rcc_error(ctx, RCC_NOWHERE, "'%s' is one of the files that the graph is read from", path);
+            rcc_hint(ctx, "write to another file");
+            return true;
+        }
+    }
+    return false;
+}
+
+static void print_make_word(const char *path, FILE *out)
+{
+    for (; *path; path++) {
+        if (strchr(" \t#:*?[", *path))
+            fputc('\\', out);
+        if (*path == '$')
+            fputc('$', out);
+        fputc(*path, out);
+    }
+}
+
+static bool write_depfile(struct rcc_ctx *ctx, const struct job *job)
+{
+    const struct rcc_graph *graph = job->graphs[0].graph;
+    struct rcc_output *output = rcc_output_open(ctx, job->depfile);
+    for (size_t i = 0; output && i <= graph->files.count; i++) {
+        const char *path = i ? graph->files.items[i - 1] : job->output;
+        if (strpbrk(path, "\n\r\\;=|"))
+            return rcc_error(ctx, RCC_NOWHERE, "Make and Ninja cannot both read the name '%s' from a depfile",
+                             path) ||
+                   rcc_hint(ctx, "rename the file without line breaks or any of \\ ; = |");
+        print_make_word(path, output->stream);
+        fputs(i == 0 ? ": " : i < graph->files.count ? " " : "\n", output->stream);
+    }
+    return output && rcc_output_commit(ctx, output);
+}
+
+static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct rcc_compilation *compilation)
+{
+    struct rcc_output *output = job->output ? rcc_output_open(ctx, job->output) : NULL;
+    if (job->output && !output)
+        return false;
+    FILE *out = output ? output->stream : stdout;
+    if (job->level == GRAPH)
+        rcc_graph_print(ctx, job->graphs[0].graph, out);
+    else if (job->level == JSON)
+        rcc_graph_print_json(ctx, job->graphs[0].graph, out);
+    else if (job->level == KERNELS)
+        rcc_kernels_print(compilation->kernels, out);
+    else
+        rcc_bundle_print(&ctx->arena, compilation->bundle,
+                         (struct rcc_text_style){.colour = rcc_cli_use_colour(out)}, out);
+    return !ctx->error_count && (!output || rcc_output_commit(ctx, output));
+}
+
+static bool run(struct rcc_ctx *ctx, const struct job *job)
+{
+    struct rcc_compilation compilation = {0};
+    if (overwrites_an_input(ctx, job->graphs[0].graph, job->output) ||
+        overwrites_an_input(ctx, job->graphs[0].graph, job->depfile))
+        return false;
+    if (job->level >= KERNELS &&
+        !rcc_compile(ctx, job->graphs, job->graph_count, &job->request.options, &compilation))
+        return false;
+    if (job->depfile && !write_depfile(ctx, job))
+        return false;
+    if (job->level != BUNDLE)
+        return print_level(ctx, job, &compilation);
+    if (!rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, job->output))
+        return false;
+    rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation.bundle, stdout);
+    return true;
+}
+
+static bool parse_level(const char *text, enum level *out_level)
+{
+    static const char *const names[] = {"graph", "json", "kernels", "schedule"};
+    for (*out_level = GRAPH; *out_level < RCC_COUNT(names); ++*out_level)
+        if (!strcasecmp(text, names[*out_level]))
+            return true;
+    return false;
+}
+
+int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS,
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"emit", required_argument, NULL, 'e'},
+                                            {"depfile", required_argument, NULL, 'd'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    struct job job = {.request = RCC_DEFAULT_REQUEST, .level = BUNDLE};
+    for (int option;
+         (option = getopt_long(argc, argv, ":ho:" RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1;) {
+        switch (option) {
+        case 'o':
+            job.output = optarg;
+            break;
+        case 'd':
+            job.depfile = optarg;
+            break;
+        case 'e':
+            if (!parse_level(optarg, &job.level))
+                return rcc_cli_usage_error(ctx, argv[0],
+                                           "--emit takes graph, json, kernels or schedule, not '%s'", optarg);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return RCC_EXIT_OK;
+        default:
+            if (!rcc_compile_args_take(ctx, &job.request, option, argv))
+                return RCC_EXIT_USAGE;
+        }
+    }
+    if (argc - optind != 1)
+        return rcc_cli_usage_error(ctx, argv[0], "compile takes one graph, not %d", argc - optind);
+    if (!job.output && (job.level == BUNDLE || job.depfile))
+        return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
+    job.graphs = rcc_request_graphs(ctx, &job.request, argv[optind], &job.graph_count);
+    if (job.graphs && job.graph_count > 1 && job.level < KERNELS)
+        return rcc_cli_usage_error(ctx, argv[0],
+                                   "a printed graph has one value for each dimension, but -D lists several");
+    return job.graphs && run(ctx, &job) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+}
