@@ -1,7 +1,8 @@
 /* Compile time against graph size: from reading the file to writing the bundle. */
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "compiler/compile.h"
@@ -52,25 +53,37 @@ static bool write_graph(const char *path, const struct shape *shape, int nodes)
     return fclose(out) == 0;
 }
 
-static double processor_seconds(void)
-{
-    return (double)clock() / CLOCKS_PER_SEC;
-}
-
-/* Lowers `best_seconds` if this compilation is the fastest yet. */
-static bool time_compile(const char *path, double *best_seconds)
+static bool compile(const char *path)
 {
     struct rcc_ctx ctx = {0};
     struct rcc_compilation result;
-    double start = processor_seconds();
     struct rcc_named_graph graph = {"main", rcc_read_graph(&ctx, path, NULL, 0)};
     bool ok = graph.graph && rcc_compile(&ctx, &graph, 1, &RCC_DEFAULT_OPTIONS, &result) &&
               rcc_write_bundle(&ctx, result.bundle, result.schedule, "/dev/null");
-    *best_seconds = fmin(*best_seconds, processor_seconds() - start);
     if (!ok)
         rcc_print_diagnostics(&ctx, stderr, false);
     rcc_arena_free(&ctx.arena);
     return ok;
+}
+
+static double seconds(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec * 1e-6;
+}
+
+/* Lowers `best_seconds` if this compilation takes the least processor time yet. Each has a process of its
+ * own, as with the tool: within one process only the small graph would find its memory already paged in. */
+static bool time_compile(const char *path, double *best_seconds)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(compile(path) ? EXIT_SUCCESS : EXIT_FAILURE);
+    int status;
+    struct rusage usage;
+    if (child < 0 || wait4(child, &status, 0, &usage) != child || status != 0)
+        return false;
+    *best_seconds = fmin(*best_seconds, seconds(usage.ru_utime) + seconds(usage.ru_stime));
+    return true;
 }
 
 static bool meets_target(const struct shape *shape)
