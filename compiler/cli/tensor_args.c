@@ -74,6 +74,15 @@ bool rcc_tensor_args_check_names(struct rcc_ctx *ctx, const struct rcc_tensor_ar
     return ok;
 }
 
+bool rcc_tensor_args_check_inputs(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs,
+                                  const struct rcc_graph *graph)
+{
+    const char **names = RCC_NEW_ARRAY(&ctx->arena, const char *, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        names[i] = graph->inputs.items[i]->name;
+    return rcc_tensor_args_check_names(ctx, inputs, names, graph->inputs.count);
+}
+
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs)
 {
     bool ok = true;
@@ -82,6 +91,16 @@ bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs)
         ok = rcc_open_tensor(ctx, RCC_NOWHERE, arg->path, arg->name, &arg->stored) && ok;
     }
     return ok;
+}
+
+bool rcc_tensor_args_fit(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const struct rcc_tensor_arg *arg = rcc_tensor_args_find(inputs, graph->inputs.items[i]->name);
+        if (arg && !rcc_shape_equal(&arg->stored.shape, &graph->inputs.items[i]->shape))
+            return false;
+    }
+    return true;
 }
 
 static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg, enum rcc_dtype dtype,

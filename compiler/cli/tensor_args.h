@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/front/tensor_file.h"
+#include "ir/graph/graph.h"
 
 struct rcc_tensor_arg {
     const char *name, *path;
@@ -25,8 +26,15 @@ const struct rcc_tensor_arg *rcc_tensor_args_find(const struct rcc_tensor_args *
 bool rcc_tensor_args_check_names(struct rcc_ctx *ctx, const struct rcc_tensor_args *args,
                                  const char *const *names, size_t count);
 
+/* The same for the inputs of a graph. */
+bool rcc_tensor_args_check_inputs(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs,
+                                  const struct rcc_graph *graph);
+
 /* Opens the file of each input. */
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs);
+
+/* Whether the opened inputs have the shapes that `graph` declares for them. It reports nothing. */
+bool rcc_tensor_args_fit(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph);
 
 /* Copies an opened input into the arena. It must have been given, with the declared shape and type. */
 bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs, const char *name,

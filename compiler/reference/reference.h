@@ -9,6 +9,8 @@ struct rcc_reference_value {
     int64_t *integers;
 };
 
+/* Sees each node that an output needs, in order. It may change the elements, and later nodes then use what it
+ * wrote. A value's array lasts until its last user has been seen. */
 struct rcc_reference_observer {
     void (*on_value)(void *user, const struct rcc_node *node, const struct rcc_reference_value *value);
     void *user;
@@ -25,3 +27,6 @@ struct rcc_constant *rcc_reference_fold(struct rcc_ctx *ctx, const struct rcc_no
 
 /* One element of a float elementwise, piecewise or curve op other than `where`. Unary ops ignore `b`. */
 double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b);
+
+/* The largest finite magnitude that any sum of a float matmul reaches on its way along K. */
+double rcc_reference_largest_partial_sum(const struct rcc_node *matmul, const double *a, const double *b);

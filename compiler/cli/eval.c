@@ -1,0 +1,65 @@
+#include "compiler/cli/cli.h"
+#include "compiler/cli/compile_args.h"
+#include "compiler/cli/tensor_args.h"
+#include "compiler/reference/reference.h"
+
+static const char help[] =
+    "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [-D NAME=N]..\n\n"
+    "Runs the reference interpreter. With no -o, prints the type and first values of each output.\n\n"
+    "  -i NAME=FILE  an input, in its declared type and shape\n"
+    "  -o NAME=FILE  where to write an output\n"
+    "  -D NAME=N     bind a dimension\n";
+
+static bool check_output_names(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                               const struct rcc_tensor_args *outputs)
+{
+    const char **names = RCC_NEW_ARRAY(&ctx->arena, const char *, graph->outputs.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        names[i] = graph->outputs.items[i].name;
+    return rcc_tensor_args_check_names(ctx, outputs, names, graph->outputs.count);
+}
+
+static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const struct rcc_tensor_args *inputs,
+                     const struct rcc_tensor_args *outputs)
+{
+    struct rcc_tensor *given = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->inputs.count);
+    struct rcc_tensor *results = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->outputs.count);
+    bool ok = rcc_tensor_args_check_inputs(ctx, inputs, graph);
+    ok &= check_output_names(ctx, graph, outputs);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const struct rcc_node *node = graph->inputs.items[i];
+        ok &= rcc_tensor_args_read(ctx, inputs, node->name, node->dtype, &node->shape, &given[i]);
+    }
+    ok = ok && rcc_reference_run(ctx, graph, given, NULL, results);
+    for (size_t i = 0; ok && i < graph->outputs.count; i++)
+        ok = rcc_tensor_args_write(ctx, outputs, graph->outputs.items[i].name, &results[i]);
+    return ok;
+}
+
+int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    struct rcc_request request = RCC_DEFAULT_REQUEST;
+    struct rcc_tensor_args inputs = {.option = 'i'}, outputs = {.option = 'o'};
+    for (int option; (option = getopt_long(argc, argv, ":hi:o:D:", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return RCC_EXIT_OK;
+        }
+        if (!(option == 'i' || option == 'o'
+                  ? rcc_tensor_args_add(ctx, argv[0], option == 'i' ? &inputs : &outputs, optarg)
+                  : rcc_compile_args_take(ctx, &request, option, argv)))
+            return RCC_EXIT_USAGE;
+    }
+    if (optind + 1 != argc)
+        return rcc_cli_usage_error(ctx, argv[0], "eval takes one graph file");
+
+    size_t count;
+    const struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, argv[optind], &count);
+    if (!graphs || !rcc_tensor_args_open(ctx, &inputs))
+        return RCC_EXIT_FAILED;
+    size_t entry = 0;
+    while (entry + 1 < count && !rcc_tensor_args_fit(&inputs, graphs[entry].graph))
+        entry++;
+    return evaluate(ctx, graphs[entry].graph, &inputs, &outputs) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+}

@@ -1,0 +1,91 @@
+/* Ops that only move elements. */
+#include <inttypes.h>
+
+#include "compiler/reference/evaluate.h"
+
+static void copy_run(const struct rcc_evaluation *e, int64_t to, int operand, int64_t from, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        rcc_copy_element(&e->out, to + i, &e->in[operand], from + i);
+}
+
+static void transpose(const struct rcc_evaluation *e)
+{
+    const struct rcc_shape *shape = &e->node->shape;
+    int64_t strides[RCC_MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++)
+        strides[axis] = rcc_split_at_axis(&e->node->inputs[0]->shape, e->node->attrs.perm[axis]).inner;
+    for (int64_t i = 0; i < e->count; i++) {
+        int64_t from = 0, rest = i;
+        for (int axis = shape->rank - 1; axis >= 0; axis--) {
+            from += rest % shape->dims[axis] * strides[axis];
+            rest /= shape->dims[axis];
+        }
+        rcc_copy_element(&e->out, i, &e->in[0], from);
+    }
+}
+
+/* Fills place `to` of the result's `length` on the node's axis from place `from` of an operand's. */
+static void copy_place(const struct rcc_evaluation *e, int64_t to, int64_t length, int operand, int64_t from)
+{
+    struct rcc_axis_split split = rcc_split_at_axis(&e->node->inputs[operand]->shape, e->node->attrs.axis);
+    for (int64_t outer = 0; outer < split.outer; outer++)
+        copy_run(e, (outer * length + to) * split.inner, operand, (outer * split.length + from) * split.inner,
+                 split.inner);
+}
+
+static void slice(const struct rcc_evaluation *e)
+{
+    const struct rcc_attrs *attrs = &e->node->attrs;
+    int64_t length = e->node->shape.dims[attrs->axis];
+    for (int64_t i = 0; i < length; i++)
+        copy_place(e, i, length, 0, attrs->start + i * attrs->step);
+}
+
+static void concat(const struct rcc_evaluation *e)
+{
+    int axis = e->node->attrs.axis;
+    int64_t to = 0;
+    for (int operand = 0; operand < e->node->input_count; operand++)
+        for (int64_t i = 0; i < e->node->inputs[operand]->shape.dims[axis]; i++)
+            copy_place(e, to++, e->node->shape.dims[axis], operand, i);
+}
+
+static bool gather(const struct rcc_evaluation *e)
+{
+    const struct rcc_node *node = e->node, *table = node->inputs[0];
+    int64_t size = table->shape.dims[node->attrs.axis], length = rcc_shape_elements(&node->inputs[1]->shape);
+    for (int64_t i = 0; i < length; i++) {
+        int64_t index = e->in[1].integers[i];
+        if (index < -size || index >= size) {
+            rcc_error(e->ctx, node->loc,
+                      "gather '%s': element %" PRId64 " of '%s' is %" PRId64 ", which is outside '%s'",
+                      node->name, i, node->inputs[1]->name, index, table->name);
+            return rcc_hint(e->ctx,
+                            "indices run from 0 to %" PRId64 ", or from %" PRId64 " to -1 from the end",
+                            size - 1, -size);
+        }
+        copy_place(e, i, length, 0, index < 0 ? index + size : index);
+    }
+    return true;
+}
+
+bool rcc_evaluate_shape(const struct rcc_evaluation *e)
+{
+    switch (e->node->op) {
+    case RCC_OP_GATHER:
+        return gather(e);
+    case RCC_OP_TRANSPOSE:
+        transpose(e);
+        break;
+    case RCC_OP_SLICE:
+        slice(e);
+        break;
+    case RCC_OP_CONCAT:
+        concat(e);
+        break;
+    default:
+        copy_run(e, 0, 0, 0, e->count);
+    }
+    return true;
+}
