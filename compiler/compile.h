@@ -2,15 +2,10 @@
 #pragma once
 
 #include "compiler/options.h"
+#include "compiler/passes/kernels.h"
 #include "ir/bundle/bundle.h"
 #include "ir/graph/graph.h"
 #include "ir/schedule/schedule.h"
-
-/* One entry point. Graphs read from one file with different dimensions share their constants. */
-struct rcc_named_graph {
-    const char *name;
-    const struct rcc_graph *graph;
-};
 
 struct rcc_compilation {
     const struct rcc_program *kernels;
@@ -21,5 +16,3 @@ struct rcc_compilation {
 /* Returns false after reporting every node that cannot be compiled. */
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out_compilation);
-
-void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);

@@ -73,6 +73,8 @@ const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t i
 /* Drops removed kernels, numbers the rest, and notes each storage's writers and readers. */
 void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 
+void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
+
 /* True if the program has an instruction that depends on where a row starts and ends. */
 bool rcc_host_needs_rows(const struct rcc_host_program *host);
 

@@ -1,7 +1,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "compiler/compile.h"
 #include "compiler/passes/kernels.h"
 
 /* A control character in a name must not break the line. */

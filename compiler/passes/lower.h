@@ -1,7 +1,6 @@
 /* From the graph to kernels. */
 #pragma once
 
-#include "compiler/compile.h"
 #include "compiler/passes/kernels.h"
 #include "compiler/plan/tiling.h"
 

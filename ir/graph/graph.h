@@ -96,6 +96,12 @@ bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name,
                      const struct rcc_shape *shape);
 
 /* These two return NULL after reporting a bad shape. A NULL constant gives NULL silently. */
+/* One entry point. Graphs read from one file with different dimensions share their constants. */
+struct rcc_named_graph {
+    const char *name;
+    const struct rcc_graph *graph;
+};
+
 struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
