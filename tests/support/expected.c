@@ -11,8 +11,8 @@
 #define F32_ROUNDING 0x1p-24F
 #define F16_SUBNORMAL_ROUNDING 0x1p-25F
 
-/* The bound lets a sum be rounded to its type this often. */
-enum { TERMS_PER_ROUNDING = 512 };
+/* A sum may be rounded to its type after each slice of K, and a K of 512 may be cut in two. */
+enum { TERMS_PER_ROUNDING = 256 };
 
 struct tracker {
     struct rcc_arena *arena;

@@ -218,8 +218,15 @@ static void grow(struct generator *g)
     static const enum rcc_dtype dtypes[] = {RCC_F16, RCC_F16, RCC_F16, RCC_F32, RCC_I8, RCC_I8};
     enum rcc_dtype dtype = TEST_PICK(&g->dice, dtypes);
     int64_t batches = test_one_in(&g->dice, 10) ? 2 + test_below(&g->dice, 3) : 0;
-    g->budget = (test_one_in(&g->dice, 25) ? 8.0 : 1.0) / (double)rcc_max(batches, 1);
-    struct test_sizes sizes = test_draw_sizes(&g->dice, dtype, (struct test_sizes){0}, g->budget);
+    g->budget = (test_one_in(&g->dice, 12) ? 8.0 : 1.0) / (double)rcc_max(batches, 1);
+    struct test_sizes sizes = {0};
+    if (!batches && test_one_in(&g->dice, 14)) {
+        /* Free draws seldom give K slices enough rows to be summed on the NPU. */
+        g->budget = 8;
+        sizes.m = 11 + test_below(&g->dice, 56);
+        sizes.k = 4096 + test_below(&g->dice, TEST_LARGEST_DIM - 4096 + 1);
+    }
+    sizes = test_draw_sizes(&g->dice, dtype, sizes, g->budget);
     struct value *latest =
         new_input(g, (struct value){.dtype = dtype, .batches = batches, .rows = sizes.m, .cols = sizes.k});
     if (test_one_in(&g->dice, 4))

@@ -15,12 +15,15 @@
 
 enum { USUAL_SEEDS = 500, MOST_FAILURES = 5, LEAST_COVERAGE = 3 };
 
-#define FEATURES(X)                                                                                        \
-    X(F16_SLICES)                                                                                          \
-    X(F32_SLICES) X(I32_SLICES) X(ROW_TILES) X(COLUMN_TILES) X(SEVERAL_DATA_BANKS) X(SEVERAL_WEIGHT_BANKS) \
-        X(DATA_REUSE) X(WEIGHT_REUSE) X(FUSED_OPERAND) X(STREAM) X(CHAIN) X(THREE_CORES)                   \
-            X(ACTIVATION_WEIGHTS) X(ONE_ROW) X(OVER_1020_ROWS) X(SMALLEST_K) X(LARGEST_K) X(SMALLEST_N)    \
-                X(LARGEST_N) X(UNOPTIMISED) X(DERIVED_RECIPE)
+/* clang-format off */
+#define FEATURES(X) \
+    X(F16_SLICES) X(F32_SLICES) X(I32_SLICES) X(FUSED_SLICES) \
+    X(ROW_TILES) X(COLUMN_TILES) X(SEVERAL_DATA_BANKS) X(SEVERAL_WEIGHT_BANKS) \
+    X(DATA_REUSE) X(WEIGHT_REUSE) X(FUSED_OPERAND) X(STREAM) \
+    X(CHAIN) X(THREE_CORES) X(ACTIVATION_WEIGHTS) X(ONE_ROW) \
+    X(OVER_1020_ROWS) X(SMALLEST_K) X(LARGEST_K) X(SMALLEST_N) \
+    X(LARGEST_N) X(UNOPTIMISED) X(DERIVED_RECIPE)
+/* clang-format on */
 
 #define AS_ENUM(name) name,
 #define AS_TEXT(name) #name,
@@ -42,6 +45,7 @@ static void survey_task(bool *has, const struct rcc_task *task)
     has[task->out == RCC_F16   ? F16_SLICES
         : task->out == RCC_F32 ? F32_SLICES
                                : I32_SLICES] |= task->first_k > 0;
+    has[FUSED_SLICES] |= task->first_k > 0 && task->stage.combine == RCC_PLUS_X;
     has[ROW_TILES] |= task->first_row > 0;
     has[COLUMN_TILES] |= task->first_col > 0;
     has[SEVERAL_DATA_BANKS] |= rcc_data_banks_needed(task->in, task->m, task->k) > 1;
