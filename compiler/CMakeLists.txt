@@ -13,6 +13,7 @@ set_source_files_properties(${generated}/parser.c ${generated}/scanner.c PROPERT
 
 regcc_sources(compiler_sources . front passes plan emit reference)
 add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
+target_include_directories(regcc-compiler PUBLIC include)
 target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} Threads::Threads)
 
 regcc_sources(cli_sources cli)

@@ -2,6 +2,7 @@
 #include "compiler/emit/emit.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "compiler/emit/data_section.h"
 #include "ir/base/hash.h"
@@ -82,6 +83,22 @@ static void write_directory(const struct layout *layout, FILE *stream)
     write_padding(align(layout->end, RCC_TABLE_ALIGNMENT) - layout->end, stream);
     fwrite(layout->sections.items, 1, size, stream);
     fwrite(&hash, sizeof hash, 1, stream);
+}
+
+bool rcc_overwrites_an_input(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *path)
+{
+    struct stat written, read;
+    if (!path || stat(path, &written) != 0)
+        return false;
+    for (size_t i = 0; i < graph->files.count; i++) {
+        if (stat(graph->files.items[i], &read) == 0 && read.st_dev == written.st_dev &&
+            read.st_ino == written.st_ino) {
+            rcc_error(ctx, RCC_NOWHERE, "'%s' is one of the files that the graph is read from", path);
+            rcc_hint(ctx, "write to another file");
+            return true;
+        }
+    }
+    return false;
 }
 
 bool rcc_write_bundle(struct rcc_ctx *ctx, const struct rcc_bundle *bundle,
