@@ -27,12 +27,6 @@ static double gelu_gate(double x, bool tanh_form)
     return tanh_form ? sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)) : erfc(-x / M_SQRT2) / 2;
 }
 
-/* These curves tend to 0 toward -inf, where the plain product would be NaN. */
-static double gated(double x, double gate)
-{
-    return gate == 0 ? -0.0 : x * gate;
-}
-
 double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b)
 {
     switch (op) {
@@ -67,9 +61,9 @@ double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, doubl
     case RCC_OP_TANH:
         return tanh(a);
     case RCC_OP_SILU:
-        return gated(a, sigmoid(a));
+        return a * sigmoid(a);
     case RCC_OP_GELU:
-        return gated(a, gelu_gate(a, attrs->tanh_form));
+        return a * gelu_gate(a, attrs->tanh_form);
     case RCC_OP_ERF:
         return erf(a);
     case RCC_OP_ELU:
@@ -77,11 +71,11 @@ double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, doubl
     case RCC_OP_HARDSIGMOID:
         return clip(attrs->alpha * a + attrs->beta, 0, 1);
     case RCC_OP_HARDSWISH:
-        return gated(a, clip(a / 6 + 0.5, 0, 1));
+        return a * clip(a / 6 + 0.5, 0, 1);
     case RCC_OP_SOFTPLUS:
         return softplus(a);
     case RCC_OP_MISH:
-        return gated(a, tanh(softplus(a)));
+        return a * tanh(softplus(a));
     case RCC_OP_EXP:
         return exp(a);
     case RCC_OP_LOG:

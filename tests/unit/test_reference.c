@@ -97,7 +97,7 @@ static const struct example examples[] = {
     GIVES("silu(x)", -0.23840584, -0.18877033, 0, 2.85772238),
     GIVES("gelu(x)", -0.04550026, -0.15426877, 0, 2.99595031),
     GIVES("gelu(x, approximate=\"tanh\")", -0.04540231, -0.15428599, 0, 2.99636261),
-    GIVES("gelu(odd)", NAN, 0, INFINITY),
+    GIVES("gelu(odd)", NAN, NAN, INFINITY),
     GIVES("erf(x)", -0.99532227, -0.52049988, 0, 0.99997791),
     GIVES("elu(x, alpha=2)", -1.72932943, -0.78693868, 0, 3),
     GIVES("hardsigmoid(x, alpha=0.2)", 0.1, 0.4, 0.5, 1),
