@@ -18,6 +18,10 @@ function(regcc_test name)
 endfunction()
 
 regcc_sources(unit_sources unit)
+if(REGCC_SANITIZE)
+  # It replaces malloc, and so do the sanitizers.
+  list(FILTER unit_sources EXCLUDE REGEX "/test_no_allocation\\.c$")
+endif()
 foreach(source ${unit_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -1,0 +1,111 @@
+/* A run allocates nothing. This program stands in front of the C library's allocators, on every thread. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/support/chosen_device.h"
+#include "tests/support/support.h"
+
+static regcc_device *device;
+static atomic_bool is_counting;
+static atomic_int allocations;
+
+/* The stand-in for the kernel drivers may allocate, as a kernel does. */
+static void count_call_from(const void *caller)
+{
+    Dl_info object;
+    if (is_counting && !(dladdr(caller, &object) && strstr(object.dli_fname, "libregcc-virtual")))
+        allocations++;
+}
+
+// NOLINTBEGIN(bugprone-*,cert-*,readability-*)
+#define COUNTED(result, name, parameters, arguments)              \
+    __attribute__((visibility("default"))) result name parameters \
+    {                                                             \
+        static result(*_Atomic next) parameters;                  \
+        if (!next)                                                \
+            next = (result(*) parameters)dlsym(RTLD_NEXT, #name); \
+        count_call_from(__builtin_return_address(0));             \
+        return next arguments;                                    \
+    }
+
+COUNTED(void *, malloc, (size_t size), (size))
+COUNTED(void *, calloc, (size_t count, size_t size), (count, size))
+COUNTED(void *, realloc, (void *old, size_t size), (old, size))
+COUNTED(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+COUNTED(int, posix_memalign, (void **out, size_t alignment, size_t size), (out, alignment, size))
+COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
+        (at, size, access, flags, file, offset))
+COUNTED(void *, mmap64, (void *at, size_t size, int access, int flags, int file, off64_t offset),
+        (at, size, access, flags, file, offset))
+// NOLINTEND(bugprone-*,cert-*,readability-*)
+
+static void start_counting(void)
+{
+    allocations = 0;
+    is_counting = true;
+}
+
+static int stop_counting(void)
+{
+    is_counting = false;
+    return allocations;
+}
+
+static void the_count_sees_inside_the_c_library(void **state)
+{
+    (void)state;
+    start_counting();
+    char *path = realpath("/", NULL);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(stop_counting(), 2);
+    free(path);
+    munmap(page, 1);
+}
+
+static void runs_allocate_nothing(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    struct test_build build = test_build_small_network(&ctx);
+    const struct rcc_tensor *x = test_random_inputs(&ctx, build.graph, 1);
+    struct rcc_tensor *y = test_run(&ctx, test_strict_simulator(&ctx, 1), &build, x).outputs;
+    void *output = rcc_copy(&ctx.arena, x->data, test_tensor_bytes(y), 1);
+    start_counting();
+    regcc_instance *instance = test_try_instance(&ctx, device, &build);
+    assert_true(stop_counting() > 0);
+    assert_non_null(instance);
+
+    /* The simulator finds the size of its own working memory in its first run. */
+    if (regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR) {
+        assert_int_equal(regcc_set_input(instance, "x", REGCC_F16, x->data, test_tensor_bytes(x), NULL), 0);
+        assert_int_equal(regcc_run(instance, NULL), 0);
+    }
+    for (int run = 0; run < 20; run++) {
+        start_counting();
+        bool failed = regcc_select_entry(instance, 0, NULL) || regcc_reset_state(instance, NULL) ||
+                      regcc_set_input(instance, "x", REGCC_F16, x->data, test_tensor_bytes(x), NULL) ||
+                      regcc_run(instance, NULL) ||
+                      regcc_get_output(instance, "y", REGCC_F16, output, test_tensor_bytes(y), NULL);
+        assert_int_equal(stop_counting(), 0);
+        assert_false(failed);
+        assert_memory_equal(output, y->data, test_tensor_bytes(y));
+    }
+    rcc_arena_free(&ctx.arena);
+}
+
+int main(int argc, char **argv)
+{
+    device = test_open_chosen_device(argc, argv);
+    if (!device)
+        return 1;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_count_sees_inside_the_c_library),
+        cmocka_unit_test(runs_allocate_nothing),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    regcc_device_close(device);
+    return failures;
+}
