@@ -6,6 +6,8 @@
     BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config flex bison libjansson-dev libdrm-dev libxxhash-dev)
     TEST_PACKAGES=(libcmocka-dev)
     BENCH_PACKAGES=(libopenblas-dev)
+    CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
+    CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64)
 }
 
 # need_packages NAME..: installs those that are missing.
@@ -14,10 +16,12 @@ need_packages() {
         echo "notice: this system has no apt, so make sure that it has its own form of: $*" >&2
         return
     fi
-    local package missing=() sudo=()
+    local package native missing=() sudo=()
+    native=$(dpkg --print-architecture)
     for package; do
-        dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
-            missing+=("$package")
+        # A bare name would match the copy for another architecture too.
+        dpkg-query --show --showformat '${db:Status-Status} ${Architecture}\n' "$package" 2>/dev/null |
+            grep -xE "installed (all|$native|${package##*:})" >/dev/null || missing+=("$package")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     if [ "$(id -u)" != 0 ]; then
@@ -28,6 +32,7 @@ need_packages() {
         sudo=(sudo)
     fi
     echo "Installing ${missing[*]}" >&2
+    [[ ${missing[*]} != *:arm64* ]] || "${sudo[@]}" dpkg --add-architecture arm64
     # One dead third-party source fails the update, yet the install may not need it.
     "${sudo[@]}" apt-get update -qq >&2 || true
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
