@@ -13,13 +13,6 @@ struct rcc_sim_step {
         negative; /* RCC_SIM_BY_SIGN: `constant` for negative values. Integers shift, and saturate to int32 */
 };
 
-/* round((x + before) * scale / 2^shift) + after */
-struct rcc_sim_converter {
-    int64_t before, scale, after;
-    int shift;
-    bool ties_away;
-};
-
 enum { RCC_SIM_MAX_STEPS = 16 };
 
 struct rcc_sim_dpu {
@@ -68,13 +61,4 @@ static inline int64_t rcc_sim_saturate(int64_t value, int bits)
 {
     int64_t most = (INT64_C(1) << (bits - 1)) - 1;
     return rcc_min(rcc_max(value, -most - 1), most);
-}
-
-/* value / 2^shift to the nearest integer. `shift` is below 63. */
-static inline int64_t rcc_sim_round_shift(int64_t value, int shift, bool ties_away)
-{
-    if (shift == 0)
-        return value;
-    int64_t tie_goes_up = ties_away ? value >= 0 : value >> shift & 1;
-    return (value + (INT64_C(1) << (shift - 1)) - 1 + tie_goes_up) >> shift;
 }

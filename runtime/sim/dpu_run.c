@@ -28,15 +28,6 @@ static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port
     dpu->kernels->expand(RCC_SIM_FROM_F16, values, bytes, count_of(span));
 }
 
-/* The exponent field wraps, so a zero comes out as a large number: the LUT's "zero fault". */
-static void lower_exponents(uint16_t *halves, int count, int by)
-{
-    enum { EXPONENT = 0x7c00, MAGNITUDE = 0x7fff };
-    for (int i = 0; i < count; i++)
-        if ((halves[i] & MAGNITUDE) <= EXPONENT)
-            halves[i] = (uint16_t)((halves[i] & ~MAGNITUDE) | ((halves[i] - (by << 10)) & MAGNITUDE));
-}
-
 static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, float *values)
 {
     int count = count_of(span);
@@ -45,7 +36,7 @@ static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span spa
         read_floats(dpu, &dpu->operand, span, operands);
     for (const struct rcc_sim_step *step = dpu->steps; step < dpu->steps + dpu->step_count; step++) {
         if (step->op == RCC_SIM_LOOK_UP)
-            rcc_sim_look_up_floats(&dpu->lookup, values, count);
+            dpu->kernels->look_up_floats(&dpu->lookup, values, count);
         else if (step->op == RCC_SIM_BY_SIGN)
             dpu->kernels->scale_by_sign(values, (float)step->constant, (float)step->negative, count);
         else
@@ -58,35 +49,21 @@ static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span spa
     else
         dpu->kernels->store_f32((uint8_t *)output, values, count);
     if (dpu->minus_exponent)
-        lower_exponents(output, count, dpu->minus_exponent);
+        dpu->kernels->lower_exponents(output, dpu->minus_exponent, count);
     rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
 }
 
-union elements {
-    uint8_t bytes[4 * BATCH];
-    int8_t i8[BATCH];
-    int16_t i16[BATCH];
-    int32_t i32[BATCH];
-    float f32[BATCH];
-};
-
 static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port,
-                          struct rcc_sim_span span, int64_t *values)
+                          struct rcc_sim_span span, double *values)
 {
-    union elements elements;
-    enum rcc_sim_type type = dpu->type;
-    rcc_sim_gather(port, patch_of(span, type), elements.bytes);
-    for (int i = 0; i < count_of(span); i++)
-        values[i] = type == RCC_SIM_I8    ? elements.i8[i]
-                    : type == RCC_SIM_I16 ? elements.i16[i]
-                                          : elements.i32[i];
+    uint8_t bytes[4 * BATCH];
+    rcc_sim_gather(port, patch_of(span, dpu->type), bytes);
+    dpu->kernels->widen(rcc_sim_type_bits(dpu->type), values, bytes, count_of(span));
 }
 
-static int64_t convert(struct rcc_sim_converter converter, int64_t value)
+static bool changes_nothing(const struct rcc_sim_converter *converter)
 {
-    return rcc_sim_round_shift((value + converter.before) * converter.scale, converter.shift,
-                               converter.ties_away) +
-           converter.after;
+    return converter->scale == 1 && !converter->shift && !converter->before && !converter->after;
 }
 
 static int record_int16(const struct rcc_sim_dpu *dpu, size_t part, size_t channel)
@@ -111,87 +88,64 @@ int rcc_sim_dpu_weight_offset(const struct rcc_sim_dpu *dpu, int channel)
                                          : dpu->weight_offset;
 }
 
-static void integer_operands(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
-                             struct rcc_sim_span span, int64_t *operands)
+static void read_ew_operands(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, double *operands)
 {
-    if (step->source == RCC_SIM_EW_OPERAND) {
-        read_integers(dpu, &dpu->operand, span, operands);
-        for (int i = 0; i < count_of(span); i++)
-            operands[i] = rcc_sim_saturate(
-                convert(dpu->operand_converter, dpu->operand_as_int16 ? (int16_t)operands[i] : operands[i]),
-                32);
+    int count = count_of(span);
+    read_integers(dpu, &dpu->operand, span, operands);
+    for (int i = 0; dpu->operand_as_int16 && i < count; i++)
+        operands[i] = (int16_t)(int32_t)operands[i];
+    if (changes_nothing(&dpu->operand_converter))
         return;
-    }
-    for (int i = 0; i < count_of(span); i++) {
-        if (i >= span.channels)
-            operands[i] = operands[i - span.channels];
-        else if (step->source == RCC_SIM_BS_BIAS)
-            operands[i] = bias(dpu, span.first_channel + i);
-        else if (step->source == RCC_SIM_BS_SCALE)
-            operands[i] = record_int16(dpu, RECORD_SCALES, span.first_channel + i);
-        else
-            operands[i] = (int64_t)step->constant;
-    }
+    dpu->kernels->convert(&dpu->operand_converter, operands, count);
+    dpu->kernels->shift_by_sign(operands, 0, 0, count);
 }
 
-static int64_t combine(enum rcc_sim_op op, int64_t a, int64_t b)
+static double channel_operand(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step, int channel)
 {
-    switch (op) {
-    case RCC_SIM_MAX:
-        return rcc_max(a, b);
-    case RCC_SIM_MIN:
-        return rcc_min(a, b);
-    case RCC_SIM_ADD:
-        return a + b;
-    case RCC_SIM_SUBTRACT:
-        return a - b;
-    default:
-        return a * b;
-    }
+    if (step->source == RCC_SIM_BS_BIAS)
+        return bias(dpu, channel);
+    return step->source == RCC_SIM_BS_SCALE ? record_int16(dpu, RECORD_SCALES, channel) : step->constant;
 }
 
 static void run_integer_step(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
-                             struct rcc_sim_span span, int64_t *values)
+                             struct rcc_sim_span span, double *values)
 {
     int count = count_of(span);
+    double operands[BATCH];
     if (step->op == RCC_SIM_LOOK_UP) {
-        rcc_sim_look_up_integers(&dpu->lookup, values, count);
+        dpu->kernels->look_up_integers(&dpu->lookup, values, count);
     } else if (step->op == RCC_SIM_BY_SIGN) {
-        int shifts[2] = {(int)step->constant, (int)step->negative};
-        for (int i = 0; i < count; i++)
-            values[i] = rcc_sim_saturate(rcc_sim_round_shift(values[i], shifts[values[i] < 0], false), 32);
+        dpu->kernels->shift_by_sign(values, (int)step->constant, (int)step->negative, count);
+    } else if (step->source == RCC_SIM_EW_OPERAND) {
+        read_ew_operands(dpu, span, operands);
+        dpu->kernels->apply_integers(step->op, values, operands, count, count);
     } else {
-        int64_t operands[BATCH];
-        integer_operands(dpu, step, span, operands);
-        for (int i = 0; i < count; i++)
-            values[i] = combine(step->op, values[i], operands[i]);
+        for (int i = 0; i < span.channels; i++)
+            operands[i] = channel_operand(dpu, step, span.first_channel + i);
+        dpu->kernels->apply_integers(step->op, values, operands, span.channels, count);
     }
 }
 
-static void finish_integers(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, int64_t *values)
+static void finish_integers(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, double *values)
 {
+    int count = count_of(span);
     for (int i = 0; i < dpu->step_count; i++)
         run_integer_step(dpu, &dpu->steps[i], span, values);
-    union elements output;
-    for (int i = 0; i < count_of(span); i++) {
-        int64_t value = convert(dpu->output_converter, values[i]);
-        if (dpu->output_type == RCC_SIM_I8)
-            output.i8[i] = (int8_t)rcc_sim_saturate(value, 8);
-        else if (dpu->output_type == RCC_SIM_I16)
-            output.i16[i] = (int16_t)rcc_sim_saturate(value, 16);
-        else if (dpu->output_type == RCC_SIM_I32)
-            output.i32[i] = (int32_t)rcc_sim_saturate(value, 32);
-        else
-            output.f32[i] = (float)value;
+    if (!changes_nothing(&dpu->output_converter))
+        dpu->kernels->convert(&dpu->output_converter, values, count);
+    float output[BATCH];
+    if (dpu->output_type == RCC_SIM_F32) {
+        for (int i = 0; i < count; i++)
+            output[i] = (float)(values[i] + 0); /* the sum turns -0 into 0 */
+    } else {
+        dpu->kernels->narrow(rcc_sim_type_bits(dpu->output_type), (uint8_t *)output, values, count);
     }
-    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), output.bytes);
+    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
 }
 
 static bool passes_int32_unchanged(const struct rcc_sim_dpu *dpu)
 {
-    const struct rcc_sim_converter *converter = &dpu->output_converter;
-    return dpu->output_type == RCC_SIM_I32 && dpu->step_count == 0 && converter->scale == 1 &&
-           !converter->shift && !converter->before && !converter->after;
+    return dpu->output_type == RCC_SIM_I32 && dpu->step_count == 0 && changes_nothing(&dpu->output_converter);
 }
 
 /* `sums` is NULL for input from memory. */
@@ -205,10 +159,10 @@ static void run_batch(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, c
             read_floats(dpu, &dpu->input, span, values);
         finish_floats(dpu, span, values);
     } else {
-        int64_t values[BATCH];
-        for (int i = 0; sums && i < count_of(span); i++)
-            values[i] = (int32_t)sums[i];
-        if (!sums)
+        double values[BATCH];
+        if (sums)
+            dpu->kernels->widen(32, values, (const uint8_t *)sums, count_of(span));
+        else
             read_integers(dpu, &dpu->input, span, values);
         finish_integers(dpu, span, values);
     }

@@ -1,7 +1,9 @@
 /* The inner loops, once for each instruction set. Every version gives the same values. */
 #pragma once
 
-#include "runtime/sim/sim.h"
+#include "ir/base/numbers.h"
+#include "runtime/sim/lut.h"
+#include "runtime/sim/port.h"
 
 /* The loops work on 32-bit lanes: one float, or two int16 values that are neighbours along K. */
 enum rcc_sim_format {
@@ -41,6 +43,13 @@ enum rcc_sim_op {
     RCC_SIM_LOOK_UP
 };
 
+/* round((x + before) * scale / 2^shift) + after */
+struct rcc_sim_converter {
+    int32_t before, scale, after;
+    int shift;
+    bool ties_away;
+};
+
 /* Counts are of lanes, and multiples of 8. Nothing need be aligned. */
 struct rcc_sim_kernels {
     void (*expand)(enum rcc_sim_format format, void *lanes, const uint8_t *bytes, int count);
@@ -54,6 +63,21 @@ struct rcc_sim_kernels {
     /* Both write every NaN as the same one: instruction sets differ in which they produce. */
     void (*store_f16)(uint8_t *bytes, const float *values, int count);
     void (*store_f32)(uint8_t *bytes, const float *values, int count);
+    /* The exponent field wraps, so a zero comes out as a large number: the LUT's "zero fault". */
+    void (*lower_exponents)(uint16_t *halves, int by, int count);
+    /* The index is the nearest integer; a NaN stays one. */
+    void (*look_up_floats)(const struct rcc_sim_lookup *lookup, float *values, int count);
+
+    /* Integers are held in doubles, since neither AVX2 nor NEON multiplies 64-bit integers. That is exact: a
+     * result has at most 49 bits, but for the EW product, which saturates at once. Counts are whole atoms. */
+    void (*widen)(int bits, double *values, const uint8_t *bytes, int count);
+    void (*narrow)(int bits, uint8_t *bytes, const double *values, int count); /* saturates */
+    /* The operands repeat after `period` values. */
+    void (*apply_integers)(enum rcc_sim_op op, double *values, const double *operands, int period, int count);
+    /* Ties go to even, and the result saturates to int32. */
+    void (*shift_by_sign)(double *values, int positive, int negative, int count);
+    void (*convert)(const struct rcc_sim_converter *converter, double *values, int count);
+    void (*look_up_integers)(const struct rcc_sim_lookup *lookup, double *values, int count);
 };
 
 /* NULL where this machine cannot run them. */

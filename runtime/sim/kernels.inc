@@ -255,5 +255,22 @@ TARGET static void store_f32(uint8_t *bytes, const float *values, int count)
         store(bytes + 4 * i, (ints)load_with_one_nan(values + i));
 }
 
-static const struct rcc_sim_kernels kernels = {expand,        pack,      multiply, apply,
-                                               scale_by_sign, store_f16, store_f32};
+TARGET static void lower_exponents(uint16_t *halves, int by, int count)
+{
+    enum { EXPONENT = 0x7c00, MAGNITUDE = 0x7fff };
+    typedef uint16_t atom __attribute__((vector_size(RCC_SIM_ATOM)));
+    for (int i = 0; i < count; i += RCC_SIM_ATOM / sizeof *halves) {
+        atom bits;
+        memcpy(&bits, halves + i, sizeof bits);
+        atom lowered = (atom)((bits & MAGNITUDE) <= EXPONENT) & MAGNITUDE;
+        bits = (bits & ~lowered) | ((bits - (uint16_t)(by << 10)) & lowered);
+        memcpy(halves + i, &bits, sizeof bits);
+    }
+}
+
+#include "runtime/sim/kernels_integers.inc"
+
+static const struct rcc_sim_kernels kernels = {expand,         pack,      multiply,        apply,
+                                               scale_by_sign,  store_f16, store_f32,       lower_exponents,
+                                               look_up_floats, widen,     narrow,          apply_integers,
+                                               shift_by_sign,  convert,   look_up_integers};

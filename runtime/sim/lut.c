@@ -4,9 +4,6 @@
 
 #include "runtime/sim/dpu.h"
 
-/* The one geometry in use: LE covers [-16384, 0] and LO [0, 16384], with 32 indices from entry to entry. */
-enum { STEP_BITS = 5, HALF_RANGE = (RCC_SIM_LUT_ENTRIES - 1) << STEP_BITS };
-
 void rcc_sim_lut_access(struct rcc_sim_core *core, enum rcc_reg reg, uint32_t value, bool tasks_overlap)
 {
     struct rcc_sim_lut *lut = &core->lut;
@@ -26,6 +23,11 @@ void rcc_sim_lut_access(struct rcc_sim_core *core, enum rcc_reg reg, uint32_t va
     }
 }
 
+static double slope(struct rcc_sim_core *core, enum rcc_field scale, enum rcc_field shift)
+{
+    return ldexp((int16_t)rcc_sim_get(core, scale), -rcc_sim_get(core, shift));
+}
+
 bool rcc_sim_lut_decode(struct rcc_sim_core *core, struct rcc_sim_lookup *out_lookup)
 {
     static const enum rcc_field zero[] = {DPU_LUT_CFG_LUT_CAL_SEL,   DPU_LUT_CFG_LUT_UFLOW_PRIORITY,
@@ -38,47 +40,15 @@ bool rcc_sim_lut_decode(struct rcc_sim_core *core, struct rcc_sim_lookup *out_lo
     rcc_sim_only(core, DPU_LUT_CFG_LUT_HYBRID_PRIORITY, 1);
     rcc_sim_only(core, DPU_LUT_CFG_LUT_OFLOW_PRIORITY, 1);
     rcc_sim_only(core, DPU_LUT_CFG_LUT_LO_LE_MUX, 2);
-    rcc_sim_only(core, DPU_LUT_INFO_LUT_LE_INDEX_SELECT, STEP_BITS);
-    rcc_sim_only(core, DPU_LUT_INFO_LUT_LO_INDEX_SELECT, STEP_BITS);
-    rcc_sim_only(core, DPU_LUT_LE_START_LUT_LE_START, -HALF_RANGE);
-    rcc_sim_only(core, DPU_LUT_LO_END_LUT_LO_END, HALF_RANGE);
-    *out_lookup = (struct rcc_sim_lookup){
-        .lut = &core->lut,
-        .under_scale = (int16_t)rcc_sim_get(core, DPU_LUT_LE_SLOPE_SCALE_LUT_LE_SLOPE_UFLOW_SCALE),
-        .under_shift = rcc_sim_get(core, DPU_LUT_LE_SLOPE_SHIFT_LUT_LE_SLOPE_UFLOW_SHIFT),
-        .over_scale = (int16_t)rcc_sim_get(core, DPU_LUT_LO_SLOPE_SCALE_LUT_LO_SLOPE_OFLOW_SCALE),
-        .over_shift = rcc_sim_get(core, DPU_LUT_LO_SLOPE_SHIFT_LUT_LO_SLOPE_OFLOW_SHIFT)};
+    rcc_sim_only(core, DPU_LUT_INFO_LUT_LE_INDEX_SELECT, RCC_SIM_LUT_STEP_BITS);
+    rcc_sim_only(core, DPU_LUT_INFO_LUT_LO_INDEX_SELECT, RCC_SIM_LUT_STEP_BITS);
+    rcc_sim_only(core, DPU_LUT_LE_START_LUT_LE_START, -RCC_SIM_LUT_HALF_RANGE);
+    rcc_sim_only(core, DPU_LUT_LO_END_LUT_LO_END, RCC_SIM_LUT_HALF_RANGE);
+    *out_lookup =
+        (struct rcc_sim_lookup){.lut = &core->lut,
+                                .under_slope = slope(core, DPU_LUT_LE_SLOPE_SCALE_LUT_LE_SLOPE_UFLOW_SCALE,
+                                                     DPU_LUT_LE_SLOPE_SHIFT_LUT_LE_SLOPE_UFLOW_SHIFT),
+                                .over_slope = slope(core, DPU_LUT_LO_SLOPE_SCALE_LUT_LO_SLOPE_OFLOW_SCALE,
+                                                    DPU_LUT_LO_SLOPE_SHIFT_LUT_LO_SLOPE_OFLOW_SHIFT)};
     return rcc_sim_only_zero(core, zero, RCC_COUNT(zero));
-}
-
-/* Every shift rounds down. */
-static inline int64_t look_up(const struct rcc_sim_lookup *lookup, int64_t index)
-{
-    const struct rcc_sim_lut *lut = lookup->lut;
-    if (index < -HALF_RANGE)
-        return rcc_sim_saturate(
-            lut->entries[0][0] + ((index + HALF_RANGE) * lookup->under_scale >> lookup->under_shift), 32);
-    if (index >= HALF_RANGE)
-        return rcc_sim_saturate(lut->entries[1][RCC_SIM_LUT_ENTRIES - 1] +
-                                    ((index - HALF_RANGE) * lookup->over_scale >> lookup->over_shift),
-                                32);
-    const int16_t *entry = &lut->entries[index >= 0][(index & (HALF_RANGE - 1)) >> STEP_BITS];
-    return entry[0] + ((entry[1] - entry[0]) * (index & ((1 << STEP_BITS) - 1)) >> STEP_BITS);
-}
-
-void rcc_sim_look_up_integers(const struct rcc_sim_lookup *lookup, int64_t *values, int count)
-{
-    for (int i = 0; i < count; i++)
-        values[i] = look_up(lookup, values[i]);
-}
-
-void rcc_sim_look_up_floats(const struct rcc_sim_lookup *lookup, float *values, int count)
-{
-    const double rounder = 0x1.8p52; /* adding it leaves no fraction, and is cheaper than a call to rint */
-    for (int i = 0; i < count; i++) {
-        if (fabsf(values[i]) < 0x1p31F)
-            values[i] = (float)look_up(lookup, (int64_t)(values[i] + rounder - rounder));
-        else if (!isnan(values[i]))
-            values[i] = (float)look_up(lookup, values[i] < 0 ? INT32_MIN : INT32_MAX);
-    }
 }

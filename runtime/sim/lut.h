@@ -5,7 +5,12 @@
 
 struct rcc_sim_core;
 
-enum { RCC_SIM_LUT_ENTRIES = 513 };
+/* The one geometry in use: LE covers [-16384, 0] and LO [0, 16384], with 32 indices from entry to entry. */
+enum {
+    RCC_SIM_LUT_ENTRIES = 513,
+    RCC_SIM_LUT_STEP_BITS = 5,
+    RCC_SIM_LUT_HALF_RANGE = (RCC_SIM_LUT_ENTRIES - 1) << RCC_SIM_LUT_STEP_BITS
+};
 
 /* There is one copy, not one for each register group. A zeroed struct holds no table. */
 struct rcc_sim_lut {
@@ -21,11 +26,7 @@ void rcc_sim_lut_access(struct rcc_sim_core *core, enum rcc_reg reg, uint32_t va
 
 struct rcc_sim_lookup {
     const struct rcc_sim_lut *lut;
-    int under_scale, under_shift, over_scale, over_shift;
+    double under_slope, over_slope;
 };
 
 bool rcc_sim_lut_decode(struct rcc_sim_core *core, struct rcc_sim_lookup *out_lookup);
-
-/* In place. Integers are within int32. A float is first rounded to the nearest integer; a NaN stays. */
-void rcc_sim_look_up_integers(const struct rcc_sim_lookup *lookup, int64_t *values, int count);
-void rcc_sim_look_up_floats(const struct rcc_sim_lookup *lookup, float *values, int count);

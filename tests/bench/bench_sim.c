@@ -112,6 +112,43 @@ static bool compare_with_openblas(struct bench *bench)
     return theirs / ours >= 0.5;
 }
 
+static void report_one(struct bench *bench, struct test_task task, const char *what)
+{
+    bench->start = (struct rcc_sim_start){0};
+    prepend(bench, task);
+    report(bench, what);
+}
+
+static int ramp(int point)
+{
+    return 32 * point;
+}
+
+static void report_output_stages(struct bench *bench)
+{
+    struct test_task add = test_copy(TEST_F16, M, N, FEATURES, OUTPUT);
+    test_add_operand(&add, 0x108202c0, WEIGHTS);
+    report_one(bench, add, "fp16 add 512x768");
+    add = test_copy(TEST_I8, M, N, FEATURES, OUTPUT);
+    test_add_operand(&add, 0x104202c0, WEIGHTS);
+    report_one(bench, add, "int8 add 512x768");
+    struct test_task narrowed = test_matmul(TEST_I8, TEST_I8, M, 32, N, FEATURES, WEIGHTS, OUTPUT);
+    test_set_reg(&narrowed, DPU_OUT_CVT_SHIFT, 8);
+    report_one(bench, narrowed, "int8 to int8 512x32x768");
+    bench->start = (struct rcc_sim_start){
+        COMMANDS, test_lut_load((uint64_t *)commands, ramp, FEATURES, OUTPUT), 1, false, 0};
+    time_simulator(bench);
+    struct test_task lookup = test_copy(TEST_F16, M, N, FEATURES, OUTPUT);
+    test_use_lut(&lookup);
+    test_set_reg(&lookup, DPU_BN_CFG, 0x42);
+    test_set(&lookup, DPU_BN_MUL_CFG_BN_MUL_OPERAND, rcc_f32_to_f16(20000));
+    test_set(&lookup, DPU_OUT_CVT_SHIFT_MINUS_EXP, 10);
+    report_one(bench, lookup, "fp16 LUT 512x768");
+    lookup = test_copy(TEST_I16, M, N, FEATURES, OUTPUT);
+    test_use_lut(&lookup);
+    report_one(bench, lookup, "int16 LUT 512x768");
+}
+
 static void report_other_tasks(struct bench *bench)
 {
     build_matmul(bench, TEST_I8, TEST_I32, M);
@@ -120,11 +157,7 @@ static void report_other_tasks(struct bench *bench)
     report(bench, "fp16 1x3072x768");
     build_matmul(bench, TEST_I8, TEST_I32, 1);
     report(bench, "int8 1x3072x768");
-    struct test_task add = test_copy(TEST_F16, M, N, FEATURES, OUTPUT);
-    test_add_operand(&add, 0x108202c0, WEIGHTS);
-    bench->start = (struct rcc_sim_start){0};
-    prepend(bench, add);
-    report(bench, "fp16 add 512x768");
+    report_output_stages(bench);
     bench->start = (struct rcc_sim_start){0};
     for (int i = 0; i < 1000; i++)
         prepend(bench, test_matmul(TEST_F16, TEST_F16, 4, 32, 16, FEATURES, WEIGHTS, OUTPUT));

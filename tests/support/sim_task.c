@@ -134,3 +134,25 @@ uint32_t test_task_body(const struct test_task *task, uint64_t *out_words)
             out_words[count++] = rcc_word(reg, task->values[reg]);
     return count;
 }
+
+void test_use_lut(struct test_task *task)
+{
+    test_set_reg(task, DPU_EW_CFG, 0x302);
+    test_set_reg(task, DPU_LUT_CFG, 0x68);
+    test_set_reg(task, DPU_LUT_INFO, 0x50500);
+    test_set(task, DPU_LUT_LE_START_LUT_LE_START, -16384);
+    test_set(task, DPU_LUT_LO_END_LUT_LO_END, 16384);
+}
+
+uint32_t test_lut_load(uint64_t *out_words, int (*entry)(int), uint32_t input, uint32_t output)
+{
+    struct test_task task = test_copy(TEST_I16, 1, 8, input, output);
+    uint32_t count = test_task_body(&task, out_words);
+    for (int table = 0; table < 2; table++) {
+        out_words[count++] = rcc_word(DPU_LUT_ACCESS_CFG, 0x20000 | table << 16);
+        for (int j = 0; j <= 512; j++)
+            out_words[count++] = rcc_word(DPU_LUT_ACCESS_DATA, entry(table ? j : j - 512));
+    }
+    rcc_trailer(out_words + count, task.enable, 0, 0);
+    return rcc_fetch_amount(count + RCC_TRAILER_WORDS);
+}

@@ -31,3 +31,9 @@ void test_add_operand(struct test_task *task, uint32_t ew_cfg, uint32_t operand)
 
 /* Writes the body, without a trailer, and returns its length. */
 uint32_t test_task_body(const struct test_task *task, uint64_t *out_words);
+
+/* Sends a task's values through the LUT. */
+void test_use_lut(struct test_task *task);
+/* Writes a whole task that loads the LUT and copies one atom, and returns its fetch amount. `entry` takes a
+ * point from -512 to 512. */
+uint32_t test_lut_load(uint64_t *out_words, int (*entry)(int), uint32_t input, uint32_t output);

@@ -93,30 +93,17 @@ static void notches_and_the_operand_stride_place_the_atoms(void **state)
                              m * N + n + 100 * ((n / 8 * T + m) * 8 + n % 8));
 }
 
-/* `entry` takes a point from -512 to 512. */
 static void load_lut(struct rig *rig, int (*entry)(int))
 {
-    uint64_t *words = rig_at(rig, RIG_W);
-    struct test_task task = one_atom(TEST_I16);
-    uint32_t count = test_task_body(&task, words);
-    for (int table = 0; table < 2; table++) {
-        words[count++] = rcc_word(DPU_LUT_ACCESS_CFG, 0x20000 | table << 16);
-        for (int j = 0; j <= 512; j++)
-            words[count++] = rcc_word(DPU_LUT_ACCESS_DATA, entry(table ? j : j - 512));
-    }
-    rcc_trailer(words + count, task.enable, 0, 0);
-    rig->start = (struct rcc_sim_start){RIG_W, rcc_fetch_amount(count + RCC_TRAILER_WORDS), 1, true, 0};
+    uint32_t amount = test_lut_load(rig_at(rig, RIG_W), entry, RIG_A, RIG_C);
+    rig->start = (struct rcc_sim_start){RIG_W, amount, 1, true, 0};
     assert_int_equal(rig_start(rig), RCC_SIM_DONE);
 }
 
 static struct test_task lookup(int type, int width)
 {
     struct test_task task = test_copy(type, width, 8, RIG_A, RIG_C);
-    test_set_reg(&task, DPU_EW_CFG, 0x302);
-    test_set_reg(&task, DPU_LUT_CFG, 0x68);
-    test_set_reg(&task, DPU_LUT_INFO, 0x50500);
-    test_set(&task, DPU_LUT_LE_START_LUT_LE_START, -16384);
-    test_set(&task, DPU_LUT_LO_END_LUT_LO_END, 16384);
+    test_use_lut(&task);
     return task;
 }
 
