@@ -5,6 +5,14 @@
 #include "ir/base/numbers.h"
 #include "runtime/error.h"
 
+/* rocket resets a core 500 ms into a job, and a stock kernel leaves the NPU at a fifth of the model's clock.
+ * Jobs are cut at 100 ms of that time, and tasks that cannot be parted may take up to 300. The interrupt and
+ * restart after each task get an allowance. */
+enum { SLOW_CLOCK = 5, RESTART_US = 50, USUAL_JOB_US = 100000, LONGEST_JOB_US = 300000 };
+
+/* What the 16 bits of PC_REGISTER_AMOUNTS can fetch. */
+enum { MAX_TASK_WORDS = 131072 };
+
 /* The PC fetches pairs of words from a 16-byte boundary, so an odd task is followed by a word of 0. */
 static uint32_t task_bytes(const struct rcc_placed_task *task)
 {
@@ -24,6 +32,28 @@ static uint32_t linked_length(const struct rcc_placed_task *tasks, uint32_t coun
     return length;
 }
 
+/* The same for an unlinked chain; 0 if it could not end in time. */
+static uint32_t timed_length(const struct rcc_placed_task *tasks, uint32_t count)
+{
+    uint32_t length = 0;
+    double us = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        us += rcc_task_us(tasks[i].record) * SLOW_CLOCK + RESTART_US;
+        if (us > (length ? USUAL_JOB_US : LONGEST_JOB_US))
+            break;
+        if (i + 1 == count || !(tasks[i + 1].record->flags & RCC_TASK_NEEDS_PREVIOUS))
+            length = i + 1;
+    }
+    return length;
+}
+
+/* rocket waits for the DPU after every task, so it would miss the end of any other block. */
+static bool kernel_can_start(const struct rcc_placed_task *task)
+{
+    return (task->record->enable & (RCC_ENABLE_DPU | RCC_ENABLE_PPU)) == RCC_ENABLE_DPU &&
+           task->words <= MAX_TASK_WORDS;
+}
+
 static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_job_record *job, bool linked,
                               struct rcc_placed_task *tasks, struct rcc_commands *commands,
                               regcc_error *error)
@@ -33,11 +63,21 @@ static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_
         const struct rcc_task_record *record = &bundle->tasks.items[job->tasks.first + i];
         tasks[i] = (struct rcc_placed_task){record, (uint32_t)*bytes, record->body.count + RCC_TRAILER_WORDS};
         *bytes += task_bytes(&tasks[i]);
+        if (!linked && !kernel_can_start(&tasks[i]))
+            return RCC_FAIL(
+                error, REGCC_WRONG_TARGET,
+                "the rocket driver cannot run task %u; compile the bundle again with --target any",
+                job->tasks.first + i);
     }
     if (*bytes > UINT32_MAX)
         return RCC_FAIL(error, REGCC_NO_MEMORY, "the commands pass the NPU's 4 GiB; split the graph");
     for (uint32_t done = 0, length; done < job->tasks.count; done += length) {
-        length = linked ? linked_length(tasks + done, job->tasks.count - done) : job->tasks.count;
+        length = (linked ? linked_length : timed_length)(tasks + done, job->tasks.count - done);
+        if (!length && !linked)
+            return RCC_FAIL(error, REGCC_WRONG_TARGET,
+                            "the tasks from %u on must share a job, which may outlast rocket's 500 ms; "
+                            "compile the bundle again with -O0",
+                            job->tasks.first + done);
         if (!length)
             return RCC_FAIL(error, REGCC_BAD_BUNDLE,
                             "the tasks from %u on depend on each other but cannot share a submit; "

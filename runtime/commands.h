@@ -30,8 +30,8 @@ struct rcc_commands {
     size_t bytes[RCC_CORES];
 };
 
-/* With `linked`, the hardware follows a chain by itself, as on rknpu; without, each job is one chain and the
- * kernel starts each task. Free the result even after a failure. */
+/* With `linked`, the hardware follows a chain by itself, as on rknpu. Without, the kernel starts each task,
+ * as on rocket, and chains are cut to keep within its time limit. Free the result even after a failure. */
 regcc_status rcc_place_commands(const struct rcc_bundle *bundle, bool linked,
                                 struct rcc_commands *out_commands, regcc_error *error);
 void rcc_commands_free(struct rcc_commands *commands);
@@ -46,6 +46,12 @@ static inline struct rcc_span rcc_chains_of(const struct rcc_commands *commands,
 static inline uint32_t rcc_task_interrupts(const struct rcc_task_record *task)
 {
     return task->enable & RCC_ENABLE_PPU ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU;
+}
+
+/* Never negative or NaN, whatever the file holds. */
+static inline double rcc_task_us(const struct rcc_task_record *task)
+{
+    return task->modelled_us > 0 ? task->modelled_us : 0;
 }
 
 /* The offset just past the chain in its core's commands. */

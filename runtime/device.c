@@ -2,7 +2,19 @@
 
 #include <stdlib.h>
 
+#include "runtime/backend/node.h"
 #include "runtime/error.h"
+
+static regcc_status open_kernel_device(const regcc_device_options *options, regcc_device **out_device,
+                                       regcc_error *error)
+{
+    struct rcc_node node;
+    regcc_status status = rcc_open_node(options->driver, &node, error);
+    if (status)
+        return status;
+    return node.driver == REGCC_DRIVER_RKNPU ? rcc_open_rknpu(&node, options->reset, out_device, error)
+                                             : rcc_open_rocket(&node, out_device, error);
+}
 
 regcc_status regcc_device_open(const regcc_device_options *options, regcc_device **out_device,
                                regcc_error *error)
@@ -16,8 +28,7 @@ regcc_status regcc_device_open(const regcc_device_options *options, regcc_device
     case REGCC_DRIVER_AUTO:
     case REGCC_DRIVER_RKNPU:
     case REGCC_DRIVER_ROCKET:
-        return RCC_FAIL(error, REGCC_NO_DEVICE,
-                        "this runtime has no back end for a kernel driver; use the simulator");
+        return open_kernel_device(&known, out_device, error);
     case REGCC_DRIVER_SIMULATOR:
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "the simulator is a library of its own; open it with regcc_device_open_simulator");

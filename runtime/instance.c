@@ -92,6 +92,20 @@ static regcc_status set_up(regcc_instance *instance, const regcc_instance_option
     return model->device->backend->create_queue(model->device, &work, &instance->queue, error);
 }
 
+static regcc_status warm_up_entry(regcc_instance *instance, size_t entry, regcc_error *error)
+{
+    regcc_select_entry(instance, entry, error);
+    rcc_mark_tensors(instance, instance->entry->inputs, true);
+    regcc_status status = regcc_run(instance, error);
+    rcc_mark_tensors(instance, instance->entry->inputs, false);
+    rcc_mark_tensors(instance, instance->entry->outputs, false);
+    /* A graph need not accept zeros: they may be its divisors. */
+    if (status && status != REGCC_BAD_DATA)
+        return status;
+    status = rcc_fill_buffers(instance, RCC_BUFFER_IO, 0, error);
+    return status ? status : regcc_reset_state(instance, error);
+}
+
 regcc_status regcc_instance_create(const regcc_model *model, const regcc_instance_options *options,
                                    regcc_instance **out_instance, regcc_error *error)
 {
@@ -108,6 +122,9 @@ regcc_status regcc_instance_create(const regcc_model *model, const regcc_instanc
         return rcc_no_memory(error);
     instance->model = model;
     status = set_up(instance, &known, error);
+    /* Backwards, so that entry point 0 is left selected. */
+    for (size_t entry = known.warm_up ? model->bundle->entries.count : 0; !status && entry > 0; entry--)
+        status = warm_up_entry(instance, entry - 1, error);
     if (status)
         regcc_instance_destroy(instance);
     else

@@ -21,6 +21,8 @@ struct regcc_instance {
     const struct rcc_entry_record *entry;
     bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
     bool has_state, state_is_lost;
+    /* A bit for each kind of buffer in which the host may have dirty lines that no transfer expects. */
+    uint32_t unclean_kinds;
     const struct rcc_stage_observer *observer;
 };
 

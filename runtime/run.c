@@ -77,6 +77,21 @@ static regcc_status poison_scratch(regcc_instance *instance, regcc_error *error)
     return status ? status : rcc_fill_buffers(instance, RCC_BUFFER_HOST_SCRATCH, NAN_BYTE, error);
 }
 
+/* A dirty line may be evicted at any time, and would then land on what a task has written there. */
+static regcc_status write_back_unclean(regcc_instance *instance, regcc_error *error)
+{
+    regcc_device *device = instance->model->device;
+    const struct rcc_bundle *bundle = instance->model->bundle;
+    regcc_status status = REGCC_OK;
+    for (size_t i = 0; !status && instance->unclean_kinds && i < bundle->buffers.count; i++) {
+        const struct rcc_buffer_record *buffer = &bundle->buffers.items[i];
+        struct rcc_transfer whole = {{.length = buffer->size, .count = 1}, RCC_HOST, 0};
+        if (instance->unclean_kinds >> buffer->kind & 1 && instance->buffers.memories[i])
+            status = device->backend->transfer(device, instance->buffers.memories[i], &whole, error);
+    }
+    return status;
+}
+
 regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
 {
     const regcc_device *device = instance->model->device;
@@ -87,11 +102,13 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
         return status;
     if (device->backend->begin_run)
         device->backend->begin_run(instance->queue);
-    if (device->poisons_scratch)
+    status = write_back_unclean(instance, error);
+    if (!status && device->poisons_scratch)
         status = poison_scratch(instance, error);
     const struct rcc_stage_record *stages = instance->model->bundle->stages.items;
     for (uint32_t i = 0; !status && i < entry->stages.count; i++)
         status = run_stage(instance, &stages[entry->stages.first + i], error);
+    instance->unclean_kinds = status ? 1U << RCC_BUFFER_IO | 1U << RCC_BUFFER_SCRATCH : 0;
     instance->state_is_lost = status && instance->has_state;
     rcc_mark_tensors(instance, entry->outputs, !status);
     return status;

@@ -102,6 +102,7 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
     if (instance->entry != &bundle->entries.items[entry]) {
         rcc_mark_tensors(instance, instance->entry->inputs, false);
         rcc_mark_tensors(instance, instance->entry->outputs, false);
+        instance->unclean_kinds |= 1U << RCC_BUFFER_IO; /* by inputs that were set but never run */
     }
     instance->entry = &bundle->entries.items[entry];
     return REGCC_OK;

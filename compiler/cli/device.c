@@ -48,12 +48,19 @@ static void destroy_instance(void *instance)
 regcc_device *rcc_cli_open_device(struct rcc_ctx *ctx, regcc_driver driver,
                                   const regcc_simulator_options *simulator)
 {
+    regcc_device_options options = {.size = sizeof options, .driver = driver};
+    return rcc_cli_open_device_with(ctx, &options, simulator);
+}
+
+regcc_device *rcc_cli_open_device_with(struct rcc_ctx *ctx, const regcc_device_options *options,
+                                       const regcc_simulator_options *simulator)
+{
+    regcc_driver driver = options->driver;
     regcc_device *device = NULL;
     regcc_error error;
     regcc_status status = REGCC_OK;
     if (driver != REGCC_DRIVER_SIMULATOR)
-        status =
-            regcc_device_open(&(regcc_device_options){sizeof(regcc_device_options), driver}, &device, &error);
+        status = regcc_device_open(options, &device, &error);
     /* An NPU that is there but cannot be opened is an error, not a reason to simulate. */
     bool falls_back = driver == REGCC_DRIVER_AUTO && status == REGCC_NO_DEVICE;
     if (driver == REGCC_DRIVER_SIMULATOR || falls_back)
@@ -78,9 +85,15 @@ regcc_model *rcc_cli_load_model(struct rcc_ctx *ctx, regcc_device *device, const
 
 regcc_instance *rcc_cli_create_instance(struct rcc_ctx *ctx, const regcc_model *model)
 {
+    return rcc_cli_create_instance_with(ctx, model, NULL);
+}
+
+regcc_instance *rcc_cli_create_instance_with(struct rcc_ctx *ctx, const regcc_model *model,
+                                             const regcc_instance_options *options)
+{
     regcc_instance *instance;
     regcc_error error;
-    if (rcc_cli_runtime_ok(ctx, regcc_instance_create(model, NULL, &instance, &error), &error))
+    if (rcc_cli_runtime_ok(ctx, regcc_instance_create(model, options, &instance, &error), &error))
         rcc_defer(&ctx->arena, destroy_instance, instance);
     return instance;
 }

@@ -15,5 +15,11 @@ regcc_device *rcc_cli_open_device(struct rcc_ctx *ctx, regcc_driver driver,
 regcc_model *rcc_cli_load_model(struct rcc_ctx *ctx, regcc_device *device, const char *path);
 regcc_instance *rcc_cli_create_instance(struct rcc_ctx *ctx, const regcc_model *model);
 
+/* The same, with the runtime's options. */
+regcc_device *rcc_cli_open_device_with(struct rcc_ctx *ctx, const regcc_device_options *options,
+                                       const regcc_simulator_options *simulator);
+regcc_instance *rcc_cli_create_instance_with(struct rcc_ctx *ctx, const regcc_model *model,
+                                             const regcc_instance_options *options);
+
 /* Whether `status` is REGCC_OK; if not, reports `error`. */
 bool rcc_cli_runtime_ok(struct rcc_ctx *ctx, regcc_status status, const regcc_error *error);

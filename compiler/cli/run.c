@@ -20,6 +20,8 @@ static const char help[] =
     "  -o NAME=FILE    where to write an output\n"
     "  --entry NAME    the entry point (default: the first that fits the inputs)\n"
     "  --device D      auto, sim, rknpu or rocket (default: auto, which says what it took)\n"
+    "  --reset         first reset the NPU, which fails other programs' jobs (rknpu only)\n"
+    "  --warm-up       first run on zeros, for a board whose first result is stale\n"
     "  --repeat N      then time N more runs\n"
     "  --record DIR    save the NPU's work as DIR/*/case.json, for 'regcc replay'\n"
     "  -h, --help      print this\n";
@@ -27,7 +29,8 @@ static const char help[] =
 struct request {
     const char *bundle, *entry, *record;
     struct rcc_tensor_args inputs, outputs;
-    regcc_driver driver;
+    regcc_device_options device;
+    regcc_instance_options instance;
     int64_t repeat;
     bool wants_help;
 };
@@ -48,7 +51,13 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
     case 'o':
         return rcc_tensor_args_add(ctx, argv[0], &request->outputs, optarg);
     case 'd':
-        return rcc_cli_parse_device(ctx, argv[0], optarg, &request->driver);
+        return rcc_cli_parse_device(ctx, argv[0], optarg, &request->device.driver);
+    case 's':
+        request->device.reset = true;
+        return true;
+    case 'w':
+        request->instance.warm_up = true;
+        return true;
     case 'e':
         request->entry = optarg;
         return true;
@@ -75,6 +84,7 @@ static bool parse(struct rcc_ctx *ctx, int argc, char **argv, struct request *re
     static const struct option options[] = {
         {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
         {"record", required_argument, NULL, 'r'}, {"repeat", required_argument, NULL, 'n'},
+        {"reset", no_argument, NULL, 's'},        {"warm-up", no_argument, NULL, 'w'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
     for (int option; (option = getopt_long(argc, argv, ":i:o:h", options, NULL)) != -1;)
@@ -227,12 +237,12 @@ static bool time_runs(const struct run *run)
 static bool run_request(struct rcc_ctx *ctx, struct request *request)
 {
     struct run run = {.ctx = ctx, .request = request};
-    regcc_device *device = rcc_cli_open_device(ctx, request->driver, NULL);
+    regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
     run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
     if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) || !find_entry(&run))
         return false;
     regcc_error error;
-    run.instance = rcc_cli_create_instance(ctx, run.model);
+    run.instance = rcc_cli_create_instance_with(ctx, run.model, &request->instance);
     if (!run.instance ||
         !rcc_cli_runtime_ok(ctx, regcc_select_entry(run.instance, run.entry, &error), &error) ||
         !bind_arguments(&run))
@@ -245,7 +255,10 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
 
 int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    struct request request = {.inputs.option = 'i', .outputs.option = 'o'};
+    struct request request = {.inputs.option = 'i',
+                              .outputs.option = 'o',
+                              .device.size = sizeof request.device,
+                              .instance.size = sizeof request.instance};
     if (!parse(ctx, argc, argv, &request))
         return RCC_EXIT_USAGE;
     if (request.wants_help) {

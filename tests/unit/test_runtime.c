@@ -411,13 +411,14 @@ static void options_of_other_versions(void **state)
     struct {
         regcc_instance_options known;
         int64_t later;
-    } newer = {{sizeof newer, 1}, 1};
+    } newer = {{.size = sizeof newer, .host_threads = 1}, 1};
     assert_refused(f, regcc_instance_create(f->model, &newer.known, &instance, &f->error), REGCC_BAD_ARGUMENT,
                    "later");
     newer.later = 0;
     assert_ok(f, regcc_instance_create(f->model, &newer.known, &instance, &f->error));
     regcc_instance_destroy(instance);
-    regcc_instance_options older = {offsetof(regcc_instance_options, host_threads), -1};
+    regcc_instance_options older = {.size = offsetof(regcc_instance_options, host_threads),
+                                    .host_threads = -1};
     assert_ok(f, regcc_instance_create(f->model, &older, &instance, &f->error));
     regcc_instance_destroy(instance);
     older.size = 0;

@@ -33,7 +33,9 @@ typedef enum regcc_status {
     REGCC_WRONG_TARGET, /* the bundle was compiled for another driver */
     REGCC_NO_DEVICE,
     REGCC_DEVICE_FAILED,
-    REGCC_BAD_DATA /* a value that the graph cannot take, such as an index out of range */
+    REGCC_BAD_DATA,      /* a value that the graph cannot take, such as an index out of range */
+    REGCC_NO_PERMISSION, /* to open the NPU's node */
+    REGCC_WRONG_SOC      /* there is an NPU, but it is not known to be an RK3588's */
 } regcc_status;
 
 /* A failed call writes what went wrong and what to do about it. Every `error` argument may be NULL. */
@@ -69,6 +71,8 @@ typedef enum regcc_driver {
 typedef struct regcc_device_options {
     size_t size;
     regcc_driver driver;
+    int reset; /* not 0: reset the NPU, which fails other programs' jobs. rocket has no reset, and ignores it
+                */
 } regcc_device_options;
 
 REGCC_API regcc_status regcc_device_open(const regcc_device_options *options, regcc_device **out_device,
@@ -126,6 +130,7 @@ typedef struct regcc_instance regcc_instance;
 typedef struct regcc_instance_options {
     size_t size;
     int host_threads; /* for the steps that run on the CPU, the caller's thread included */
+    int warm_up;      /* not 0: run each entry point once on zeros, and forget the results */
 } regcc_instance_options;
 
 /* Allocates all that any run will need, and selects entry point 0. */

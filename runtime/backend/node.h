@@ -1,0 +1,29 @@
+/* What the two kernel back ends share: finding a driver's node, and the errors of system calls. */
+#pragma once
+
+#include "runtime/backend/backend.h"
+
+enum { RCC_PAGE_BYTES = 4096 };
+
+struct rcc_node {
+    regcc_driver driver;
+    char path[32];
+    int file;
+    uint32_t cores;
+};
+
+/* Opens the first node of `driver`, or of either for REGCC_DRIVER_AUTO, if the SoC is one that we know. */
+regcc_status rcc_open_node(regcc_driver driver, struct rcc_node *out_node, regcc_error *error);
+
+/* Both take over the node's file, also when they fail. */
+regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_device **out_device,
+                            regcc_error *error);
+regcc_status rcc_open_rocket(const struct rcc_node *node, regcc_device **out_device, regcc_error *error);
+
+/* These two report errno. `what` completes "cannot". */
+regcc_status rcc_call_failed(const char *what, regcc_error *error);
+regcc_status rcc_no_device_memory(size_t size, regcc_error *error);
+
+/* Maps a new buffer, if its last byte has an address that fits the NPU's 32-bit registers. */
+regcc_status rcc_map_buffer(int file, uint64_t offset, uint64_t address, size_t size, uint8_t **out_bytes,
+                            regcc_error *error);

@@ -1,0 +1,383 @@
+/* The back end for Rockchip's rknpu driver. The cores and the CPU share each buffer, but not the CPU's cache.
+ * The driver checks almost nothing; docs/drivers.md lists the rules that this file keeps. */
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ir/base/numbers.h"
+#include "runtime/backend/node.h"
+#include "runtime/backend/rknpu_abi.h"
+#include "runtime/error.h"
+
+/* A timeout resets every core under every program, so it is the vendor's 6 s plus a multiple of the modelled
+ * time that covers the slowest clock and a busy memory bus. */
+enum { BASE_TIMEOUT_MS = 6000, SLOWDOWN = 20, LONGEST_TIMEOUT_MS = 600000 };
+
+struct device {
+    regcc_device base;
+    int file;
+    uint32_t cores;
+};
+
+struct memory {
+    struct rcc_memory base;
+    uint32_t handle, address;
+    uint64_t object;
+};
+
+/* A submit blocks, so each of the bundle's cores has a thread, with a task array of its own. */
+struct lane {
+    struct queue *queue;
+    struct memory *tasks;
+    pthread_t thread;
+    pthread_cond_t posted;
+    bool has_thread;
+};
+
+struct queue {
+    struct rcc_queue base;
+    struct device *device;
+    struct lane lanes[RCC_CORES];
+
+    pthread_mutex_t lock; /* of the fields below */
+    pthread_cond_t finished;
+    struct rcc_span stage;
+    uint32_t busy; /* a bit for each lane */
+    bool is_closing;
+    regcc_status status;
+    struct rcc_fault fault;
+
+    struct chain_facts {
+        uint32_t first_task, timeout_ms;
+    } chains[];
+};
+
+static regcc_status sync_range(const struct device *device, const struct memory *memory, uint32_t flags,
+                               uint64_t offset, uint64_t size, regcc_error *error)
+{
+    struct rknpu_mem_sync sync = {.flags = flags, .object = memory->object, .offset = offset, .size = size};
+    return ioctl(device->file, RKNPU_MEM_SYNC, &sync) ? rcc_call_failed("sync the CPU's cache", error)
+                                                      : REGCC_OK;
+}
+
+static void destroy_memory(regcc_device *device, struct rcc_memory *base)
+{
+    struct memory *memory = (struct memory *)base;
+    if (base->host)
+        munmap(base->host, base->size);
+    struct rknpu_mem_destroy destroy = {.handle = memory->handle, .object = memory->object};
+    ioctl(((struct device *)device)->file, RKNPU_MEM_DESTROY, &destroy);
+    free(memory);
+}
+
+static regcc_status map_memory(const struct device *device, struct memory *memory, uint64_t address,
+                               regcc_error *error)
+{
+    struct rknpu_mem_map map = {.handle = memory->handle};
+    if (ioctl(device->file, RKNPU_MEM_MAP, &map))
+        return rcc_call_failed("map a buffer", error);
+    regcc_status status =
+        rcc_map_buffer(device->file, map.offset, address, memory->base.size, &memory->base.host, error);
+    /* The kernel zeroed the pages through the cache, and with packed addresses it leaves those lines dirty.
+     */
+    return status
+               ? status
+               : sync_range(device, memory, RKNPU_TO_DEVICE | RKNPU_FROM_DEVICE, 0, memory->base.size, error);
+}
+
+static regcc_status allocate(struct device *device, size_t size, uint32_t flags, struct memory **out_memory,
+                             regcc_error *error)
+{
+    struct memory *memory = malloc(sizeof *memory);
+    if (!memory)
+        return rcc_no_memory(error);
+    size = (size_t)rcc_round_up((int64_t)size, RCC_PAGE_BYTES);
+    struct rknpu_mem_create create = {
+        .flags = RKNPU_NON_CONTIGUOUS | RKNPU_CACHEABLE | RKNPU_PACK_ADDRESSES | flags, .size = size};
+    if (ioctl(device->file, RKNPU_MEM_CREATE, &create)) {
+        regcc_status status = rcc_no_device_memory(size, error);
+        free(memory);
+        return status;
+    }
+    *memory = (struct memory){{NULL, size}, create.handle, (uint32_t)create.address, create.object};
+    regcc_status status = map_memory(device, memory, create.address, error);
+    if (status)
+        destroy_memory(&device->base, &memory->base);
+    else
+        *out_memory = memory;
+    return status;
+}
+
+static regcc_status create_memory(regcc_device *device, const struct rcc_memory_request *request,
+                                  struct rcc_memory **out_memory, regcc_error *error)
+{
+    struct memory *memory = NULL;
+    regcc_status status = allocate((struct device *)device, request->size, 0, &memory, error);
+    *out_memory = (struct rcc_memory *)memory;
+    return status;
+}
+
+static uint32_t address_of(const struct rcc_memory *memory, uint32_t core, uint32_t offset)
+{
+    (void)core;
+    return ((const struct memory *)memory)->address + offset;
+}
+
+static regcc_status sync_region(regcc_device *device, struct rcc_memory *memory,
+                                const struct rcc_transfer *transfer, regcc_error *error)
+{
+    if (transfer->from != RCC_HOST && !(transfer->to & RCC_TO_HOST))
+        return REGCC_OK;
+    uint32_t flags = transfer->from == RCC_HOST ? RKNPU_TO_DEVICE : RKNPU_FROM_DEVICE;
+    const struct rcc_region *region = &transfer->region;
+    regcc_status status = REGCC_OK;
+    /* Run by run, because the gaps may hold lines that the host has written and an invalidation would drop.
+     */
+    for (int64_t run = 0; !status && run < region->count; run++)
+        status =
+            sync_range((struct device *)device, (struct memory *)memory, flags,
+                       (uint64_t)(region->offset + run * region->stride), (uint64_t)region->length, error);
+    return status;
+}
+
+/* Returns 0 or errno. It is never repeated, as drmIoctl would: on 0.8 that runs the job a second time. */
+static int submit(const struct queue *queue, uint32_t index)
+{
+    const struct rcc_chain *chain = &queue->base.work.commands->chains[index];
+    struct rknpu_task_range range = {queue->chains[index].first_task, chain->task_count};
+    struct rknpu_submit request = {
+        .flags = RKNPU_JOB_PC | (chain->ping_pong ? RKNPU_JOB_PING_PONG : 0),
+        .timeout_ms = queue->chains[index].timeout_ms,
+        .tasks = range,
+        .task_object = queue->lanes[chain->core].tasks->object,
+        /* A chain needs nothing from its core, so on an RK3583 the third lane queues on the first core. */
+        .core_mask = 1U << chain->core % queue->device->cores,
+        .fence = -1,
+        .core_tasks = {range, range, range},
+    };
+    return ioctl(queue->device->file, RKNPU_SUBMIT, &request) ? errno : 0;
+}
+
+static regcc_status explain_submit(int cause, uint32_t core, regcc_error *reason)
+{
+    if (cause == ETIMEDOUT)
+        return RCC_FAIL(reason, REGCC_DEVICE_FAILED,
+                        "its job timed out, and the driver has reset the NPU; do not retry in a loop, "
+                        "which can hang the board, but see dmesg and run 'regcc verify' on the bundle");
+    if (cause == EINVAL)
+        return RCC_FAIL(reason, REGCC_DEVICE_FAILED,
+                        "the driver refused or dropped its job; see dmesg for a reset by another program%s",
+                        core == 2 ? ", or on a two-core RK3583 compile with --cores 2" : "");
+    errno = cause;
+    return rcc_call_failed("submit its job", reason);
+}
+
+/* Called with the lock held. After a failure on any lane, none submits more. */
+static void run_lane(struct queue *queue, uint32_t core)
+{
+    const struct rcc_chain *chains = queue->base.work.commands->chains;
+    for (uint32_t i = queue->stage.first; !queue->status && i < queue->stage.first + queue->stage.count;
+         i++) {
+        if (chains[i].core != core)
+            continue;
+        pthread_mutex_unlock(&queue->lock);
+        int cause = submit(queue, i);
+        pthread_mutex_lock(&queue->lock);
+        /* A timeout's reset fails the other cores' jobs, which return before it does. */
+        if (cause && (!queue->status || cause == ETIMEDOUT)) {
+            queue->fault.task = chains[i].tasks->record;
+            queue->fault.core = core;
+            queue->status = explain_submit(cause, core, &queue->fault.reason);
+        }
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct lane *lane = argument;
+    struct queue *queue = lane->queue;
+    uint32_t core = (uint32_t)(lane - queue->lanes);
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->is_closing) {
+        if (!(queue->busy >> core & 1)) {
+            pthread_cond_wait(&lane->posted, &queue->lock);
+            continue;
+        }
+        run_lane(queue, core);
+        queue->busy &= ~(1U << core);
+        if (!queue->busy)
+            pthread_cond_signal(&queue->finished);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return NULL;
+}
+
+static void start_stage(struct rcc_queue *base, struct rcc_span chains)
+{
+    struct queue *queue = (struct queue *)base;
+    uint32_t busy = 0;
+    for (uint32_t i = 0; i < chains.count; i++)
+        busy |= 1U << base->work.commands->chains[chains.first + i].core;
+    pthread_mutex_lock(&queue->lock);
+    queue->stage = chains;
+    queue->status = REGCC_OK;
+    queue->busy = busy;
+    pthread_mutex_unlock(&queue->lock);
+    for (int core = 0; core < RCC_CORES; core++)
+        if (busy >> core & 1)
+            pthread_cond_signal(&queue->lanes[core].posted);
+}
+
+static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
+{
+    struct queue *queue = (struct queue *)base;
+    pthread_mutex_lock(&queue->lock);
+    while (queue->busy)
+        pthread_cond_wait(&queue->finished, &queue->lock);
+    pthread_mutex_unlock(&queue->lock);
+    if (queue->status)
+        *out_fault = queue->fault;
+    return queue->status;
+}
+
+static void describe_chain(struct queue *queue, size_t index)
+{
+    const struct rcc_chain *chain = &queue->base.work.commands->chains[index];
+    struct rknpu_task *tasks = (struct rknpu_task *)queue->lanes[chain->core].tasks->base.host;
+    double timeout_ms = BASE_TIMEOUT_MS;
+    for (uint32_t t = 0; t < chain->task_count; t++) {
+        const struct rcc_task_record *record = chain->tasks[t].record;
+        tasks[queue->chains[index].first_task + t] = (struct rknpu_task){
+            .enable_mask = record->enable,
+            .int_mask = rcc_task_interrupts(record),
+            .int_clear = RKNPU_ALL_INTERRUPTS,
+            .body_words = record->body.count,
+            .address = address_of(queue->base.work.command_memories[chain->core], chain->core,
+                                  chain->tasks[t].offset),
+        };
+        timeout_ms += rcc_task_us(record) * SLOWDOWN / 1000;
+    }
+    queue->chains[index].timeout_ms =
+        timeout_ms < LONGEST_TIMEOUT_MS ? (uint32_t)timeout_ms : LONGEST_TIMEOUT_MS;
+}
+
+/* On 0.8 a signal makes the driver forget a job that is still running, so the thread takes none. */
+static regcc_status start_thread(struct lane *lane, regcc_error *error)
+{
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    lane->has_thread = pthread_create(&lane->thread, NULL, serve, lane) == 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return lane->has_thread ? REGCC_OK : rcc_no_memory(error);
+}
+
+static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error *error)
+{
+    const struct rcc_commands *commands = queue->base.work.commands;
+    struct lane *lane = &queue->lanes[core];
+    uint32_t count = 0;
+    for (size_t i = 0; i < commands->chain_count; i++) {
+        if (commands->chains[i].core == core) {
+            queue->chains[i].first_task = count;
+            count += commands->chains[i].task_count;
+        }
+    }
+    if (!count)
+        return REGCC_OK;
+    size_t size = count * sizeof(struct rknpu_task);
+    regcc_status status = allocate(queue->device, size, RKNPU_KERNEL_MAPPING, &lane->tasks, error);
+    if (status)
+        return status;
+    for (size_t i = 0; i < commands->chain_count; i++)
+        if (commands->chains[i].core == core)
+            describe_chain(queue, i);
+    status = sync_range(queue->device, lane->tasks, RKNPU_TO_DEVICE, 0, size, error);
+    return status ? status : start_thread(lane, error);
+}
+
+static void destroy_queue(struct rcc_queue *base)
+{
+    struct queue *queue = (struct queue *)base;
+    pthread_mutex_lock(&queue->lock);
+    queue->is_closing = true;
+    pthread_mutex_unlock(&queue->lock);
+    for (struct lane *lane = queue->lanes; lane < queue->lanes + RCC_CORES; lane++) {
+        pthread_cond_signal(&lane->posted);
+        if (lane->has_thread)
+            pthread_join(lane->thread, NULL);
+        if (lane->tasks)
+            destroy_memory(&queue->device->base, &lane->tasks->base);
+        pthread_cond_destroy(&lane->posted);
+    }
+    pthread_cond_destroy(&queue->finished);
+    pthread_mutex_destroy(&queue->lock);
+    free(queue);
+}
+
+static regcc_status create_queue(regcc_device *device, const struct rcc_work *work,
+                                 struct rcc_queue **out_queue, regcc_error *error)
+{
+    struct queue *queue = calloc(1, sizeof *queue + work->commands->chain_count * sizeof *queue->chains);
+    if (!queue)
+        return rcc_no_memory(error);
+    queue->base.work = *work;
+    queue->device = (struct device *)device;
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_cond_init(&queue->finished, NULL);
+    regcc_status status = REGCC_OK;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        queue->lanes[core].queue = queue;
+        pthread_cond_init(&queue->lanes[core].posted, NULL);
+        if (!status)
+            status = set_up_lane(queue, core, error);
+    }
+    if (status)
+        destroy_queue(&queue->base);
+    else
+        *out_queue = &queue->base;
+    return status;
+}
+
+static void close_device(regcc_device *device)
+{
+    close(((struct device *)device)->file);
+    free(device);
+}
+
+static const struct rcc_backend rknpu = {
+    .driver = REGCC_DRIVER_RKNPU,
+    .runs = RCC_TARGET_RKNPU,
+    .links_tasks = true,
+    .close = close_device,
+    .create_memory = create_memory,
+    .destroy_memory = destroy_memory,
+    .address = address_of,
+    .transfer = sync_region,
+    .create_queue = create_queue,
+    .destroy_queue = destroy_queue,
+    .start = start_stage,
+    .finish = finish_stage,
+};
+
+regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_device **out_device,
+                            regcc_error *error)
+{
+    struct device *device = malloc(sizeof *device);
+    if (!device) {
+        close(node->file);
+        return rcc_no_memory(error);
+    }
+    *device = (struct device){{.backend = &rknpu}, node->file, node->cores};
+    if (reset && ioctl(node->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_ACT_RESET})) {
+        regcc_status status = rcc_call_failed("reset the NPU", error);
+        close_device(&device->base);
+        return status;
+    }
+    *out_device = &device->base;
+    return REGCC_OK;
+}
