@@ -63,7 +63,7 @@ static bool check_reuse(struct rcc_sim_core *core, const struct rcc_sim_cbuf *ne
 
 bool rcc_sim_cbuf_admit(struct rcc_sim_core *core, const struct rcc_sim_conv *conv)
 {
-    struct rcc_sim_cbuf next = {.filled = !conv->depthwise && !conv->packed_input,
+    struct rcc_sim_cbuf next = {.filled = conv->in_line && !conv->depthwise && !conv->packed_input,
                                 .data_banks = rcc_sim_get(core, CNA_CBUF_CON0_DATA_BANK),
                                 .weight_banks = rcc_sim_get(core, CNA_CBUF_CON0_WEIGHT_BANK),
                                 .type = conv->type,

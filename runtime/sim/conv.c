@@ -8,8 +8,6 @@ static const enum rcc_field always_zero[] = {
     CNA_CONV_CON2_CSC_DO_EN,
     CNA_CONV_CON2_CMD_FIFO_SRST,
     CNA_CONV_CON3_NN_MODE,
-    CNA_CONV_CON3_ATROUS_Y_DILATION,
-    CNA_CONV_CON3_ATROUS_X_DILATION,
     CNA_CONV_CON3_DECONV_Y_STRIDE,
     CNA_CONV_CON3_DECONV_X_STRIDE,
     CNA_DATA_SIZE3_SURF_MODE,
@@ -61,8 +59,6 @@ static bool decode_mode(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
 
     conv->reuse_features = rcc_sim_get(core, CNA_CBUF_CON0_DATA_REUSE);
     conv->reuse_weights = rcc_sim_get(core, CNA_CBUF_CON0_WEIGHT_REUSE);
-    rcc_sim_only(core, CNA_CONV_CON3_CONV_X_STRIDE, 1);
-    rcc_sim_only(core, CNA_CONV_CON3_CONV_Y_STRIDE, 1);
     rcc_sim_only(core, CNA_CVT_CON0_CVT_BYPASS, 1);
     rcc_sim_only(core, CNA_CVT_CON0_DATA_SIGN, 1);
     return rcc_sim_only_zero(core, always_zero, RCC_COUNT(always_zero));
@@ -97,24 +93,44 @@ static bool decode_input_size(struct rcc_sim_core *core, struct rcc_sim_conv *co
     return rcc_sim_running(core);
 }
 
-static bool decode_kernels(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
+/* Whole fp16 windows are measured by gregordinary/rocket-userspace: kernels to 5x5, strides and dilation to
+ * 2, and a border of zeros. */
+static bool decode_window(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
 {
     conv->kernel_width = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH);
     conv->kernel_height = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT);
+    conv->stride_x = get_count(core, CNA_CONV_CON3_CONV_X_STRIDE);
+    conv->stride_y = get_count(core, CNA_CONV_CON3_CONV_Y_STRIDE);
+    conv->dilation_x = rcc_sim_get(core, CNA_CONV_CON3_ATROUS_X_DILATION) + 1;
+    conv->dilation_y = rcc_sim_get(core, CNA_CONV_CON3_ATROUS_Y_DILATION) + 1;
+    conv->pad_left = rcc_sim_get(core, CNA_PAD_CON0_PAD_LEFT);
+    conv->pad_top = rcc_sim_get(core, CNA_PAD_CON0_PAD_TOP);
+    bool dense = conv->stride_x * conv->stride_y * conv->dilation_x * conv->dilation_y == 1;
+    bool padded = conv->pad_left || conv->pad_top;
+    conv->in_line = dense && !padded && conv->kernel_height == 1;
+    if (padded || conv->depthwise)
+        conv->pad_value = rcc_sim_reg(core, CNA_PAD_CON1);
+    bool measured = conv->type == RCC_SIM_F16 && conv->channels != 8 && !conv->pad_value &&
+                    !rcc_sim_get(core, CNA_CONV_CON1_GROUP_LINE_OFF);
+    if (conv->in_line || measured || (conv->depthwise && dense))
+        return rcc_sim_running(core);
+    return rcc_sim_halt(
+        core, RCC_SIM_UNMODELLED,
+        !dense   ? CNA_CONV_CON3
+        : padded ? CNA_PAD_CON0
+                 : CNA_WEIGHT_SIZE2,
+        "strides, dilation, borders and tall kernels are known only for an fp16 cube with a border of 0");
+}
+
+static bool decode_kernels(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
+{
     conv->kernel_count = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
     int64_t taps = (int64_t)conv->kernel_width * conv->kernel_height;
     int64_t kernel_bytes = taps * conv->channels * rcc_sim_type_bits(conv->type) / 8;
     if (conv->depthwise) {
-        conv->pad_left = rcc_sim_get(core, CNA_PAD_CON0_PAD_LEFT);
-        conv->pad_top = rcc_sim_get(core, CNA_PAD_CON0_PAD_TOP);
-        conv->pad_value = rcc_sim_reg(core, CNA_PAD_CON1);
         conv->group_bytes = taps * DEPTHWISE_GROUP;
         rcc_sim_only(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, 1);
     } else {
-        /* No program at hand shows how the lines of a taller kernel are stored, or what padding does. */
-        rcc_sim_only(core, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, 1);
-        rcc_sim_only(core, CNA_PAD_CON0_PAD_LEFT, 0);
-        rcc_sim_only(core, CNA_PAD_CON0_PAD_TOP, 0);
         if (conv->packed_input)
             rcc_sim_only(core, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, 1);
         bool lone_kernel = conv->kernel_count == 1 && conv->type == RCC_SIM_F16 && taps == 1;
@@ -128,6 +144,15 @@ static bool decode_kernels(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
     return rcc_sim_running(core);
 }
 
+/* No register holds the far border. The output's size implies it, and it is no wider than the near one. */
+static int64_t nearest_output_size(int64_t given, int64_t input, int kernel, int stride, int dilation,
+                                   int pad)
+{
+    int64_t slack = input + pad - (kernel - 1) * dilation - 1;
+    int64_t least = (slack + stride) / stride, most = (slack + pad + stride) / stride;
+    return rcc_min(rcc_max(given, least), most);
+}
+
 static bool decode_output(struct rcc_sim_core *core, struct rcc_sim_conv *conv, bool with_rdma)
 {
     int width = get_count(core, CNA_DATA_SIZE2_DATAOUT_WIDTH);
@@ -135,8 +160,13 @@ static bool decode_output(struct rcc_sim_core *core, struct rcc_sim_conv *conv, 
     int real_channels = conv->depthwise ? (int)conv->channels : conv->kernel_count;
     int channels = (int)rcc_round_up(real_channels, conv->group_kernels);
     if (!conv->depthwise) {
-        rcc_sim_agree(core, CNA_DATA_SIZE2_DATAOUT_WIDTH, conv->width - conv->kernel_width + 1);
-        rcc_sim_agree(core, CORE_DATAOUT_SIZE_0_DATAOUT_HEIGHT, conv->height - 1);
+        rcc_sim_agree(core, CNA_DATA_SIZE2_DATAOUT_WIDTH,
+                      nearest_output_size(width, conv->width, conv->kernel_width, conv->stride_x,
+                                          conv->dilation_x, conv->pad_left));
+        rcc_sim_agree(core, CORE_DATAOUT_SIZE_0_DATAOUT_HEIGHT,
+                      nearest_output_size(height, conv->height, conv->kernel_height, conv->stride_y,
+                                          conv->dilation_y, conv->pad_top) -
+                          1);
     }
     rcc_sim_agree(core, CNA_DATA_SIZE3_DATAOUT_ATOMICS, (int64_t)width * height);
     rcc_sim_agree(core, CORE_DATAOUT_SIZE_0_DATAOUT_WIDTH, width - 1);
@@ -172,8 +202,8 @@ static struct rcc_sim_port feature_port(struct rcc_sim_core *core, const struct 
 bool rcc_sim_run_convolution(struct rcc_sim_core *core, bool with_rdma)
 {
     struct rcc_sim_conv conv = {0};
-    if (!decode_mode(core, &conv) || !decode_input_size(core, &conv) || !decode_kernels(core, &conv) ||
-        !decode_output(core, &conv, with_rdma))
+    if (!decode_mode(core, &conv) || !decode_input_size(core, &conv) || !decode_window(core, &conv) ||
+        !decode_kernels(core, &conv) || !decode_output(core, &conv, with_rdma))
         return false;
     conv.features = feature_port(core, &conv);
     if (!rcc_sim_port_open(core, &conv.features, false) || !rcc_sim_port_open(core, &conv.weights, false) ||

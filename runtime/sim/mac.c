@@ -23,6 +23,21 @@ struct tile {
     _Alignas(64) uint32_t sums[TILE_ROWS * TILE_COLUMNS];
 };
 
+/* Some surfaces of the pixel that an output row meets at one tap of the kernel. */
+static void gather_tap(const struct rcc_sim_conv *conv, int row, int tap, int first, int surfaces,
+                       uint8_t *atoms)
+{
+    int y =
+        row / conv->dpu.width * conv->stride_y + tap / conv->kernel_width * conv->dilation_y - conv->pad_top;
+    int x =
+        row % conv->dpu.width * conv->stride_x + tap % conv->kernel_width * conv->dilation_x - conv->pad_left;
+    if (y < 0 || y >= conv->height || x < 0 || x >= conv->width)
+        memset(atoms, 0, (size_t)surfaces * RCC_SIM_ATOM);
+    else
+        rcc_sim_gather(&conv->features,
+                       (struct rcc_sim_patch){(int)(y * conv->width + x), 1, first, surfaces}, atoms);
+}
+
 static void fetch_row(const struct matmul *matmul, int row)
 {
     const struct rcc_sim_conv *conv = matmul->conv;
@@ -36,13 +51,13 @@ static void fetch_row(const struct matmul *matmul, int row)
         return;
     }
     /* The weights of a wide kernel go through its pixels within each block of channels. */
-    int at_once = conv->kernel_width > 1 ? matmul->block_bytes / RCC_SIM_ATOM : RCC_SIM_MAX_PATCH_SURFACES;
-    int pixel = (int)(row / conv->dpu.width * conv->width + row % conv->dpu.width);
+    int taps = conv->kernel_width * conv->kernel_height;
+    int at_once = taps > 1 ? matmul->block_bytes / RCC_SIM_ATOM : RCC_SIM_MAX_PATCH_SURFACES;
     for (int first = 0; first < conv->features.surfaces.count; first += at_once) {
         int surfaces = (int)rcc_min(at_once, conv->features.surfaces.count - first);
         int count = surfaces * RCC_SIM_ATOM / rcc_sim_lane_bytes(conv->format);
-        for (int x = 0; x < conv->kernel_width; x++, lanes += count) {
-            rcc_sim_gather(&conv->features, (struct rcc_sim_patch){pixel + x, 1, first, surfaces}, atoms);
+        for (int tap = 0; tap < taps; tap++, lanes += count) {
+            gather_tap(conv, row, tap, first, surfaces, atoms);
             kernels->expand(conv->format, lanes, atoms, count);
         }
     }
@@ -159,7 +174,8 @@ bool rcc_sim_run_mac_array(struct rcc_sim_core *core, const struct rcc_sim_conv 
     struct matmul matmul = {.conv = conv, .rows = conv->dpu.width * conv->dpu.height};
     matmul.block_bytes = conv->block_channels * rcc_sim_type_bits(conv->type) / 8;
     matmul.block_steps = matmul.block_bytes / rcc_sim_lane_bytes(conv->format);
-    matmul.steps = (int)(conv->channels / conv->block_channels) * conv->kernel_width * matmul.block_steps;
+    matmul.steps = (int)(conv->channels / conv->block_channels) * conv->kernel_width * conv->kernel_height *
+                   matmul.block_steps;
     /* An odd number of cache lines keeps rows out of each other's cache sets. */
     matmul.stride = (size_t)(rcc_ceil_div(matmul.steps, CACHE_LINE_LANES) | 1) * CACHE_LINE_LANES;
     matmul.column_tiles = (int)rcc_ceil_div(conv->dpu.channels, TILE_COLUMNS);
