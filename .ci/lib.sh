@@ -9,3 +9,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 sources() {
     find .ci compiler examples ir runtime tests -type f -name "$1" | sort
 }
+
+# run_tests BUILD_FOLDER NAME..: runs just those tests.
+run_tests() {
+    local IFS='|'
+    (cd "$1" && ctest --output-on-failure --no-tests=error --parallel "$(nproc)" -R "^(${*:2})$")
+}

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# The tests that start threads, under ThreadSanitizer: on the simulator, then on both kernel drivers.
+# shellcheck source=.ci/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+build=$PWD/build-threads
+tests=(test_threads test_runtime test_host_random test_host_faults test_sim_matmul)
+export TSAN_OPTIONS=halt_on_error=1
+
+cmake -S . -B "$build" -DREGCC_SANITIZE=thread >/dev/null
+cmake --build "$build" --parallel "$(nproc)" --target "${tests[@]}" >/dev/null
+run_tests "$build" "${tests[@]}"
