@@ -3,6 +3,14 @@
 #include "compiler/emit/emit.h"
 #include "compiler/passes/lower.h"
 #include "compiler/plan/plan.h"
+#include "ir/verify/verify.h"
+
+/* Our own words must not draw even a warning. */
+static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
+{
+    return !rcc_verify_bundle(ctx, RCC_NOWHERE, bundle).broken ||
+           rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
+}
 
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out_compilation)
@@ -23,5 +31,5 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
     *out_compilation = (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule)};
-    return out_compilation->bundle != NULL;
+    return out_compilation->bundle && is_safe(ctx, out_compilation->bundle);
 }

@@ -146,13 +146,16 @@ static bool check_disjoint(struct reader *reader, struct node root)
 static bool read_task(struct reader *reader, struct node node, struct rcc_case_task *task)
 {
     bool on_rocket = reader->result->on_rocket;
-    int64_t address, words, mask = RCC_INTERRUPT_DPU, uncounted = on_rocket ? 0 : RCC_TRAILER_WORDS;
+    int64_t address, words, enable = 0, mask = RCC_INTERRUPT_DPU,
+                            uncounted = on_rocket ? 0 : RCC_TRAILER_WORDS;
     if (!get_integer(reader, node, "regcmd_addr", 0, UINT32_MAX, &address) ||
         !get_integer(reader, node, on_rocket ? "regcmd_count" : "regcfg_amount", on_rocket,
                      MAX_WORDS - uncounted, &words) ||
-        (!on_rocket && !get_integer(reader, node, "int_mask", 0, UINT32_MAX, &mask)))
+        (!on_rocket && !get_integer(reader, node, "int_mask", 0, UINT32_MAX, &mask)) ||
+        (has(node, "enable_mask") && !get_integer(reader, node, "enable_mask", 0, UINT32_MAX, &enable)))
         return false;
-    *task = (struct rcc_case_task){(uint32_t)address, (uint32_t)(words + uncounted), (uint32_t)mask};
+    *task = (struct rcc_case_task){(uint32_t)address, (uint32_t)(words + uncounted), (uint32_t)mask,
+                                   (uint32_t)enable};
     return true;
 }
 

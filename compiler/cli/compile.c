@@ -1,5 +1,4 @@
 #include <string.h>
-#include <sys/stat.h>
 
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/cli.h"
@@ -25,22 +24,6 @@ struct job {
     const struct rcc_named_graph *graphs;
     size_t graph_count;
 };
-
-static bool overwrites_an_input(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *path)
-{
-    struct stat written, read;
-    if (!path || stat(path, &written) != 0)
-        return false;
-    for (size_t i = 0; i < graph->files.count; i++) {
-        if (stat(graph->files.items[i], &read) == 0 && read.st_dev == written.st_dev &&
-            read.st_ino == written.st_ino) {
-            rcc_error(ctx, RCC_NOWHERE, "'%s' is one of the files that the graph is read from", path);
-            rcc_hint(ctx, "write to another file");
-            return true;
-        }
-    }
-    return false;
-}
 
 static void print_make_word(const char *path, FILE *out)
 {
@@ -90,8 +73,8 @@ static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct
 static bool run(struct rcc_ctx *ctx, const struct job *job)
 {
     struct rcc_compilation compilation = {0};
-    if (overwrites_an_input(ctx, job->graphs[0].graph, job->output) ||
-        overwrites_an_input(ctx, job->graphs[0].graph, job->depfile))
+    if (rcc_overwrites_an_input(ctx, job->graphs[0].graph, job->output) ||
+        rcc_overwrites_an_input(ctx, job->graphs[0].graph, job->depfile))
         return false;
     if (job->level >= KERNELS &&
         !rcc_compile(ctx, job->graphs, job->graph_count, &job->request.options, &compilation))

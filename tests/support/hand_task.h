@@ -1,0 +1,25 @@
+/* Single tasks as words, to be altered and shown to the verifier. */
+#pragma once
+
+#include "ir/base/numbers.h"
+#include "ir/hw/regs.h"
+#include "ir/schedule/task.h"
+#include "ir/verify/verify.h"
+
+#define RULE(id) (UINT64_C(1) << RCC_RULE_##id)
+
+struct test_words {
+    uint64_t items[1280];
+    size_t count;
+};
+
+struct rcc_task test_flat_matmul(enum rcc_dtype in, int64_t m, int64_t k, int64_t n);
+
+/* With the trailer of a last task, and 0 in each address. */
+struct test_words test_emit_words(const struct rcc_task *task);
+
+/* These change every word that writes the register, and fail the test if none does. */
+void test_set_bits(uint64_t *words, size_t count, enum rcc_reg reg, uint32_t mask, uint32_t bits);
+void test_set_field(uint64_t *words, size_t count, enum rcc_field field, int64_t value);
+
+struct rcc_verdict test_verify_words(const struct test_words *words);
