@@ -29,6 +29,11 @@ foreach(source ${unit_sources})
   regcc_test(${name} ${name})
 endforeach()
 
+foreach(function malloc calloc realloc aligned_alloc posix_memalign free mmap munmap open close ioctl drmIoctl
+                 pthread_create pthread_join)
+  target_link_options(test_failed_calls PRIVATE LINKER:--wrap=${function})
+endforeach()
+
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.sh)
 foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)

@@ -1,5 +1,6 @@
 #include "tests/support/graph_run.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/emit/emit.h"
@@ -53,6 +54,20 @@ regcc_device *test_strict_simulator(struct rcc_ctx *ctx, uint64_t seed)
     regcc_device *device;
     regcc_error error;
     if (regcc_device_open_simulator(&options, &device, &error))
+        fail_msg("%s", error.message);
+    rcc_defer(&ctx->arena, close_device, device);
+    return device;
+}
+
+regcc_device *test_device(struct rcc_ctx *ctx, uint64_t seed)
+{
+    const char *choice = getenv("REGCC_TEST_DEVICE");
+    if (!choice)
+        return test_strict_simulator(ctx, seed);
+    assert_string_equal(choice, "driver");
+    regcc_device *device;
+    regcc_error error;
+    if (regcc_device_open(NULL, &device, &error))
         fail_msg("%s", error.message);
     rcc_defer(&ctx->arena, close_device, device);
     return device;

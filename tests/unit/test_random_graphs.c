@@ -1,5 +1,6 @@
 /* Random graphs give the reference's results on the simulator. REGCC_SEEDS=N runs N seeds in place of the
- * usual ones, starting at REGCC_FIRST_SEED. */
+ * usual ones, starting at REGCC_FIRST_SEED. With REGCC_TEST_DEVICE=driver, the kernel driver must also
+ * give the simulator's bytes. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,6 +143,17 @@ static bool other_cores_agree(struct rcc_ctx *ctx, const struct rcc_graph *graph
             rcc_error(ctx, RCC_NOWHERE, "--cores %d gives other bytes", options.cores));
 }
 
+static bool device_agrees(struct rcc_ctx *ctx, const struct test_build *build,
+                          const struct rcc_tensor *inputs, const struct test_outcome *simulated)
+{
+    regcc_device *device = test_device(ctx, 0);
+    struct test_outcome outcome;
+    return regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR ||
+           (test_try_run(ctx, device, build, inputs, &outcome) &&
+            (test_same_outputs(build->graph, simulated, &outcome) ||
+             rcc_error(ctx, RCC_NOWHERE, "the kernel driver gives other bytes")));
+}
+
 static bool passes(struct campaign *c, uint64_t seed)
 {
     struct rcc_ctx *ctx = &c->ctx;
@@ -157,7 +169,7 @@ static bool passes(struct campaign *c, uint64_t seed)
     survey(c, &build, &drawn.options);
     struct test_expected expected = test_expect(ctx, graph, inputs);
     return test_matches(ctx, &expected, outcome.outputs, &c->worst) &&
-           macs_ran_on_npu(ctx, &build, &outcome) &&
+           macs_ran_on_npu(ctx, &build, &outcome) && device_agrees(ctx, &build, inputs, &outcome) &&
            (seed % 8 != 0 || other_cores_agree(ctx, graph, drawn.options, inputs, &outcome));
 }
 

@@ -1,0 +1,89 @@
+/* What the runtime adds to a bundle for rocket: marker tasks, and cuts that keep jobs within the time limit.
+ */
+#include "compiler/emit/task_words.h"
+#include "ir/schedule/recipes.h"
+#include "runtime/backend/marker.h"
+#include "runtime/commands.h"
+#include "tests/support/support.h"
+
+static void the_marker_is_a_measured_task(void **state)
+{
+    (void)state;
+    enum { ZEROS, MARKER };
+    static const uint32_t addresses[] = {[ZEROS] = 0x1000, [MARKER] = 0xffffff00};
+    struct rcc_task task = {.in = RCC_F16,
+                            .out = RCC_F16,
+                            .m = RCC_MARKER_M,
+                            .k = RCC_MARKER_K,
+                            .n = RCC_MARKER_N,
+                            .a = {{ZEROS, 0}, RCC_CUBE, RCC_MARKER_M},
+                            .c = {{MARKER, 0}, RCC_CUBE, RCC_MARKER_M},
+                            .weights = {ZEROS, 0},
+                            .data_banks = 1,
+                            .weight_banks = 11};
+    assert_false(rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_ROCKET));
+    struct rcc_ctx ctx = {0};
+    struct rcc_task_words emitted;
+    assert_true(rcc_emit_task(&ctx, &task, &emitted));
+    assert_int_equal(emitted.word_count + RCC_TRAILER_WORDS, RCC_MARKER_WORDS);
+    for (uint32_t i = 0; i < emitted.relocation_count; i++) {
+        const struct rcc_relocation *relocation = &emitted.relocations[i];
+        uint64_t *word = &emitted.words[relocation->word];
+        *word = rcc_word(rcc_word_reg(*word), addresses[relocation->buffer]);
+        assert_true(relocation->buffer == MARKER ? relocation->extent == RCC_MARKER_WRITTEN_BYTES
+                                                 : relocation->extent <= RCC_MARKER_READ_BYTES);
+    }
+    rcc_trailer(emitted.words + emitted.word_count, emitted.enable, 0, 0);
+    uint64_t words[RCC_MARKER_WORDS];
+    rcc_write_marker_task(words, addresses[ZEROS], addresses[MARKER]);
+    assert_memory_equal(words, emitted.words, sizeof words);
+    rcc_arena_free(&ctx.arena);
+}
+
+/* Each letter is a task of 9 ms at 1 GHz: 't' plain, 'r' reusing the one before, 'p' pooling. `lengths` has a
+ * digit for each job that they become, or is NULL if they are refused. */
+static void assert_jobs(const char *letters, const char *lengths)
+{
+    struct rcc_task_record tasks[16];
+    struct rcc_job_record job = {0};
+    for (; *letters; letters++)
+        tasks[job.tasks.count++] =
+            (struct rcc_task_record){.enable = *letters == 'p' ? RCC_ENABLE_PPU : RCC_ENABLE_DPU,
+                                     .flags = *letters == 'r' ? RCC_TASK_NEEDS_PREVIOUS : 0,
+                                     .modelled_us = 9000};
+    struct rcc_bundle bundle = {.tasks = {tasks, job.tasks.count}, .jobs = {&job, 1}};
+    struct rcc_commands commands;
+    assert_int_equal(rcc_place_commands(&bundle, false, &commands, NULL),
+                     lengths ? REGCC_OK : REGCC_WRONG_TARGET);
+    char found[17] = "";
+    for (size_t i = 0; i < commands.chain_count; i++)
+        found[i] = (char)('0' + commands.chains[i].task_count);
+    if (lengths)
+        assert_string_equal(found, lengths);
+    rcc_commands_free(&commands);
+}
+
+static void jobs_are_cut_where_no_state_crosses(void **state)
+{
+    (void)state;
+    assert_jobs("ttttt", "221");
+    assert_jobs("ttrt", "121");
+    assert_jobs("ttrrrrrtt", "162");
+}
+
+static void what_would_time_out_is_refused(void **state)
+{
+    (void)state;
+    assert_jobs("ttrrrrrr", NULL);
+    assert_jobs("tp", NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_marker_is_a_measured_task),
+        cmocka_unit_test(jobs_are_cut_where_no_state_crosses),
+        cmocka_unit_test(what_would_time_out_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
