@@ -51,7 +51,8 @@ static void assert_jobs(const char *letters, const char *lengths)
             (struct rcc_task_record){.enable = *letters == 'p' ? RCC_ENABLE_PPU : RCC_ENABLE_DPU,
                                      .flags = *letters == 'r' ? RCC_TASK_NEEDS_PREVIOUS : 0,
                                      .modelled_us = 9000};
-    struct rcc_bundle bundle = {.tasks = {tasks, job.tasks.count}, .jobs = {&job, 1}};
+    struct rcc_bundle bundle = {.tasks = {.items = tasks, .count = job.tasks.count},
+                                .jobs = {.items = &job, .count = 1}};
     struct rcc_commands commands;
     assert_int_equal(rcc_place_commands(&bundle, false, &commands, NULL),
                      lengths ? REGCC_OK : REGCC_WRONG_TARGET);
