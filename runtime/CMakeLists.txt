@@ -30,3 +30,5 @@ install(FILES include/regcc/runtime.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/re
 # The simulator as a device. It is apart so that a program for a board does not carry it.
 add_library(regcc-simulator STATIC backend/simulator.c)
 target_link_libraries(regcc-simulator PUBLIC regcc-runtime regcc-sim)
+
+add_subdirectory(virtual)

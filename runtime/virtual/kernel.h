@@ -1,11 +1,13 @@
 /* What a stand-in driver is built on: files, buffers, address spaces, cores and reports.
  *
  * One lock covers all of it. It is held in every callback, the simulator's runs included, and only
- * rcc_virtual_sleep lets go of it. This library stands where a kernel would, so unlike the others it has
- * global state, prints, and may end the process. */
+ * rcc_virtual_sleep and rcc_virtual_deliver_signals let go of it. This library stands where a kernel would,
+ * so unlike the others it has global state, prints, and may end the process. */
 #pragma once
 
-#include "runtime/sim/sim.h"
+#include <signal.h>
+
+#include "runtime/sim/port.h"
 #include "runtime/virtual/settings.h"
 
 enum { RCC_VIRTUAL_PAGE = 4096, RCC_VIRTUAL_LINE = 64 };
@@ -66,6 +68,8 @@ struct rcc_virtual_driver {
     int (*ioctl)(struct rcc_virtual_file *file, unsigned number, void *data);
     /* Optional. May refuse a mapping that is otherwise valid. */
     int (*mmap)(struct rcc_virtual_file *file, struct rcc_virtual_buffer *buffer);
+    /* Optional. PRIME_FD_TO_HANDLE; returns the handle. */
+    int (*import)(struct rcc_virtual_file *file, int descriptor);
     /* Optional. Just before a buffer is freed. */
     void (*free_buffer)(struct rcc_virtual_buffer *buffer);
 };
@@ -105,6 +109,7 @@ struct rcc_virtual_buffer {
 
     /* The rest is not for drivers. */
     int references;
+    bool is_import;
     uint64_t *line_hashes;
     struct rcc_virtual_buffer *next; /* in its space, in the order in which addresses are handed out */
 };
@@ -113,6 +118,9 @@ struct rcc_virtual_buffer {
  * range of addresses). */
 int rcc_virtual_buffer_create(struct rcc_virtual_file *file, struct rcc_virtual_space *space, uint64_t size,
                               enum rcc_virtual_caching caching, struct rcc_virtual_buffer **out_buffer);
+/* The same for the first `size` bytes of a file, which stands for a dma-buf. It has one copy. */
+int rcc_virtual_buffer_import(struct rcc_virtual_file *file, struct rcc_virtual_space *space, int descriptor,
+                              uint64_t size, struct rcc_virtual_buffer **out_buffer);
 /* A buffer lives while it has a handle, a mapping or a hold. */
 void rcc_virtual_buffer_hold(struct rcc_virtual_buffer *buffer);
 void rcc_virtual_buffer_release(struct rcc_virtual_buffer *buffer);
@@ -146,8 +154,8 @@ bool rcc_virtual_run(int core, struct rcc_virtual_space *space, const struct rcc
 struct rcc_virtual_access {
     struct rcc_virtual_buffer *buffer; /* NULL if it has been freed since */
     bool is_write;
-    /* counts[0] x counts[1] x counts[2] runs of `run` bytes, within [first, end) of the buffer. */
-    int64_t first, end, start, run, counts[3], strides[3];
+    int64_t first, end;       /* in the buffer; a strided access leaves gaps */
+    struct rcc_sim_port port; /* its atoms. A fetch of commands has PC_BASE_ADDRESS as its register */
 };
 
 const struct rcc_virtual_access *rcc_virtual_accesses(int core, size_t *out_count);
@@ -155,6 +163,9 @@ const struct rcc_virtual_access *rcc_virtual_accesses(int core, size_t *out_coun
 /* Registers and LUT stay, or are poisoned under --strict. `reset` is for a job that hung. */
 void rcc_virtual_end_job(int core, bool reset);
 
+/* A number that depends on --seed, the core and how many jobs it has ended, and not on the order in which
+ * threads arrive. */
+uint64_t rcc_virtual_core_random(int core);
 /* The next number below `bound` of the sequence that --seed picks. */
 uint32_t rcc_virtual_random(uint32_t bound);
 
@@ -162,6 +173,8 @@ uint32_t rcc_virtual_random(uint32_t bound);
 int64_t rcc_virtual_now_ns(void);
 /* Sleeps without the lock. Returns false if a signal handler cut it short. */
 bool rcc_virtual_sleep(int64_t ns);
+/* Sets the thread's signal mask, and lets the handlers that were waiting run without the lock. */
+void rcc_virtual_deliver_signals(const sigset_t *mask);
 
 /* Reports */
 
