@@ -39,3 +39,6 @@ foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)
   regcc_test(cli_${name} bash ${script})
 endforeach()
+
+add_executable(rknpu_client virtual/rknpu_client.c support/sim_task.c)
+target_link_libraries(rknpu_client PRIVATE rcc-core Threads::Threads)
