@@ -42,3 +42,6 @@ endforeach()
 
 add_executable(rknpu_client virtual/rknpu_client.c support/sim_task.c)
 target_link_libraries(rknpu_client PRIVATE rcc-core Threads::Threads)
+
+add_executable(rocket_program virtual/rocket_program.c support/sim_task.c)
+target_link_libraries(rocket_program PRIVATE rcc-core Threads::Threads)
