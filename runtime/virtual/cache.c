@@ -79,18 +79,21 @@ void rcc_virtual_evict(struct rcc_virtual_buffer *buffer, int64_t first, int64_t
         write_back(buffer, line);
 }
 
-void rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size)
+bool rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size)
 {
     if (buffer->caching == RCC_VIRTUAL_UNCACHED || size == 0)
-        return;
+        return false;
+    bool written = false;
     int64_t end = rcc_ceil_div((int64_t)(offset + size), LINE);
     for (int64_t line = (int64_t)offset / LINE; line < end; line++) {
         int64_t first = line;
         while (line < end && write_back(buffer, line))
             line++;
+        written |= line > first;
         if (line > first)
             rcc_virtual_check_unused(buffer, first * LINE, line * LINE, "rewritten");
     }
+    return written;
 }
 
 static void drop_line(struct rcc_virtual_buffer *buffer, int64_t line)

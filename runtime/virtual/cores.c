@@ -75,6 +75,11 @@ bool rcc_virtual_run(int core, struct rcc_virtual_space *space, const struct rcc
     return false;
 }
 
+struct rcc_sim_counters rcc_virtual_counters(int core)
+{
+    return sim ? rcc_sim_counters(sim, core) : (struct rcc_sim_counters){0};
+}
+
 void rcc_virtual_end_job(int core, bool reset)
 {
     if (sim)

@@ -136,8 +136,9 @@ int rcc_virtual_handle_close(struct rcc_virtual_file *file, uint32_t handle);
 
 /* Both act on every line that the range touches, which must lie in the buffer. A clean writes dirty lines to
  * the device's copy. An invalidate makes the CPU's copy that of the device; dirty lines that lie wholly in
- * the range are lost. Until then, bytes that a job wrote read as noise on the CPU. */
-void rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
+ * the range are lost. Until then, bytes that a job wrote read as noise on the CPU. A clean returns
+ * whether the CPU had written any of the lines. */
+bool rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
 void rcc_virtual_invalidate(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
 
 /* Cores */
@@ -159,6 +160,8 @@ struct rcc_virtual_access {
 };
 
 const struct rcc_virtual_access *rcc_virtual_accesses(int core, size_t *out_count);
+
+struct rcc_sim_counters rcc_virtual_counters(int core);
 
 /* Registers and LUT stay, or are poisoned under --strict. `reset` is for a job that hung. */
 void rcc_virtual_end_job(int core, bool reset);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "ir/base/numbers.h"
 
@@ -118,16 +117,11 @@ static int fini_bo(struct rcc_virtual_file *file, const struct fini_bo *request)
         return -ENOENT;
     /* What counts is whether the program has waited for the job, not whether this seed has run it yet. */
     uint64_t user = buffer->driver_data[RCC_ROCKET_LAST_USER];
-    uint8_t *before = user > state->awaited ? malloc(buffer->size) : NULL;
-    if (before)
-        memcpy(before, buffer->device, buffer->size);
-    rcc_virtual_clean(buffer, 0, buffer->size);
-    if (before && memcmp(before, buffer->device, buffer->size) != 0)
+    if (rcc_virtual_clean(buffer, 0, buffer->size) && user > state->awaited)
         rcc_virtual_broken(RCC_ROCKET_PREP_BEFORE_REUSE,
                            "FINI_BO changes handle %" PRIu32 ", but nothing has waited for job %" PRIu64
                            ", which lists it",
                            buffer->handle, user);
-    free(before);
     return 0;
 }
 
