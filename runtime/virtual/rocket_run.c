@@ -42,8 +42,10 @@ static bool run_task(struct run *run, size_t index)
     };
     struct rcc_sim_result result;
     struct rcc_sim_counters before = rcc_virtual_counters(run->core);
-    if (!rcc_virtual_run(run->core, run->space, &start, &result))
+    if (!rcc_virtual_run(run->core, run->space, &start, &result)) {
+        rcc_virtual_log("that start was task %zu of job %" PRIu64, index, run->job->number);
         return false;
+    }
     if (!result.interrupt_status) {
         rcc_virtual_broken(RCC_ROCKET_END_IN_DPU, "task %zu of job %" PRIu64 " does not run the DPU", index,
                            run->job->number);
