@@ -9,5 +9,5 @@ tests=(test_threads test_runtime test_host_random test_host_faults test_sim_matm
 export TSAN_OPTIONS=halt_on_error=1
 
 cmake -S . -B "$build" -DREGCC_SANITIZE=thread >/dev/null
-cmake --build "$build" --parallel "$(nproc)" --target "${tests[@]}" >/dev/null
-run_tests "$build" "${tests[@]}"
+cmake --build "$build" --parallel "$(nproc)" --target regcc "${tests[@]}" >/dev/null
+run_tests "$build" "${tests[@]}" test_threads_{rknpu,rocket}

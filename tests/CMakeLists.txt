@@ -27,6 +27,11 @@ foreach(source ${unit_sources})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE rcc-test-support)
   regcc_test(${name} ${name})
+  if(name MATCHES "^test_(threads|no_allocation)$")
+    foreach(driver rknpu rocket)
+      regcc_test(${name}_${driver} regcc virtual --driver ${driver} --strict -- $<TARGET_FILE:${name}> driver)
+    endforeach()
+  endif()
 endforeach()
 
 foreach(function malloc calloc realloc aligned_alloc posix_memalign free mmap munmap open close ioctl drmIoctl
