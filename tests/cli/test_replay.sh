@@ -23,7 +23,7 @@ broken() {
 broken regcmd.regs 's/^0201.{8}107c/020100000000107c/;s/^0201.{8}1080/0201000000011080/' "differ; element"
 broken regcmd.regs 's/^0201.{8}1070/0201000010001070/' "task 0: CNA_FEATURE_DATA_ADDR: unmapped address"
 broken regcmd.regs 's/^0201.{8}1040/02010000000c1040/' "task 0: CNA_CBUF_CON0: overfull bank"
-broken regcmd.regs 's/^0201.{8}1014/02010000000a1014/' "task 0: CNA_CONV_CON3: unmodelled"
+broken regcmd.regs 's/^0201.{8}1014/0201100000091014/' "task 0: CNA_CONV_CON3: unmodelled"
 broken case.json 's/"int_mask": *768/"int_mask": 3072/' "would time out"
 broken case.json 's/"core_mask": *1/"core_mask": 7/' "submits[0].core_mask"
 broken case.json 's/"format": *1/"format": 2/' "format"
