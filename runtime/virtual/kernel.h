@@ -75,7 +75,7 @@ struct rcc_virtual_driver {
 };
 
 extern const struct rcc_virtual_driver rcc_virtual_rknpu;
-extern const struct rcc_virtual_driver rcc_virtual_rocket __attribute__((weak));
+extern const struct rcc_virtual_driver rcc_virtual_rocket;
 
 /* Copies from the program's memory. Returns false, where a kernel gives EFAULT, if it cannot be read. */
 bool rcc_virtual_copy_in(void *to, uint64_t address, size_t size);
