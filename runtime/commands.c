@@ -19,13 +19,32 @@ static uint32_t task_bytes(const struct rcc_placed_task *task)
     return (uint32_t)rcc_round_up(task->words, 2) * (uint32_t)sizeof(uint64_t);
 }
 
+/* Whether a task reads no weights but those in `*buffer`, which the first task with weights sets. A submit
+ * with weights in several buffers has corrupted memory, for no known reason (measured: oRKLLM/ork-driver). */
+static bool shares_weight_buffer(const struct rcc_bundle *bundle, const struct rcc_task_record *task,
+                                 int64_t *buffer)
+{
+    for (uint32_t r = 0; r < task->relocations.count; r++) {
+        const struct rcc_relocation *relocation = &bundle->relocations.items[task->relocations.first + r];
+        if (rcc_word_reg(bundle->words.items[task->body.first + relocation->word]) != CNA_DCOMP_ADDR0)
+            continue;
+        if (*buffer >= 0 && *buffer != relocation->buffer)
+            return false;
+        *buffer = relocation->buffer;
+    }
+    return true;
+}
+
 /* How many of the `count` tasks the next linked chain takes; 0 if it could only end in the middle of tasks
  * that share CBUF or LUT contents, which do not survive between submits. */
-static uint32_t linked_length(const struct rcc_placed_task *tasks, uint32_t count)
+static uint32_t linked_length(const struct rcc_bundle *bundle, const struct rcc_placed_task *tasks,
+                              uint32_t count)
 {
-    uint32_t length = 1;
+    uint32_t length = 0;
+    int64_t weights = -1;
     while (length < count && length < RCC_MAX_CHAIN_TASKS &&
-           tasks[length - 1].record->flags & tasks[length].record->flags & RCC_TASK_MAY_CHAIN)
+           shares_weight_buffer(bundle, tasks[length].record, &weights) &&
+           (!length || tasks[length - 1].record->flags & tasks[length].record->flags & RCC_TASK_MAY_CHAIN))
         length++;
     while (length > 0 && length < count && tasks[length].record->flags & RCC_TASK_NEEDS_PREVIOUS)
         length--;
@@ -72,7 +91,8 @@ static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_
     if (*bytes > UINT32_MAX)
         return RCC_FAIL(error, REGCC_NO_MEMORY, "the commands pass the NPU's 4 GiB; split the graph");
     for (uint32_t done = 0, length; done < job->tasks.count; done += length) {
-        length = (linked ? linked_length : timed_length)(tasks + done, job->tasks.count - done);
+        uint32_t left = job->tasks.count - done;
+        length = linked ? linked_length(bundle, tasks + done, left) : timed_length(tasks + done, left);
         if (!length && !linked)
             return RCC_FAIL(error, REGCC_WRONG_TARGET,
                             "the tasks from %u on must share a job, which may outlast rocket's 500 ms; "

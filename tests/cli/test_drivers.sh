@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# The suites that take a device pass on each kernel driver, and break none of its rules.
+# shellcheck source=tests/cli/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+tests=$REGCC_BUILD/tests
+for kernel in rknpu:0.8.3 rknpu:0.9.8 rocket; do
+    virtual=("$REGCC" virtual --strict --driver "${kernel%:*}")
+    [[ $kernel != *:* ]] || virtual+=(--driver-version "${kernel#*:}")
+    for seed in 1 2 3; do
+        expect 0 "${virtual[@]}" --seed "$seed" -- "$tests/test_conformance" driver
+    done
+    expect 0 "${virtual[@]}" -- "$tests/test_failed_calls" driver
+    REGCC_TEST_DEVICE=driver REGCC_SEEDS=60 expect 0 "${virtual[@]}" -- "$tests/test_random_graphs"
+done
