@@ -67,7 +67,8 @@ for pair in rknpu:rocket rocket:rknpu; do
     bundle=$other.rcb refused "compile it again with --target any"
     bundle=$driver.rcb works
     run_options=(--device "$other")
-    refused "belongs to the $other driver"
+    expect 1 run
+    has err "belongs to the $other driver"
     run_options=(--reset --warm-up --repeat 2)
     works
     rm -rf recording
