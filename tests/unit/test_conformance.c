@@ -41,8 +41,9 @@ static const struct graph {
      "weight b: f16[768, 384] = random(4, 0.1)\n"
      "output h = (x @ a) @ b\n"
      "output p = softmax(h, axis=-1)\n"},
-    {INT8, NULL,
-     "input x: i8[9, 512]\n"
+    {INT8 | ENTRIES, "M=1,9",
+     "dim M = 1\n"
+     "input x: i8[M, 512]\n"
      "weight w: i8[512, 480] = random(5, 100)\n"
      "output y = x @ w\n"},
     {HOST_STEPS, NULL,
