@@ -29,7 +29,7 @@ struct rcc_host_program {
                       */
 };
 
-enum rcc_kernel_kind { RCC_KERNEL_MATMUL, RCC_KERNEL_STREAM, RCC_KERNEL_HOST };
+enum rcc_kernel_kind { RCC_KERNEL_MATMUL, RCC_KERNEL_STREAM, RCC_KERNEL_POOL, RCC_KERNEL_HOST };
 
 struct rcc_kernel {
     size_t id; /* its index in the program, set by rcc_link_kernels */
@@ -42,6 +42,9 @@ struct rcc_kernel {
      * its storage; the weights are [.., n, k]. A view that is not used has no storage. */
     struct rcc_view a, weights, x, c;
     struct rcc_output_stage stage;
+    struct rcc_view columns; /* a dense i8 constant: the table of stage.requant, padding columns included */
+    const struct rcc_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
+    bool x_per_channel;              /* set by the planner */
     int64_t first_k;
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 

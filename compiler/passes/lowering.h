@@ -1,12 +1,15 @@
 /* What the files of the lowering share. */
 #pragma once
 
+#include "compiler/passes/intervals.h"
 #include "compiler/passes/lower.h"
 #include "ir/base/map.h"
 
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
+    int user_count;          /* operands of live nodes and outputs that name it */
+    bool is_absorbed;        /* a later node computes it as part of its own work */
     bool is_near_matmul;     /* a run of elementwise ops joins it to one */
     const char *host_reason; /* why an elementwise op runs on the host; NULL on the NPU */
 };
@@ -19,6 +22,7 @@ struct rcc_lowering {
 
     const struct rcc_graph *graph;
     struct rcc_program *program;
+    const struct rcc_interval *intervals; /* by node */
     struct rcc_placement *placements;
     struct rcc_view *values;     /* by node; no storage after an error */
     struct rcc_map copies;       /* conversions already made, by what was asked for */
@@ -111,3 +115,6 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
 
 /* lower_shape.c */
 struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);
+
+/* lower_attention.c */
+struct rcc_view rcc_lower_attention(struct rcc_lowering *l);

@@ -15,6 +15,7 @@ enum rcc_home {
 enum rcc_arrangement {
     RCC_DENSE,  /* a plain array, which no task touches: one batch, one row */
     RCC_TILED,  /* matrices cut into tiles of rows, each row-major or a cube as the planner picks */
+    RCC_IMAGES, /* a cube for each batch, with a row for each pixel, which the PPU takes whole */
     RCC_PACKED, /* matrices of a row for each kernel, in the blocks that the weight port reads */
 };
 

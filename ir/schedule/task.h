@@ -26,6 +26,7 @@ enum rcc_task_kind {
     RCC_TASK_MATMUL, /* c[m, n] = a[m, k] x weights[n, k], through the output stage */
     RCC_TASK_STREAM, /* the output stage alone, over an m by n tile that is contiguous and laid out alike at
                         each port */
+    RCC_TASK_POOL, /* the PPU, from a cube of n channels to one of m pixels; each port's span is its pixels */
 };
 
 /* What the EW stage does with the second operand x. */
@@ -38,16 +39,40 @@ struct rcc_affine {
     float addend, multiplier, limit;     /* the multiplier is an fp16 value */
 };
 
-/* Integer narrowing: saturate(round_half_even(v * multiplier / 2^shift)). All zero means a scale of one. */
+/* Integer narrowing: saturate(round_half_even(v * multiplier / 2^shift)). All zero means a scale of one.
+ * With columns, v is first round_half_even((v + bias[n]) * scale[n] / 2^column_shift). */
 struct rcc_requant {
     int32_t multiplier, shift;
+    bool has_columns;
+    int32_t column_shift;
 };
 
-/* Everything between the accumulator, or the input, and memory. All zero passes values through. */
+/* For each 8 columns: int32 biases at byte 0, 16 bytes of zeros, and int16 scales at byte 48. */
+enum { RCC_COLUMN_TABLE_BYTES = 8 };
+
+enum { RCC_LUT_POINTS = 513, RCC_LUT_STEP = 32 };
+
+/* The look-up stage on fp16. The index is round(v * gain + bias), and the two tables hold the values at every
+ * 32nd index from -16384 to 0 and from 0 to 16384; beyond them the end values hold. The result is
+ * fp16(entry + offset) * 2^-minus_exp, unless entry + offset is 0 while minus_exp is not. */
+struct rcc_lut {
+    int16_t tables[2][RCC_LUT_POINTS];
+    float gain, bias; /* the gain is an fp16 value */
+    int32_t offset, minus_exp;
+};
+
+/* Everything between the accumulator, or the input, and memory, in order. All zero passes values through. */
 struct rcc_output_stage {
     struct rcc_affine affine;
+    const struct rcc_lut *lut; /* never with a second operand */
     enum rcc_combine combine;
     struct rcc_requant requant;
+};
+
+/* Pooling. Pairs are height then width, and padding is top, left, bottom, right. */
+struct rcc_window {
+    bool takes_max; /* otherwise the average, in which padding counts */
+    int64_t in[2], out[2], kernel[2], stride[2], pad[4];
 };
 
 static inline bool rcc_has_affine(const struct rcc_output_stage *stage)
@@ -58,8 +83,8 @@ static inline bool rcc_has_affine(const struct rcc_output_stage *stage)
 /* Equal for stages that differ only in their numbers, and so rest on the same recipes and cost the same. */
 static inline int64_t rcc_stage_signature(const struct rcc_output_stage *stage)
 {
-    return 4 * (int64_t)stage->combine + 2 * (int64_t)rcc_has_affine(stage) +
-           (stage->requant.multiplier != 0);
+    return (int64_t)stage->combine << 4 | rcc_has_affine(stage) << 3 | (stage->lut != NULL) << 2 |
+           stage->requant.has_columns << 1 | (stage->requant.multiplier != 0);
 }
 
 struct rcc_task {
@@ -72,8 +97,11 @@ struct rcc_task {
     bool data_reuse, weight_reuse;
 
     struct rcc_output_stage stage;
-    struct rcc_port x;  /* behind a matmul always a cube */
-    bool x_per_channel; /* a stream over a cube only: x is n plain values */
+    struct rcc_port x;        /* behind a matmul always a cube */
+    bool x_per_channel;       /* a stream over a cube only: x is n plain values */
+    struct rcc_place columns; /* the table of stage.requant */
+    bool loads_lut;           /* otherwise an earlier task of its job has loaded the same tables */
+    const struct rcc_window *window;
 
     /* The rest changes no word. */
     const char *node;
