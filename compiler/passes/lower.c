@@ -49,7 +49,7 @@ static void lower_graph(struct rcc_lowering *l)
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {
         l->node = graph->nodes.items[i];
-        if (!l->placements[i].is_live || l->node->op == RCC_OP_INPUT)
+        if (!l->placements[i].is_live || l->placements[i].is_absorbed || l->node->op == RCC_OP_INPUT)
             continue;
         l->values[i] = lower_node(l);
         /* A stand-in for a failed node lets the same compile report the nodes after it. */

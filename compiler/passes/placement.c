@@ -23,13 +23,17 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_node *node = graph->outputs.items[i].node;
         placements[node->id].is_live = true;
+        placements[node->id].user_count++;
         for (; is_view(node); node = node->inputs[0])
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
     }
     for (size_t i = graph->nodes.count; i-- > 0;)
-        for (int j = 0; placements[i].is_live && j < graph->nodes.items[i]->input_count; j++)
-            placements[graph->nodes.items[i]->inputs[j]->id].is_live = true;
+        for (int j = 0; placements[i].is_live && j < graph->nodes.items[i]->input_count; j++) {
+            struct rcc_placement *operand = &placements[graph->nodes.items[i]->inputs[j]->id];
+            operand->is_live = true;
+            operand->user_count++;
+        }
 }
 
 /* True if rounding to fp16 would lose the constant's largest value, to infinity or among the subnormals. */
