@@ -31,7 +31,7 @@ static struct rcc_view lower_node(struct rcc_lowering *l)
     case RCC_GROUP_SHAPE:
         return rcc_lower_shape_op(l);
     case RCC_GROUP_WINDOW:
-        return unsupported(l);
+        return rcc_lower_pool(l);
     default:
         return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
     }

@@ -113,6 +113,9 @@ struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *r
 /* lower_rows.c */
 struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
 
+/* lower_pool.c */
+struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
+
 /* lower_shape.c */
 struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);
 

@@ -1,0 +1,100 @@
+/* Lowers pooling over [N, C, H, W] to the PPU, or to a host pass down the height and one along the width. */
+#include <math.h>
+
+#include "compiler/passes/lowering.h"
+#include "ir/base/numbers.h"
+
+enum { HEIGHT_AXIS = 2, MAX_UNROLLED_TAPS = 16 };
+
+static void fill_padding(struct rcc_lowering *l, const struct rcc_view *padded, int axis, int64_t start,
+                         int64_t count)
+{
+    if (count <= 0)
+        return;
+    struct rcc_view place = rcc_view_slice(padded, axis, start, count, 1);
+    struct rcc_host_builder b = rcc_host_begin(l, &place.shape, padded->storage->dtype, NULL);
+    double neutral = l->node->op == RCC_OP_AVG_POOL ? 0
+                     : rcc_dtypes[b.dtype].is_float ? -INFINITY
+                                                    : (double)rcc_dtypes[b.dtype].min;
+    rcc_host_store(&b, rcc_host_number(&b, neutral), &place);
+}
+
+/* `side` is 0 for the height and 1 for the width. Has no storage after an error. */
+static struct rcc_view pad_side(struct rcc_lowering *l, const struct rcc_view *x, int side)
+{
+    const struct rcc_node *node = l->node;
+    int axis = HEIGHT_AXIS + side;
+    int64_t size = x->shape.dims[axis], before = node->attrs.pad[side];
+    int64_t reach = (node->shape.dims[axis] - 1) * node->attrs.stride[side] + node->attrs.kernel[side];
+    if (!before && reach <= size)
+        return *x;
+    struct rcc_shape shape = x->shape;
+    shape.dims[axis] = rcc_max(reach, before + size);
+    int64_t slice_bytes = rcc_shape_elements(&x->shape) / size * rcc_dtypes[x->storage->dtype].size;
+    if (shape.dims[axis] > UINT32_MAX / slice_bytes) {
+        rcc_error(l->ctx, node->loc, "%s '%s': with its padding, '%s' takes more than 4 GiB",
+                  rcc_ops[node->op].name, node->name, node->inputs[0]->name);
+        rcc_hint(l->ctx, "use less padding");
+        return (struct rcc_view){0};
+    }
+    struct rcc_view padded = rcc_new_dense(l, x->storage->dtype, &shape);
+    struct rcc_view middle = rcc_view_slice(&padded, axis, before, size, 1);
+    fill_padding(l, &padded, axis, 0, before);
+    rcc_host_copy(l, x, &middle);
+    fill_padding(l, &padded, axis, before + size, reach - before - size);
+    return padded;
+}
+
+static struct rcc_view tap_view(const struct rcc_node *node, const struct rcc_view *padded, int side,
+                                int64_t tap)
+{
+    int axis = HEIGHT_AXIS + side;
+    return rcc_view_slice(padded, axis, tap, node->shape.dims[axis], node->attrs.stride[side]);
+}
+
+/* A load for each tap keeps the program's rows long. */
+static int combine_taps(struct rcc_host_builder *b, const struct rcc_view *padded, int side)
+{
+    const struct rcc_node *node = b->l->node;
+    enum rcc_opcode opcode = node->op == RCC_OP_MAX_POOL ? RCC_HOST_MAX : RCC_HOST_ADD;
+    int value = 0;
+    for (int64_t tap = 0; tap < node->attrs.kernel[side]; tap++) {
+        struct rcc_view view = tap_view(node, padded, side, tap);
+        int loaded = rcc_host_load(b, &view);
+        value = tap ? rcc_host_binary(b, opcode, value, loaded) : loaded;
+    }
+    return value;
+}
+
+static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *x, int side,
+                                 const char *reason)
+{
+    const struct rcc_node *node = l->node;
+    struct rcc_view padded = pad_side(l, x, side);
+    if (!padded.storage)
+        return padded;
+    int64_t taps = node->attrs.kernel[side];
+    struct rcc_view windows = tap_view(node, &padded, side, 0);
+    struct rcc_shape shape = windows.shape, stored = shape;
+    bool reduces = taps > MAX_UNROLLED_TAPS, takes_max = node->op == RCC_OP_MAX_POOL;
+    if (reduces) {
+        windows.step[windows.shape.rank] = padded.step[HEIGHT_AXIS + side];
+        windows.shape.dims[windows.shape.rank++] = taps;
+        stored.dims[stored.rank++] = 1;
+    }
+    struct rcc_host_builder b = rcc_host_begin(l, &windows.shape, node->dtype, reason);
+    int value = reduces ? rcc_host_unary(&b, takes_max ? RCC_HOST_ROW_MAX : RCC_HOST_ROW_SUM,
+                                         rcc_host_load(&b, &windows))
+                        : combine_taps(&b, &padded, side);
+    if (!takes_max && side == 1)
+        value = rcc_host_binary(&b, RCC_HOST_DIV, value,
+                                rcc_host_number(&b, (double)node->attrs.kernel[0] * (double)taps));
+    return rcc_dense_view(rcc_host_result(&b, value, &stored).storage, &shape);
+}
+
+struct rcc_view rcc_lower_pool(struct rcc_lowering *l)
+{
+    const char *reason = "no allowed recipe pools this window";
+    struct rcc_view x = rcc_operand_value(l, 0), rows = pool_side(l, &x, 0, reason);
+    return rows.storage ? pool_side(l, &rows, 1, reason) : rows;
+}
