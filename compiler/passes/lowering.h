@@ -19,6 +19,7 @@ struct rcc_lowering {
     struct rcc_search *search;
     struct rcc_map constants;  /* by content or origin, over all entry points */
     struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
+    struct rcc_map scans;      /* what range analysis found in constants */
 
     const struct rcc_graph *graph;
     struct rcc_program *program;

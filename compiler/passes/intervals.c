@@ -1,0 +1,422 @@
+#include "compiler/passes/intervals.h"
+
+#include <math.h>
+
+#include "compiler/passes/curve_design.h"
+#include "compiler/passes/view.h"
+#include "compiler/reference/reference.h"
+#include "ir/base/fp16.h"
+#include "ir/base/numbers.h"
+
+#define ROUNDING 0x1p-11 /* of fp16, as a share of the value */
+#define SMALLEST 0x1p-24
+/* Several roundings, as when a scale is folded into weights. */
+#define ARITHMETIC_ERROR (4 * ROUNDING)
+/* Of a softmax or a pooled average, whose weights need not add up to exactly 1. */
+#define AVERAGING_ERROR 0x1p-6
+
+enum { ALWAYS_SCANNED = 64, SCAN_CHUNK = 2048, SCAN_LANES = 8 };
+
+struct bounds {
+    double low, high;
+    double row, column; /* the greatest Euclidean length along the last axis, and along the one before */
+    bool is_finite;
+    bool may_end_table; /* a run of elementwise ops from a curve to here may become one table */
+};
+
+static struct bounds between(double low, double high, bool is_finite)
+{
+    return (struct bounds){low, high, INFINITY, INFINITY, is_finite, false};
+}
+
+static struct bounds anything(void)
+{
+    return between(-INFINITY, INFINITY, false);
+}
+
+static double magnitude(struct bounds b)
+{
+    return fmax(-b.low, b.high);
+}
+
+static struct bounds including(struct bounds b, double value)
+{
+    return between(fmin(b.low, value), fmax(b.high, value), b.is_finite);
+}
+
+static struct bounds either(struct bounds a, struct bounds b)
+{
+    return between(fmin(a.low, b.low), fmax(a.high, b.high), a.is_finite && b.is_finite);
+}
+
+/* Moves each bound out by `share` of its own size, or of `least` if that is more. */
+static struct bounds widened(struct bounds b, double share, double least)
+{
+    b.low = b.low == INFINITY ? b.low : b.low - share * fmax(fabs(b.low), least);
+    b.high = b.high == -INFINITY ? b.high : b.high + share * fmax(fabs(b.high), least);
+    return b;
+}
+
+/* The error of a sum follows its largest terms, however they cancel. Each K slice rounds it once more. */
+static struct bounds as_sum(struct bounds b, int64_t terms)
+{
+    double roundings = 4 + (double)rcc_ceil_div(terms, RCC_K_BLOCK);
+    return widened(b, expm1(roundings * ROUNDING), magnitude(b) + SMALLEST / ROUNDING);
+}
+
+/* The NPU holds f32 values in fp16 too. */
+static double rounded_up(enum rcc_dtype dtype, double value)
+{
+    if (fabs(value) > RCC_F16_MAX)
+        return value > 0 ? INFINITY : -RCC_F16_MAX;
+    int exponent;
+    frexp(value, &exponent);
+    double step = fmax(ldexp(1, exponent - (dtype == RCC_BF16 ? 8 : 11)), SMALLEST);
+    return ceil(value / step) * step;
+}
+
+static double settled_length(const struct rcc_node *node, struct bounds b, double length, int back)
+{
+    double root = sqrt((double)rcc_last_dim(&node->shape, back));
+    double share = node->dtype == RCC_BF16 ? 0x1p-7 : ARITHMETIC_ERROR;
+    if (!rcc_dtypes[node->dtype].is_float || b.may_end_table || isinf(magnitude(b)))
+        length = INFINITY;
+    return fmin(root * magnitude(b), length * (1 + share) + root * SMALLEST);
+}
+
+/* Allows for storing the value in the node's type. */
+static struct bounds settled(const struct rcc_node *node, struct bounds b)
+{
+    const struct rcc_dtype_info *type = &rcc_dtypes[node->dtype];
+    if (!(b.low <= b.high))
+        b = anything();
+    if (type->is_float) {
+        b.low = -rounded_up(node->dtype, -b.low);
+        b.high = rounded_up(node->dtype, b.high);
+        b.is_finite &= isfinite(magnitude(b));
+    } else {
+        b = b.is_finite ? b : including(b, 0); /* what a NaN becomes */
+        b.low = fmin(fmax(floor(b.low), (double)type->min), (double)type->max);
+        b.high = fmax(fmin(ceil(b.high), (double)type->max), (double)type->min);
+        b.is_finite = true;
+    }
+    b.row = settled_length(node, b, b.row, 1);
+    b.column = settled_length(node, b, b.column, 2);
+    return b;
+}
+
+/* Separate lanes let the compiler vectorise the scan. */
+struct scan {
+    float low[SCAN_LANES], high[SCAN_LANES];
+    double row[SCAN_LANES];
+};
+
+static void scan_chunk(struct scan *restrict s, const float *restrict values, double *restrict columns,
+                       int64_t count)
+{
+    for (int64_t first = 0; first < count; first += SCAN_LANES) {
+        for (int lane = 0; lane < SCAN_LANES; lane++) {
+            float value = values[first + lane];
+            s->low[lane] = value < s->low[lane] ? value : s->low[lane];
+            s->high[lane] = value > s->high[lane] ? value : s->high[lane];
+        }
+    }
+    for (int64_t first = 0; first + SCAN_LANES <= count; first += SCAN_LANES) {
+        for (int lane = 0; lane < SCAN_LANES; lane++) {
+            double square = (double)values[first + lane] * values[first + lane];
+            s->row[lane] += square;
+            columns[first + lane] += square;
+        }
+    }
+    for (int64_t i = count - count % SCAN_LANES; i < count; i++) {
+        s->row[0] += (double)values[i] * values[i];
+        columns[i] += (double)values[i] * values[i];
+    }
+}
+
+/* Returns the row's sum of squares. */
+static double scan_row(struct scan *s, const struct rcc_constant *constant, int64_t row, double *columns)
+{
+    float values[SCAN_CHUNK + SCAN_LANES];
+    int64_t cols = rcc_last_dim(&constant->shape, 1);
+    for (int64_t first = 0; first < cols; first += SCAN_CHUNK) {
+        int64_t count = rcc_min(cols - first, SCAN_CHUNK);
+        rcc_constant_read_floats(constant, row * cols + first, 1, count, values);
+        for (int lane = 0; lane < SCAN_LANES; lane++)
+            values[count + lane] = values[0];
+        scan_chunk(s, values, columns + first, count);
+    }
+    double squares = 0;
+    for (int lane = 0; lane < SCAN_LANES; lane++) {
+        squares += s->row[lane];
+        s->row[lane] = 0;
+    }
+    return squares;
+}
+
+static struct bounds scan_constant(const struct rcc_constant *constant, double *columns)
+{
+    int64_t cols = rcc_last_dim(&constant->shape, 1), rows = rcc_last_dim(&constant->shape, 2);
+    struct scan s = {0};
+    for (int lane = 0; lane < SCAN_LANES; lane++) {
+        s.low[lane] = INFINITY;
+        s.high[lane] = -INFINITY;
+    }
+    struct bounds b = {.low = INFINITY, .high = -INFINITY, .is_finite = true};
+    for (int64_t batch = 0; batch < rcc_batch_count(&constant->shape); batch++) {
+        for (int64_t row = 0; row < rows; row++) {
+            double squares = scan_row(&s, constant, batch * rows + row, columns);
+            b.is_finite &= isfinite(squares);
+            b.row = fmax(b.row, squares);
+        }
+        for (int64_t col = 0; col < cols; col++) {
+            b.column = fmax(b.column, columns[col]);
+            columns[col] = 0;
+        }
+    }
+    for (int lane = 0; lane < SCAN_LANES; lane++) {
+        b.low = fmin(b.low, s.low[lane]);
+        b.high = fmax(b.high, s.high[lane]);
+    }
+    b.row = b.is_finite ? sqrt(b.row) : INFINITY;
+    b.column = b.is_finite ? sqrt(b.column) : INFINITY;
+    /* Reading as floats rounds large integers. */
+    return rcc_dtypes[constant->dtype].is_float || magnitude(b) < 0x1p24 ? b : widened(b, ROUNDING, 0);
+}
+
+static struct bounds of_constant(struct rcc_arena *arena, struct rcc_map *scans,
+                                 const struct rcc_constant *constant)
+{
+    uintptr_t key = (uintptr_t)constant;
+    struct bounds *known = rcc_map_get(scans, &key, sizeof key);
+    if (!known) {
+        known = RCC_NEW(arena, struct bounds);
+        *known = scan_constant(constant, RCC_NEW_ARRAY(arena, double, rcc_last_dim(&constant->shape, 1)));
+        rcc_map_put(arena, scans, &key, sizeof key, known);
+    }
+    return *known;
+}
+
+/* Where an infinity gives no result, as in 0 times it, the largest numbers stand in for it. */
+static double limit_of(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b)
+{
+    double value = rcc_reference_scalar(op, attrs, a, b), huge = 1e100;
+    return isnan(value)
+               ? rcc_reference_scalar(op, attrs, fmin(fmax(a, -huge), huge), fmin(fmax(b, -huge), huge))
+               : value;
+}
+
+/* For an op that is monotonic in each operand, apart from a turn where the first is `turn`. */
+static struct bounds at_corners(enum rcc_op op, const struct rcc_attrs *attrs, struct bounds a,
+                                struct bounds b, double turn)
+{
+    const double firsts[] = {a.low, a.high, fmin(fmax(turn, a.low), a.high)};
+    struct bounds result = between(INFINITY, -INFINITY, a.is_finite && b.is_finite);
+    for (size_t i = 0; i < RCC_COUNT(firsts); i++) {
+        result = including(result, limit_of(op, attrs, firsts[i], b.low));
+        result = including(result, limit_of(op, attrs, firsts[i], b.high));
+    }
+    return result;
+}
+
+/* Near enough to the lowest point that the table's margin covers the rest. */
+static double turn_of(enum rcc_op op)
+{
+    switch (op) {
+    case RCC_OP_SILU:
+        return -1.2785;
+    case RCC_OP_GELU:
+        return -0.752;
+    case RCC_OP_MISH:
+        return -1.1924;
+    case RCC_OP_HARDSWISH:
+        return -1.5;
+    default:
+        return 0;
+    }
+}
+
+static bool spans_zero(struct bounds b)
+{
+    return b.low <= 0 && b.high >= 0;
+}
+
+static bool is_monotonic(const struct rcc_node *node, struct bounds a, struct bounds b)
+{
+    switch (node->op) {
+    case RCC_OP_DIV:
+    case RCC_OP_QUANTIZE:
+        return !spans_zero(b);
+    case RCC_OP_RECIPROCAL:
+    case RCC_OP_RSQRT:
+        return !spans_zero(a);
+    case RCC_OP_POW:
+        return a.low > 0 || (b.low == b.high && b.low > 0 && b.low == floor(b.low));
+    default:
+        return true;
+    }
+}
+
+static struct bounds of_elementwise(const struct rcc_node *node, struct bounds a, struct bounds b)
+{
+    enum rcc_op op = node->op == RCC_OP_QUANTIZE     ? RCC_OP_DIV
+                     : node->op == RCC_OP_DEQUANTIZE ? RCC_OP_MUL
+                                                     : node->op;
+    if (!is_monotonic(node, a, b))
+        return anything();
+    struct bounds r = at_corners(op, &node->attrs, a, b, turn_of(op));
+    if (op == RCC_OP_MUL && node->inputs[0] == node->inputs[1])
+        r.low = fmax(r.low, 0);
+    if (op == RCC_OP_SQRT || op == RCC_OP_RSQRT || op == RCC_OP_LOG)
+        r.is_finite &= a.low >= 0;
+    if (rcc_ops[op].group == RCC_GROUP_CURVE || op == RCC_OP_POW || op == RCC_OP_LEAKY_RELU ||
+        a.may_end_table || b.may_end_table) {
+        r = widened(r, RCC_CURVE_TOLERANCE + ARITHMETIC_ERROR, 1);
+        r.may_end_table = true;
+        return r;
+    }
+    bool rounds = op == RCC_OP_ADD || op == RCC_OP_SUB || op == RCC_OP_MUL || op == RCC_OP_DIV;
+    return rounds ? widened(r, ARITHMETIC_ERROR, 0) : r;
+}
+
+/* The length of the operand's rows once they are broadcast to the node's. */
+static double row_as_operand(const struct rcc_node *node, const struct bounds *all, int index)
+{
+    const struct rcc_node *input = node->inputs[index];
+    return all[input->id].row *
+           sqrt((double)rcc_last_dim(&node->shape, 1) / (double)rcc_last_dim(&input->shape, 1));
+}
+
+/* A normalised row has a length of at most the root of its count, whatever went in. */
+static struct bounds of_norm(const struct rcc_node *node, const struct bounds *all)
+{
+    double row = sqrt((double)rcc_last_dim(&node->shape, 1)) * (1 + ARITHMETIC_ERROR);
+    if (node->input_count > 1)
+        row *= magnitude(all[node->inputs[1]->id]);
+    struct bounds r = between(-row, row, node->attrs.eps > 0);
+    if (node->input_count > 2) {
+        r = at_corners(RCC_OP_ADD, &node->attrs, r, all[node->inputs[2]->id], 0);
+        row += row_as_operand(node, all, 2);
+    }
+    for (int i = 0; i < node->input_count; i++)
+        r.is_finite &= all[node->inputs[i]->id].is_finite;
+    r.row = row;
+    return r;
+}
+
+/* By the Cauchy-Schwarz inequality, which holds for each partial sum too. */
+static struct bounds of_matmul(const struct rcc_node *node, struct bounds a, struct bounds b)
+{
+    double most = a.row * (node->inputs[1]->shape.rank == 1 ? b.row : b.column);
+    return as_sum(between(-most, most, a.is_finite && b.is_finite), rcc_last_dim(&node->inputs[0]->shape, 1));
+}
+
+static struct bounds of_reduction(const struct rcc_node *node, struct bounds a)
+{
+    int64_t terms = node->inputs[0]->shape.dims[node->attrs.axis];
+    double count = node->op == RCC_OP_REDUCE_SUM ? (double)terms : 1;
+    struct bounds r = as_sum(between(a.low * count, a.high * count, a.is_finite), terms);
+    r.low = a.low >= 0 ? fmax(r.low, 0) : r.low;
+    return r;
+}
+
+static struct bounds of_shape_op(const struct rcc_node *node, const struct bounds *all)
+{
+    struct bounds a = all[node->inputs[0]->id], r = between(a.low, a.high, a.is_finite);
+    int last = node->shape.rank - 1;
+    for (int i = 1; node->op == RCC_OP_CONCAT && i < node->input_count; i++)
+        r = either(r, all[node->inputs[i]->id]);
+    if (node->op == RCC_OP_SLICE)
+        r = a;
+    if (node->op == RCC_OP_RESHAPE &&
+        rcc_last_dim(&node->inputs[0]->shape, 1) % rcc_last_dim(&node->shape, 1) == 0)
+        r.row = a.row;
+    if (node->op == RCC_OP_TRANSPOSE && last > 0) {
+        const int *perm = node->attrs.perm;
+        r.row = perm[last] == last ? a.row : perm[last] == last - 1 ? a.column : INFINITY;
+        r.column = perm[last - 1] == last ? a.row : perm[last - 1] == last - 1 ? a.column : INFINITY;
+    }
+    return r;
+}
+
+static struct bounds of_op(const struct rcc_node *node, const struct bounds *all)
+{
+    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE)
+        return anything();
+    if (rcc_ops[node->op].group == RCC_GROUP_SHAPE)
+        return of_shape_op(node, all);
+    struct bounds a = all[node->inputs[0]->id], b = node->input_count > 1 ? all[node->inputs[1]->id] : a;
+    switch (node->op) {
+    case RCC_OP_MATMUL:
+        return of_matmul(node, a, b);
+    case RCC_OP_ATTENTION: {
+        struct bounds v = including(all[node->inputs[2]->id], 0);
+        v.is_finite = false; /* scores may overflow */
+        return as_sum(widened(v, AVERAGING_ERROR, 0), rcc_last_dim(&node->inputs[2]->shape, 2));
+    }
+    case RCC_OP_WHERE:
+        return either(b, all[node->inputs[2]->id]);
+    case RCC_OP_SOFTMAX:
+        return between(0, 1 + AVERAGING_ERROR, a.is_finite);
+    case RCC_OP_RMSNORM:
+    case RCC_OP_LAYERNORM:
+        return of_norm(node, all);
+    case RCC_OP_REDUCE_SUM:
+    case RCC_OP_REDUCE_MEAN:
+        return of_reduction(node, a);
+    case RCC_OP_REDUCE_MAX:
+    case RCC_OP_MAX_POOL:
+        return either(a, a);
+    case RCC_OP_AVG_POOL:
+        return widened(including(a, 0), AVERAGING_ERROR, 0);
+    case RCC_OP_CAST:
+        return node->dtype == RCC_BOOL ? anything() : a;
+    default:
+        return of_elementwise(node, a, b);
+    }
+}
+
+/* These bound their result whatever their first operand holds. */
+static bool forgets_operand(const struct rcc_node *node, int index)
+{
+    if (node->op == RCC_OP_ATTENTION)
+        return index != 2;
+    return index == 0 && (node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM);
+}
+
+/* Marks the nodes whose bounds can reach a curve or a softmax, given the best that constants could do. */
+static const bool *find_wanted(struct rcc_arena *arena, const struct rcc_graph *graph, struct bounds *all)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        all[i] = settled(node, node->constant ? between(1, 1, true) : of_op(node, all));
+        if (node->op == RCC_OP_MATMUL &&
+            isfinite(all[node->inputs[0]->id].row + all[node->inputs[1]->id].row))
+            all[i] = settled(node, between(1, 1, true));
+    }
+    bool *is_wanted = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        bool asks = rcc_ops[node->op].group == RCC_GROUP_CURVE || node->op == RCC_OP_SOFTMAX;
+        bool passes_on = is_wanted[i] && (isfinite(all[i].low) || isfinite(all[i].high));
+        for (int j = 0; j < node->input_count; j++)
+            is_wanted[node->inputs[j]->id] |= asks || (passes_on && !forgets_operand(node, j));
+    }
+    return is_wanted;
+}
+
+const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                              struct rcc_map *scans)
+{
+    struct rcc_arena *arena = &ctx->arena;
+    struct bounds *all = RCC_NEW_ARRAY(arena, struct bounds, graph->nodes.count);
+    struct rcc_interval *intervals = RCC_NEW_ARRAY(arena, struct rcc_interval, graph->nodes.count);
+    const bool *is_wanted = find_wanted(arena, graph, all);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        bool is_read = node->constant && (is_wanted[i] || rcc_shape_elements(&node->shape) <= ALWAYS_SCANNED);
+        all[i] = settled(node, is_read ? of_constant(arena, scans, node->constant) : of_op(node, all));
+        intervals[i] = (struct rcc_interval){all[i].low, all[i].high, all[i].is_finite};
+    }
+    return intervals;
+}
