@@ -3,8 +3,8 @@
 #include "compiler/emit/registers.h"
 #include "ir/base/fp16.h"
 
-enum { ALU_MAX, ALU_MIN, ALU_ADD, ALU_DIVIDE, ALU_SUBTRACT };
 enum { BURST_OF_16 = 15, OUTPUT_TO_MEMORY = 2, PER_PIXEL = 1, ENGINES_SHARE_OPERAND = 5 };
+enum { FETCH_ALU = 1, FETCH_CPEND = 2, FETCH_MUL = 4 };
 
 /* The vendor's integer programs write a gain of one as 2^14 / 2^14. */
 enum { UNIT_SHIFT = 14, UNIT_GAIN = 1 << UNIT_SHIFT };
@@ -18,6 +18,15 @@ static void set_ping_pong(struct rcc_registers *r)
     rcc_set_field(r, DPU_RDMA_S_POINTER_POINTER_PP_EN, 1);
     rcc_set_field(r, DPU_RDMA_S_POINTER_EXECUTER_PP_EN, 1);
     rcc_set_field(r, DPU_RDMA_S_POINTER_POINTER_PP_MODE, 1);
+}
+
+/* Every measured task that uses an earlier task's LUT returns to group 0 and stays there. */
+static void clear_ping_pong(struct rcc_registers *r)
+{
+    rcc_set_field(r, DPU_S_POINTER_POINTER_PP_CLEAR, 1);
+    rcc_set_field(r, DPU_S_POINTER_EXECUTER_PP_CLEAR, 1);
+    rcc_set_field(r, DPU_RDMA_S_POINTER_POINTER_PP_CLEAR, 1);
+    rcc_set_field(r, DPU_RDMA_S_POINTER_EXECUTER_PP_CLEAR, 1);
 }
 
 static void set_sizes(struct rcc_registers *r, struct rcc_cube_size size)
@@ -57,15 +66,11 @@ static void set_bs(struct rcc_registers *r, const struct rcc_affine *affine)
     rcc_set_field(r, DPU_BS_CFG_BS_RELUX_EN, affine->limits);
     if (affine->adds) {
         /* On floats only the subtraction has run in this stage (allbilly/rk3588). The result is the same. */
-        rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, ALU_SUBTRACT);
+        rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_SUBTRACT);
         rcc_set_field(r, DPU_BS_ALU_CFG_BS_ALU_OPERAND, rcc_f32_bits(-affine->addend));
     }
-    if (affine->multiplies) {
-        uint16_t half = rcc_f32_to_f16(affine->multiplier);
-        if (rcc_f16_to_f32(half) != affine->multiplier)
-            rcc_refuse_task(r, "the multiplier %.9g is not an fp16 value", (double)affine->multiplier);
-        rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_OPERAND, half);
-    }
+    if (affine->multiplies)
+        rcc_set_half(r, DPU_BS_MUL_CFG_BS_MUL_OPERAND, affine->multiplier);
     if (affine->limits)
         rcc_set_field(r, DPU_BS_RELUX_CMP_VALUE_BS_RELUX_CMP_DAT, rcc_f32_bits(affine->limit));
 }
@@ -80,11 +85,11 @@ static void bypass_bn(struct rcc_registers *r)
 
 static void set_ew(struct rcc_registers *r, enum rcc_combine combine)
 {
-    static const int algorithms[] = {[RCC_PLUS_X] = ALU_ADD,
-                                     [RCC_MINUS_X] = ALU_SUBTRACT,
-                                     [RCC_OVER_X] = ALU_DIVIDE,
-                                     [RCC_MAX_X] = ALU_MAX,
-                                     [RCC_MIN_X] = ALU_MIN};
+    static const int algorithms[] = {[RCC_PLUS_X] = RCC_ALU_ADD,
+                                     [RCC_MINUS_X] = RCC_ALU_SUBTRACT,
+                                     [RCC_OVER_X] = RCC_ALU_DIVIDE,
+                                     [RCC_MAX_X] = RCC_ALU_MAX,
+                                     [RCC_MIN_X] = RCC_ALU_MIN};
     enum rcc_dtype dtype = r->task->out;
     rcc_set_field(r, DPU_EW_CFG_EW_LUT_BYPASS, 1);
     rcc_set_field(r, DPU_EW_CFG_EW_RELU_BYPASS, 1);
@@ -120,7 +125,10 @@ static void set_output_gain(struct rcc_registers *r, int64_t scale, int64_t shif
 static void set_pipeline(struct rcc_registers *r, struct rcc_cube_size size)
 {
     const struct rcc_task *task = r->task;
-    set_ping_pong(r);
+    if (task->stage.lut && !task->loads_lut)
+        clear_ping_pong(r);
+    else
+        set_ping_pong(r);
     set_sizes(r, size);
     set_buses(r);
     rcc_set_field(r, DPU_DATA_FORMAT_IN_PRECISION, rcc_precision(task->in));
@@ -130,6 +138,8 @@ static void set_pipeline(struct rcc_registers *r, struct rcc_cube_size size)
     bypass_bn(r);
     set_ew(r, task->stage.combine);
     set_output_gain(r, 1, 0);
+    if (task->stage.lut)
+        rcc_set_lut(r, size);
 }
 
 /* A pass of the pipeline yields `pass_atoms` atoms of a pixel, which are written `surface_atoms` apart. */
@@ -171,6 +181,27 @@ static void set_fused_operand(struct rcc_registers *r)
     rcc_set_address(r, DPU_RDMA_EW_BASE_ADDR, surfaces, RCC_READS);
 }
 
+/* BS takes a bias and a scale for each column from memory (measured: gregordinary/rockchip-npu-notes). */
+static void set_columns(struct rcc_registers *r, int64_t shift)
+{
+    if (r->task->in != RCC_I8 || r->task->out != RCC_I8) {
+        rcc_refuse_task(r, "only a matmul from int8 to int8 takes a bias and a scale for each column");
+        return;
+    }
+    rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_ADD);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_SRC, 1);
+    rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_SRC, 1);
+    /* Negative products have a shift of their own. */
+    rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_SHIFT_VALUE, shift);
+    rcc_set_field(r, DPU_DATA_FORMAT_BS_MUL_SHIFT_VALUE_NEG, shift);
+    rcc_set_field(r, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE, FETCH_ALU | FETCH_CPEND | FETCH_MUL);
+    struct rcc_footprint footprint = rcc_task_footprint(r->task);
+    rcc_set_address(r, DPU_RDMA_BS_BASE_ADDR, footprint.reads[footprint.read_count - 1], RCC_READS);
+}
+
 static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
 {
     bool narrows = r->task->in == RCC_I8 && r->task->out != RCC_I32;
@@ -179,6 +210,8 @@ static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
         set_output_gain(r, is_given ? requant.multiplier : UNIT_GAIN, is_given ? requant.shift : UNIT_SHIFT);
     else if (is_given)
         rcc_refuse_task(r, "only an int8 matmul with a narrow result takes a scale");
+    if (requant.has_columns)
+        set_columns(r, requant.column_shift);
 }
 
 void rcc_set_matmul_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend)
@@ -209,7 +242,7 @@ static void set_quantised_combine(struct rcc_registers *r, enum rcc_combine comb
     bool uses_alu = combine != RCC_TIMES_X;
     rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, 0);
     rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, 0);
-    rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, ALU_ADD);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_ADD);
     rcc_set_field(r, DPU_EW_CFG_EW_CVT_TYPE, 1);
     if (uses_alu) {
         rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, 0);
@@ -234,7 +267,7 @@ static const char *stream_fault(const struct rcc_task *task, const struct rcc_fo
     enum rcc_dtype dtype = task->in;
     enum rcc_combine combine = task->stage.combine;
     if (dtype != task->out || (dtype != RCC_F16 && dtype != RCC_I8 && dtype != RCC_I16 && dtype != RCC_I32) ||
-        task->stage.requant.multiplier || task->stage.requant.shift)
+        task->stage.requant.multiplier || task->stage.requant.shift || task->stage.requant.has_columns)
         return "no standalone task has its types or its scale";
     if ((combine == RCC_OVER_X && dtype != RCC_F16) || (combine == RCC_TIMES_X && dtype == RCC_I32))
         return "no standalone task has its operation in its type";

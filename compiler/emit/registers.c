@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "ir/base/fp16.h"
+
 void rcc_refuse_task(struct rcc_registers *r, const char *format, ...)
 {
     if (r->failed)
@@ -27,6 +29,14 @@ void rcc_set_field(struct rcc_registers *r, enum rcc_field field, int64_t value)
     }
     uint32_t mask = rcc_field_mask(field);
     r->values[info->reg] = (r->values[info->reg] & ~mask) | ((uint32_t)value << info->low & mask);
+}
+
+void rcc_set_half(struct rcc_registers *r, enum rcc_field field, float value)
+{
+    uint16_t half = rcc_f32_to_f16(value);
+    if (rcc_f16_to_f32(half) != value)
+        rcc_refuse_task(r, "the multiplier %.9g is not an fp16 value", (double)value);
+    rcc_set_field(r, field, half);
 }
 
 void rcc_set_address(struct rcc_registers *r, enum rcc_reg reg, struct rcc_region region,

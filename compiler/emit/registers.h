@@ -22,12 +22,17 @@ void rcc_refuse_task(struct rcc_registers *r, const char *format, ...) RCC_PRINT
 /* A value that does not fit is a fault, never masked. */
 void rcc_set_field(struct rcc_registers *r, enum rcc_field field, int64_t value);
 
+/* The same for a field that holds an fp16 value, which is never rounded. */
+void rcc_set_half(struct rcc_registers *r, enum rcc_field field, float value);
+
 /* Points an address register at the start of `region`, all of which the task may touch through it. */
 void rcc_set_address(struct rcc_registers *r, enum rcc_reg reg, struct rcc_region region,
                      enum rcc_access access);
 
 /* The code of a type in the precision fields. */
 int rcc_precision(enum rcc_dtype dtype);
+
+enum rcc_alu { RCC_ALU_MAX, RCC_ALU_MIN, RCC_ALU_ADD, RCC_ALU_DIVIDE, RCC_ALU_SUBTRACT };
 
 /* What the hardware walks: a picture of `width` by `height` pixels with `channels` results each. */
 struct rcc_cube_size {
@@ -39,3 +44,11 @@ void rcc_set_matmul_output(struct rcc_registers *r, struct rcc_cube_size size, b
 
 /* Sets DPU and DPU_RDMA for a standalone task. */
 void rcc_set_stream(struct rcc_registers *r);
+
+/* Puts the task's LUT into a pipeline whose BN and EW stages were bypassed. */
+void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size);
+
+void rcc_append_lut_load(const struct rcc_lut *lut, struct rcc_task_words *out);
+
+/* Sets PPU and PPU_RDMA. */
+void rcc_set_pool(struct rcc_registers *r);

@@ -75,12 +75,15 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
     static const char *const combines[] = {
         [RCC_ALONE] = "",      [RCC_PLUS_X] = "+add", [RCC_MINUS_X] = "+sub", [RCC_TIMES_X] = "+mul",
         [RCC_OVER_X] = "+div", [RCC_MAX_X] = "+max",  [RCC_MIN_X] = "+min"};
+    if (task->kind == RCC_TASK_POOL)
+        return intern(b, task->window->takes_max ? "max_pool" : "avg_pool");
     const struct rcc_output_stage *stage = &task->stage;
     const char *activation = stage->affine.limits ? "+clamp" : stage->affine.relu ? "+relu" : "";
     char text[64];
-    snprintf(text, sizeof text, "%s%s%s%s%s%s", task->kind == RCC_TASK_MATMUL ? "+matmul" : "",
+    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s", task->kind == RCC_TASK_MATMUL ? "+matmul" : "",
              stage->affine.adds ? "+offset" : "", stage->affine.multiplies ? "+scale" : "", activation,
-             combines[stage->combine], stage->requant.multiplier ? "+requant" : "");
+             stage->lut ? "+lut" : "", task->loads_lut ? "+load" : "", combines[stage->combine],
+             stage->requant.multiplier || stage->requant.has_columns ? "+requant" : "");
     return intern(b, *text ? text + 1 : "copy");
 }
 
@@ -136,6 +139,18 @@ static bool add_task(struct builder *b, const struct rcc_task *task)
     return true;
 }
 
+/* A core keeps its LUT only within a submit, so no cut may fall between a load and a task that uses it. */
+static void tie_to_lut_loads(const struct rcc_job *job, struct rcc_task_record *records)
+{
+    bool awaits_load = false;
+    for (size_t i = job->tasks.count; i-- > 0;) {
+        const struct rcc_task *task = &job->tasks.items[i];
+        awaits_load = !task->loads_lut && (awaits_load || task->stage.lut);
+        if (awaits_load)
+            records[i].flags |= RCC_TASK_NEEDS_PREVIOUS;
+    }
+}
+
 static bool add_job(struct builder *b, const struct rcc_job *job)
 {
     struct rcc_job_record record = {NEXT(b, tasks, job->tasks.count), (uint32_t)job->core, job->ping_pong};
@@ -143,6 +158,8 @@ static bool add_job(struct builder *b, const struct rcc_job *job)
     for (size_t i = 0; i < job->tasks.count; i++)
         if (!add_task(b, &job->tasks.items[i]))
             return false;
+    if (job->tasks.count)
+        tie_to_lut_loads(job, &b->bundle->tasks.items[record.tasks.first]);
     return true;
 }
 

@@ -183,10 +183,11 @@ static void append_range(const struct rcc_registers *r, enum rcc_reg first, enum
 }
 
 /* A register that a task leaves out keeps its value from two tasks before, so each enabled block is written
- * whole. */
-static void append_body(const struct rcc_registers *r, struct rcc_task_words *out)
+ * whole. A LUT's load stands where each measured program has it. */
+static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words *out)
 {
     bool convolves = out->enable & RCC_ENABLE_CNA, uses_rdma = out->enable & RCC_ENABLE_DPU_RDMA;
+    bool loads = r->task->loads_lut && !r->failed;
     if (convolves && r->task->a.form != RCC_CUBE) {
         /* The vendor's program opens with these and writes them again in their place. Why is unknown. */
         append(r, CNA_CBUF_CON0, out);
@@ -197,47 +198,71 @@ static void append_body(const struct rcc_registers *r, struct rcc_task_words *ou
     append(r, DPU_S_POINTER, out);
     if (uses_rdma)
         append(r, DPU_RDMA_S_POINTER, out);
+    if (loads && !convolves)
+        rcc_append_lut_load(r->task->stage.lut, out);
     if (convolves) {
         append_range(r, CNA_CONV_CON1, CNA_FC_DATA_SIZE1, out);
         append_range(r, CNA_DCOMP_CTRL, CNA_PAD_CON1, out);
         append_range(r, CORE_MISC_CFG, CORE_UNDOC_3030, out);
     }
-    append_range(r, DPU_FEATURE_MODE_CFG, DPU_LUT_LO_SLOPE_SHIFT, out);
+    append_range(r, DPU_FEATURE_MODE_CFG, DPU_LUT_ACCESS_CFG - 1, out);
+    if (loads && convolves)
+        rcc_append_lut_load(r->task->stage.lut, out);
+    append_range(r, loads ? DPU_LUT_CFG : DPU_LUT_ACCESS_CFG, DPU_LUT_LO_SLOPE_SHIFT, out);
     if (uses_rdma)
         append_range(r, DPU_RDMA_DATA_CUBE_WIDTH, DPU_RDMA_EW_SURF_NOTCH, out);
 }
 
+static void append_ppu_body(const struct rcc_registers *r, struct rcc_task_words *out)
+{
+    append(r, PPU_S_POINTER, out);
+    append(r, PPU_RDMA_S_POINTER, out);
+    append_range(r, PPU_DATA_CUBE_IN_WIDTH, PPU_MISC_CTRL, out);
+    append_range(r, PPU_RDMA_CUBE_IN_WIDTH, PPU_RDMA_DATA_FORMAT, out);
+}
+
 static uint16_t enabled_blocks(const struct rcc_task *task)
 {
+    if (task->kind == RCC_TASK_POOL)
+        return RCC_ENABLE_PPU | RCC_ENABLE_PPU_RDMA;
     if (task->kind == RCC_TASK_STREAM)
         return RCC_ENABLE_DPU | RCC_ENABLE_DPU_RDMA;
     /* A DPU_RDMA that is enabled with nothing to read hangs the core, so the cube program turns its engines
      * off by name. The vendor's program neither writes nor enables the block, whatever an earlier task left
      * in it. That follows a standalone task in the vendor's softmax and in ork-driver's matmul, multiply,
      * matmul chain; the same program with an idle DPU_RDMA added is in no capture or test. */
-    bool uses_rdma = task->a.form == RCC_CUBE || task->stage.combine != RCC_ALONE;
+    bool uses_rdma =
+        task->a.form == RCC_CUBE || task->stage.combine != RCC_ALONE || task->stage.requant.has_columns;
     return RCC_ENABLE_CNA | RCC_ENABLE_CORE | RCC_ENABLE_DPU | (uses_rdma ? RCC_ENABLE_DPU_RDMA : 0);
 }
 
 static uint16_t task_flags(const struct rcc_task *task)
 {
-    /* A chain with an int16 two-operand task hangs, for no known reason (measured: oRKLLM/ork-driver). */
-    bool runs_alone =
-        task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE;
-    return RCC_TASK_PING_PONG_SAFE | (runs_alone ? 0 : RCC_TASK_MAY_CHAIN) |
+    /* A chain with an int16 two-operand task hangs, for no known reason (measured: oRKLLM/ork-driver).
+     * Nobody has run pooling in a chain. */
+    bool runs_alone = task->kind == RCC_TASK_POOL || (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 &&
+                                                      task->stage.combine != RCC_ALONE);
+    return (task->loads_lut ? 0 : RCC_TASK_PING_PONG_SAFE) | (runs_alone ? 0 : RCC_TASK_MAY_CHAIN) |
            (task->data_reuse || task->weight_reuse ? RCC_TASK_NEEDS_PREVIOUS : 0);
 }
 
 bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_task_words *out)
 {
     struct rcc_registers registers = {.ctx = ctx, .task = task};
-    if (task->kind == RCC_TASK_MATMUL)
+    if (task->loads_lut && !task->stage.lut)
+        rcc_refuse_task(&registers, "it has no look-up table to load");
+    else if (task->kind == RCC_TASK_MATMUL)
         set_matmul(&registers);
+    else if (task->kind == RCC_TASK_POOL)
+        rcc_set_pool(&registers);
     else
         rcc_set_stream(&registers);
     out->word_count = out->relocation_count = 0;
     out->enable = enabled_blocks(task);
     out->flags = task_flags(task);
-    append_body(&registers, out);
+    if (task->kind == RCC_TASK_POOL)
+        append_ppu_body(&registers, out);
+    else
+        append_dpu_body(&registers, out);
     return !registers.failed;
 }

@@ -5,7 +5,8 @@
 #include "ir/bundle/records.h"
 #include "ir/schedule/task.h"
 
-enum { RCC_MAX_BODY_WORDS = 126, RCC_MAX_TASK_RELOCATIONS = 5 };
+/* The longest body is a cube matmul that loads a LUT. */
+enum { RCC_MAX_BODY_WORDS = 122 + 2 * RCC_LUT_POINTS, RCC_MAX_TASK_RELOCATIONS = 5 };
 
 /* A body, with 0 in each address. The relocations are on rising words. */
 struct rcc_task_words {
@@ -16,5 +17,6 @@ struct rcc_task_words {
 };
 
 /* Returns false after reporting a task that the registers cannot express. Whether a task that they can
- * express is safe to run is the business of the recipes and the schedule's validator. */
+ * express is safe to run is the business of the recipes and the schedule's validator. The flags are those of
+ * the task alone: its job may tie it to the task before it. */
 bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_task_words *out);

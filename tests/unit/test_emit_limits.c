@@ -43,7 +43,7 @@ static void a_signed_field_keeps_its_sign_bit(void **state)
     (void)state;
     struct rcc_task task = small_matmul(4, 32, 32, 0);
     task.in = task.out = RCC_I8;
-    task.stage.requant = (struct rcc_requant){0x7fff, 15};
+    task.stage.requant = (struct rcc_requant){.multiplier = 0x7fff, .shift = 15};
     assert_emitted(task);
     task.stage.requant.multiplier = 0x8000;
     assert_refused(task, "OUT_CVT_SCALE cannot take the value 32768");

@@ -61,7 +61,8 @@ static struct rcc_task task_of(const json_t *op, const struct test_program *thei
         .data_reuse = !strcmp(text_of(op, "reuse", ""), "data"),
         .weight_reuse = !strcmp(text_of(op, "reuse", ""), "weight"),
         .stage = {.combine = combine_of(op),
-                  .requant = {(int32_t)number_of(op, "mult", 0), (int32_t)number_of(op, "shift", 0)}},
+                  .requant = {.multiplier = (int32_t)number_of(op, "mult", 0),
+                              .shift = (int32_t)number_of(op, "shift", 0)}},
     };
     assert_true(rcc_dtype_from_name(text_of(op, "in", ""), &task.in));
     assert_true(rcc_dtype_from_name(text_of(op, "out", ""), &task.out));
