@@ -32,11 +32,12 @@ static bool try_fuse(struct rcc_search *search, struct rcc_kernel *matmul, struc
     struct rcc_kernel *target = matmul;
     while (stream->stage.combine == RCC_PLUS_X && target->earlier_slice)
         target = target->earlier_slice;
+    /* The pipeline's order is affine, table, second operand, and a task has one of them. */
     struct rcc_output_stage stage = target->stage;
-    if (stage.combine != RCC_ALONE || (rcc_has_affine(&stage) && rcc_has_affine(&stream->stage)) ||
-        (target != matmul && rcc_has_affine(&stream->stage)))
+    if (stage.combine != RCC_ALONE || stage.lut || (rcc_has_affine(&stage) && rcc_has_affine(&stream->stage)))
         return false;
     stage.combine = stream->stage.combine;
+    stage.lut = stream->stage.lut;
     if (rcc_has_affine(&stream->stage))
         stage.affine = stream->stage.affine;
     if (!pays(search, target, &stage, stream))
@@ -49,7 +50,9 @@ static bool try_fuse(struct rcc_search *search, struct rcc_kernel *matmul, struc
     }
     matmul->c.storage->writers.count = 0;
     matmul->c = stream->c;
-    matmul->c.storage->writers.items[0] = matmul;
+    for (size_t w = 0; w < matmul->c.storage->writers.count; w++)
+        if (matmul->c.storage->writers.items[w] == stream)
+            matmul->c.storage->writers.items[w] = matmul;
     stream->is_removed = true;
     return true;
 }

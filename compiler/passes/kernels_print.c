@@ -57,7 +57,11 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
 {
     static const char *const combines[] = {"", " add", " sub", " mul", " div", " max", " min"};
     const struct rcc_affine *affine = &kernel->stage.affine;
-    fputs(kernel->kind == RCC_KERNEL_MATMUL ? "matmul" : "stream", out);
+    fputs(kernel->kind == RCC_KERNEL_MATMUL ? "matmul"
+          : !kernel->window                 ? "stream"
+          : kernel->window->takes_max       ? "max_pool"
+                                            : "avg_pool",
+          out);
     if (affine->adds)
         fprintf(out, " %+g", affine->addend);
     if (affine->multiplies)
@@ -66,6 +70,7 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
         fputs(" relu", out);
     if (affine->limits)
         fprintf(out, " <=%g", affine->limit);
+    fputs(kernel->stage.lut ? " lut" : kernel->stage.requant.multiplier ? " requant" : "", out);
     fputs(combines[kernel->stage.combine], out);
 }
 

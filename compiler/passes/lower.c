@@ -10,14 +10,6 @@ static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *
     return (struct rcc_program_tensor){name, l->node->shape, storage};
 }
 
-static struct rcc_view unsupported(struct rcc_lowering *l)
-{
-    rcc_error(l->ctx, l->node->loc, "%s '%s': regcc cannot compile this op", rcc_ops[l->node->op].name,
-              l->node->name);
-    rcc_hint(l->ctx, "'regcc eval' runs it on the CPU");
-    return (struct rcc_view){0};
-}
-
 static struct rcc_view lower_node(struct rcc_lowering *l)
 {
     const char *host_reason = l->placements[l->node->id].host_reason;
@@ -25,7 +17,7 @@ static struct rcc_view lower_node(struct rcc_lowering *l)
     case RCC_GROUP_SOURCE:
         return rcc_constant_view(l, l->node->constant);
     case RCC_GROUP_PRODUCT:
-        return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : unsupported(l);
+        return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : rcc_lower_attention(l);
     case RCC_GROUP_ROW:
         return rcc_lower_row_op(l);
     case RCC_GROUP_SHAPE:

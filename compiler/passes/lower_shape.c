@@ -1,23 +1,82 @@
 /* Lowers the ops that only move elements. All but concat and gather are views. */
-#include "compiler/passes/lowering.h"
+#include <math.h>
 
+#include "compiler/passes/lowering.h"
+#include "ir/base/numbers.h"
+
+/* The latest kernels are searched, since a part is usually computed just before it is joined. */
+static struct rcc_kernel *task_writer(const struct rcc_lowering *l, const struct rcc_view *part)
+{
+    enum { LOOK_BACK = 4096 };
+    const rcc_kernel_list *kernels = &l->program->kernels;
+    for (size_t back = 1;
+         part->storage->arrangement == RCC_TILED && back <= kernels->count && back <= LOOK_BACK; back++) {
+        struct rcc_kernel *kernel = kernels->items[kernels->count - back];
+        if (kernel->c.storage == part->storage)
+            return rcc_view_equal(&kernel->c, part) ? kernel : NULL;
+    }
+    return NULL;
+}
+
+/* Columns and batches of a cube are whole surfaces, so a task can write a range of them. Rows are not. */
+static bool join_in_place(struct rcc_lowering *l, const struct rcc_view *parts, size_t count, int axis,
+                          struct rcc_view *whole)
+{
+    int last = whole->shape.rank - 1;
+    struct rcc_kernel **writers = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_kernel *, count);
+    for (size_t i = 0; i < count; i++) {
+        bool ends_on_a_block = axis != last || i + 1 == count || parts[i].shape.dims[last] % RCC_K_BLOCK == 0;
+        if (axis == last - 1 || !ends_on_a_block || parts[i].storage->dtype != RCC_F16 ||
+            !(writers[i] = task_writer(l, &parts[i])) || writers[i]->window)
+            return false;
+    }
+    *whole = rcc_new_result(l, RCC_F16, &whole->shape, rcc_round_up(whole->shape.dims[last], RCC_K_BLOCK));
+    whole->storage->has_fixed_form = true;
+    whole->storage->form = RCC_CUBE;
+    whole->padding = parts[count - 1].padding;
+    int64_t start = 0;
+    for (size_t i = 0; i < count; start += parts[i++].shape.dims[axis]) {
+        writers[i]->c = rcc_view_slice(whole, axis, start, parts[i].shape.dims[axis], 1);
+        if (axis != last && parts[i].padding != whole->padding)
+            whole->padding = NAN;
+    }
+    return true;
+}
+
+struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, size_t count, int axis,
+                         bool may_move)
+{
+    struct rcc_view whole = {.shape = parts[0].shape};
+    enum rcc_dtype dtype = parts[0].storage->dtype;
+    for (size_t i = 1; i < count; i++) {
+        whole.shape.dims[axis] += parts[i].shape.dims[axis];
+        dtype = parts[i].storage->dtype == dtype ? dtype : RCC_F32;
+    }
+    if (count == 1)
+        return parts[0];
+    if (may_move && l->search->optimise && join_in_place(l, parts, count, axis, &whole))
+        return whole;
+    whole = rcc_new_dense(l, dtype, &whole.shape);
+    int64_t start = 0;
+    for (size_t i = 0; i < count; start += parts[i++].shape.dims[axis]) {
+        struct rcc_view place = rcc_view_slice(&whole, axis, start, parts[i].shape.dims[axis], 1);
+        rcc_host_copy(l, &parts[i], &place);
+    }
+    return whole;
+}
+
+/* A view of another node's result, or an op that passes its operand through, shares that node's storage. */
 static struct rcc_view concat(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
-    enum rcc_dtype dtype = rcc_operand_value(l, 0).storage->dtype;
-    for (int i = 1; i < node->input_count; i++)
-        if (rcc_operand_value(l, i).storage->dtype != dtype)
-            dtype = RCC_F32;
-    struct rcc_view result = rcc_new_dense(l, dtype, &node->shape);
-    int64_t start = 0;
+    struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, node->input_count);
+    bool may_move = true;
     for (int i = 0; i < node->input_count; i++) {
-        struct rcc_view part = rcc_operand_value(l, i);
-        int64_t count = part.shape.dims[node->attrs.axis];
-        struct rcc_view place = rcc_view_slice(&result, node->attrs.axis, start, count, 1);
-        rcc_host_copy(l, &part, &place);
-        start += count;
+        parts[i] = rcc_operand_value(l, i);
+        may_move &= l->placements[node->inputs[i]->id].user_count == 1 &&
+                    parts[i].storage->name == node->inputs[i]->name;
     }
-    return result;
+    return rcc_join(l, parts, (size_t)node->input_count, node->attrs.axis, may_move);
 }
 
 static struct rcc_view gather(struct rcc_lowering *l)

@@ -118,6 +118,10 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
 
 /* lower_shape.c */
+/* Concatenates. Where it can, the tasks that wrote the parts are made to write them side by side, and so the
+ * parts must not be used again unless `may_move` is false. */
+struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, size_t count, int axis,
+                         bool may_move);
 struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);
 
 /* lower_attention.c */

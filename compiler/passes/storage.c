@@ -34,16 +34,15 @@ struct rcc_view rcc_new_dense(struct rcc_lowering *l, enum rcc_dtype dtype, cons
 struct rcc_view rcc_new_result(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape,
                                int64_t padded_cols)
 {
-    int64_t heads = dtype == RCC_F16 ? rcc_last_dim(shape, 3) : 1;
+    int64_t heads = dtype == RCC_F16 ? rcc_batch_count(shape) : 1;
     struct rcc_storage *storage =
         rcc_new_storage(l, RCC_TILED, dtype, rcc_batch_count(shape) / heads, rcc_last_dim(shape, 2),
                         (heads - 1) * padded_cols + rcc_last_dim(shape, 1));
     storage->padded_cols = heads * padded_cols;
     struct rcc_view view = rcc_matrices_view(storage, shape);
     if (heads > 1) {
-        for (int d = 0; d < shape->rank - 3; d++)
-            view.step[d].batch /= heads;
-        view.step[shape->rank - 3] = (struct rcc_position){.col = padded_cols};
+        for (int d = 0; d < shape->rank - 2; d++)
+            view.step[d] = (struct rcc_position){.col = view.step[d].batch * padded_cols};
         storage->has_fixed_form = true;
         storage->form = RCC_CUBE;
     }

@@ -10,7 +10,7 @@ static struct rcc_place reserve(struct rcc_planner *p, enum rcc_buffer_kind kind
     return at;
 }
 
-static void pack(struct rcc_planner *p, struct rcc_storage *storage)
+static void pack(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_buffer_kind kind)
 {
     bool is_table = storage->arrangement == RCC_DENSE;
     struct rcc_packed_constant packed = {
@@ -23,7 +23,7 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage)
         .row_step = storage->source.row_step,
         .col_step = is_table ? 1 : storage->source.col_step,
     };
-    storage->at = reserve(p, is_table ? RCC_BUFFER_TABLES : RCC_BUFFER_WEIGHTS, rcc_storage_bytes(storage));
+    storage->at = reserve(p, kind, rcc_storage_bytes(storage));
     for (int64_t batch = 0; batch < storage->batches; batch++) {
         packed.at = (struct rcc_place){storage->at.buffer, storage->at.offset + batch * packed.size};
         packed.first = is_table ? 0 : storage->source.batch_firsts[batch];
@@ -31,9 +31,10 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage)
     }
 }
 
-static void place_constant(struct rcc_planner *p, struct rcc_storage *storage)
+static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_buffer_kind kind)
 {
     const int64_t head[] = {(int64_t)(intptr_t)storage->constant,
+                            kind,
                             storage->arrangement,
                             storage->dtype,
                             storage->rows,
@@ -49,7 +50,7 @@ static void place_constant(struct rcc_planner *p, struct rcc_storage *storage)
         storage->at = equal->at;
         return;
     }
-    pack(p, storage);
+    pack(p, storage, kind);
     rcc_map_put(&p->ctx->arena, &p->placed_constants, key, count * sizeof *key, storage);
 }
 
@@ -60,7 +61,9 @@ static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
         const struct rcc_view *view;
         for (size_t v = 0; (view = rcc_kernel_view(kernels->items[i], v, &is_written)); v++) {
             if (view->storage->home == RCC_HOME_CONSTANT)
-                place_constant(p, view->storage);
+                place_constant(p, view->storage,
+                               kernels->items[i]->kind == RCC_KERNEL_HOST ? RCC_BUFFER_TABLES
+                                                                          : RCC_BUFFER_WEIGHTS);
             else if (view->storage->home == RCC_HOME_PREPARED && is_written)
                 view->storage->at = reserve(p, RCC_BUFFER_PREPARED, rcc_storage_bytes(view->storage));
         }

@@ -16,6 +16,8 @@ struct rcc_machine rcc_machine_for(enum rcc_target target)
         .read_bytes_per_cycle = 10.3,
         .write_bytes_per_cycle = 8,
         .stream_bytes_per_cycle = 4.2,
+        .lut_elements_per_cycle = 1.9,
+        .lut_load_us = 8, /* the middle of the 0 to 16 that a tiny layer gains with a sigmoid */
         .memory_bytes_per_us = 30000,
         .memcpy_bytes_per_us = 13400,
         .host_threads = 4,
@@ -39,12 +41,18 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
     struct rcc_task_cost cost = {0};
     int64_t output = rcc_npu_bytes(task->out, task->m * task->n);
     int64_t operand = task->stage.combine == RCC_ALONE ? 0 : task->x_per_channel ? output / task->m : output;
-    if (task->kind == RCC_TASK_STREAM) {
-        cost.dram_bytes = 2 * output + operand;
-        cost.output_us = (double)output / (machine->stream_bytes_per_cycle * machine->mhz);
-        cost.total_us = machine->next_task_us + cost.output_us;
+    double start_us = machine->next_task_us + (task->loads_lut ? machine->lut_load_us : 0);
+    double lut_us =
+        task->stage.lut ? (double)(task->m * task->n) / (machine->lut_elements_per_cycle * machine->mhz) : 0;
+    if (task->kind != RCC_TASK_MATMUL) {
+        /* Nobody has timed the PPU, so it is taken to read as fast as a standalone task. */
+        int64_t read = task->kind == RCC_TASK_POOL ? rcc_npu_bytes(task->in, task->a.span * task->n) : output;
+        cost.dram_bytes = read + operand + output;
+        cost.output_us = fmax(lut_us, (double)read / (machine->stream_bytes_per_cycle * machine->mhz));
+        cost.total_us = start_us + cost.output_us;
         return cost;
     }
+    operand += task->stage.requant.has_columns ? RCC_COLUMN_TABLE_BYTES * task->n : 0;
     int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, task->m * task->k);
     int64_t weights = task->weight_reuse ? 0 : rcc_npu_bytes(task->in, task->k * task->n);
     double read_rate =
@@ -54,9 +62,8 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
     cost.input_us = (double)input / read_rate;
     cost.weight_us = (double)weights / read_rate;
     cost.mac_us = (double)cost.macs / ((double)(RCC_K_BLOCK * rcc_kernel_group(task->in)) * machine->mhz);
-    cost.output_us = (double)output / (machine->write_bytes_per_cycle * machine->mhz);
-    cost.total_us =
-        machine->next_task_us + cost.input_us + cube_norm(cost.mac_us, cost.weight_us, cost.output_us);
+    cost.output_us = fmax(lut_us, (double)output / (machine->write_bytes_per_cycle * machine->mhz));
+    cost.total_us = start_us + cost.input_us + cube_norm(cost.mac_us, cost.weight_us, cost.output_us);
     return cost;
 }
 

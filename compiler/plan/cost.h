@@ -9,6 +9,7 @@ struct rcc_machine {
     double submit_us;    /* to start a job and wait for it */
     double next_task_us; /* for each task of a job */
     double read_bytes_per_cycle, write_bytes_per_cycle, stream_bytes_per_cycle; /* of one core */
+    double lut_elements_per_cycle, lut_load_us;
     double memory_bytes_per_us; /* for all cores, or for all host threads */
     double memcpy_bytes_per_us; /* of one host thread */
     int host_threads;

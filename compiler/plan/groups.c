@@ -97,18 +97,33 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
     }
 }
 
+/* A pool stands between two host steps, and so in no group. */
+static enum rcc_split cheapest_split(struct rcc_search *search, const struct rcc_kernel *pool)
+{
+    struct rcc_work work = rcc_planned_work(pool);
+    enum rcc_split best = RCC_SPLIT_NONE;
+    for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
+        if (rcc_split_us(search, &work, work.rows, split) < rcc_split_us(search, &work, work.rows, best))
+            best = split;
+    return best;
+}
+
 static void find_groups(struct grouping *g)
 {
     struct rcc_arena *arena = &g->p->ctx->arena;
     const struct rcc_program *program = g->p->program;
     for (size_t i = 0; i < program->kernels.count; i++)
-        if (program->kernels.items[i]->kind != RCC_KERNEL_HOST)
+        if (program->kernels.items[i]->kind != RCC_KERNEL_HOST && !program->kernels.items[i]->window)
             join_storages(g, program->kernels.items[i]);
     bool *is_read = RCC_NEW_ARRAY(arena, bool, program->storages.count);
     for (size_t i = 0; i < program->kernels.count; i++) {
         struct rcc_kernel *kernel = program->kernels.items[i];
         if (kernel->kind == RCC_KERNEL_HOST) {
             note_boundary(g, kernel);
+            continue;
+        }
+        if (kernel->window) {
+            g->p->assignments[i].split = cheapest_split(g->p->search, kernel);
             continue;
         }
         class_of(g, kernel->c.storage)->is_computed |= kernel->kind == RCC_KERNEL_MATMUL;
@@ -197,18 +212,36 @@ static double group_us(void *user, int64_t tile_rows)
     return least;
 }
 
+/* A multiply can read one value for each column, in place of a tile that repeats them, but in narrower tasks.
+ */
+static void try_per_channel(struct rcc_search *search, struct member *member, int64_t tile_rows,
+                            enum rcc_split split)
+{
+    struct rcc_storage *x = member->kernel->x.storage;
+    struct rcc_work narrow = member->work;
+    narrow.x_per_channel = true;
+    if (member->kernel->kind != RCC_KERNEL_STREAM || !x || !x->repeats_rows || x->reader_count != 1 ||
+        tile_rows == 1 ||
+        rcc_split_us(search, &narrow, tile_rows, split) >
+            1.05 * rcc_split_us(search, &member->work, tile_rows, split))
+        return;
+    member->kernel->x_per_channel = true;
+    x->tile_rows = x->padded_rows = 1;
+}
+
 static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
 {
     group_us(group, tile_rows);
-    enum rcc_split split = group->last_split;
-    for (size_t i = group->members.count; i-- > 0;) {
-        g->p->assignments[group->members.items[i].kernel->id].split = split;
-        split = group->members.items[i].came_from[split];
-    }
     for (size_t i = 0; i < group->storages.count; i++) {
         struct rcc_storage *storage = group->storages.items[i];
         storage->tile_rows = tile_rows;
         storage->padded_rows = storage->repeats_rows ? tile_rows : rcc_round_up(storage->rows, tile_rows);
+    }
+    enum rcc_split split = group->last_split;
+    for (size_t i = group->members.count; i-- > 0;) {
+        g->p->assignments[group->members.items[i].kernel->id].split = split;
+        try_per_channel(group->search, &group->members.items[i], tile_rows, split);
+        split = group->members.items[i].came_from[split];
     }
     for (size_t i = 0; i < group->boundaries.count; i++) {
         const struct boundary *boundary = &group->boundaries.items[i];

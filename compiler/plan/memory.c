@@ -205,6 +205,8 @@ static void resolve_task(struct memory *m, struct rcc_task *task, size_t stage, 
         resolve(m, &task->weights, stage, core);
     if (task->stage.combine != RCC_ALONE)
         resolve(m, &task->x.at, stage, core);
+    if (task->stage.requant.has_columns)
+        resolve(m, &task->columns, stage, core);
 }
 
 static bool fits_address_space(struct rcc_planner *p)

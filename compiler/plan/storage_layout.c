@@ -5,7 +5,7 @@ struct rcc_layout rcc_storage_layout(const struct rcc_storage *storage)
     int64_t width = storage->padded_cols;
     if (storage->arrangement == RCC_PACKED)
         return rcc_blocked_layout(storage->tile_rows, RCC_K_BLOCK, width);
-    if (storage->arrangement == RCC_TILED && storage->form == RCC_CUBE && storage->tile_rows > 1)
+    if (storage->arrangement != RCC_DENSE && storage->form == RCC_CUBE && storage->tile_rows > 1)
         return rcc_blocked_layout(storage->tile_rows, rcc_lanes(storage->dtype), width);
     return rcc_blocked_layout(1, width, width);
 }

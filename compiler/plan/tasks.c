@@ -1,4 +1,6 @@
 /* Turns each block of a kernel into tasks, and chains them into jobs. */
+#include <string.h>
+
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
@@ -16,6 +18,8 @@ struct tasking {
     struct rcc_stage *stage;
     int core;
     double job_us;
+    const struct rcc_lut *job_lut;         /* the latest that the job has loaded */
+    const struct rcc_storage *job_weights; /* any that the job reads */
 };
 
 static bool same_place(struct rcc_place a, struct rcc_place b)
@@ -38,7 +42,27 @@ static void set_reuse(const struct rcc_search *search, const struct rcc_task *be
         *task = reusing;
 }
 
-static void append_task(struct tasking *t, struct rcc_task task)
+/* LUT memory is not double-buffered as the registers are, so ping-pong may start the next task on a
+ * half-loaded table. The hang is measured, the cause inferred (oRKLLM/ork-driver). */
+static void load_lut_if_new(struct tasking *t, struct rcc_job *job, struct rcc_task *task)
+{
+    const struct rcc_lut *lut = task->stage.lut;
+    if (!lut || lut == t->job_lut ||
+        (t->job_lut && !memcmp(lut->tables, t->job_lut->tables, sizeof lut->tables)))
+        return;
+    task->loads_lut = true;
+    job->ping_pong = false;
+    t->job_lut = lut;
+}
+
+/* On rknpu, three cores that moved between buffers of weights have corrupted memory (oRKLLM/ork-driver). */
+static bool keeps_weights_together(const struct tasking *t, const struct rcc_storage *weights)
+{
+    return !weights || !t->job_weights || weights->home == t->job_weights->home ||
+           !(t->p->schedule->target & RCC_TARGET_RKNPU);
+}
+
+static void append_task(struct tasking *t, struct rcc_task task, const struct rcc_storage *weights)
 {
     struct rcc_arena *arena = &t->p->ctx->arena;
     const struct rcc_search *search = t->p->search;
@@ -46,14 +70,19 @@ static void append_task(struct tasking *t, struct rcc_task task)
     struct rcc_task *before = job && job->core == t->core ? &job->tasks.items[job->tasks.count - 1] : NULL;
     uint64_t chain =
         before && search->optimise ? rcc_chain_recipes(before, &task) & search->allowed_recipes : 0;
-    if (chain && job->tasks.count < MAX_JOB_TASKS && t->job_us < MAX_JOB_US) {
+    if (chain && job->tasks.count < MAX_JOB_TASKS && t->job_us < MAX_JOB_US &&
+        keeps_weights_together(t, weights)) {
         set_reuse(search, before, &task);
         task.recipes = chain & -chain;
     } else {
         RCC_PUSH(arena, &t->stage->jobs, (struct rcc_job){.core = t->core, .ping_pong = true});
         job = &t->stage->jobs.items[t->stage->jobs.count - 1];
         t->job_us = 0;
+        t->job_lut = NULL;
+        t->job_weights = NULL;
     }
+    t->job_weights = weights ? weights : t->job_weights;
+    load_lut_if_new(t, job, &task);
     task.recipes |= rcc_task_recipes(&task);
     t->job_us += rcc_task_cost(&search->machine, &task, RCC_CORES).total_us;
     t->task_count++;
@@ -77,6 +106,9 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
         task->weights = place_in(&kernel->weights, at.batch, at.col, 0);
     if (kernel->x.storage)
         task->x.at = place_in(&kernel->x, at.batch, at.row, at.col);
+    if (kernel->columns.storage)
+        task->columns = (struct rcc_place){(uint32_t)kernel->columns.storage->id,
+                                           kernel->columns.first.col + RCC_COLUMN_TABLE_BYTES * at.col};
     int64_t rows = rcc_last_dim(&kernel->c.shape, 2);
     task->node = kernel->node->name;
     task->first_row = at.batch * rows + at.row;
@@ -113,7 +145,7 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
                                      (block->tiles.first + y / per_tile) * tile_rows + row,
                                      block->cols.first + col},
                &task);
-        append_task(t, task);
+        append_task(t, task, kernel->weights.storage);
     }
     return true;
 }

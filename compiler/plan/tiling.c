@@ -5,7 +5,7 @@
 #include "ir/schedule/cbuf.h"
 #include "ir/schedule/recipes.h"
 
-enum { MAX_TASK_COLS = 8192, MAX_STREAM_ATOMS = 8000 };
+enum { MAX_TASK_COLS = 8192, MAX_PER_CHANNEL_COLS = 512 };
 
 struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores)
 {
@@ -42,8 +42,12 @@ struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, en
                             .n = cols,
                             .stage = work->stage};
     task.c = port_of(work->c_form, work->c_pitch, tile_rows, style, cols);
-    if (work->kind == RCC_TASK_STREAM) {
+    if (work->kind != RCC_TASK_MATMUL) {
         task.a = task.x = task.c;
+        task.x_per_channel = work->x_per_channel;
+        task.window = work->window;
+        if (work->window)
+            task.a.span = work->window->in[0] * work->window->in[1];
         return task;
     }
     task.a = port_of(work->a_form, work->a_pitch, tile_rows, style, work->k);
@@ -160,12 +164,15 @@ static struct rcc_tiling stream_tiling(const struct share *share)
 {
     int64_t lanes = rcc_lanes(share->work->in), atoms = share->cols / lanes;
     int64_t rows = share->tile_rows, cols = share->cols;
+    int64_t longest = share->work->stage.lut ? RCC_MAX_LUT_ATOMS : RCC_MAX_STREAM_ATOMS;
     if (share->work->c_form == RCC_FLAT && rows > 1) {
         if (cols != share->work->c_pitch)
             return (struct rcc_tiling){.us = INFINITY};
-        rows = rcc_max(1, rcc_min(rows, MAX_STREAM_ATOMS / atoms));
+        rows = rcc_max(1, rcc_min(rows, longest / atoms));
     }
-    cols = rcc_min(atoms, MAX_STREAM_ATOMS / rows) * lanes;
+    cols = rcc_min(cols, share->work->window          ? MAX_TASK_COLS
+                         : share->work->x_per_channel ? MAX_PER_CHANNEL_COLS
+                                                      : longest / rows * lanes);
     int64_t down = share->tile_rows / rows, across = share->cols / cols;
     double us = (double)down * ((double)across * stream_us(share, rows, cols) +
                                 stream_us(share, rows, share->cols % cols)) +
@@ -177,7 +184,7 @@ struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct 
                                   int64_t tile_rows, int64_t tiles, int64_t cols)
 {
     struct share share = {search, work, tile_rows, tiles, cols, RCC_AS_STORED};
-    if (work->kind == RCC_TASK_STREAM)
+    if (work->kind != RCC_TASK_MATMUL)
         return stream_tiling(&share);
     struct rcc_tiling best = {.us = INFINITY};
     const bool applies[] = {[RCC_AS_STORED] = true,

@@ -25,6 +25,8 @@ struct rcc_work {
     enum rcc_form a_form, c_form;
     int64_t a_pitch, c_pitch; /* the width of each storage */
     int64_t batches, rows, k, cols;
+    bool x_per_channel;
+    const struct rcc_window *window;
 };
 
 /* Ways to describe the same memory to a matmul task. */

@@ -11,7 +11,11 @@ struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a
     bool is_matmul = kernel->kind == RCC_KERNEL_MATMUL;
     const struct rcc_shape *shape = &kernel->c.shape;
     return (struct rcc_work){
-        .kind = is_matmul ? RCC_TASK_MATMUL : RCC_TASK_STREAM,
+        .kind = is_matmul        ? RCC_TASK_MATMUL
+                : kernel->window ? RCC_TASK_POOL
+                                 : RCC_TASK_STREAM,
+        .x_per_channel = kernel->x_per_channel,
+        .window = kernel->window,
         .in = kernel->a.storage->dtype,
         .out = kernel->c.storage->dtype,
         .stage = kernel->stage,
@@ -88,10 +92,21 @@ static double find_split_us(const struct rcc_search *search, const struct rcc_wo
 double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows,
                     enum rcc_split split)
 {
-    const int64_t key[] = {work->kind,    work->in,     work->out,     rcc_stage_signature(&work->stage),
-                           work->a_form,  work->c_form, work->a_pitch, work->c_pitch,
-                           work->batches, work->rows,   work->k,       work->cols,
-                           tile_rows};
+    const int64_t key[] = {work->kind,
+                           work->in,
+                           work->out,
+                           rcc_stage_signature(&work->stage),
+                           work->a_form,
+                           work->c_form,
+                           work->a_pitch,
+                           work->c_pitch,
+                           work->batches,
+                           work->rows,
+                           work->k,
+                           work->cols,
+                           tile_rows,
+                           work->x_per_channel,
+                           (int64_t)(intptr_t)work->window};
     double *costs = rcc_map_get(&search->split_costs, key, sizeof key);
     if (!costs) {
         costs = RCC_NEW_ARRAY(search->arena, double, RCC_SPLIT_COUNT);

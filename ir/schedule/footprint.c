@@ -22,7 +22,8 @@ struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
     struct rcc_footprint footprint = {.write = tile_region(&task->c, task->out, task->m, task->n)};
     bool is_matmul = task->kind == RCC_TASK_MATMUL;
     footprint.reads[footprint.read_count++] =
-        tile_region(&task->a, task->in, task->m, is_matmul ? task->k : task->n);
+        tile_region(&task->a, task->in, task->kind == RCC_TASK_POOL ? task->a.span : task->m,
+                    is_matmul ? task->k : task->n);
     if (is_matmul)
         footprint.reads[footprint.read_count++] =
             run_region(task->weights, rcc_npu_bytes(task->in, task->k * task->n));
@@ -30,5 +31,7 @@ struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
         footprint.reads[footprint.read_count++] =
             task->x_per_channel ? run_region(task->x.at, rcc_npu_bytes(task->out, task->n))
                                 : tile_region(&task->x, task->out, task->m, task->n);
+    if (task->stage.requant.has_columns)
+        footprint.reads[footprint.read_count++] = run_region(task->columns, RCC_COLUMN_TABLE_BYTES * task->n);
     return footprint;
 }

@@ -131,8 +131,19 @@ static uint64_t fused_stage_recipes(const struct rcc_task *task)
     uint64_t recipes = fused_operand_recipes(task);
     if (rcc_has_affine(&task->stage))
         recipes |= task->in == RCC_F16 ? BIT(FUSED_AFFINE) : BIT(UNKNOWN);
-    if (task->stage.requant.multiplier)
-        recipes |= task->out == RCC_I8 ? 0 : BIT(UNKNOWN);
+    if (task->stage.lut) /* the one trial with a row-major fp16 result hung */
+        recipes |= task->out == RCC_F16 && task->a.form == RCC_CUBE && task->c.form == RCC_CUBE &&
+                           task->stage.combine == RCC_ALONE
+                       ? BIT(FUSED_LUT)
+                       : BIT(UNKNOWN);
+    const struct rcc_requant *requant = &task->stage.requant;
+    bool is_cube = task->a.form == RCC_CUBE && task->c.form == RCC_CUBE;
+    if ((requant->multiplier && task->out != RCC_I8) ||
+        (requant->has_columns && (task->out != RCC_I8 || !is_cube)))
+        recipes |= BIT(UNKNOWN);
+    /* Every int8 cube that a board has narrowed had its table of columns. */
+    if (task->out == RCC_I8 && is_cube && !requant->has_columns)
+        recipes |= BIT(OTHER_FORMS);
     return recipes;
 }
 
@@ -171,20 +182,39 @@ static uint64_t combine_recipes(const struct rcc_task *task)
 
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
-    /* Lines near the field's limit of 8191 atoms come out wrong. */
     int64_t atoms = task->m * task->n / rcc_lanes(task->in);
-    if (task->in != task->out || task->stage.requant.multiplier || (atoms > 8000 && !task->x_per_channel))
+    if (task->in != task->out || task->stage.requant.multiplier ||
+        (atoms > RCC_MAX_STREAM_ATOMS && !task->x_per_channel))
         return BIT(UNKNOWN);
-    uint64_t recipes = task->stage.combine == RCC_ALONE ? 0 : combine_recipes(task);
-    if (rcc_has_affine(&task->stage) || !recipes)
-        recipes |=
-            (task->in == RCC_F16 ? BIT(F16_AFFINE) : BIT(UNKNOWN)) | (recipes ? BIT(MERGED_STAGES) : 0);
-    return recipes;
+    /* No board has run two of the stages in one standalone task. */
+    const struct rcc_output_stage *stage = &task->stage;
+    if ((stage->combine != RCC_ALONE) + rcc_has_affine(stage) + (stage->lut != NULL) > 1)
+        return BIT(UNKNOWN);
+    if (stage->combine != RCC_ALONE)
+        return combine_recipes(task);
+    if (task->in != RCC_F16 || (stage->lut && atoms > RCC_MAX_LUT_ATOMS))
+        return BIT(UNKNOWN);
+    return stage->lut ? BIT(LUT) : BIT(F16_AFFINE);
+}
+
+static uint64_t pool_recipes(const struct rcc_task *task)
+{
+    const struct rcc_window *window = task->window;
+    bool is_known = (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= 8192;
+    for (int d = 0; d < 2; d++) {
+        /* An average multiplies by 65536 / side, which for a side of 1 does not fit its register's type. */
+        is_known &= window->kernel[d] <= 16 && window->stride[d] <= 16 && window->pad[d] <= 7 &&
+                    window->pad[d + 2] <= 7 && window->in[d] <= 8192 && window->out[d] <= 8192 &&
+                    (window->takes_max || window->kernel[d] > 1);
+    }
+    return is_known ? BIT(POOL) : BIT(UNKNOWN);
 }
 
 uint64_t rcc_task_recipes(const struct rcc_task *task)
 {
-    return task->kind == RCC_TASK_MATMUL ? matmul_recipes(task) : stream_recipes(task);
+    return task->kind == RCC_TASK_MATMUL ? matmul_recipes(task)
+           : task->kind == RCC_TASK_POOL ? pool_recipes(task)
+                                         : stream_recipes(task);
 }
 
 static bool hangs_in_a_chain(const struct rcc_task *task)
@@ -194,7 +224,8 @@ static bool hangs_in_a_chain(const struct rcc_task *task)
 
 uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task)
 {
-    if (hangs_in_a_chain(before) || hangs_in_a_chain(task))
+    if (hangs_in_a_chain(before) || hangs_in_a_chain(task) || before->kind == RCC_TASK_POOL ||
+        task->kind == RCC_TASK_POOL)
         return 0;
     bool was_run =
         before->in == task->in && (task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I4);

@@ -20,6 +20,10 @@ struct rcc_recipe_info {
 
 extern const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT];
 
+/* The longest lines that standalone tasks were run with. Near the field's limit of 8191 they come out wrong.
+ */
+enum { RCC_MAX_STREAM_ATOMS = 8000, RCC_MAX_LUT_ATOMS = 4096 };
+
 #define RCC_RECIPE_BIT(id) (UINT64_C(1) << RCC_RECIPE_##id)
 
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */

@@ -1,0 +1,201 @@
+/* Lowers attention to blocks of heads and rows. Each block is a matmul for its scores, one host pass for mask
+ * and softmax, and a matmul for its context. The blocks form a pipeline, so that scratch does not grow with
+ * the square of the length, and the host works on one block while the NPU works on its neighbours. */
+#include <math.h>
+
+#include "compiler/passes/lowering.h"
+#include "compiler/plan/work.h"
+#include "ir/base/numbers.h"
+
+enum {
+    BLOCK_SCORES = 800 * 1024, /* enough work to pay for the stage that each block adds */
+    FEWEST_BLOCK_ROWS = 48,
+    MOST_WIDE_SCORES = 64 * 1024, /* so few cost no more time in fp32 */
+    MOST_FOLDED_ROWS = 96,        /* with fewer rows than this, a matmul waits for its weights */
+};
+
+/* Every view is [batches, key heads, queries to a key head, rows, columns]. */
+enum { BATCHES, HEADS, GROUP, ROWS, COLS, RANK };
+
+struct attention {
+    struct rcc_lowering *l;
+    struct rcc_view q, k, v, mask;
+    double key_scale, late_scale;
+    int64_t tokens;
+    struct rcc_kernel *latest_softmax;
+};
+
+static struct rcc_view grouped(struct rcc_lowering *l, const struct rcc_view *view, int64_t heads)
+{
+    int64_t own_heads = rcc_last_dim(&view->shape, 3);
+    struct rcc_shape shape = {RANK,
+                              {rcc_batch_count(&view->shape) / own_heads, heads, own_heads / heads,
+                               rcc_last_dim(&view->shape, 2), rcc_last_dim(&view->shape, 1)}};
+    return rcc_reshaped(l, view, &shape);
+}
+
+/* An operand with the result's leading dimensions, its own heads, and these rows and columns. */
+static struct rcc_view spread(const struct rcc_lowering *l, const struct rcc_view *view, int64_t heads,
+                              int64_t rows, int64_t cols)
+{
+    struct rcc_shape shape = rcc_with_matrix(&l->node->shape, rows, cols);
+    if (shape.rank > 2)
+        shape.dims[shape.rank - 3] = heads;
+    return rcc_view_broadcast(view, &shape);
+}
+
+static struct rcc_view operand(struct rcc_lowering *l, const struct rcc_view *view, int64_t own_heads,
+                               int64_t heads)
+{
+    struct rcc_view whole =
+        spread(l, view, own_heads, rcc_last_dim(&view->shape, 2), rcc_last_dim(&view->shape, 1));
+    return grouped(l, &whole, heads);
+}
+
+/* The host packs the keys anyway. Scaling them down there keeps scores in range that would overflow unscaled.
+ */
+static struct rcc_view scaled(struct rcc_lowering *l, struct rcc_view view, double scale)
+{
+    if (scale == 1)
+        return view;
+    struct rcc_host_builder b = rcc_host_begin(l, &view.shape, RCC_F32, NULL);
+    int keys = rcc_host_load(&b, &view);
+    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_MUL, keys, rcc_host_number(&b, scale)),
+                           &view.shape);
+}
+
+static int position(struct rcc_host_builder *b, int back)
+{
+    int axis = b->host->shape.rank - back;
+    return axis < 0
+               ? rcc_host_number(b, 0)
+               : rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_POSITION, .integer = axis});
+}
+
+static struct rcc_view softmax(struct attention *a, const struct rcc_view *scores,
+                               const struct rcc_view *mask, int64_t first_row)
+{
+    struct rcc_host_builder b =
+        rcc_host_begin(a->l, &scores->shape, RCC_F32, "attention's softmax needs fp32 and exact zeros");
+    int value = rcc_host_load(&b, scores);
+    if (a->late_scale != 1)
+        value = rcc_host_binary(&b, RCC_HOST_MUL, value, rcc_host_number(&b, a->late_scale));
+    if (mask->storage) {
+        int given = rcc_host_load(&b, mask);
+        value = mask->storage->dtype == RCC_BOOL
+                    ? rcc_host_select(&b, given, value, rcc_host_number(&b, -INFINITY))
+                    : rcc_host_binary(&b, RCC_HOST_ADD, value, given);
+    }
+    if (a->l->node->attrs.causal && a->tokens > 1) {
+        int key = position(&b, 1), row = position(&b, 2);
+        int last_key =
+            rcc_host_binary(&b, RCC_HOST_ADD, row,
+                            rcc_host_number(&b, (double)(first_row + scores->shape.dims[COLS] - a->tokens)));
+        int attends = rcc_host_binary(&b, RCC_HOST_LESS_EQUAL, key, last_key);
+        value = rcc_host_select(&b, attends, value, rcc_host_number(&b, -INFINITY));
+    }
+    value = rcc_host_emit(
+        &b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)value}, .real = 0});
+    return rcc_host_result(&b, value, &scores->shape);
+}
+
+/* Heads that share their keys can share each pass over them, as more rows of one matmul. */
+static struct rcc_view product(struct rcc_lowering *l, const struct rcc_view *left,
+                               const struct rcc_view *right, enum rcc_dtype out)
+{
+    struct rcc_shape shape = left->shape,
+                     result = rcc_with_matrix(&shape, shape.dims[ROWS], right->shape.dims[COLS]);
+    if (shape.dims[GROUP] * shape.dims[ROWS] <= MOST_FOLDED_ROWS) {
+        shape.dims[ROWS] *= shape.dims[GROUP];
+        shape.dims[GROUP] = 1;
+    }
+    struct rcc_shape right_shape = rcc_with_matrix(&shape, right->shape.dims[ROWS], right->shape.dims[COLS]);
+    struct rcc_view rows = rcc_reshaped(l, left, &shape), weights = rcc_view_broadcast(right, &right_shape);
+    struct rcc_view value =
+        rcc_multiply(l, &rows, &weights, l->node->dtype == RCC_BF16 ? RCC_BF16 : RCC_F16, out);
+    return value.storage ? rcc_reshaped(l, &value, &result) : rcc_new_dense(l, out, &result);
+}
+
+static struct rcc_view part_of(const struct rcc_view *view, struct rcc_range heads,
+                               const struct rcc_range *rows)
+{
+    struct rcc_view part = rcc_view_slice(view, HEADS, heads.first, heads.count, 1);
+    return rows ? rcc_view_slice(&part, ROWS, rows->first, rows->count, 1) : part;
+}
+
+static struct rcc_view attend(struct attention *a, const struct rcc_view *k, struct rcc_range heads,
+                              struct rcc_range rows)
+{
+    struct rcc_lowering *l = a->l;
+    rcc_kernel_list *kernels = &l->program->kernels;
+    struct rcc_view q = part_of(&a->q, heads, &rows), keys = rcc_view_swap(k, ROWS, COLS),
+                    v = part_of(&a->v, heads, NULL);
+    struct rcc_view mask = a->mask.storage ? part_of(&a->mask, heads, &rows) : a->mask;
+    bool is_bf16 = l->node->dtype == RCC_BF16;
+    bool is_wide = is_bf16 || rcc_shape_elements(&q.shape) / q.shape.dims[COLS] * keys.shape.dims[COLS] <=
+                                  MOST_WIDE_SCORES;
+
+    size_t first_kernel = kernels->count;
+    struct rcc_view scores = product(l, &q, &keys, is_wide ? RCC_F32 : RCC_F16);
+    for (size_t i = first_kernel; i < kernels->count; i++)
+        if (kernels->items[i]->kind != RCC_KERNEL_HOST)
+            kernels->items[i]->after = a->latest_softmax;
+    struct rcc_view weights = softmax(a, &scores, &mask, rows.first);
+    a->latest_softmax = kernels->items[kernels->count - 1];
+    return product(l, &weights, &v, is_bf16 ? RCC_F32 : RCC_F16);
+}
+
+/* The size of equal parts, none larger than `most`. */
+static int64_t part_size(int64_t total, int64_t most)
+{
+    return rcc_ceil_div(total, rcc_ceil_div(total, most));
+}
+
+static struct rcc_view attend_in_blocks(struct attention *a)
+{
+    const int64_t *dims = a->q.shape.dims;
+    int64_t row_scores = dims[BATCHES] * dims[GROUP] * a->k.shape.dims[ROWS];
+    int64_t block_heads = part_size(dims[HEADS], rcc_max(1, BLOCK_SCORES / (row_scores * dims[ROWS])));
+    int64_t block_rows = part_size(dims[ROWS], rcc_max(FEWEST_BLOCK_ROWS, BLOCK_SCORES / row_scores));
+    size_t head_parts = (size_t)rcc_ceil_div(dims[HEADS], block_heads),
+           row_parts = (size_t)rcc_ceil_div(dims[ROWS], block_rows);
+    struct rcc_view *across = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, head_parts);
+    struct rcc_view *down = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, row_parts);
+    struct rcc_view *keys = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, head_parts);
+    for (size_t r = 0; r < row_parts; r++) {
+        struct rcc_range rows = {(int64_t)r * block_rows,
+                                 rcc_min(block_rows, dims[ROWS] - (int64_t)r * block_rows)};
+        for (size_t h = 0; h < head_parts; h++) {
+            struct rcc_range heads = {(int64_t)h * block_heads,
+                                      rcc_min(block_heads, dims[HEADS] - (int64_t)h * block_heads)};
+            if (r == 0)
+                keys[h] = scaled(a->l, part_of(&a->k, heads, NULL), a->key_scale);
+            across[h] = attend(a, &keys[h], heads, rows);
+        }
+        down[r] = rcc_join(a->l, across, head_parts, HEADS, true);
+    }
+    return rcc_join(a->l, down, row_parts, ROWS, true);
+}
+
+struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
+{
+    const struct rcc_node *node = l->node;
+    struct rcc_view q = rcc_operand_value(l, 0), k = rcc_operand_value(l, 1), v = rcc_operand_value(l, 2);
+    int64_t query_heads = rcc_last_dim(&node->shape, 3),
+            heads = rcc_max(rcc_last_dim(&k.shape, 3), rcc_last_dim(&v.shape, 3));
+    bool scales_keys = fabs(node->attrs.scale) < 1 && fabs(node->attrs.scale) > 0x1p-8;
+    struct attention a = {.l = l,
+                          .key_scale = scales_keys ? node->attrs.scale : 1,
+                          .late_scale = scales_keys ? 1 : node->attrs.scale,
+                          .tokens = rcc_last_dim(&q.shape, 2)};
+    a.q = operand(l, &q, query_heads, heads);
+    a.v = operand(l, &v, heads, heads);
+    a.k = operand(l, &k, heads, heads);
+    if (node->input_count == 4) {
+        struct rcc_view given = rcc_operand_value(l, 3),
+                        mask = spread(l, &given, query_heads, a.tokens, a.k.shape.dims[ROWS]);
+        a.mask = grouped(l, &mask, heads);
+    }
+    struct rcc_view context = attend_in_blocks(&a);
+    return rcc_reshaped(l, &context, &node->shape);
+}
