@@ -157,7 +157,6 @@ static bool try_merge(struct fusion *f, struct rcc_kernel *producer, struct rcc_
     append_program(&f->ctx->arena, &merged, &consumer->host);
     drop_dead_code(&merged);
     consumer->host = merged;
-    consumer->after = consumer->after ? consumer->after : producer->after;
     producer->is_removed = true;
     return true;
 }

@@ -36,7 +36,7 @@ struct rcc_kernel {
     enum rcc_kernel_kind kind;
     const struct rcc_node *node;
     bool is_removed;
-    struct rcc_kernel *after; /* it must not start in an earlier stage than this one, which bounds scratch */
+    struct rcc_kernel *after; /* a matmul whose stage must end before this one starts, to bound scratch */
 
     /* On the NPU. Each view is [.., rows, cols] with the same leading dimensions, and takes all the rows of
      * its storage; the weights are [.., n, k]. A view that is not used has no storage. */

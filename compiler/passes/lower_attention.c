@@ -22,7 +22,7 @@ struct attention {
     struct rcc_view q, k, v, mask;
     double key_scale, late_scale;
     int64_t tokens;
-    struct rcc_kernel *latest_softmax;
+    struct rcc_kernel *latest_scores;
 };
 
 static struct rcc_view grouped(struct rcc_lowering *l, const struct rcc_view *view, int64_t heads)
@@ -137,11 +137,14 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
 
     size_t first_kernel = kernels->count;
     struct rcc_view scores = product(l, &q, &keys, is_wide ? RCC_F32 : RCC_F16);
-    for (size_t i = first_kernel; i < kernels->count; i++)
-        if (kernels->items[i]->kind != RCC_KERNEL_HOST)
-            kernels->items[i]->after = a->latest_softmax;
+    struct rcc_kernel *earlier = a->latest_scores;
+    for (size_t i = first_kernel; i < kernels->count; i++) {
+        if (kernels->items[i]->kind == RCC_KERNEL_MATMUL) {
+            kernels->items[i]->after = earlier;
+            a->latest_scores = kernels->items[i];
+        }
+    }
     struct rcc_view weights = softmax(a, &scores, &mask, rows.first);
-    a->latest_softmax = kernels->items[kernels->count - 1];
     return product(l, &weights, &v, is_bf16 ? RCC_F32 : RCC_F16);
 }
 

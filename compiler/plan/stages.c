@@ -93,7 +93,7 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
             rcc_split_work(&work, kernel->c.storage->tile_rows, own->split, cores, own->blocks);
         us = rcc_split_us(p->search, &work, kernel->c.storage->tile_rows, own->split);
     }
-    size_t floor = kernel->after ? p->assignments[kernel->after->id].stage : 0,
+    size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
            earliest[RCC_CORES] = {floor, floor, floor};
     bool is_written;
     const struct rcc_view *view;
