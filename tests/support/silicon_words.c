@@ -2,9 +2,18 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "compiler/cli/regs_file.h"
 #include "tests/support/support.h"
+
+static void store_lut_entry(struct test_program *program, uint32_t value)
+{
+    int64_t table = rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_TABLE_ID, program->lut_access);
+    int64_t entry = rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_ADDR, program->lut_access++);
+    assert_true(entry < RCC_LUT_POINTS);
+    program->lut_entries[table][entry] = value;
+}
 
 bool test_program_apply(struct test_program *program, uint64_t word)
 {
@@ -19,6 +28,10 @@ bool test_program_apply(struct test_program *program, uint64_t word)
     assert_int_not_equal(reg, RCC_REG_COUNT);
     program->values[reg] = rcc_word_value(word);
     program->written[reg] = true;
+    if (reg == DPU_LUT_ACCESS_CFG)
+        program->lut_access = rcc_word_value(word);
+    if (reg == DPU_LUT_ACCESS_DATA && rcc_field_get(DPU_LUT_ACCESS_CFG_LUT_ACCESS_TYPE, program->lut_access))
+        store_lut_entry(program, rcc_word_value(word));
     return false;
 }
 
@@ -39,16 +52,22 @@ struct test_program test_case_program(struct rcc_ctx *ctx, const char *case_name
     return program;
 }
 
-static struct test_program emit(struct rcc_ctx *ctx, const char *label, const struct rcc_task *task,
-                                const uint32_t *addresses)
+void test_emit_at(const struct rcc_task *task, const uint32_t *addresses, struct rcc_task_words *out)
+{
+    struct rcc_ctx ctx = {0};
+    if (!rcc_emit_task(&ctx, task, out))
+        fail_msg("%s", ctx.diagnostics.items[0].message);
+    for (uint32_t i = 0; i < out->relocation_count; i++) {
+        const struct rcc_relocation *relocation = &out->relocations[i];
+        out->words[relocation->word] |= (uint64_t)(addresses[relocation->buffer] + relocation->offset) << 16;
+    }
+    rcc_arena_free(&ctx.arena);
+}
+
+static struct test_program emit(const struct rcc_task *task, const uint32_t *addresses)
 {
     struct rcc_task_words words;
-    if (!rcc_emit_task(ctx, task, &words))
-        fail_msg("%s: %s", label, ctx->diagnostics.items[0].message);
-    for (uint32_t i = 0; i < words.relocation_count; i++) {
-        const struct rcc_relocation *relocation = &words.relocations[i];
-        words.words[relocation->word] |= (uint64_t)(addresses[relocation->buffer] + relocation->offset) << 16;
-    }
+    test_emit_at(task, addresses, &words);
     struct test_program program = {.enable = words.enable};
     for (uint32_t i = 0; i < words.word_count; i++)
         test_program_apply(&program, words.words[i]);
@@ -89,7 +108,7 @@ static void compare_fields(struct test_comparison *comparison, const char *label
 void test_compare_task(struct test_comparison *comparison, const char *label, const struct rcc_task *task,
                        const uint32_t *addresses, const struct test_program *theirs)
 {
-    struct test_program ours = emit(&comparison->ctx, label, task, addresses);
+    struct test_program ours = emit(task, addresses);
     for (enum rcc_reg reg = 0; reg < RCC_REG_COUNT; reg++) {
         if (ours.written[reg] != theirs->written[reg])
             differ(comparison, "%s: %s only %s 0x%" PRIx32, label, rcc_reg_name(reg),
@@ -97,6 +116,8 @@ void test_compare_task(struct test_comparison *comparison, const char *label, co
         else if (ours.values[reg] != theirs->values[reg])
             compare_fields(comparison, label, reg, ours.values[reg], theirs->values[reg]);
     }
+    if (memcmp(ours.lut_entries, theirs->lut_entries, sizeof ours.lut_entries) != 0)
+        differ(comparison, "%s: LUT entries differ", label);
     if (ours.enable != theirs->enable)
         differ(comparison, "%s: enable 0x%" PRIx32 " for 0x%" PRIx32, label, ours.enable, theirs->enable);
     comparison->compared++;

@@ -9,6 +9,7 @@ struct test_program {
     uint32_t values[RCC_REG_COUNT];
     bool written[RCC_REG_COUNT];
     uint32_t enable;
+    uint32_t lut_entries[2][RCC_LUT_POINTS], lut_access; /* the data words as written, and the next place */
 };
 
 /* Applies a word, and returns true if it was the enable word that ends the task. Links are left out. */
@@ -17,11 +18,15 @@ bool test_program_apply(struct test_program *program, uint64_t word);
 /* Task number `index` in the regcmd.regs of a replay case. */
 struct test_program test_case_program(struct rcc_ctx *ctx, const char *case_name, int index);
 
+/* Emits `task`, with buffer i at addresses[i]. A refusal fails the test. */
+void test_emit_at(const struct rcc_task *task, const uint32_t *addresses, struct rcc_task_words *out);
+
 /* Each difference is a line of one of these forms, with our value before theirs:
  *
  *     LABEL: REGISTER.FIELD 3 for 4
  *     LABEL: REGISTER.unnamed 0 for 16384     bits that are in no field
  *     LABEL: REGISTER only ours 0x53          or "only theirs"
+ *     LABEL: LUT entries differ
  *     LABEL: enable 0x1d for 0xd
  *
  * `pattern` matches such lines as in fnmatch. */

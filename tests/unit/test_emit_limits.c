@@ -3,6 +3,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/emit/task_words.h"
+#include "ir/base/numbers.h"
 #include "tests/support/small_schedule.h"
 #include "tests/support/support.h"
 
@@ -64,6 +65,81 @@ static void addresses_are_aligned_and_have_32_bits(void **state)
     assert_refused(small_matmul(4, 32, 32, INT64_C(1) << 32), "DPU_DST_BASE_ADDR cannot reach");
 }
 
+static struct rcc_task stream_through(const struct rcc_lut *lut, bool loads, int64_t atoms)
+{
+    struct rcc_task task = small_matmul(atoms, 8, 8, 0);
+    task.kind = RCC_TASK_STREAM;
+    task.stage.lut = lut;
+    task.loads_lut = loads;
+    return task;
+}
+
+static void look_ups_stay_within_what_has_run(void **state)
+{
+    (void)state;
+    struct rcc_lut lut = {.gain = 1};
+    assert_emitted(stream_through(&lut, true, 4096));
+    assert_refused(stream_through(&lut, true, 4097), "at most 4096 atoms");
+    assert_refused(stream_through(NULL, true, 8), "no look-up table to load");
+    struct rcc_task task = small_matmul(16, 32, 32, 0);
+    task.stage.lut = &lut;
+    assert_emitted(task);
+    task.x = task.c;
+    task.stage.combine = RCC_PLUS_X;
+    assert_refused(task, "no second operand");
+    task.stage.combine = RCC_ALONE;
+    task.c = (struct rcc_port){task.c.at, RCC_FLAT, 32};
+    assert_refused(task, "must write a cube");
+    lut.gain = 2049;
+    assert_refused(stream_through(&lut, true, 8), "not an fp16 value");
+}
+
+static void a_job_cannot_be_cut_between_a_load_and_its_users(void **state)
+{
+    (void)state;
+    static const struct rcc_lut lut = {.gain = 1};
+    enum { SAFE = RCC_TASK_PING_PONG_SAFE, TIED = SAFE | RCC_TASK_NEEDS_PREVIOUS };
+    static const struct {
+        bool uses, loads;
+        int flags;
+        const char *operation;
+    } tasks[] = {{0, 0, SAFE, "copy"}, {1, 1, 0, "lut+load"}, {0, 0, TIED, "copy"}, {1, 0, TIED, "lut"},
+                 {0, 0, SAFE, "copy"}, {1, 1, 0, "lut+load"}, {1, 0, TIED, "lut"},  {0, 0, SAFE, "copy"}};
+    struct small_schedule s;
+    small_start(&s, 1 << 20);
+    small_add_stage(&s);
+    for (size_t i = 0; i < RCC_COUNT(tasks); i++)
+        small_add_task(&s, 0, stream_through(tasks[i].uses ? &lut : NULL, tasks[i].loads, 8));
+    s.entry->stages.items[0].jobs.items[0].ping_pong = false;
+    const struct rcc_bundle *bundle = rcc_emit_bundle(&s.ctx, &s.schedule);
+    assert_non_null(bundle);
+    for (size_t i = 0; i < RCC_COUNT(tasks); i++) {
+        assert_int_equal(bundle->tasks.items[i].flags, RCC_TASK_MAY_CHAIN | tasks[i].flags);
+        assert_string_equal(bundle->strings.items + bundle->task_notes.items[i].operation,
+                            tasks[i].operation);
+    }
+    rcc_arena_free(&s.ctx.arena);
+}
+
+static void pooling_stays_within_what_has_run(void **state)
+{
+    (void)state;
+    struct rcc_window window = {.in = {1, 16}, .out = {1, 1}, .kernel = {1, 16}, .stride = {1, 1}};
+    struct rcc_task task = small_matmul(1, 16, 16, 0);
+    task.kind = RCC_TASK_POOL;
+    task.window = &window;
+    task.a.span = 16;
+    assert_refused(task, "cannot have a side of 1");
+    task.in = task.out = RCC_I8;
+    assert_emitted(task);
+    window.kernel[1] = 17;
+    assert_refused(task, "1 to 16");
+    window.kernel[1] = 15;
+    assert_refused(task, "does not follow from its window");
+    window.pad[3] = 8;
+    assert_refused(task, "padding is 0 to 7");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +147,9 @@ int main(void)
         cmocka_unit_test(a_signed_field_keeps_its_sign_bit),
         cmocka_unit_test(an_unsigned_field_takes_no_negative),
         cmocka_unit_test(addresses_are_aligned_and_have_32_bits),
+        cmocka_unit_test(look_ups_stay_within_what_has_run),
+        cmocka_unit_test(a_job_cannot_be_cut_between_a_load_and_its_users),
+        cmocka_unit_test(pooling_stays_within_what_has_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
