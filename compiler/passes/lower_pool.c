@@ -1,8 +1,11 @@
 /* Lowers pooling over [N, C, H, W] to the PPU, or to a host pass down the height and one along the width. */
 #include <math.h>
+#include <string.h>
 
 #include "compiler/passes/lowering.h"
+#include "compiler/plan/tiling.h"
 #include "ir/base/numbers.h"
+#include "ir/schedule/recipes.h"
 
 enum { HEIGHT_AXIS = 2, MAX_UNROLLED_TAPS = 16 };
 
@@ -92,9 +95,75 @@ static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *
     return rcc_dense_view(rcc_host_result(&b, value, &stored).storage, &shape);
 }
 
+static struct rcc_window window_of(const struct rcc_node *node)
+{
+    struct rcc_window window = {.takes_max = node->op == RCC_OP_MAX_POOL};
+    memcpy(window.in, &node->inputs[0]->shape.dims[HEIGHT_AXIS], sizeof window.in);
+    memcpy(window.out, &node->shape.dims[HEIGHT_AXIS], sizeof window.out);
+    memcpy(window.kernel, node->attrs.kernel, sizeof window.kernel);
+    memcpy(window.stride, node->attrs.stride, sizeof window.stride);
+    memcpy(window.pad, node->attrs.pad, sizeof window.pad);
+    return window;
+}
+
+/* NULL if the PPU can pool the node, otherwise why not. */
+static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_window *window)
+{
+    int64_t pixels = window->out[0] * window->out[1];
+    struct rcc_task task = {.kind = RCC_TASK_POOL,
+                            .in = l->node->dtype,
+                            .out = l->node->dtype,
+                            .m = pixels,
+                            .n = rcc_round_up(l->node->shape.dims[1], RCC_K_BLOCK),
+                            .a = {.form = RCC_CUBE, .span = window->in[0] * window->in[1]},
+                            .c = {.form = RCC_CUBE, .span = pixels},
+                            .window = window};
+    if (rcc_task_is_allowed(l->search, &task))
+        return NULL;
+    return rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_RKNPU)
+               ? "no measured task pools this window in this type"
+               : "the NPU pools only with --target rknpu";
+}
+
+/* As [images, pixels, channels]. */
+static struct rcc_view new_images(struct rcc_lowering *l, const struct rcc_shape *planes)
+{
+    struct rcc_shape shape = {3, {planes->dims[0], planes->dims[2] * planes->dims[3], planes->dims[1]}};
+    struct rcc_storage *storage =
+        rcc_new_storage(l, RCC_IMAGES, l->node->dtype, shape.dims[0], shape.dims[1], shape.dims[2]);
+    storage->tile_rows = storage->rows;
+    storage->has_fixed_form = true;
+    storage->form = RCC_CUBE;
+    return rcc_matrices_view(storage, &shape);
+}
+
+static struct rcc_view as_planes(struct rcc_lowering *l, const struct rcc_view *images,
+                                 const struct rcc_shape *planes)
+{
+    struct rcc_view by_channel = rcc_view_swap(images, 1, 2);
+    return rcc_reshaped(l, &by_channel, planes);
+}
+
+static struct rcc_view pool_on_ppu(struct rcc_lowering *l, const struct rcc_view *x,
+                                   const struct rcc_window *window)
+{
+    struct rcc_view images = new_images(l, &x->shape), planes = as_planes(l, &images, &x->shape);
+    rcc_host_copy(l, x, &planes);
+    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_POOL);
+    kernel->a = images;
+    kernel->c = new_images(l, &l->node->shape);
+    kernel->window = window;
+    return as_planes(l, &kernel->c, &l->node->shape);
+}
+
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l)
 {
-    const char *reason = "no allowed recipe pools this window";
-    struct rcc_view x = rcc_operand_value(l, 0), rows = pool_side(l, &x, 0, reason);
+    struct rcc_view x = rcc_operand_value(l, 0);
+    struct rcc_window *window = RCC_NEW(&l->ctx->arena, struct rcc_window);
+    *window = window_of(l->node);
+    const char *reason = ppu_obstacle(l, window);
+    if (!reason)
+        return pool_on_ppu(l, &x, window);
+    struct rcc_view rows = pool_side(l, &x, 0, reason);
     return rows.storage ? pool_side(l, &rows, 1, reason) : rows;
 }
