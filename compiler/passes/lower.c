@@ -13,6 +13,8 @@ static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *
 static struct rcc_view lower_node(struct rcc_lowering *l)
 {
     const char *host_reason = l->placements[l->node->id].host_reason;
+    if (l->node->op == RCC_OP_QUANTIZE && l->placements[l->node->inputs[0]->id].is_absorbed)
+        return rcc_lower_requantisation(l);
     switch (rcc_ops[l->node->op].group) {
     case RCC_GROUP_SOURCE:
         return rcc_constant_view(l, l->node->constant);
@@ -87,6 +89,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         l.program = &programs[i];
         l.intervals = rcc_find_intervals(ctx, l.graph, &l.scans);
         l.placements = rcc_place_nodes(ctx, l.graph);
+        rcc_absorb_requantisations(&l);
         l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);
         l.copies = (struct rcc_map){0};
         lower_graph(&l);

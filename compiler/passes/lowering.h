@@ -114,6 +114,10 @@ struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *r
 /* lower_rows.c */
 struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
 
+/* lower_requant.c. The first marks the nodes that the second, at a quantize, computes in one matmul. */
+void rcc_absorb_requantisations(struct rcc_lowering *l);
+struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l);
+
 /* lower_pool.c */
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
 
