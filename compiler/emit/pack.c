@@ -13,6 +13,8 @@ enum {
     WIDEST_TILE = 4096
 };
 
+enum { RUNS_AHEAD = 16, SECOND_LEVEL_CACHE = 2 };
+
 struct range {
     int64_t begin, end;
 };
@@ -81,6 +83,18 @@ static bool reads_by_column(const struct rcc_packed_constant *constant)
     return constant->row_step == 1 && constant->col_step != 1 && constant->rows > 1;
 }
 
+/* Each run of a [K, N] source is on another page, and is too short for the processor to prefetch it. gcc
+ * drops a call that only prefetches, unless it is inlined. */
+__attribute__((always_inline)) static inline void prefetch_run(const struct rcc_constant *source,
+                                                               int64_t first, int64_t count)
+{
+    if (source->kind != RCC_CONSTANT_ARRAY)
+        return;
+    int64_t size = rcc_dtypes[source->stored_dtype].size;
+    for (int64_t at = first * size; at < (first + count) * size; at += RCC_LINE_BYTES)
+        __builtin_prefetch((const char *)source->data + at, 0, SECOND_LEVEL_CACHE);
+}
+
 /* Leaves the tile row-major in the scratch, and returns its row pitch in bytes. */
 static int64_t read_tile(const struct packer *p, struct range rows, struct range cols)
 {
@@ -93,24 +107,52 @@ static int64_t read_tile(const struct packer *p, struct range rows, struct range
                                  (uint8_t *)p->scratch->tile + row * width * p->size);
         return width * p->size;
     }
-    for (int64_t col = 0; col < width; col++)
+    for (int64_t col = 0; col < width; col++) {
+        if (cols.begin + col + RUNS_AHEAD < c->cols)
+            prefetch_run(c->source, first + (col + RUNS_AHEAD) * c->col_step, height);
         rcc_constant_read_as(c->source, first + col * c->col_step, 1, height, c->dtype,
                              (uint8_t *)p->scratch->read + col * TRANSPOSED_ROWS * p->size);
+    }
     transpose(p, height, width);
     return TRANSPOSED_COLS * p->size;
 }
 
-/* The runs of the NPU's layouts have fixed sizes, which compile to a few moves. */
-static void copy_run(uint8_t *to, const uint8_t *from, int64_t bytes)
+/* The same run of each row of a tile. Offsets are in bytes, and never fall. */
+struct runs {
+    const uint8_t *from;
+    const int64_t *row_offsets;
+    int64_t col_offset, pitch, count;
+};
+
+static inline void copy_whole_runs(uint8_t *out, struct runs runs, size_t bytes)
 {
-    if (bytes == 64)
-        memcpy(to, from, 64);
-    else if (bytes == 32)
-        memcpy(to, from, 32);
-    else if (bytes == 16)
-        memcpy(to, from, 16);
-    else if (bytes > 0)
-        memcpy(to, from, (size_t)bytes);
+    for (int64_t row = 0; row < runs.count; row++)
+        memcpy(out + (runs.row_offsets[row] + runs.col_offset), runs.from + row * runs.pitch, bytes);
+}
+
+static void copy_clipped_runs(uint8_t *out, int64_t out_bytes, struct runs runs, int64_t bytes)
+{
+    for (int64_t row = 0; row < runs.count; row++) {
+        int64_t at = runs.row_offsets[row] + runs.col_offset;
+        int64_t begin = rcc_max(at, 0), end = rcc_min(at + bytes, out_bytes);
+        if (begin < end)
+            memcpy(out + begin, runs.from + row * runs.pitch + (begin - at), (size_t)(end - begin));
+    }
+}
+
+/* The runs of the NPU's layouts have fixed sizes, which compile to a few moves. */
+static void copy_runs(uint8_t *out, int64_t out_bytes, struct runs runs, int64_t bytes)
+{
+    bool all_fit = runs.row_offsets[0] + runs.col_offset >= 0 &&
+                   runs.row_offsets[runs.count - 1] + runs.col_offset + bytes <= out_bytes;
+    if (all_fit && bytes == 64)
+        copy_whole_runs(out, runs, 64);
+    else if (all_fit && bytes == 32)
+        copy_whole_runs(out, runs, 32);
+    else if (all_fit && bytes == 16)
+        copy_whole_runs(out, runs, 16);
+    else
+        copy_clipped_runs(out, out_bytes, runs, bytes);
 }
 
 static void scatter_tile(const struct packer *p, struct range rows, struct range cols, int64_t pitch)
@@ -122,14 +164,9 @@ static void scatter_tile(const struct packer *p, struct range rows, struct range
         row_offsets[row] = (rcc_layout_row(layout, rows.begin + row) - p->window.begin) * size;
     for (int64_t col = cols.begin, run; col < cols.end; col += run) {
         run = rcc_min(cols.end - col, layout->col_block - col % layout->col_block);
-        int64_t col_offset = rcc_layout_col(layout, col) * size;
-        const uint8_t *from = (const uint8_t *)p->scratch->tile + (col - cols.begin) * size;
-        for (int64_t row = 0; row < height; row++) {
-            int64_t at = row_offsets[row] + col_offset;
-            int64_t begin = rcc_max(at, 0), end = rcc_min(at + run * size, window_bytes);
-            if (begin < end)
-                copy_run(p->out + begin, from + row * pitch + (begin - at), end - begin);
-        }
+        struct runs runs = {(const uint8_t *)p->scratch->tile + (col - cols.begin) * size, row_offsets,
+                            rcc_layout_col(layout, col) * size, pitch, height};
+        copy_runs(p->out, window_bytes, runs, run * size);
     }
 }
 
