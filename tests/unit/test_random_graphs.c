@@ -1,5 +1,5 @@
-/* Random graphs give the reference's results on the simulator. REGCC_SEEDS=N runs N seeds in place of the
- * usual ones, starting at REGCC_FIRST_SEED. With REGCC_TEST_DEVICE=driver, the kernel driver must also
+/* Random matmul graphs give the reference's results on the simulator. REGCC_SEEDS=N runs N seeds in place of
+ * the usual ones, starting at REGCC_FIRST_SEED. With REGCC_TEST_DEVICE=driver, the kernel driver must also
  * give the simulator's bytes. */
 #include <math.h>
 #include <stdlib.h>
@@ -7,8 +7,8 @@
 
 #include "ir/schedule/cbuf.h"
 #include "ir/schedule/recipes.h"
+#include "tests/support/campaign.h"
 #include "tests/support/expected.h"
-#include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/random_sizes.h"
@@ -131,29 +131,6 @@ static bool macs_ran_on_npu(struct rcc_ctx *ctx, const struct test_build *build,
                needed, useful, issued, counted);
 }
 
-static bool other_cores_agree(struct rcc_ctx *ctx, const struct rcc_graph *graph, struct rcc_options options,
-                              const struct rcc_tensor *inputs, const struct test_outcome *first)
-{
-    struct test_build build;
-    struct test_outcome second;
-    options.cores = options.cores % RCC_CORES + 1;
-    return test_try_build(ctx, graph, options, &build) &&
-           test_try_run(ctx, test_strict_simulator(ctx, 1), &build, inputs, &second) &&
-           (test_same_outputs(graph, first, &second) ||
-            rcc_error(ctx, RCC_NOWHERE, "--cores %d gives other bytes", options.cores));
-}
-
-static bool device_agrees(struct rcc_ctx *ctx, const struct test_build *build,
-                          const struct rcc_tensor *inputs, const struct test_outcome *simulated)
-{
-    regcc_device *device = test_device(ctx, 0);
-    struct test_outcome outcome;
-    return regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR ||
-           (test_try_run(ctx, device, build, inputs, &outcome) &&
-            (test_same_outputs(build->graph, simulated, &outcome) ||
-             rcc_error(ctx, RCC_NOWHERE, "the kernel driver gives other bytes")));
-}
-
 static bool passes(struct campaign *c, uint64_t seed)
 {
     struct rcc_ctx *ctx = &c->ctx;
@@ -167,10 +144,12 @@ static bool passes(struct campaign *c, uint64_t seed)
         !test_try_run(ctx, test_strict_simulator(ctx, seed), &build, inputs, &outcome))
         return false;
     survey(c, &build, &drawn.options);
+    struct rcc_options other_cores = drawn.options;
+    other_cores.cores = other_cores.cores % RCC_CORES + 1;
     struct test_expected expected = test_expect(ctx, graph, inputs);
     return test_matches(ctx, &expected, outcome.outputs, &c->worst) &&
-           macs_ran_on_npu(ctx, &build, &outcome) && device_agrees(ctx, &build, inputs, &outcome) &&
-           (seed % 8 != 0 || other_cores_agree(ctx, graph, drawn.options, inputs, &outcome));
+           macs_ran_on_npu(ctx, &build, &outcome) && test_device_agrees(ctx, &build, inputs, &outcome) &&
+           (seed % 8 != 0 || test_options_agree(ctx, graph, other_cores, inputs, &outcome));
 }
 
 static void finish_graph(struct campaign *c, bool passed)
@@ -182,16 +161,10 @@ static void finish_graph(struct campaign *c, bool passed)
     c->text = NULL;
 }
 
-static uint64_t setting(const char *name, uint64_t usual)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : usual;
-}
-
 static void random_graphs_match_the_reference(void **state)
 {
     struct campaign *c = *state;
-    uint64_t first = setting("REGCC_FIRST_SEED", 0), count = setting("REGCC_SEEDS", USUAL_SEEDS);
+    uint64_t first = test_setting("REGCC_FIRST_SEED", 0), count = test_setting("REGCC_SEEDS", USUAL_SEEDS);
     int failures = 0, thin = 0;
     assert_true(count > 0);
     for (uint64_t i = 0; i < count && failures < MOST_FAILURES; i++) {
