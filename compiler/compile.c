@@ -2,6 +2,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/passes/lower.h"
+#include "compiler/passes/simplify.h"
 #include "compiler/plan/plan.h"
 #include "ir/verify/verify.h"
 
@@ -15,10 +16,16 @@ static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out_compilation)
 {
+    struct rcc_named_graph *simplified = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
+    for (size_t i = 0; i < graph_count; i++) {
+        simplified[i].graph = rcc_simplify(ctx, graphs[i].graph, options->optimise);
+        if (!simplified[i].graph)
+            return false;
+    }
     /* Whatever changes a result is chosen as if for three cores, so that --cores never changes a byte of one.
      */
     struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES);
-    struct rcc_program *programs = rcc_lower(ctx, graphs, graph_count, &search);
+    struct rcc_program *programs = rcc_lower(ctx, simplified, graph_count, &search);
     if (!programs)
         return false;
     for (struct rcc_program *program = programs; program && options->optimise; program = program->next) {

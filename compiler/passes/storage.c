@@ -1,8 +1,5 @@
 /* Makes the storages and kernels of a program. */
-#include <string.h>
-
 #include "compiler/passes/lowering.h"
-#include "ir/base/hash.h"
 #include "ir/base/numbers.h"
 
 struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
@@ -49,39 +46,11 @@ struct rcc_view rcc_new_result(struct rcc_lowering *l, enum rcc_dtype dtype, con
     return view;
 }
 
-static size_t stored_bytes(const struct rcc_constant *constant)
-{
-    return (size_t)rcc_shape_elements(&constant->shape) * (size_t)rcc_dtypes[constant->stored_dtype].size;
-}
-
-/* A file's tensor is known by its origin, so that weights are not read just to be compared. */
-static const struct rcc_constant *intern_constant(struct rcc_lowering *l, const struct rcc_constant *constant)
-{
-    struct rcc_arena *arena = &l->ctx->arena;
-    bool by_content = constant->kind == RCC_CONSTANT_ARRAY && !constant->path;
-    struct rcc_type_text type = rcc_type_text(constant->dtype, &constant->shape);
-    const char *key;
-    if (by_content)
-        key = rcc_format(arena, "%s = %d %llx", type.text, constant->stored_dtype,
-                         (unsigned long long)rcc_hash(constant->data, stored_bytes(constant)));
-    else if (constant->kind == RCC_CONSTANT_RANDOM)
-        key =
-            rcc_format(arena, "%s ~ %llx %a", type.text, (unsigned long long)constant->seed, constant->scale);
-    else
-        key = rcc_format(arena, "%s < %zu %s %s", type.text, strlen(constant->path), constant->path,
-                         constant->key ? constant->key : "");
-    const struct rcc_constant *known = rcc_map_get(&l->constants, key, strlen(key));
-    if (known && (!by_content || !memcmp(known->data, constant->data, stored_bytes(constant))))
-        return known;
-    rcc_map_put(arena, &l->constants, key, strlen(key), (void *)constant);
-    return constant;
-}
-
 struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_constant *constant)
 {
     struct rcc_view view = rcc_new_dense(l, constant->dtype, &constant->shape);
     view.storage->home = RCC_HOME_CONSTANT;
-    view.storage->constant = intern_constant(l, constant);
+    view.storage->constant = rcc_constant_intern(&l->ctx->arena, &l->constants, constant);
     return view;
 }
 

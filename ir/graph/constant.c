@@ -1,6 +1,7 @@
 #include "ir/graph/constant.h"
 
 #include "ir/base/fp16.h"
+#include "ir/base/hash.h"
 #include "ir/base/numbers.h"
 
 #if defined(__x86_64__)
@@ -187,6 +188,30 @@ static const char *stored_at(const struct rcc_constant *constant, int64_t index)
     return (const char *)constant->data + index * rcc_dtypes[constant->stored_dtype].size;
 }
 
+static void apply_factors(const struct rcc_factors *factors, int64_t first, int64_t step, int64_t count,
+                          float *values)
+{
+    if (factors->count == 1 || step % (factors->stride * factors->count) == 0) {
+        double factor = factors->values[first / factors->stride % factors->count];
+        for (int64_t i = 0; i < count; i++)
+            values[i] = (float)(values[i] * factor);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        values[i] =
+            (float)(values[i] * factors->values[(first + i * step) / factors->stride % factors->count]);
+}
+
+static void scaled_floats(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                          float *out)
+{
+    if (constant->source->kind == RCC_CONSTANT_SCALED)
+        scaled_floats(constant->source, first, step, count, out);
+    else
+        rcc_constant_read_floats(constant->source, first, step, count, out);
+    apply_factors(&constant->factors, first, step, count, out);
+}
+
 /* At most CHUNK elements, in the declared type. */
 static void read_declared(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
                           void *out)
@@ -196,6 +221,12 @@ static void read_declared(const struct rcc_constant *constant, int64_t first, in
             random_floats(constant, first, step, count, out);
         else
             random_integers(constant, first, step, count, out);
+        return;
+    }
+    if (constant->kind == RCC_CONSTANT_SCALED) {
+        float scaled[CHUNK];
+        scaled_floats(constant, first, step, count, scaled);
+        narrow(scaled, count, constant->dtype, out);
         return;
     }
     int64_t gathered[CHUNK];
@@ -254,4 +285,58 @@ struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype
     struct rcc_tensor tensor = {.dtype = dtype, .data = RCC_NEW(arena, int64_t)};
     rcc_store_real(dtype, tensor.data, 0, value);
     return rcc_constant_of_tensor(arena, &tensor);
+}
+
+struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct rcc_constant *source,
+                                         struct rcc_factors factors, enum rcc_dtype dtype)
+{
+    struct rcc_constant scaled = {.kind = RCC_CONSTANT_SCALED,
+                                  .dtype = dtype,
+                                  .shape = source->shape,
+                                  .source = source,
+                                  .factors = factors};
+    return rcc_copy(arena, &scaled, 1, sizeof scaled);
+}
+
+/* The bytes that tell a constant from others of its origin. */
+static const void *content(const struct rcc_constant *constant, size_t *out_bytes)
+{
+    if (constant->kind == RCC_CONSTANT_SCALED) {
+        *out_bytes = (size_t)constant->factors.count * sizeof(double);
+        return constant->factors.values;
+    }
+    bool is_literal = constant->kind == RCC_CONSTANT_ARRAY && !constant->path;
+    *out_bytes =
+        is_literal ? (size_t)(rcc_shape_elements(&constant->shape) * rcc_dtypes[constant->stored_dtype].size)
+                   : 0;
+    return is_literal ? constant->data : "";
+}
+
+static const char *origin(struct rcc_arena *arena, struct rcc_map *known, const struct rcc_constant *constant)
+{
+    if (constant->kind == RCC_CONSTANT_SCALED)
+        return rcc_format(arena, "* %p %lld",
+                          (const void *)rcc_constant_intern(arena, known, constant->source),
+                          (long long)constant->factors.stride);
+    if (constant->kind == RCC_CONSTANT_RANDOM)
+        return rcc_format(arena, "~ %llx %a", (unsigned long long)constant->seed, constant->scale);
+    if (constant->path)
+        return rcc_format(arena, "< %zu %s %s", strlen(constant->path), constant->path,
+                          constant->key ? constant->key : "");
+    return rcc_format(arena, "= %d", constant->stored_dtype);
+}
+
+const struct rcc_constant *rcc_constant_intern(struct rcc_arena *arena, struct rcc_map *known,
+                                               const struct rcc_constant *constant)
+{
+    size_t bytes;
+    const void *own = content(constant, &bytes);
+    const char *key =
+        rcc_format(arena, "%s %zu %llx %s", rcc_type_text(constant->dtype, &constant->shape).text, bytes,
+                   (unsigned long long)rcc_hash(own, bytes), origin(arena, known, constant));
+    const struct rcc_constant *earlier = rcc_map_get(known, key, strlen(key));
+    if (earlier && !memcmp(content(earlier, &bytes), own, bytes))
+        return earlier;
+    rcc_map_put(arena, known, key, strlen(key), (void *)constant);
+    return constant;
 }

@@ -3,6 +3,7 @@
 
 #include "ir/base/arena.h"
 #include "ir/base/dtype.h"
+#include "ir/base/map.h"
 
 /* A plain row-major array. */
 struct rcc_tensor {
@@ -11,7 +12,14 @@ struct rcc_tensor {
     void *data;
 };
 
-enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM };
+/* Element i of the row-major order has the factor values[i / stride % count]. A scalar has a count of 1. */
+struct rcc_factors {
+    const double *values;
+    int64_t count, stride;
+};
+
+/* Only passes make scaled constants, and no graph file can spell one. */
+enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM, RCC_CONSTANT_SCALED };
 
 struct rcc_constant {
     enum rcc_constant_kind kind;
@@ -24,6 +32,9 @@ struct rcc_constant {
 
     uint64_t seed; /* random: the same values on every host */
     double scale;
+
+    const struct rcc_constant *source; /* scaled: its values times `factors` */
+    struct rcc_factors factors;
 };
 
 /* These read elements first, first + step, .. of the row-major order. They are safe on several threads. */
@@ -39,3 +50,11 @@ void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, in
 struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor);
 /* A constant of rank 0. */
 struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype dtype, double value);
+/* Both types are floats. However often a constant is scaled, only the last result is rounded to its type. */
+struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct rcc_constant *source,
+                                         struct rcc_factors factors, enum rcc_dtype dtype);
+
+/* The first constant put in `known` that is the same as this one. A file's tensor is known by its origin, so
+ * that weights are not read just to be compared. */
+const struct rcc_constant *rcc_constant_intern(struct rcc_arena *arena, struct rcc_map *known,
+                                               const struct rcc_constant *constant);

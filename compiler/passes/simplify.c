@@ -1,0 +1,54 @@
+#include "compiler/passes/simplify.h"
+
+#include "compiler/passes/simplify_rules.h"
+#include "ir/base/numbers.h"
+
+struct pass {
+    const char *name;
+    rcc_rule *rule;
+    bool reads_values, at_every_level;
+    rcc_rule *survey; /* sees the whole graph first, and replaces nothing */
+};
+
+/* Scales of products come before constant folding, which would round them to fp16. */
+static const struct pass passes[] = {
+    {"dropping identities", rcc_drop_identities, true, false, NULL},
+    {"merging repeats", rcc_merge_repeats, false, false, NULL},
+    {"scaling weights", rcc_scale_weights, true, false, NULL},
+    {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
+    {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
+    {"folding constants", rcc_fold_constants, true, false, NULL},
+    {"merging repeats", rcc_merge_repeats, false, false, NULL},
+};
+
+struct running_pass {
+    struct rcc_simplifier simplifier; /* first, as rules take the state for this */
+    bool reads_values;
+    rcc_rule *rule;
+};
+
+static struct rcc_node *apply(struct rcc_rewrite *r)
+{
+    struct running_pass *running = r->state;
+    if (running->reads_values)
+        running->simplifier.values[r->node->id] = rcc_evaluate_small(r);
+    return running->rule(r);
+}
+
+const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
+{
+    for (size_t i = 0; graph && i < RCC_COUNT(passes); i++) {
+        if (!optimise && !passes[i].at_every_level)
+            continue;
+        struct running_pass running = {{.optimise = optimise}, passes[i].reads_values, passes[i].survey};
+        running.simplifier.values =
+            RCC_NEW_ARRAY(&ctx->arena, const struct rcc_constant *, graph->nodes.count);
+        running.simplifier.stays_wide = RCC_NEW_ARRAY(&ctx->arena, bool, graph->nodes.count);
+        running.simplifier.wide = RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, graph->nodes.count);
+        if (running.rule && !rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running))
+            return NULL;
+        running.rule = passes[i].rule;
+        graph = rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running);
+    }
+    return rcc_rewrite_graph(ctx, graph, "removing dead nodes", NULL, NULL);
+}

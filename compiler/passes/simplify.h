@@ -1,0 +1,8 @@
+/* The passes from a graph to a graph. */
+#pragma once
+
+#include "ir/graph/graph.h"
+
+/* Without `optimise`, only what keeps a result from overflowing is done. `graph` is left as it is. Returns
+ * NULL after reporting. */
+const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);
