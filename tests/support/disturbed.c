@@ -16,6 +16,11 @@ struct experiment {
     float **moved;   /* and the furthest that each has moved since */
 };
 
+static double rounding_of(const struct rcc_node *node)
+{
+    return node->dtype == RCC_BF16 ? 0x1p-8 : 0x1p-11;
+}
+
 static double largest_term(const struct experiment *e, const struct rcc_node *node)
 {
     switch (node->op) {
@@ -38,8 +43,7 @@ static double allowance(const struct experiment *e, const struct rcc_node *node,
     if (!isfinite(value) || is_number || group == RCC_GROUP_SHAPE ||
         (node->op == RCC_OP_INPUT && node->dtype != RCC_F32))
         return 0;
-    double rounding =
-        (node->dtype == RCC_BF16 ? 0x1p-7 : 0x1p-10) * (fabs(value) + largest_term(e, node)) + 0x1p-24;
+    double rounding = 2 * rounding_of(node) * (fabs(value) + largest_term(e, node)) + 0x1p-24;
     return group == RCC_GROUP_CURVE ? fmax(rounding, 2e-3 * fmax(1, fabs(value))) : rounding;
 }
 
@@ -67,7 +71,11 @@ static void disturb(void *user, const struct rcc_node *node, const struct rcc_re
             e->values[node->id][i] = now;
             e->largest[node->id] = fmax(e->largest[node->id], isfinite(now) ? fabs(now) : 0);
         }
-        e->moved[node->id][i] = fmaxf(e->moved[node->id][i], (float)fabs(now - e->values[node->id][i]));
+        /* Pushes can cancel in every run, so a float that moves at all counts as moving by one rounding. */
+        double distance = fabs(now - e->values[node->id][i]);
+        if (value->reals && distance > 0)
+            distance = fmax(distance, rounding_of(node) * fabs(now));
+        e->moved[node->id][i] = fmaxf(e->moved[node->id][i], (float)distance);
     }
 }
 

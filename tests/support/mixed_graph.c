@@ -10,7 +10,7 @@
 #include "tests/support/random_sizes.h"
 #include "tests/support/support.h"
 
-enum { MOST_MOVES = 5, MOST_ELEMENTS = 3000, LARGEST_FLOAT = 6 };
+enum { MOST_MOVES = 5, MOST_ELEMENTS = 3000, LARGEST_FLOAT = 6, MOST_I16_TERMS = 1024 };
 
 struct value {
     const char *name;
@@ -47,6 +47,14 @@ static bool is_float(struct value value)
 static int64_t *from_end(struct rcc_shape *shape, int back)
 {
     return &shape->dims[shape->rank - back];
+}
+
+static int64_t longest_axis(const struct rcc_shape *shape)
+{
+    int64_t longest = 1;
+    for (int i = 0; i < shape->rank; i++)
+        longest = rcc_max(longest, shape->dims[i]);
+    return longest;
 }
 
 static int64_t draw_size(struct generator *g, int64_t most)
@@ -334,7 +342,8 @@ static const char *result_type(struct generator *g, enum rcc_dtype operands)
 
 static const char *matmul(struct generator *g, struct value a)
 {
-    if (a.dtype == RCC_I32 || a.dtype == RCC_I64)
+    if (a.dtype == RCC_I32 || a.dtype == RCC_I64 ||
+        (a.dtype == RCC_I16 && longest_axis(&a.shape) > MOST_I16_TERMS))
         a = cast(g, a, RCC_F16);
     if (a.dtype == RCC_I16) /* the order of a sum that saturates is not defined */
         a = define(g, TEXT(g, "clip(%s, min=-200, max=200)", a.name));
