@@ -14,6 +14,7 @@ struct experiment {
     double **values; /* these three by node id: from the first run, */
     double *largest; /* the largest finite magnitude among them, */
     float **moved;   /* and the furthest that each has moved since */
+    bool *takes_scale;
 };
 
 static double rounding_of(const struct rcc_node *node)
@@ -40,8 +41,8 @@ static double allowance(const struct experiment *e, const struct rcc_node *node,
 {
     enum rcc_op_group group = rcc_ops[node->op].group;
     bool is_number = node->op == RCC_OP_CONSTANT && node->shape.rank == 0; /* an exponent must stay whole */
-    if (!isfinite(value) || is_number || group == RCC_GROUP_SHAPE ||
-        (node->op == RCC_OP_INPUT && node->dtype != RCC_F32))
+    bool is_exact = group == RCC_GROUP_SHAPE || (node->op == RCC_OP_INPUT && node->dtype != RCC_F32);
+    if (!isfinite(value) || is_number || (is_exact && !e->takes_scale[node->id]))
         return 0;
     double rounding = 2 * rounding_of(node) * (fabs(value) + largest_term(e, node)) + 0x1p-24;
     return group == RCC_GROUP_CURVE ? fmax(rounding, 2e-3 * fmax(1, fabs(value))) : rounding;
@@ -79,13 +80,33 @@ static void disturb(void *user, const struct rcc_node *node, const struct rcc_re
     }
 }
 
+/* By node id. A scale behind a matmul may move to one of its operands, which is then rounded again. */
+static bool *scaled_factors(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    bool *is_scaled = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    bool *is_factor = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        for (int j = 0; j < node->input_count; j++) {
+            size_t operand = node->inputs[j]->id;
+            is_scaled[operand] |= is_scaled[i] || node->op == RCC_OP_MUL || node->op == RCC_OP_DIV;
+            is_factor[operand] |= is_scaled[i] && node->op == RCC_OP_MATMUL;
+        }
+    }
+    return is_factor;
+}
+
 struct test_expected test_expect_by_disturbing(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                                const struct rcc_tensor *inputs)
 {
     struct rcc_arena *arena = &ctx->arena;
     size_t nodes = graph->nodes.count;
-    struct experiment e = {arena, 0, RCC_NEW_ARRAY(arena, double *, nodes),
-                           RCC_NEW_ARRAY(arena, double, nodes), RCC_NEW_ARRAY(arena, float *, nodes)};
+    struct experiment e = {arena,
+                           0,
+                           RCC_NEW_ARRAY(arena, double *, nodes),
+                           RCC_NEW_ARRAY(arena, double, nodes),
+                           RCC_NEW_ARRAY(arena, float *, nodes),
+                           scaled_factors(arena, graph)};
     struct rcc_tensor *outputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->outputs.count);
     struct rcc_tensor *unused = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->outputs.count);
     for (; e.run <= RUNS; e.run++)
