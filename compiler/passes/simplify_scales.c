@@ -108,10 +108,12 @@ static bool gather_factors(struct rcc_rewrite *r, struct chain *chain, struct rc
            (right->rank > 1 && factors->stride == 1 && factors->count == right->dims[right->rank - 1]);
 }
 
-static struct rcc_node *times(struct rcc_rewrite *r, const struct rcc_node *old, struct rcc_constant *by)
+static struct rcc_node *times(struct rcc_rewrite *r, struct rcc_node *value, struct rcc_constant *by)
 {
-    by->dtype = old->dtype;
-    struct rcc_node *inputs[] = {rcc_copy_of(r, old), rcc_rewrite_constant(r, r->node, by)};
+    if (!value)
+        return NULL;
+    by->dtype = value->dtype;
+    struct rcc_node *inputs[] = {value, rcc_rewrite_constant(r, r->node, by)};
     return rcc_rewrite_add(r, r->node, RCC_OP_MUL, inputs, 2, NULL);
 }
 
@@ -131,6 +133,34 @@ static struct rcc_node *named_as(struct rcc_rewrite *r, const struct rcc_node *p
     return node;
 }
 
+static struct rcc_node *product_with(struct rcc_rewrite *r, const struct rcc_node *product,
+                                     struct rcc_node *right)
+{
+    return named_as(r, product, rcc_rewrite_like(r, product, rcc_copy_of(r, product->inputs[0]), right));
+}
+
+/* The activation takes a power of two, which rounds none of its normal values. The rest, from 1 to 2, follows
+ * the product, which is therefore no larger than the result. */
+static struct rcc_node *scale_activation(struct rcc_rewrite *r, const struct rcc_node *product,
+                                         struct rcc_factors factors)
+{
+    struct rcc_arena *arena = &r->ctx->arena;
+    double *powers = RCC_NEW_ARRAY(arena, double, factors.count),
+           *rests = RCC_NEW_ARRAY(arena, double, factors.count);
+    bool has_rest = false;
+    for (int64_t i = 0; i < factors.count; i++) {
+        powers[i] = copysign(ldexp(1, ilogb(factors.values[i])), factors.values[i]);
+        rests[i] = factors.values[i] / powers[i];
+        has_rest |= rests[i] != 1;
+    }
+    const struct rcc_node *right = product->inputs[1];
+    factors.values = powers;
+    struct rcc_node *value = product_with(
+        r, product, times(r, rcc_copy_of(r, right), rcc_factors_constant(arena, factors, &right->shape)));
+    factors.values = rests;
+    return has_rest ? times(r, value, rcc_factors_constant(arena, factors, &product->shape)) : value;
+}
+
 static struct rcc_node *scale_right_operand(struct rcc_rewrite *r, struct chain *chain,
                                             struct rcc_magnitudes gain)
 {
@@ -139,19 +169,17 @@ static struct rcc_node *scale_right_operand(struct rcc_rewrite *r, struct chain 
     /* A product that a bias cancels could overflow if it grew first. */
     if ((chain->has_bias && gain.largest > 1) || !gather_factors(r, chain, &factors))
         return NULL;
-    struct rcc_node *scaled = NULL;
+    struct rcc_node *value = NULL;
     if (rcc_is_weight(right))
-        scaled = rcc_scaled_weight(r, right, factors, right->dtype);
+        value = product_with(r, chain->product, rcc_scaled_weight(r, right, factors, right->dtype));
     else if (gain.least >= LEAST_ACTIVATION_FACTOR && gain.least < 1 && gain.largest <= 1)
-        scaled = times(r, right, rcc_factors_constant(&r->ctx->arena, factors, &right->shape));
-    struct rcc_node *value =
-        rcc_rewrite_like(r, chain->product, rcc_copy_of(r, chain->product->inputs[0]), scaled);
-    named_as(r, chain->product, value);
+        value = scale_activation(r, chain->product, factors);
     for (int i = chain->count; value && i-- > 0;) {
         const struct link *link = &chain->links[i];
         if (link->kind != SCALE)
-            value = relink(r, link, value,
-                           link->kind == BIAS ? times(r, other_operand(link), link->bias_scale) : NULL);
+            value = relink(
+                r, link, value,
+                link->kind == BIAS ? times(r, rcc_copy_of(r, other_operand(link)), link->bias_scale) : NULL);
     }
     return value;
 }
