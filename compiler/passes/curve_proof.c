@@ -1,0 +1,197 @@
+/* The arithmetic of a standalone fp16 task, and the error of a curve under it. */
+#include "compiler/passes/curve_parts.h"
+
+enum { SIGN = 0x8000, F16_INFINITY = 0x7c00, SEARCHED_SAMPLES = 1024 };
+
+/* Results from here on round to infinity. */
+#define F16_OVERFLOW 65520.0
+
+/* Below SMALL_INPUT and SMALL_RESULT, a function through the origin should be within ORIGIN_TOLERANCE. */
+#define SMALL_INPUT 0x1p-4
+#define SMALL_RESULT 0x1p-3
+#define ORIGIN_TOLERANCE 5e-4
+
+static float apply_affine(const struct rcc_affine *affine, float v)
+{
+    if (affine->adds)
+        v += affine->addend;
+    if (affine->multiplies)
+        v *= affine->multiplier;
+    if (affine->relu && v < 0)
+        v = 0;
+    return affine->limits && v > affine->limit ? affine->limit : v;
+}
+
+static int32_t interpolate(const struct rcc_lut *lut, float v)
+{
+    float position = v * lut->gain + lut->bias;
+    if (!(position > -RCC_LUT_HALF))
+        return lut->tables[0][0];
+    int32_t index = position < RCC_LUT_HALF ? (int32_t)rintf(position) : RCC_LUT_HALF;
+    if (index == RCC_LUT_HALF)
+        return lut->tables[1][RCC_LUT_POINTS - 1];
+    uint32_t distance = (uint32_t)index % RCC_LUT_HALF;
+    const int16_t *entry = &lut->tables[index >= 0][distance / RCC_LUT_STEP];
+    return entry[0] + ((entry[1] - entry[0]) * (int32_t)(distance % RCC_LUT_STEP) >> 5);
+}
+
+/* The converter subtracts minus_exp from the exponent field, modulo 32. That is a product as long as the
+ * result is a normal number. Below that the rule is only fitted to the errors that rocket-userspace measured,
+ * so `out_product` gets the other reading. */
+static float look_up(const struct rcc_lut *lut, float v, float *out_product)
+{
+    uint32_t half = rcc_f32_to_f16((float)(interpolate(lut, v) + lut->offset));
+    uint32_t lowered = (half & SIGN) | ((half - ((uint32_t)lut->minus_exp << 10)) & (SIGN - 1));
+    float result = rcc_f16_to_f32((uint16_t)lowered);
+    bool is_normal = (int32_t)((half & F16_INFINITY) >> 10) > lut->minus_exp;
+    *out_product = is_normal ? result : ldexpf(rcc_f16_to_f32((uint16_t)half), -lut->minus_exp);
+    return result;
+}
+
+static float combine(enum rcc_combine how, float v, float x)
+{
+    switch (how) {
+    case RCC_PLUS_X:
+        return v + x;
+    case RCC_MINUS_X:
+        return v - x;
+    case RCC_TIMES_X:
+        return v * x;
+    case RCC_OVER_X:
+        return v / x;
+    case RCC_MAX_X:
+        return v > x ? v : x;
+    case RCC_MIN_X:
+        return v < x ? v : x;
+    case RCC_ALONE:
+        break;
+    }
+    return v;
+}
+
+static inline float run_stage(const struct rcc_output_stage *stage, float a, float x, float *out_product)
+{
+    float v = apply_affine(&stage->affine, a);
+    if (stage->lut)
+        return look_up(stage->lut, v, out_product);
+    return *out_product = rcc_f16_to_f32(rcc_f32_to_f16(combine(stage->combine, v, x)));
+}
+
+double rcc_stage_result(const struct rcc_output_stage *stage, double a, double x)
+{
+    float product;
+    return run_stage(stage, (float)a, (float)x, &product);
+}
+
+/* Sets `out_differs` if the other reading of the converter would change a value. */
+static float run_curve(const struct rcc_curve *curve, float input, bool as_product, bool *out_differs)
+{
+    float values[RCC_MAX_CURVE_TASKS + 1] = {input};
+    for (int i = 0; i < curve->task_count; i++) {
+        const struct rcc_curve_task *task = &curve->tasks[i];
+        float x = task->x == RCC_CURVE_NUMBER ? (float)task->number : values[task->x], product;
+        float result = run_stage(&task->stage, values[task->a], x, &product);
+        *out_differs |= result != product;
+        values[i + 1] = as_product ? product : result;
+    }
+    return values[curve->task_count];
+}
+
+/* The distance from [low, high] under the worse reading. */
+static double miss(const struct rcc_curve *curve, float x, double low, double high)
+{
+    double worst = 0;
+    bool differs = false;
+    for (int reading = 0; reading <= differs; reading++) {
+        double got = run_curve(curve, x, reading, &differs);
+        if (isnan(got))
+            return INFINITY;
+        worst = rcc_larger(worst, got < low ? low - got : got > high ? got - high : 0);
+    }
+    return worst;
+}
+
+static struct rcc_curve_errors measure(const struct rcc_samples *samples, const struct rcc_curve *curve,
+                                       bool every_sample)
+{
+    struct rcc_curve_errors errors = {0};
+    for (int i = 0; i < samples->count && errors.promised <= RCC_CURVE_TOLERANCE;
+         i = every_sample ? i + 1 : rcc_next_sample(samples, i)) {
+        double y = samples->y[i], error = miss(curve, samples->x[i], y, y);
+        double input = fabsf(samples->x[i]), size = fabs(y), strict = rcc_larger(size, samples->unit);
+        double relative = strict;
+        if (samples->through_origin && input < 1) {
+            relative = rcc_larger(size, rcc_larger(input, 0x1p-10) * samples->unit);
+            if (input < SMALL_INPUT && size < SMALL_RESULT)
+                strict = rcc_within(strict, 0, ORIGIN_TOLERANCE / RCC_CURVE_TOLERANCE);
+        }
+        errors.promised = rcc_larger(errors.promised, error / rcc_larger(size, 1));
+        errors.strict = rcc_larger(errors.strict, error / strict);
+        if (!every_sample)
+            errors.relative = rcc_larger(errors.relative, error / relative);
+    }
+    return errors;
+}
+
+struct rcc_curve_errors rcc_estimate_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
+{
+    return measure(samples, curve, false);
+}
+
+/* Infinite inputs and overflowing results. An overflow must reach at least as far as any finite result. */
+static double error_at_extremes(const struct rcc_samples *samples, const struct rcc_curve *curve)
+{
+    double worst = 0;
+    for (int bits = 0; bits < RCC_FP16_VALUES; bits++) {
+        double y = samples->wanted[bits], low = y, high = y;
+        int magnitude = bits & (SIGN - 1);
+        if (magnitude > F16_INFINITY || isnan(y) || (magnitude < F16_INFINITY && fabs(y) < F16_OVERFLOW))
+            continue;
+        if (y >= F16_OVERFLOW) {
+            y = low = samples->highest;
+            high = INFINITY;
+        } else if (y <= -F16_OVERFLOW) {
+            y = high = samples->lowest;
+            low = -INFINITY;
+        }
+        double error = miss(curve, rcc_f16_to_f32((uint16_t)bits), low, high);
+        worst = rcc_larger(worst, error / rcc_larger(fabs(y), 1));
+    }
+    return worst;
+}
+
+struct rcc_curve_errors rcc_prove_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
+{
+    double extremes = error_at_extremes(samples, curve);
+    struct rcc_curve_errors errors = {0};
+    if (extremes <= RCC_CURVE_TOLERANCE)
+        errors = measure(samples, curve, true);
+    errors.promised = rcc_larger(errors.promised, extremes);
+    return errors;
+}
+
+void rcc_collect_samples(struct rcc_samples *samples, const double *wanted)
+{
+    int count = 0;
+    double lowest = F16_OVERFLOW, highest = -F16_OVERFLOW;
+    for (int order = -F16_INFINITY; order < F16_INFINITY; order++) {
+        uint16_t bits = (uint16_t)(order < 0 ? SIGN | (-order - 1) : order);
+        double y = wanted[bits];
+        samples->rank[bits] = (uint16_t)count;
+        samples->overflows |= fabs(y) >= F16_OVERFLOW;
+        if (!(fabs(y) < F16_OVERFLOW))
+            continue;
+        samples->x[count] = rcc_f16_to_f32(bits);
+        samples->y[count++] = y;
+        lowest = y < lowest ? y : lowest;
+        highest = rcc_larger(highest, y);
+    }
+    samples->wanted = wanted;
+    samples->count = count;
+    samples->stride = count / SEARCHED_SAMPLES | 1; /* odd, so as to meet every kind of mantissa */
+    samples->lowest = lowest;
+    samples->highest = highest;
+    /* A table's finest step is 2^-15, so it cannot keep the tolerance for a much smaller unit. */
+    samples->unit = rcc_within(rcc_larger(highest, -lowest), 0x1p-5, 1);
+    samples->through_origin = fabs(wanted[0]) < 0x1p-24;
+}
