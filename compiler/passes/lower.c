@@ -88,7 +88,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         l.graph = graphs[i].graph;
         l.program = &programs[i];
         l.intervals = rcc_find_intervals(ctx, l.graph, &l.scans);
-        l.placements = rcc_place_nodes(ctx, l.graph);
+        rcc_place_nodes(&l);
         rcc_absorb_requantisations(&l);
         l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);
         l.copies = (struct rcc_map){0};

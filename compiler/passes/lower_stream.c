@@ -2,21 +2,12 @@
 #include <math.h>
 
 #include "compiler/passes/lowering.h"
-#include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 
 /* Padding columns go through the task like any others, and a later matmul must know that they stay finite. */
 static double padding_after(const struct rcc_output_stage *stage, double value, double x)
 {
-    const struct rcc_affine *affine = &stage->affine;
-    if (isnan(value) || isnan(x))
-        return NAN;
-    value = (value + (affine->adds ? affine->addend : 0)) * (affine->multiplies ? affine->multiplier : 1);
-    value = affine->relu && value < 0 ? 0 : value;
-    value = affine->limits && value > affine->limit ? affine->limit : value;
-    const double results[] = {value,     value + x,      value - x,     value * x,
-                              value / x, fmax(value, x), fmin(value, x)};
-    return rcc_round_to(RCC_F16, results[stage->combine]);
+    return isnan(value) || isnan(x) ? NAN : rcc_stage_result(stage, value, x);
 }
 
 static bool is_part_of_wider_rows(const struct rcc_view *view, enum rcc_dtype dtype)
@@ -83,13 +74,14 @@ static enum rcc_combine combine_of(enum rcc_op op)
 
 const char *rcc_stream_obstacle(const struct rcc_node *node)
 {
-    enum rcc_dtype dtype = node->dtype;
-    if (node->op != RCC_OP_RELU && combine_of(node->op) == RCC_ALONE)
+    enum rcc_dtype dtype = rcc_stream_dtype(node->dtype);
+    struct rcc_curve tasks;
+    if (combine_of(node->op) == RCC_ALONE && !rcc_exact_tasks(node, &tasks))
         return "the NPU has no recipe for the op";
-    if (dtype == RCC_F16 || dtype == RCC_F32)
-        return NULL;
     bool has_type = dtype == RCC_I8 || dtype == RCC_I16 || (dtype == RCC_I32 && node->op != RCC_OP_MUL);
-    return has_type && node->op != RCC_OP_DIV ? NULL : "the NPU has no recipe for the op in this type";
+    return dtype == RCC_F16 || (has_type && node->op != RCC_OP_DIV)
+               ? NULL
+               : "the NPU has no recipe for the op in this type";
 }
 
 static bool lies_as(const struct rcc_view *view, const struct rcc_shape *shape, enum rcc_dtype dtype)
@@ -118,54 +110,63 @@ static struct rcc_shape stream_shape(const struct rcc_lowering *l, const struct 
     return cols % RCC_K_BLOCK == 0 || l->placements[l->node->id].is_near_matmul ? rows : line;
 }
 
-/* The BS stage takes an fp32 addend and an fp16 multiplier. */
-static bool as_affine(enum rcc_op op, double number, bool number_is_first, struct rcc_affine *out_affine)
+static struct rcc_view repeated_number(struct rcc_lowering *l, enum rcc_dtype dtype, double number,
+                                       const struct rcc_shape *shape)
 {
-    bool is_half = rcc_round_to(RCC_F16, number) == number;
-    if (!isfinite(number))
-        return false;
-    if (op == RCC_OP_ADD || op == RCC_OP_SUB)
-        *out_affine = (struct rcc_affine){.adds = true,
-                                          .addend = (float)(op == RCC_OP_ADD ? number : -number),
-                                          .multiplies = op == RCC_OP_SUB && number_is_first,
-                                          .multiplier = -1};
-    else if (op == RCC_OP_MUL && (is_half || fabs(number) >= 0x1p-14))
-        *out_affine =
-            (struct rcc_affine){.multiplies = true, .multiplier = (float)rcc_round_to(RCC_F16, number)};
-    else
-        return false;
-    return true;
+    struct rcc_view view = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, dtype, number));
+    return rcc_view_broadcast(&view, shape);
+}
+
+static struct rcc_view stream_curve(struct rcc_lowering *l, const struct rcc_node *source,
+                                    const struct rcc_curve *curve)
+{
+    enum rcc_dtype dtype = rcc_stream_dtype(l->node->dtype);
+    struct rcc_view values[RCC_MAX_CURVE_TASKS + 1];
+    struct rcc_view input = rcc_view_broadcast(&l->values[source->id], &l->node->shape);
+    struct rcc_shape shape = stream_shape(l, &input, 1, dtype);
+    values[0] = rcc_reshaped(l, &input, &shape);
+    for (int i = 0; i < curve->task_count; i++) {
+        const struct rcc_curve_task *task = &curve->tasks[i];
+        bool combines = task->stage.combine != RCC_ALONE;
+        struct rcc_view a =
+            task->a == RCC_CURVE_NUMBER ? repeated_number(l, dtype, task->number, &shape) : values[task->a];
+        struct rcc_view x = !combines                     ? a
+                            : task->x == RCC_CURVE_NUMBER ? repeated_number(l, dtype, task->number, &shape)
+                                                          : values[task->x];
+        values[i + 1] = rcc_stream(l, &a, combines ? &x : NULL, dtype, &task->stage);
+    }
+    return values[curve->task_count];
+}
+
+static bool repeats_a_row(const struct rcc_view *view)
+{
+    return rcc_last_dim(&view->shape, 2) > 1 && rcc_position_is_zero(view->step[view->shape.rank - 2]);
+}
+
+/* Only the second port can read one row for all rows. */
+static struct rcc_view stream_pair(struct rcc_lowering *l)
+{
+    enum rcc_dtype dtype = rcc_stream_dtype(l->node->dtype);
+    struct rcc_output_stage stage = {.combine = combine_of(l->node->op)};
+    struct rcc_view operands[2];
+    for (int i = 0; i < 2; i++) {
+        struct rcc_view value = rcc_operand_value(l, i);
+        operands[i] = rcc_view_broadcast(&value, &l->node->shape);
+    }
+    struct rcc_shape shape = stream_shape(l, operands, 2, dtype);
+    for (int i = 0; i < 2; i++)
+        operands[i] = rcc_reshaped(l, &operands[i], &shape);
+    bool commutes = stage.combine != RCC_MINUS_X && stage.combine != RCC_OVER_X;
+    bool swaps = commutes && repeats_a_row(&operands[0]) && !repeats_a_row(&operands[1]);
+    return rcc_stream(l, &operands[swaps], &operands[!swaps], dtype, &stage);
 }
 
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l)
 {
-    const struct rcc_node *node = l->node;
-    enum rcc_dtype dtype = node->dtype == RCC_F32 ? RCC_F16 : node->dtype;
-    struct rcc_view operands[2];
-    int count = node->input_count;
-    for (int i = 0; i < count; i++) {
-        struct rcc_view value = rcc_operand_value(l, i);
-        operands[i] = rcc_view_broadcast(&value, &node->shape);
-    }
-    struct rcc_output_stage stage = {.combine = combine_of(node->op)};
-    if (node->op == RCC_OP_RELU && dtype == RCC_F16) {
-        stage.affine.relu = true;
-    } else if (node->op == RCC_OP_RELU) {
-        struct rcc_view zero = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, dtype, 0));
-        operands[count++] = rcc_view_broadcast(&zero, &node->shape);
-        stage.combine = RCC_MAX_X;
-    }
-    for (int i = 1; i >= 0 && count == 2 && dtype == RCC_F16; i--) {
-        double number;
-        if (rcc_view_scalar(&operands[i], &number) && as_affine(node->op, number, i == 0, &stage.affine)) {
-            operands[0] = operands[1 - i];
-            count = 1;
-            stage.combine = RCC_ALONE;
-        }
-    }
-    struct rcc_shape shape = stream_shape(l, operands, count, dtype);
-    for (int i = 0; i < count; i++)
-        operands[i] = rcc_reshaped(l, &operands[i], &shape);
-    struct rcc_view result = rcc_stream(l, &operands[0], count == 2 ? &operands[1] : NULL, dtype, &stage);
-    return rcc_reshaped(l, &result, &node->shape);
+    const struct rcc_placement *placement = &l->placements[l->node->id];
+    struct rcc_curve exact;
+    const struct rcc_node *source = placement->curve ? placement->source : rcc_exact_tasks(l->node, &exact);
+    struct rcc_view result =
+        source ? stream_curve(l, source, placement->curve ? placement->curve : &exact) : stream_pair(l);
+    return rcc_reshaped(l, &result, &l->node->shape);
 }

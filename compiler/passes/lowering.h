@@ -1,6 +1,7 @@
 /* What the files of the lowering share. */
 #pragma once
 
+#include "compiler/passes/curve_design.h"
 #include "compiler/passes/intervals.h"
 #include "compiler/passes/lower.h"
 #include "ir/base/map.h"
@@ -8,10 +9,13 @@
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
-    int user_count;          /* operands of live nodes and outputs that name it */
-    bool is_absorbed;        /* a later node computes it as part of its own work */
-    bool is_near_matmul;     /* a run of elementwise ops joins it to one */
-    const char *host_reason; /* why an elementwise op runs on the host; NULL on the NPU */
+    int user_count;                /* operands of live nodes and outputs that name it */
+    bool is_absorbed;              /* a later node computes it as part of its own work */
+    bool is_near_matmul;           /* a run of elementwise ops joins it to one */
+    const char *host_reason;       /* why an elementwise op runs on the host; NULL on the NPU */
+    bool needs_relative_accuracy;  /* as a divisor does: small values matter as much as large ones */
+    const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
+    const struct rcc_node *source;
 };
 
 struct rcc_lowering {
@@ -19,6 +23,8 @@ struct rcc_lowering {
     struct rcc_search *search;
     struct rcc_map constants;  /* by content or origin, over all entry points */
     struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
+    struct rcc_map curves;     /* by function and range, over all entry points */
+    double *wanted;            /* room for the values of the curve being designed */
     struct rcc_map scans;      /* what range analysis found in constants */
 
     const struct rcc_graph *graph;
@@ -35,8 +41,25 @@ static inline struct rcc_view rcc_operand_value(const struct rcc_lowering *l, in
     return l->values[l->node->inputs[index]->id];
 }
 
+static inline enum rcc_dtype rcc_stream_dtype(enum rcc_dtype dtype)
+{
+    return dtype == RCC_F32 ? RCC_F16 : dtype;
+}
+
 /* placement.c */
-struct rcc_placement *rcc_place_nodes(struct rcc_ctx *ctx, const struct rcc_graph *graph);
+bool rcc_is_elementwise(const struct rcc_node *node);
+void rcc_place_nodes(struct rcc_lowering *l);
+
+/* lower_curve.c: gives a table or a host_reason to each float op that exact tasks cannot compute. */
+void rcc_place_curves(struct rcc_lowering *l);
+
+/* exact_tasks.c */
+bool rcc_node_number(const struct rcc_node *node, double *out_value);
+/* True if rounding to fp16 keeps the number's relative precision. */
+bool rcc_fits_fp16(double number);
+/* Returns the operand that is the tasks' input, or NULL if there are no such tasks. Either operand of a task
+ * may be RCC_CURVE_NUMBER. */
+const struct rcc_node *rcc_exact_tasks(const struct rcc_node *node, struct rcc_curve *out_curve);
 
 /* storage.c */
 struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
@@ -104,7 +127,7 @@ struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 /* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the stage takes none. */
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
                            enum rcc_dtype dtype, const struct rcc_output_stage *stage);
-/* NULL if a standalone task can compute the node, otherwise why not. */
+/* NULL if standalone tasks can compute the node without a table, otherwise why not. */
 const char *rcc_stream_obstacle(const struct rcc_node *node);
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l);
 

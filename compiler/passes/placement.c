@@ -2,11 +2,10 @@
 #include <math.h>
 
 #include "compiler/passes/lowering.h"
-#include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
 
-static bool is_elementwise(const struct rcc_node *node)
+bool rcc_is_elementwise(const struct rcc_node *node)
 {
     enum rcc_op_group group = rcc_ops[node->op].group;
     return group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE || group == RCC_GROUP_CURVE ||
@@ -49,7 +48,7 @@ static bool is_beyond_fp16(const struct rcc_constant *constant)
         for (int64_t i = 0; i < count; i++)
             largest = fabsf(chunk[i]) > largest && isfinite(chunk[i]) ? fabsf(chunk[i]) : largest;
     }
-    return largest > RCC_F16_MAX || (largest < 0x1p-14 && rcc_round_to(RCC_F16, largest) != largest);
+    return !rcc_fits_fp16(largest);
 }
 
 /* A wide value is one that the graph takes care to keep in more than fp16. */
@@ -61,8 +60,8 @@ static bool starts_wide(const struct rcc_node *node, const struct rcc_placement 
            (node->op == RCC_OP_DEQUANTIZE || (node->op == RCC_OP_CAST && node->inputs[0]->dtype != RCC_F16));
 }
 
-static void place_by_need(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                          struct rcc_placement *placements)
+static void place_wide_values(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                              struct rcc_placement *placements)
 {
     bool *is_wide = RCC_NEW_ARRAY(&ctx->arena, bool, graph->nodes.count);
     for (size_t i = 0; i < graph->nodes.count; i++) {
@@ -70,9 +69,8 @@ static void place_by_need(struct rcc_ctx *ctx, const struct rcc_graph *graph,
         if (!placements[i].is_live)
             continue;
         is_wide[i] = starts_wide(node, &placements[i]) || (is_view(node) && is_wide[node->inputs[0]->id]);
-        if (!is_elementwise(node))
+        if (!rcc_is_elementwise(node))
             continue;
-        placements[i].host_reason = rcc_stream_obstacle(node);
         for (int j = 0; j < node->input_count; j++) {
             const struct rcc_node *input = node->inputs[j];
             while (is_view(input))
@@ -85,21 +83,138 @@ static void place_by_need(struct rcc_ctx *ctx, const struct rcc_graph *graph,
     }
 }
 
-/* The host makes a pass over such a value anyway, so it computes the value in that pass, and in fp32. */
-static void place_beside_host_readers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                                      struct rcc_placement *placements)
+static bool is_reduction(const struct rcc_node *node)
 {
-    bool *host_reads = RCC_NEW_ARRAY(&ctx->arena, bool, graph->nodes.count);
+    return node->op == RCC_OP_REDUCE_SUM || node->op == RCC_OP_REDUCE_MEAN || node->op == RCC_OP_REDUCE_MAX;
+}
+
+/* A variance or a sum of exponentials spans more than fp16, and there is only one for each row. */
+static void place_statistics(struct rcc_lowering *l)
+{
+    bool *is_statistic = RCC_NEW_ARRAY(&l->ctx->arena, bool, l->graph->nodes.count);
+    for (size_t i = 0; i < l->graph->nodes.count; i++) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        bool any = false, all = rcc_is_elementwise(node) || is_view(node);
+        for (int j = 0; all && j < node->input_count; j++) {
+            any |= is_statistic[node->inputs[j]->id];
+            all = is_statistic[node->inputs[j]->id] || node->inputs[j]->constant;
+        }
+        is_statistic[i] = is_reduction(node) || (any && all);
+        if (is_statistic[i] && rcc_is_elementwise(node) && !l->placements[i].host_reason)
+            l->placements[i].host_reason = "it works on the result of a reduction, in fp32";
+    }
+}
+
+/* A table's error is absolute below 1, which these ops would magnify without bound. */
+static bool magnifies_small_values(const struct rcc_node *node, int operand)
+{
+    return (node->op == RCC_OP_DIV && operand == 1) || node->op == RCC_OP_RECIPROCAL ||
+           node->op == RCC_OP_RSQRT || node->op == RCC_OP_SQRT || node->op == RCC_OP_LOG;
+}
+
+static void mark_relative_accuracy(const struct rcc_graph *graph, struct rcc_placement *placements)
+{
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (!placements[i].is_live)
+        bool passes_on = is_view(node) || is_reduction(node) || node->op == RCC_OP_ADD ||
+                         node->op == RCC_OP_CAST ||
+                         (node->op == RCC_OP_MUL && node->inputs[0] != node->inputs[1]);
+        for (int j = 0; placements[i].is_live && j < node->input_count; j++)
+            placements[node->inputs[j]->id].needs_relative_accuracy |=
+                magnifies_small_values(node, j) || (passes_on && placements[i].needs_relative_accuracy);
+    }
+}
+
+static void place_without_recipe(const struct rcc_graph *graph, struct rcc_placement *placements)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        struct rcc_placement *p = &placements[i];
+        if (p->is_live && !p->is_absorbed && !p->curve && !p->host_reason &&
+            rcc_is_elementwise(graph->nodes.items[i]))
+            p->host_reason = rcc_stream_obstacle(graph->nodes.items[i]);
+    }
+}
+
+/* What lies on either side of a node. Views and cheap ops pass these on. */
+struct neighbours {
+    bool after_host, after_npu; /* an input or a constant is neither */
+    bool host_reads;
+    bool host_must_read; /* the reader has no choice of place */
+};
+
+static bool must_run_on_host(const struct rcc_node *node, const struct rcc_placement *placement)
+{
+    return placement->host_reason || rcc_ops[node->op].group == RCC_GROUP_ROW;
+}
+
+static struct neighbours *find_producers(struct rcc_lowering *l)
+{
+    struct neighbours *all = RCC_NEW_ARRAY(&l->ctx->arena, struct neighbours, l->graph->nodes.count);
+    for (size_t i = 0; i < l->graph->nodes.count; i++) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        if (must_run_on_host(node, &l->placements[i])) {
+            all[i].after_host = true;
+        } else if (rcc_is_elementwise(node) || is_view(node)) {
+            for (int j = 0; j < node->input_count; j++) {
+                const struct rcc_node *input = node->inputs[j];
+                bool is_table = l->placements[input->id].curve;
+                all[i].after_host |= all[input->id].after_host && !is_table;
+                all[i].after_npu |= all[input->id].after_npu || (is_table && all[input->id].after_host);
+            }
+        } else {
+            all[i].after_npu = rcc_ops[node->op].group == RCC_GROUP_PRODUCT;
+        }
+    }
+    return all;
+}
+
+/* In a pass that the host makes anyway an op costs little, and is done in fp32. But only the last cheap op of
+ * a chain on the NPU may move, or the host would end up with the whole chain. */
+static const char *reason_to_join_host(const struct rcc_placement *placement, struct neighbours n)
+{
+    bool is_cheap = !placement->curve;
+    if (n.host_reads && (n.after_host || !n.after_npu || (is_cheap && n.host_must_read)))
+        return "the host reads its result anyway";
+    if (is_cheap && n.after_host && (placement->is_output || !n.after_npu))
+        return "the host computes its operand anyway";
+    return NULL;
+}
+
+static void move_run_to_host(struct rcc_placement *placements, const struct rcc_node *node,
+                             const struct rcc_node *source, const char *reason)
+{
+    struct rcc_placement *placement = &placements[node->id];
+    placement->is_absorbed = false;
+    placement->curve = NULL;
+    placement->host_reason = reason;
+    for (int j = 0; source && j < node->input_count; j++)
+        if (node->inputs[j] != source && placements[node->inputs[j]->id].is_absorbed)
+            move_run_to_host(placements, node->inputs[j], source, reason);
+}
+
+static void place_beside_host_ops(struct rcc_lowering *l)
+{
+    struct neighbours *all = find_producers(l);
+    for (size_t i = l->graph->nodes.count; i-- > 0;) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        struct rcc_placement *placement = &l->placements[i];
+        if (!placement->is_live || placement->is_absorbed)
             continue;
-        if (is_elementwise(node) && host_reads[i] && !placements[i].host_reason)
-            placements[i].host_reason = "the host reads its result anyway";
-        bool reads_on_host = placements[i].host_reason || rcc_ops[node->op].group == RCC_GROUP_ROW ||
-                             (is_view(node) && host_reads[i]);
-        for (int j = 0; reads_on_host && j < node->input_count; j++)
-            host_reads[node->inputs[j]->id] = true;
+        bool must = must_run_on_host(node, placement);
+        const char *reason = rcc_is_elementwise(node) && !placement->host_reason
+                                 ? reason_to_join_host(placement, all[i])
+                                 : NULL;
+        if (reason)
+            move_run_to_host(l->placements, node, placement->source, reason);
+        for (int j = 0; j < node->input_count; j++) {
+            struct neighbours *operand = &all[node->inputs[j]->id];
+            /* The host packs attention's keys and values as weights, and applies its mask. */
+            bool must_read =
+                must || (node->op == RCC_OP_ATTENTION && j > 0) || (is_view(node) && all[i].host_must_read);
+            operand->host_must_read |= must_read;
+            operand->host_reads |=
+                must_read || placement->host_reason || (is_view(node) && all[i].host_reads);
+        }
     }
 }
 
@@ -109,7 +224,7 @@ static void mark_near_matmuls(struct rcc_ctx *ctx, const struct rcc_graph *graph
     struct rcc_sets runs = rcc_sets_new(&ctx->arena, graph->nodes.count);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        int joined = node->op == RCC_OP_MATMUL ? 1 : is_elementwise(node) ? node->input_count : 0;
+        int joined = node->op == RCC_OP_MATMUL ? 1 : rcc_is_elementwise(node) ? node->input_count : 0;
         for (int j = 0; j < joined; j++)
             if (!node->inputs[j]->constant)
                 rcc_sets_join(&runs, i, node->inputs[j]->id);
@@ -120,12 +235,18 @@ static void mark_near_matmuls(struct rcc_ctx *ctx, const struct rcc_graph *graph
         placements[i].is_near_matmul = placements[rcc_sets_find(&runs, i)].is_near_matmul;
 }
 
-struct rcc_placement *rcc_place_nodes(struct rcc_ctx *ctx, const struct rcc_graph *graph)
+void rcc_place_nodes(struct rcc_lowering *l)
 {
+    struct rcc_ctx *ctx = l->ctx;
+    const struct rcc_graph *graph = l->graph;
     struct rcc_placement *placements = RCC_NEW_ARRAY(&ctx->arena, struct rcc_placement, graph->nodes.count);
+    l->placements = placements;
     mark_live(graph, placements);
-    place_by_need(ctx, graph, placements);
-    place_beside_host_readers(ctx, graph, placements);
+    place_wide_values(ctx, graph, placements);
+    place_statistics(l);
+    mark_relative_accuracy(graph, placements);
+    rcc_place_curves(l);
+    place_without_recipe(graph, placements);
+    place_beside_host_ops(l);
     mark_near_matmuls(ctx, graph, placements);
-    return placements;
 }
