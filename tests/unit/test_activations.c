@@ -6,12 +6,12 @@
 #include "compiler/reference/reference.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
-#include "tests/support/graph_run.h"
+#include "tests/support/checked_run.h"
 #include "tests/support/support.h"
 
 #define ERF_GELU "0.5 * x * (1 + erf(x / 1.4142135))"
 #define TANH_GELU "0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * pow(x, 3))))"
-#define TWO_WEIGHTS                                                                                          \
+#define TWO_WEIGHTS \
     "input x: f16[32, 64]\nweight u: f16[64, 64] = random(1)\nweight v: f16[64, 64] = random(2)\n"
 
 static struct test_build build(struct rcc_ctx *ctx, const char *text)
@@ -58,7 +58,8 @@ static int count_on_host(const struct test_build *b, enum rcc_op op)
     return count;
 }
 
-static const struct rcc_tensor *run(struct rcc_ctx *ctx, const struct test_build *b, const struct rcc_tensor *inputs)
+static const struct rcc_tensor *run(struct rcc_ctx *ctx, const struct test_build *b,
+                                    const struct rcc_tensor *inputs)
 {
     return test_run(ctx, test_strict_simulator(ctx, 1), b, inputs).outputs;
 }
@@ -69,8 +70,8 @@ static void assert_near(double got, double wanted, double tolerance, const char 
         fail_msg("%s: element %lld is %g, not %g", what, (long long)index, got, wanted);
 }
 
-static void assert_as_reference(struct rcc_ctx *ctx, const struct test_build *b, const struct rcc_tensor *inputs,
-                                double tolerance, const char *what)
+static void assert_as_reference(struct rcc_ctx *ctx, const struct test_build *b,
+                                const struct rcc_tensor *inputs, double tolerance, const char *what)
 {
     struct rcc_tensor wanted;
     assert_true(rcc_reference_run(ctx, b->graph, inputs, NULL, &wanted));
@@ -94,8 +95,9 @@ static struct test_build check_on_all_fp16(struct rcc_ctx *ctx, const char *func
 
 static void common_activations_are_one_table(void **state)
 {
-    static const char *const functions[] = {"sigmoid(x)", "tanh(x)", "silu(x)", "gelu(x)", "x * sigmoid(x)",
-                                            "x / (1 + exp(-x))", ERF_GELU, TANH_GELU, "tanh(x * 0.25) * 0.5 + 0.5"};
+    static const char *const functions[] = {"sigmoid(x)", "tanh(x)",        "silu(x)",
+                                            "gelu(x)",    "x * sigmoid(x)", "x / (1 + exp(-x))",
+                                            ERF_GELU,     TANH_GELU,        "tanh(x * 0.25) * 0.5 + 0.5"};
     for (size_t i = 0; i < RCC_COUNT(functions); i++) {
         struct test_build b = check_on_all_fp16(*state, functions[i], RCC_CURVE_TOLERANCE);
         if (count_on_host(&b, RCC_OP_COUNT) || count_tables(&b) != 1)
@@ -105,20 +107,47 @@ static void common_activations_are_one_table(void **state)
 
 static void other_functions_are_right_wherever_they_run(void **state)
 {
-    static const char *const functions[] = {
-        "erf(x)", "elu(x)", "hardsigmoid(x)", "hardswish(x)", "softplus(x)", "mish(x)", "exp(x)", "log(x)", "sqrt(x)",
-        "rsqrt(x)", "reciprocal(x)", "x * x * 0.001", "log(sigmoid(x / 128))", "rsqrt(clip(x, min=1, max=4))",
-        "x * relu6(x + 3) / 6"};
+    static const char *const functions[] = {"erf(x)",
+                                            "elu(x)",
+                                            "hardsigmoid(x)",
+                                            "hardswish(x)",
+                                            "softplus(x)",
+                                            "mish(x)",
+                                            "exp(x)",
+                                            "log(x)",
+                                            "sqrt(x)",
+                                            "rsqrt(x)",
+                                            "reciprocal(x)",
+                                            "x * x * 0.001",
+                                            "log(sigmoid(x / 128))",
+                                            "rsqrt(clip(x, min=1, max=4))",
+                                            "x * relu6(x + 3) / 6"};
     for (size_t i = 0; i < RCC_COUNT(functions); i++)
         check_on_all_fp16(*state, functions[i], RCC_CURVE_TOLERANCE);
 }
 
 static void piecewise_ops_are_exact(void **state)
 {
-    static const char *const functions[] = {
-        "relu(x)", "relu6(x)", "clip(x, min=-1.5, max=3)", "clip(x, max=-2)", "clip(x, min=0, max=0)", "-x", "abs(x)",
-        "leaky_relu(x, alpha=0.125)", "leaky_relu(x, alpha=4)", "leaky_relu(x, alpha=-0.5)", "max(x, 0)", "max(2, x)",
-        "min(x, -3)", "x / 4", "x / 3", "3 / x", "5 - x", "x * 2", "pow(x, 2)", "relu(x * 0.5)"};
+    static const char *const functions[] = {"relu(x)",
+                                            "relu6(x)",
+                                            "clip(x, min=-1.5, max=3)",
+                                            "clip(x, max=-2)",
+                                            "clip(x, min=0, max=0)",
+                                            "-x",
+                                            "abs(x)",
+                                            "leaky_relu(x, alpha=0.125)",
+                                            "leaky_relu(x, alpha=4)",
+                                            "leaky_relu(x, alpha=-0.5)",
+                                            "max(x, 0)",
+                                            "max(2, x)",
+                                            "min(x, -3)",
+                                            "x / 4",
+                                            "x / 3",
+                                            "3 / x",
+                                            "5 - x",
+                                            "x * 2",
+                                            "pow(x, 2)",
+                                            "relu(x * 0.5)"};
     for (size_t i = 0; i < RCC_COUNT(functions); i++) {
         struct test_build b = check_on_all_fp16(*state, functions[i], 0);
         assert_int_equal(count_on_host(&b, RCC_OP_COUNT) + count_tables(&b), 0);
@@ -128,7 +157,8 @@ static void piecewise_ops_are_exact(void **state)
 static void integer_ops_saturate(void **state)
 {
     static const char *const types[] = {"i8[5, 40]", "i16[5, 40]", "i32[5, 40]"};
-    static const char *const functions[] = {"relu(x)", "clip(x, min=-7, max=100)", "-x", "abs(x)", "max(x, 3)", "5 - x"};
+    static const char *const functions[] = {
+        "relu(x)", "clip(x, min=-7, max=100)", "-x", "abs(x)", "max(x, 3)", "5 - x"};
     struct rcc_ctx *ctx = *state;
     for (size_t t = 0; t < RCC_COUNT(types); t++)
         for (size_t f = 0; f < RCC_COUNT(functions); f++) {
@@ -143,13 +173,14 @@ static void integer_ops_saturate(void **state)
 
 static void broadcasts_keep_the_operand_order(void **state)
 {
-    static const char *const shapes[][2] = {{"2, 3", "1, 3"},   {"1, 64", "40, 64"},     {"33, 1", "1, 33"},
+    static const char *const shapes[][2] = {{"2, 3", "1, 3"},  {"1, 64", "40, 64"},       {"33, 1", "1, 33"},
                                             {"7, 1", "7, 50"}, {"3, 1, 5", "2, 1, 4, 1"}, {"1", "9, 9"}};
     struct rcc_ctx *ctx = *state;
     for (size_t s = 0; s < RCC_COUNT(shapes); s++)
         for (const char *op = "+-*/"; *op; op++) {
-            const char *text = rcc_format(&ctx->arena, "input a: f16[%s]\ninput b: f16[%s]\noutput y = a %c b\n",
-                                          shapes[s][0], shapes[s][1], *op);
+            const char *text =
+                rcc_format(&ctx->arena, "input a: f16[%s]\ninput b: f16[%s]\noutput y = a %c b\n",
+                           shapes[s][0], shapes[s][1], *op);
             struct test_build b = build(ctx, text);
             assert_as_reference(ctx, &b, test_random_inputs(ctx, b.graph, 1), 0, text);
             assert_int_equal(count_on_host(&b, RCC_OP_COUNT), 0);
@@ -170,7 +201,7 @@ static void long_tensors_fit_the_size_fields(void **state)
 static void gelu_is_right_beyond_its_table(void **state)
 {
     static const double xs[] = {-1500, -100, -13.25, 0, 11, 41, 1500, -1e6};
-    static const char *const functions[] = {"gelu(x)", "gelu(x, approximate=tanh)", ERF_GELU, TANH_GELU};
+    static const char *const functions[] = {"gelu(x)", "gelu(x, approximate=\"tanh\")", ERF_GELU, TANH_GELU};
     for (size_t f = 0; f < RCC_COUNT(functions); f++) {
         struct test_build b = build_function(*state, "f32[8]", functions[f]);
         struct rcc_tensor *x = test_random_inputs(*state, b.graph, 1);
@@ -178,7 +209,8 @@ static void gelu_is_right_beyond_its_table(void **state)
             rcc_store_real(RCC_F32, x->data, i, xs[i]);
         const struct rcc_tensor *y = run(*state, &b, x);
         for (int i = 0; i < 8; i++)
-            assert_near(rcc_load_real(RCC_F32, y->data, i), fmax(xs[i], 0), RCC_CURVE_TOLERANCE, functions[f], i);
+            assert_near(rcc_load_real(RCC_F32, y->data, i), fmax(xs[i], 0), RCC_CURVE_TOLERANCE, functions[f],
+                        i);
         assert_int_equal(count_on_host(&b, RCC_OP_COUNT), 0);
     }
 }
@@ -188,9 +220,11 @@ static void a_written_out_norm_does_not_square_in_fp16(void **state)
     static const char *const squares[] = {"pow(d, 2)", "d * d", "d * d * 0.5 * 2"};
     struct rcc_ctx *ctx = *state;
     for (size_t s = 0; s < RCC_COUNT(squares); s++) {
-        struct test_build b = build(ctx, rcc_format(&ctx->arena,
-            "input x: f16[1, 768]\nd = x - reduce_mean(x, axis=-1, keepdims=true)\n"
-            "output y = d / sqrt(reduce_mean(%s, axis=-1, keepdims=true) + 1e-5)\n", squares[s]));
+        struct test_build b =
+            build(ctx, rcc_format(&ctx->arena,
+                                  "input x: f16[1, 768]\nd = x - reduce_mean(x, axis=-1, keepdims=true)\n"
+                                  "output y = d / sqrt(reduce_mean(%s, axis=-1, keepdims=true) + 1e-5)\n",
+                                  squares[s]));
         struct rcc_tensor *x = test_random_inputs(ctx, b.graph, 1);
         for (int i = 0; i < 768; i++)
             rcc_store_real(RCC_F16, x->data, i, i == 0 ? 800 : i % 2 ? -1 : 1);
@@ -226,7 +260,8 @@ static void the_host_takes_only_its_neighbours(void **state)
     };
     struct rcc_ctx *ctx = *state;
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
-        struct test_build b = build(ctx, rcc_format(&ctx->arena, TWO_WEIGHTS "output y = %s\n", cases[i].function));
+        struct test_build b =
+            build(ctx, rcc_format(&ctx->arena, TWO_WEIGHTS "output y = %s\n", cases[i].function));
         if (count_on_host(&b, cases[i].op) != cases[i].on_host)
             fail_msg("%s: %s is misplaced", cases[i].function, rcc_ops[cases[i].op].name);
     }
@@ -250,6 +285,18 @@ static void a_value_with_another_user_ends_a_run(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-@@    };
+        CTX_TEST(common_activations_are_one_table),
+        CTX_TEST(other_functions_are_right_wherever_they_run),
+        CTX_TEST(piecewise_ops_are_exact),
+        CTX_TEST(integer_ops_saturate),
+        CTX_TEST(broadcasts_keep_the_operand_order),
+        CTX_TEST(long_tensors_fit_the_size_fields),
+        CTX_TEST(gelu_is_right_beyond_its_table),
+        CTX_TEST(a_written_out_norm_does_not_square_in_fp16),
+        CTX_TEST(swiglu_has_only_layout_changes_on_the_host),
+        CTX_TEST(the_host_takes_only_its_neighbours),
+        CTX_TEST(layers_share_a_table),
+        CTX_TEST(a_value_with_another_user_ends_a_run),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
