@@ -104,12 +104,14 @@ static const struct rcc_curve *curve_of(struct rcc_lowering *l, const struct dom
     return study->has_curve ? &study->curve : NULL;
 }
 
-/* More than any curve takes, if some op has no exact tasks. */
+/* More than any curve takes, if some op has no exact tasks. A cast is no reason to give up exactness. */
 static int exact_passes(const struct rcc_run *run)
 {
     int passes = 0;
     for (int i = 0; i < run->count; i++) {
         struct rcc_curve tasks;
+        if (run->nodes[i]->op == RCC_OP_CAST)
+            continue;
         passes += rcc_stream_obstacle(run->nodes[i])       ? RCC_MAX_CURVE_TASKS + 1
                   : rcc_exact_tasks(run->nodes[i], &tasks) ? tasks.task_count
                                                            : 1;

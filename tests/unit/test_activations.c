@@ -154,6 +154,12 @@ static void piecewise_ops_are_exact(void **state)
     }
 }
 
+static void a_cast_does_not_make_a_table(void **state)
+{
+    struct test_build b = check_on_all_fp16(*state, "relu6(cast(x, to=f32))", 0);
+    assert_int_equal(count_tables(&b), 0);
+}
+
 static void integer_ops_saturate(void **state)
 {
     static const char *const types[] = {"i8[5, 40]", "i16[5, 40]", "i32[5, 40]"};
@@ -288,6 +294,7 @@ int main(void)
         CTX_TEST(common_activations_are_one_table),
         CTX_TEST(other_functions_are_right_wherever_they_run),
         CTX_TEST(piecewise_ops_are_exact),
+        CTX_TEST(a_cast_does_not_make_a_table),
         CTX_TEST(integer_ops_saturate),
         CTX_TEST(broadcasts_keep_the_operand_order),
         CTX_TEST(long_tensors_fit_the_size_fields),
