@@ -50,8 +50,25 @@ static int compute(struct rcc_host_builder *b, int x)
     }
 }
 
+static const char *host_reason(const struct rcc_node *node)
+{
+    switch (node->op) {
+    case RCC_OP_SOFTMAX:
+        return "the NPU's softmax would be slower or less accurate here";
+    case RCC_OP_RMSNORM:
+    case RCC_OP_LAYERNORM:
+        return "a row's statistics need more range than fp16 has";
+    default:
+        return "the NPU only sums fp16 rows that it holds already";
+    }
+}
+
 struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
 {
+    struct rcc_view on_npu = rcc_try_npu_row_op(l);
+    if (on_npu.storage)
+        return on_npu;
+
     const struct rcc_node *node = l->node;
     struct rcc_view input = rcc_operand_value(l, 0);
     bool is_norm = node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM;
@@ -61,8 +78,7 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
         shape.dims[axis] = 1;
 
     struct rcc_view rows = rcc_view_swap(&input, axis, last);
-    struct rcc_host_builder b =
-        rcc_host_begin(l, &rows.shape, node->dtype, "a row's statistics need more range than fp16 has");
+    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->dtype, host_reason(node));
     int value = compute(&b, rcc_host_load(&b, &rows));
     struct rcc_view result =
         rcc_new_dense(l, rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype, &shape);

@@ -144,6 +144,13 @@ struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l);
 /* lower_pool.c */
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
 
+/* lower_npu_rows.c */
+/* True if the NPU's softmax is accurate enough for the node, and faster when its operand is there already. */
+bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *node,
+                             const struct rcc_interval *intervals);
+/* The view has no storage if the node belongs on the host. */
+struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l);
+
 /* lower_shape.c */
 /* Concatenates. Where it can, the tasks that wrote the parts are made to write them side by side, and so the
  * parts must not be used again unless `may_move` is false. */
