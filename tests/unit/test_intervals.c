@@ -4,27 +4,78 @@
 #include "compiler/passes/intervals.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
 /* A and B stand for earlier values, and each result is f16[8, 8]. */
 static const char *const steps[] = {
-    "A + B", "A - B", "A * B", "A * A", "A / B", "max(A, B)", "min(A, B)", "neg(A)", "abs(A)", "pow(A, B)",
-    "pow(A, 2)", "pow(A, 3)", "A * -300", "A + 3", "A / 7", "where(cast(A, to=bool), A, B)", "relu(A)",
-    "relu6(A)", "leaky_relu(A, alpha=-2)", "clip(A, min=-3, max=-1)", "clip(A, min=0.25, max=9)",
-    "clip(A, min=-2, max=5)", "sigmoid(A)", "tanh(A)", "silu(A)", "gelu(A)", "gelu(A, approximate=\"tanh\")",
-    "erf(A)", "elu(A, alpha=-1)", "hardsigmoid(A)", "hardswish(A)", "softplus(A)", "mish(A)", "exp(A)",
-    "log(A)", "sqrt(A)", "rsqrt(A)", "reciprocal(A)", "softmax(A, axis=0)", "rmsnorm(A)", "rmsnorm(A, g)",
-    "layernorm(A, g, B)", "layernorm(A, g, g, eps=0)", "A @ w", "w @ A", "A @ B", "A @ transpose(B)",
-    "A + A @ g", "rmsnorm(A) @ transpose(w)", "A + reduce_sum(B)", "A * reduce_mean(B, axis=0)",
-    "A - reduce_max(B, keepdims=true)", "slice(concat(A, B), start=4, end=12)", "gather(A, order, axis=1)",
-    "reshape(transpose(reshape(A, shape=[4, 16])), shape=[8, 8])", "cast(cast(A, to=bf16), to=f16)",
-    "cast(cast(A, to=i8) / cast(B, to=i8), to=f16)", "cast(cast(A, to=i8) @ cast(B, to=i8), to=f16)",
+    "A + B",
+    "A - B",
+    "A * B",
+    "A * A",
+    "A / B",
+    "max(A, B)",
+    "min(A, B)",
+    "neg(A)",
+    "abs(A)",
+    "pow(A, B)",
+    "pow(A, 2)",
+    "pow(A, 3)",
+    "A * -300",
+    "A + 3",
+    "A / 7",
+    "where(cast(A, to=bool), A, B)",
+    "relu(A)",
+    "relu6(A)",
+    "leaky_relu(A, alpha=-2)",
+    "clip(A, min=-3, max=-1)",
+    "clip(A, min=0.25, max=9)",
+    "clip(A, min=-2, max=5)",
+    "sigmoid(A)",
+    "tanh(A)",
+    "silu(A)",
+    "gelu(A)",
+    "gelu(A, approximate=\"tanh\")",
+    "erf(A)",
+    "elu(A, alpha=-1)",
+    "hardsigmoid(A)",
+    "hardswish(A)",
+    "softplus(A)",
+    "mish(A)",
+    "exp(A)",
+    "log(A)",
+    "sqrt(A)",
+    "rsqrt(A)",
+    "reciprocal(A)",
+    "softmax(A, axis=0)",
+    "rmsnorm(A)",
+    "rmsnorm(A, g)",
+    "layernorm(A, g, B)",
+    "layernorm(A, g, g, eps=0)",
+    "A @ w",
+    "w @ A",
+    "A @ B",
+    "A @ transpose(B)",
+    "A + A @ g",
+    "rmsnorm(A) @ transpose(w)",
+    "A + reduce_sum(B)",
+    "A * reduce_mean(B, axis=0)",
+    "A - reduce_max(B, keepdims=true)",
+    "slice(concat(A, B), start=4, end=12)",
+    "gather(A, order, axis=1)",
+    "reshape(transpose(reshape(A, shape=[4, 16])), shape=[8, 8])",
+    "cast(cast(A, to=bf16), to=f16)",
+    "cast(cast(A, to=i8) / cast(B, to=i8), to=f16)",
+    "cast(cast(A, to=i8) @ cast(B, to=i8), to=f16)",
     "cast(dequantize(quantize(A, 0.03), 0.5), to=f16)",
-    "reshape(attention(reshape(B, shape=[1, 8, 8]), reshape(B, shape=[1, 8, 8]), reshape(A, shape=[1, 8, 8])), shape=[8, 8])",
-    "reshape(avg_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), shape=[8, 8])",
-    "reshape(max_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), shape=[8, 8])",
+    "reshape(attention(reshape(B, shape=[1, 8, 8]), reshape(B, shape=[1, 8, 8]), reshape(A, shape=[1, 8, "
+    "8])), shape=[8, 8])",
+    "reshape(avg_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), "
+    "shape=[8, 8])",
+    "reshape(max_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), "
+    "shape=[8, 8])",
 };
 
 enum { GRAPHS = 600, STEPS = 12 };
@@ -83,8 +134,8 @@ static void every_value_lies_in_its_interval(void **state)
                 if (bits % rarity == 0)
                     rcc_store_real(x->dtype, x->data, i, extremes[(bits >> 32) % RCC_COUNT(extremes)]);
             }
-            assert_true(
-                rcc_reference_run(ctx, graph, x, &(struct rcc_reference_observer){check_node, &watch}, outputs));
+            assert_true(rcc_reference_run(ctx, graph, x, &(struct rcc_reference_observer){check_node, &watch},
+                                          outputs));
         }
     }
     assert_true(watch.bounded > GRAPHS * STEPS);

@@ -4,6 +4,7 @@
 #include "compiler/passes/kernels.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/support.h"
 
@@ -68,7 +69,7 @@ static void the_chain_keeps_its_bound(void **state)
     static const struct {
         const char *shape;
         int low, high;
-    } cases[] = {{"16, 64", -30, 30}, {"13, 45", -40, -5},  {"16, 32", -8, 8},    {"3, 10", -60, -20},
+    } cases[] = {{"16, 64", -30, 30}, {"13, 45", -40, -5},  {"16, 32", -8, 8},   {"3, 10", -60, -20},
                  {"4, 1", -9, 9},     {"2, 12, 7", -20, 9}, {"16, 197", -9, -5}, {"4, 1024", 20, 24}};
     struct rcc_ctx *ctx = *state;
     for (size_t c = 0; c < RCC_COUNT(cases); c++) {
@@ -167,8 +168,8 @@ static void bounded_means_stay_on_the_npu(void **state)
 
 static void any_axis_and_integers(void **state)
 {
-    static const char *const floats[] = {"softmax(x, axis=0)",     "softmax(x, axis=1)",
-                                         "reduce_mean(x, axis=0)", "reduce_max(x, axis=1, keepdims=true)",
+    static const char *const floats[] = {"softmax(x, axis=0)", "softmax(x, axis=1)", "reduce_mean(x, axis=0)",
+                                         "reduce_max(x, axis=1, keepdims=true)",
                                          "reduce_sum(reshape(x, shape=[-1]))"};
     static const char *const types[] = {"i8", "i16", "i32", "i64"};
     struct rcc_ctx *ctx = *state;
