@@ -67,7 +67,7 @@ static const char *const steps[] = {
     "gather(A, order, axis=1)",
     "reshape(transpose(reshape(A, shape=[4, 16])), shape=[8, 8])",
     "cast(cast(A, to=bf16), to=f16)",
-    "cast(cast(A, to=i8) / cast(B, to=i8), to=f16)",
+    "cast(cast(A, to=i8) / max(cast(B, to=i8), 2), to=f16)",
     "cast(cast(A, to=i8) @ cast(B, to=i8), to=f16)",
     "cast(dequantize(quantize(A, 0.03), 0.5), to=f16)",
     "reshape(attention(reshape(B, shape=[1, 8, 8]), reshape(B, shape=[1, 8, 8]), reshape(A, shape=[1, 8, "
