@@ -55,45 +55,47 @@ static struct rcc_tensor assert_close(struct rcc_ctx *ctx, const struct trial *t
     return got;
 }
 
-/* The clip and the product with 1 are exact, so all the error is the softmax's. */
-static struct trial bounded_softmax(struct rcc_ctx *ctx, const char *shape, int low, int high)
+/* The clip and the products with an identity are exact, so all the error is the softmax's. */
+static struct trial bounded_softmax(struct rcc_ctx *ctx, const char *rows, int cols, int low, int high)
 {
-    return prepare(ctx, rcc_format(&ctx->arena,
-                                   "input x: f16[%s]\ninput one: f16[%s]\n"
-                                   "output y = softmax(min(max(x, %d), %d)) * one\n",
-                                   shape, shape, low, high));
+    struct trial trial = prepare(ctx, rcc_format(&ctx->arena,
+                                                 "dim N = %d\ninput x: f16[%s, N]\ninput same: f16[N, N]\n"
+                                                 "output y = softmax(min(max(x @ same, %d), %d)) @ same\n",
+                                                 cols, rows, low, high));
+    const struct rcc_tensor *x = &trial.inputs[0];
+    for (int64_t i = 0; i < rcc_shape_elements(&x->shape); i++) {
+        /* One high score among low ones is where the table's floor counts most. */
+        int64_t row = i / cols;
+        double place = row % 2 ? fabs(get(x, i)) : i % cols == (cols - 1 + 7 * row) % cols;
+        set(x, i, low + place * (high - low));
+    }
+    for (int i = 0; i < cols * cols; i++)
+        set(&trial.inputs[1], i, i / cols == i % cols);
+    return trial;
 }
 
 static void the_chain_keeps_its_bound(void **state)
 {
     static const struct {
-        const char *shape;
-        int low, high;
-    } cases[] = {{"16, 64", -30, 30}, {"13, 45", -40, -5},  {"16, 32", -8, 8},   {"3, 10", -60, -20},
-                 {"4, 1", -9, 9},     {"2, 12, 7", -20, 9}, {"16, 197", -9, -5}, {"4, 1024", 20, 24}};
-    struct rcc_ctx *ctx = *state;
+        const char *rows;
+        int cols, low, high;
+    } cases[] = {{"16", 64, -30, 30}, {"13", 45, -40, -5},  {"16", 32, -8, 8},   {"3", 10, -60, -20},
+                 {"4", 1, -9, 9},     {"2, 12", 7, -20, 9}, {"16", 197, -9, -5}, {"4", 1024, 20, 24}};
     for (size_t c = 0; c < RCC_COUNT(cases); c++) {
-        struct trial trial = bounded_softmax(ctx, cases[c].shape, cases[c].low, cases[c].high);
+        struct trial trial =
+            bounded_softmax(*state, cases[c].rows, cases[c].cols, cases[c].low, cases[c].high);
         if (uses_host(&trial, RCC_OP_SOFTMAX))
-            fail_msg("[%s] is on the host", cases[c].shape);
-        assert_int_equal(trial.build.compilation.kernels->macs, 0);
-        const struct rcc_tensor *x = &trial.inputs[0];
-        int64_t cols = rcc_last_dim(&x->shape, 1);
-        for (int64_t i = 0; i < rcc_shape_elements(&x->shape); i++) {
-            /* One high score among low ones is where the table's floor counts most. */
-            int64_t row = i / cols;
-            double place = row % 2 ? fabs(get(x, i)) : i % cols == (cols - 1 + 7 * row) % cols;
-            set(x, i, cases[c].low + place * (cases[c].high - cases[c].low));
-            set(&trial.inputs[1], i, 1);
-        }
-        assert_close(ctx, &trial, 1e-2, 5e-5);
+            fail_msg("[%s, %d] is on the host", cases[c].rows, cases[c].cols);
+        assert_int_equal(trial.build.compilation.kernels->macs,
+                         2 * rcc_shape_elements(&trial.inputs[0].shape) * cases[c].cols);
+        assert_close(*state, &trial, 1e-2, 5e-5);
     }
 }
 
 static void long_rows_and_masks_stay_on_the_host(void **state)
 {
-    struct trial trials[] = {bounded_softmax(*state, "16, 65", -8, 8),
-                             bounded_softmax(*state, "16, 32", -100, 0)};
+    struct trial trials[] = {bounded_softmax(*state, "16", 65, -8, 8),
+                             bounded_softmax(*state, "16", 32, -100, 0)};
     for (size_t i = 0; i < RCC_COUNT(trials); i++) {
         assert_true(uses_host(&trials[i], RCC_OP_SOFTMAX));
         assert_close(*state, &trials[i], 2e-3, 1e-7);
