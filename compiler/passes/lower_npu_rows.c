@@ -141,6 +141,11 @@ static bool is_along_rows(const struct rcc_node *node)
            (node->dtype == RCC_F16 || node->dtype == RCC_F32);
 }
 
+static struct rcc_shape as_one_matrix(const struct rcc_shape *shape)
+{
+    return rcc_matrix_shape(rcc_shape_elements(shape) / rcc_last_dim(shape, 1), rcc_last_dim(shape, 1));
+}
+
 /* Bounded scores hold no infinity, which a rotation would spread along its row. */
 bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *node,
                              const struct rcc_interval *intervals)
@@ -149,15 +154,18 @@ bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *n
         return false;
     struct rcc_interval scores = intervals[node->inputs[0]->id];
     bool shifts = !is_narrow(scores);
+    struct rcc_shape rows = as_one_matrix(&node->shape);
     return scores.high - scores.low <= MASK_DEPTH &&
            rcc_last_dim(&node->shape, 1) <= (shifts ? LONGEST_SHIFTED_ROW : LONGEST_NARROW_ROW) &&
-           chain_pays(search, &node->shape, shifts);
+           chain_pays(search, &rows, shifts);
 }
 
 static struct rcc_view softmax_chain(struct rcc_lowering *l, struct rcc_view scores)
 {
     struct rcc_interval range = l->intervals[l->node->inputs[0]->id];
     int64_t cols = cols_of(&scores);
+    if (!chain_pays(l->search, &scores.shape, !is_narrow(range))) /* separate matrices take more tasks */
+        return (struct rcc_view){0};
     if (!is_narrow(range))
         scores = combined(l, scores, RCC_MINUS_X, row_maximum(l, &scores));
     struct rcc_view terms = exponentials(l, &scores, is_narrow(range) ? range.high : 0);
@@ -188,7 +196,10 @@ static struct rcc_view row_sum(struct rcc_lowering *l, const struct rcc_view *ro
 struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
-    struct rcc_view rows = rcc_operand_value(l, 0), result = {0};
+    struct rcc_view rows = rcc_operand_value(l, 0), result = {0}, joined;
+    struct rcc_shape matrix = as_one_matrix(&rows.shape);
+    if (rcc_view_reshape(&rows, &matrix, &joined) && rcc_is_npu_matrix(&joined, RCC_F16))
+        rows = joined;
     if (!is_along_rows(node) || !rcc_is_npu_matrix(&rows, RCC_F16))
         return result;
     if (node->op == RCC_OP_REDUCE_SUM || node->op == RCC_OP_REDUCE_MEAN)
