@@ -147,8 +147,8 @@ static struct rcc_shape as_one_matrix(const struct rcc_shape *shape)
 }
 
 /* Bounded scores hold no infinity, which a rotation would spread along its row. */
-bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *node,
-                             const struct rcc_interval *intervals)
+static bool suits_chain(struct rcc_search *search, const struct rcc_node *node,
+                        const struct rcc_interval *intervals)
 {
     if (node->op != RCC_OP_SOFTMAX || !is_along_rows(node))
         return false;
@@ -158,6 +158,14 @@ bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *n
     return scores.high - scores.low <= MASK_DEPTH &&
            rcc_last_dim(&node->shape, 1) <= (shifts ? LONGEST_SHIFTED_ROW : LONGEST_NARROW_ROW) &&
            chain_pays(search, &rows, shifts);
+}
+
+/* The host makes a pass over an output anyway. */
+void rcc_place_softmaxes(struct rcc_lowering *l)
+{
+    for (size_t i = 0; i < l->graph->nodes.count; i++)
+        l->placements[i].suits_chain =
+            !l->placements[i].is_output && suits_chain(l->search, l->graph->nodes.items[i], l->intervals);
 }
 
 static struct rcc_view softmax_chain(struct rcc_lowering *l, struct rcc_view scores)
@@ -204,7 +212,7 @@ struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l)
         return result;
     if (node->op == RCC_OP_REDUCE_SUM || node->op == RCC_OP_REDUCE_MEAN)
         result = row_sum(l, &rows);
-    else if (!l->placements[node->id].is_output && rcc_suits_softmax_chain(l->search, node, l->intervals))
+    else if (l->placements[node->id].suits_chain)
         result = softmax_chain(l, rows);
     return result.storage ? rcc_reshaped(l, &result, &node->shape) : result;
 }

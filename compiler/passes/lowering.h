@@ -11,6 +11,7 @@ struct rcc_placement {
     bool is_live, is_output;
     int user_count;                /* operands of live nodes and outputs that name it */
     bool is_absorbed;              /* a later node computes it as part of its own work */
+    bool suits_chain;              /* a softmax that stays on the NPU if its operand is there */
     bool is_near_matmul;           /* a run of elementwise ops joins it to one */
     const char *host_reason;       /* why an elementwise op runs on the host; NULL on the NPU */
     bool needs_relative_accuracy;  /* as a divisor does: small values matter as much as large ones */
@@ -145,9 +146,7 @@ struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l);
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
 
 /* lower_npu_rows.c */
-/* True if the NPU's softmax is accurate enough for the node, and faster when its operand is there already. */
-bool rcc_suits_softmax_chain(struct rcc_search *search, const struct rcc_node *node,
-                             const struct rcc_interval *intervals);
+void rcc_place_softmaxes(struct rcc_lowering *l);
 /* The view has no storage if the node belongs on the host. */
 struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l);
 

@@ -144,7 +144,7 @@ struct neighbours {
 
 static bool must_run_on_host(const struct rcc_node *node, const struct rcc_placement *placement)
 {
-    return placement->host_reason || rcc_ops[node->op].group == RCC_GROUP_ROW;
+    return placement->host_reason || (rcc_ops[node->op].group == RCC_GROUP_ROW && !placement->suits_chain);
 }
 
 static struct neighbours *find_producers(struct rcc_lowering *l)
@@ -162,7 +162,7 @@ static struct neighbours *find_producers(struct rcc_lowering *l)
                 all[i].after_npu |= all[input->id].after_npu || (is_table && all[input->id].after_host);
             }
         } else {
-            all[i].after_npu = rcc_ops[node->op].group == RCC_GROUP_PRODUCT;
+            all[i].after_npu = rcc_ops[node->op].group == RCC_GROUP_PRODUCT || l->placements[i].suits_chain;
         }
     }
     return all;
@@ -244,6 +244,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     mark_live(graph, placements);
     place_wide_values(ctx, graph, placements);
     place_statistics(l);
+    rcc_place_softmaxes(l);
     mark_relative_accuracy(graph, placements);
     rcc_place_curves(l);
     place_without_recipe(graph, placements);
