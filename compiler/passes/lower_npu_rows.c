@@ -117,7 +117,8 @@ static struct rcc_work chain_work(const struct rcc_shape *shape, int64_t k, int6
                              .cols = cols};
 }
 
-/* The host's way ends the submit. Each maximum is taken to fuse into its rotation. */
+/* The host's way ends the submit. Each maximum is taken to fuse into its rotation. The table's load is left
+ * out: its time is barely known, and a job may have the table already. */
 static bool chain_pays(struct rcc_search *search, const struct rcc_shape *shape, bool shifts)
 {
     int64_t cols = rcc_last_dim(shape, 1), rotations = 0;
