@@ -14,7 +14,7 @@ struct experiment {
     double **values; /* these three by node id: from the first run, */
     double *largest; /* the largest finite magnitude among them, */
     float **moved;   /* and the furthest that each has moved since */
-    bool *takes_scale;
+    const bool *may_be_table;
 };
 
 static double rounding_of(const struct rcc_node *node)
@@ -41,11 +41,11 @@ static double allowance(const struct experiment *e, const struct rcc_node *node,
 {
     enum rcc_op_group group = rcc_ops[node->op].group;
     bool is_number = node->op == RCC_OP_CONSTANT && node->shape.rank == 0; /* an exponent must stay whole */
-    bool is_exact = group == RCC_GROUP_SHAPE || (node->op == RCC_OP_INPUT && node->dtype != RCC_F32);
-    if (!isfinite(value) || is_number || (is_exact && !e->takes_scale[node->id]))
+    if (!isfinite(value) || is_number || group == RCC_GROUP_SHAPE ||
+        (node->op == RCC_OP_INPUT && node->dtype != RCC_F32))
         return 0;
     double rounding = 2 * rounding_of(node) * (fabs(value) + largest_term(e, node)) + 0x1p-24;
-    return group == RCC_GROUP_CURVE ? fmax(rounding, 2e-3 * fmax(1, fabs(value))) : rounding;
+    return e->may_be_table[node->id] ? fmax(rounding, 2e-3 * fmax(1, fabs(value))) : rounding;
 }
 
 /* Runs come in pairs that move in opposite directions. */
@@ -80,20 +80,30 @@ static void disturb(void *user, const struct rcc_node *node, const struct rcc_re
     }
 }
 
-/* By node id. A scale behind a matmul may move to one of its operands, which is then rounded again. */
-static bool *scaled_factors(struct rcc_arena *arena, const struct rcc_graph *graph)
+/* By node id: the curves, and the ops behind one that are still a function of the same single tensor. */
+static const bool *possible_tables(struct rcc_arena *arena, const struct rcc_graph *graph)
 {
-    bool *is_scaled = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
-    bool *is_factor = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
-    for (size_t i = graph->nodes.count; i-- > 0;) {
+    bool *is_table = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    size_t *argument = RCC_NEW_ARRAY(arena, size_t, graph->nodes.count);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        for (int j = 0; j < node->input_count; j++) {
-            size_t operand = node->inputs[j]->id;
-            is_scaled[operand] |= is_scaled[i] || node->op == RCC_OP_MUL || node->op == RCC_OP_DIV;
-            is_factor[operand] |= is_scaled[i] && node->op == RCC_OP_MATMUL;
+        enum rcc_op_group group = rcc_ops[node->op].group;
+        bool is_unary =
+            group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE || group == RCC_GROUP_CURVE;
+        bool bends = group == RCC_GROUP_CURVE || node->op == RCC_OP_LEAKY_RELU;
+        size_t first = i;
+        for (int j = 0; is_unary && j < node->input_count; j++) {
+            const struct rcc_node *input = node->inputs[j];
+            if (input->constant && rcc_shape_elements(&input->shape) == 1)
+                continue;
+            first = first == i ? argument[input->id] : first;
+            is_unary = argument[input->id] == first;
+            bends |= is_table[input->id];
         }
+        argument[i] = is_unary ? first : i;
+        is_table[i] = is_unary && bends;
     }
-    return is_factor;
+    return is_table;
 }
 
 struct test_expected test_expect_by_disturbing(struct rcc_ctx *ctx, const struct rcc_graph *graph,
@@ -106,7 +116,7 @@ struct test_expected test_expect_by_disturbing(struct rcc_ctx *ctx, const struct
                            RCC_NEW_ARRAY(arena, double *, nodes),
                            RCC_NEW_ARRAY(arena, double, nodes),
                            RCC_NEW_ARRAY(arena, float *, nodes),
-                           scaled_factors(arena, graph)};
+                           possible_tables(arena, graph)};
     struct rcc_tensor *outputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->outputs.count);
     struct rcc_tensor *unused = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->outputs.count);
     for (; e.run <= RUNS; e.run++)

@@ -4,9 +4,9 @@
  * whole of its allowance:
  *   - two roundings to fp16 (2^-10 of the value), or to bf16 in that type;
  *   - for attention, norms and averages, which round on the way, the same share of their largest term too;
- *   - 2e-3 * max(1, |value|) for a curve, which may be a table;
- *   - nothing for bare numbers, for f16 and bf16 inputs, or for ops that only move elements, unless they
- *     feed a matmul whose result is scaled.
+ *   - 2e-3 * max(1, |value|) for what may be a table: a curve or leaky_relu, and the unary and scalar
+ *     ops behind it;
+ *   - nothing for bare numbers, for f16 and bf16 inputs, or for ops that only move elements.
  * An output element may differ from the reference by TEST_BOUND_SCALES times the furthest that it moved. So
  * integers are exact unless they were rounded from floats near a tie. */
 #pragma once
