@@ -2,6 +2,7 @@
  * vendor's, as captured by oRKLLM/ork-driver. */
 #include "compiler/emit/registers.h"
 #include "ir/base/fp16.h"
+#include "ir/schedule/recipes.h"
 
 enum { BURST_OF_16 = 15, OUTPUT_TO_MEMORY = 2, PER_PIXEL = 1, ENGINES_SHARE_OPERAND = 5 };
 enum { FETCH_ALU = 1, FETCH_CPEND = 2, FETCH_MUL = 4 };
@@ -290,8 +291,10 @@ void rcc_set_stream(struct rcc_registers *r)
         rcc_refuse_task(r, "%s", fault);
         return;
     }
-    /* Only a per-channel operand cares which channel an element is in. Otherwise the tile is one line. */
-    int64_t channels = task->x_per_channel ? task->n : rcc_lanes(task->in);
+    /* Only a per-channel operand cares which channel an element is in. Otherwise a tile is one line, if it
+     * fits. */
+    bool is_long = task->c.form == RCC_CUBE && task->m * task->n / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
+    int64_t channels = task->x_per_channel || is_long ? task->n : rcc_lanes(task->in);
     struct rcc_cube_size size = {task->m * task->n / channels, 1, channels};
     set_pipeline(r, size);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, 1);

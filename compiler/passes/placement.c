@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compiler/passes/lowering.h"
+#include "compiler/plan/work.h"
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
 
@@ -192,6 +193,21 @@ static void move_run_to_host(struct rcc_placement *placements, const struct rcc_
             move_run_to_host(placements, node->inputs[j], source, reason);
 }
 
+/* Behind a matmul a bias costs nothing, which no host pass can match. */
+static bool is_fusable_bias(const struct rcc_lowering *l, const struct rcc_node *node)
+{
+    int64_t rows = rcc_shape_elements(&node->shape) / rcc_last_dim(&node->shape, 1);
+    for (int j = 0; node->op == RCC_OP_ADD && rcc_dtypes[node->dtype].is_float &&
+                    rcc_common_tile_rows(rows) > 1 && j < 2;
+         j++) {
+        const struct rcc_node *product = node->inputs[j];
+        if (product->op == RCC_OP_MATMUL && l->placements[product->id].user_count == 1 &&
+            node->inputs[1 - j]->constant)
+            return l->search->optimise;
+    }
+    return false;
+}
+
 static void place_beside_host_ops(struct rcc_lowering *l)
 {
     struct neighbours *all = find_producers(l);
@@ -201,16 +217,16 @@ static void place_beside_host_ops(struct rcc_lowering *l)
         if (!placement->is_live || placement->is_absorbed)
             continue;
         bool must = must_run_on_host(node, placement);
-        const char *reason = rcc_is_elementwise(node) && !placement->host_reason
+        const char *reason = rcc_is_elementwise(node) && !placement->host_reason && !is_fusable_bias(l, node)
                                  ? reason_to_join_host(placement, all[i])
                                  : NULL;
         if (reason)
             move_run_to_host(l->placements, node, placement->source, reason);
         for (int j = 0; j < node->input_count; j++) {
             struct neighbours *operand = &all[node->inputs[j]->id];
-            /* The host packs attention's keys and values as weights, and applies its mask. */
-            bool must_read =
-                must || (node->op == RCC_OP_ATTENTION && j > 0) || (is_view(node) && all[i].host_must_read);
+            /* The host packs a product's right operands as weights, and applies attention's mask. */
+            bool must_read = must || (rcc_ops[node->op].group == RCC_GROUP_PRODUCT && j > 0) ||
+                             (is_view(node) && all[i].host_must_read);
             operand->host_must_read |= must_read;
             operand->host_reads |=
                 must_read || placement->host_reason || (is_view(node) && all[i].host_reads);

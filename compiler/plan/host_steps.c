@@ -135,6 +135,11 @@ static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct r
     return scheduled;
 }
 
+double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel)
+{
+    return make_step(p, kernel).modelled_us;
+}
+
 void rcc_plan_host_steps(struct rcc_planner *p)
 {
     for (size_t i = 0; i < p->program->setup.count; i++) {

@@ -7,6 +7,7 @@ static bool plan_entry(struct rcc_planner *p)
     if (!rcc_plan_groups(p))
         return false;
     rcc_plan_stages(p);
+    rcc_plan_overlap(p);
     if (!rcc_plan_tasks(p))
         return false;
     rcc_place_constants(p);

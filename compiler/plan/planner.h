@@ -11,6 +11,7 @@ struct rcc_assignment {
     int block_count;
     struct rcc_block blocks[RCC_CORES];
     int cores[RCC_CORES];
+    double us; /* on each of its cores, or on the host */
 };
 
 struct rcc_planner {
@@ -50,6 +51,9 @@ bool rcc_plan_groups(struct rcc_planner *p);
  */
 void rcc_plan_stages(struct rcc_planner *p);
 
+/* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */
+void rcc_plan_overlap(struct rcc_planner *p);
+
 /* tasks.c. Leaves: the stages hold jobs, whose tasks name storages in place of buffers. */
 bool rcc_plan_tasks(struct rcc_planner *p);
 
@@ -63,6 +67,8 @@ bool rcc_plan_memory(struct rcc_planner *p);
 
 /* host_steps.c. Leaves: the stages hold host steps, and the schedule this entry's set-up steps. */
 void rcc_plan_host_steps(struct rcc_planner *p);
+/* Needs only the layouts. */
+double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel);
 
 /* price.c. Leaves: the notes of the entry and its stages are filled in. */
 void rcc_price_entry(struct rcc_planner *p);

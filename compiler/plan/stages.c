@@ -86,12 +86,13 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct rcc_planner *p = s->p;
     struct rcc_assignment *own = &p->assignments[kernel->id];
     int cores = p->search->cores;
-    double us = 0;
-    if (kernel->kind != RCC_KERNEL_HOST) {
+    if (kernel->kind == RCC_KERNEL_HOST) {
+        own->us = rcc_host_kernel_us(p, kernel);
+    } else {
         struct rcc_work work = rcc_planned_work(kernel);
         own->block_count =
             rcc_split_work(&work, kernel->c.storage->tile_rows, own->split, cores, own->blocks);
-        us = rcc_split_us(p->search, &work, kernel->c.storage->tile_rows, own->split);
+        own->us = rcc_split_us(p->search, &work, kernel->c.storage->tile_rows, own->split);
     }
     size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
            earliest[RCC_CORES] = {floor, floor, floor};
@@ -113,7 +114,7 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct stage_load *load = load_of(s, own->stage);
     for (int i = 0; i < own->block_count; i++) {
         own->cores[i] = (i + best) % cores;
-        load->core_us[own->cores[i]] += us;
+        load->core_us[own->cores[i]] += own->us;
     }
 }
 

@@ -42,13 +42,17 @@ static void set_reuse(const struct rcc_search *search, const struct rcc_task *be
         *task = reusing;
 }
 
+static bool same_tables(const struct rcc_lut *a, const struct rcc_lut *b)
+{
+    return a == b || !memcmp(a->tables, b->tables, sizeof a->tables);
+}
+
 /* LUT memory is not double-buffered as the registers are, so ping-pong may start the next task on a
  * half-loaded table. The hang is measured, the cause inferred (oRKLLM/ork-driver). */
 static void load_lut_if_new(struct tasking *t, struct rcc_job *job, struct rcc_task *task)
 {
     const struct rcc_lut *lut = task->stage.lut;
-    if (!lut || lut == t->job_lut ||
-        (t->job_lut && !memcmp(lut->tables, t->job_lut->tables, sizeof lut->tables)))
+    if (!lut || (t->job_lut && same_tables(lut, t->job_lut)))
         return;
     task->loads_lut = true;
     job->ping_pong = false;
@@ -150,6 +154,39 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
     return true;
 }
 
+static bool reads_any(const struct rcc_kernel *kernel, const bool *is_held_back)
+{
+    bool is_written;
+    const struct rcc_view *view;
+    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++)
+        for (size_t w = 0; !is_written && w < view->storage->writers.count; w++)
+            if (is_held_back[view->storage->writers.items[w]->id])
+                return true;
+    return false;
+}
+
+/* Holds back a kernel that needs another table, and what depends on it, while later ones can use the loaded
+ * one. */
+static void group_by_table(rcc_kernel_list *kernels, bool *is_held_back)
+{
+    enum { MOST_HELD_BACK = 32 };
+    const struct rcc_lut *loaded = NULL;
+    for (size_t next = 0; next < kernels->count; next++) {
+        struct rcc_kernel **list = &kernels->items[next];
+        size_t held = 0, most = (size_t)rcc_min((int64_t)(kernels->count - next), MOST_HELD_BACK);
+        while (held < most && loaded &&
+               ((list[held]->stage.lut && !same_tables(list[held]->stage.lut, loaded)) ||
+                reads_any(list[held], is_held_back)))
+            is_held_back[list[held++]->id] = true;
+        for (size_t i = 0; i < held; i++)
+            is_held_back[list[i]->id] = false;
+        struct rcc_kernel *chosen = list[held < most ? held : 0];
+        memmove(list + 1, list, (held < most ? held : 0) * sizeof(struct rcc_kernel *));
+        list[0] = chosen;
+        loaded = chosen->stage.lut ? chosen->stage.lut : loaded;
+    }
+}
+
 bool rcc_plan_tasks(struct rcc_planner *p)
 {
     rcc_kernel_list *by_stage = RCC_NEW_ARRAY(&p->ctx->arena, rcc_kernel_list, p->entry->stages.count);
@@ -157,8 +194,10 @@ bool rcc_plan_tasks(struct rcc_planner *p)
         if (p->assignments[i].block_count)
             RCC_PUSH(&p->ctx->arena, &by_stage[p->assignments[i].stage], p->program->kernels.items[i]);
     struct tasking t = {.p = p};
+    bool *is_held_back = RCC_NEW_ARRAY(&p->ctx->arena, bool, p->program->kernels.count);
     for (size_t s = 0; s < p->entry->stages.count; s++) {
         t.stage = &p->entry->stages.items[s];
+        group_by_table(&by_stage[s], is_held_back);
         for (t.core = 0; t.core < RCC_CORES; t.core++) {
             for (size_t i = 0; i < by_stage[s].count; i++) {
                 const struct rcc_kernel *kernel = by_stage[s].items[i];

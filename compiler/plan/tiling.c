@@ -158,6 +158,14 @@ static double stream_us(const struct share *share, int64_t rows, int64_t cols)
     return rcc_task_is_allowed(share->search, &task) ? task_us(share->search, &task) : INFINITY;
 }
 
+static int64_t widest_stream(const struct rcc_work *work, int64_t rows, int64_t line_cols)
+{
+    if (work->window || work->x_per_channel)
+        return work->window ? MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
+    bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !work->stage.lut;
+    return runs_as_cube ? rcc_max(line_cols, RCC_MAX_STREAM_COLS) : line_cols;
+}
+
 /* A task takes contiguous bytes: whole surfaces of a cube, whole rows of a row-major tile, or part of one
  * row. */
 static struct rcc_tiling stream_tiling(const struct share *share)
@@ -170,9 +178,7 @@ static struct rcc_tiling stream_tiling(const struct share *share)
             return (struct rcc_tiling){.us = INFINITY};
         rows = rcc_max(1, rcc_min(rows, longest / atoms));
     }
-    cols = rcc_min(cols, share->work->window          ? MAX_TASK_COLS
-                         : share->work->x_per_channel ? MAX_PER_CHANNEL_COLS
-                                                      : longest / rows * lanes);
+    cols = rcc_min(cols, widest_stream(share->work, rows, longest / rows * lanes));
     int64_t down = share->tile_rows / rows, across = share->cols / cols;
     double us = (double)down * ((double)across * stream_us(share, rows, cols) +
                                 stream_us(share, rows, share->cols % cols)) +

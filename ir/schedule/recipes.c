@@ -183,8 +183,10 @@ static uint64_t combine_recipes(const struct rcc_task *task)
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
     int64_t atoms = task->m * task->n / rcc_lanes(task->in);
+    bool fits_as_cube =
+        task->c.form == RCC_CUBE && task->m <= RCC_MAX_STREAM_ROWS && task->n <= RCC_MAX_STREAM_COLS;
     if (task->in != task->out || task->stage.requant.multiplier ||
-        (atoms > RCC_MAX_STREAM_ATOMS && !task->x_per_channel))
+        (atoms > RCC_MAX_STREAM_ATOMS && !fits_as_cube))
         return BIT(UNKNOWN);
     /* No board has run two of the stages in one standalone task. */
     const struct rcc_output_stage *stage = &task->stage;

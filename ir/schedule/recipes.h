@@ -24,6 +24,10 @@ extern const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT];
  */
 enum { RCC_MAX_STREAM_ATOMS = 8000, RCC_MAX_LUT_ATOMS = 4096 };
 
+/* A larger tile of a cube runs as that cube, a surface a line, up to the sizes that oRKLLM/ork-driver tests.
+ */
+enum { RCC_MAX_STREAM_ROWS = 256, RCC_MAX_STREAM_COLS = 4096 };
+
 #define RCC_RECIPE_BIT(id) (UINT64_C(1) << RCC_RECIPE_##id)
 
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */
