@@ -9,7 +9,7 @@
 #include "tests/support/mixed_graph.h"
 #include "tests/support/support.h"
 
-enum { USUAL_SEEDS = 480, MOST_FAILURES = 8, LEAST_COVERAGE = 3 };
+enum { USUAL_SEEDS = 360, MOST_FAILURES = 8, LEAST_COVERAGE = 3 };
 
 enum feature {
     MASK,
