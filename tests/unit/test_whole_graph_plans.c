@@ -81,7 +81,7 @@ static void a_matmul_that_can_wait_runs_beside_a_host_step(void **state)
 {
     (void)state;
     struct census census =
-        census_of("input x: f16[512, 512]\n" WEIGHT("a", "512, 512", 1)
+        census_of("input x: f16[512, 512]\n" WEIGHT("a", "512, 2048", 1)
                       WEIGHT("b", "512, 512", 2) "output y = (relu(x) @ b) @ softmax(x @ a)\n",
                   3);
     assert_true(census.overlapped_stages > 0);
@@ -100,9 +100,9 @@ static void parts_of_a_concatenation_are_written_in_place(void **state)
 static void a_column_scale_is_read_once_for_each_column(void **state)
 {
     (void)state;
-    struct census census = census_of(
-        "input x: f16[100, 768]\ninput g: f16[512]\n" WEIGHT("a", "768, 512", 1) "output y = (x @ a) * g\n",
-        1);
+    struct census census = census_of("input x: f16[100, 768]\ninput g: f16[512]\n" WEIGHT("a", "768, 512", 1)
+                                         WEIGHT("b", "512, 8192", 2) "output y = ((x @ a) * g) @ b\n",
+                                     1);
     assert_true(census.per_channel_tasks > 0);
 }
 
