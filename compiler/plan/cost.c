@@ -12,6 +12,7 @@ struct rcc_machine rcc_machine_for(enum rcc_target target)
     return (struct rcc_machine){
         .mhz = 1000,
         .submit_us = is_rocket ? 52 : 35,
+        .marker_us = is_rocket ? 46 : 0,
         .next_task_us = is_rocket ? 46 : 2.4,
         .read_bytes_per_cycle = 10.3,
         .write_bytes_per_cycle = 8,

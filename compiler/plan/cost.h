@@ -7,6 +7,7 @@
 struct rcc_machine {
     double mhz;
     double submit_us;    /* to start a job and wait for it */
+    double marker_us;    /* the part of submit_us that the marker task of each job takes */
     double next_task_us; /* for each task of a job */
     double read_bytes_per_cycle, write_bytes_per_cycle, stream_bytes_per_cycle; /* of one core */
     double lut_elements_per_cycle, lut_load_us;

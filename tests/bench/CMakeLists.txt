@@ -9,3 +9,6 @@ endforeach()
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 target_sources(bench_sim PRIVATE ../support/sim_task.c)
 target_link_libraries(bench_sim PRIVATE ${OPENBLAS_LIBRARY})
+
+target_sources(bench_plans PRIVATE plans/baselines.c plans/ours.c ../support/timings.c ../support/tsv.c)
+target_compile_definitions(bench_plans PRIVATE REGCC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,111 @@
+#include "tests/support/timings.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/plan/cost.h"
+#include "ir/base/numbers.h"
+
+/* Conditions of some measurements, which regcc's own runs are not priced for. */
+enum {
+    FIRST_SUBMIT_US = 80,
+    IDLE_READ_BYTES_PER_US = 7300,
+    IDLE_WRITE_BYTES_PER_US = 2200,
+    ORK_COPY_BYTES_PER_US = 2600,
+    ORK_SUM_BYTES_PER_US = 4600,
+};
+
+static struct rcc_machine machine_of(const struct test_row *row)
+{
+    bool is_rocket = test_cell_is(row, "driver", "rocket");
+    struct rcc_machine machine = rcc_machine_for(is_rocket ? RCC_TARGET_ROCKET : RCC_TARGET_RKNPU);
+    machine.mhz = (double)test_cell_number(row, "npu_mhz");
+    machine.submit_us -= machine.marker_us;
+    if (test_cell_is(row, "includes", "first"))
+        machine.submit_us = FIRST_SUBMIT_US;
+    if (test_cell_is(row, "dram", "idle")) {
+        machine.read_bytes_per_cycle = IDLE_READ_BYTES_PER_US / machine.mhz;
+        machine.write_bytes_per_cycle = IDLE_WRITE_BYTES_PER_US / machine.mhz;
+    }
+    int64_t kicks = test_cell_number(row, "kicks");
+    if (is_rocket && kicks < test_cell_number(row, "tasks")) { /* a patched driver, which chains */
+        machine.submit_us += (double)kicks * machine.next_task_us;
+        machine.next_task_us = rcc_machine_for(RCC_TARGET_RKNPU).next_task_us;
+    }
+    return machine;
+}
+
+static int64_t tile(const struct test_row *row, const char *column, int64_t whole)
+{
+    return test_cell_number(row, column) ? test_cell_number(row, column) : whole;
+}
+
+/* `whole` is one core's share. */
+static double tiles_us(const struct rcc_machine *machine, const struct test_row *row, struct rcc_task whole)
+{
+    int64_t rows = tile(row, "m_tile", whole.m), depth = tile(row, "k_tile", whole.k);
+    int64_t cols = tile(row, "n_tile", whole.n);
+    struct rcc_task task = whole;
+    double us = 0;
+    for (int64_t m = 0; m < whole.m; m += rows)
+        for (int64_t k = 0; k < whole.k; k += depth)
+            for (int64_t n = 0; n < whole.n; n += cols) {
+                task.m = rcc_min(rows, whole.m - m);
+                task.k = rcc_round_up(rcc_min(depth, whole.k - k), RCC_K_BLOCK);
+                task.n = rcc_round_up(rcc_min(cols, whole.n - n), rcc_kernel_group(task.in));
+                us += rcc_task_cost(machine, &task, (int)test_cell_number(row, "cores")).total_us;
+                task.loads_lut = false;
+            }
+    return us;
+}
+
+static double ork_host_us(const struct test_row *row, const struct rcc_task *task)
+{
+    int64_t output = rcc_npu_bytes(task->out, task->m * test_cell_number(row, "N"));
+    int64_t slices = rcc_ceil_div(task->k, tile(row, "k_tile", task->k));
+    return (double)(rcc_npu_bytes(task->in, task->m * task->k) + output) / ORK_COPY_BYTES_PER_US +
+           (double)((slices - 1) * output) / ORK_SUM_BYTES_PER_US;
+}
+
+static double modelled_us(const struct test_row *row)
+{
+    static const struct rcc_lut any_table;
+    struct rcc_machine machine = machine_of(row);
+    const char *op = test_cell(row, "op");
+    struct rcc_task task = {
+        .kind = strstr(op, "matmul") ? RCC_TASK_MATMUL : RCC_TASK_STREAM,
+        .in = test_cell_dtype(row, "dtype"),
+        .out = test_cell_dtype(row, "out"),
+        .m = test_cell_number(row, "M"),
+        .k = test_cell_number(row, "K"),
+        .n = rcc_ceil_div(test_cell_number(row, "N"), test_cell_number(row, "cores")),
+        .stage.lut = strstr(op, "lut") ? &any_table : NULL,
+        .loads_lut = strstr(op, "lut") != NULL,
+    };
+    if (task.kind == RCC_TASK_STREAM)
+        return machine.submit_us + rcc_task_cost(&machine, &task, 1).total_us;
+    return machine.submit_us + tiles_us(&machine, row, task) +
+           (test_cell_is(row, "includes", "call") ? ork_host_us(row, &task) : 0);
+}
+
+static int rising(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *silicon_dir)
+{
+    test_rows rows = test_read_table(ctx, silicon_dir, "timings.tsv");
+    double *errors = RCC_NEW_ARRAY(&ctx->arena, double, rows.count);
+    size_t count = 0;
+    for (size_t i = 0; i < rows.count; i++)
+        if (test_cell_is(&rows.items[i], "model", "yes"))
+            errors[count++] =
+                fabs(modelled_us(&rows.items[i]) / strtod(test_cell(&rows.items[i], "us"), NULL) - 1);
+    if (!count)
+        return (struct test_model_errors){0};
+    qsort(errors, count, sizeof *errors, rising);
+    return (struct test_model_errors){count, (errors[(count - 1) / 2] + errors[count / 2]) / 2,
+                                      errors[(count * 9 + 9) / 10 - 1], errors[count - 1]};
+}
