@@ -72,20 +72,43 @@ struct rcc_view {
     int64_t step;  /* 1, or 0 if uniform */
 };
 
-/* a * b + c, rounded twice like the two instructions that it replaces. */
-enum { RCC_HOST_MUL_ADD = RCC_OPCODE_COUNT };
+/* Fused instructions, which round like the two that each replaces. */
+enum { RCC_HOST_MUL_ADD = RCC_OPCODE_COUNT, RCC_HOST_ROW_ABS_MAX, RCC_FUSED_OPCODE_COUNT };
+
+/* Arithmetic that a store does on the way to memory. */
+enum rcc_finish {
+    RCC_SCALE_TO_F16,       /* value * scale */
+    RCC_SCALE_TWICE_TO_F16, /* value * scale * gain */
+    RCC_AFFINE_TO_F16,      /* (value - centre) * scale * gain + bias, with one centre for each row */
+    RCC_QUANTISE_TO_I8,     /* round(value / scale) */
+    RCC_QUANTISE_TO_I4,     /* the same, a byte for each */
+    RCC_FINISH_COUNT
+};
+
+enum { RCC_TERM_VALUE, RCC_TERM_CENTRE, RCC_TERM_SCALE, RCC_TERM_GAIN, RCC_TERM_BIAS, RCC_TERMS };
+
+/* The last pass of a softmax or a norm: (x - centre) * scale. */
+struct rcc_scaling {
+    float centre, scale;
+};
 
 typedef void rcc_move_kernel(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
                              int64_t groups);
 typedef void rcc_each_kernel(const struct rcc_view *out, const struct rcc_view *in, int64_t rows,
                              int64_t cols);
 typedef void rcc_row_kernel(float *out, float *in, int64_t count, float real);
+/* Does the other passes, in place. */
+typedef struct rcc_scaling rcc_scaling_kernel(float *row, int64_t count, float real);
+typedef void rcc_finish_kernel(const struct rcc_track *to, const struct rcc_view *terms, int64_t rows,
+                               int64_t groups);
 
 struct rcc_kernels {
     rcc_move_kernel *move[RCC_MOVE_COUNT];
-    rcc_each_kernel *each_f32[RCC_OPCODE_COUNT + 1];
-    rcc_each_kernel *each_i32[RCC_OPCODE_COUNT + 1]; /* NULL where scalar code serves */
-    rcc_row_kernel *row_f32[RCC_OPCODE_COUNT];
+    rcc_each_kernel *each_f32[RCC_FUSED_OPCODE_COUNT];
+    rcc_each_kernel *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
+    rcc_row_kernel *row_f32[RCC_FUSED_OPCODE_COUNT];
+    rcc_scaling_kernel *scaling[RCC_OPCODE_COUNT];
+    rcc_finish_kernel *finish[RCC_FINISH_COUNT];
 };
 
 /* NEON on aarch64, and portable C elsewhere. */

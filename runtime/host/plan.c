@@ -1,4 +1,4 @@
-/* Prepares a host step: finds what varies, fuses instructions, and sizes the tile and its slots. */
+/* Prepares a host step: finds what varies, and sizes the tile and its slots. */
 #include "runtime/host/plan.h"
 
 #include <stdlib.h>
@@ -13,11 +13,6 @@ enum {
     TASK_WORK = 1 << 18  /* elements times instructions; several times the cost of waking a thread */
 };
 
-static struct rcc_op *source(struct rcc_host_plan *plan, const struct rcc_op *op, int number)
-{
-    return &plan->ops[op->in.sources[number]];
-}
-
 static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
 {
     op->varies_along = rcc_op_moves(op, plan->rank - 1) || op->class == RCC_CLASS_ROW;
@@ -26,106 +21,11 @@ static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
     for (int d = 0; d < plan->rank - plan->needs_whole_rows; d++)
         op->is_fixed &= !rcc_op_moves(op, d);
     for (int i = 0; i < op->source_count; i++) {
-        op->varies_along |= source(plan, op, i)->varies_along && op->class != RCC_CLASS_REDUCE;
-        op->varies_down |= source(plan, op, i)->varies_down;
-        op->is_fixed &= source(plan, op, i)->is_fixed;
-        source(plan, op, i)->uses++;
+        op->varies_along |= rcc_op_source(plan, op, i)->varies_along && op->class != RCC_CLASS_REDUCE;
+        op->varies_down |= rcc_op_source(plan, op, i)->varies_down;
+        op->is_fixed &= rcc_op_source(plan, op, i)->is_fixed;
+        rcc_op_source(plan, op, i)->uses++;
     }
-}
-
-static bool has_same_shape(const struct rcc_op *a, const struct rcc_op *b)
-{
-    return a->varies_along == b->varies_along && a->varies_down == b->varies_down &&
-           a->is_fixed == b->is_fixed;
-}
-
-/* Whether `user` may do the work of its source `op`, or overwrite its value. */
-static bool belongs_to(const struct rcc_op *op, const struct rcc_op *user)
-{
-    return op->uses == 1 && has_same_shape(op, user);
-}
-
-/* A load that gives exactly what memory holds. */
-static bool is_plain_load(const struct rcc_op *op)
-{
-    return op->in.opcode == RCC_HOST_LOAD && op->format < RCC_DTYPE_COUNT && op->format != RCC_BOOL &&
-           op->format != RCC_I4 && rcc_domain_of((enum rcc_dtype)op->format) == rcc_domain_of(op->in.dtype);
-}
-
-static void fuse_store(struct rcc_host_plan *plan, struct rcc_op *store)
-{
-    struct rcc_op *value = source(plan, store, 0);
-    if (value->in.opcode == RCC_HOST_CAST && value->uses == 1 &&
-        value->in.dtype == plan->step.operands[store->in.operand].dtype) {
-        value->action = RCC_SKIP;
-        store->in.sources[0] = value->in.sources[0];
-        value = source(plan, store, 0);
-    }
-    if (is_plain_load(value) && belongs_to(value, store)) {
-        value->action = RCC_SKIP;
-        store->action = RCC_FORWARD;
-    }
-}
-
-static void fuse_cast(struct rcc_host_plan *plan, struct rcc_op *cast)
-{
-    struct rcc_op *load = source(plan, cast, 0);
-    if (cast->in.dtype != RCC_F32 || !is_plain_load(load) || load->uses != 1)
-        return;
-    int uses = cast->uses;
-    *cast = *load;
-    cast->in.dtype = RCC_F32;
-    cast->uses = uses;
-    load->action = RCC_SKIP;
-}
-
-static void fuse_add(struct rcc_host_plan *plan, struct rcc_op *add)
-{
-    for (int i = 1; i >= 0; i--) {
-        uint16_t term_at = add->in.sources[i], other_at = add->in.sources[!i];
-        struct rcc_op *term = &plan->ops[term_at];
-        if (!belongs_to(term, add))
-            continue;
-        bool can_add = term->format == RCC_F16 || term->format == RCC_F32 ||
-                       (term->format == RCC_I32 && add->in.dtype == RCC_I32);
-        if (is_plain_load(term) && can_add && add->varies_along && belongs_to(&plan->ops[other_at], add)) {
-            add->action = RCC_ACCUMULATE;
-            add->in.sources[0] = other_at;
-            add->in.sources[1] = term_at;
-        } else if (term->in.opcode == RCC_HOST_MUL && rcc_dtypes[add->in.dtype].is_float) {
-            add->in = term->in;
-            add->in.opcode = RCC_HOST_MUL_ADD;
-            add->in.sources[2] = other_at;
-            add->source_count = 3;
-        } else {
-            continue;
-        }
-        term->action = RCC_SKIP;
-        return;
-    }
-}
-
-static void fuse_square(struct rcc_host_plan *plan, struct rcc_op *power)
-{
-    struct rcc_op *exponent = source(plan, power, 1);
-    if (exponent->in.opcode != RCC_HOST_CONSTANT || !rcc_dtypes[power->in.dtype].is_float ||
-        exponent->in.real != 2)
-        return;
-    power->in.opcode = RCC_HOST_MUL;
-    power->in.sources[1] = power->in.sources[0];
-    source(plan, power, 0)->uses++;
-}
-
-static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
-{
-    if (op->in.opcode == RCC_HOST_STORE)
-        fuse_store(plan, op);
-    else if (op->in.opcode == RCC_HOST_CAST)
-        fuse_cast(plan, op);
-    else if (op->in.opcode == RCC_HOST_ADD)
-        fuse_add(plan, op);
-    else if (op->in.opcode == RCC_HOST_POW)
-        fuse_square(plan, op);
 }
 
 static bool needs_slot(const struct rcc_op *op)
@@ -147,13 +47,17 @@ static void share_slots(const struct rcc_host_plan *plan, int *owner)
         const struct rcc_op *op = &plan->ops[i];
         for (int s = 0; s < op->source_count && op->action != RCC_SKIP; s++)
             last_use[op->in.sources[s]] = i;
+        for (int t = 0; t < RCC_TERMS; t++) {
+            if (op->terms[t])
+                last_use[op->terms[t] - plan->ops] = i;
+        }
     }
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_op *op = &plan->ops[i];
         owner[i] = op->action == RCC_ACCUMULATE ? owner[op->in.sources[0]] : i;
         for (int j = 0; j < i && owner[i] == i && needs_slot(op) && !op->is_fixed; j++) {
             const struct rcc_op *other = &plan->ops[j];
-            if (owner[j] == j && needs_slot(other) && busy_until[j] <= i && has_same_shape(op, other) &&
+            if (owner[j] == j && needs_slot(other) && busy_until[j] <= i && rcc_ops_vary_alike(op, other) &&
                 value_size(op) == value_size(other))
                 owner[i] = j;
         }
@@ -242,8 +146,7 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
     rcc_plan_shape(plan);
     for (int i = 0; i < plan->op_count; i++)
         find_variation(plan, &plan->ops[i]);
-    for (int i = 0; i < plan->op_count; i++)
-        fuse(plan, &plan->ops[i]);
+    rcc_plan_fuse(plan);
     lay_out_workspace(plan);
     return plan;
 }

@@ -17,6 +17,7 @@ enum rcc_action {
     RCC_PERFORM,
     RCC_SKIP,      /* unused, or done by its user */
     RCC_FORWARD,   /* a store that copies straight from the operand of the load in sources[0] */
+    RCC_FINISH,    /* a store that computes its value from `terms` */
     RCC_ACCUMULATE /* an addition of the operand of the load in sources[1] to sources[0], in place */
 };
 
@@ -30,6 +31,9 @@ struct rcc_op {
     bool varies_along, varies_down; /* within a tile */
     bool is_fixed;                  /* the same in every tile */
     int64_t slot, pitch;            /* in bytes */
+    enum rcc_finish finish;
+    const struct rcc_op *terms[RCC_TERMS]; /* NULL where absent */
+    const struct rcc_op *row_op;           /* a softmax or norm of the value, which gives centre and scale */
 };
 
 /* The last two dimensions are those of a tile. */
@@ -57,6 +61,20 @@ static inline bool rcc_op_moves(const struct rcc_op *op, int dim)
 /* Sets each op's axes, and the plan's dimensions: as few as can be, with the best for a tile's rows next to
  * last. Also decides whether threads may share the step. */
 void rcc_plan_shape(struct rcc_host_plan *plan);
+
+/* Rewrites ops so that fewer passes give the same bytes. Needs their uses and variation. */
+void rcc_plan_fuse(struct rcc_host_plan *plan);
+
+static inline struct rcc_op *rcc_op_source(struct rcc_host_plan *plan, const struct rcc_op *op, int number)
+{
+    return &plan->ops[op->in.sources[number]];
+}
+
+static inline bool rcc_ops_vary_alike(const struct rcc_op *a, const struct rcc_op *b)
+{
+    return a->varies_along == b->varies_along && a->varies_down == b->varies_down &&
+           a->is_fixed == b->is_fixed;
+}
 
 /* How many rows a tile needs for its operands to use whole cache lines. */
 int64_t rcc_plan_rows_wanted(const struct rcc_host_plan *plan);

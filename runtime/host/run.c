@@ -230,6 +230,47 @@ static void run_store(struct tile *tile, const struct rcc_op *op)
     exchange(tile, &job);
 }
 
+/* Runs all but the last pass of a store's softmax or norm, and points two terms at what that pass needs. */
+static void find_scalings(const struct tile *tile, const struct rcc_op *op, struct rcc_view *terms)
+{
+    const struct rcc_instruction *in = &op->row_op->in;
+    const struct rcc_view *value = &terms[RCC_TERM_VALUE];
+    float(*found)[2][RCC_GROUP] = (void *)stage_side(tile, RCC_STAGE_ELEMENTS, RCC_F32).base;
+    for (int64_t row = 0; row < rows_of(tile, op); row++) {
+        struct rcc_scaling scaling = tile->plan->kernels->scaling[in->opcode](
+            (float *)(value->data + row * value->pitch), tile->cols, in->real);
+        for (int i = 0; i < RCC_GROUP; i++) {
+            found[row][0][i] = scaling.centre;
+            found[row][1][i] = scaling.scale;
+        }
+    }
+    terms[RCC_TERM_CENTRE] = (struct rcc_view){(uint8_t *)found[0][0], sizeof *found, 0};
+    terms[RCC_TERM_SCALE] = (struct rcc_view){(uint8_t *)found[0][1], sizeof *found, 0};
+}
+
+static void run_finish(struct tile *tile, const struct rcc_op *op)
+{
+    /* These change no value. Adding +0 would change -0. */
+    static const float absent[RCC_TERMS][RCC_GROUP] = {
+        [RCC_TERM_GAIN] = {1, 1, 1, 1, 1, 1, 1, 1},
+        [RCC_TERM_BIAS] = {-0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F}};
+    struct rcc_view terms[RCC_TERMS];
+    for (int t = 0; t < RCC_TERMS; t++)
+        terms[t] = op->terms[t] ? view_of(tile, op->terms[t]) : (struct rcc_view){(uint8_t *)absent[t], 0, 0};
+    if (op->row_op)
+        find_scalings(tile, op, terms);
+    struct rcc_side to;
+    int64_t cols = cols_of(tile, op);
+    bool is_direct = op->format != RCC_NIBBLES && locate(tile, op, 0, 0, 0, &to) == WHOLE_TILE &&
+                     rcc_side_suits_kernel(&to, cols);
+    if (!is_direct)
+        to = stage_side(tile, RCC_STAGE_VALUE, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
+    struct rcc_track track = rcc_side_track(&to);
+    tile->plan->kernels->finish[op->finish](&track, terms, rows_of(tile, op), rcc_ceil_div(cols, RCC_GROUP));
+    if (!is_direct)
+        exchange(tile, &(struct exchange){op, to, RCC_MOVE_NONE});
+}
+
 static void run_accumulate(struct tile *tile, const struct rcc_op *op)
 {
     const struct rcc_op *load = source(tile, op, 1);
@@ -299,7 +340,7 @@ static void run_each(struct tile *tile, const struct rcc_op *op)
 static void run_op(struct tile *tile, const struct rcc_op *op)
 {
     if (rcc_opcode_stores(op->in.opcode)) {
-        run_store(tile, op);
+        (op->action == RCC_FINISH ? run_finish : run_store)(tile, op);
         return;
     }
     if (op->action == RCC_ACCUMULATE)

@@ -63,7 +63,7 @@ static int64_t lead(const struct rcc_side *side)
     return cols->block == RCC_GROUP / 2 && rcc_format_bits(side->format) == 32 ? -cols->phase & 3 : -1;
 }
 
-static struct rcc_track track_of(const struct rcc_side *side)
+struct rcc_track rcc_side_track(const struct rcc_side *side)
 {
     int64_t bits = rcc_format_bits(side->format);
     const struct rcc_walk *cols = &side->cols;
@@ -89,7 +89,7 @@ static struct rcc_track track_of(const struct rcc_side *side)
 static void run_kernel(const struct rcc_mover *mover, enum rcc_move move, const struct rcc_side *to,
                        const struct rcc_side *from, int64_t rows, int64_t cols)
 {
-    struct rcc_track to_track = track_of(to), from_track = track_of(from);
+    struct rcc_track to_track = rcc_side_track(to), from_track = rcc_side_track(from);
     mover->kernels->move[move](&to_track, &from_track, rows, rcc_ceil_div(cols, RCC_GROUP));
 }
 
@@ -207,9 +207,32 @@ static bool copy_groups(const struct rcc_mover *mover, const struct rcc_side *to
     return copy_along(mover, &t, &f, cols, rows) || copy_across(mover, &t, &f, cols, rows);
 }
 
+/* Describes a side of bytes as one of byte pairs, whose groups are whole atoms. */
+static bool pair_bytes(struct rcc_side *pairs, const struct rcc_side *side)
+{
+    const struct rcc_walk *rows = &side->rows, *cols = &side->cols;
+    if (rcc_format_bits(side->format) != 8 || lead(side) ||
+        (cols->step && (cols->block | cols->phase) % RCC_ATOM_BYTES) ||
+        ((rows->advance | rows->jump | cols->jump) & 1))
+        return false;
+    *pairs =
+        (struct rcc_side){.base = side->base + side->at,
+                          .rows = {rows->advance / 2, rows->jump / 2, rows->step, rows->phase, rows->block},
+                          .cols = *cols,
+                          .format = RCC_I16};
+    if (cols->step)
+        pairs->cols = (struct rcc_walk){1, cols->jump / 2, 1, cols->phase / 2, cols->block / 2};
+    return true;
+}
+
 static void copy(const struct rcc_mover *mover, const struct rcc_side *to, const struct rcc_side *from,
                  int64_t rows, int64_t cols)
 {
+    struct rcc_side to_pairs, from_pairs;
+    if (cols % RCC_ATOM_BYTES == 0 && pair_bytes(&to_pairs, to) && pair_bytes(&from_pairs, from)) {
+        run_kernel(mover, RCC_COPY_16, &to_pairs, &from_pairs, rows, cols / 2);
+        return;
+    }
     if (copy_groups(mover, to, from, rows, cols))
         return;
     /* Two blocked layouts whose groups do not line up can still each meet a dense one. */
@@ -221,7 +244,7 @@ static void copy(const struct rcc_mover *mover, const struct rcc_side *to, const
     copy_elements(to, from, 0, rows, 0, cols);
 }
 
-static bool suits_kernel(const struct rcc_side *side, int64_t cols)
+bool rcc_side_suits_kernel(const struct rcc_side *side, int64_t cols)
 {
     return side->is_padded || (cols % RCC_GROUP == 0 && lead(side) == 0);
 }
@@ -230,12 +253,12 @@ static void convert_staged(const struct rcc_mover *mover, enum rcc_move move, co
                            const struct rcc_side *from, int64_t rows, int64_t cols)
 {
     struct rcc_side in, out;
-    if (!suits_kernel(from, cols)) {
+    if (!rcc_side_suits_kernel(from, cols)) {
         in = stage(mover, STAGE_IN, from->format);
         copy(mover, &in, from, rows, cols);
         from = &in;
     }
-    if (suits_kernel(to, cols)) {
+    if (rcc_side_suits_kernel(to, cols)) {
         run_kernel(mover, move, to, from, rows, cols);
         return;
     }

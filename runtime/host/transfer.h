@@ -47,5 +47,9 @@ void rcc_transfer(const struct rcc_mover *mover, const struct rcc_side *to, cons
 void rcc_accumulate(const struct rcc_mover *mover, enum rcc_move add, const struct rcc_side *to,
                     const struct rcc_side *from, int64_t rows, int64_t cols);
 
+/* Whether a kernel can reach these columns of a side directly. */
+bool rcc_side_suits_kernel(const struct rcc_side *side, int64_t cols);
+struct rcc_track rcc_side_track(const struct rcc_side *side);
+
 /* Copies one element between sides of one size, or between nibbles and the bytes of an i4. */
 void rcc_copy_element(const struct rcc_side *to, int64_t to_at, const struct rcc_side *from, int64_t from_at);

@@ -1,4 +1,5 @@
-/* Random host steps, against a plain evaluation of each row. Only exactly defined operations appear. */
+/* Random host steps, against a plain evaluation of each row. Only exactly defined operations appear, but
+ * for softmaxes and norms, which are compared with their unfused selves. */
 #include "tests/support/support.h"
 
 #include <math.h>
@@ -139,7 +140,45 @@ static void fill(struct builder *b, size_t number)
     }
 }
 
-static struct builder *random_step(bool is_large)
+static int with_source(struct builder *b, int opcode, int value)
+{
+    int dtype = b->instructions[value].dtype, other = in_domain(b, random_source(b), dtype);
+    return below(3) ? build_op(b, opcode, dtype, value, other) : build_op(b, opcode, dtype, other, value);
+}
+
+static int random_quantisation(struct builder *b, int value, int dtype)
+{
+    int top = build_op(b, RCC_HOST_ROW_MAX, RCC_F32, build_op(b, RCC_HOST_ABS, RCC_F32, value, 0), 0);
+    value = below(2) ? build_op(b, RCC_HOST_DIV, RCC_F32, value, with_source(b, RCC_HOST_DIV, top))
+                     : with_source(b, RCC_HOST_DIV, value);
+    return build_op(b, RCC_HOST_CAST, dtype, build_op(b, RCC_HOST_ROUND, RCC_F32, value, 0), 0);
+}
+
+/* Ends with a store that can take over the arithmetic before it. */
+static void random_fusable_store(struct builder *b, int value, bool has_row_op)
+{
+    int dtype = has_row_op ? RCC_F16 : ONE_OF(RCC_F16, RCC_F16, RCC_I8, RCC_I4);
+    value = in_domain(b, value, RCC_F32);
+    if (has_row_op)
+        value = build(b, (struct rcc_instruction){
+                             .opcode = ONE_OF(RCC_HOST_SOFTMAX, RCC_HOST_RMSNORM, RCC_HOST_LAYERNORM),
+                             .dtype = RCC_F32,
+                             .sources = {value},
+                             .real = (float)below(2) / 4});
+    if (dtype == RCC_F16) {
+        for (int64_t i = below(2) + !has_row_op; i > 0; i--)
+            value = with_source(b, RCC_HOST_MUL, value);
+        if (below(2))
+            value = with_source(b, RCC_HOST_ADD, value);
+    } else {
+        value = random_quantisation(b, value, dtype);
+    }
+    build_store(b, random_operand(b, dtype, true, 0), value);
+}
+
+enum ending { ANY_ENDING, FUSABLE, FUSABLE_ROW_OP };
+
+static struct builder *random_step(bool is_large, enum ending ending)
 {
     int rank = is_large ? 2 : ONE_OF(1, 2, 2, 2, 3, 3, 4);
     int64_t dims[4] = {0};
@@ -156,10 +195,13 @@ static struct builder *random_step(bool is_large)
         if (!below(8))
             build_store(b, random_operand(b, random_dtype(), true, 0), value);
     }
-    if (below(12))
+    if (ending != ANY_ENDING)
+        random_fusable_store(b, value, ending == FUSABLE_ROW_OP);
+    bool goes_on = ending == ANY_ENDING || !below(4);
+    if (goes_on && below(12))
         build_store(b, random_operand(b, below(2) ? b->instructions[value].dtype : random_dtype(), true, 0),
                     value);
-    else
+    else if (goes_on)
         random_indexed(b, RCC_HOST_STORE_AT, value);
     for (size_t i = 0; i < b->step.operand_count; i++)
         fill(b, i);
@@ -339,19 +381,32 @@ static void expect_same(const struct builder *b, uint8_t **expected, bool exactl
     }
 }
 
-static void check_steps(uint64_t first_seed, uint64_t count, bool is_large)
+/* A second user of every value keeps instructions from fusing. */
+static void run_unfused(const struct builder *b, uint8_t **buffers)
+{
+    struct builder apart = *b;
+    apart.step.instructions = apart.instructions;
+    memcpy(apart.buffers, buffers, sizeof apart.buffers);
+    for (int i = 0; i < (int)b->step.instruction_count; i++) {
+        if (!rcc_opcode_stores(b->instructions[i].opcode))
+            build_op(&apart, RCC_HOST_NEG, b->instructions[i].dtype, i, 0);
+    }
+    assert_int_equal(build_run(&apart, RCC_HOST_ISA_BEST, NULL).status, RCC_HOST_OK);
+}
+
+static void check_steps(uint64_t first_seed, uint64_t count, bool is_large, enum ending ending)
 {
     struct rcc_pool *pool = rcc_pool_create(RCC_MAX_HOST_THREADS);
     for (seed = first_seed; seed < first_seed + count; seed++) {
         draws = 0;
-        struct builder *b = random_step(is_large);
+        struct builder *b = random_step(is_large, ending);
         uint8_t *before[BUILDER_ROOM] = {0}, *expected[BUILDER_ROOM] = {0};
         assert_null(rcc_host_step_fault(&b->step, b->sizes, b->step.operand_count));
         copy_buffers(b, before, b->buffers);
         copy_buffers(b, expected, before);
-        evaluate(b, expected);
+        (ending == FUSABLE_ROW_OP ? run_unfused : evaluate)(b, expected);
         assert_int_equal(build_run(b, RCC_HOST_ISA_BEST, NULL).status, RCC_HOST_OK);
-        expect_same(b, expected, false);
+        expect_same(b, expected, ending == FUSABLE_ROW_OP);
         copy_buffers(b, expected, b->buffers);
         copy_buffers(b, b->buffers, before);
         assert_int_equal(build_run(b, RCC_HOST_ISA_PORTABLE, pool).status, RCC_HOST_OK);
@@ -368,13 +423,25 @@ static void check_steps(uint64_t first_seed, uint64_t count, bool is_large)
 static void small_steps_match_a_plain_evaluation(void **state)
 {
     (void)state;
-    check_steps(0, 2000, false);
+    check_steps(0, 2000, false, ANY_ENDING);
 }
 
 static void steps_shared_by_threads_match_a_plain_evaluation(void **state)
 {
     (void)state;
-    check_steps(1000000, 12, true);
+    check_steps(1000000, 12, true, ANY_ENDING);
+}
+
+static void fused_stores_match_a_plain_evaluation(void **state)
+{
+    (void)state;
+    check_steps(2000000, 500, false, FUSABLE);
+}
+
+static void fused_norms_and_softmaxes_give_the_unfused_bytes(void **state)
+{
+    (void)state;
+    check_steps(3000000, 500, false, FUSABLE_ROW_OP);
 }
 
 int main(void)
@@ -382,6 +449,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_steps_match_a_plain_evaluation),
         cmocka_unit_test(steps_shared_by_threads_match_a_plain_evaluation),
+        cmocka_unit_test(fused_stores_match_a_plain_evaluation),
+        cmocka_unit_test(fused_norms_and_softmaxes_give_the_unfused_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,6 +41,16 @@ INLINE ints to_ints(floats a)
     return ((ints)_mm256_cvttps_epi32(a) ^ (a >= 0x1p31F)) & (ints)_mm256_cmp_ps(a, a, _CMP_ORD_Q);
 }
 
+INLINE ints to_nearest_ints(floats a)
+{
+    return (ints)_mm256_cvtps_epi32(_mm256_min_ps(a, splat(0x1p30F))) & (ints)_mm256_cmp_ps(a, a, _CMP_ORD_Q);
+}
+
+INLINE ints larger_ints(ints a, ints b)
+{
+    return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
 /* Blends look at the sign bit alone. */
 INLINE ints add_saturating(ints a, ints b)
 {

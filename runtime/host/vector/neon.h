@@ -31,6 +31,16 @@ INLINE ints to_ints(floats a)
     return vcvtq_s32_f32(a);
 }
 
+INLINE ints to_nearest_ints(floats a)
+{
+    return vcvtnq_s32_f32(a);
+}
+
+INLINE ints larger_ints(ints a, ints b)
+{
+    return vmaxq_s32(a, b);
+}
+
 INLINE ints add_saturating(ints a, ints b)
 {
     return vqaddq_s32(a, b);

@@ -42,6 +42,19 @@ static ints to_ints(floats a)
     return out;
 }
 
+/* Ties to even, saturating at 2^30 or beyond; NaN gives 0. */
+static ints to_nearest_ints(floats a)
+{
+    for (int i = 0; i < LANES; i++)
+        a[i] = rintf(a[i]);
+    return to_ints(a);
+}
+
+INLINE ints larger_ints(ints a, ints b)
+{
+    return (ints)choose(a > b, (floats)a, (floats)b);
+}
+
 INLINE ints add_saturating(ints a, ints b)
 {
     ints sum = (ints)((words)a + (words)b);

@@ -37,14 +37,20 @@ static void pad(float *row, int64_t count, float value)
         row[i] = value;
 }
 
-INLINE float largest(float *in, int64_t count, combiner *larger)
+/* The bits of magnitudes are in the order of their values, with NaN last. `a` is already a magnitude. */
+INLINE floats larger_magnitude(floats a, floats b)
+{
+    return (floats)larger_ints((ints)a, (ints)magnitude(b));
+}
+
+INLINE float largest(float *in, int64_t count, float least, combiner *larger)
 {
     floats lanes[SUMS];
-    pad(in, count, -INFINITY);
+    pad(in, count, least);
     UNROLLED
     for (int i = 0; i < SUMS; i++)
-        lanes[i] = load(in + i * LANES);
-    for (int64_t at = RCC_SUM_LANES; at < count; at += RCC_SUM_LANES) {
+        lanes[i] = splat(least);
+    for (int64_t at = 0; at < count; at += RCC_SUM_LANES) {
         UNROLLED
         for (int i = 0; i < SUMS; i++)
             lanes[i] = larger(lanes[i], load(in + at + i * LANES));
@@ -85,12 +91,12 @@ static double sum_differences(float *in, int64_t count, float centre)
     return sum_terms(NULL, in, count, centre, DIFFERENCES);
 }
 
-INLINE void rescale(float *out, const float *in, int64_t count, float centre, float scale)
+static void rescale(float *out, const float *in, int64_t count, struct rcc_scaling by)
 {
     for (int64_t at = 0; at < count; at += RCC_SUM_LANES) {
         UNROLLED
         for (int i = 0; i < SUMS; i++)
-            store(out + at + i * LANES, (load(in + at + i * LANES) - centre) * scale);
+            store(out + at + i * LANES, (load(in + at + i * LANES) - by.centre) * by.scale);
     }
 }
 
@@ -101,46 +107,77 @@ static void row_sum(float *out, float *in, int64_t count, __attribute__((unused)
 
 static void row_max(float *out, float *in, int64_t count, __attribute__((unused)) float real)
 {
-    *out = largest(in, count, maximum);
+    *out = largest(in, count, -INFINITY, maximum);
+}
+
+static void row_abs_max(float *out, float *in, int64_t count, __attribute__((unused)) float real)
+{
+    *out = largest(in, count, 0, larger_magnitude);
 }
 
 /* Whatever loose_max makes of a NaN, that NaN reaches the sum, and so every result. */
-static void softmax(float *out, float *in, int64_t count, float if_all_masked)
+static struct rcc_scaling exponentiate(float *out, float *in, int64_t count, float if_all_masked)
 {
-    float top = largest(in, count, loose_max);
+    float top = largest(in, count, -INFINITY, loose_max);
     double sum = sum_terms(out, in, count, top == -INFINITY ? 0 : top, EXPONENTIALS);
-    if (sum != 0) {
-        rescale(out, out, count, 0, (float)(1 / sum));
-        return;
-    }
+    if (sum != 0)
+        return (struct rcc_scaling){0, (float)(1 / sum)};
     for (int64_t i = 0; i < count; i++)
         out[i] = if_all_masked;
+    return (struct rcc_scaling){0, 1};
+}
+
+static struct rcc_scaling softmax_scaling(float *row, int64_t count, float if_all_masked)
+{
+    return exponentiate(row, row, count, if_all_masked);
+}
+
+static void softmax(float *out, float *in, int64_t count, float if_all_masked)
+{
+    rescale(out, out, count, exponentiate(out, in, count, if_all_masked));
 }
 
 /* For rows whose squares leave the range of f32. */
-static void normalise_in_double(float *out, const float *in, int64_t count, float eps, bool is_centred)
+static void normalise_in_double(float *row, int64_t count, float eps, bool is_centred)
 {
     double mean = 0, squares = 0;
     for (int64_t i = 0; i < count && is_centred; i++)
-        mean += in[i];
+        mean += row[i];
     mean /= (double)count;
     for (int64_t i = 0; i < count; i++)
-        squares += (in[i] - mean) * (in[i] - mean);
+        squares += (row[i] - mean) * (row[i] - mean);
     double scale = 1 / sqrt(squares / (double)count + eps);
     for (int64_t i = 0; i < count; i++)
-        out[i] = (float)((in[i] - mean) * scale);
+        row[i] = (float)((row[i] - mean) * scale);
 }
 
-static void normalise(float *out, float *in, int64_t count, float eps, bool is_centred)
+static struct rcc_scaling norm_scaling(float *row, int64_t count, float eps, bool is_centred)
 {
     /* Measuring from the first element keeps the mean of a nearly constant row accurate. */
-    float mean = is_centred ? (float)(in[0] + sum_differences(in, count, in[0]) / (double)count) : 0;
-    pad(in, count, mean);
-    double variance = sum_terms(NULL, in, count, mean, SQUARES) / (double)count + eps;
+    float mean = is_centred ? (float)(row[0] + sum_differences(row, count, row[0]) / (double)count) : 0;
+    pad(row, count, mean);
+    double variance = sum_terms(NULL, row, count, mean, SQUARES) / (double)count + eps;
     if (variance > 0x1p-100 && variance < INFINITY)
-        rescale(out, in, count, mean, (float)(1 / sqrt(variance)));
-    else
-        normalise_in_double(out, in, count, eps, is_centred);
+        return (struct rcc_scaling){mean, (float)(1 / sqrt(variance))};
+    normalise_in_double(row, count, eps, is_centred);
+    return (struct rcc_scaling){0, 1};
+}
+
+static struct rcc_scaling rmsnorm_scaling(float *row, int64_t count, float eps)
+{
+    return norm_scaling(row, count, eps, false);
+}
+
+static struct rcc_scaling layernorm_scaling(float *row, int64_t count, float eps)
+{
+    return norm_scaling(row, count, eps, true);
+}
+
+static void normalise(float *out, const float *in, int64_t count, float eps, bool is_centred)
+{
+    if (out != in)
+        memcpy(out, in, (size_t)count * sizeof *out);
+    rescale(out, out, count, norm_scaling(out, count, eps, is_centred));
 }
 
 static void rmsnorm(float *out, float *in, int64_t count, float eps)

@@ -4,6 +4,7 @@
 #include "runtime/host/vector/each.h"
 #include "runtime/host/vector/moves.h"
 #include "runtime/host/vector/rows.h"
+#include "runtime/host/vector/stores.h"
 
 const struct rcc_kernels KERNELS = {
     .move[RCC_COPY_8] = copy_8,
@@ -58,4 +59,13 @@ const struct rcc_kernels KERNELS = {
     .row_f32[RCC_HOST_LAYERNORM] = layernorm,
     .row_f32[RCC_HOST_ROW_SUM] = row_sum,
     .row_f32[RCC_HOST_ROW_MAX] = row_max,
+    .row_f32[RCC_HOST_ROW_ABS_MAX] = row_abs_max,
+    .scaling[RCC_HOST_SOFTMAX] = softmax_scaling,
+    .scaling[RCC_HOST_RMSNORM] = rmsnorm_scaling,
+    .scaling[RCC_HOST_LAYERNORM] = layernorm_scaling,
+    .finish[RCC_SCALE_TO_F16] = scale_to_f16,
+    .finish[RCC_SCALE_TWICE_TO_F16] = scale_twice_to_f16,
+    .finish[RCC_AFFINE_TO_F16] = affine_to_f16,
+    .finish[RCC_QUANTISE_TO_I8] = quantise_to_i8,
+    .finish[RCC_QUANTISE_TO_I4] = quantise_to_i4,
 };

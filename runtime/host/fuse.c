@@ -1,0 +1,183 @@
+/* Fuses the instructions of a host step, without changing any result. */
+#include "ir/host/bounds.h"
+#include "runtime/host/plan.h"
+
+/* Whether `user` may do the work of its source `op`, or overwrite its value. */
+static bool belongs_to(const struct rcc_op *op, const struct rcc_op *user)
+{
+    return op->uses == 1 && rcc_ops_vary_alike(op, user);
+}
+
+/* A load that gives exactly what memory holds. */
+static bool is_plain_load(const struct rcc_op *op)
+{
+    return op->in.opcode == RCC_HOST_LOAD && op->format < RCC_DTYPE_COUNT && op->format != RCC_BOOL &&
+           op->format != RCC_I4 && rcc_domain_of((enum rcc_dtype)op->format) == rcc_domain_of(op->in.dtype);
+}
+
+/* Whether `op` is float arithmetic of this kind, which `user` may take over. */
+static bool offers(const struct rcc_op *op, int opcode, const struct rcc_op *user)
+{
+    return (int)op->in.opcode == opcode && rcc_dtypes[op->in.dtype].is_float && belongs_to(op, user);
+}
+
+static void take_factors(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *op)
+{
+    op->action = RCC_SKIP;
+    store->action = RCC_FINISH;
+    store->terms[RCC_TERM_VALUE] = rcc_op_source(plan, op, 0);
+    store->terms[RCC_TERM_SCALE] = rcc_op_source(plan, op, 1);
+}
+
+/* The store will overwrite the input of the softmax or norm, so nothing may need it from then on. */
+static bool take_row_op(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *op,
+                        const struct rcc_op *gain, const struct rcc_op *bias)
+{
+    if (op->class != RCC_CLASS_ROW || !belongs_to(op, store))
+        return false;
+    const struct rcc_op *input = rcc_op_source(plan, op, 0);
+    bool is_last = store == &plan->ops[plan->op_count - 1] && input != gain && input != bias;
+    if (!rcc_ops_vary_alike(input, op) || !(input->uses == 1 || is_last))
+        return false;
+    op->action = RCC_SKIP;
+    store->action = RCC_FINISH;
+    store->row_op = op;
+    store->terms[RCC_TERM_VALUE] = input;
+    return true;
+}
+
+static void take_product(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *product)
+{
+    if (product->in.opcode == RCC_HOST_MUL_ADD)
+        store->terms[RCC_TERM_BIAS] = rcc_op_source(plan, product, 2);
+    take_factors(plan, store, product);
+    for (int i = 0; i < 2 && !store->terms[RCC_TERM_GAIN]; i++) {
+        struct rcc_op *inner = rcc_op_source(plan, product, i), *gain = rcc_op_source(plan, product, !i);
+        if (offers(inner, RCC_HOST_MUL, store))
+            take_factors(plan, store, inner);
+        else if (take_row_op(plan, store, inner, gain, store->terms[RCC_TERM_BIAS]))
+            store->terms[RCC_TERM_SCALE] = NULL;
+        else
+            continue;
+        store->terms[RCC_TERM_GAIN] = gain;
+    }
+}
+
+static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *value)
+{
+    if (offers(value, RCC_HOST_MUL, store) || offers(value, RCC_HOST_MUL_ADD, store))
+        take_product(plan, store, value);
+    else if (!take_row_op(plan, store, value, NULL, NULL))
+        return;
+    bool is_centred = store->row_op && store->row_op->in.opcode == RCC_HOST_LAYERNORM;
+    store->finish = is_centred || store->terms[RCC_TERM_BIAS] ? RCC_AFFINE_TO_F16
+                    : store->terms[RCC_TERM_GAIN]             ? RCC_SCALE_TWICE_TO_F16
+                                                              : RCC_SCALE_TO_F16;
+}
+
+static void fuse_quantise(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *value)
+{
+    if (!offers(value, RCC_HOST_ROUND, store) || !offers(rcc_op_source(plan, value, 0), RCC_HOST_DIV, store))
+        return;
+    value->action = RCC_SKIP;
+    take_factors(plan, store, rcc_op_source(plan, value, 0));
+    store->finish = store->format == RCC_I8 ? RCC_QUANTISE_TO_I8 : RCC_QUANTISE_TO_I4;
+}
+
+static void fuse_abs_max(struct rcc_host_plan *plan, struct rcc_op *max)
+{
+    struct rcc_op *value = rcc_op_source(plan, max, 0);
+    if (value->in.opcode != RCC_HOST_ABS || value->uses != 1 || !rcc_dtypes[max->in.dtype].is_float)
+        return;
+    value->action = RCC_SKIP;
+    max->in.opcode = RCC_HOST_ROW_ABS_MAX;
+    max->in.sources[0] = value->in.sources[0];
+}
+
+static void fuse_store(struct rcc_host_plan *plan, struct rcc_op *store)
+{
+    struct rcc_op *value = rcc_op_source(plan, store, 0);
+    if (value->in.opcode == RCC_HOST_CAST && value->uses == 1 &&
+        value->in.dtype == plan->step.operands[store->in.operand].dtype) {
+        value->action = RCC_SKIP;
+        store->in.sources[0] = value->in.sources[0];
+        value = rcc_op_source(plan, store, 0);
+    }
+    if (is_plain_load(value) && belongs_to(value, store)) {
+        value->action = RCC_SKIP;
+        store->action = RCC_FORWARD;
+    } else if (store->format == RCC_F16) {
+        fuse_f16_store(plan, store, value);
+    } else if (store->format == RCC_I8 || store->format == RCC_I4 || store->format == RCC_NIBBLES) {
+        fuse_quantise(plan, store, value);
+    }
+}
+
+static void fuse_cast(struct rcc_host_plan *plan, struct rcc_op *cast)
+{
+    struct rcc_op *load = rcc_op_source(plan, cast, 0);
+    if (cast->in.dtype != RCC_F32 || !is_plain_load(load) || load->uses != 1)
+        return;
+    int uses = cast->uses;
+    *cast = *load;
+    cast->in.dtype = RCC_F32;
+    cast->uses = uses;
+    load->action = RCC_SKIP;
+}
+
+static void fuse_add(struct rcc_host_plan *plan, struct rcc_op *add)
+{
+    for (int i = 1; i >= 0; i--) {
+        uint16_t term_at = add->in.sources[i], other_at = add->in.sources[!i];
+        struct rcc_op *term = &plan->ops[term_at];
+        if (!belongs_to(term, add))
+            continue;
+        bool can_add = term->format == RCC_F16 || term->format == RCC_F32 ||
+                       (term->format == RCC_I32 && add->in.dtype == RCC_I32);
+        if (is_plain_load(term) && can_add && add->varies_along && belongs_to(&plan->ops[other_at], add)) {
+            add->action = RCC_ACCUMULATE;
+            add->in.sources[0] = other_at;
+            add->in.sources[1] = term_at;
+        } else if (term->in.opcode == RCC_HOST_MUL && rcc_dtypes[add->in.dtype].is_float) {
+            add->in = term->in;
+            add->in.opcode = RCC_HOST_MUL_ADD;
+            add->in.sources[2] = other_at;
+            add->source_count = 3;
+        } else {
+            continue;
+        }
+        term->action = RCC_SKIP;
+        return;
+    }
+}
+
+static void fuse_square(struct rcc_host_plan *plan, struct rcc_op *power)
+{
+    struct rcc_op *exponent = rcc_op_source(plan, power, 1);
+    if (exponent->in.opcode != RCC_HOST_CONSTANT || !rcc_dtypes[power->in.dtype].is_float ||
+        exponent->in.real != 2)
+        return;
+    power->in.opcode = RCC_HOST_MUL;
+    power->in.sources[1] = power->in.sources[0];
+    rcc_op_source(plan, power, 0)->uses++;
+}
+
+static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
+{
+    if (op->in.opcode == RCC_HOST_STORE)
+        fuse_store(plan, op);
+    else if (op->in.opcode == RCC_HOST_CAST)
+        fuse_cast(plan, op);
+    else if (op->in.opcode == RCC_HOST_ADD)
+        fuse_add(plan, op);
+    else if (op->in.opcode == RCC_HOST_POW)
+        fuse_square(plan, op);
+    else if (op->in.opcode == RCC_HOST_ROW_MAX)
+        fuse_abs_max(plan, op);
+}
+
+void rcc_plan_fuse(struct rcc_host_plan *plan)
+{
+    for (int i = 0; i < plan->op_count; i++)
+        fuse(plan, &plan->ops[i]);
+}

@@ -1,0 +1,101 @@
+/* Kernels that do a store's last arithmetic on the way to memory, rounding as the instructions would. */
+#pragma once
+
+#include "runtime/host/vector/moves.h"
+
+INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
+{
+    floats x = terms[RCC_TERM_VALUE], scale = terms[RCC_TERM_SCALE], gain = terms[RCC_TERM_GAIN];
+    switch (kind) {
+    case RCC_SCALE_TO_F16:
+        return canonical(x * scale);
+    case RCC_SCALE_TWICE_TO_F16:
+        return canonical(x * scale * gain);
+    case RCC_AFFINE_TO_F16:
+        return canonical((x - terms[RCC_TERM_CENTRE]) * scale * gain + terms[RCC_TERM_BIAS]);
+    case RCC_QUANTISE_TO_I8:
+        return (floats)to_nearest_ints(x / scale);
+    default:
+        return clamp_to_i4((floats)to_nearest_ints(x / scale));
+    }
+}
+
+INLINE void put_finished(enum rcc_finish kind, uint8_t *to, struct group group)
+{
+    if (kind == RCC_QUANTISE_TO_I8 || kind == RCC_QUANTISE_TO_I4)
+        put_bytes((struct place){.low = to}, 8, narrow_i8(group));
+    else
+        store_atom(to, narrow_f16(group));
+}
+
+/* If `is_usual`, each row has one centre and scale, and each column one gain and bias, so that they can stay
+ * in registers. */
+INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struct lines *lines,
+                         const struct rcc_view *views, int64_t row, int64_t groups, int height, bool is_usual)
+{
+    uint8_t *out[LINES_TOGETHER];
+    struct rcc_view in[RCC_TERMS];
+    floats terms[LINES_TOGETHER][RCC_TERMS];
+    UNROLLED
+    for (int k = 0; k < RCC_TERMS; k++) {
+        in[k] = views[k];
+        in[k].data += row * in[k].pitch;
+    }
+    UNROLLED
+    for (int i = 0; i < height; i++) {
+        out[i] = take_line(lines, to);
+        terms[i][RCC_TERM_CENTRE] = load(in[RCC_TERM_CENTRE].data + i * in[RCC_TERM_CENTRE].pitch);
+        terms[i][RCC_TERM_SCALE] = load(in[RCC_TERM_SCALE].data + i * in[RCC_TERM_SCALE].pitch);
+    }
+    for (struct cursor t = first_group(to); groups > 0; groups--, next_group(&t, to)) {
+        struct group results[LINES_TOGETHER];
+        __builtin_prefetch(out[0] + t.at + to->ahead, 1);
+        UNROLLED
+        for (int i = 0; i < height; i++) {
+            UNROLLED
+            for (int part = 0; part < PARTS; part++) {
+                UNROLLED
+                for (int k = 0; k < RCC_TERMS; k++) {
+                    int64_t down = is_usual && k >= RCC_TERM_GAIN ? 0 : i * in[k].pitch;
+                    if (k != RCC_TERM_CENTRE && !(is_usual && k == RCC_TERM_SCALE))
+                        terms[i][k] = load(in[k].data + down + part * sizeof(floats));
+                }
+                results[i].part[part] = finish(kind, terms[i]);
+            }
+        }
+        UNROLLED
+        for (int i = 0; i < height; i++)
+            put_finished(kind, out[i] + t.at, results[i]);
+        UNROLLED
+        for (int k = 0; k < RCC_TERMS; k++)
+            in[k].data += in[k].step * 4 * RCC_GROUP;
+    }
+}
+
+INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct rcc_view *terms,
+                         int64_t rows, int64_t groups)
+{
+    struct lines lines = {0, to.lines};
+    bool is_usual = !terms[RCC_TERM_SCALE].step && !terms[RCC_TERM_GAIN].pitch && !terms[RCC_TERM_BIAS].pitch;
+    int64_t row = 0;
+    for (; row + LINES_TOGETHER <= rows; row += LINES_TOGETHER) {
+        if (is_usual && kind != RCC_QUANTISE_TO_I4)
+            finish_strip(kind, &to, &lines, terms, row, groups, LINES_TOGETHER, true);
+        else
+            finish_strip(kind, &to, &lines, terms, row, groups, LINES_TOGETHER, false);
+    }
+    for (; row < rows; row++)
+        finish_strip(kind, &to, &lines, terms, row, groups, 1, false);
+}
+
+#define FINISH_KERNEL(name, kind)                                                                            \
+    static void name(const struct rcc_track *to, const struct rcc_view *terms, int64_t rows, int64_t groups) \
+    {                                                                                                        \
+        finish_lines(kind, *to, terms, rows, groups);                                                        \
+    }
+
+FINISH_KERNEL(scale_to_f16, RCC_SCALE_TO_F16)
+FINISH_KERNEL(scale_twice_to_f16, RCC_SCALE_TWICE_TO_F16)
+FINISH_KERNEL(affine_to_f16, RCC_AFFINE_TO_F16)
+FINISH_KERNEL(quantise_to_i8, RCC_QUANTISE_TO_I8)
+FINISH_KERNEL(quantise_to_i4, RCC_QUANTISE_TO_I4)
