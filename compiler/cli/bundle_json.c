@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "compiler/cli/bundle_explain.h"
 #include "compiler/cli/bundle_facts.h"
 #include "ir/bundle/format.h"
 
@@ -142,6 +143,25 @@ static json_t *pack_stage(const struct rcc_bundle *bundle, uint32_t index)
                  json_pack("{sf sf}", "transfer_us", note->transfer_us, "modelled_us", note->modelled_us));
 }
 
+static json_t *pack_node(const struct rcc_bundle *bundle, uint32_t index)
+{
+    const struct rcc_node_note *note = &bundle->node_notes.items[index];
+    struct rcc_verdict verdict = rcc_node_verdict(bundle, note);
+    json_t *parts = json_object();
+    for (int bound = 0; bound < RCC_BOUND_COUNT; bound++)
+        parts = merge(parts, json_pack("{sf}", rcc_bound_names[bound], note->bound_us[bound]));
+    json_t *runner_up =
+        verdict.has_runner_up
+            ? json_pack("{ss sf sb}", "plan", rcc_bundle_name(bundle, note->runner_up), "modelled_us",
+                        note->runner_up_us, "too_close_to_rank", verdict.is_too_close)
+            : json_null();
+    return json_pack("{ss sf ss so sf sf ss ss so}", "name", rcc_bundle_name(bundle, note->name),
+                     "modelled_us", verdict.modelled_us, "bound", rcc_bound_names[verdict.bound], "parts_us",
+                     parts, "limit_us", note->limit_us, "distance", verdict.distance, "reason",
+                     rcc_bundle_name(bundle, note->reason), "plan", rcc_bundle_name(bundle, note->plan),
+                     "runner_up", runner_up);
+}
+
 static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
 {
     static const struct rcc_entry_note absent;
@@ -150,14 +170,15 @@ static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
         index < bundle->entry_notes.count ? &bundle->entry_notes.items[index] : &absent;
     struct rcc_entry_counts counts = rcc_entry_counts(bundle, entry);
     return json_pack(
-        "{ss sI sI sI sI sI sI sI sI sI sI sI sf so so so}", "name", rcc_bundle_name(bundle, entry->name),
+        "{ss sI sI sI sI sI sI sI sI sI sI sI sf so so so so}", "name", rcc_bundle_name(bundle, entry->name),
         "stages", INT(counts.stages), "submits", INT(counts.submits), "tasks", INT(counts.tasks),
         "host_steps", INT(counts.host_steps), "derived_tasks", INT(counts.derived_tasks), "macs",
         INT(note->macs), "npu_macs", INT(note->npu_macs), "issued_macs", INT(note->issued_macs), "dram_bytes",
         INT(note->dram_bytes), "scratch_bytes", INT(note->scratch_bytes), "live_bytes", INT(note->live_bytes),
         "modelled_us", note->modelled_us, "inputs", pack_all(bundle, entry->inputs, pack_tensor), "outputs",
         pack_all(bundle, entry->outputs, pack_tensor), "schedule",
-        pack_all(bundle, entry->stages, pack_stage));
+        pack_all(bundle, entry->stages, pack_stage), "nodes",
+        pack_all(bundle, rcc_entry_nodes(bundle, index), pack_node));
 }
 
 static json_t *pack_table(const struct rcc_bundle *bundle, size_t count, record_packer *pack)

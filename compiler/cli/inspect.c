@@ -1,30 +1,97 @@
 #include <getopt.h>
+#include <sys/stat.h>
 
+#include "compiler/cli/bundle_explain.h"
 #include "compiler/cli/bundle_file.h"
 #include "compiler/cli/bundle_json.h"
 #include "compiler/cli/bundle_text.h"
+#include "compiler/cli/bundle_trace.h"
 #include "compiler/cli/cli.h"
+#include "compiler/cli/timeline.h"
 
-static const char help[] = "Usage: regcc inspect BUNDLE [OPTION]\n\n"
-                           "Shows a bundle's schedule: its stages, jobs, tasks and host steps.\n\n"
-                           "  --regs  also each task's registers and each host step's program\n"
-                           "  --json  the schedule and its totals as JSON\n";
+static const char help[] =
+    "Usage: regcc inspect BUNDLE [OPTION]...\n\n"
+    "Shows a bundle's schedule: its stages, jobs, tasks and host steps.\n\n"
+    "  --regs     also each task's registers and each host step's program\n"
+    "  --explain  each node's modelled time, what bounds it, its plan and the runner-up\n"
+    "  --json     the schedule, its totals and what --explain says, as JSON\n"
+    "  --trace    a modelled timeline that Perfetto opens\n"
+    "  -o FILE    write to FILE, not to standard output\n";
+
+struct request {
+    bool registers, explain, json, trace;
+    const char *output;
+};
+
+static bool has_notes_for(const struct rcc_bundle *bundle, const struct request *request)
+{
+    if (request->explain &&
+        (!bundle->entry_notes.count || (bundle->stages.count && !bundle->node_notes.count)))
+        return false;
+    return !(request->explain || request->trace) || rcc_has_timeline(bundle);
+}
+
+static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const struct request *request,
+                  FILE *out)
+{
+    struct rcc_text_style style = {request->registers, rcc_cli_use_colour(out)};
+    if (request->trace)
+        return rcc_bundle_print_trace(ctx, bundle, out);
+    if (request->json)
+        return rcc_bundle_print_json(ctx, bundle, out);
+    if (request->explain)
+        rcc_bundle_print_explanation(&ctx->arena, bundle, style.colour, out);
+    else
+        rcc_bundle_print(&ctx->arena, bundle, style, out);
+    return true;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool inspect(struct rcc_ctx *ctx, const char *path, const struct request *request)
+{
+    const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, path);
+    if (!file)
+        return false;
+    if (!has_notes_for(&file->bundle, request)) {
+        rcc_error(ctx, rcc_file_loc(ctx, path), "the bundle lacks the notes that %s needs",
+                  request->trace ? "--trace" : "--explain");
+        return rcc_hint(ctx, "compile it again with this regcc");
+    }
+    if (!request->output)
+        return print(ctx, &file->bundle, request, stdout);
+    struct rcc_output *output = rcc_output_open(ctx, request->output);
+    return output && print(ctx, &file->bundle, request, output->stream) && rcc_output_commit(ctx, output);
+}
 
 int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {{"regs", no_argument, NULL, 'r'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    struct rcc_text_style style = {.colour = rcc_cli_use_colour(stdout)};
-    bool json = false;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    static const struct option options[] = {
+        {"regs", no_argument, NULL, 'r'}, {"explain", no_argument, NULL, 'e'},
+        {"json", no_argument, NULL, 'j'}, {"trace", no_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'}, {0}};
+    struct request request = {0};
+    for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
         switch (option) {
         case 'r':
-            style.registers = true;
+            request.registers = true;
+            break;
+        case 'e':
+            request.explain = true;
             break;
         case 'j':
-            json = true;
+            request.json = true;
+            break;
+        case 't':
+            request.trace = true;
+            break;
+        case 'o':
+            request.output = optarg;
             break;
         case 'h':
             fputs(help, stdout);
@@ -35,14 +102,11 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
     }
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "inspect takes one bundle, not %d", argc - optind);
-    if (json && style.registers)
+    if (request.json && request.registers)
         return rcc_cli_usage_error(ctx, argv[0], "--regs adds to the text, so it does not go with --json");
-
-    const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, argv[optind]);
-    if (!file)
-        return RCC_EXIT_FAILED;
-    if (json)
-        return rcc_bundle_print_json(ctx, &file->bundle, stdout) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
-    rcc_bundle_print(&ctx->arena, &file->bundle, style, stdout);
-    return RCC_EXIT_OK;
+    if (request.registers + (request.explain || request.json) + request.trace > 1)
+        return rcc_cli_usage_error(ctx, argv[0], "choose one of --regs, --trace, and --explain or --json");
+    if (request.output && is_same_file(request.output, argv[optind]))
+        return rcc_cli_usage_error(ctx, argv[0], "-o names the bundle itself, which would be lost");
+    return inspect(ctx, argv[optind], &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

@@ -215,6 +215,17 @@ static struct rcc_span add_tensors(struct builder *b, const struct rcc_io_tensor
     return span;
 }
 
+static void add_node_note(struct builder *b, const struct rcc_explained_node *node)
+{
+    struct rcc_node_note note = node->note;
+    note.entry = (uint32_t)b->bundle->entries.count - 1;
+    note.name = intern(b, node->name);
+    note.reason = intern(b, node->reason);
+    note.plan = intern(b, node->plan);
+    note.runner_up = intern(b, node->runner_up);
+    RCC_PUSH(b->arena, &b->bundle->node_notes, note);
+}
+
 static bool add_entry(struct builder *b, const struct rcc_entry *entry)
 {
     struct rcc_entry_record record = {.name = intern(b, entry->name),
@@ -223,6 +234,8 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry)
     record.outputs = add_tensors(b, entry->outputs.items, entry->outputs.count);
     RCC_PUSH(b->arena, &b->bundle->entries, record);
     RCC_PUSH(b->arena, &b->bundle->entry_notes, entry->note);
+    for (size_t i = 0; i < entry->nodes.count; i++)
+        add_node_note(b, &entry->nodes.items[i]);
     for (size_t i = 0; i < entry->stages.count; i++)
         if (!add_stage(b, &entry->stages.items[i]))
             return false;

@@ -16,6 +16,7 @@ static bool plan_entry(struct rcc_planner *p)
     rcc_plan_host_steps(p);
     rcc_plan_transfers(p->ctx, p->schedule, p->entry);
     rcc_price_entry(p);
+    rcc_explain_entry(p);
     return true;
 }
 

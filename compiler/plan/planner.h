@@ -72,3 +72,6 @@ double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel
 
 /* price.c. Leaves: the notes of the entry and its stages are filled in. */
 void rcc_price_entry(struct rcc_planner *p);
+
+/* explain.c. Leaves: the entry lists its nodes, with their times, limits and runners-up. */
+void rcc_explain_entry(struct rcc_planner *p);

@@ -226,6 +226,20 @@ static const char *entry_note_fault(const struct checker *c, size_t index)
     return fits ? NULL : "a figure is out of range";
 }
 
+static const char *node_note_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_node_note *note = &c->bundle->node_notes.items[index];
+    if (note->entry >= c->bundle->entries.count || (index && note->entry < note[-1].entry))
+        return "its entry point is unknown or out of order";
+    if (!is_name(c, note->name) || !is_name(c, note->reason) || !is_name(c, note->plan) ||
+        !is_name(c, note->runner_up))
+        return "it points outside a table";
+    bool fits = is_time(note->limit_us) && is_time(note->runner_up_us) && is_time(note->shared_submit_us);
+    for (int bound = 0; bound < RCC_BOUND_COUNT; bound++)
+        fits = fits && is_time(note->bound_us[bound]);
+    return fits ? NULL : "a time is out of range";
+}
+
 static bool notes_match(size_t notes, size_t records)
 {
     return !notes || notes == records;
@@ -281,6 +295,7 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"step note", bundle->step_notes.count, step_note_fault},
         {"stage note", bundle->stage_notes.count, stage_note_fault},
         {"entry note", bundle->entry_notes.count, entry_note_fault},
+        {"node note", bundle->node_notes.count, node_note_fault},
     };
     for (size_t t = 0; t < sizeof tables / sizeof *tables; t++)
         for (size_t i = 0; i < tables[t].count; i++) {

@@ -130,3 +130,24 @@ struct rcc_entry_note {
     int64_t scratch_bytes, live_bytes;
     double modelled_us;
 };
+
+enum rcc_bound {
+    RCC_BOUND_MACS,
+    RCC_BOUND_WEIGHTS,
+    RCC_BOUND_INPUT,
+    RCC_BOUND_OUTPUT,
+    RCC_BOUND_OVERHEAD, /* submits, the starts of tasks and LUT loads */
+    RCC_BOUND_HOST,
+    RCC_BOUND_COUNT
+};
+
+/* One for each node that has a task or a host step of its own, by entry point and in the order that they
+ * start. */
+struct rcc_node_note {
+    uint32_t entry;
+    uint32_t name, reason, plan, runner_up; /* names; all but the first may be empty */
+    uint32_t reserved;
+    double bound_us[RCC_BOUND_COUNT]; /* its host steps, and its slowest core in each stage */
+    double limit_us, runner_up_us;
+    double shared_submit_us; /* what the limit counts and it does not pay, as other nodes open its jobs */
+};

@@ -34,10 +34,16 @@ struct rcc_io_tensor {
     struct rcc_place at;
 };
 
+struct rcc_explained_node {
+    const char *name, *reason, *plan, *runner_up; /* NULL for an empty one */
+    struct rcc_node_note note;                    /* without its entry and names */
+};
+
 struct rcc_entry {
     const char *name;
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
     RCC_VEC(struct rcc_stage) stages;
+    RCC_VEC(struct rcc_explained_node) nodes;
     struct rcc_entry_note note;
 };
 
