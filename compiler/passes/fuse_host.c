@@ -40,8 +40,8 @@ static const struct rcc_instruction *store_to(const struct rcc_host_program *hos
 static bool can_merge(const struct rcc_host_program *producer, const struct rcc_host_program *consumer,
                       const struct rcc_shape *shape)
 {
-    if (producer->fills_tile || consumer->fills_tile || !fits_in(producer, shape) ||
-        !fits_in(consumer, shape) ||
+    if (producer->keeps_its_stage || producer->fills_tile || consumer->fills_tile ||
+        !fits_in(producer, shape) || !fits_in(consumer, shape) ||
         producer->instructions.count + consumer->instructions.count > RCC_MAX_STEP_INSTRUCTIONS)
         return false;
     for (size_t i = 0; i < consumer->operands.count; i++) {
@@ -156,6 +156,7 @@ static bool try_merge(struct fusion *f, struct rcc_kernel *producer, struct rcc_
     }
     append_program(&f->ctx->arena, &merged, &consumer->host);
     drop_dead_code(&merged);
+    merged.keeps_its_stage = consumer->host.keeps_its_stage;
     consumer->host = merged;
     producer->is_removed = true;
     return true;

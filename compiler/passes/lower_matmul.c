@@ -48,6 +48,7 @@ static const struct rcc_slicing *choose_slicing(struct rcc_lowering *l, const st
         .rows = rcc_last_dim(&a->shape, 2),
         .k = rcc_last_dim(&a->shape, 1),
         .n = rcc_last_dim(&b->shape, 1),
+        .exact_terms = in == RCC_I4 ? rcc_exact_int4_terms(l->ctx, b) : 0,
         .reads_flat = is_input_in_place(a, in) || (rcc_is_npu_matrix(a, in) && a->storage->has_fixed_form &&
                                                    a->storage->form == RCC_FLAT),
         .writes_output = l->placements[l->node->id].is_output && l->node->dtype == out,
@@ -82,9 +83,10 @@ static struct rcc_kernel *add_slice(struct rcc_lowering *l, const struct rcc_vie
 }
 
 static struct rcc_view add_on_host(struct rcc_lowering *l, const struct rcc_view *sum,
-                                   const struct rcc_view *slice, enum rcc_dtype dtype)
+                                   const struct rcc_view *slice, enum rcc_dtype dtype, bool overlaps)
 {
     struct rcc_host_builder b = rcc_host_begin(l, &sum->shape, dtype, "K slices are summed there");
+    b.host->keeps_its_stage = overlaps;
     int so_far = rcc_host_load(&b, sum);
     return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_ADD, so_far, rcc_host_load(&b, slice)),
                            &sum->shape);
@@ -96,6 +98,35 @@ static struct rcc_view saturate_on_host(struct rcc_lowering *l, const struct rcc
     struct rcc_host_builder b =
         rcc_host_begin(l, &sum->shape, sum->storage->dtype, "no measured task gives this type at this size");
     return rcc_host_result(&b, rcc_host_cast(&b, rcc_host_load(&b, sum), out), &sum->shape);
+}
+
+/* The matmuls come first, so that they chain even where the sums cannot. */
+static struct rcc_view add_slices(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *b,
+                                  const struct rcc_slicing *slicing)
+{
+    int64_t count = rcc_ceil_div(rcc_last_dim(&a->shape, 1), slicing->k);
+    struct rcc_kernel **slices = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_kernel *, count);
+    for (int64_t i = 0; i < count; i++)
+        slices[i] = add_slice(l, a, b, slicing, i * slicing->k);
+    bool overlaps = slicing->sum == RCC_SUM_OVERLAPPED;
+    struct rcc_view sum = slices[0]->c;
+    for (int64_t i = 1; i < count; i++) {
+        struct rcc_kernel *slice = slices[i];
+        if (slicing->sum == RCC_SUM_FUSED) {
+            slice->stage.combine = RCC_PLUS_X;
+            slice->x = rcc_npu_operand(
+                l, &sum, &(struct rcc_operand_needs){.dtype = RCC_F16, .has_form = true, .form = RCC_CUBE});
+            slice->earlier_slice = slices[i - 1];
+            sum = slice->c;
+        } else if (slicing->sum == RCC_SUM_STREAMED) {
+            sum = rcc_stream(l, &sum, &slice->c, slicing->partial,
+                             &(struct rcc_output_stage){.combine = RCC_PLUS_X});
+        } else {
+            slice->after = overlaps && i > 1 ? slices[i - 1] : NULL;
+            sum = add_on_host(l, &sum, &slice->c, slicing->accumulator, overlaps && i + 1 < count);
+        }
+    }
+    return sum;
 }
 
 struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *b,
@@ -118,24 +149,7 @@ struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, c
                                                     .has_form = slicing->has_form,
                                                     .form = slicing->form,
                                                     .needs_finite_padding = in == RCC_F16 || in == RCC_BF16});
-    struct rcc_kernel *previous = add_slice(l, &features, b, slicing, 0);
-    struct rcc_view sum = previous->c;
-    for (int64_t first_k = slicing->k; first_k < k; first_k += slicing->k) {
-        struct rcc_kernel *slice = add_slice(l, &features, b, slicing, first_k);
-        if (slicing->sum == RCC_SUM_FUSED) {
-            slice->stage.combine = RCC_PLUS_X;
-            slice->x = rcc_npu_operand(
-                l, &sum, &(struct rcc_operand_needs){.dtype = RCC_F16, .has_form = true, .form = RCC_CUBE});
-            slice->earlier_slice = previous;
-            sum = slice->c;
-        } else if (slicing->sum == RCC_SUM_STREAMED) {
-            sum = rcc_stream(l, &sum, &slice->c, slicing->partial,
-                             &(struct rcc_output_stage){.combine = RCC_PLUS_X});
-        } else {
-            sum = add_on_host(l, &sum, &slice->c, slicing->accumulator);
-        }
-        previous = slice;
-    }
+    struct rcc_view sum = add_slices(l, &features, b, slicing);
     int64_t macs = rcc_shape_elements(&sum.shape) * k;
     l->program->macs += macs;
     l->program->npu_macs += macs;

@@ -118,6 +118,10 @@ struct rcc_view rcc_npu_operand(struct rcc_lowering *l, const struct rcc_view *v
 /* [.., n, k] as the weight port reads it: packed now if it is constant, otherwise by the host. */
 struct rcc_view rcc_npu_weights(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype);
 
+/* int4_terms.c. The longest run of rows of constant weights [.., k, n], starting on any block, over which no
+ * sum can leave int16 whatever the features hold. 0 if the weights are not constant. */
+int64_t rcc_exact_int4_terms(struct rcc_ctx *ctx, const struct rcc_view *weights);
+
 /* lower_matmul.c */
 void rcc_note_row_counts(struct rcc_lowering *l, const struct rcc_graph *graph);
 /* a[.., m, k] times b[.., k, n] with equal leading dimensions. The result is exact for integers. */

@@ -26,9 +26,9 @@ static bool is_exact(const struct rcc_matmul *matmul, const struct rcc_slicing *
         return true;
     if (slicing->k >= matmul->k && slicing->partial == matmul->out && matmul->in != RCC_I4)
         return true;
+    int64_t terms = slicing->sum >= RCC_SUM_HOST ? rcc_min(slicing->k, matmul->k) : matmul->k;
     return slicing->partial == widest_result(matmul->in) &&
-           (slicing->sum == RCC_SUM_HOST ? slicing->k : matmul->k) <=
-               safe_terms(matmul->in, slicing->partial);
+           terms <= rcc_max(matmul->exact_terms, safe_terms(matmul->in, slicing->partial));
 }
 
 static double matrix_bytes(const struct rcc_matmul *matmul, int64_t cols, enum rcc_dtype dtype)
@@ -42,7 +42,7 @@ static double copy_us(const struct rcc_search *search, double bytes)
 }
 
 static double host_us(const struct rcc_search *search, const struct rcc_matmul *matmul,
-                      const struct rcc_slicing *slicing, enum rcc_form c_form)
+                      const struct rcc_slicing *slicing, enum rcc_form c_form, double tasks_us)
 {
     const struct rcc_machine *machine = &search->machine;
     int64_t slices = rcc_ceil_div(matmul->k, slicing->k);
@@ -50,14 +50,20 @@ static double host_us(const struct rcc_search *search, const struct rcc_matmul *
     double us = matmul->reads_flat && slicing->form == RCC_CUBE && matmul->rows > 1
                     ? copy_us(search, matrix_bytes(matmul, matmul->k, matmul->in))
                     : 0;
-    if (slicing->sum == RCC_SUM_HOST) {
+    if (slicing->sum >= RCC_SUM_HOST) {
         double partials = (double)slices * matrix_bytes(matmul, matmul->n, slicing->partial);
         /* An fp16 result could have stayed on the NPU; going through the host ends the submit. */
         double detour_us = matmul->out == RCC_F16 && !matmul->writes_output
                                ? machine->submit_us + 2 * rcc_sync_us(machine, result)
                                : 0;
-        return us + detour_us + rcc_sync_us(machine, partials - result) +
-               rcc_host_pass_us(machine, partials + result, 2);
+        us += detour_us + rcc_sync_us(machine, partials - result);
+        if (slicing->sum == RCC_SUM_HOST)
+            return us + rcc_host_pass_us(machine, partials + result, 2);
+        double add_us = rcc_host_pass_us(
+            machine, partials / (double)slices + 2 * matrix_bytes(matmul, matmul->n, slicing->accumulator),
+            2);
+        return us + add_us +
+               (double)(slices - 2) * fmax(machine->submit_us, add_us - tasks_us / (double)slices);
     }
     return us +
            (matmul->writes_output && c_form == RCC_CUBE && matmul->rows > 1 ? copy_us(search, result) : 0);
@@ -105,17 +111,19 @@ static void try_slicing(struct rcc_search *search, const struct rcc_matmul *matm
                         struct rcc_slicing slicing, struct rcc_slicing *best)
 {
     bool is_sliced = slicing.k < matmul->k;
-    slicing.partial = slicing.sum == RCC_SUM_HOST ? widest_result(matmul->in) : matmul->out;
+    slicing.partial = slicing.sum >= RCC_SUM_HOST ? widest_result(matmul->in) : matmul->out;
     bool needs_host = slicing.partial != matmul->out && !rcc_dtypes[matmul->out].is_float;
     bool applies = is_sliced ? search->optimise || slicing.sum != RCC_SUM_FUSED
                              : slicing.sum == (needs_host ? RCC_SUM_HOST : RCC_SUM_STREAMED);
-    if (!applies || !is_exact(matmul, &slicing))
+    bool can_overlap = search->optimise && matmul->k > 2 * slicing.k;
+    if (!applies || (slicing.sum == RCC_SUM_OVERLAPPED && !can_overlap) || !is_exact(matmul, &slicing))
         return;
     /* A fused operand is a cube, so the sum so far must be one. */
     enum rcc_form c_form = slicing.sum == RCC_SUM_FUSED ? RCC_CUBE : slicing.form;
-    slicing.us = host_us(search, matmul, &slicing, c_form);
-    if (slicing.us < best->us)
-        slicing.us += npu_us(search, matmul, &slicing, c_form);
+    if (host_us(search, matmul, &slicing, c_form, INFINITY) >= best->us)
+        return;
+    double tasks_us = npu_us(search, matmul, &slicing, c_form);
+    slicing.us = tasks_us + host_us(search, matmul, &slicing, c_form, tasks_us);
     if (slicing.us < best->us)
         *best = slicing;
 }
@@ -126,7 +134,7 @@ static struct rcc_slicing best_with_k(struct rcc_search *search, const struct rc
     slicing.accumulator = rcc_dtypes[matmul->in].is_float               ? RCC_F32
                           : matmul->k > safe_terms(matmul->in, RCC_I32) ? RCC_I64
                                                                         : RCC_I32;
-    for (slicing.sum = RCC_SUM_FUSED; slicing.sum <= RCC_SUM_HOST; slicing.sum++)
+    for (slicing.sum = RCC_SUM_FUSED; slicing.sum <= RCC_SUM_OVERLAPPED; slicing.sum++)
         for (slicing.form = RCC_FLAT; slicing.form <= RCC_CUBE; slicing.form++)
             if (slicing.form == RCC_CUBE || matmul->batches == 1 || slicing.has_form)
                 try_slicing(search, matmul, slicing, &best);
@@ -179,15 +187,12 @@ const struct rcc_slicing *rcc_choose_slicing(struct rcc_search *search, const st
 {
     struct entries entries = {
         search, matmul, entry_count ? all_rows : &matmul->rows, entry_count ? entry_count : 1, 0, INFINITY};
-    const int64_t key[] = {matmul->in,
-                           matmul->out,
-                           matmul->batches,
-                           matmul->rows,
-                           matmul->k,
-                           matmul->n,
-                           matmul->reads_flat,
-                           matmul->writes_output,
-                           (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
+    const int64_t key[] = {
+        matmul->in,          matmul->out,
+        matmul->batches,     matmul->rows,
+        matmul->k,           matmul->n,
+        matmul->reads_flat,  matmul->writes_output,
+        matmul->exact_terms, (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
     struct rcc_slicing *slicing = rcc_map_get(&search->slicings, key, sizeof key);
     if (!slicing) {
         slicing = RCC_NEW(search->arena, struct rcc_slicing);

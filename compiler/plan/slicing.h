@@ -7,14 +7,16 @@
 struct rcc_matmul {
     enum rcc_dtype in, out;
     int64_t batches, rows, k, n;
-    bool reads_flat;    /* its left operand is row-major already, so a cube costs a copy */
-    bool writes_output; /* the same for its result */
+    int64_t exact_terms; /* of i4: how many terms in a row cannot saturate with these weights; 0 if unknown */
+    bool reads_flat;     /* its left operand is row-major already, so a cube costs a copy */
+    bool writes_output;  /* the same for its result */
 };
 
 enum rcc_sum {
     RCC_SUM_FUSED,    /* each slice adds the sum so far in its output stage */
     RCC_SUM_STREAMED, /* standalone tasks add them */
     RCC_SUM_HOST,
+    RCC_SUM_OVERLAPPED, /* the host adds each slice while the NPU computes the next */
 };
 
 struct rcc_slicing {

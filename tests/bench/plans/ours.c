@@ -87,8 +87,9 @@ static const struct rcc_graph *layer_graph(struct rcc_ctx *ctx, const struct lay
         return NULL;
     }
     const char *in = rcc_dtypes[layer->in].name;
-    dprintf(file, "input a: %s[%d, %d]\nweight b: %s[%d, %d] = random(1)\noutput c = matmul(a, b, out=%s)\n",
-            in, (int)layer->m, (int)layer->k, in, (int)layer->k, (int)layer->n, rcc_dtypes[layer->out].name);
+    dprintf(file,
+            "input a: %s[%d, %d]\nweight b: %s[%d, %d] = random(1, 8)\noutput c = matmul(a, b, out=%s)\n", in,
+            (int)layer->m, (int)layer->k, in, (int)layer->k, (int)layer->n, rcc_dtypes[layer->out].name);
     close(file);
     const struct rcc_graph *graph = rcc_read_graph(ctx, rcc_format(&ctx->arena, "%s", path), NULL, 0);
     unlink(path);
