@@ -6,24 +6,34 @@
 
 #include "ir/base/numbers.h"
 
+/* Nobody has timed the host's two fixed costs on a board. The LUT load is the middle of the 0 to 16 us that a
+ * tiny layer gains with a sigmoid. */
+#define RK3588                                                                               \
+    .read_bytes_per_cycle = 10.3, .write_bytes_per_cycle = 8, .stream_bytes_per_cycle = 4.2, \
+    .lut_elements_per_cycle = 1.9, .lut_load_us = 8, .memory_bytes_per_us = 30000,           \
+    .memcpy_bytes_per_us = 13400, .host_threads = 4, .host_step_us = 1, .thread_wake_us = 5
+
+/* A chained task has no direct figure, so it gets the upper bound. Nor has a sync, which gets memcpy's. */
+static const struct rcc_machine rknpu = {
+    RK3588, .mhz = 1000, .submit_us = 35, .next_task_us = 2.4, .sync_bytes_per_us = 13400,
+};
+
+/* The driver takes an interrupt and starts the core again for each task. A job of one task takes 52 us. */
+enum { ROCKET_KICK_US = 46, ROCKET_JOB_US = 52 - ROCKET_KICK_US };
+
+static const struct rcc_machine rocket = {
+    RK3588,
+    .mhz = 600, /* of the patched driver that was timed; the stock one stays at 200 */
+    .submit_us = ROCKET_JOB_US + ROCKET_KICK_US,
+    .marker_us = ROCKET_KICK_US,
+    .next_task_us = ROCKET_KICK_US,
+    .sync_bytes_per_us = 12500,
+    .has_lanes = true,
+};
+
 struct rcc_machine rcc_machine_for(enum rcc_target target)
 {
-    bool is_rocket = target == RCC_TARGET_ROCKET;
-    return (struct rcc_machine){
-        .mhz = 1000,
-        .submit_us = is_rocket ? 52 : 35,
-        .marker_us = is_rocket ? 46 : 0,
-        .next_task_us = is_rocket ? 46 : 2.4,
-        .read_bytes_per_cycle = 10.3,
-        .write_bytes_per_cycle = 8,
-        .stream_bytes_per_cycle = 4.2,
-        .lut_elements_per_cycle = 1.9,
-        .lut_load_us = 8, /* the middle of the 0 to 16 that a tiny layer gains with a sigmoid */
-        .memory_bytes_per_us = 30000,
-        .memcpy_bytes_per_us = 13400,
-        .host_threads = 4,
-        .host_step_us = 1,
-    };
+    return target == RCC_TARGET_ROCKET ? rocket : rknpu;
 }
 
 /* Newton's method on basic operations alone: a library's cbrt may differ between hosts, and so would plans.
@@ -68,27 +78,8 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
     return cost;
 }
 
-double rcc_host_pass_us(const struct rcc_machine *machine, double bytes, double ratio)
-{
-    double alone = bytes / 2 * ratio / machine->memcpy_bytes_per_us;
-    return machine->host_step_us + fmax(alone / machine->host_threads, bytes / machine->memory_bytes_per_us);
-}
-
-double rcc_host_step_us(const struct rcc_machine *machine, const struct rcc_host_step *step)
-{
-    double bytes = 0;
-    for (size_t i = 0; i < step->operand_count; i++) {
-        const struct rcc_operand *operand = &step->operands[i];
-        double elements = 1;
-        for (int d = 0; d < step->rank; d++)
-            if (operand->row_step[d] || operand->col_step[d] || operand->index_count)
-                elements *= (double)step->dims[d];
-        bytes += elements * rcc_dtypes[operand->dtype].size;
-    }
-    return rcc_host_pass_us(machine, bytes, 1 + 0.5 * (double)step->instruction_count);
-}
-
 double rcc_sync_us(const struct rcc_machine *machine, double bytes)
 {
-    return bytes / machine->memcpy_bytes_per_us;
+    return bytes / machine->sync_bytes_per_us +
+           (machine->has_lanes ? bytes / machine->memcpy_bytes_per_us : 0);
 }

@@ -14,7 +14,10 @@ struct rcc_machine {
     double memory_bytes_per_us; /* for all cores, or for all host threads */
     double memcpy_bytes_per_us; /* of one host thread */
     int host_threads;
-    double host_step_us;
+    double host_step_us, thread_wake_us;
+    double sync_bytes_per_us;
+    bool has_lanes; /* each core has buffers of its own: a transfer is a copy, and a sync takes a whole buffer
+                     */
 };
 
 /* A narrower target is priced for its own driver, and `any` for rknpu. */
@@ -33,5 +36,5 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
 double rcc_host_pass_us(const struct rcc_machine *machine, double bytes, double ratio);
 double rcc_host_step_us(const struct rcc_machine *machine, const struct rcc_host_step *step);
 
-/* Handing `bytes` between the host and a core. */
+/* Handing `bytes` between the host and a core. With lanes, as if their buffer held nothing else. */
 double rcc_sync_us(const struct rcc_machine *machine, double bytes);

@@ -3,16 +3,103 @@
 #include <math.h>
 
 #include "compiler/plan/planner.h"
+#include "ir/base/numbers.h"
 
-static double transfers_us(const struct rcc_machine *machine, const struct rcc_stage *stage)
+/* One core's copy of one buffer. */
+struct lane {
+    int64_t low, high; /* the bytes that its tasks reach; none while high is 0 */
+    bool tasks_write, npu_wrote, cpu_wrote;
+};
+
+struct lanes {
+    struct lane of[RCC_CORES];
+};
+
+static double region_bytes(const struct rcc_region *region)
+{
+    return (double)(region->length * region->count);
+}
+
+static double shared_transfers_us(const struct rcc_machine *machine, const struct rcc_stage *stage)
 {
     double bytes = 0;
     for (size_t i = 0; i < stage->transfers.count; i++) {
         const struct rcc_transfer *transfer = &stage->transfers.items[i];
         if (transfer->from == RCC_HOST || transfer->to & 1U << RCC_HOST)
-            bytes += (double)(transfer->region.length * transfer->region.count);
+            bytes += region_bytes(&transfer->region);
     }
     return rcc_sync_us(machine, bytes);
+}
+
+static void reach(struct lane *lane, const struct rcc_region *region)
+{
+    lane->low = lane->high ? rcc_min(lane->low, region->offset) : region->offset;
+    lane->high = rcc_max(lane->high, region->offset + (region->count - 1) * region->stride + region->length);
+}
+
+static void reach_job(struct lanes *buffers, const struct rcc_job *job)
+{
+    for (size_t t = 0; t < job->tasks.count; t++) {
+        struct rcc_footprint footprint = rcc_task_footprint(&job->tasks.items[t]);
+        for (int i = 0; i < footprint.read_count; i++)
+            reach(&buffers[footprint.reads[i].buffer].of[job->core], &footprint.reads[i]);
+        struct lane *written = &buffers[footprint.write.buffer].of[job->core];
+        reach(written, &footprint.write);
+        written->tasks_write = true;
+    }
+}
+
+static double sync_lane_us(const struct rcc_machine *machine, const struct lane *lane, bool *is_due)
+{
+    double us = *is_due ? (double)(lane->high - lane->low) / machine->sync_bytes_per_us : 0;
+    *is_due = false;
+    return us;
+}
+
+/* These two follow the rocket back end, which syncs a lane only when it changes hands. */
+static double lane_transfer_us(const struct rcc_machine *machine, struct lanes *buffer,
+                               const struct rcc_transfer *transfer)
+{
+    int copies = __builtin_popcount(transfer->to & ~(1U << transfer->from));
+    double us = copies * region_bytes(&transfer->region) / machine->memcpy_bytes_per_us;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        struct lane *lane = &buffer->of[core];
+        bool is_target = transfer->to >> core & 1;
+        if (is_target || core == transfer->from)
+            us += sync_lane_us(machine, lane, &lane->npu_wrote);
+        lane->cpu_wrote |= is_target;
+    }
+    return us;
+}
+
+static double lane_stage_us(const struct rcc_planner *p, struct lanes *buffers, const struct rcc_stage *stage)
+{
+    const struct rcc_machine *machine = &p->search->machine;
+    double us = 0;
+    for (size_t i = 0; i < stage->transfers.count; i++) {
+        const struct rcc_transfer *transfer = &stage->transfers.items[i];
+        us += lane_transfer_us(machine, &buffers[transfer->region.buffer], transfer);
+    }
+    for (size_t j = 0; j < stage->jobs.count; j++)
+        for (size_t b = 0; b < p->schedule->buffers.count; b++) {
+            struct lane *lane = &buffers[b].of[stage->jobs.items[j].core];
+            us += sync_lane_us(machine, lane, &lane->cpu_wrote);
+            lane->npu_wrote |= lane->tasks_write;
+        }
+    return us;
+}
+
+/* The lanes as a run leaves them for the next. */
+static struct lanes *warm_lanes(const struct rcc_planner *p)
+{
+    struct lanes *buffers = RCC_NEW_ARRAY(&p->ctx->arena, struct lanes, p->schedule->buffers.count);
+    const struct rcc_stage *stages = p->entry->stages.items;
+    for (size_t s = 0; s < p->entry->stages.count; s++)
+        for (size_t j = 0; j < stages[s].jobs.count; j++)
+            reach_job(buffers, &stages[s].jobs.items[j]);
+    for (size_t s = 0; s < p->entry->stages.count; s++)
+        lane_stage_us(p, buffers, &stages[s]);
+    return buffers;
 }
 
 static void price_stage(const struct rcc_machine *machine, struct rcc_stage *stage,
@@ -39,7 +126,6 @@ static void price_stage(const struct rcc_machine *machine, struct rcc_stage *sta
     for (int place = 0; place <= RCC_HOST; place++)
         slowest = fmax(slowest, place_us[place]);
     stage->note.submit_us = machine->submit_us;
-    stage->note.transfer_us = transfers_us(machine, stage);
     stage->note.modelled_us = stage->note.transfer_us + slowest;
     totals->modelled_us += stage->note.modelled_us;
 }
@@ -48,6 +134,12 @@ void rcc_price_entry(struct rcc_planner *p)
 {
     p->entry->note.macs = p->program->macs;
     p->entry->note.npu_macs = p->program->npu_macs;
-    for (size_t i = 0; i < p->entry->stages.count; i++)
-        price_stage(&p->search->machine, &p->entry->stages.items[i], &p->entry->note);
+    const struct rcc_machine *machine = &p->search->machine;
+    struct lanes *lanes = machine->has_lanes ? warm_lanes(p) : NULL;
+    for (size_t i = 0; i < p->entry->stages.count; i++) {
+        struct rcc_stage *stage = &p->entry->stages.items[i];
+        stage->note.transfer_us =
+            lanes ? lane_stage_us(p, lanes, stage) : shared_transfers_us(machine, stage);
+        price_stage(machine, stage, &p->entry->note);
+    }
 }
