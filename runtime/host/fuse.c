@@ -176,8 +176,41 @@ static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
         fuse_abs_max(plan, op);
 }
 
+/* Returns how many loads `op` sums from first to last, or 0 if it is anything else. */
+static int count_addends(struct rcc_host_plan *plan, const struct rcc_op *op, int format)
+{
+    int count = 1;
+    const struct rcc_op *later = op;
+    for (; op->action == RCC_ACCUMULATE; op = rcc_op_source(plan, op, 0), count++) {
+        const struct rcc_op *load = rcc_op_source(plan, op, 1);
+        if (load->format != format || load > later)
+            return 0;
+        later = load;
+    }
+    return is_plain_load(op) && op->format == format && op < later ? count : 0;
+}
+
+static enum rcc_sum find_sum(struct rcc_host_plan *plan)
+{
+    const struct rcc_op *store = &plan->ops[plan->op_count - 1];
+    if (store->in.opcode != RCC_HOST_STORE || store->action != RCC_PERFORM)
+        return RCC_SUM_NONE;
+    const struct rcc_op *value = rcc_op_source(plan, store, 0);
+    int format = store->format == RCC_I32 ? RCC_I32 : RCC_F32, count = count_addends(plan, value, format);
+    bool has_only_a_cast_more = plan->op_count == 2 * count + (store[-1].in.opcode == RCC_HOST_CAST);
+    if (count < 2 || count > RCC_MOST_ADDENDS || !has_only_a_cast_more || !belongs_to(value, store) ||
+        !store->varies_down)
+        return RCC_SUM_NONE;
+    return store->format == RCC_F16   ? RCC_SUM_F32_TO_F16
+           : store->format == RCC_F32 ? RCC_SUM_F32
+           : store->format == RCC_I32 ? RCC_SUM_I32
+                                      : RCC_SUM_NONE;
+}
+
 void rcc_plan_fuse(struct rcc_host_plan *plan)
 {
     for (int i = 0; i < plan->op_count; i++)
         fuse(plan, &plan->ops[i]);
+    if (plan->op_count)
+        plan->sum = find_sum(plan);
 }

@@ -92,6 +92,18 @@ struct rcc_scaling {
     float centre, scale;
 };
 
+enum rcc_sum { RCC_SUM_NONE, RCC_SUM_F32_TO_F16, RCC_SUM_F32, RCC_SUM_I32, RCC_SUM_COUNT };
+enum { RCC_MOST_ADDENDS = 32 };
+
+/* Cubes that differ only in where they start. Their lines are an atom apart. */
+struct rcc_addends {
+    struct rcc_track track;
+    int count;
+    const uint8_t *starts[RCC_MOST_ADDENDS];
+};
+
+typedef void rcc_sum_kernel(const struct rcc_track *to, const struct rcc_addends *from, int64_t lines,
+                            int64_t groups);
 typedef void rcc_move_kernel(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
                              int64_t groups);
 typedef void rcc_each_kernel(const struct rcc_view *out, const struct rcc_view *in, int64_t rows,
@@ -109,6 +121,7 @@ struct rcc_kernels {
     rcc_row_kernel *row_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_scaling_kernel *scaling[RCC_OPCODE_COUNT];
     rcc_finish_kernel *finish[RCC_FINISH_COUNT];
+    rcc_sum_kernel *sum[RCC_SUM_COUNT];
 };
 
 /* NEON on aarch64, and portable C elsewhere. */

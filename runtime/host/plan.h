@@ -43,6 +43,7 @@ struct rcc_host_plan {
     int rank;
     int64_t dims[RCC_MAX_STEP_RANK];
     bool needs_whole_rows, is_serial;
+    enum rcc_sum sum; /* if the whole program stores a sum of its loads, in their order */
     int64_t tile_rows, tile_cols, tiles, tiles_per_task;
     int64_t pitch; /* of a tile's rows, in elements */
     int64_t stages, stage_bytes, thread_bytes;

@@ -359,6 +359,38 @@ static void run_op(struct tile *tile, const struct rcc_op *op)
         spread(tile, op);
 }
 
+static bool find_track(const struct tile *tile, const struct rcc_op *op, struct rcc_track *track)
+{
+    struct rcc_side side;
+    if (locate(tile, op, 0, 0, 0, &side) != WHOLE_TILE || !rcc_side_suits_kernel(&side, tile->cols))
+        return false;
+    *track = rcc_side_track(&side);
+    return track->lines.step <= 1;
+}
+
+/* Does a whole program that is a sum, unless the tile's operands do not suit the kernel. */
+static bool run_sum(const struct tile *tile)
+{
+    const struct rcc_host_plan *plan = tile->plan;
+    struct rcc_addends from = {0};
+    struct rcc_track track;
+    for (const struct rcc_op *op = plan->ops; op < plan->ops + plan->op_count; op++) {
+        if (op->in.opcode != RCC_HOST_LOAD)
+            continue;
+        if (!find_track(tile, op, &track) || track.lines.advance != RCC_ATOM_BYTES)
+            return false;
+        from.starts[from.count++] = track.start;
+        track.start = NULL;
+        if (from.count > 1 && memcmp(&track, &from.track, sizeof track) != 0)
+            return false;
+        from.track = track;
+    }
+    if (!find_track(tile, &plan->ops[plan->op_count - 1], &track))
+        return false;
+    plan->kernels->sum[plan->sum](&track, &from, tile->rows, tile->cols / RCC_GROUP);
+    return true;
+}
+
 static void place_tile(struct tile *tile, int64_t number)
 {
     const struct rcc_host_plan *plan = tile->plan;
@@ -400,6 +432,8 @@ static void run_task(void *context, int64_t task, int number)
     int64_t end = rcc_min(plan->tiles, (task + 1) * plan->tiles_per_task);
     for (int64_t at = task * plan->tiles_per_task; at < end && !tile.result.status; at++) {
         place_tile(&tile, at);
+        if (plan->sum && run_sum(&tile))
+            continue;
         for (const struct rcc_op *op = plan->ops; op < plan->ops + plan->op_count && !tile.result.status;
              op++) {
             if (op->action != RCC_SKIP && !(op->is_fixed && has_fixed_values))

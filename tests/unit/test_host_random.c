@@ -176,7 +176,27 @@ static void random_fusable_store(struct builder *b, int value, bool has_row_op)
     build_store(b, random_operand(b, dtype, true, 0), value);
 }
 
-enum ending { ANY_ENDING, FUSABLE, FUSABLE_ROW_OP };
+static struct builder *random_sum(void)
+{
+    struct builder *b = build_begin(2, (int64_t[]){2 + below(150), ONE_OF(8, 12, 40, 136)});
+    int dtype = ONE_OF(RCC_F32, RCC_F32, RCC_I32), rows = ONE_OF(3, 16, 30, 200);
+    int value = build_load(b, build_blocked(b, dtype, rows, 4));
+    for (int64_t i = below(5); i >= 0; i--) {
+        struct rcc_operand term =
+            below(20) ? build_blocked(b, dtype, rows, 4) : random_operand(b, dtype, false, 0);
+        value = build_op(b, RCC_HOST_ADD, dtype, value, build_load(b, term));
+    }
+    int stored = below(2) ? dtype : RCC_F16;
+    if (!below(3))
+        value = build_op(b, RCC_HOST_CAST, stored, value, 0);
+    build_store(b,
+                below(2) ? build_blocked(b, stored, ONE_OF(7, 16, 200), 128 / rcc_dtypes[stored].bits)
+                         : random_operand(b, stored, true, 0),
+                value);
+    return b;
+}
+
+enum ending { ANY_ENDING, FUSABLE, FUSABLE_ROW_OP, ONLY_A_SUM };
 
 static struct builder *random_step(bool is_large, enum ending ending)
 {
@@ -203,8 +223,6 @@ static struct builder *random_step(bool is_large, enum ending ending)
                     value);
     else if (goes_on)
         random_indexed(b, RCC_HOST_STORE_AT, value);
-    for (size_t i = 0; i < b->step.operand_count; i++)
-        fill(b, i);
     return b;
 }
 
@@ -399,7 +417,9 @@ static void check_steps(uint64_t first_seed, uint64_t count, bool is_large, enum
     struct rcc_pool *pool = rcc_pool_create(RCC_MAX_HOST_THREADS);
     for (seed = first_seed; seed < first_seed + count; seed++) {
         draws = 0;
-        struct builder *b = random_step(is_large, ending);
+        struct builder *b = ending == ONLY_A_SUM ? random_sum() : random_step(is_large, ending);
+        for (size_t i = 0; i < b->step.operand_count; i++)
+            fill(b, i);
         uint8_t *before[BUILDER_ROOM] = {0}, *expected[BUILDER_ROOM] = {0};
         assert_null(rcc_host_step_fault(&b->step, b->sizes, b->step.operand_count));
         copy_buffers(b, before, b->buffers);
@@ -444,6 +464,12 @@ static void fused_norms_and_softmaxes_give_the_unfused_bytes(void **state)
     check_steps(3000000, 500, false, FUSABLE_ROW_OP);
 }
 
+static void sums_of_cubes_match_a_plain_evaluation(void **state)
+{
+    (void)state;
+    check_steps(4000000, 150, false, ONLY_A_SUM);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -451,6 +477,7 @@ int main(void)
         cmocka_unit_test(steps_shared_by_threads_match_a_plain_evaluation),
         cmocka_unit_test(fused_stores_match_a_plain_evaluation),
         cmocka_unit_test(fused_norms_and_softmaxes_give_the_unfused_bytes),
+        cmocka_unit_test(sums_of_cubes_match_a_plain_evaluation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

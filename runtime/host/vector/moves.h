@@ -197,7 +197,7 @@ INLINE uint64_t gather_nibbles(uint64_t x)
     return x | x >> 16;
 }
 
-MOVE_KERNEL(copy_8, LINES_TOGETHER, put_bytes(to, 8, get_bytes(from, 8)))
+MOVE_KERNEL(copy_8, 1, put_bytes(to, 8, get_bytes(from, 8)))
 MOVE_KERNEL(copy_16, LINES_TOGETHER, store_atom(to.low, load_atom(from.low)))
 MOVE_KERNEL(copy_32, LINES_TOGETHER, put32(to, get32(from)))
 MOVE_KERNEL(unpack_nibbles, 1, put_bytes(to, 8, spread_nibbles(get_bytes(from, 4))))
@@ -210,7 +210,7 @@ MOVE_KERNEL(bool_to_i32, 1, put32(to, map(widen_i8(get_bytes(from, 8)), truth_of
 MOVE_KERNEL(f32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), canonical)))
 MOVE_KERNEL(f32_to_f16, LINES_TOGETHER, store_atom(to.low, narrow_f16(map(get32(from), canonical))))
 MOVE_KERNEL(f32_to_bf16, 1, store_atom(to.low, narrow_top(map(get32(from), round_to_bf16))))
-MOVE_KERNEL(f32_to_i32, LINES_TOGETHER, put32(to, map(get32(from), int_of_float)))
+MOVE_KERNEL(f32_to_i32, 1, put32(to, map(get32(from), int_of_float)))
 MOVE_KERNEL(f32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_float))))
 MOVE_KERNEL(i32_to_i8, LINES_TOGETHER, put_bytes(to, 8, narrow_i8(get32(from))))
 MOVE_KERNEL(i32_to_i4, 1, put_bytes(to, 8, narrow_i8(map(get32(from), clamp_to_i4))))

@@ -78,8 +78,10 @@ INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct
     struct lines lines = {0, to.lines};
     bool is_usual = !terms[RCC_TERM_SCALE].step && !terms[RCC_TERM_GAIN].pitch && !terms[RCC_TERM_BIAS].pitch;
     int64_t row = 0;
-    for (; row + LINES_TOGETHER <= rows; row += LINES_TOGETHER) {
-        if (is_usual && kind != RCC_QUANTISE_TO_I4)
+    /* Rare forms go a line at a time, to keep the library small. */
+    bool has_strips = kind != RCC_QUANTISE_TO_I4 && (is_usual || kind != RCC_QUANTISE_TO_I8);
+    for (; has_strips && row + LINES_TOGETHER <= rows; row += LINES_TOGETHER) {
+        if (is_usual)
             finish_strip(kind, &to, &lines, terms, row, groups, LINES_TOGETHER, true);
         else
             finish_strip(kind, &to, &lines, terms, row, groups, LINES_TOGETHER, false);

@@ -5,6 +5,7 @@
 #include "runtime/host/vector/moves.h"
 #include "runtime/host/vector/rows.h"
 #include "runtime/host/vector/stores.h"
+#include "runtime/host/vector/sums.h"
 
 const struct rcc_kernels KERNELS = {
     .move[RCC_COPY_8] = copy_8,
@@ -68,4 +69,7 @@ const struct rcc_kernels KERNELS = {
     .finish[RCC_AFFINE_TO_F16] = affine_to_f16,
     .finish[RCC_QUANTISE_TO_I8] = quantise_to_i8,
     .finish[RCC_QUANTISE_TO_I4] = quantise_to_i4,
+    .sum[RCC_SUM_F32_TO_F16] = sum_f32_to_f16,
+    .sum[RCC_SUM_F32] = sum_f32,
+    .sum[RCC_SUM_I32] = sum_i32,
 };
