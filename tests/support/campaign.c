@@ -40,3 +40,25 @@ bool test_device_agrees(struct rcc_ctx *ctx, const struct test_build *build, con
             (test_same_outputs(build->graph, simulated, &outcome) ||
              rcc_error(ctx, RCC_NOWHERE, "the kernel driver gives other bytes")));
 }
+
+static bool same_count(struct rcc_ctx *ctx, const char *what, int64_t planned, uint64_t counted)
+{
+    return (uint64_t)planned == counted ||
+           rcc_error(ctx, RCC_NOWHERE, "the planner predicts %lld %s, and the simulator counts %llu",
+                     (long long)planned, what, (unsigned long long)counted);
+}
+
+bool test_counts_agree(struct rcc_ctx *ctx, const struct test_build *build,
+                       const struct test_outcome *simulated)
+{
+    const struct rcc_entry *entry = build->compilation.schedule->entries.items;
+    const struct rcc_entry_note *note = build->compilation.bundle->entry_notes.items;
+    const regcc_simulator_counters *counters = &simulated->counters;
+    int64_t tasks = 0;
+    for (size_t s = 0; s < entry->stages.count; s++)
+        for (size_t j = 0; j < entry->stages.items[s].jobs.count; j++)
+            tasks += (int64_t)entry->stages.items[s].jobs.items[j].tasks.count;
+    return same_count(ctx, "tasks", tasks, counters->tasks) &&
+           same_count(ctx, "MACs", note->issued_macs, counters->macs) &&
+           same_count(ctx, "DRAM bytes", note->dram_bytes, counters->read_bytes + counters->written_bytes);
+}

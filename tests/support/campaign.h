@@ -13,6 +13,10 @@ const char *test_flags(struct rcc_arena *arena, struct rcc_options options);
 bool test_options_agree(struct rcc_ctx *ctx, const struct rcc_graph *graph, struct rcc_options options,
                         const struct rcc_tensor *inputs, const struct test_outcome *first);
 
+/* The simulator did the tasks, the MACs and the DRAM traffic that the planner predicted. */
+bool test_counts_agree(struct rcc_ctx *ctx, const struct test_build *build,
+                       const struct test_outcome *simulated);
+
 /* If test_device is a kernel driver that the bundle targets, it gives the simulator's bytes. */
 bool test_device_agrees(struct rcc_ctx *ctx, const struct test_build *build, const struct rcc_tensor *inputs,
                         const struct test_outcome *simulated);

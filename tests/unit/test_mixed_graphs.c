@@ -97,7 +97,7 @@ static bool passes(struct rcc_ctx *ctx, struct tally *tally, const char *text, u
     if (!test_try_build(ctx, graph, options, &build) ||
         !test_try_run(ctx, test_strict_simulator(ctx, seed), &build, inputs, &outcome) ||
         !test_matches(ctx, &expected, outcome.outputs, &tally->worst) ||
-        !test_device_agrees(ctx, &build, inputs, &outcome))
+        !test_counts_agree(ctx, &build, &outcome) || !test_device_agrees(ctx, &build, inputs, &outcome))
         return false;
     for (int step = 1; step < RCC_CORES; step++) {
         options.cores = options.cores % RCC_CORES + 1;

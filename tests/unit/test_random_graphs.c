@@ -148,7 +148,8 @@ static bool passes(struct campaign *c, uint64_t seed)
     other_cores.cores = other_cores.cores % RCC_CORES + 1;
     struct test_expected expected = test_expect(ctx, graph, inputs);
     return test_matches(ctx, &expected, outcome.outputs, &c->worst) &&
-           macs_ran_on_npu(ctx, &build, &outcome) && test_device_agrees(ctx, &build, inputs, &outcome) &&
+           macs_ran_on_npu(ctx, &build, &outcome) && test_counts_agree(ctx, &build, &outcome) &&
+           test_device_agrees(ctx, &build, inputs, &outcome) &&
            (seed % 8 != 0 || test_options_agree(ctx, graph, other_cores, inputs, &outcome));
 }
 
