@@ -75,6 +75,6 @@ struct rcc_schedule {
 void rcc_plan_transfers(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, struct rcc_entry *entry);
 
 /* Reports an internal error if a task rests on a recipe outside `allowed_recipes`, a reuse bit does not
- * follow from the task before it, a task or step leaves its buffer, or two places race within a stage. */
+ * follow from the task before it, or a task or step leaves its buffer. Races are left to the verifier. */
 bool rcc_schedule_validate(struct rcc_ctx *ctx, const struct rcc_schedule *schedule,
                            uint64_t allowed_recipes);

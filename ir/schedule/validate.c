@@ -3,20 +3,11 @@
 #include "ir/schedule/recipes.h"
 #include "ir/schedule/shadow.h"
 
-/* Who has touched a line in the stage with this stamp. Older stamps mean nobody, so nothing is ever wiped. */
-struct line {
-    uint32_t stamp;
-    uint8_t users, writers;
-};
-
 struct validator {
     struct rcc_ctx *ctx;
     const struct rcc_schedule *schedule;
     uint64_t allowed_recipes;
-    struct rcc_shadow *shadow;
     const int64_t *buffer_sizes;
-    uint32_t stamp;
-    const struct rcc_use *use;
     bool failed;
 };
 
@@ -64,29 +55,6 @@ static bool is_permitted(enum rcc_buffer_kind kind, const struct rcc_use *use)
     }
 }
 
-static void check_races(void *context, const struct rcc_lines *lines)
-{
-    struct validator *v = context;
-    const struct rcc_use *use = v->use;
-    uint8_t bit = (uint8_t)(1 << use->place);
-    struct line *notes = lines->notes;
-    for (int64_t i = 0; i < lines->count; i++) {
-        struct line *line = &notes[i];
-        if (line->stamp != v->stamp)
-            *line = (struct line){.stamp = v->stamp};
-        unsigned rivals = (use->writes ? line->users : line->writers) & ~bit;
-        if (rivals) {
-            fail(v, use->node,
-                 "%s and %s race within a stage for the line at byte %" PRId64 " of buffer %" PRIu32,
-                 place_names[__builtin_ctz(rivals)], place_names[use->place],
-                 (lines->first + i) * RCC_LINE_BYTES, lines->buffer);
-            return;
-        }
-        line->users |= bit;
-        line->writers |= use->writes ? bit : 0;
-    }
-}
-
 static void check_use(void *context, const struct rcc_use *use)
 {
     struct validator *v = context;
@@ -95,8 +63,6 @@ static void check_use(void *context, const struct rcc_use *use)
     if (!is_permitted(v->schedule->buffers.items[use->region.buffer].kind, use))
         fail(v, use->node, "%s may not %s buffer %" PRIu32, place_names[use->place],
              use->writes ? "write" : "read", use->region.buffer);
-    v->use = use;
-    rcc_shadow_visit(v->shadow, &use->region, check_races, v);
 }
 
 static bool same_place(struct rcc_place a, struct rcc_place b)
@@ -145,7 +111,6 @@ static void check_stage(struct validator *v, const struct rcc_stage *stage)
         check_job(v, &stage->jobs.items[j]);
     for (size_t s = 0; s < stage->steps.count; s++)
         check_step(v, &stage->steps.items[s]);
-    v->stamp++;
     if (!v->failed)
         rcc_stage_visit_uses(stage, check_use, v);
 }
@@ -161,8 +126,7 @@ static void check_tensors(struct validator *v, const struct rcc_io_tensor *tenso
 bool rcc_schedule_validate(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, uint64_t allowed_recipes)
 {
     struct validator v = {.ctx = ctx, .schedule = schedule, .allowed_recipes = allowed_recipes};
-    v.shadow = rcc_shadow_start(&ctx->arena, schedule, sizeof(struct line));
-    int64_t *sizes = RCC_NEW_ARRAY(&v.shadow->arena, int64_t, schedule->buffers.count);
+    int64_t *sizes = RCC_NEW_ARRAY(&ctx->arena, int64_t, schedule->buffers.count);
     for (size_t i = 0; i < schedule->buffers.count; i++)
         sizes[i] = schedule->buffers.items[i].size;
     v.buffer_sizes = sizes;
@@ -176,6 +140,5 @@ bool rcc_schedule_validate(struct rcc_ctx *ctx, const struct rcc_schedule *sched
         for (size_t s = 0; s < entry->stages.count && !v.failed; s++)
             check_stage(&v, &entry->stages.items[s]);
     }
-    rcc_arena_free(&v.shadow->arena);
     return !v.failed;
 }

@@ -1,5 +1,6 @@
 /* Rules for the bytes that tasks and host steps touch. Each 64-byte line that can be written has a note. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ir/verify/verifier.h"
 
@@ -8,7 +9,7 @@ enum { ATOMS = RCC_LINE_BYTES / RCC_ATOM_BYTES, EVERYWHERE = (1 << (RCC_HOST + 1
 struct rcc_line {
     uint32_t stage;            /* of the latest touch, to which the next two belong */
     uint8_t readers, writers;  /* a bit for each place */
-    uint8_t holders;           /* the places that have its latest bytes */
+    uint16_t holders;          /* the places that have its latest bytes */
     uint8_t precisions[ATOMS]; /* 0 if unwritten, otherwise one more than the precision */
 };
 
@@ -16,6 +17,8 @@ struct touch {
     const struct rcc_tracked_buffer *buffer;
     enum rcc_precision precision;
     bool writes;
+    bool has_example;
+    struct rcc_line before, after; /* the latest whole line that it touched without fault */
 };
 
 static const char *const places[] = {"core 0", "core 1", "core 2", "the host"};
@@ -55,31 +58,60 @@ static bool check_read(struct rcc_verifier *v, const struct touch *touch, uint8_
                        touch->buffer->name, precisions[wanted], precisions[stored - 1]);
 }
 
-/* Returns false at the first fault, which stands for the rest. */
-static bool touch_run(struct rcc_verifier *v, const struct touch *touch, int64_t offset, int64_t length)
+/* Atoms [atom, end) of one line. Only the first fault is reported, so it takes and returns `is_sound`. */
+static bool touch_line(struct rcc_verifier *v, const struct touch *touch, int64_t atom, int64_t end,
+                       bool is_sound)
 {
     uint8_t bit = (uint8_t)(1 << v->place);
+    struct rcc_line *line = line_at(v, touch->buffer, atom / ATOMS);
+    unsigned rivals = (line->writers | (touch->writes ? line->readers : 0)) & ~bit;
+    if (rivals && is_sound)
+        is_sound = rcc_require(v, false, RCC_RULE_RACE,
+                               "%s and %s both use the line at byte %" PRId64 " of %s, and one writes it",
+                               places[__builtin_ctz(rivals)], places[v->place], atom / ATOMS * RCC_LINE_BYTES,
+                               touch->buffer->name);
+    if (!touch->writes && v->tracks_copies && !(line->holders & bit) && is_sound)
+        is_sound =
+            rcc_require(v, false, RCC_RULE_STALE_COPY, "no transfer brings byte %" PRId64 " of %s to %s",
+                        atom * RCC_ATOM_BYTES, touch->buffer->name, places[v->place]);
+    *(touch->writes ? &line->writers : &line->readers) |= bit;
+    line->holders = touch->writes ? bit : line->holders;
+    for (; atom < end; atom++) {
+        if (touch->writes)
+            line->precisions[atom % ATOMS] = (uint8_t)(touch->precision + 1);
+        else if (is_sound && line->precisions[atom % ATOMS] != touch->precision + 1)
+            is_sound = check_read(v, touch, line->precisions[atom % ATOMS], atom * RCC_ATOM_BYTES);
+    }
+    return is_sound;
+}
+
+/* Neighbouring lines mostly have one history, and equal notes change alike. Returns the first line that
+ * differs. */
+static int64_t follow_example(const struct touch *touch, int64_t index, int64_t end)
+{
+    const struct rcc_line before = touch->before, after = touch->after;
+    struct rcc_line *lines = touch->buffer->lines;
+    for (; index < end && !memcmp(&lines[index], &before, sizeof before); index++)
+        lines[index] = after;
+    return index;
+}
+
+static bool touch_run(struct rcc_verifier *v, struct touch *touch, int64_t offset, int64_t length)
+{
     int64_t end = rcc_ceil_div(offset + length, RCC_ATOM_BYTES);
     bool is_sound = true;
-    for (int64_t atom = offset / RCC_ATOM_BYTES; atom < end;) {
-        struct rcc_line *line = line_at(v, touch->buffer, atom / ATOMS);
-        unsigned rivals = (line->writers | (touch->writes ? line->readers : 0)) & ~bit;
-        if (rivals && is_sound)
-            is_sound = rcc_require(v, false, RCC_RULE_RACE,
-                                   "%s and %s both use the line at byte %" PRId64 " of %s, and one writes it",
-                                   places[__builtin_ctz(rivals)], places[v->place],
-                                   atom / ATOMS * RCC_LINE_BYTES, touch->buffer->name);
-        if (!touch->writes && v->tracks_copies && !(line->holders & bit) && is_sound)
-            is_sound =
-                rcc_require(v, false, RCC_RULE_STALE_COPY, "no transfer brings byte %" PRId64 " of %s to %s",
-                            atom * RCC_ATOM_BYTES, touch->buffer->name, places[v->place]);
-        *(touch->writes ? &line->writers : &line->readers) |= bit;
-        line->holders = touch->writes ? bit : line->holders;
-        for (int64_t line_end = rcc_min(end, (atom / ATOMS + 1) * ATOMS); atom < line_end; atom++) {
-            if (touch->writes)
-                line->precisions[atom % ATOMS] = (uint8_t)(touch->precision + 1);
-            else if (is_sound && line->precisions[atom % ATOMS] != touch->precision + 1)
-                is_sound = check_read(v, touch, line->precisions[atom % ATOMS], atom * RCC_ATOM_BYTES);
+    for (int64_t atom = offset / RCC_ATOM_BYTES, next; atom < end; atom = next) {
+        if (touch->has_example && atom % ATOMS == 0)
+            atom = ATOMS * follow_example(touch, atom / ATOMS, end / ATOMS);
+        if (atom == end)
+            break;
+        next = rcc_min(end, (atom / ATOMS + 1) * ATOMS);
+        const struct rcc_line *line = &touch->buffer->lines[atom / ATOMS], before = *line;
+        is_sound = touch_line(v, touch, atom, next, is_sound);
+        if (is_sound && next - atom == ATOMS) {
+            touch->has_example = true;
+            touch->before = before;
+            touch->after = *line;
         }
     }
     return is_sound;
@@ -88,7 +120,7 @@ static bool touch_run(struct rcc_verifier *v, const struct touch *touch, int64_t
 void rcc_touch_region(struct rcc_verifier *v, const struct rcc_region *region, enum rcc_precision precision,
                       bool writes)
 {
-    struct touch touch = {&v->buffers[region->buffer], precision, writes};
+    struct touch touch = {.buffer = &v->buffers[region->buffer], .precision = precision, .writes = writes};
     for (int64_t i = 0; touch.buffer->lines && i < region->count; i++)
         if (!touch_run(v, &touch, region->offset + i * region->stride, region->length) && !writes)
             return;

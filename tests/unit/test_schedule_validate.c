@@ -1,6 +1,9 @@
 #include <string.h>
 
+#include "compiler/emit/emit.h"
 #include "ir/schedule/recipes.h"
+#include "ir/verify/verify.h"
+#include "tests/support/graph_text.h"
 #include "tests/support/small_schedule.h"
 #include "tests/support/support.h"
 
@@ -26,6 +29,28 @@ static void finish(struct small_schedule *s, const char *fault)
     rcc_arena_free(&s->ctx.arena);
 }
 
+/* The first 512 bytes of scratch are written. */
+static void start_written(struct small_schedule *s)
+{
+    start(s);
+    small_add_input(s, 0, 512);
+    small_add_copy(s, RCC_HOST, small_run(RCC_BUFFER_IO, 0, 512), SCRATCH(0, 512));
+    small_add_stage(s);
+}
+
+/* Races are left to the verifier, which finds them in the emitted words. */
+static void verify(struct small_schedule *s, const char *race)
+{
+    rcc_plan_transfers(&s->ctx, &s->schedule, s->entry);
+    const struct rcc_bundle *bundle = rcc_emit_bundle(&s->ctx, &s->schedule);
+    assert_non_null(bundle);
+    assert_int_equal(rcc_verify_bundle(&s->ctx, RCC_NOWHERE, bundle).broken >> RCC_RULE_RACE & 1,
+                     race != NULL);
+    if (race && !strstr(test_printed_diagnostics(&s->ctx, false), race))
+        fail_msg("expected '%s', got %s", race, test_printed_diagnostics(&s->ctx, false));
+    rcc_arena_free(&s->ctx.arena);
+}
+
 static void races_are_judged_by_line_place_and_stage(void **state)
 {
     (void)state;
@@ -36,20 +61,20 @@ static void races_are_judged_by_line_place_and_stage(void **state)
         const char *fault;
     } cases[] = {
         {1, 0, 192, false, NULL},
-        {1, 0, 160, false, "core 0 and core 1 race within a stage for the line at byte 128"},
-        {2, 128, 256, false, "core 0 and core 2 race"},
-        {RCC_HOST, 256, 32, false, "core 0 and the host race"},
+        {1, 0, 160, false, "core 0 and core 1 both use the line at byte 128"},
+        {2, 128, 256, false, "core 0 and core 2 both use"},
+        {RCC_HOST, 256, 32, false, "core 0 and the host both use"},
         {0, 128, 0, false, NULL},
         {1, 128, 0, true, NULL},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         struct small_schedule s;
-        start(&s);
+        start_written(&s);
         small_add_copy(&s, 0, SCRATCH(0, 32), SCRATCH(128, 32));
         if (cases[i].in_next_stage)
             small_add_stage(&s);
         small_add_copy(&s, cases[i].place, SCRATCH(cases[i].from, 32), SCRATCH(cases[i].to, 32));
-        finish(&s, cases[i].fault);
+        verify(&s, cases[i].fault);
     }
 }
 
@@ -57,14 +82,14 @@ static void a_clear_counts_as_a_write(void **state)
 {
     (void)state;
     struct small_schedule s;
-    start(&s);
+    start_written(&s);
     small_add_copy(&s, 0, SCRATCH(0, 64), SCRATCH(64, 64));
     small_add_copy(&s, RCC_HOST, SCRATCH(128, 64), SCRATCH(192, 64));
     struct rcc_region clear = SCRATCH(0, 16);
-    struct rcc_host_step *step = &s.entry->stages.items[0].steps.items[0].step;
+    struct rcc_host_step *step = &s.entry->stages.items[1].steps.items[0].step;
     step->clears = &clear;
     step->clear_count = 1;
-    finish(&s, "race");
+    verify(&s, "core 0 and the host both use");
 }
 
 static void uses_stay_in_buffers_of_the_right_kind(void **state)
