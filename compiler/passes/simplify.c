@@ -19,6 +19,7 @@ static const struct pass passes[] = {
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
     {"folding constants", rcc_fold_constants, true, false, NULL},
     {"merging repeats", rcc_merge_repeats, false, false, NULL},
+    {"merging sibling matmuls", rcc_merge_siblings, false, false, NULL},
 };
 
 struct running_pass {

@@ -10,10 +10,11 @@ struct rcc_simplifier {
     bool *stays_wide;       /* by old id: a product that is computed once, in fp32, for all its users */
     struct rcc_node **wide; /* by old id: that product in the new graph */
     struct rcc_map constants, nodes; /* those seen so far, for merging */
+    struct rcc_sibling *siblings;    /* by old id; see merge_siblings.c */
 };
 
 rcc_rule rcc_merge_repeats, rcc_drop_identities, rcc_fold_constants, rcc_scale_weights,
-    rcc_find_shared_products, rcc_fold_product_scales, rcc_fold_left_scales;
+    rcc_find_shared_products, rcc_fold_product_scales, rcc_fold_left_scales, rcc_merge_siblings;
 
 /* The value of r->node if it is small and depends on no input, or NULL. Like the reference, it rounds only at
  * casts: other float results are kept in f32. */

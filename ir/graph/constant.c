@@ -239,9 +239,38 @@ static void read_declared(const struct rcc_constant *constant, int64_t first, in
     convert(constant->stored_dtype, stored, count, constant->dtype, out);
 }
 
+/* Reads runs that each stay within one part of one line, or within its padding. */
+static void read_joined(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
+                        enum rcc_dtype dtype, char *out)
+{
+    int64_t size = rcc_dtypes[dtype].size, width = constant->parts[constant->part_count - 1].end;
+    bool goes_down = step % width == 0;
+    for (int64_t done = 0, run; done < count; done += run) {
+        int64_t line = (first + done * step) / width, at = (first + done * step) % width;
+        const struct rcc_constant_part *part = constant->parts;
+        while (at >= part->end)
+            part++;
+        int64_t padding = part->first + part->length;
+        int64_t low = at < padding ? part->first : padding, high = at < padding ? padding : part->end;
+        run = count - done;
+        if (!goes_down)
+            run = rcc_min(run, 1 + (step > 0 ? high - 1 - at : low - at) / step);
+        if (at < padding)
+            rcc_constant_read_as(part->source, line * part->length + at - part->first,
+                                 goes_down ? step / width * part->length : step, run, dtype,
+                                 out + done * size);
+        else
+            memset(out + done * size, 0, (size_t)(run * size));
+    }
+}
+
 void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
                           enum rcc_dtype dtype, void *out)
 {
+    if (constant->kind == RCC_CONSTANT_JOINED) {
+        read_joined(constant, first, step, count, dtype, out);
+        return;
+    }
     int size = rcc_dtypes[dtype].size;
     bool is_declared = keeps_bytes(constant->dtype, dtype);
     if (constant->kind == RCC_CONSTANT_ARRAY && step == 1 && is_declared &&
@@ -298,6 +327,27 @@ struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct r
     return rcc_copy(arena, &scaled, 1, sizeof scaled);
 }
 
+struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct rcc_constant *const *sources,
+                                         size_t count, int axis, int64_t multiple)
+{
+    struct rcc_constant_part *parts = RCC_NEW_ARRAY(arena, struct rcc_constant_part, count);
+    struct rcc_constant joined = {.kind = RCC_CONSTANT_JOINED,
+                                  .dtype = sources[0]->dtype,
+                                  .shape = sources[0]->shape,
+                                  .parts = parts,
+                                  .part_count = count};
+    int64_t inner = 1, total = 0;
+    for (int d = axis + 1; d < joined.shape.rank; d++)
+        inner *= joined.shape.dims[d];
+    for (size_t i = 0; i < count; i++) {
+        int64_t size = sources[i]->shape.dims[axis], end = total + rcc_round_up(size, multiple);
+        parts[i] = (struct rcc_constant_part){sources[i], total * inner, size * inner, end * inner};
+        total = end;
+    }
+    joined.shape.dims[axis] = total;
+    return rcc_copy(arena, &joined, 1, sizeof joined);
+}
+
 /* The bytes that tell a constant from others of its origin. */
 static const void *content(const struct rcc_constant *constant, size_t *out_bytes)
 {
@@ -318,6 +368,14 @@ static const char *origin(struct rcc_arena *arena, struct rcc_map *known, const 
         return rcc_format(arena, "* %p %lld",
                           (const void *)rcc_constant_intern(arena, known, constant->source),
                           (long long)constant->factors.stride);
+    if (constant->kind == RCC_CONSTANT_JOINED) {
+        const char *text = "|";
+        for (size_t i = 0; i < constant->part_count; i++)
+            text = rcc_format(arena, "%s %p %lld", text,
+                              (const void *)rcc_constant_intern(arena, known, constant->parts[i].source),
+                              (long long)constant->parts[i].end);
+        return text;
+    }
     if (constant->kind == RCC_CONSTANT_RANDOM)
         return rcc_format(arena, "~ %llx %a", (unsigned long long)constant->seed, constant->scale);
     if (constant->path)

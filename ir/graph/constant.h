@@ -18,8 +18,15 @@ struct rcc_factors {
     int64_t count, stride;
 };
 
-/* Only passes make scaled constants, and no graph file can spell one. */
-enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM, RCC_CONSTANT_SCALED };
+/* Only passes make scaled and joined constants, and no graph file can spell one. */
+enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM, RCC_CONSTANT_SCALED, RCC_CONSTANT_JOINED };
+
+/* A joined constant is lines of equal length. Each part fills elements [first, first + length) of every line,
+ * and zeros fill the rest up to `end`. */
+struct rcc_constant_part {
+    const struct rcc_constant *source;
+    int64_t first, length, end;
+};
 
 struct rcc_constant {
     enum rcc_constant_kind kind;
@@ -35,6 +42,9 @@ struct rcc_constant {
 
     const struct rcc_constant *source; /* scaled: its values times `factors` */
     struct rcc_factors factors;
+
+    const struct rcc_constant_part *parts; /* joined */
+    size_t part_count;
 };
 
 /* These read elements first, first + step, .. of the row-major order. They are safe on several threads. */
@@ -53,6 +63,10 @@ struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype
 /* Both types are floats. However often a constant is scaled, only the last result is rounded to its type. */
 struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct rcc_constant *source,
                                          struct rcc_factors factors, enum rcc_dtype dtype);
+/* The sources side by side along `axis`, each padded there with zeros to a multiple of `multiple`. They have
+ * one type, and differ in no other dimension. */
+struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct rcc_constant *const *sources,
+                                         size_t count, int axis, int64_t multiple);
 
 /* The first constant put in `known` that is the same as this one. A file's tensor is known by its origin, so
  * that weights are not read just to be compared. */
