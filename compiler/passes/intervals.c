@@ -114,7 +114,9 @@ struct scan {
 static void scan_chunk(struct scan *restrict s, const float *restrict values, double *restrict columns,
                        int64_t count)
 {
+    /* The lanes stay in registers only if their loops are unrolled. */
     for (int64_t first = 0; first < count; first += SCAN_LANES) {
+#pragma GCC unroll 2
         for (int lane = 0; lane < SCAN_LANES; lane++) {
             float value = values[first + lane];
             s->low[lane] = value < s->low[lane] ? value : s->low[lane];
@@ -122,6 +124,7 @@ static void scan_chunk(struct scan *restrict s, const float *restrict values, do
         }
     }
     for (int64_t first = 0; first + SCAN_LANES <= count; first += SCAN_LANES) {
+#pragma GCC unroll 4
         for (int lane = 0; lane < SCAN_LANES; lane++) {
             double square = (double)values[first + lane] * values[first + lane];
             s->row[lane] += square;

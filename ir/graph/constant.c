@@ -278,6 +278,11 @@ void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, in
         memcpy(out, stored_at(constant, first), (size_t)(count * size));
         return;
     }
+    if (constant->kind == RCC_CONSTANT_ARRAY && step == 1 && dtype == RCC_F32 &&
+        constant->stored_dtype == constant->dtype && rcc_dtypes[constant->dtype].is_float) {
+        widen(constant->dtype, stored_at(constant, first), count, out);
+        return;
+    }
     for (int64_t done = 0; done < count; done += CHUNK) {
         int64_t declared[CHUNK], length = rcc_min(CHUNK, count - done);
         void *target = (char *)out + done * size;

@@ -1,6 +1,7 @@
 /* Plays an entry point over a shadow of its buffers, noting each line that a place needs and does not hold,
  * then joins each stage's needs into regions. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "ir/base/numbers.h"
 #include "ir/schedule/shadow.h"
@@ -46,8 +47,10 @@ static uint32_t kind_of(const struct planner *p, uint32_t buffer)
     return p->shadow->schedule->buffers.items[buffer].kind;
 }
 
-/* With `to` 0 the line is only written back. */
-static void move_line(struct planner *p, const struct rcc_lines *lines, int64_t index, uint8_t to)
+/* Moves `count` lines with equal notes, but changes only the first note. With `to` 0 they are only written
+ * back. */
+static void move_lines(struct planner *p, const struct rcc_lines *lines, int64_t index, int64_t count,
+                       uint8_t to)
 {
     struct line *line = (struct line *)lines->notes + index;
     struct write *write = &p->writes.items[line->write];
@@ -61,10 +64,10 @@ static void move_line(struct planner *p, const struct rcc_lines *lines, int64_t 
     struct need *last = needs->count ? &needs->items[needs->count - 1] : NULL;
     if (index && last && last->from == write->place && last->to == to &&
         (struct line *)last->lines.notes + last->lines.count == line) {
-        last->lines.count++;
+        last->lines.count += count;
         return;
     }
-    struct need need = {{lines->buffer, lines->first + index, 1, line, false}, (uint8_t)write->place, to};
+    struct need need = {{lines->buffer, lines->first + index, count, line, false}, (uint8_t)write->place, to};
     RCC_PUSH(&p->shadow->arena, needs, need);
 }
 
@@ -89,17 +92,21 @@ static void use_lines(void *context, const struct rcc_lines *lines)
         kind == RCC_BUFFER_STATE || (kind == RCC_BUFFER_IO && !use->writes && use->place != RCC_HOST);
 
     struct line *notes = lines->notes;
-    for (int64_t i = 0; i < lines->count; i++) {
+    for (int64_t i = 0, end; i < lines->count; i = end) {
         struct line *line = &notes[i];
+        for (end = i + 1; end < lines->count && !memcmp(line, &notes[end], sizeof *line);)
+            end++;
         if (!line->holders && starts_with_host)
             *line = (struct line){INITIAL_WRITE, HOST_BIT, .is_dirty = true};
         if (needs_bytes && line->holders && !(line->holders & bit))
-            move_line(p, lines, i, bit);
-        if (!use->writes)
-            continue;
-        if (line->is_dirty && use->place != RCC_HOST)
-            move_line(p, lines, i, 0);
-        *line = (struct line){(uint32_t)p->writes.count - 1, bit, .is_dirty = use->place == RCC_HOST};
+            move_lines(p, lines, i, end - i, bit);
+        if (use->writes && line->is_dirty && use->place != RCC_HOST)
+            move_lines(p, lines, i, end - i, 0);
+        if (use->writes)
+            *line = (struct line){(uint32_t)p->writes.count - 1, bit, .is_dirty = use->place == RCC_HOST};
+        const struct line result = *line;
+        for (int64_t same = i + 1; same < end; same++)
+            memcpy(&notes[same], &result, sizeof result);
     }
 }
 
@@ -128,7 +135,7 @@ static void write_back(void *context, const struct rcc_lines *lines)
     const struct line *notes = lines->notes;
     for (int64_t i = 0; i < lines->count; i++)
         if (notes[i].is_dirty && notes[i].holders)
-            move_line(context, lines, i, 0);
+            move_lines(context, lines, i, 1, 0);
 }
 
 /* State is left dirty, since every run takes it to be so at its start. */
