@@ -1,0 +1,115 @@
+/* What a converter sees of the ONNX importer. A converter turns one ONNX node into graph nodes.
+ *
+ * Failure is sticky: once a node is refused, or anything added for it fails, every function here gives NULL
+ * or a harmless value and reports nothing more. A NULL operand passes through in silence, so a converter need
+ * check only what it is about to dereference. Nodes that depend on a refused one are skipped. */
+#pragma once
+
+#include "ir/graph/graph.h"
+
+/* The ONNX node being converted. */
+struct rcc_onnx_op {
+    struct rcc_ctx *ctx;
+    const char *type;              /* as in "Gemm" */
+    int opset;                     /* the model's */
+    int variant;                   /* from the converter's row */
+    int input_count, output_count; /* without trailing omitted ones */
+    struct rcc_loc loc;
+    bool failed;
+    struct rcc_onnx_op_state *state;
+};
+
+enum {
+    /* Operands may have a dimension of 0. Such a tensor is a constant node outside the graph. */
+    RCC_ONNX_TAKES_EMPTY = 1,
+    /* Operands may be unsigned. They arrive widened to a signed type, so this is only for ops that cannot
+     * wrap around: those that move, compare or choose values. */
+    RCC_ONNX_TAKES_UNSIGNED = 2,
+};
+
+struct rcc_onnx_converter {
+    const char *type;
+    void (*convert)(struct rcc_onnx_op *op);
+    int since;                  /* the oldest opset whose meaning it gives; older models are refused */
+    int min_inputs, max_inputs; /* the first `min_inputs` operands are never NULL */
+    int variant;                /* lets ops share a function; often an enum rcc_op */
+    unsigned flags;
+};
+
+/* Each ends with a zeroed row. */
+extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[], rcc_onnx_index_ops[],
+    rcc_onnx_math_ops[], rcc_onnx_layer_ops[];
+
+/* Gives the reason why the node cannot be compiled, as in "only mode 'constant' is supported". The message
+ * names the node and its type. Returns false. */
+bool rcc_onnx_refuse(struct rcc_onnx_op *op, const char *format, ...) RCC_PRINTF(2);
+
+struct rcc_onnx_ints {
+    const int64_t *items;
+    int64_t count;
+};
+
+/* Attributes. One of the wrong type refuses the node. So does one that the converter never asks for, since it
+ * might change the meaning: call rcc_onnx_has_attr for those that cannot. */
+bool rcc_onnx_has_attr(struct rcc_onnx_op *op, const char *name);
+int64_t rcc_onnx_attr_int(struct rcc_onnx_op *op, const char *name, int64_t fallback);
+double rcc_onnx_attr_float(struct rcc_onnx_op *op, const char *name, double fallback);
+const char *rcc_onnx_attr_string(struct rcc_onnx_op *op, const char *name, const char *fallback);
+/* No items if it is absent. */
+struct rcc_onnx_ints rcc_onnx_attr_ints(struct rcc_onnx_op *op, const char *name);
+/* An attribute that holds a TensorProto.DataType. A type that regcc lacks refuses the node. */
+enum rcc_dtype rcc_onnx_attr_dtype(struct rcc_onnx_op *op, const char *name, enum rcc_dtype fallback);
+
+/* `axis` counted from the front. One outside [-rank, rank) refuses the node and gives 0. */
+int rcc_onnx_axis(struct rcc_onnx_op *op, int64_t axis, int rank);
+
+/* NULL if the operand is omitted. Its value is known if its op is RCC_OP_CONSTANT. */
+struct rcc_node *rcc_onnx_input(struct rcc_onnx_op *op, int index);
+/* Whether no input of the graph feeds the node. True also for views of weights too large to fold. */
+bool rcc_onnx_is_constant(const struct rcc_onnx_op *op, const struct rcc_node *node);
+/* Whether the operand was unsigned before it was widened. */
+bool rcc_onnx_input_is_unsigned(const struct rcc_onnx_op *op, int index);
+
+/* Operands that must be known when compiling; the node is refused if they are not. An omitted one gives no
+ * items, or `fallback`. The last two need exactly one element. */
+struct rcc_onnx_ints rcc_onnx_input_ints(struct rcc_onnx_op *op, int index);
+int64_t rcc_onnx_input_int(struct rcc_onnx_op *op, int index, int64_t fallback);
+double rcc_onnx_input_real(struct rcc_onnx_op *op, int index, double fallback);
+/* A list that newer opsets pass as an operand and older ones as an attribute. */
+struct rcc_onnx_ints rcc_onnx_input_or_attr_ints(struct rcc_onnx_op *op, int index, const char *name);
+
+/* As rcc_graph_add, with a name and a place taken from the ONNX node. A small result of constant operands
+ * comes back as a constant. `attrs` may be NULL; otherwise start from rcc_default_attrs. */
+struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
+                              int input_count, const struct rcc_attrs *attrs);
+struct rcc_node *rcc_onnx_unary(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x);
+struct rcc_node *rcc_onnx_binary(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *a,
+                                 struct rcc_node *b);
+struct rcc_node *rcc_onnx_where(struct rcc_onnx_op *op, struct rcc_node *condition, struct rcc_node *a,
+                                struct rcc_node *b);
+
+/* These return `x` itself where they would change nothing. */
+struct rcc_node *rcc_onnx_cast(struct rcc_onnx_op *op, struct rcc_node *x, enum rcc_dtype dtype);
+struct rcc_node *rcc_onnx_reshape(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_shape *shape);
+struct rcc_node *rcc_onnx_expand(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_shape *shape);
+struct rcc_node *rcc_onnx_transpose(struct rcc_onnx_op *op, struct rcc_node *x, const int *perm);
+/* Elements start, start + step, .. of `axis`: `count` of them. */
+struct rcc_node *rcc_onnx_slice(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t start,
+                                int64_t count, int64_t step);
+/* With `before` and `after` copies of the one-element `fill`, or of zero if it is NULL, along `axis`. */
+struct rcc_node *rcc_onnx_pad(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t before,
+                              int64_t after, struct rcc_node *fill);
+struct rcc_node *rcc_onnx_concat(struct rcc_onnx_op *op, struct rcc_node *const *parts, int count, int axis);
+struct rcc_node *rcc_onnx_gather(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *indices,
+                                 int axis);
+
+struct rcc_node *rcc_onnx_constant(struct rcc_onnx_op *op, const struct rcc_constant *constant);
+/* Of rank 0. */
+struct rcc_node *rcc_onnx_scalar(struct rcc_onnx_op *op, enum rcc_dtype dtype, double value);
+/* A constant over `data`, which must come from the arena. */
+struct rcc_node *rcc_onnx_tensor(struct rcc_onnx_op *op, enum rcc_dtype dtype, const struct rcc_shape *shape,
+                                 const void *data);
+
+/* Whether anything reads that output. One that is read but never set refuses the node. */
+bool rcc_onnx_wants_output(const struct rcc_onnx_op *op, int index);
+void rcc_onnx_set_output(struct rcc_onnx_op *op, int index, struct rcc_node *node);
