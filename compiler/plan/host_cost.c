@@ -7,7 +7,7 @@
 enum access { ALONG_ROWS, ACROSS_ROWS, SCATTERED };
 
 /* Times a memcpy that reads and writes as many bytes in all. */
-static const double access_ratios[] = {[ALONG_ROWS] = 2, [ACROSS_ROWS] = 5, [SCATTERED] = 30};
+static const double access_ratios[] = {[ALONG_ROWS] = 1.8, [ACROSS_ROWS] = 3.6, [SCATTERED] = 31};
 
 /* Instructions are in times a memcpy of this many bytes for each element. */
 enum { UNIT_BYTES = 2 };
@@ -21,24 +21,25 @@ static double instruction_ratio(const struct rcc_instruction *instruction)
     case RCC_HOST_MUL:
         return rcc_dtypes[instruction->dtype].is_float ? 0.7 : 39;
     case RCC_HOST_DIV:
-        return rcc_dtypes[instruction->dtype].is_float ? 1.5 : 39;
+        return rcc_dtypes[instruction->dtype].is_float ? 1.8 : 39;
     case RCC_HOST_SQRT:
-        return 2.7;
+        return 2.4;
     case RCC_HOST_EXP:
     case RCC_HOST_SIGMOID:
     case RCC_HOST_TANH:
     case RCC_HOST_ERF:
         return 6;
     case RCC_HOST_LOG:
-    case RCC_HOST_POW:
     case RCC_HOST_SOFTPLUS:
-        return 12;
+        return 11;
+    case RCC_HOST_POW:
+        return 36;
     case RCC_HOST_ROW_MAX:
-        return 1.5;
+        return 1.2;
     case RCC_HOST_RMSNORM:
-        return 3;
+        return 3.1;
     case RCC_HOST_LAYERNORM:
-        return 4;
+        return 3.9;
     case RCC_HOST_SOFTMAX:
         return 5.7;
     default: /* one vector instruction, as a float multiply is */
