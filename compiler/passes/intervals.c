@@ -415,9 +415,13 @@ const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct 
     struct bounds *all = RCC_NEW_ARRAY(arena, struct bounds, graph->nodes.count);
     struct rcc_interval *intervals = RCC_NEW_ARRAY(arena, struct rcc_interval, graph->nodes.count);
     const bool *is_wanted = find_wanted(arena, graph, all);
+    /* Enough for BERT-base. A bound saves a task in a layer, which is not worth reading gigabytes twice. */
+    int64_t budget = INT64_C(32) << 20;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        bool is_read = node->constant && (is_wanted[i] || rcc_shape_elements(&node->shape) <= ALWAYS_SCANNED);
+        int64_t elements = rcc_shape_elements(&node->shape);
+        bool is_read = node->constant && (elements <= ALWAYS_SCANNED || (is_wanted[i] && elements <= budget));
+        budget -= is_read ? elements : 0;
         all[i] = settled(node, is_read ? of_constant(arena, scans, node->constant) : of_op(node, all));
         intervals[i] = (struct rcc_interval){all[i].low, all[i].high, all[i].is_finite};
     }

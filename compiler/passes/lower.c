@@ -10,6 +10,13 @@ static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *
     return (struct rcc_program_tensor){name, l->node->shape, storage};
 }
 
+static struct rcc_view lower_constant(struct rcc_lowering *l)
+{
+    struct rcc_view view = rcc_constant_view(l, l->node->constant);
+    view.storage->may_narrow = l->node->dtype == RCC_F32 && !l->placements[l->node->id].needs_fp32;
+    return view;
+}
+
 static struct rcc_view lower_node(struct rcc_lowering *l)
 {
     const char *host_reason = l->placements[l->node->id].host_reason;
@@ -17,7 +24,7 @@ static struct rcc_view lower_node(struct rcc_lowering *l)
         return rcc_lower_requantisation(l);
     switch (rcc_ops[l->node->op].group) {
     case RCC_GROUP_SOURCE:
-        return rcc_constant_view(l, l->node->constant);
+        return lower_constant(l);
     case RCC_GROUP_PRODUCT:
         return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : rcc_lower_attention(l);
     case RCC_GROUP_ROW:

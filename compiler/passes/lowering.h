@@ -9,6 +9,7 @@
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
+    bool needs_fp32;               /* some user does more than look it up, add it or take it as weights */
     int user_count;                /* operands of live nodes and outputs that name it */
     bool is_absorbed;              /* a later node computes it as part of its own work */
     bool suits_chain;              /* a softmax that stays on the NPU if its operand is there */

@@ -18,12 +18,18 @@ static bool is_view(const struct rcc_node *node)
     return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_SLICE;
 }
 
+static bool tolerates_fp16(const struct rcc_node *user)
+{
+    return user->op == RCC_OP_GATHER || user->op == RCC_OP_ADD || user->op == RCC_OP_MATMUL;
+}
+
 static void mark_live(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_node *node = graph->outputs.items[i].node;
         placements[node->id].is_live = true;
         placements[node->id].user_count++;
+        placements[node->id].needs_fp32 = true;
         for (; is_view(node); node = node->inputs[0])
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
@@ -33,23 +39,9 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
             struct rcc_placement *operand = &placements[graph->nodes.items[i]->inputs[j]->id];
             operand->is_live = true;
             operand->user_count++;
+            operand->needs_fp32 |= is_view(graph->nodes.items[i]) ? placements[i].needs_fp32
+                                                                  : !tolerates_fp16(graph->nodes.items[i]);
         }
-}
-
-/* True if rounding to fp16 would lose the constant's largest value, to infinity or among the subnormals. */
-static bool is_beyond_fp16(const struct rcc_constant *constant)
-{
-    if (constant->dtype != RCC_F32)
-        return false;
-    float chunk[1024], largest = 0;
-    int64_t elements = rcc_shape_elements(&constant->shape);
-    for (int64_t first = 0; first < elements; first += (int64_t)RCC_COUNT(chunk)) {
-        int64_t count = rcc_min(elements - first, RCC_COUNT(chunk));
-        rcc_constant_read_floats(constant, first, 1, count, chunk);
-        for (int64_t i = 0; i < count; i++)
-            largest = fabsf(chunk[i]) > largest && isfinite(chunk[i]) ? fabsf(chunk[i]) : largest;
-    }
-    return !rcc_fits_fp16(largest);
 }
 
 /* A wide value is one that the graph takes care to keep in more than fp16. */
@@ -76,7 +68,7 @@ static void place_wide_values(struct rcc_ctx *ctx, const struct rcc_graph *graph
             const struct rcc_node *input = node->inputs[j];
             while (is_view(input))
                 input = input->inputs[0];
-            if (is_wide[input->id] || (input->constant && is_beyond_fp16(input->constant))) {
+            if (is_wide[input->id] || (input->constant && rcc_is_beyond_fp16(input->constant))) {
                 placements[i].host_reason = "an operand needs fp32, which no standalone task reads";
                 is_wide[i] = node->dtype == RCC_F32;
             }

@@ -34,6 +34,7 @@ struct rcc_storage {
     enum rcc_arrangement arrangement;
     int64_t batches, rows, cols, padded_cols;
     bool repeats_rows; /* all rows are equal, so one tile serves for each */
+    bool may_narrow;   /* an f32 constant that is only looked up or added, so that fp16 serves */
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;
@@ -83,6 +84,9 @@ static inline int64_t rcc_last_dim(const struct rcc_shape *shape, int back)
 {
     return back <= shape->rank ? shape->dims[shape->rank - back] : 1;
 }
+
+/* True if rounding to fp16 would lose the constant's largest value, to infinity or among the subnormals. */
+bool rcc_is_beyond_fp16(const struct rcc_constant *constant);
 
 /* The product of all dimensions but the last two. */
 int64_t rcc_batch_count(const struct rcc_shape *shape);

@@ -2,6 +2,8 @@
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
 
+enum { SMALLEST_NARROWED_TABLE = 32768 };
+
 static struct rcc_place reserve(struct rcc_planner *p, enum rcc_buffer_kind kind, int64_t size)
 {
     struct rcc_buffer_record *buffer = rcc_buffer(p, kind);
@@ -33,6 +35,11 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_bu
 
 static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_buffer_kind kind)
 {
+    /* Large tables, such as embeddings, are stored as fp16 like the weights. */
+    if (storage->may_narrow && storage->dtype == RCC_F32 && storage->cols >= SMALLEST_NARROWED_TABLE) {
+        storage->dtype = rcc_is_beyond_fp16(storage->constant) ? RCC_F32 : RCC_F16;
+        storage->may_narrow = false;
+    }
     const int64_t head[] = {(int64_t)(intptr_t)storage->constant,
                             kind,
                             storage->arrangement,
