@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds regcc and runs its tests.
 # Usage: tests/run.sh [-DOPTION=VALUE].. [CTEST OPTION]..     as in: tests/run.sh -R inspect
+#        tests/run.sh [-DOPTION=VALUE].. --models [NAME]..  checks published models instead; see docs/models.md
 # REGCC_BUILD names the build folder. With CI set, a skipped test is a failure.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -16,6 +17,10 @@ done
 
 need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 cmake -S "$root" -B "$build" -DREGCC_TESTS=ON "${cmake_options[@]}"
+if [ "${1:-}" = --models ]; then
+    cmake --build "$build" --parallel "$(nproc)" --target regcc
+    exec "$root/tests/models/run.sh" "$build/regcc" "${@:2}"
+fi
 cmake --build "$build" --parallel "$(nproc)"
 
 cd "$build"

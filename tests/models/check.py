@@ -1,0 +1,148 @@
+"""Compiles cached models, runs them on the simulator and compares them with ONNX Runtime.
+
+Usage: check.py REGCC [NAME..]
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import catalog
+import numpy as np
+import store
+
+MIN_COSINE = 0.999
+MIN_ROW_COSINE = 0.99  # one wrong token hardly moves the cosine of a whole tensor
+MAX_SCALE_ERROR = 0.01  # nor does a wrong scale
+MIN_NPU_SHARE = 0.99
+MAX_BUNDLE_RATIO = 1.15
+MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
+
+ROW = "{:24}{:>10}{:>11}{:>9}{:>8}{:>13}{:>10}{:>7}"
+
+
+class Failure(Exception):
+    pass
+
+
+class Tool:
+    """Runs regcc in a folder of its own, so a side file is never in the working directory."""
+
+    def __init__(self, program: Path, work: Path) -> None:
+        self.program, self.work = program, work
+
+    def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([self.program, *arguments], cwd=self.work, capture_output=True, text=True)
+
+    def __call__(self, *arguments: str) -> str:
+        result = self.attempt(*arguments)
+        if result.returncode:
+            raise Failure(f"regcc {arguments[0]} gave status {result.returncode}:\n{result.stderr}")
+        return result.stdout
+
+
+def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    return (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
+
+
+def simulate(regcc: Tool, model: catalog.Model, outputs: list[str]) -> store.Tensors:
+    source = os.path.relpath(store.model_file(model.name), regcc.work)
+    dims = [part for name, size in model.dims.items() for part in ("-D", f"{name}={size}")]
+    regcc("compile", source, *dims, "-o", "model.rcb")
+    options = [part for name in outputs for part in ("-o", f"{name}={name}.npy")]
+    for name, tensor in store.load(model.name, "inputs").items():
+        np.save(regcc.work / f"{name}.npy", tensor)
+        options += ["-i", f"{name}={name}.npy"]
+    regcc("run", "model.rcb", "--device", "sim", *options)
+    return {name: np.load(regcc.work / f"{name}.npy") for name in outputs}
+
+
+def require(conditions: dict[str, bool]) -> None:
+    unmet = [text for text, holds in conditions.items() if not holds]
+    if unmet:
+        raise Failure("expected " + "; ".join(unmet))
+
+
+def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
+    expected = store.load(model.name, "expected")
+    actual = simulate(regcc, model, list(expected))
+    pairs = [(actual[name], expected[name]) for name in expected]
+    require({"the same types and shapes": all((a.dtype, a.shape) == (b.dtype, b.shape) for a, b in pairs)})
+    # NumPy's min and max keep a NaN, which then fails its comparison.
+    cosine = np.min([cosines(a.ravel(), b.ravel()) for a, b in pairs])
+    row_cosine = np.min([cosines(a, b).min() for a, b in pairs])
+    scale_error = np.max([abs(np.linalg.norm(a) / np.linalg.norm(b) - 1) for a, b in pairs])
+
+    (entry,) = json.loads(regcc("inspect", "model.rcb", "--json"))["entries"]
+    npu_share = entry["npu_macs"] / entry["macs"]
+    modelled_ms = entry["modelled_us"] / 1000
+    limit_ms = sum(node["limit_us"] for node in entry["nodes"]) / 1000
+    host_share = sum(node["parts_us"]["host"] for node in entry["nodes"]) / entry["modelled_us"]
+    fp16_bytes = sum(file.stat().st_size for file in store.folder(model.name).glob("model.onnx*")) / 2
+    ratio = (regcc.work / "model.rcb").stat().st_size / fp16_bytes
+    figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {ratio:.3f} {modelled_ms:.2f} {limit_ms:.2f}"
+    print(ROW.format(model.name, *figures.split(), f"{host_share:.0%}"), flush=True)
+
+    conditions = {
+        f"a cosine of at least {MIN_COSINE}": cosine >= MIN_COSINE,
+        f"a cosine of at least {MIN_ROW_COSINE} in each row": row_cosine >= MIN_ROW_COSINE,
+        f"a norm within {MAX_SCALE_ERROR:.0%}": scale_error <= MAX_SCALE_ERROR,
+        f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
+    }
+    if model.published:
+        conditions[f"{MIN_NPU_SHARE:.0%} of the MACs on the NPU"] = npu_share >= MIN_NPU_SHARE
+        conditions[f"a bundle within {MAX_BUNDLE_RATIO} times its fp16 weights"] = ratio <= MAX_BUNDLE_RATIO
+    if model.classifier:
+        conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
+    require(conditions)
+    return actual
+
+
+def check_damaged_side_file(regcc: Tool, model: catalog.Model) -> None:
+    copy = Path(shutil.copytree(store.folder(model.name), regcc.work / "copy"))
+    side = copy / "model.onnx.data"
+
+    def is_named() -> bool:
+        result = regcc.attempt("compile", "copy/model.onnx", "-o", "damaged.rcb")
+        wrote = (regcc.work / "damaged.rcb").exists()
+        return result.returncode == 1 and side.name in result.stderr and not wrote
+
+    os.truncate(side, side.stat().st_size - 1)
+    require({"an error that names a short side file": is_named()})
+    side.unlink()
+    require({"an error that names a missing side file": is_named()})
+
+
+def check_same_result(result: np.ndarray, others: dict[str, np.ndarray]) -> None:
+    margin = MAX_OPSET_DIFFERENCE * abs(result).max()
+    require({f"the result of {name}": abs(result - y).max() <= margin for name, y in others.items()})
+
+
+def main(program: Path, models: list[catalog.Model]) -> int:
+    print(ROW.format("model", "cosine", "worst row", "on NPU", "bundle", "modelled ms", "limit ms", "host"))
+    blocks: dict[str, np.ndarray] = {}
+    failed = 0
+    for model in models:
+        with tempfile.TemporaryDirectory() as work:
+            regcc = Tool(program, Path(work).resolve())
+            try:
+                outputs = check_model(regcc, model)
+                if model.export and model.export.subject == "block":
+                    check_same_result(outputs["y"], blocks)
+                    blocks[model.name] = outputs["y"]
+                    if model.export.dynamo:
+                        check_damaged_side_file(regcc, model)
+            except Failure as failure:
+                print(f"FAILED {model.name}: {failure}", flush=True)
+                failed += 1
+    print(f"{len(models) - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve(), catalog.choose(sys.argv[2:])))

@@ -1,0 +1,27 @@
+"""Fetches all-MiniLM-L6-v2, which is published as ONNX and so needs no PyTorch."""
+
+import shutil
+
+import numpy as np
+import store
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+
+# The opening of Jane Austen's Pride and Prejudice, which is in the public domain.
+TEXT = (
+    "It is a truth universally acknowledged, that a single man in possession of a good fortune, must be in "
+    "want of a wife. However little known the feelings or views of such a man may be on his first entering "
+    "a neighbourhood, this truth is so well fixed in the minds of the surrounding families, that he is "
+    "considered as the rightful property of some one or other of their daughters."
+)
+
+
+def fetch(name: str, tokens: int) -> None:
+    shutil.copyfile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), store.model_file(name))
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding(length=tokens)
+    text = tokenizer.encode(TEXT)
+    rows = {"input_ids": text.ids, "attention_mask": text.attention_mask, "token_type_ids": text.type_ids}
+    store.record(name, {key: np.array([row], np.int64) for key, row in rows.items()})

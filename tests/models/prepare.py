@@ -1,0 +1,24 @@
+"""Puts the named models in the cache. PyTorch is imported only for those that need it."""
+
+import sys
+
+import catalog
+import store
+
+
+def prepare(model: catalog.Model) -> None:
+    print(f"Preparing {model.name} in {store.folder(model.name)}", file=sys.stderr)
+    store.folder(model.name).mkdir(parents=True, exist_ok=True)
+    if model.export:
+        import exports
+
+        exports.export(model.name, model.export.subject, model.export.dynamo, model.export.opset)
+    else:
+        import minilm
+
+        minilm.fetch(model.name, model.dims["sequence_length"])
+
+
+if __name__ == "__main__":
+    for model in catalog.choose(sys.argv[1:]):
+        prepare(model)

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Puts the models that are missing in the cache, then checks the tool on them. See docs/models.md.
+# Usage: tests/models/run.sh REGCC [NAME]..
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+regcc=${1:?usage: tests/models/run.sh REGCC [NAME]..}
+shift
+export REGCC_CACHE=${REGCC_CACHE:-$HOME/.cache/regcc} PYTHONDONTWRITEBYTECODE=1
+# shellcheck source=tests/packages.sh
+. "$here/../packages.sh"
+
+# in_venv KIND SCRIPT [ARGUMENT]..: runs a script with the packages of requirements-KIND.txt.
+in_venv() {
+    local requirements=$here/requirements-$1.txt venv=$REGCC_CACHE/venvs/$1
+    if [ -z "${REGCC_PYTHON:-}" ] && ! cmp -s "$requirements" "$venv/installed.txt"; then
+        echo "Installing Python packages in $venv" >&2
+        need_packages python3-venv
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
+        cp "$requirements" "$venv/installed.txt"
+    fi
+    "${REGCC_PYTHON:-$venv/bin/python}" "$here/$2" "${@:3}"
+}
+
+need_packages python3
+chosen=$(python3 "$here/catalog.py" "$@")
+declare -A missing=()
+while read -r name kind; do
+    [ -f "$REGCC_CACHE/models/$name/expected.npz" ] && continue
+    missing[$kind]+=" $name"
+    [ "$name" != whisper ] || need_packages pocketsphinx-testdata </dev/null
+done <<<"$chosen"
+
+for kind in "${!missing[@]}"; do
+    read -ra names <<<"${missing[$kind]}"
+    in_venv "$kind" prepare.py "${names[@]}"
+done
+in_venv fetch check.py "$regcc" "$@"
