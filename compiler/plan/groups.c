@@ -207,8 +207,8 @@ static double group_us(void *user, int64_t tile_rows)
     }
     for (size_t i = 0; i < group->boundaries.count; i++)
         if (!is_in_place(&group->boundaries.items[i], tile_rows))
-            least +=
-                rcc_host_pass_us(machine, 2 * (double)rcc_storage_bytes(group->boundaries.items[i].plain), 2);
+            least += rcc_boundary_copy_us(group->search,
+                                          (double)rcc_storage_bytes(group->boundaries.items[i].plain));
     return least;
 }
 

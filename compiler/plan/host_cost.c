@@ -7,13 +7,13 @@
 enum access { ALONG_ROWS, ACROSS_ROWS, SCATTERED };
 
 /* Times a memcpy that reads and writes as many bytes in all. */
-static const double access_ratios[] = {[ALONG_ROWS] = 1.8, [ACROSS_ROWS] = 3.6, [SCATTERED] = 31};
+static const double access_ratios[] = {[ALONG_ROWS] = 1.8, [ACROSS_ROWS] = 3.2, [SCATTERED] = 31};
 
 /* Instructions are in times a memcpy of this many bytes for each element. */
 enum { UNIT_BYTES = 2 };
 
 /* The elements times instructions that the runtime gives a thread at a time. */
-enum { THREAD_WORK = 1 << 18 };
+enum { THREAD_WORK = 1 << 16 };
 
 static double instruction_ratio(const struct rcc_instruction *instruction)
 {
@@ -36,12 +36,14 @@ static double instruction_ratio(const struct rcc_instruction *instruction)
         return 36;
     case RCC_HOST_ROW_MAX:
         return 1.2;
+    /* These three share passes with their stores, so each is its whole step at 512x768 less the other parts.
+     */
     case RCC_HOST_RMSNORM:
-        return 3.1;
+        return 2.8;
     case RCC_HOST_LAYERNORM:
-        return 3.9;
+        return 2.2;
     case RCC_HOST_SOFTMAX:
-        return 5.7;
+        return 4.5;
     default: /* one vector instruction, as a float multiply is */
         return 0.7;
     }

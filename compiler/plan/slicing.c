@@ -36,11 +36,6 @@ static double matrix_bytes(const struct rcc_matmul *matmul, int64_t cols, enum r
     return (double)(matmul->batches * matmul->rows) * (double)cols * rcc_dtypes[dtype].size;
 }
 
-static double copy_us(const struct rcc_search *search, double bytes)
-{
-    return rcc_host_pass_us(&search->machine, 2 * bytes, 2);
-}
-
 static double host_us(const struct rcc_search *search, const struct rcc_matmul *matmul,
                       const struct rcc_slicing *slicing, enum rcc_form c_form, double tasks_us)
 {
@@ -48,7 +43,7 @@ static double host_us(const struct rcc_search *search, const struct rcc_matmul *
     int64_t slices = rcc_ceil_div(matmul->k, slicing->k);
     double result = matrix_bytes(matmul, matmul->n, matmul->out);
     double us = matmul->reads_flat && slicing->form == RCC_CUBE && matmul->rows > 1
-                    ? copy_us(search, matrix_bytes(matmul, matmul->k, matmul->in))
+                    ? rcc_boundary_copy_us(search, matrix_bytes(matmul, matmul->k, matmul->in))
                     : 0;
     if (slicing->sum >= RCC_SUM_HOST) {
         double partials = (double)slices * matrix_bytes(matmul, matmul->n, slicing->partial);
@@ -65,8 +60,9 @@ static double host_us(const struct rcc_search *search, const struct rcc_matmul *
         return us + add_us +
                (double)(slices - 2) * fmax(machine->submit_us, add_us - tasks_us / (double)slices);
     }
-    return us +
-           (matmul->writes_output && c_form == RCC_CUBE && matmul->rows > 1 ? copy_us(search, result) : 0);
+    return us + (matmul->writes_output && c_form == RCC_CUBE && matmul->rows > 1
+                     ? rcc_boundary_copy_us(search, result)
+                     : 0);
 }
 
 static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,

@@ -32,6 +32,14 @@ static inline int64_t rcc_common_tile_rows(int64_t rows)
     return rows >= 12 ? 12 : 1;
 }
 
+/* What a search charges for copying an input or output of `bytes` to or from a cube. It is three quarters of
+ * the modelled time: between plans that the model cannot rank, the one that holds the shared NPU less is
+ * taken. */
+static inline double rcc_boundary_copy_us(const struct rcc_search *search, double bytes)
+{
+    return 0.75 * rcc_host_pass_us(&search->machine, 2 * bytes, 2);
+}
+
 struct rcc_tile_choice {
     int64_t tile_rows;
     double us;

@@ -10,7 +10,7 @@ enum {
     TILE_BYTES = 16384, /* of all values that are alive at once: half of a small L1 cache */
     MOST_TILE_ROWS = 256,
     CUBE_TILE_ROWS = 64, /* a cube is contiguous down its rows, so a tall tile reads it in long runs */
-    TASK_WORK = 1 << 18  /* elements times instructions; several times the cost of waking a thread */
+    TASK_WORK = 1 << 16  /* elements times instructions; about twice the cost of waking a thread */
 };
 
 static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
