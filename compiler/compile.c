@@ -17,6 +17,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
                  const struct rcc_options *options, struct rcc_compilation *out_compilation)
 {
     struct rcc_named_graph *simplified = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
+    rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     for (size_t i = 0; i < graph_count; i++) {
         simplified[i].graph = rcc_simplify(ctx, graphs[i].graph, options->optimise);
         if (!simplified[i].graph)
@@ -35,8 +36,10 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     if (options->cores != RCC_CORES)
         search = rcc_search_new(&ctx->arena, options, options->cores);
     const struct rcc_schedule *schedule = rcc_plan(ctx, programs, options->target, &search);
+    rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
     *out_compilation = (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule)};
+    rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);
     return out_compilation->bundle && is_safe(ctx, out_compilation->bundle);
 }

@@ -122,6 +122,7 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
     for (size_t i = 0; i < count; i++) {
         struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
+        rcc_report(&ctx->progress, RCC_READING, i, count);
         graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
         graphs[i].graph = rcc_read_graph(ctx, path, dims, request->dims.count);
         if (graphs[i].graph)

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compiler/cli/progress_bar.h"
+
 int rcc_cli_usage_error(struct rcc_ctx *ctx, const char *command, const char *format, ...)
 {
     va_list arguments;
@@ -42,6 +44,7 @@ bool rcc_cli_use_colour(FILE *stream)
 
 void rcc_cli_flush(struct rcc_ctx *ctx)
 {
+    rcc_progress_bar_end(ctx);
     fflush(stdout);
     rcc_print_diagnostics(ctx, stderr, rcc_cli_use_colour(stderr));
     ctx->diagnostics.count = 0;

@@ -4,6 +4,7 @@
 #include "compiler/cli/cli.h"
 #include "compiler/cli/compile_args.h"
 #include "compiler/cli/compile_summary.h"
+#include "compiler/cli/progress_bar.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "ir/base/file.h"
@@ -54,6 +55,7 @@ static bool write_depfile(struct rcc_ctx *ctx, const struct job *job)
 
 static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct rcc_compilation *compilation)
 {
+    rcc_progress_bar_end(ctx);
     struct rcc_output *output = job->output ? rcc_output_open(ctx, job->output) : NULL;
     if (job->output && !output)
         return false;
@@ -85,6 +87,7 @@ static bool run(struct rcc_ctx *ctx, const struct job *job)
         return print_level(ctx, job, &compilation);
     if (!rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, job->output))
         return false;
+    rcc_progress_bar_end(ctx);
     rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation.bundle, stdout);
     return true;
 }
@@ -133,6 +136,7 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_usage_error(ctx, argv[0], "compile takes one graph, not %d", argc - optind);
     if (!job.output && (job.level == BUNDLE || job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
+    rcc_progress_bar_start(ctx, stderr, RCC_PROGRESS_DELAY_MS);
     job.graphs = rcc_request_graphs(ctx, &job.request, argv[optind], &job.graph_count);
     if (job.graphs && job.graph_count > 1 && job.level < KERNELS)
         return rcc_cli_usage_error(ctx, argv[0],

@@ -10,6 +10,7 @@
 #include "compiler/emit/pack.h"
 #include "ir/base/hash.h"
 #include "ir/base/numbers.h"
+#include "ir/bundle/format.h"
 
 enum { CHUNK_BYTES = 2 << 20, MAX_THREADS = 4 };
 
@@ -24,6 +25,8 @@ struct section {
     RCC_VEC(struct chunk) chunks;
     bool is_weights;
     FILE *stream;
+    const struct rcc_progress *progress;
+    uint64_t stored_before, stored_total; /* bytes of the earlier sections, and of all */
 
     pthread_mutex_t lock; /* guards what follows */
     pthread_cond_t turn_passed;
@@ -132,6 +135,8 @@ static void write_in_turn(struct section *section, size_t index, const uint8_t *
 
     rcc_hasher_add(&section->hasher, bytes, size);
     int error = fwrite(bytes, 1, size, section->stream) == size ? 0 : errno;
+    rcc_report(section->progress, RCC_PACKING,
+               section->stored_before + (uint64_t)section->chunks.items[index].end, section->stored_total);
 
     pthread_mutex_lock(&section->lock);
     if (error)
@@ -170,12 +175,24 @@ static void run_workers(struct rcc_arena *arena, struct section *section, int64_
         pthread_join(workers[started].thread, NULL);
 }
 
+static uint64_t stored_bytes(const struct rcc_schedule *schedule, size_t buffer_count)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < buffer_count; i++)
+        if (rcc_buffer_is_stored(schedule->buffers.items[i].kind))
+            bytes += (uint64_t)schedule->buffers.items[i].size;
+    return bytes;
+}
+
 bool rcc_write_data_section(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, uint32_t buffer,
                             struct rcc_output *output, uint64_t *out_hash)
 {
     const struct rcc_buffer_record *record = &schedule->buffers.items[buffer];
     struct section section = {.is_weights = record->kind == RCC_BUFFER_WEIGHTS,
                               .stream = output->stream,
+                              .progress = &ctx->progress,
+                              .stored_before = stored_bytes(schedule, buffer),
+                              .stored_total = stored_bytes(schedule, schedule->buffers.count),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .turn_passed = PTHREAD_COND_INITIALIZER};
     if (!gather_constants(ctx, schedule, buffer, &section))

@@ -49,6 +49,7 @@ static void lower_graph(struct rcc_lowering *l)
         l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {
+        rcc_report(&l->ctx->progress, RCC_LOWERING, i, graph->nodes.count);
         l->node = graph->nodes.items[i];
         if (!l->placements[i].is_live || l->placements[i].is_absorbed || l->node->op == RCC_OP_INPUT)
             continue;

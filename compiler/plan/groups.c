@@ -283,8 +283,10 @@ bool rcc_plan_groups(struct rcc_planner *p)
                          RCC_NEW_ARRAY(arena, struct group, count),
                          RCC_NEW_ARRAY(arena, struct form_class, count)};
     find_groups(&g);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        rcc_report(&p->ctx->progress, RCC_PLANNING, i, count);
         if (g.groups[i].members.count && !plan_group(&g, &g.groups[i]))
             return false;
+    }
     return true;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "ir/base/arena.h"
+#include "ir/base/progress.h"
 
 struct rcc_source {
     const char *path;
@@ -34,6 +35,7 @@ struct rcc_ctx {
     struct rcc_arena arena;
     RCC_VEC(struct rcc_diagnostic) diagnostics;
     size_t error_count;
+    struct rcc_progress progress;
 };
 
 #define RCC_NOWHERE ((struct rcc_loc){0})
