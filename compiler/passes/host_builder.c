@@ -120,6 +120,12 @@ int rcc_host_select(struct rcc_host_builder *b, int condition, int if_true, int 
                                     .sources = {(uint16_t)condition, (uint16_t)if_true, (uint16_t)if_false}});
 }
 
+int rcc_host_is_nan(struct rcc_host_builder *b, int value)
+{
+    int is_number = rcc_host_binary(b, RCC_HOST_EQUAL, value, value);
+    return rcc_host_binary(b, RCC_HOST_EQUAL, is_number, rcc_host_number(b, 0));
+}
+
 struct rcc_view rcc_host_result(struct rcc_host_builder *b, int value, const struct rcc_shape *shape)
 {
     struct rcc_view result =

@@ -348,6 +348,8 @@ static struct bounds of_op(const struct rcc_node *node, const struct bounds *all
         return anything();
     if (rcc_ops[node->op].group == RCC_GROUP_SHAPE)
         return of_shape_op(node, all);
+    if (rcc_ops[node->op].group == RCC_GROUP_LOGIC)
+        return between(0, 1, true);
     struct bounds a = all[node->inputs[0]->id], b = node->input_count > 1 ? all[node->inputs[1]->id] : a;
     switch (node->op) {
     case RCC_OP_MATMUL:
@@ -359,6 +361,16 @@ static struct bounds of_op(const struct rcc_node *node, const struct bounds *all
     }
     case RCC_OP_WHERE:
         return either(b, all[node->inputs[2]->id]);
+    case RCC_OP_FLOOR:
+    case RCC_OP_ROUND:
+        return between(floor(a.low), ceil(a.high), a.is_finite);
+    case RCC_OP_MOD:
+        return between(fmin(b.low, 0), fmax(b.high, 0), a.is_finite && b.is_finite && !spans_zero(b));
+    case RCC_OP_SIN:
+    case RCC_OP_COS:
+        return between(-1, 1, a.is_finite);
+    case RCC_OP_ARGMAX:
+        return between(0, (double)node->inputs[0]->shape.dims[node->attrs.axis] - 1, true);
     case RCC_OP_SOFTMAX:
         return between(0, 1 + AVERAGING_ERROR, a.is_finite);
     case RCC_OP_RMSNORM:

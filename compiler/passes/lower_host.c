@@ -52,11 +52,31 @@ static int power(struct rcc_host_builder *b, int x, int exponent)
 }
 
 static const enum rcc_opcode same_opcodes[RCC_OP_COUNT] = {
-    [RCC_OP_ADD] = RCC_HOST_ADD,   [RCC_OP_SUB] = RCC_HOST_SUB, [RCC_OP_MUL] = RCC_HOST_MUL,
-    [RCC_OP_DIV] = RCC_HOST_DIV,   [RCC_OP_MAX] = RCC_HOST_MAX, [RCC_OP_MIN] = RCC_HOST_MIN,
-    [RCC_OP_NEG] = RCC_HOST_NEG,   [RCC_OP_ABS] = RCC_HOST_ABS, [RCC_OP_SIGMOID] = RCC_HOST_SIGMOID,
-    [RCC_OP_TANH] = RCC_HOST_TANH, [RCC_OP_ERF] = RCC_HOST_ERF, [RCC_OP_SOFTPLUS] = RCC_HOST_SOFTPLUS,
-    [RCC_OP_EXP] = RCC_HOST_EXP,   [RCC_OP_LOG] = RCC_HOST_LOG, [RCC_OP_SQRT] = RCC_HOST_SQRT,
+    [RCC_OP_ADD] = RCC_HOST_ADD,
+    [RCC_OP_SUB] = RCC_HOST_SUB,
+    [RCC_OP_MUL] = RCC_HOST_MUL,
+    [RCC_OP_DIV] = RCC_HOST_DIV,
+    [RCC_OP_MAX] = RCC_HOST_MAX,
+    [RCC_OP_MIN] = RCC_HOST_MIN,
+    [RCC_OP_NEG] = RCC_HOST_NEG,
+    [RCC_OP_ABS] = RCC_HOST_ABS,
+    [RCC_OP_SIGMOID] = RCC_HOST_SIGMOID,
+    [RCC_OP_TANH] = RCC_HOST_TANH,
+    [RCC_OP_ERF] = RCC_HOST_ERF,
+    [RCC_OP_SOFTPLUS] = RCC_HOST_SOFTPLUS,
+    [RCC_OP_EXP] = RCC_HOST_EXP,
+    [RCC_OP_LOG] = RCC_HOST_LOG,
+    [RCC_OP_SQRT] = RCC_HOST_SQRT,
+    [RCC_OP_FLOOR] = RCC_HOST_FLOOR,
+    [RCC_OP_ROUND] = RCC_HOST_ROUND,
+    [RCC_OP_MOD] = RCC_HOST_MOD,
+    [RCC_OP_SIN] = RCC_HOST_SIN,
+    [RCC_OP_COS] = RCC_HOST_COS,
+    [RCC_OP_AND] = RCC_HOST_MIN,
+    [RCC_OP_OR] = RCC_HOST_MAX,
+    [RCC_OP_EQUAL] = RCC_HOST_EQUAL,
+    [RCC_OP_LESS] = RCC_HOST_LESS,
+    [RCC_OP_LESS_EQUAL] = RCC_HOST_LESS_EQUAL,
 };
 
 static int compute(struct rcc_host_builder *b, const struct rcc_node *node, const int *operands)
@@ -68,6 +88,14 @@ static int compute(struct rcc_host_builder *b, const struct rcc_node *node, cons
         return power(b, x, y);
     case RCC_OP_WHERE:
         return rcc_host_select(b, x, y, operands[2]);
+    case RCC_OP_EQUAL:
+    case RCC_OP_LESS:
+    case RCC_OP_LESS_EQUAL:
+        return rcc_host_cast(b, rcc_host_binary(b, same_opcodes[node->op], x, y), RCC_BOOL);
+    case RCC_OP_ISNAN:
+        return rcc_host_cast(b, rcc_host_is_nan(b, x), RCC_BOOL);
+    case RCC_OP_NOT:
+        return with_number(b, RCC_HOST_EQUAL, x, 0);
     case RCC_OP_RELU:
         return clip(b, x, 0, INFINITY);
     case RCC_OP_RELU6:

@@ -31,6 +31,23 @@ static int mean(struct rcc_host_builder *b, int x)
     return is_integer ? rcc_host_cast(b, value, dtype) : value;
 }
 
+/* The first of the largest elements is the one with the most elements from it to the end of the row. */
+static int argmax(struct rcc_host_builder *b, int x)
+{
+    int is_largest = rcc_host_binary(b, RCC_HOST_EQUAL, x, rcc_host_unary(b, RCC_HOST_ROW_MAX, x));
+    if (rcc_dtypes[b->dtype].is_float)
+        is_largest = rcc_host_binary(b, RCC_HOST_MAX, is_largest, rcc_host_is_nan(b, x));
+    b->dtype = RCC_I64;
+    is_largest = rcc_host_cast(b, is_largest, RCC_I64);
+    const struct rcc_shape *shape = &b->host->shape;
+    int length = rcc_host_number(b, (double)rcc_last_dim(shape, 1));
+    int position =
+        rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_POSITION, .integer = shape->rank - 1});
+    int left =
+        rcc_host_binary(b, RCC_HOST_MUL, is_largest, rcc_host_binary(b, RCC_HOST_SUB, length, position));
+    return rcc_host_binary(b, RCC_HOST_SUB, length, rcc_host_unary(b, RCC_HOST_ROW_MAX, left));
+}
+
 static int compute(struct rcc_host_builder *b, int x)
 {
     switch (b->l->node->op) {
@@ -45,6 +62,8 @@ static int compute(struct rcc_host_builder *b, int x)
         return rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
     case RCC_OP_REDUCE_MEAN:
         return mean(b, x);
+    case RCC_OP_ARGMAX:
+        return argmax(b, x);
     default:
         return rcc_host_unary(b, RCC_HOST_ROW_MAX, x);
     }
@@ -58,6 +77,8 @@ static const char *host_reason(const struct rcc_node *node)
     case RCC_OP_RMSNORM:
     case RCC_OP_LAYERNORM:
         return "a row's statistics need more range than fp16 has";
+    case RCC_OP_ARGMAX:
+        return "no task gives the place of a value";
     default:
         return "the NPU only sums fp16 rows that it holds already";
     }
@@ -78,7 +99,7 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
         shape.dims[axis] = 1;
 
     struct rcc_view rows = rcc_view_swap(&input, axis, last);
-    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->dtype, host_reason(node));
+    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason(node));
     int value = compute(&b, rcc_host_load(&b, &rows));
     struct rcc_view result =
         rcc_new_dense(l, rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype, &shape);

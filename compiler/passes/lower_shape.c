@@ -110,6 +110,8 @@ struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l)
     switch (node->op) {
     case RCC_OP_RESHAPE:
         return rcc_reshaped(l, &input, &node->shape);
+    case RCC_OP_EXPAND:
+        return rcc_view_broadcast(&input, &node->shape);
     case RCC_OP_TRANSPOSE:
         return rcc_view_transpose(&input, attrs->perm);
     case RCC_OP_SLICE:

@@ -94,6 +94,8 @@ int rcc_host_number(struct rcc_host_builder *b, double value);
 int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a);
 int rcc_host_binary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a, int other);
 int rcc_host_select(struct rcc_host_builder *b, int condition, int if_true, int if_false);
+/* 1 or 0, in the builder's domain. */
+int rcc_host_is_nan(struct rcc_host_builder *b, int value);
 int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype);
 /* Stores into a new dense array of `shape`: f32 for floats, so that a pass over memory costs no accuracy. */
 struct rcc_view rcc_host_result(struct rcc_host_builder *b, int value, const struct rcc_shape *shape);

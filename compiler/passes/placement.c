@@ -10,12 +10,13 @@ bool rcc_is_elementwise(const struct rcc_node *node)
 {
     enum rcc_op_group group = rcc_ops[node->op].group;
     return group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE || group == RCC_GROUP_CURVE ||
-           group == RCC_GROUP_TYPE;
+           group == RCC_GROUP_TYPE || group == RCC_GROUP_LOGIC || group == RCC_GROUP_PERIODIC;
 }
 
 static bool is_view(const struct rcc_node *node)
 {
-    return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_SLICE;
+    return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_SLICE ||
+           node->op == RCC_OP_EXPAND;
 }
 
 static bool tolerates_fp16(const struct rcc_node *user)
@@ -42,6 +43,18 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
             operand->needs_fp32 |= is_view(graph->nodes.items[i]) ? placements[i].needs_fp32
                                                                   : !tolerates_fp16(graph->nodes.items[i]);
         }
+}
+
+/* This comes before the search for tables, which samples a function and would miss its jumps. */
+static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placement *placements)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        enum rcc_op_group group = rcc_ops[graph->nodes.items[i]->op].group;
+        if (group == RCC_GROUP_LOGIC)
+            placements[i].host_reason = "no task gives a bool";
+        else if (group == RCC_GROUP_PERIODIC)
+            placements[i].host_reason = "no table holds steps or waves without end";
+    }
 }
 
 /* A wide value is one that the graph takes care to keep in more than fp16. */
@@ -251,6 +264,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     l->placements = placements;
     mark_live(graph, placements);
     place_wide_values(ctx, graph, placements);
+    place_host_only_ops(graph, placements);
     place_statistics(l);
     rcc_place_softmaxes(l);
     mark_relative_accuracy(graph, placements);

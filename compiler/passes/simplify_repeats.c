@@ -70,7 +70,7 @@ static bool passes_through(const struct rcc_rewrite *r, int place)
     case RCC_OP_SLICE:
         return node->attrs.step == 1;
     default:
-        return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_CONCAT;
+        return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_EXPAND || node->op == RCC_OP_CONCAT;
     }
 }
 

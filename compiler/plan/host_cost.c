@@ -34,6 +34,10 @@ static double instruction_ratio(const struct rcc_instruction *instruction)
         return 11;
     case RCC_HOST_POW:
         return 36;
+    case RCC_HOST_MOD:
+    case RCC_HOST_SIN:
+    case RCC_HOST_COS: /* one element at a time, as an integer division is */
+        return 39;
     case RCC_HOST_ROW_MAX:
         return 1.2;
     /* These three share passes with their stores, so each is its whole step at 512x768 less the other parts.

@@ -27,6 +27,12 @@ static double gelu_gate(double x, bool tanh_form)
     return tanh_form ? sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)) : erfc(-x / M_SQRT2) / 2;
 }
 
+static double modulo(double a, double b)
+{
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b)
 {
     switch (op) {
@@ -48,6 +54,16 @@ double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, doubl
         return fabs(a);
     case RCC_OP_POW:
         return pow(a, b);
+    case RCC_OP_FLOOR:
+        return floor(a);
+    case RCC_OP_ROUND:
+        return nearbyint(a);
+    case RCC_OP_MOD:
+        return modulo(a, b);
+    case RCC_OP_SIN:
+        return sin(a);
+    case RCC_OP_COS:
+        return cos(a);
     case RCC_OP_RELU:
         return rcc_larger(a, 0);
     case RCC_OP_RELU6:
@@ -125,6 +141,8 @@ static __int128 integer_scalar(const struct rcc_node *node, int64_t a, int64_t b
         return wide * b;
     case RCC_OP_DIV:
         return wide / b;
+    case RCC_OP_MOD:
+        return (wide % b + b) % b;
     case RCC_OP_MAX:
         return rcc_max(a, b);
     case RCC_OP_MIN:
@@ -169,13 +187,45 @@ bool rcc_evaluate_elementwise(const struct rcc_evaluation *e)
             continue;
         }
         int64_t a = e->in[0].integers[left], b = e->in[last].integers[right];
-        if (node->op == RCC_OP_DIV && b == 0) {
-            rcc_error(e->ctx, node->loc, "div '%s': integer division by zero at element %lld of '%s'",
-                      node->name, (long long)right, node->inputs[last]->name);
+        if ((node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && b == 0) {
+            rcc_error(e->ctx, node->loc, "%s '%s': integer division by zero at element %lld of '%s'",
+                      rcc_ops[node->op].name, node->name, (long long)right, node->inputs[last]->name);
             return rcc_hint(e->ctx, "replace the zeros first, as with where(), or divide floats");
         }
         e->out.integers[i] = rcc_saturate(node->dtype, integer_scalar(node, a, b));
     }
+    return true;
+}
+
+static bool holds(const struct rcc_evaluation *e, int64_t i)
+{
+    int last = e->node->input_count - 1;
+    const struct rcc_reference_value *a = &e->in[0], *b = &e->in[last];
+    int64_t left = rcc_operand_index(e, 0, i), right = rcc_operand_index(e, last, i);
+    bool is_equal = a->reals ? a->reals[left] == b->reals[right] : a->integers[left] == b->integers[right];
+    bool is_less = a->reals ? a->reals[left] < b->reals[right] : a->integers[left] < b->integers[right];
+    switch (e->node->op) {
+    case RCC_OP_EQUAL:
+        return is_equal;
+    case RCC_OP_LESS:
+        return is_less;
+    case RCC_OP_LESS_EQUAL:
+        return is_less || is_equal;
+    case RCC_OP_ISNAN:
+        return !is_equal;
+    case RCC_OP_NOT:
+        return !a->integers[left];
+    case RCC_OP_AND:
+        return a->integers[left] && b->integers[right];
+    default:
+        return a->integers[left] || b->integers[right];
+    }
+}
+
+bool rcc_evaluate_logic(const struct rcc_evaluation *e)
+{
+    for (int64_t i = 0; i < e->count; i++)
+        e->out.integers[i] = holds(e, i);
     return true;
 }
 

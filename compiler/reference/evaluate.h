@@ -19,6 +19,7 @@ struct rcc_evaluation {
 bool rcc_evaluate_matmul(const struct rcc_evaluation *e);
 bool rcc_evaluate_attention(const struct rcc_evaluation *e);
 bool rcc_evaluate_elementwise(const struct rcc_evaluation *e);
+bool rcc_evaluate_logic(const struct rcc_evaluation *e);
 bool rcc_evaluate_conversion(const struct rcc_evaluation *e);
 bool rcc_evaluate_rows(const struct rcc_evaluation *e);
 bool rcc_evaluate_shape(const struct rcc_evaluation *e);

@@ -101,6 +101,9 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,
         return true;
     case RCC_GROUP_PRODUCT:
         return node->op == RCC_OP_MATMUL ? rcc_evaluate_matmul(&e) : rcc_evaluate_attention(&e);
+    case RCC_GROUP_LOGIC:
+        return rcc_evaluate_logic(&e);
+    case RCC_GROUP_PERIODIC:
     case RCC_GROUP_ELEMENTWISE:
     case RCC_GROUP_PIECEWISE:
     case RCC_GROUP_CURVE:

@@ -66,6 +66,18 @@ static int64_t reduce_integers(const struct rcc_node *node, const int64_t *row, 
     return node->op == RCC_OP_REDUCE_MAX ? largest : rcc_saturate(node->dtype, sum);
 }
 
+/* NaN is the largest value, as it is for reduce_max. */
+static int64_t first_maximum(const struct rcc_reference_value *x, int64_t first, int64_t count,
+                             int64_t stride)
+{
+    int64_t best = first;
+    for (int64_t at = first; at < first + count * stride; at += stride)
+        if (x->reals ? !isnan(x->reals[best]) && !(x->reals[at] <= x->reals[best])
+                     : x->integers[at] > x->integers[best])
+            best = at;
+    return (best - first) / stride;
+}
+
 bool rcc_evaluate_rows(const struct rcc_evaluation *e)
 {
     const struct rcc_node *node = e->node;
@@ -80,6 +92,8 @@ bool rcc_evaluate_rows(const struct rcc_evaluation *e)
             normalise(e, first, split.length);
         else if (node->op == RCC_OP_SOFTMAX)
             rcc_reference_softmax(e->out.reals + first, split.length, split.inner);
+        else if (node->op == RCC_OP_ARGMAX)
+            e->out.integers[row] = first_maximum(&e->in[0], first, split.length, split.inner);
         else if (e->out.reals)
             e->out.reals[row] = reduce_reals(node->op, e->in[0].reals + first, split.length, split.inner);
         else

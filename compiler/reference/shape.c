@@ -9,6 +9,12 @@ static void copy_run(const struct rcc_evaluation *e, int64_t to, int operand, in
         rcc_copy_element(&e->out, to + i, &e->in[operand], from + i);
 }
 
+static void expand(const struct rcc_evaluation *e)
+{
+    for (int64_t i = 0; i < e->count; i++)
+        rcc_copy_element(&e->out, i, &e->in[0], rcc_operand_index(e, 0, i));
+}
+
 static void transpose(const struct rcc_evaluation *e)
 {
     const struct rcc_shape *shape = &e->node->shape;
@@ -75,6 +81,9 @@ bool rcc_evaluate_shape(const struct rcc_evaluation *e)
     switch (e->node->op) {
     case RCC_OP_GATHER:
         return gather(e);
+    case RCC_OP_EXPAND:
+        expand(e);
+        break;
     case RCC_OP_TRANSPOSE:
         transpose(e);
         break;

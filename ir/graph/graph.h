@@ -22,6 +22,8 @@ enum rcc_op_group {
     RCC_GROUP_SOURCE,
     RCC_GROUP_PRODUCT,
     RCC_GROUP_ELEMENTWISE,
+    RCC_GROUP_LOGIC,    /* gives bool */
+    RCC_GROUP_PERIODIC, /* has steps or waves without end, which no table holds */
     RCC_GROUP_PIECEWISE,
     RCC_GROUP_CURVE,
     RCC_GROUP_ROW,
@@ -53,7 +55,7 @@ struct rcc_attrs {
     double eps;               /* norms */
     double scale;             /* attention */
     int64_t start, end, step; /* slice: element i is start + i * step, and step is not 0 */
-    struct rcc_shape shape;   /* reshape */
+    struct rcc_shape shape;   /* reshape, expand */
     int perm[RCC_MAX_RANK];   /* transpose */
     int64_t kernel[2], stride[2], pad[4];
 };

@@ -77,6 +77,15 @@ static bool need_integer(struct rcc_ctx *ctx, const struct rcc_node *node, const
     return rcc_hint(ctx, "declare it with an integer type, or convert it with cast(.., to=i32)");
 }
 
+static bool need_bool(struct rcc_ctx *ctx, const struct rcc_node *node, const char *role,
+                      const struct rcc_node *x)
+{
+    if (x->dtype == RCC_BOOL)
+        return true;
+    refuse(ctx, node, "%s '%s' is %s, not bool", role, x->name, rcc_dtypes[x->dtype].name);
+    return rcc_hint(ctx, "cast(%s, to=bool) is true wherever it is not zero", x->name);
+}
+
 static bool need_same_type(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *a,
                            const struct rcc_node *b)
 {
@@ -240,14 +249,30 @@ static bool infer_arithmetic(struct rcc_ctx *ctx, struct rcc_node *node)
 
 static bool infer_where(struct rcc_ctx *ctx, struct rcc_node *node)
 {
-    const struct rcc_node *condition = node->inputs[0];
-    if (condition->dtype != RCC_BOOL) {
-        refuse(ctx, node, "the condition '%s' is %s, not bool", condition->name,
-               rcc_dtypes[condition->dtype].name);
-        return rcc_hint(ctx, "cast(%s, to=bool) is true wherever it is not zero", condition->name);
-    }
+    if (!need_bool(ctx, node, "the condition", node->inputs[0]))
+        return false;
     node->dtype = node->inputs[1]->dtype;
     return need_same_type(ctx, node, node->inputs[1], node->inputs[2]) && broadcast_inputs(ctx, node);
+}
+
+static bool infer_comparison(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    node->dtype = RCC_BOOL;
+    return need_same_type(ctx, node, node->inputs[0], node->inputs[1]) && broadcast_inputs(ctx, node);
+}
+
+static bool infer_isnan(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    node->dtype = RCC_BOOL;
+    return need_float(ctx, node, node->inputs[0]);
+}
+
+static bool infer_connective(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (!need_bool(ctx, node, "the operand", node->inputs[i]))
+            return false;
+    return broadcast_inputs(ctx, node);
 }
 
 static bool infer_clip(struct rcc_ctx *ctx, struct rcc_node *node)
@@ -293,6 +318,8 @@ static bool infer_reduction(struct rcc_ctx *ctx, struct rcc_node *node)
     if (!(node->op == RCC_OP_REDUCE_MEAN ? need_float : need_number)(ctx, node, x) ||
         !resolve_axis(ctx, node, &node->attrs.axis))
         return false;
+    if (node->op == RCC_OP_ARGMAX)
+        node->dtype = RCC_I64;
     node->shape = (struct rcc_shape){0};
     for (int i = 0; i < x->shape.rank; i++)
         if (i != node->attrs.axis || node->attrs.keepdims)
@@ -321,6 +348,18 @@ static bool infer_reshape(struct rcc_ctx *ctx, struct rcc_node *node)
         *open = elements / known;
     node->shape = *shape;
     return true;
+}
+
+static bool infer_expand(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    node->shape = node->attrs.shape;
+    if (!rcc_check_shape(ctx, node->loc, node->name, &node->shape))
+        return false;
+    if (broadcasts_to(&x->shape, &node->shape))
+        return true;
+    refuse(ctx, node, "'%s' is %s, which does not broadcast to %s", x->name, TYPE_OF(x), TYPE_OF(node));
+    return rcc_hint(ctx, "counted from the last axis, each of its sizes must be the new one or 1");
 }
 
 static bool infer_transpose(struct rcc_ctx *ctx, struct rcc_node *node)
@@ -470,9 +509,14 @@ static rule *rule_of(enum rcc_op op)
         [RCC_OP_RESHAPE] = infer_reshape, [RCC_OP_TRANSPOSE] = infer_transpose,
         [RCC_OP_SLICE] = infer_slice,     [RCC_OP_CONCAT] = infer_concat,
         [RCC_OP_GATHER] = infer_gather,   [RCC_OP_CAST] = infer_cast,
+        [RCC_OP_EXPAND] = infer_expand,   [RCC_OP_ISNAN] = infer_isnan,
+        [RCC_OP_NOT] = infer_connective,  [RCC_OP_AND] = infer_connective,
+        [RCC_OP_OR] = infer_connective,   [RCC_OP_MOD] = infer_arithmetic,
     };
     static rule *const by_group[] = {
         [RCC_GROUP_ELEMENTWISE] = infer_arithmetic,
+        [RCC_GROUP_LOGIC] = infer_comparison,
+        [RCC_GROUP_PERIODIC] = infer_curve,
         [RCC_GROUP_PIECEWISE] = infer_arithmetic,
         [RCC_GROUP_CURVE] = infer_curve,
         [RCC_GROUP_ROW] = infer_reduction,

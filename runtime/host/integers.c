@@ -32,6 +32,12 @@ static int64_t power(int64_t base, int64_t exponent)
     return result;
 }
 
+static int64_t modulo(int64_t a, int64_t b)
+{
+    int64_t rest = b == -1 ? 0 : a % b;
+    return rest && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 static int64_t apply(int opcode, int64_t a, int64_t b, int64_t c)
 {
     int64_t sum;
@@ -44,6 +50,8 @@ static int64_t apply(int opcode, int64_t a, int64_t b, int64_t c)
         return multiply(a, b);
     case RCC_HOST_DIV:
         return b == -1 ? subtract(0, a) : a / b;
+    case RCC_HOST_MOD:
+        return modulo(a, b);
     case RCC_HOST_MAX:
         return rcc_max(a, b);
     case RCC_HOST_MIN:
@@ -83,7 +91,7 @@ bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *o
             for (int i = 0; i < 3; i++)
                 x[i] = rcc_integer_at(sources[i].data + row * sources[i].pitch, col * sources[i].step,
                                       in->dtype == RCC_I64);
-            if (in->opcode == RCC_HOST_DIV && !x[1])
+            if ((in->opcode == RCC_HOST_DIV || in->opcode == RCC_HOST_MOD) && !x[1])
                 return false;
             put(out->data + row * out->pitch, col, in->dtype, apply(in->opcode, x[0], x[1], x[2]));
         }

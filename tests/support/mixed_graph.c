@@ -192,6 +192,36 @@ static const char *elementwise(struct generator *g, enum rcc_op op, struct value
     return TEXT(g, "%s(%s, %s)", name, left, op == RCC_OP_DIV ? positive(g, right, a.dtype) : right);
 }
 
+/* Ops with jumps take fresh operands, since one rounding before them could change their result entirely. */
+static const char *fresh(struct generator *g, struct value a)
+{
+    return input_or_weight(g, a.dtype, narrowed(g, a.shape, 0));
+}
+
+static const char *logic(struct generator *g, enum rcc_op op, struct value a)
+{
+    if (op == RCC_OP_ISNAN)
+        a = as_float(g, a);
+    struct value like = a;
+    if (op == RCC_OP_NOT || op == RCC_OP_AND || op == RCC_OP_OR)
+        like.dtype = RCC_BOOL;
+    const char *operands = fresh(g, like);
+    if (rcc_ops[op].max_inputs == 2)
+        operands = TEXT(g, "%s, %s", operands, fresh(g, like));
+    return TEXT(g, "where(%s(%s), %s, 3)", rcc_ops[op].name, operands, a.name);
+}
+
+static const char *periodic(struct generator *g, enum rcc_op op, struct value a)
+{
+    if (op != RCC_OP_MOD)
+        a = as_float(g, a);
+    if (op == RCC_OP_SIN || op == RCC_OP_COS)
+        return TEXT(g, "%s(%s)", rcc_ops[op].name, a.name);
+    const char *x = declare(g, a.dtype, narrowed(g, a.shape, 0), NULL);
+    const char *divisor = op != RCC_OP_MOD ? "" : is_float(a) ? ", 0.375" : ", -3";
+    return TEXT(g, "%s + %s(%s%s)", a.name, rcc_ops[op].name, x, divisor);
+}
+
 static const char *activation(struct generator *g, enum rcc_op op, struct value a)
 {
     if (rcc_ops[op].group == RCC_GROUP_CURVE || op == RCC_OP_LEAKY_RELU)
@@ -211,7 +241,10 @@ static const char *activation(struct generator *g, enum rcc_op op, struct value 
 
 static const char *row_op(struct generator *g, enum rcc_op op, struct value a)
 {
-    a = with_rank(g, op == RCC_OP_REDUCE_SUM || op == RCC_OP_REDUCE_MAX ? a : as_float(g, a), 1);
+    if (op == RCC_OP_ARGMAX)
+        a = define(g, input_or_weight(g, a.dtype, a.shape));
+    a = with_rank(
+        g, op == RCC_OP_REDUCE_SUM || op == RCC_OP_REDUCE_MAX || op == RCC_OP_ARGMAX ? a : as_float(g, a), 1);
     const char *rest = "";
     if (rcc_ops[op].max_inputs == 1)
         rest = TEXT(g, ", axis=%d%s", one_in(g, 2) ? -1 : below(g, a.shape.rank),
@@ -232,6 +265,20 @@ static const char *reshape(struct generator *g, struct value a)
     }
     dims[0] = -1;
     return TEXT(g, "reshape(%s, shape=%s)", a.name, list_of(g, dims, rank));
+}
+
+static const char *expand(struct generator *g, struct value a, int axis)
+{
+    bool has_room = rcc_shape_elements(&a.shape) < MOST_ELEMENTS / 2 && a.shape.rank < 5;
+    struct rcc_shape shape = a.shape;
+    if (has_room && one_in(g, 2)) {
+        shape = (struct rcc_shape){a.shape.rank + 1, {2}};
+        for (int i = 0; i < a.shape.rank; i++)
+            shape.dims[i + 1] = a.shape.dims[i];
+    } else {
+        a = define(g, TEXT(g, "slice(%s, axis=%d, start=-1)", a.name, axis));
+    }
+    return TEXT(g, "expand(%s, shape=%s)", a.name, list_of(g, shape.dims, shape.rank));
 }
 
 static const char *transpose(struct generator *g, struct value a)
@@ -282,6 +329,7 @@ static const char *shape_op(struct generator *g, enum rcc_op op, struct value a)
     a = with_rank(g, a, 1);
     int axis = below(g, a.shape.rank);
     return op == RCC_OP_RESHAPE     ? reshape(g, a)
+           : op == RCC_OP_EXPAND    ? expand(g, a, axis)
            : op == RCC_OP_TRANSPOSE ? transpose(g, a)
            : op == RCC_OP_SLICE     ? slice(g, a, axis)
            : op == RCC_OP_CONCAT    ? concat(g, a, axis)
@@ -400,6 +448,10 @@ static const char *apply(struct generator *g, enum rcc_op op, struct value a)
     switch (rcc_ops[op].group) {
     case RCC_GROUP_ELEMENTWISE:
         return elementwise(g, op, a);
+    case RCC_GROUP_LOGIC:
+        return logic(g, op, a);
+    case RCC_GROUP_PERIODIC:
+        return periodic(g, op, a);
     case RCC_GROUP_PIECEWISE:
     case RCC_GROUP_CURVE:
         return activation(g, op, a);

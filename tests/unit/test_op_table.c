@@ -30,6 +30,7 @@ static const struct sample {
     {RCC_OP_GELU, "a", ""},
     {RCC_OP_GELU, "a, approximate=\"tanh\"", ", tanh form"},
     {RCC_OP_RESHAPE, "a, shape=[-1, 32]", ""},
+    {RCC_OP_EXPAND, "a, shape=[2, 8, 64, 64]", ""},
     {RCC_OP_SLICE, "a, axis=2, start=16", ""},
     {RCC_OP_CONCAT, "a, b", ""},
     {RCC_OP_GATHER, "a, index, axis=2", ""},
@@ -196,8 +197,10 @@ static const char *table_row(struct rcc_arena *arena, struct sample sample)
     derived.evidence = RCC_DERIVED;
     rknpu.target = RCC_TARGET_RKNPU;
     struct placement usual = place(sample, RCC_DEFAULT_OPTIONS);
-    double error =
-        measure(sample, usual.compiles >> RCC_F16 & 1 ? RCC_F16 : RCC_I8, RCC_DEFAULT_OPTIONS).error;
+    enum rcc_dtype dtype = usual.compiles >> RCC_F16 & 1  ? RCC_F16
+                           : usual.compiles >> RCC_I8 & 1 ? RCC_I8
+                                                          : RCC_BOOL;
+    double error = measure(sample, dtype, RCC_DEFAULT_OPTIONS).error;
     return rcc_format(arena, "| `%s`%s | %s | %s | %s | %s | %s | %s |\n", rcc_ops[sample.op].name,
                       sample.form, type_names(arena, usual.compiles),
                       usual.on_npu ? type_names(arena, usual.on_npu) : "none",

@@ -28,6 +28,22 @@ INLINE void each(const struct rcc_view *out, const struct rcc_view *in, int64_t 
     }
 }
 
+static inline double modulo(double a, double b)
+{
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* Reducing a large argument exactly is libm's work, and these ops are too rare to need more speed. */
+INLINE floats periodic(enum rcc_opcode opcode, floats a, floats b)
+{
+    for (int i = 0; i < LANES; i++) {
+        double x = a[i];
+        a[i] = (float)(opcode == RCC_HOST_SIN ? sin(x) : opcode == RCC_HOST_COS ? cos(x) : modulo(x, b[i]));
+    }
+    return a;
+}
+
 #define EACH_KERNEL(name, width, expression)                                                                 \
     INLINE floats name##_lanes(floats a, __attribute__((unused)) floats b, __attribute__((unused)) floats c) \
     {                                                                                                        \
@@ -55,6 +71,9 @@ EACH_KERNEL(each_round, RCC_GROUP, round_even(a))
 EACH_KERNEL(each_floor, RCC_GROUP, round_down(a))
 EACH_KERNEL(each_sqrt, RCC_GROUP, square_root(a))
 EACH_KERNEL(each_pow, LANES, power(a, b))
+EACH_KERNEL(each_mod, LANES, periodic(RCC_HOST_MOD, a, b))
+EACH_KERNEL(each_sin, LANES, periodic(RCC_HOST_SIN, a, a))
+EACH_KERNEL(each_cos, LANES, periodic(RCC_HOST_COS, a, a))
 EACH_KERNEL(each_log, LANES, logarithm(a))
 EACH_KERNEL(each_softplus, LANES, softplus(a))
 EACH_KERNEL(each_exp, RCC_BATCH, exponential(a))
