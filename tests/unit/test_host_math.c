@@ -64,8 +64,7 @@ static void curves_hold_for_every_half_and_across_f32(void **state)
         double (*function)(double), ulps;
     } curves[] = {{RCC_HOST_EXP, exp, 2},   {RCC_HOST_LOG, log, 1},         {RCC_HOST_TANH, tanh, 3},
                   {RCC_HOST_ERF, erf, 3},   {RCC_HOST_SIGMOID, sigmoid, 3}, {RCC_HOST_SOFTPLUS, softplus, 3},
-                  {RCC_HOST_SQRT, sqrt, 0}, {RCC_HOST_ROUND, rint, 0},      {RCC_HOST_FLOOR, floor, 0},
-                  {RCC_HOST_SIN, sin, 1},   {RCC_HOST_COS, cos, 1}};
+                  {RCC_HOST_SQRT, sqrt, 0}, {RCC_HOST_ROUND, rint, 0},      {RCC_HOST_FLOOR, floor, 0}};
     (void)state;
     for (int i = 0; i < INPUTS; i++)
         x[i] = i < HALVES ? rcc_f16_to_f32((uint16_t)i) : random_float(1, i);

@@ -55,6 +55,13 @@ static const struct example examples[] = {
           2250. / 41, 2250. / 41, 2250. / 41),
     GIVES("attention(v, slice(ones, end=2), slice(v, axis=1, end=2), causal=true)", 0, 1, 1.5, 0, 10, 15),
 
+    GIVES("or(equal(x, 3), less(x, -0.5))", 1, 0, 0, 1),
+    GIVES("and(not(isnan(odd)), less_equal(odd, 0))", 0, 1, 0),
+    GIVES("floor(halves) + round(halves)", 0, 3, 4, -5, 600),
+    GIVES("mod(n, 5)", 2, 3, 2, 2),
+    GIVES("sin(p) * cos(p)", 0.2397127693, 0.4946791233),
+    GIVES("argmax(m)", 2, 2),
+    GIVES("expand(col, shape=[2, 2])", 10, 10, 20, 20),
     GIVES("m + col", 11, 12, 13, 24, 25, 26),
     GIVES("col - m", 9, 8, 7, 16, 15, 14),
     GIVES("col * p", 2.5, 40, 5, 80),
