@@ -1,5 +1,6 @@
 #include "compiler/passes/simplify.h"
 
+#include "compiler/passes/recognise.h"
 #include "compiler/passes/simplify_rules.h"
 #include "ir/base/numbers.h"
 
@@ -10,10 +11,15 @@ struct pass {
     rcc_rule *survey; /* sees the whole graph first, and replaces nothing */
 };
 
-/* Scales of products come before constant folding, which would round them to fp16. */
+/* Patterns are found while their scales are still in place. Scales of products come before constant folding,
+ * which would round them to fp16. */
 static const struct pass passes[] = {
     {"dropping identities", rcc_drop_identities, true, false, NULL},
     {"merging repeats", rcc_merge_repeats, false, false, NULL},
+    {"delaying expansions", rcc_delay_expand, false, false, NULL},
+    {"recognising norms", rcc_recognise_norm, true, true, NULL},
+    {"recognising activations", rcc_recognise_activation, true, false, NULL},
+    {"recognising attention", rcc_recognise_attention, true, true, NULL},
     {"scaling weights", rcc_scale_weights, true, false, NULL},
     {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
