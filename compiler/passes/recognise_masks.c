@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "compiler/passes/view.h"
 #include "ir/base/numbers.h"
@@ -22,7 +23,9 @@ static const struct rcc_node *unexpanded(const struct rcc_node *node)
 struct rcc_node *rcc_delay_expand(struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
-    bool is_elementwise = node->op == RCC_OP_CAST || rcc_ops[node->op].group == RCC_GROUP_ELEMENTWISE;
+    enum rcc_op_group group = rcc_ops[node->op].group;
+    bool is_elementwise =
+        node->op == RCC_OP_CAST || group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_LOGIC;
     struct rcc_node *inputs[3];
     bool any = false;
     for (int i = 0; is_elementwise && i < node->input_count; i++) {
@@ -94,8 +97,42 @@ static bool deepen_fills(struct rcc_masks *masks)
     return !any_mild || all_alike;
 }
 
+/* Adding where(c, 0, -inf) is selecting by c. */
+static void prefer_selection(const struct rcc_rewrite *r, struct rcc_mask_step *step)
+{
+    const struct rcc_node *node = unexpanded(step->value);
+    double if_true, if_false;
+    if (step->selects || node->op != RCC_OP_WHERE || !rcc_is_number(r, node->inputs[1], &if_true) ||
+        !rcc_is_number(r, node->inputs[2], &if_false))
+        return;
+    if ((if_true == 0 && if_false == -INFINITY) || (if_true == -INFINITY && if_false == 0))
+        *step = (struct rcc_mask_step){node->inputs[0], true, if_true == 0, -INFINITY, step->scale};
+}
+
+/* Decoders select by and(causal, padding). As two steps, the constant half needs no table. */
+static void split_conjunctions(const struct rcc_rewrite *r, struct rcc_masks *masks,
+                               const struct rcc_shape *scores)
+{
+    for (int i = masks->count; i-- > 0 && masks->count < RCC_PATTERN_DEPTH;) {
+        struct rcc_mask_step *step = &masks->steps[i];
+        prefer_selection(r, step);
+        const struct rcc_node *both = unexpanded(step->value);
+        if (both->op != RCC_OP_AND || !step->true_attends || step->fill != -INFINITY)
+            continue;
+        struct rcc_mask_step first = *step, second = *step;
+        first.value = both->inputs[0];
+        second.value = both->inputs[1];
+        if (!effect_of(r, &first, scores).is_causal && !effect_of(r, &second, scores).is_causal)
+            continue;
+        memmove(step + 1, step, (size_t)(masks->count++ - i) * sizeof *step);
+        step[0] = first;
+        step[1] = second;
+    }
+}
+
 bool rcc_reduce_masks(const struct rcc_rewrite *r, struct rcc_masks *masks, const struct rcc_shape *scores)
 {
+    split_conjunctions(r, masks, scores);
     struct effect effects[RCC_PATTERN_DEPTH];
     int active = 0, kept = 0;
     for (int i = 0; i < masks->count; i++) {

@@ -197,7 +197,12 @@ static void attention_masks(void **state)
         {ATTEND("where(shown, s, -1e4)"), "cast where attention"},
         {ATTEND("where(not(shown), -3.4e38, s + bias)"), "cast not where attention"},
         {GUARDED("where(shown, s, -inf)"), "cast attention"},
-        {GUARDED("s + where(shown, cast(0, to=f32), -inf)"), "cast where attention"},
+        {GUARDED("s + where(shown, cast(0, to=f32), -inf)"), "cast attention"},
+        {GUARDED("s + where(not(shown), -inf, cast(0, to=f32))"), "cast not where attention"},
+        {TRIANGLE("c", "bool", "1", "0") GUARDED("s + where(and(c, shown), cast(0, to=f32), -inf)"),
+         "cast causal-attention"},
+        {TRIANGLE("c", "bool", "1", "0") ATTEND("s + where(and(shown, c), cast(0, to=f32), -3.4e38)"),
+         "cast and where attention"},
         {"m = 1 - cast(expand(keep, shape=[2, 1, 4, 4]), to=f32)\n" ATTEND(
              "s + where(cast(m, to=bool), -3.4e38, m)"),
          "cast sub cast where attention"},
@@ -218,6 +223,37 @@ static void attention_masks(void **state)
     check(*state, HEADS, examples, RCC_COUNT(examples));
 }
 
+/* Tables this large are neither folded nor kept in fp32 as a matter of course. */
+static void large_constant_masks(void **state)
+{
+    enum { TOKENS = 288 };
+    struct rcc_ctx *ctx = *state;
+    for (int hidden_row = 0; hidden_row < 2; hidden_row++) {
+        const char *text = rcc_format(&ctx->arena,
+                                      "input q: f32[%d, 32]\nweight m: f32[%d, %d] = random(1)\n"
+                                      "output y = softmax(q @ transpose(q) / 8 + m) @ q\n",
+                                      TOKENS, TOKENS, TOKENS);
+        const struct rcc_graph *graph = test_graph_text(ctx, "g.rcg", text);
+        float *table = RCC_NEW_ARRAY(&ctx->arena, float, (size_t)TOKENS *TOKENS);
+        for (int i = 0; i < TOKENS * TOKENS; i++)
+            table[i] = i % TOKENS > i / TOKENS || (hidden_row && i / TOKENS == 5) ? -3.4e38F : 0;
+        for (size_t i = 0; i < graph->nodes.count; i++) {
+            struct rcc_node *node = graph->nodes.items[i];
+            if (!strcmp(node->name, "m"))
+                node->constant =
+                    rcc_constant_of_tensor(&ctx->arena, &(struct rcc_tensor){RCC_F32, node->shape, table});
+        }
+        assert_string_equal(spell(ctx, rcc_simplify(ctx, graph, true)),
+                            hidden_row ? "attention" : "causal-attention");
+        struct test_build build;
+        struct rcc_tensor wanted, *inputs = inputs_of(ctx, graph);
+        assert_true(test_try_build(ctx, graph, RCC_DEFAULT_OPTIONS, &build));
+        assert_true(rcc_reference_run(ctx, graph, inputs, NULL, &wanted));
+        assert_close(text, test_run(ctx, test_strict_simulator(ctx, 1), &build, inputs).outputs, &wanted,
+                     0x1p-8);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +261,7 @@ int main(void)
         TEST_WITH_CTX(activations),
         TEST_WITH_CTX(attention_operands),
         TEST_WITH_CTX(attention_masks),
+        TEST_WITH_CTX(large_constant_masks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
