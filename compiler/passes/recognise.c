@@ -1,8 +1,6 @@
 /* Reads arithmetic in a form that does not depend on how it was spelled. */
 #include "compiler/passes/recognise.h"
 
-#include <math.h>
-
 enum { MOST_INNER_NODES = 48 };
 
 const struct rcc_node *rcc_uncast(const struct rcc_node *node)
@@ -37,11 +35,6 @@ const struct rcc_node *rcc_beside_number(const struct rcc_rewrite *r, const stru
         if (rcc_is_number(r, node->inputs[1 - i], out_number))
             return node->inputs[i];
     return NULL;
-}
-
-bool rcc_is_about(double value, double wanted)
-{
-    return fabs(value - wanted) <= 0x1p-10 * fabs(wanted);
 }
 
 static bool add_factor(struct rcc_product *p, const struct rcc_node *node, bool divides)

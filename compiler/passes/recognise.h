@@ -18,9 +18,6 @@ bool rcc_is_number(const struct rcc_rewrite *r, const struct rcc_node *node, dou
 const struct rcc_node *rcc_beside_number(const struct rcc_rewrite *r, const struct rcc_node *node,
                                          enum rcc_op op, double *out_number);
 
-/* Whether the two are equal but for the rounding of a couple of constants to fp16. */
-bool rcc_is_about(double value, double wanted);
-
 /* A tree of products and quotients, in whatever order it was written. */
 struct rcc_product {
     double coefficient;

@@ -64,6 +64,12 @@ static struct cubic cubic_of(const struct rcc_rewrite *r, const struct rcc_node 
     return no_cubic;
 }
 
+/* Equal but for the rounding of two constants to fp16. */
+static bool is_about(double value, double wanted)
+{
+    return fabs(value - wanted) <= 0x1p-10 * fabs(wanted);
+}
+
 /* Whether `curve` is op(linear * x + cubed * x^3). */
 static bool is_curve(const struct rcc_rewrite *r, const struct rcc_node *curve, enum rcc_op op,
                      const struct rcc_node *x, double linear, double cubed)
@@ -72,8 +78,7 @@ static bool is_curve(const struct rcc_rewrite *r, const struct rcc_node *curve, 
         return false;
     int budget = RCC_PATTERN_DEPTH;
     struct cubic c = cubic_of(r, curve->inputs[0], x, &budget);
-    return c.terms[0] == 0 && c.terms[2] == 0 && rcc_is_about(c.terms[1], linear) &&
-           rcc_is_about(c.terms[3], cubed);
+    return c.terms[0] == 0 && c.terms[2] == 0 && is_about(c.terms[1], linear) && is_about(c.terms[3], cubed);
 }
 
 /* If the node is height * (1 + curve), however that is multiplied out: the curve. */

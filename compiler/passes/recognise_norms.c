@@ -34,8 +34,8 @@ static const struct rcc_node *averaged(const struct rcc_rewrite *r, const struct
         return NULL;
     struct rcc_shape wanted = sum->inputs[0]->shape;
     int last = wanted.rank - 1;
-    bool is_mean = sum->op == RCC_OP_REDUCE_MEAN ? coefficient == 1
-                                                 : rcc_is_about(coefficient * (double)wanted.dims[last], 1);
+    double share = sum->op == RCC_OP_REDUCE_MEAN ? 1 : 1 / (double)wanted.dims[last];
+    bool is_mean = coefficient == share || coefficient == rcc_round_to(sum->dtype, share);
     wanted.dims[last] = 1;
     return is_mean && sum->attrs.axis == last && rcc_shape_equal(&rows, &wanted) ? rcc_uncast(sum->inputs[0])
                                                                                  : NULL;

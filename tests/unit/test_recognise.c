@@ -223,6 +223,20 @@ static void attention_masks(void **state)
     check(*state, HEADS, examples, RCC_COUNT(examples));
 }
 
+static void attention_in_fp16(void **state)
+{
+    static const struct example examples[] = {
+        {ATTEND("where(shown, s, -65504)"), "cast where attention"},
+        {GUARDED("where(shown, s + bias, -inf)"), "cast cast where attention"},
+        {"output y = cast(softmax(cast(s, to=f32) + (1 - cast(keep, to=f32)) * -3.4e38), to=f16) @ v",
+         "cast sub mul attention"},
+    };
+    check(*state,
+          "input q: f16[2, 4, 4, 32]\ninput v: f16[2, 4, 4, 32]\ninput bias: f16[4, 4]\n"
+          "input keep: i64[2, 1, 1, 4]\nshown = cast(keep, to=bool)\ns = q @ " SWAP("v") " / 4\n",
+          examples, RCC_COUNT(examples));
+}
+
 /* Tables this large are neither folded nor kept in fp32 as a matter of course. */
 static void large_constant_masks(void **state)
 {
@@ -257,11 +271,8 @@ static void large_constant_masks(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST_WITH_CTX(norms),
-        TEST_WITH_CTX(activations),
-        TEST_WITH_CTX(attention_operands),
-        TEST_WITH_CTX(attention_masks),
-        TEST_WITH_CTX(large_constant_masks),
+        TEST_WITH_CTX(norms),           TEST_WITH_CTX(activations),       TEST_WITH_CTX(attention_operands),
+        TEST_WITH_CTX(attention_masks), TEST_WITH_CTX(attention_in_fp16), TEST_WITH_CTX(large_constant_masks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
