@@ -1,3 +1,174 @@
-#include "compiler/front/onnx/importer.h"
+/* Converts arithmetic, comparisons and logic.
+ *
+ * Integers wrap around in ONNX and saturate here. The two differ only after an overflow, which the arithmetic
+ * on shapes and indices that models do in integers never reaches. */
+#include <limits.h>
+#include <math.h>
 
-const struct rcc_onnx_converter rcc_onnx_math_ops[] = {{0}};
+#include "compiler/front/onnx/formula.h"
+
+void rcc_onnx_convert_same(struct rcc_onnx_op *op)
+{
+    struct rcc_node *inputs[3] = {0};
+    for (int i = 0; i < op->input_count; i++)
+        inputs[i] = rcc_onnx_input(op, i);
+    rcc_onnx_set_output(op, 0, rcc_onnx_add(op, (enum rcc_op)op->variant, inputs, op->input_count, NULL));
+}
+
+static void convert_swapped(struct rcc_onnx_op *op)
+{
+    rcc_onnx_set_output(
+        op, 0, rcc_onnx_binary(op, (enum rcc_op)op->variant, rcc_onnx_input(op, 1), rcc_onnx_input(op, 0)));
+}
+
+static struct rcc_node *combine_all(struct rcc_onnx_op *op)
+{
+    struct rcc_node *result = rcc_onnx_input(op, 0);
+    for (int i = 1; i < op->input_count; i++) {
+        struct rcc_node *next = rcc_onnx_input(op, i);
+        if (!next)
+            rcc_onnx_refuse(op, "operand %d is omitted", i);
+        result = rcc_onnx_binary(op, (enum rcc_op)op->variant, result, next);
+    }
+    return result;
+}
+
+static void convert_variadic(struct rcc_onnx_op *op)
+{
+    rcc_onnx_set_output(op, 0, combine_all(op));
+}
+
+static void convert_mean(struct rcc_onnx_op *op)
+{
+    rcc_onnx_set_output(op, 0, rcc_onnx_with_number(op, RCC_OP_DIV, combine_all(op), op->input_count));
+}
+
+/* The exponent may have any type, and the result has that of the base. */
+static void convert_pow(struct rcc_onnx_op *op)
+{
+    struct rcc_node *base = rcc_onnx_input(op, 0), *exponent = rcc_onnx_input(op, 1);
+    enum rcc_dtype result = base->dtype, common = result;
+    if (exponent->dtype != result)
+        common = rcc_dtypes[result].is_float || rcc_dtypes[exponent->dtype].is_float ? RCC_F32 : RCC_I64;
+    base = rcc_onnx_cast(op, base, common);
+    exponent = rcc_onnx_cast(op, exponent, common);
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, rcc_onnx_binary(op, RCC_OP_POW, base, exponent), result));
+}
+
+/* With `fmod` the remainder has the sign of the dividend, so the divisor is given that sign. */
+static void convert_mod(struct rcc_onnx_op *op)
+{
+    struct rcc_node *a = rcc_onnx_input(op, 0), *b = rcc_onnx_input(op, 1);
+    if (rcc_onnx_attr_int(op, "fmod", 0)) {
+        struct rcc_node *negated = rcc_onnx_unary(op, RCC_OP_NEG, b);
+        struct rcc_node *negative = rcc_onnx_binary(op, RCC_OP_MIN, b, negated);
+        struct rcc_node *positive = rcc_onnx_binary(op, RCC_OP_MAX, b, negated);
+        b = rcc_onnx_where(op, rcc_onnx_with_number(op, RCC_OP_LESS, a, 0), negative, positive);
+    }
+    rcc_onnx_set_output(op, 0, rcc_onnx_binary(op, RCC_OP_MOD, a, b));
+}
+
+/* Zero and NaN are their own signs. */
+static void convert_sign(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    struct rcc_node *is_negative = rcc_onnx_with_number(op, RCC_OP_LESS, x, 0);
+    struct rcc_node *is_positive = rcc_onnx_number_with(op, RCC_OP_LESS, 0, x);
+    struct rcc_node *rest = rcc_onnx_where(op, is_negative, rcc_onnx_number_like(op, x, -1), x);
+    rcc_onnx_set_output(op, 0, rcc_onnx_where(op, is_positive, rcc_onnx_number_like(op, x, 1), rest));
+}
+
+static void convert_ceil(struct rcc_onnx_op *op)
+{
+    struct rcc_node *negated = rcc_onnx_unary(op, RCC_OP_NEG, rcc_onnx_input(op, 0));
+    rcc_onnx_set_output(op, 0, rcc_onnx_unary(op, RCC_OP_NEG, rcc_onnx_unary(op, RCC_OP_FLOOR, negated)));
+}
+
+static void convert_tan(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *wide = rcc_onnx_in_fp32(op, x);
+    struct rcc_node *sine = rcc_onnx_unary(op, RCC_OP_SIN, wide);
+    struct rcc_node *ratio = rcc_onnx_binary(op, RCC_OP_DIV, sine, rcc_onnx_unary(op, RCC_OP_COS, wide));
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, ratio, x->dtype));
+}
+
+/* A double cannot hold every integer bound. */
+static bool is_known_real(const struct rcc_node *bound)
+{
+    return !bound || (bound->op == RCC_OP_CONSTANT && rcc_dtypes[bound->dtype].is_float);
+}
+
+/* Where the bounds cross, the upper one wins. */
+static void convert_clip(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *low = rcc_onnx_input(op, 1), *high = rcc_onnx_input(op, 2);
+    if (is_known_real(low) && is_known_real(high)) {
+        struct rcc_attrs attrs = {
+            .min = rcc_onnx_input_real(op, 1, rcc_onnx_attr_float(op, "min", -INFINITY)),
+            .max = rcc_onnx_input_real(op, 2, rcc_onnx_attr_float(op, "max", INFINITY))};
+        attrs.min = attrs.min > attrs.max ? attrs.max : attrs.min;
+        x = rcc_onnx_add(op, RCC_OP_CLIP, &x, 1, &attrs);
+    } else {
+        x = low ? rcc_onnx_binary(op, RCC_OP_MAX, x, low) : x;
+        x = high ? rcc_onnx_binary(op, RCC_OP_MIN, x, high) : x;
+    }
+    rcc_onnx_set_output(op, 0, x);
+}
+
+static void convert_xor(struct rcc_onnx_op *op)
+{
+    struct rcc_node *same = rcc_onnx_binary(op, RCC_OP_EQUAL, rcc_onnx_input(op, 0), rcc_onnx_input(op, 1));
+    rcc_onnx_set_output(op, 0, rcc_onnx_unary(op, RCC_OP_NOT, same));
+}
+
+/* Nothing equals NaN, which so stands for a side that is not to be detected. */
+static void convert_is_inf(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    double low = rcc_onnx_attr_int(op, "detect_negative", 1) ? -INFINITY : NAN;
+    double high = rcc_onnx_attr_int(op, "detect_positive", 1) ? INFINITY : NAN;
+    struct rcc_node *is_low = rcc_onnx_with_number(op, RCC_OP_EQUAL, x, low);
+    struct rcc_node *is_high = rcc_onnx_with_number(op, RCC_OP_EQUAL, x, high);
+    rcc_onnx_set_output(op, 0, rcc_onnx_binary(op, RCC_OP_OR, is_low, is_high));
+}
+
+const struct rcc_onnx_converter rcc_onnx_math_ops[] = {
+    {"Add", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_ADD, 0},
+    {"Sub", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_SUB, 0},
+    {"Mul", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_MUL, 0},
+    {"Div", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_DIV, RCC_ONNX_TAKES_UNSIGNED},
+    {"Pow", convert_pow, 7, 2, 2, 0, 0},
+    {"Mod", convert_mod, 10, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Neg", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_NEG, 0},
+    {"Abs", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_ABS, 0},
+    {"Sqrt", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_SQRT, 0},
+    {"Exp", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_EXP, 0},
+    {"Log", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_LOG, 0},
+    {"Erf", rcc_onnx_convert_same, 9, 1, 1, RCC_OP_ERF, 0},
+    {"Reciprocal", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_RECIPROCAL, 0},
+    {"Floor", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_FLOOR, 0},
+    {"Round", rcc_onnx_convert_same, 11, 1, 1, RCC_OP_ROUND, 0},
+    {"Sin", rcc_onnx_convert_same, 7, 1, 1, RCC_OP_SIN, 0},
+    {"Cos", rcc_onnx_convert_same, 7, 1, 1, RCC_OP_COS, 0},
+    {"Sign", convert_sign, 9, 1, 1, 0, 0},
+    {"Ceil", convert_ceil, 6, 1, 1, 0, 0},
+    {"Tan", convert_tan, 7, 1, 1, 0, 0},
+    {"Min", convert_variadic, 6, 1, INT_MAX, RCC_OP_MIN, RCC_ONNX_TAKES_UNSIGNED},
+    {"Max", convert_variadic, 6, 1, INT_MAX, RCC_OP_MAX, RCC_ONNX_TAKES_UNSIGNED},
+    {"Sum", convert_variadic, 6, 1, INT_MAX, RCC_OP_ADD, 0},
+    {"Mean", convert_mean, 6, 1, INT_MAX, RCC_OP_ADD, 0},
+    {"Clip", convert_clip, 6, 1, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Where", rcc_onnx_convert_same, 9, 3, 3, RCC_OP_WHERE, RCC_ONNX_TAKES_UNSIGNED},
+    {"Equal", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
+    {"Less", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_TAKES_UNSIGNED},
+    {"LessOrEqual", rcc_onnx_convert_same, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
+    {"Greater", convert_swapped, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_TAKES_UNSIGNED},
+    {"GreaterOrEqual", convert_swapped, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
+    {"And", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_AND, 0},
+    {"Or", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_OR, 0},
+    {"Xor", convert_xor, 7, 2, 2, 0, 0},
+    {"Not", rcc_onnx_convert_same, 1, 1, 1, RCC_OP_NOT, 0},
+    {"IsNaN", rcc_onnx_convert_same, 9, 1, 1, RCC_OP_ISNAN, 0},
+    {"IsInf", convert_is_inf, 10, 1, 1, 0, 0},
+    {0},
+};

@@ -1,0 +1,226 @@
+/* Converts the ops that work along axes: reductions, ArgMax, CumSum and the softmax family. */
+#include <float.h>
+
+#include "compiler/front/onnx/formula.h"
+
+enum reduction { SUM, MEAN, MAX, MIN, PRODUCT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
+
+struct axes {
+    unsigned set; /* a bit for each axis */
+    bool keepdims;
+};
+
+static struct rcc_node *along(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x, int axis,
+                              bool keepdims)
+{
+    return rcc_onnx_add(op, kind, &x, 1, &(struct rcc_attrs){.axis = axis, .keepdims = keepdims});
+}
+
+static struct rcc_node *without_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
+{
+    struct rcc_shape shape = {0};
+    for (int i = 0; x && i < x->shape.rank; i++)
+        if (i != axis)
+            shape.dims[shape.rank++] = x->shape.dims[i];
+    return rcc_onnx_reshape(op, x, &shape);
+}
+
+/* Multiplies one half of the axis by the other until one element is left. */
+static struct rcc_node *product_along(struct rcc_onnx_op *op, struct rcc_node *x, int axis, bool keepdims)
+{
+    while (x && x->shape.dims[axis] > 1) {
+        int64_t length = x->shape.dims[axis], half = (length + 1) / 2;
+        if (length % 2)
+            x = rcc_onnx_in_fp32(op, rcc_onnx_pad(op, x, axis, 0, 1, rcc_onnx_number_like(op, x, 1)));
+        struct rcc_node *front = rcc_onnx_slice(op, x, axis, 0, half, 1);
+        x = rcc_onnx_binary(op, RCC_OP_MUL, front, rcc_onnx_slice(op, x, axis, half, half, 1));
+    }
+    return keepdims ? x : without_axis(op, x, axis);
+}
+
+/* `kind` is a graph reduction, or RCC_OP_MUL. The last axis goes first, so that the others keep their
+ * numbers. */
+static struct rcc_node *over(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x, struct axes axes)
+{
+    for (int axis = RCC_MAX_RANK - 1; axis >= 0; axis--)
+        if (axes.set >> axis & 1)
+            x = kind == RCC_OP_MUL ? product_along(op, x, axis, axes.keepdims)
+                                   : along(op, kind, x, axis, axes.keepdims);
+    return x;
+}
+
+/* Reverses the order of values, and is its own inverse. Negating the least integer would saturate. */
+static struct rcc_node *mirrored(struct rcc_onnx_op *op, struct rcc_node *x)
+{
+    return x && rcc_dtypes[x->dtype].is_float ? rcc_onnx_unary(op, RCC_OP_NEG, x)
+                                              : rcc_onnx_number_with(op, RCC_OP_SUB, -1, x);
+}
+
+static struct rcc_node *mean(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
+{
+    if (rcc_dtypes[x->dtype].is_float)
+        return over(op, RCC_OP_REDUCE_MEAN, x, axes);
+    int64_t terms = 1;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        terms *= axes.set >> axis & 1 ? x->shape.dims[axis] : 1;
+    struct rcc_node *sum = over(op, RCC_OP_REDUCE_SUM, rcc_onnx_cast(op, x, RCC_I64), axes);
+    return rcc_onnx_with_number(op, RCC_OP_DIV, sum, (double)terms);
+}
+
+static struct rcc_node *sum_of_squares(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
+{
+    x = rcc_onnx_in_fp32(op, x);
+    return over(op, RCC_OP_REDUCE_SUM, rcc_onnx_binary(op, RCC_OP_MUL, x, x), axes);
+}
+
+static struct rcc_node *log_of_exponentials(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
+{
+    return rcc_onnx_unary(op, RCC_OP_LOG,
+                          over(op, RCC_OP_REDUCE_SUM, rcc_onnx_unary(op, RCC_OP_EXP, x), axes));
+}
+
+/* The maximum is taken out so that nothing overflows. It is kept finite, since inf - inf is NaN. */
+static struct rcc_node *log_sum_exp(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
+{
+    x = rcc_onnx_in_fp32(op, x);
+    struct rcc_node *top = over(op, RCC_OP_REDUCE_MAX, x, (struct axes){axes.set, true});
+    top = rcc_onnx_add(op, RCC_OP_CLIP, &top, 1, &(struct rcc_attrs){.min = -FLT_MAX, .max = FLT_MAX});
+    struct rcc_node *rest = log_of_exponentials(op, rcc_onnx_binary(op, RCC_OP_SUB, x, top), axes);
+    return rest ? rcc_onnx_binary(op, RCC_OP_ADD, rest, rcc_onnx_reshape(op, top, &rest->shape)) : NULL;
+}
+
+static struct rcc_node *reduce(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
+{
+    switch ((enum reduction)op->variant) {
+    case SUM:
+        return over(op, RCC_OP_REDUCE_SUM, x, axes);
+    case MEAN:
+        return mean(op, x, axes);
+    case MAX:
+        return over(op, RCC_OP_REDUCE_MAX, x, axes);
+    case MIN:
+        return mirrored(op, over(op, RCC_OP_REDUCE_MAX, mirrored(op, x), axes));
+    case PRODUCT:
+        return over(op, RCC_OP_MUL, rcc_onnx_in_fp32(op, x), axes);
+    case L1:
+        return over(op, RCC_OP_REDUCE_SUM, rcc_onnx_unary(op, RCC_OP_ABS, x), axes);
+    case L2:
+        return rcc_onnx_unary(op, RCC_OP_SQRT, sum_of_squares(op, x, axes));
+    case SUM_SQUARE:
+        return sum_of_squares(op, x, axes);
+    case LOG_SUM:
+        return rcc_onnx_unary(op, RCC_OP_LOG, over(op, RCC_OP_REDUCE_SUM, x, axes));
+    default:
+        return log_sum_exp(op, x, axes);
+    }
+}
+
+static struct axes read_axes(struct rcc_onnx_op *op, int rank)
+{
+    struct rcc_onnx_ints given = rcc_onnx_input_or_attr_ints(op, 1, "axes");
+    bool none_means_none = rcc_onnx_attr_int(op, "noop_with_empty_axes", 0) != 0;
+    struct axes axes = {given.count || none_means_none ? 0 : (1U << rank) - 1,
+                        rcc_onnx_attr_int(op, "keepdims", 1) != 0};
+    for (int64_t i = 0; i < given.count; i++)
+        axes.set |= 1U << rcc_onnx_axis(op, given.items[i], rank);
+    return axes;
+}
+
+/* Only the list of axes may be empty. */
+static void convert_reduction(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    enum rcc_dtype dtype = x->dtype;
+    struct axes axes = read_axes(op, x->shape.rank);
+    if (rcc_shape_elements(&x->shape) == 0)
+        rcc_onnx_refuse(op, "its operand has no elements");
+    x = rcc_onnx_cast(op, x, dtype == RCC_BOOL ? RCC_I8 : dtype);
+    if (!op->failed)
+        rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, reduce(op, x, axes), dtype));
+}
+
+static struct rcc_node *reversed(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
+{
+    return x ? rcc_onnx_slice(op, x, axis, x->shape.dims[axis] - 1, x->shape.dims[axis], -1) : NULL;
+}
+
+static void convert_arg_extreme(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
+    bool keepdims = rcc_onnx_attr_int(op, "keepdims", 1) != 0;
+    bool takes_last = rcc_onnx_attr_int(op, "select_last_index", 0) != 0;
+    double last = (double)x->shape.dims[axis] - 1;
+    x = op->variant == MIN ? mirrored(op, x) : x;
+    struct rcc_node *place = along(op, RCC_OP_ARGMAX, takes_last ? reversed(op, x, axis) : x, axis, keepdims);
+    rcc_onnx_set_output(op, 0, takes_last ? rcc_onnx_number_with(op, RCC_OP_SUB, last, place) : place);
+}
+
+/* Moves the elements `distance` places up the axis, with zeros behind them. */
+static struct rcc_node *delayed(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t distance)
+{
+    return x ? rcc_onnx_slice(op, rcc_onnx_pad(op, x, axis, distance, 0, NULL), axis, 0, x->shape.dims[axis],
+                              1)
+             : NULL;
+}
+
+/* Each addition doubles the run of elements that a place has summed. */
+static void convert_cum_sum(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    int axis = rcc_onnx_axis(op, rcc_onnx_input_int(op, 1, 0), x->shape.rank);
+    bool is_backward = rcc_onnx_attr_int(op, "reverse", 0) != 0;
+    struct rcc_node *sums = is_backward ? reversed(op, x, axis) : x;
+    if (rcc_onnx_attr_int(op, "exclusive", 0))
+        sums = delayed(op, sums, axis, 1);
+    sums = rcc_onnx_in_fp32(op, sums);
+    for (int64_t run = 1; run < x->shape.dims[axis]; run *= 2)
+        sums = rcc_onnx_binary(op, RCC_OP_ADD, sums, delayed(op, sums, axis, run));
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, is_backward ? reversed(op, sums, axis) : sums, x->dtype));
+}
+
+/* The logarithm of a softmax would lose every value whose probability underflows. */
+static struct rcc_node *log_softmax(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
+{
+    x = rcc_onnx_in_fp32(op, x);
+    x = rcc_onnx_binary(op, RCC_OP_SUB, x, along(op, RCC_OP_REDUCE_MAX, x, axis, true));
+    return rcc_onnx_binary(op, RCC_OP_SUB, x, log_of_exponentials(op, x, (struct axes){1U << axis, true}));
+}
+
+/* Before opset 13 a row is all of the axes from `axis` on. */
+static void convert_softmax(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    bool joins_axes = op->opset < 13;
+    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", joins_axes ? 1 : -1), x->shape.rank);
+    struct rcc_shape shape = {.rank = joins_axes ? axis + 1 : x->shape.rank};
+    for (int i = 0; i < x->shape.rank; i++) {
+        if (i < shape.rank)
+            shape.dims[i] = x->shape.dims[i];
+        else
+            shape.dims[axis] *= x->shape.dims[i];
+    }
+    struct rcc_node *rows = rcc_onnx_reshape(op, x, &shape);
+    rows = op->variant == RCC_OP_LOG ? log_softmax(op, rows, axis)
+                                     : along(op, RCC_OP_SOFTMAX, rows, axis, false);
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rcc_onnx_cast(op, rows, x->dtype), &x->shape));
+}
+
+const struct rcc_onnx_converter rcc_onnx_reduce_ops[] = {
+    {"ReduceSum", convert_reduction, 1, 1, 2, SUM, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceMean", convert_reduction, 1, 1, 2, MEAN, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceMax", convert_reduction, 1, 1, 2, MAX, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
+    {"ReduceMin", convert_reduction, 1, 1, 2, MIN, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
+    {"ReduceProd", convert_reduction, 1, 1, 2, PRODUCT, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceL1", convert_reduction, 1, 1, 2, L1, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceL2", convert_reduction, 1, 1, 2, L2, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceSumSquare", convert_reduction, 1, 1, 2, SUM_SQUARE, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceLogSum", convert_reduction, 1, 1, 2, LOG_SUM, RCC_ONNX_TAKES_EMPTY},
+    {"ReduceLogSumExp", convert_reduction, 1, 1, 2, LOG_SUM_EXP, RCC_ONNX_TAKES_EMPTY},
+    {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_TAKES_UNSIGNED},
+    {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_TAKES_UNSIGNED},
+    {"CumSum", convert_cum_sum, 11, 2, 2, 0, 0},
+    {"Softmax", convert_softmax, 1, 1, 1, RCC_OP_SOFTMAX, 0},
+    {"LogSoftmax", convert_softmax, 1, 1, 1, RCC_OP_LOG, 0},
+    {0},
+};
