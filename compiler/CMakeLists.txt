@@ -1,4 +1,8 @@
 find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_library(PROTOBUF_C_LIBRARY protobuf-c REQUIRED)
+# These two belong to the machine that builds, also when it builds for another.
+find_program(PROTOC_C protoc-c NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+find_file(ONNX_PROTO onnx/onnx.proto PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 find_package(BISON 3.6 REQUIRED)
 find_package(FLEX 2.6 REQUIRED)
 
@@ -11,10 +15,19 @@ set_source_files_properties(${generated}/parser.c ${generated}/scanner.c PROPERT
   INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}
   COMPILE_OPTIONS "-Wno-sign-compare;-Wno-unused-but-set-variable")
 
-regcc_sources(compiler_sources . front passes plan emit reference)
-add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
+set(onnx_generated ${CMAKE_CURRENT_BINARY_DIR}/onnx)
+file(MAKE_DIRECTORY ${onnx_generated})
+get_filename_component(onnx_proto_folder ${ONNX_PROTO} DIRECTORY)
+add_custom_command(OUTPUT ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --proto_path=${onnx_proto_folder} --c_out=${onnx_generated} ${ONNX_PROTO}
+  DEPENDS ${ONNX_PROTO} VERBATIM)
+
+regcc_sources(compiler_sources . front front/onnx passes plan emit reference)
+add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
+  ${onnx_generated}/onnx.pb-c.c)
+target_include_directories(regcc-compiler SYSTEM PUBLIC ${onnx_generated})
 target_include_directories(regcc-compiler PUBLIC include)
-target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} Threads::Threads)
+target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} ${PROTOBUF_C_LIBRARY} Threads::Threads)
 
 regcc_sources(cli_sources cli)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")

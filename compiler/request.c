@@ -5,8 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "compiler/front/front.h"
-
 /* The index of `value` among the words of `choices`, which ends with NULL; or -1 after reporting. */
 static int choose(struct rcc_ctx *ctx, const char *name, const char *value, const char *const *choices)
 {
@@ -23,7 +21,7 @@ static int choose(struct rcc_ctx *ctx, const char *name, const char *value, cons
 
 static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list *dim)
 {
-    const char *at = strchr(text, '=');
+    const char *at = strrchr(text, '=');
     if (!at || at == text)
         return rcc_error(ctx, RCC_NOWHERE, "'%s' binds no dimension: write NAME=N, as in M=32 or M=1,32",
                          text);
@@ -69,10 +67,28 @@ static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char
     return true;
 }
 
+static bool bind_input(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
+{
+    const char *at = strchr(text, '=');
+    if (!at || at == text || !at[1])
+        return rcc_error(ctx, RCC_NOWHERE, "'%s' binds no input: write NAME=FILE, as in shape=shape.npy",
+                         text);
+    struct rcc_bound_input input = {rcc_strndup(&ctx->arena, text, (size_t)(at - text)),
+                                    rcc_format(&ctx->arena, "%s", at + 1)};
+    for (size_t i = 0; i < request->bound_inputs.count; i++) {
+        if (!strcmp(request->bound_inputs.items[i].name, input.name)) {
+            request->bound_inputs.items[i] = input;
+            return true;
+        }
+    }
+    RCC_PUSH(&ctx->arena, &request->bound_inputs, input);
+    return true;
+}
+
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)
 {
-    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM };
-    static const char *const names[] = {"cores", "target", "evidence", "optimise", "dim", NULL};
+    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM, BIND };
+    static const char *const names[] = {"cores", "target", "evidence", "optimise", "dim", "bind", NULL};
     /* Each list is in the order of the numbers that it stands for. */
     static const char *const choices[][4] = {
         [CORES] = {"1", "2", "3"},
@@ -83,6 +99,8 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
     int option = choose(ctx, "an option's name", name, names);
     if (option == DIM)
         return set_dim(ctx, request, value);
+    if (option == BIND)
+        return bind_input(ctx, request, value);
     int choice = option < 0 ? -1 : choose(ctx, name, value, choices[option]);
     if (choice < 0)
         return false;
@@ -124,7 +142,9 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
         struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
         rcc_report(&ctx->progress, RCC_READING, i, count);
         graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
-        graphs[i].graph = rcc_read_graph(ctx, path, dims, request->dims.count);
+        struct rcc_bindings bindings = {dims, request->dims.count, request->bound_inputs.items,
+                                        request->bound_inputs.count};
+        graphs[i].graph = rcc_read_bound_graph(ctx, path, &bindings);
         if (graphs[i].graph)
             continue;
         if (count > 1)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "compiler/front/front.h"
 
 enum { RCC_MAX_ENTRY_POINTS = 256 };
 
@@ -13,12 +14,13 @@ struct rcc_dim_list {
 struct rcc_request {
     struct rcc_options options;
     RCC_VEC(struct rcc_dim_list) dims;
+    RCC_VEC(struct rcc_bound_input) bound_inputs;
 };
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
 
-/* `name` is "cores", "target", "evidence", "optimise" (0 or 1) or "dim" (NAME=N[,N..]). A later value
- * replaces an earlier one. Returns false after reporting, with the request unchanged. */
+/* `name` is "cores", "target", "evidence", "optimise" (0 or 1), "dim" (NAME=N[,N..]) or "bind" (NAME=FILE). A
+ * later value replaces an earlier one. Returns false after reporting, with the request unchanged. */
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
 
 /* Reads the file once for each combination of the dimensions' values; the last dimension moves fastest. An

@@ -3,11 +3,12 @@
 
 # shellcheck disable=SC2034
 {
-    BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config flex bison libjansson-dev libdrm-dev libxxhash-dev)
+    BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config flex bison libjansson-dev libdrm-dev libxxhash-dev
+        libonnx-dev protobuf-c-compiler libprotobuf-c-dev)
     TEST_PACKAGES=(libcmocka-dev)
     BENCH_PACKAGES=(libopenblas-dev)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
-    CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64)
+    CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64)
 }
 
 # need_packages NAME..: installs those that are missing.

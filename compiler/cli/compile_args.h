@@ -12,18 +12,22 @@
 
 #include "compiler/request.h"
 
-enum { RCC_OPTION_CORES = 0x1000, RCC_OPTION_TARGET, RCC_OPTION_EVIDENCE };
+enum { RCC_OPTION_CORES = 0x1000, RCC_OPTION_TARGET, RCC_OPTION_EVIDENCE, RCC_OPTION_BIND };
 
 #define RCC_COMPILE_SHORT_OPTIONS "D:O:"
 
 /* clang-format off */
+#define RCC_BIND_OPTION {"bind", required_argument, NULL, RCC_OPTION_BIND}
 #define RCC_COMPILE_LONG_OPTIONS                                \
+    RCC_BIND_OPTION,                                            \
     {"cores", required_argument, NULL, RCC_OPTION_CORES},       \
     {"target", required_argument, NULL, RCC_OPTION_TARGET},     \
     {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE}
 /* clang-format on */
 
-#define RCC_DIM_HELP "  -D NAME=N[,N..]       bind a dimension; a list makes an entry point for each value\n"
+#define RCC_DIM_HELP                                                                         \
+    "  -D NAME=N[,N..]       bind a dimension; a list makes an entry point for each value\n" \
+    "  --bind NAME=FILE      make an ONNX model's input a constant, from a .npy or .pb file\n"
 
 #define RCC_COMPILE_HELP                                                                        \
     RCC_DIM_HELP                                                                                \

@@ -38,7 +38,7 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const s
 
 int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {RCC_BIND_OPTION, {"help", no_argument, NULL, 'h'}, {0}};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     struct rcc_tensor_args inputs = {.option = 'i'}, outputs = {.option = 'o'};
     for (int option; (option = getopt_long(argc, argv, ":hi:o:D:", options, NULL)) != -1;) {

@@ -1,9 +1,9 @@
 #include "compiler/front/front.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "compiler/front/ast.h"
+#include "compiler/front/onnx/onnx.h"
 #include "ir/base/file.h"
 
 enum { MAX_TEXT_MIB = 256 };
@@ -30,24 +30,41 @@ static const struct rcc_source *read_text(struct rcc_ctx *ctx, struct rcc_loc fi
 
 static struct rcc_ast *parse(struct rcc_ctx *ctx, struct rcc_loc file)
 {
-    const char *ending = strrchr(file.source->path, '.');
-    bool is_json = ending && !strcasecmp(ending, ".json");
-    if (!is_json && (!ending || strcasecmp(ending, ".rcg") != 0)) {
+    bool is_json = rcc_path_ends_in(file.source->path, ".json");
+    if (!is_json && !rcc_path_ends_in(file.source->path, ".rcg")) {
         rcc_error(ctx, file, "this is not a kind of graph file that regcc reads");
-        rcc_hint(ctx, "the name of a graph file ends in .rcg or .json");
+        rcc_hint(ctx, "the name of a graph file ends in .rcg, .json or .onnx");
         return NULL;
     }
     const struct rcc_source *source = read_text(ctx, file);
     return source ? (is_json ? rcc_parse_json : rcc_parse_language)(ctx, source) : NULL;
 }
 
+static struct rcc_graph *read_text_graph(struct rcc_ctx *ctx, struct rcc_loc file,
+                                         const struct rcc_bindings *bindings)
+{
+    if (bindings->input_count) {
+        rcc_error(ctx, file, "only the inputs of an ONNX model can be bound");
+        rcc_hint(ctx, "declare '%s' as a weight with file(..) instead", bindings->inputs[0].name);
+        return NULL;
+    }
+    const struct rcc_ast *ast = parse(ctx, file);
+    return ast ? rcc_elaborate(ctx, ast, bindings->dims, bindings->dim_count) : NULL;
+}
+
 struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,
                                  size_t dim_count)
 {
+    return rcc_read_bound_graph(ctx, path, &(struct rcc_bindings){.dims = dims, .dim_count = dim_count});
+}
+
+struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
+                                       const struct rcc_bindings *bindings)
+{
     size_t earlier_errors = ctx->error_count;
     struct rcc_loc file = rcc_file_loc(ctx, path);
-    const struct rcc_ast *ast = parse(ctx, file);
-    struct rcc_graph *graph = ast ? rcc_elaborate(ctx, ast, dims, dim_count) : NULL;
+    struct rcc_graph *graph =
+        (rcc_path_ends_in(path, ".onnx") ? rcc_read_onnx : read_text_graph)(ctx, file, bindings);
     if (!graph || ctx->error_count > earlier_errors)
         return NULL;
     if (!graph->outputs.count) {

@@ -10,5 +10,21 @@ enum { RCC_JSON_FORMAT = 1 };
 struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,
                                  size_t dim_count);
 
+/* An input that becomes a constant, with the values in a tensor file. */
+struct rcc_bound_input {
+    const char *name, *path;
+};
+
+struct rcc_bindings {
+    const struct rcc_dim *dims;
+    size_t dim_count;
+    const struct rcc_bound_input *inputs; /* only for ONNX models */
+    size_t input_count;
+};
+
+/* As rcc_read_graph. */
+struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
+                                       const struct rcc_bindings *bindings);
+
 /* Writes the JSON form. It compiles again to the same bundle. */
 void rcc_graph_print_json(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "compiler/front/onnx/onnx.h"
+
 struct tensor_file {
-    struct rcc_safetensors *safetensors; /* NULL for .npy */
-    struct rcc_stored_tensor npy;
+    struct rcc_safetensors *safetensors; /* NULL for a file of one tensor */
+    struct rcc_stored_tensor only;
 };
 
 static bool starts_with(struct rcc_bytes bytes, const char *prefix)
@@ -16,6 +18,8 @@ static bool report_unknown_format(struct rcc_ctx *ctx, struct rcc_loc blame, con
                                   struct rcc_bytes bytes)
 {
     rcc_error(ctx, blame, "'%s' is %s", path, bytes.size ? "neither a .npy nor a safetensors file" : "empty");
+    if (rcc_path_ends_in(path, ".onnx"))
+        return rcc_hint(ctx, "a graph file cannot read weights from an ONNX model; compile the model itself");
     if (starts_with(bytes, "PK"))
         return rcc_hint(ctx, "it is a zip archive, as .npz and PyTorch files are; unzip a .npz file, or save "
                              "the tensors as safetensors");
@@ -32,7 +36,9 @@ static bool open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *pat
     if (!rcc_map_file(ctx, blame, path, &bytes))
         return false;
     if (rcc_is_npy(bytes))
-        return rcc_parse_npy(ctx, blame, path, bytes, &file->npy);
+        return rcc_parse_npy(ctx, blame, path, bytes, &file->only);
+    if (rcc_path_ends_in(path, ".pb"))
+        return rcc_parse_onnx_tensor(ctx, blame, path, bytes, &file->only);
     if (!rcc_is_safetensors(bytes))
         return report_unknown_format(ctx, blame, path, bytes);
     file->safetensors = rcc_parse_safetensors(ctx, blame, path, bytes);
@@ -44,10 +50,11 @@ static bool find_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const struct 
 {
     if (file->safetensors)
         return rcc_safetensors_find(ctx, blame, file->safetensors, key, out_stored);
-    *out_stored = file->npy;
+    *out_stored = file->only;
     if (!key)
         return true;
-    rcc_error(ctx, blame, "'%s' is a .npy file, which holds one tensor and no keys", file->npy.path);
+    rcc_error(ctx, blame, "'%s' is a %s file, which holds one tensor and no keys", file->only.path,
+              rcc_path_ends_in(file->only.path, ".pb") ? ".pb" : ".npy");
     return rcc_hint(ctx, "leave out the key '%s'", key);
 }
 

@@ -29,6 +29,6 @@ bool rcc_write_npy(struct rcc_ctx *ctx, const char *path, const struct rcc_tenso
 /* The type that `dtype` travels as in a .npy file. */
 enum rcc_dtype rcc_npy_dtype(enum rcc_dtype dtype);
 
-/* Finds a tensor in a file of either format. `key` is used only where the file holds several. */
+/* Finds a tensor in a .npy, safetensors or ONNX .pb file. `key` is used only where the file holds several. */
 bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *key,
                      struct rcc_stored_tensor *out_stored);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,6 +45,12 @@ const char *rcc_path_beside(struct rcc_arena *arena, const char *beside, const c
     const char *slash = strrchr(beside, '/');
     int folder_length = slash && path[0] != '/' ? (int)(slash - beside) + 1 : 0;
     return rcc_format(arena, "%.*s%s", folder_length, beside, path);
+}
+
+bool rcc_path_ends_in(const char *path, const char *ending)
+{
+    const char *own = strrchr(path, '.');
+    return own && !strcasecmp(own, ending);
 }
 
 static void discard(void *object)

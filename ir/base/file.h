@@ -14,6 +14,9 @@ bool rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, s
 /* `path` as seen from the folder that holds the file `beside`. An absolute path is returned as it is. */
 const char *rcc_path_beside(struct rcc_arena *arena, const char *beside, const char *path);
 
+/* `ending` is as in ".json". Ignores letter case. */
+bool rcc_path_ends_in(const char *path, const char *ending);
+
 struct rcc_output {
     FILE *stream; /* seekable, unless the path names a device or a pipe */
     const char *path, *final_path, *temporary_path;

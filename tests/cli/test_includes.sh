@@ -12,6 +12,7 @@ allowed() {
     ir/schedule/*) echo ir/base/ ir/hw/ ir/host/ ir/bundle/records.h ir/graph/constant.h ;;
     ir/bundle/*) echo ir/base/ ir/hw/ ir/host/ ;;
     ir/verify/*) echo ir/base/ ir/hw/ ir/host/ ir/bundle/ ;;
+    compiler/front/onnx/*) echo ir/ compiler/front/ compiler/reference/ ;;
     compiler/front/* | compiler/emit/* | compiler/reference/*) echo ir/ ;;
     compiler/passes/* | compiler/plan/*)
         echo ir/ compiler/passes/ compiler/plan/ compiler/reference/ compiler/options.h

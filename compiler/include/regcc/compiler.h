@@ -22,8 +22,8 @@ typedef struct regcc_compiler regcc_compiler;
 REGCC_API regcc_compiler *regcc_compiler_create(void);
 REGCC_API void regcc_compiler_destroy(regcc_compiler *compiler);
 
-/* Sets an option for every later compile: "cores", "target", "evidence", "optimise" or "dim". The strings are
- * not kept. A failure changes nothing. */
+/* Sets an option for every later compile: "cores", "target", "evidence", "optimise", "dim" or "bind". The
+ * strings are not kept. A failure changes nothing. */
 REGCC_API bool regcc_compiler_set(regcc_compiler *compiler, const char *name, const char *value);
 
 /* The bundle appears whole or not at all, and a failure leaves an earlier one in place. */

@@ -1,0 +1,221 @@
+/* Ops that pick elements by position. Most become one gather. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "compiler/front/onnx/model.h"
+#include "ir/base/numbers.h"
+
+static struct rcc_node *table_node(struct rcc_onnx_op *op, const int64_t *table, int64_t count)
+{
+    return rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {count}}, table);
+}
+
+/* first, first + step, .. */
+static struct rcc_node *sequence(struct rcc_onnx_op *op, int64_t first, int64_t step, int64_t count)
+{
+    int64_t *table = rcc_onnx_new_table(op, count);
+    for (int64_t i = 0; table && i < count; i++)
+        table[i] = first + i * step;
+    return table_node(op, table, count);
+}
+
+/* Whether the indices are known, inside the axis and consecutive, as are position ids and a class token. */
+static bool is_run(struct rcc_onnx_op *op, int64_t size, int64_t *out_first)
+{
+    const struct rcc_node *indices = rcc_onnx_input(op, 1);
+    if (!indices->constant)
+        return false;
+    struct rcc_onnx_ints list = rcc_onnx_input_ints(op, 1);
+    bool consecutive = list.count > 0;
+    for (int64_t i = 0; i < list.count; i++) {
+        int64_t index = list.items[i];
+        if (index < -size || index >= size)
+            return rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, index, size);
+        index += index < 0 ? size : 0;
+        if (!i)
+            *out_first = index;
+        consecutive = consecutive && index == *out_first + i;
+    }
+    return consecutive;
+}
+
+static void convert_gather(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *indices = rcc_onnx_input(op, 1);
+    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
+    int64_t sizes[2 * RCC_MAX_RANK] = {0}, rank = 0, first = 0;
+    for (int i = 0; i < x->shape.rank; i++)
+        for (int j = 0; j < (i == axis ? indices->shape.rank : 1); j++)
+            sizes[rank++] = i == axis ? indices->shape.dims[j] : x->shape.dims[i];
+    struct rcc_shape shape;
+    if (!rcc_onnx_shape_of_list(op, (struct rcc_onnx_ints){sizes, rank}, &shape))
+        return;
+    if (rcc_onnx_is_empty(&shape))
+        x = rcc_onnx_empty(op, x->dtype, &shape);
+    else if (is_run(op, x->shape.dims[axis], &first))
+        x = rcc_onnx_slice(op, x, axis, first, rcc_shape_elements(&indices->shape), 1);
+    else
+        x = rcc_onnx_gather(op, x, indices, axis);
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, x, &shape));
+}
+
+static void convert_gather_elements(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *indices = rcc_onnx_input(op, 1);
+    int rank = x->shape.rank, axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), rank);
+    int64_t strides[RCC_MAX_RANK] = {0}, elements = 1, count = rcc_shape_elements(&indices->shape);
+    for (int i = rank; i-- > 0; elements *= x->shape.dims[i]) {
+        strides[i] = elements;
+        if (indices->shape.rank != rank || (i != axis && indices->shape.dims[i] > x->shape.dims[i]))
+            rcc_onnx_refuse(op, "indices of %s do not fit '%s', %s", RCC_ONNX_TYPE_OF(indices), x->name,
+                            RCC_ONNX_TYPE_OF(x));
+    }
+    int64_t *starts = rcc_onnx_new_table(op, count);
+    if (!starts)
+        return;
+    for (int64_t at = 0; at < count; at++)
+        for (int64_t i = rank - 1, rest = at; i >= 0; rest /= indices->shape.dims[i--])
+            starts[at] += i == axis ? 0 : rest % indices->shape.dims[i] * strides[i];
+    /* Looking the offsets up checks the indices' range and counts negative ones from the end. */
+    struct rcc_node *offsets =
+        rcc_onnx_gather(op, sequence(op, 0, strides[axis], x->shape.dims[axis]), indices, 0);
+    offsets = rcc_onnx_binary(op, RCC_OP_ADD, offsets, rcc_onnx_tensor(op, RCC_I64, &indices->shape, starts));
+    x = rcc_onnx_reshape(op, x, &(struct rcc_shape){1, {elements}});
+    rcc_onnx_set_output(op, 0, rcc_onnx_gather(op, x, offsets, 0));
+}
+
+/* The row of `shape`'s first `depth` axes that a tuple names, or 0 after refusing the node. */
+static int64_t row_of(struct rcc_onnx_op *op, const struct rcc_shape *shape, const int64_t *tuple,
+                      int64_t depth)
+{
+    int64_t row = 0;
+    for (int64_t i = 0; i < depth; i++) {
+        int64_t size = shape->dims[i];
+        if (tuple[i] < -size || tuple[i] >= size) {
+            rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, tuple[i], size);
+            return 0;
+        }
+        row = row * size + (tuple[i] + size) % size;
+    }
+    return row;
+}
+
+/* With known indices, each row of the result comes from a known row of the data or of the updates. */
+static void convert_scatter_nd(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *updates = rcc_onnx_input(op, 2);
+    const struct rcc_shape *tuples = &rcc_onnx_input(op, 1)->shape;
+    if (strcmp(rcc_onnx_attr_string(op, "reduction", "none"), "none") != 0)
+        rcc_onnx_refuse(op, "only the reduction 'none' is supported");
+    struct rcc_onnx_ints indices = rcc_onnx_input_ints(op, 1);
+    int64_t depth = tuples->rank ? tuples->dims[tuples->rank - 1] : RCC_MAX_RANK + 1, rows = 1;
+    if (depth > x->shape.rank) {
+        rcc_onnx_refuse(op, "its indices do not fit '%s', %s", x->name, RCC_ONNX_TYPE_OF(x));
+        return;
+    }
+    for (int64_t i = 0; i < depth; i++)
+        rows *= x->shape.dims[i];
+    int64_t *sources = rcc_onnx_new_table(op, rows);
+    if (!sources)
+        return;
+    int64_t count = indices.count / depth, width = rcc_shape_elements(&x->shape) / rows;
+    for (int64_t i = 0; i < rows; i++)
+        sources[i] = i;
+    for (int64_t i = 0; i < count; i++)
+        sources[row_of(op, &x->shape, indices.items + i * depth, depth)] = rows + i;
+    struct rcc_node *parts[] = {rcc_onnx_reshape(op, x, &(struct rcc_shape){2, {rows, width}}), NULL};
+    parts[1] = rcc_onnx_reshape(op, updates, &(struct rcc_shape){2, {count, width}});
+    struct rcc_node *both = rcc_onnx_concat(op, parts, 2, 0);
+    both = rcc_onnx_gather(op, both, table_node(op, sources, rows), 0);
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, both, &x->shape));
+}
+
+static void convert_trilu(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    if (x->shape.rank < 2) {
+        rcc_onnx_refuse(op, "'%s' is %s, but it must be at least a matrix", x->name, RCC_ONNX_TYPE_OF(x));
+        return;
+    }
+    int64_t rows = x->shape.dims[x->shape.rank - 2], columns = x->shape.dims[x->shape.rank - 1];
+    int64_t k = rcc_min(rcc_max(rcc_onnx_input_int(op, 1, 0), -rows), columns);
+    struct rcc_node *diagonal =
+        rcc_onnx_reshape(op, sequence(op, k, 1, rows), &(struct rcc_shape){2, {rows, 1}});
+    struct rcc_node *column = sequence(op, 0, 1, columns);
+    struct rcc_node *kept = rcc_onnx_attr_int(op, "upper", 1)
+                                ? rcc_onnx_binary(op, RCC_OP_LESS_EQUAL, diagonal, column)
+                                : rcc_onnx_binary(op, RCC_OP_LESS_EQUAL, column, diagonal);
+    rcc_onnx_set_output(op, 0, rcc_onnx_where(op, kept, x, rcc_onnx_scalar(op, x->dtype, 0)));
+}
+
+enum pad_mode { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP };
+
+static enum pad_mode pad_mode(struct rcc_onnx_op *op)
+{
+    static const char *const names[] = {"constant", "edge", "reflect", "wrap"};
+    const char *name = rcc_onnx_attr_string(op, "mode", names[PAD_CONSTANT]);
+    for (size_t i = 0; i < RCC_COUNT(names); i++)
+        if (!strcmp(name, names[i]))
+            return (enum pad_mode)i;
+    rcc_onnx_refuse(op, "there is no mode '%s'", name);
+    return PAD_CONSTANT;
+}
+
+/* The element that stands at `place`, which may lie outside the axis. */
+static int64_t pad_source(enum pad_mode mode, int64_t place, int64_t size)
+{
+    if (mode == PAD_EDGE || size == 1)
+        return rcc_min(rcc_max(place, 0), size - 1);
+    int64_t period = mode == PAD_WRAP ? size : 2 * (size - 1);
+    place = (place % period + period) % period;
+    return place < size ? place : period - place;
+}
+
+/* A negative amount crops. */
+static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t before,
+                                 int64_t after, enum pad_mode mode, struct rcc_node *fill)
+{
+    int64_t size = x->shape.dims[axis];
+    if (rcc_min(before, after) < -size || rcc_max(before, after) > RCC_MAX_ELEMENTS ||
+        (size += rcc_min(before, 0) + rcc_min(after, 0)) < 1) {
+        rcc_onnx_refuse(op, "pads of %" PRId64 " and %" PRId64 " do not fit axis %d of '%s', %s", before,
+                        after, axis, x->name, RCC_ONNX_TYPE_OF(x));
+        return NULL;
+    }
+    x = rcc_onnx_slice(op, x, axis, rcc_max(-before, 0), size, 1);
+    before = rcc_max(before, 0);
+    after = rcc_max(after, 0);
+    if (mode == PAD_CONSTANT || (!before && !after))
+        return rcc_onnx_pad(op, x, axis, before, after, fill);
+    int64_t count = before + size + after, *sources = rcc_onnx_new_table(op, count);
+    for (int64_t i = 0; sources && i < count; i++)
+        sources[i] = pad_source(mode, i - before, size);
+    return rcc_onnx_gather(op, x, table_node(op, sources, count), axis);
+}
+
+static void convert_pad(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *fill = rcc_onnx_input(op, 2);
+    struct rcc_onnx_ints pads = rcc_onnx_input_or_attr_ints(op, 1, "pads"), axes = rcc_onnx_input_ints(op, 3);
+    enum pad_mode mode = pad_mode(op);
+    if (!fill || rcc_onnx_is_empty(&fill->shape))
+        fill = rcc_onnx_scalar(op, x->dtype, rcc_onnx_attr_float(op, "value", 0));
+    int64_t count = rcc_onnx_input(op, 3) ? axes.count : x->shape.rank;
+    if (pads.count != 2 * count || count > x->shape.rank)
+        rcc_onnx_refuse(op, "it has %" PRId64 " pads for %" PRId64 " axes of '%s', %s", pads.count, count,
+                        x->name, RCC_ONNX_TYPE_OF(x));
+    for (int64_t i = 0; i < count && x && !op->failed; i++) {
+        int axis = rcc_onnx_axis(op, axes.count ? axes.items[i] : i, x->shape.rank);
+        x = pad_axis(op, x, axis, pads.items[i], pads.items[count + i], mode, fill);
+    }
+    rcc_onnx_set_output(op, 0, x);
+}
+
+const struct rcc_onnx_converter rcc_onnx_index_ops[] = {
+    {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY},
+    {"GatherElements", convert_gather_elements, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Pad", convert_pad, 2, 1, 4, 0, RCC_ONNX_TAKES_ANY},
+    {0},
+};

@@ -1,0 +1,203 @@
+/* A model's inputs: their dimensions, set with -D, and their values, where --bind gives them. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "compiler/front/onnx/model.h"
+#include "compiler/front/tensor_file.h"
+
+enum { MAX_LISTED = 64 };
+
+/* The dimensions that the inputs name. */
+struct dims {
+    struct rcc_map seen;
+    const char *all, *missing_flags; /* for messages */
+    size_t missing_count;
+};
+
+static const Onnx__TypeProto__Tensor *tensor_type(const Onnx__TypeProto *type)
+{
+    return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ? type->tensor_type : NULL;
+}
+
+/* NULL if the size is fixed. Some exporters write -1 for a size that varies. */
+static const char *dim_name(struct rcc_arena *arena, const char *input, const Onnx__TensorShapeProto *shape,
+                            size_t axis)
+{
+    const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
+    if (dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE && dim->dim_value >= 0)
+        return NULL;
+    if (dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM && *dim->dim_param &&
+        strcmp(dim->dim_param, "?") != 0)
+        return dim->dim_param;
+    return rcc_format(arena, "%s_%zu", input, axis);
+}
+
+/* Sizes that no -D sets are -1. Returns whether there is none. */
+static bool declared_shape(struct rcc_onnx_model *model, const char *input,
+                           const Onnx__TensorShapeProto *declared, struct rcc_shape *out_shape)
+{
+    bool known = true;
+    *out_shape = (struct rcc_shape){.rank = (int)declared->n_dim};
+    for (size_t axis = 0; axis < declared->n_dim; axis++) {
+        const char *name = dim_name(&model->ctx->arena, input, declared, axis);
+        int64_t size = name ? -1 : declared->dim[axis]->dim_value;
+        for (size_t i = 0; name && i < model->bindings->dim_count; i++)
+            if (!strcmp(model->bindings->dims[i].name, name))
+                size = model->bindings->dims[i].value;
+        out_shape->dims[axis] = size;
+        known = known && size >= 0;
+    }
+    return known;
+}
+
+/* As one word for a shell. */
+static const char *shell_word(struct rcc_arena *arena, const char *text)
+{
+    if (!text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:/-")])
+        return text;
+    char *word = rcc_alloc(arena, strlen(text) + 1, 4), *end = stpcpy(word, "'");
+    for (; *text; text++)
+        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
+    *end = '\'';
+    return word;
+}
+
+static void note_dims(struct rcc_onnx_model *model, struct dims *dims, const char *input,
+                      const Onnx__TensorShapeProto *declared, const struct rcc_shape *shape)
+{
+    struct rcc_arena *arena = &model->ctx->arena;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const char *name = dim_name(arena, input, declared, (size_t)axis);
+        if (!name || rcc_map_get(&dims->seen, name, strlen(name)))
+            continue;
+        rcc_map_put(arena, &dims->seen, name, strlen(name), dims);
+        if (dims->seen.count <= MAX_LISTED)
+            dims->all = rcc_format(arena, "%s%s'%s'", dims->all, *dims->all ? ", " : "", name);
+        if (shape->dims[axis] >= 0)
+            RCC_PUSH(arena, &model->graph->dims, (struct rcc_dim){name, shape->dims[axis]});
+        else if (++dims->missing_count <= MAX_LISTED)
+            dims->missing_flags =
+                rcc_format(arena, "%s -D %s=N", dims->missing_flags, shell_word(arena, name));
+    }
+}
+
+static const char *bound_path(const struct rcc_bindings *bindings, const char *name)
+{
+    for (size_t i = 0; i < bindings->input_count; i++)
+        if (!strcmp(bindings->inputs[i].name, name))
+            return bindings->inputs[i].path;
+    return NULL;
+}
+
+/* `shape` is NULL if the model declares none. */
+static struct rcc_node *bound_constant(struct rcc_onnx_model *model, const char *name, const char *path,
+                                       enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    struct rcc_ctx *ctx = model->ctx;
+    struct rcc_stored_tensor stored;
+    if (!rcc_open_tensor(ctx, model->file, path, name, &stored))
+        return NULL;
+    bool fits = rcc_stored_is_float(&stored) == rcc_dtypes[dtype].is_float &&
+                (!shape || shape->rank == stored.shape.rank);
+    for (int i = 0; shape && fits && i < shape->rank; i++)
+        fits = shape->dims[i] < 0 || shape->dims[i] == stored.shape.dims[i];
+    if (!fits) {
+        rcc_error(ctx, model->file, "input '%s' is %s, but '%s' holds %s", name,
+                  shape ? rcc_type_text(dtype, shape).text : rcc_dtypes[dtype].name, path,
+                  rcc_stored_text(&ctx->arena, &stored));
+        return NULL;
+    }
+    RCC_PUSH(&ctx->arena, &model->graph->files, stored.path);
+    return rcc_onnx_constant_node(model, name, model->file,
+                                  rcc_onnx_stored_constant(ctx, model->file, name, &stored, dtype));
+}
+
+/* Why regcc cannot take an input of this type, or NULL. */
+static const char *type_fault(struct rcc_arena *arena, const Onnx__TypeProto__Tensor *type, bool needs_shape)
+{
+    if (!type)
+        return "is not a tensor; sequences, maps and optional values are not supported";
+    if (!rcc_onnx_type(type->elem_type)->size)
+        return rcc_format(arena, "holds %s, which is not supported", rcc_onnx_type(type->elem_type)->name);
+    if (!type->shape)
+        return needs_shape ? "has no shape; export the model with the shapes of its inputs" : NULL;
+    if (type->shape->n_dim > RCC_MAX_RANK)
+        return rcc_format(arena, "has %zu axes, and the limit is %d", type->shape->n_dim, RCC_MAX_RANK);
+    return NULL;
+}
+
+static void import_input(struct rcc_onnx_model *model, struct dims *dims, const Onnx__ValueInfoProto *input)
+{
+    struct rcc_ctx *ctx = model->ctx;
+    struct rcc_onnx_value *value = rcc_onnx_value(model, input->name);
+    const char *path = bound_path(model->bindings, value->name);
+    /* Older models list their weights as inputs too. */
+    if (value->initializer && !path)
+        return;
+    const Onnx__TypeProto__Tensor *type = tensor_type(input->type);
+    const char *fault =
+        value->defined && !value->initializer ? "is declared twice" : type_fault(&ctx->arena, type, !path);
+    *value = (struct rcc_onnx_value){.name = value->name, .defined = true, .wanted = value->wanted};
+    if (fault) {
+        rcc_error(ctx, model->file, "input '%s' %s", value->name, fault);
+        return;
+    }
+    const struct rcc_onnx_type *element = rcc_onnx_type(type->elem_type);
+    struct rcc_shape shape = {0};
+    bool known = type->shape && declared_shape(model, value->name, type->shape, &shape);
+    value->unsigned_type = rcc_onnx_if_unsigned(element);
+    if (known || !path)
+        note_dims(model, dims, value->name, type->shape, &shape);
+    if (path)
+        value->node = bound_constant(model, value->name, path, element->dtype, type->shape ? &shape : NULL);
+    else if (known && rcc_onnx_is_empty(&shape))
+        rcc_error(ctx, model->file, "input '%s' is %s, and an empty input is not supported", value->name,
+                  rcc_type_text(element->dtype, &shape).text);
+    else if (known)
+        value->node =
+            rcc_graph_add_input(ctx, model->graph, value->name, model->file, element->dtype, &shape);
+}
+
+static void check_bindings(struct rcc_onnx_model *model, const struct dims *dims)
+{
+    struct rcc_ctx *ctx = model->ctx;
+    const struct rcc_bindings *bindings = model->bindings;
+    for (size_t i = 0; i < bindings->dim_count; i++) {
+        const char *name = bindings->dims[i].name;
+        if (rcc_map_get(&dims->seen, name, strlen(name)))
+            continue;
+        rcc_error(ctx, model->file, "the model has no dimension '%s' to set", name);
+        rcc_hint(ctx, "%s%s", *dims->all ? "its inputs have " : "its inputs have fixed shapes", dims->all);
+    }
+    for (size_t i = 0; i < bindings->input_count; i++) {
+        bool found = false;
+        for (size_t j = 0; j < model->proto->n_input; j++)
+            found = found || !strcmp(rcc_onnx_text(model->proto->input[j]->name), bindings->inputs[i].name);
+        if (!found)
+            rcc_error(ctx, model->file, "the model has no input '%s' to bind", bindings->inputs[i].name);
+    }
+}
+
+void rcc_onnx_import_inputs(struct rcc_onnx_model *model)
+{
+    struct dims dims = {.all = "", .missing_flags = ""};
+    for (size_t i = 0; i < model->proto->n_input; i++)
+        import_input(model, &dims, model->proto->input[i]);
+    check_bindings(model, &dims);
+    if (!dims.missing_count)
+        return;
+    rcc_error(model->ctx, model->file, "the inputs have %zu dimension%s of no fixed size", dims.missing_count,
+              dims.missing_count == 1 ? "" : "s");
+    rcc_hint(model->ctx, "add%s, with a size for each N", dims.missing_flags);
+}
+
+struct rcc_node *rcc_onnx_stand_in(struct rcc_onnx_model *model, const struct rcc_onnx_value *value)
+{
+    const Onnx__TypeProto__Tensor *type = tensor_type(value->declared);
+    struct rcc_shape shape;
+    if (type_fault(&model->ctx->arena, type, true) ||
+        !declared_shape(model, value->name, type->shape, &shape) || rcc_onnx_is_empty(&shape))
+        return NULL;
+    return rcc_graph_add_input(model->ctx, model->graph, value->name, model->file,
+                               rcc_onnx_type(type->elem_type)->dtype, &shape);
+}

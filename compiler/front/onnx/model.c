@@ -1,0 +1,219 @@
+/* Reads a model and walks its graph. */
+#include "compiler/front/onnx/model.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "compiler/front/onnx/onnx.h"
+
+/* A later opset may change what any op means. */
+enum { NEWEST_OPSET = 25, SMALLEST_WEIGHT = 4097 };
+
+struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name)
+{
+    name = rcc_onnx_text(name);
+    struct rcc_onnx_value *value = rcc_map_get(&model->values, name, strlen(name));
+    if (!value) {
+        value = RCC_NEW(&model->ctx->arena, struct rcc_onnx_value);
+        value->name = name;
+        rcc_map_put(&model->ctx->arena, &model->values, name, strlen(name), value);
+    }
+    return value;
+}
+
+const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type)
+{
+    return type->kind == RCC_STORED_UNSIGNED ? type : NULL;
+}
+
+struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
+                                              const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
+{
+    struct rcc_constant *constant =
+        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "tensor '%s'", name), stored, dtype);
+    bool is_index_or_mask = dtype == RCC_I64 || dtype == RCC_I32 || dtype == RCC_BOOL;
+    if (constant &&
+        rcc_shape_elements(&stored->shape) >= (is_index_or_mask ? RCC_ONNX_FOLD_LIMIT : SMALLEST_WEIGHT)) {
+        constant->path = stored->path;
+        constant->key = name;
+    }
+    return constant;
+}
+
+struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struct rcc_loc blame,
+                                             const char *name, const Onnx__TensorProto *tensor)
+{
+    struct rcc_stored_tensor stored;
+    if (!rcc_onnx_locate_tensor(model->ctx, blame, &model->files, name, tensor, &stored))
+        return NULL;
+    return rcc_onnx_stored_constant(model->ctx, blame, name, &stored,
+                                    rcc_onnx_type(tensor->data_type)->dtype);
+}
+
+struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
+{
+    const Onnx__TensorProto *tensor = value->initializer;
+    if (tensor) {
+        value->initializer = NULL;
+        value->unsigned_type = rcc_onnx_if_unsigned(rcc_onnx_type(tensor->data_type));
+        value->node =
+            rcc_onnx_constant_node(model, value->name, model->file,
+                                   rcc_onnx_proto_constant(model, model->file, value->name, tensor));
+    }
+    return value->node;
+}
+
+static const Onnx__ModelProto *read_model(struct rcc_ctx *ctx, struct rcc_loc file)
+{
+    static const char lfs[] = "version https://git-lfs";
+    struct rcc_bytes bytes;
+    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+        return NULL;
+    const char *fault;
+    const Onnx__ModelProto *model =
+        rcc_onnx_unpack(&ctx->arena, &onnx__model_proto__descriptor, bytes, &fault);
+    if (model && model->graph)
+        return model;
+    rcc_error(ctx, file, "this is not an ONNX model: %s",
+              !bytes.size ? "the file is empty"
+              : model     ? "it holds no graph"
+                          : fault);
+    bool is_pointer = bytes.size >= sizeof lfs && !memcmp(bytes.data, lfs, sizeof lfs - 1);
+    rcc_hint(ctx, "%s",
+             is_pointer ? "it is a Git LFS pointer; fetch its content with 'git lfs pull'"
+                        : "download or export it again");
+    return NULL;
+}
+
+static bool read_opset(struct rcc_onnx_model *model, const Onnx__ModelProto *proto)
+{
+    int64_t opset = proto->ir_version < 3 ? 1 : 0;
+    for (size_t i = 0; i < proto->n_opset_import; i++) {
+        const char *domain = rcc_onnx_text(proto->opset_import[i]->domain);
+        if (!*domain || !strcmp(domain, "ai.onnx"))
+            opset = proto->opset_import[i]->version;
+    }
+    if (opset < 0 || opset > NEWEST_OPSET) {
+        rcc_error(model->ctx, model->file, "the model has opset %" PRId64 ", and regcc knows 1 to %d", opset,
+                  NEWEST_OPSET);
+        return rcc_hint(model->ctx, "export it with an opset from 13 to 23");
+    }
+    model->opset = (int)opset;
+    return true;
+}
+
+static void declare_values(struct rcc_onnx_model *model)
+{
+    const Onnx__GraphProto *graph = model->proto;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        struct rcc_onnx_value *value = rcc_onnx_value(model, graph->initializer[i]->name);
+        if (value->defined)
+            rcc_error(model->ctx, model->file, "two initializers are named '%s'", value->name);
+        value->defined = true;
+        value->initializer = graph->initializer[i];
+    }
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+        const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
+        struct rcc_onnx_value *value = rcc_onnx_value(model, values ? values->name : NULL);
+        value->defined = true;
+        rcc_error(model->ctx, model->file, "initializer '%s' is sparse, which is not supported", value->name);
+    }
+    for (size_t i = 0; i < graph->n_value_info; i++)
+        rcc_onnx_value(model, graph->value_info[i]->name)->declared = graph->value_info[i]->type;
+    for (size_t i = 0; i < graph->n_output; i++) {
+        struct rcc_onnx_value *value = rcc_onnx_value(model, graph->output[i]->name);
+        value->declared = graph->output[i]->type;
+        value->wanted = true;
+    }
+}
+
+static bool is_wanted(struct rcc_onnx_model *model, const Onnx__NodeProto *node)
+{
+    for (size_t i = 0; i < node->n_output; i++)
+        if (*node->output[i] && rcc_onnx_value(model, node->output[i])->wanted)
+            return true;
+    return false;
+}
+
+/* Nodes that no output needs are left out, so they cannot be refused either. */
+static void import_nodes(struct rcc_onnx_model *model)
+{
+    const Onnx__GraphProto *graph = model->proto;
+    for (size_t i = graph->n_node; i-- > 0;)
+        if (is_wanted(model, graph->node[i]))
+            for (size_t j = 0; j < graph->node[i]->n_input; j++)
+                rcc_onnx_value(model, graph->node[i]->input[j])->wanted = true;
+    rcc_onnx_index_converters(model);
+    for (size_t i = 0; i < graph->n_node && !model->graph->full; i++)
+        if (is_wanted(model, graph->node[i]))
+            rcc_onnx_import_node(model, i);
+}
+
+static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
+{
+    struct rcc_node *node = rcc_onnx_value_node(model, value);
+    if (!value->defined)
+        rcc_error(model->ctx, model->file, "nothing computes the output '%s'", value->name);
+    else if (node && rcc_onnx_is_empty(&node->shape))
+        rcc_error(model->ctx, model->file, "output '%s' is %s, and an empty output is not supported",
+                  value->name, RCC_ONNX_TYPE_OF(node));
+    else if (node)
+        RCC_PUSH(&model->ctx->arena, &model->graph->outputs, (struct rcc_graph_output){value->name, node});
+}
+
+static void import_outputs(struct rcc_onnx_model *model)
+{
+    for (size_t i = 0; i < model->proto->n_output && !model->graph->full; i++) {
+        struct rcc_onnx_value *value = rcc_onnx_value(model, model->proto->output[i]->name);
+        /* An output that is listed twice is one output. */
+        if (value->wanted)
+            import_output(model, value);
+        value->wanted = false;
+    }
+    if (!model->proto->n_output)
+        rcc_error(model->ctx, model->file, "the graph has no output");
+}
+
+/* Folding leaves the operands behind. */
+static void drop_unused_nodes(struct rcc_arena *arena, struct rcc_graph *graph)
+{
+    bool *used = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        used[graph->outputs.items[i].node->id] = true;
+    for (size_t id = graph->nodes.count; id-- > 0;)
+        for (int i = 0; used[id] && i < graph->nodes.items[id]->input_count; i++)
+            used[graph->nodes.items[id]->inputs[i]->id] = true;
+    size_t kept = 0;
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        struct rcc_node *node = graph->nodes.items[id];
+        if (used[id] || node->op == RCC_OP_INPUT) {
+            node->id = kept;
+            graph->nodes.items[kept++] = node;
+        }
+    }
+    graph->nodes.count = kept;
+}
+
+struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const struct rcc_bindings *bindings)
+{
+    size_t earlier_errors = ctx->error_count;
+    struct rcc_graph *graph = RCC_NEW(&ctx->arena, struct rcc_graph);
+    struct rcc_onnx_model model = {
+        .ctx = ctx, .file = file, .bindings = bindings, .graph = graph, .files.path = file.source->path};
+    const Onnx__ModelProto *proto = read_model(ctx, file);
+    if (!proto || !read_opset(&model, proto))
+        return NULL;
+    model.proto = proto->graph;
+    graph->source = file.source;
+    RCC_PUSH(&ctx->arena, &graph->files, file.source->path);
+    declare_values(&model);
+    rcc_onnx_import_inputs(&model);
+    import_nodes(&model);
+    import_outputs(&model);
+    if (ctx->error_count > earlier_errors)
+        return NULL;
+    for (size_t i = 0; i < model.files.side_paths.count; i++)
+        RCC_PUSH(&ctx->arena, &graph->files, model.files.side_paths.items[i]);
+    drop_unused_nodes(&ctx->arena, graph);
+    return graph;
+}

@@ -1,0 +1,83 @@
+/* The importer's state: model.c does the graph, inputs.c its inputs, node.c one node, and build.c what
+ * converters add. */
+#pragma once
+
+#include "compiler/front/front.h"
+#include "compiler/front/onnx/importer.h"
+#include "compiler/front/onnx/proto.h"
+
+/* The most elements in a constant that the importer computes. */
+enum { RCC_ONNX_FOLD_LIMIT = 1 << 20 };
+
+enum { RCC_ONNX_TAKES_ANY = RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED };
+
+#define RCC_ONNX_TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
+
+/* What a name in the model stands for. One that is defined but has no node is the result of a reported
+ * error. */
+struct rcc_onnx_value {
+    const char *name;
+    bool defined, wanted;
+    struct rcc_node *node;
+    const struct rcc_onnx_type *unsigned_type; /* what it was widened from, or NULL */
+    const Onnx__TensorProto *initializer;      /* until its first use */
+    const Onnx__TypeProto *declared;           /* or NULL */
+};
+
+struct rcc_onnx_model {
+    struct rcc_ctx *ctx;
+    struct rcc_loc file;
+    const Onnx__GraphProto *proto;
+    int opset;
+    const struct rcc_bindings *bindings;
+
+    struct rcc_graph *graph;
+    struct rcc_onnx_files files;
+    struct rcc_map values, converters;
+    RCC_VEC(bool) is_constant; /* by node id */
+    int64_t folded_elements;
+};
+
+struct rcc_onnx_op_state {
+    struct rcc_onnx_model *model;
+    const Onnx__NodeProto *proto;
+    const char *name;                          /* of its first output */
+    struct rcc_onnx_value **inputs, **outputs; /* NULL where omitted */
+    bool *attr_was_read;
+    const struct rcc_onnx_type *result_type; /* set by ops whose operands do not decide it */
+    size_t first_id;                         /* of the nodes made for it */
+    int inner_count;
+};
+
+/* Makes an undefined value for a new name. */
+struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name);
+/* Its node, read from its initializer if need be. */
+struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value);
+const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type);
+
+/* A constant of `dtype` over a stored tensor. A weight gets an origin, and is never folded. */
+struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
+                                              const struct rcc_stored_tensor *stored, enum rcc_dtype dtype);
+struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struct rcc_loc blame,
+                                             const char *name, const Onnx__TensorProto *tensor);
+/* An empty constant gets a node outside the graph. */
+struct rcc_node *rcc_onnx_constant_node(struct rcc_onnx_model *model, const char *name, struct rcc_loc loc,
+                                        const struct rcc_constant *constant);
+
+void rcc_onnx_import_inputs(struct rcc_onnx_model *model);
+/* An input of the value's declared type, or NULL if that is not fully known. */
+struct rcc_node *rcc_onnx_stand_in(struct rcc_onnx_model *model, const struct rcc_onnx_value *value);
+
+void rcc_onnx_index_converters(struct rcc_onnx_model *model);
+void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index);
+
+/* NULL if it is absent, or after refusing the node. */
+const Onnx__AttributeProto *rcc_onnx_attr(struct rcc_onnx_op *op, const char *name,
+                                          Onnx__AttributeProto__AttributeType type);
+
+bool rcc_onnx_is_empty(const struct rcc_shape *shape);
+struct rcc_node *rcc_onnx_empty(struct rcc_onnx_op *op, enum rcc_dtype dtype, const struct rcc_shape *shape);
+/* Refuses a list that is too long, has a negative size or makes too many elements. */
+bool rcc_onnx_shape_of_list(struct rcc_onnx_op *op, struct rcc_onnx_ints list, struct rcc_shape *out_shape);
+/* An i64 table that a converter fills, or NULL after refusing one that is too large. */
+int64_t *rcc_onnx_new_table(struct rcc_onnx_op *op, int64_t count);

@@ -1,0 +1,189 @@
+/* Hands one ONNX node to its converter, and checks what goes in and what comes out. */
+#include <string.h>
+
+#include "compiler/front/onnx/model.h"
+#include "ir/base/numbers.h"
+
+enum { MAX_OPERANDS = 4096 };
+
+void rcc_onnx_index_converters(struct rcc_onnx_model *model)
+{
+    static const struct rcc_onnx_converter *const tables[] = {
+        rcc_onnx_value_ops, rcc_onnx_shape_ops, rcc_onnx_index_ops, rcc_onnx_math_ops, rcc_onnx_layer_ops};
+    for (size_t i = 0; i < RCC_COUNT(tables); i++)
+        for (const struct rcc_onnx_converter *row = tables[i]; row->type; row++)
+            rcc_map_put(&model->ctx->arena, &model->converters, row->type, strlen(row->type), (void *)row);
+}
+
+bool rcc_onnx_refuse(struct rcc_onnx_op *op, const char *format, ...)
+{
+    if (op->failed)
+        return false;
+    op->failed = true;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *reason = rcc_vformat(&op->ctx->arena, format, arguments);
+    va_end(arguments);
+    return rcc_error(op->ctx, op->loc, "%s: %s", op->type, reason);
+}
+
+static struct rcc_onnx_value **find_values(struct rcc_onnx_model *model, char *const *names, size_t count,
+                                           int *out_count)
+{
+    struct rcc_onnx_value **values = RCC_NEW_ARRAY(&model->ctx->arena, struct rcc_onnx_value *, count);
+    *out_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (*names[i]) {
+            values[i] = rcc_onnx_value(model, names[i]);
+            *out_count = (int)i + 1;
+        }
+    }
+    return values;
+}
+
+static const struct rcc_onnx_converter *find_converter(struct rcc_onnx_op *op)
+{
+    const char *domain = rcc_onnx_text(op->state->proto->domain);
+    const struct rcc_onnx_converter *converter =
+        rcc_map_get(&op->state->model->converters, op->type, strlen(op->type));
+    if (*domain && strcmp(domain, "ai.onnx") != 0) {
+        rcc_onnx_refuse(op, "ops of the domain '%s' are not supported", domain);
+        rcc_hint(op->ctx, "export with standard ops only, and inline any functions");
+    } else if (!converter) {
+        rcc_onnx_refuse(op, "this op is not supported");
+    } else if (op->opset < converter->since) {
+        rcc_onnx_refuse(op, "it is supported from opset %d, and the model has opset %d", converter->since,
+                        op->opset);
+        rcc_hint(op->ctx, "export the model with a newer opset, or convert it with onnx.version_converter");
+    } else if (op->input_count > rcc_min(converter->max_inputs, MAX_OPERANDS)) {
+        rcc_onnx_refuse(op, "it has %d operands, and at most %d are supported", op->input_count,
+                        (int)rcc_min(converter->max_inputs, MAX_OPERANDS));
+    } else {
+        for (int i = 0; i < converter->min_inputs; i++)
+            if (i >= op->input_count || !op->state->inputs[i])
+                rcc_onnx_refuse(op, "operand %d is missing", i + 1);
+    }
+    return op->failed ? NULL : converter;
+}
+
+static void check_operand(struct rcc_onnx_op *op, struct rcc_onnx_value *value, unsigned flags)
+{
+    const struct rcc_node *node = rcc_onnx_value_node(op->state->model, value);
+    if (!value->defined)
+        rcc_onnx_refuse(op, "'%s' is no input, initializer or output of an earlier node", value->name);
+    else if (!node)
+        op->failed = true;
+    else if (rcc_onnx_is_empty(&node->shape) && !(flags & RCC_ONNX_TAKES_EMPTY))
+        rcc_onnx_refuse(op, "'%s' is %s, and an empty operand is not supported", value->name,
+                        RCC_ONNX_TYPE_OF(node));
+    else if (value->unsigned_type && !(flags & RCC_ONNX_TAKES_UNSIGNED))
+        rcc_onnx_refuse(op, "'%s' is %s, and unsigned arithmetic is not supported", value->name,
+                        value->unsigned_type->name);
+    value->defined = true;
+}
+
+static void check_result(struct rcc_onnx_op *op)
+{
+    const struct rcc_onnx_op_state *state = op->state;
+    for (size_t i = 0; i < state->proto->n_attribute; i++)
+        if (!state->attr_was_read[i])
+            rcc_onnx_refuse(op, "the attribute '%s' is not supported",
+                            rcc_onnx_text(state->proto->attribute[i]->name));
+    for (int i = 0; i < op->output_count; i++)
+        if (rcc_onnx_wants_output(op, i) && !state->outputs[i]->node)
+            rcc_onnx_refuse(op, "output %d, '%s', is not supported", i + 1, state->outputs[i]->name);
+}
+
+static void convert(struct rcc_onnx_op *op)
+{
+    const struct rcc_onnx_converter *converter = find_converter(op);
+    for (int i = 0; i < op->output_count; i++)
+        if (op->state->outputs[i] && op->state->outputs[i]->defined)
+            rcc_onnx_refuse(op, "'%s' is defined twice", op->state->outputs[i]->name);
+    for (int i = 0; converter && i < op->input_count; i++)
+        if (op->state->inputs[i])
+            check_operand(op, op->state->inputs[i], converter->flags);
+    if (!converter || op->failed)
+        return;
+    op->variant = converter->variant;
+    op->state->first_id = op->state->model->graph->nodes.count;
+    converter->convert(op);
+    check_result(op);
+}
+
+/* Whether the results surely depend on the graph's inputs. */
+static bool varies(const struct rcc_onnx_op *op)
+{
+    if (!strcmp(op->type, "Shape") || !strcmp(op->type, "Size"))
+        return false;
+    for (int i = 0; i < op->input_count; i++) {
+        const struct rcc_onnx_value *value = op->state->inputs[i];
+        if (value && value->node && !rcc_onnx_is_constant(op, value->node))
+            return true;
+    }
+    return false;
+}
+
+/* Where the model declares the types of a refused node's results, its users can still be checked. */
+static void define_outputs(struct rcc_onnx_op *op)
+{
+    bool stands_in = op->failed && varies(op);
+    for (int i = 0; i < op->output_count; i++) {
+        struct rcc_onnx_value *value = op->state->outputs[i];
+        if (!value || value->defined)
+            continue;
+        value->defined = true;
+        if (op->failed)
+            value->node = stands_in ? rcc_onnx_stand_in(op->state->model, value) : NULL;
+    }
+}
+
+void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index)
+{
+    struct rcc_arena *arena = &model->ctx->arena;
+    const Onnx__NodeProto *proto = model->proto->node[index];
+    struct rcc_onnx_op_state state = {.model = model, .proto = proto};
+    struct rcc_onnx_op op = {.ctx = model->ctx,
+                             .type = rcc_onnx_text(proto->op_type),
+                             .opset = model->opset,
+                             .loc = model->file,
+                             .state = &state};
+    state.inputs = find_values(model, proto->input, proto->n_input, &op.input_count);
+    state.outputs = find_values(model, proto->output, proto->n_output, &op.output_count);
+    state.attr_was_read = RCC_NEW_ARRAY(arena, bool, proto->n_attribute);
+    for (int i = op.output_count; i-- > 0;)
+        if (state.outputs[i])
+            state.name = state.outputs[i]->name;
+    op.loc.where = *rcc_onnx_text(proto->name)
+                       ? rcc_format(arena, "node '%s'", proto->name)
+                       : rcc_format(arena, "node %zu (output '%s')", index, state.name);
+    convert(&op);
+    define_outputs(&op);
+}
+
+bool rcc_onnx_wants_output(const struct rcc_onnx_op *op, int index)
+{
+    return index < op->output_count && op->state->outputs[index] && op->state->outputs[index]->wanted;
+}
+
+/* Ops that take unsigned operands only move or choose them, so a result of their type is unsigned too. */
+static const struct rcc_onnx_type *unsigned_type_of(const struct rcc_onnx_op *op, const struct rcc_node *node)
+{
+    if (op->state->result_type)
+        return rcc_onnx_if_unsigned(op->state->result_type);
+    for (int i = 0; i < op->input_count; i++)
+        if (rcc_onnx_input_is_unsigned(op, i) && op->state->inputs[i]->node->dtype == node->dtype)
+            return op->state->inputs[i]->unsigned_type;
+    return NULL;
+}
+
+void rcc_onnx_set_output(struct rcc_onnx_op *op, int index, struct rcc_node *node)
+{
+    if (op->failed || !node || !rcc_onnx_wants_output(op, index))
+        return;
+    struct rcc_onnx_value *value = op->state->outputs[index];
+    value->node = node;
+    value->unsigned_type = unsigned_type_of(op, node);
+    if (node->id >= op->state->first_id)
+        node->name = value->name;
+}

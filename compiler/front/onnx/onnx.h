@@ -1,0 +1,12 @@
+/* What the rest of the front end sees of ONNX. Each function returns NULL or false after reporting. */
+#pragma once
+
+#include "compiler/front/front.h"
+#include "compiler/front/stored_tensor.h"
+
+struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file,
+                                const struct rcc_bindings *bindings);
+
+/* A file that holds one TensorProto. */
+bool rcc_parse_onnx_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                           struct rcc_bytes bytes, struct rcc_stored_tensor *out_stored);

@@ -1,0 +1,200 @@
+/* Ops that make values or change their type. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "compiler/front/onnx/model.h"
+#include "ir/base/numbers.h"
+
+enum { MAX_TABLE = 1 << 24 };
+
+int64_t *rcc_onnx_new_table(struct rcc_onnx_op *op, int64_t count)
+{
+    if (count > MAX_TABLE)
+        rcc_onnx_refuse(op, "it needs a table of more than 2^24 elements, which is the limit");
+    return op->failed ? NULL : RCC_NEW_ARRAY(&op->ctx->arena, int64_t, count);
+}
+
+static struct rcc_node *tensor_attr(struct rcc_onnx_op *op)
+{
+    const Onnx__AttributeProto *attr =
+        rcc_onnx_attr(op, "value", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR);
+    if (!attr || !attr->t) {
+        rcc_onnx_refuse(op, "its value must be a dense tensor of numbers");
+        return NULL;
+    }
+    op->state->result_type = rcc_onnx_type(attr->t->data_type);
+    return rcc_onnx_constant(op,
+                             rcc_onnx_proto_constant(op->state->model, op->loc, op->state->name, attr->t));
+}
+
+static struct rcc_node *integer(struct rcc_onnx_op *op, int64_t value)
+{
+    return rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){0},
+                           rcc_copy(&op->ctx->arena, &value, 1, sizeof value));
+}
+
+static struct rcc_node *list(struct rcc_onnx_op *op, enum rcc_dtype dtype, const void *items, int64_t count)
+{
+    return rcc_onnx_tensor(op, dtype, &(struct rcc_shape){1, {count}}, items);
+}
+
+static void convert_constant(struct rcc_onnx_op *op)
+{
+    const Onnx__AttributeProto *floats =
+        rcc_onnx_attr(op, "value_floats", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS);
+    struct rcc_onnx_ints ints = rcc_onnx_attr_ints(op, "value_ints");
+    struct rcc_node *value;
+    if (floats)
+        value = list(op, RCC_F32, floats->floats, (int64_t)floats->n_floats);
+    else if (rcc_onnx_has_attr(op, "value_ints"))
+        value = list(op, RCC_I64, ints.items, ints.count);
+    else if (rcc_onnx_has_attr(op, "value_float"))
+        value = rcc_onnx_scalar(op, RCC_F32, rcc_onnx_attr_float(op, "value_float", 0));
+    else if (rcc_onnx_has_attr(op, "value_int"))
+        value = integer(op, rcc_onnx_attr_int(op, "value_int", 0));
+    else
+        value = tensor_attr(op);
+    rcc_onnx_set_output(op, 0, value);
+}
+
+static void convert_constant_of_shape(struct rcc_onnx_op *op)
+{
+    struct rcc_shape shape;
+    rcc_onnx_shape_of_list(op, rcc_onnx_input_ints(op, 0), &shape);
+    struct rcc_node *fill =
+        rcc_onnx_has_attr(op, "value") ? tensor_attr(op) : rcc_onnx_scalar(op, RCC_F32, 0);
+    rcc_onnx_set_output(op, 0,
+                        rcc_onnx_expand(op, rcc_onnx_reshape(op, fill, &(struct rcc_shape){0}), &shape));
+}
+
+static int64_t clamp_axis(int64_t axis, int rank)
+{
+    return rcc_min(rcc_max(axis < 0 ? axis + rank : axis, 0), rank);
+}
+
+static void convert_shape(struct rcc_onnx_op *op)
+{
+    const struct rcc_shape *shape = &rcc_onnx_input(op, 0)->shape;
+    int64_t start = clamp_axis(rcc_onnx_attr_int(op, "start", 0), shape->rank);
+    int64_t end = clamp_axis(rcc_onnx_attr_int(op, "end", shape->rank), shape->rank);
+    const int64_t *dims = rcc_copy(&op->ctx->arena, shape->dims, RCC_MAX_RANK, sizeof *dims);
+    op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
+    rcc_onnx_set_output(op, 0, list(op, RCC_I64, dims + start, rcc_max(end - start, 0)));
+}
+
+static void convert_size(struct rcc_onnx_op *op)
+{
+    op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
+    rcc_onnx_set_output(op, 0, integer(op, rcc_shape_elements(&rcc_onnx_input(op, 0)->shape)));
+}
+
+static void convert_identity(struct rcc_onnx_op *op)
+{
+    rcc_onnx_set_output(op, 0, rcc_onnx_input(op, 0));
+}
+
+static void convert_dropout(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    rcc_onnx_has_attr(op, "ratio");
+    rcc_onnx_has_attr(op, "seed");
+    if (rcc_onnx_input_int(op, 2, 0) && rcc_onnx_input_real(op, 1, 0.5) != 0)
+        rcc_onnx_refuse(op, "it is in training mode; export the model for inference");
+    rcc_onnx_set_output(op, 0, x);
+    if (rcc_onnx_wants_output(op, 1) && op->opset >= 10)
+        rcc_onnx_set_output(op, 1, rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_BOOL, 1), &x->shape));
+}
+
+static struct rcc_node *real_range(struct rcc_onnx_op *op, enum rcc_dtype dtype)
+{
+    double start = rcc_onnx_input_real(op, 0, 0), limit = rcc_onnx_input_real(op, 1, 0);
+    double delta = rcc_onnx_input_real(op, 2, 1), steps = ceil((limit - start) / delta);
+    if (!isfinite(steps))
+        rcc_onnx_refuse(op, "steps of %g do not lead from %g to %g", delta, start, limit);
+    int64_t count = (int64_t)fmin(fmax(steps, 0), 0x1p62);
+    void *items = rcc_onnx_new_table(op, count);
+    for (int64_t i = 0; items && i < count; i++)
+        rcc_store_real(dtype, items, i, start + (double)i * delta);
+    return list(op, dtype, items, count);
+}
+
+static struct rcc_node *integer_range(struct rcc_onnx_op *op, enum rcc_dtype dtype)
+{
+    __int128 start = rcc_onnx_input_int(op, 0, 0), limit = rcc_onnx_input_int(op, 1, 0);
+    __int128 delta = rcc_onnx_input_int(op, 2, 1);
+    if (!delta)
+        rcc_onnx_refuse(op, "its step is 0");
+    __int128 steps = delta ? (limit - start + delta - (delta > 0 ? 1 : -1)) / delta : 0;
+    int64_t count = steps < 0 ? 0 : steps > INT64_MAX ? INT64_MAX : (int64_t)steps;
+    void *items = rcc_onnx_new_table(op, count);
+    for (int64_t i = 0; items && i < count; i++)
+        rcc_store_integer(dtype, items, i, (int64_t)(start + i * delta));
+    return list(op, dtype, items, count);
+}
+
+static void convert_range(struct rcc_onnx_op *op)
+{
+    enum rcc_dtype dtype = rcc_onnx_input(op, 0)->dtype;
+    rcc_onnx_set_output(op, 0, (rcc_dtypes[dtype].is_float ? real_range : integer_range)(op, dtype));
+}
+
+/* ONNX drops the high bits where the graph's cast saturates. */
+static struct rcc_node *wrap_around(struct rcc_onnx_op *op, struct rcc_node *x,
+                                    const struct rcc_onnx_type *to)
+{
+    int64_t span = INT64_C(1) << 8 * to->size;
+    x = rcc_onnx_binary(op, RCC_OP_MOD, rcc_onnx_cast(op, x, RCC_I64), integer(op, span));
+    if (to->kind == RCC_STORED_UNSIGNED)
+        return x;
+    struct rcc_node *is_positive = rcc_onnx_binary(op, RCC_OP_LESS, x, integer(op, span / 2));
+    return rcc_onnx_where(op, is_positive, x, rcc_onnx_binary(op, RCC_OP_SUB, x, integer(op, span)));
+}
+
+static void cast_to(struct rcc_onnx_op *op, const struct rcc_onnx_type *to)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    const struct rcc_onnx_type *from_unsigned = op->state->inputs[0]->unsigned_type;
+    rcc_onnx_has_attr(op, "saturate"); /* these two concern only 8-bit floats */
+    rcc_onnx_has_attr(op, "round_mode");
+    op->state->result_type = to;
+    bool from_integer =
+        !rcc_dtypes[x->dtype].is_float && x->dtype != RCC_BOOL && !rcc_onnx_is_empty(&x->shape);
+    bool to_unsigned = to->kind == RCC_STORED_UNSIGNED, to_signed = to->kind == RCC_STORED_SIGNED;
+    bool may_wrap = to_unsigned ? !from_unsigned || from_unsigned->size > to->size
+                                : to_signed && rcc_dtypes[x->dtype].size > to->size;
+    if (!to->size || (from_integer && may_wrap && to->size == 8))
+        rcc_onnx_refuse(op, "a cast of %s to %s is not supported", rcc_dtypes[x->dtype].name, to->name);
+    else if (from_integer && may_wrap)
+        x = wrap_around(op, x, to);
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, x, to->dtype));
+}
+
+static void convert_cast(struct rcc_onnx_op *op)
+{
+    cast_to(op, rcc_onnx_type(rcc_onnx_attr_int(op, "to", 0)));
+}
+
+static void convert_cast_like(struct rcc_onnx_op *op)
+{
+    const struct rcc_onnx_value *like = op->state->inputs[1];
+    const struct rcc_onnx_type *to = like->unsigned_type;
+    for (int id = 1; !to && id <= ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16; id++) {
+        const struct rcc_onnx_type *type = rcc_onnx_type(id);
+        if (type->size && type->dtype == like->node->dtype && !rcc_onnx_if_unsigned(type))
+            to = type;
+    }
+    cast_to(op, to ? to : rcc_onnx_type(0));
+}
+
+const struct rcc_onnx_converter rcc_onnx_value_ops[] = {
+    {"Constant", convert_constant, 1, 0, 0, 0, 0},
+    {"ConstantOfShape", convert_constant_of_shape, 9, 1, 1, 0, RCC_ONNX_TAKES_ANY},
+    {"Shape", convert_shape, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
+    {"Size", convert_size, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
+    {"Identity", convert_identity, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
+    {"Dropout", convert_dropout, 7, 1, 3, 0, 0},
+    {"Range", convert_range, 11, 3, 3, 0, 0},
+    {"Cast", convert_cast, 6, 1, 1, 0, RCC_ONNX_TAKES_ANY},
+    {"CastLike", convert_cast_like, 15, 2, 2, 0, RCC_ONNX_TAKES_ANY},
+    {0},
+};
