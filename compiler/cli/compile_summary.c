@@ -1,48 +1,79 @@
 #include "compiler/cli/compile_summary.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/table.h"
 #include "ir/base/map.h"
 
-enum { NAMED_STEPS = 3, NAME_WIDTH = 48 };
+enum { NAMED_STEPS = 3, NAME_WIDTH = 64 };
 
+/* The host steps that share a reason. Layout changes have none. */
 struct fallback {
-    const char *reason, *nodes;
-    size_t steps;
+    const char *reason, *named[NAMED_STEPS];
+    size_t steps, first_step;
+    double modelled_us;
 };
 
-static void print_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bundle, FILE *out)
+typedef RCC_VEC(struct fallback *) fallback_list;
+
+static fallback_list gather_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bundle)
 {
     struct rcc_map by_reason = {0};
-    RCC_VEC(struct fallback *) fallbacks = {0};
+    fallback_list fallbacks = {0};
     for (size_t i = 0; i < bundle->step_notes.count; i++) {
         const struct rcc_step_note *note = &bundle->step_notes.items[i];
         const char *reason = rcc_bundle_name(bundle, note->reason);
         struct fallback *fallback = rcc_map_get(&by_reason, reason, strlen(reason));
         if (!fallback) {
-            fallback = rcc_copy(arena, &(struct fallback){reason, "", 0}, 1, sizeof *fallback);
+            fallback = RCC_NEW(arena, struct fallback);
+            *fallback = (struct fallback){.reason = reason, .first_step = i};
             rcc_map_put(arena, &by_reason, reason, strlen(reason), fallback);
             RCC_PUSH(arena, &fallbacks, fallback);
         }
-        if (fallback->steps++ < NAMED_STEPS)
-            fallback->nodes =
-                rcc_format(arena, "%s%s%s", fallback->nodes, fallback->steps > 1 ? "; " : "",
-                           rcc_table_name(arena, rcc_bundle_name(bundle, note->nodes), NAME_WIDTH));
+        if (fallback->steps < NAMED_STEPS)
+            fallback->named[fallback->steps] = rcc_bundle_name(bundle, note->nodes);
+        fallback->steps++;
+        fallback->modelled_us += note->modelled_us;
     }
-    for (size_t i = 0; i < fallbacks.count; i++) {
-        const struct fallback *fallback = fallbacks.items[i];
-        if (!*fallback->reason) {
-            fprintf(out, "on the host: %zu layout change%s\n", fallback->steps,
-                    fallback->steps == 1 ? "" : "s");
-            continue;
-        }
-        fprintf(out, "on the host: %s", fallback->nodes);
-        if (fallback->steps > NAMED_STEPS)
-            fprintf(out, "; and %zu more steps", fallback->steps - NAMED_STEPS);
-        fprintf(out, "\n  because %s\n", fallback->reason);
-    }
+    return fallbacks;
+}
+
+static int slowest_first(const void *left, const void *right)
+{
+    const struct fallback *a = *(struct fallback *const *)left, *b = *(struct fallback *const *)right;
+    if (a->modelled_us != b->modelled_us)
+        return a->modelled_us > b->modelled_us ? -1 : 1;
+    return a->first_step < b->first_step ? -1 : a->first_step > b->first_step;
+}
+
+static void print_fallback(struct rcc_arena *arena, const struct fallback *fallback, double host_us,
+                           FILE *out)
+{
+    fprintf(out, "on the host: %zu %s%s, %.0f%% of the host's modelled time\n", fallback->steps,
+            *fallback->reason ? "step" : "layout change", fallback->steps == 1 ? "" : "s",
+            100 * fallback->modelled_us / host_us);
+    if (!*fallback->reason)
+        return;
+    fprintf(out, "  because %s\n", fallback->reason);
+    for (size_t i = 0; i < NAMED_STEPS && i < fallback->steps; i++)
+        fprintf(out, "    %s\n", rcc_table_name(arena, fallback->named[i], NAME_WIDTH));
+    if (fallback->steps > NAMED_STEPS)
+        fprintf(out, "    and %zu more\n", fallback->steps - NAMED_STEPS);
+}
+
+static void print_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bundle, FILE *out)
+{
+    fallback_list fallbacks = gather_fallbacks(arena, bundle);
+    if (!fallbacks.count)
+        return;
+    qsort(fallbacks.items, fallbacks.count, sizeof(struct fallback *), slowest_first);
+    double host_us = 0;
+    for (size_t i = 0; i < fallbacks.count; i++)
+        host_us += fallbacks.items[i]->modelled_us;
+    for (size_t i = 0; i < fallbacks.count; i++)
+        print_fallback(arena, fallbacks.items[i], host_us, out);
 }
 
 static bool computes_f32(const struct rcc_graph *graph)
