@@ -38,7 +38,7 @@ struct rcc_onnx_converter {
 
 /* Each ends with a zeroed row. */
 extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[], rcc_onnx_index_ops[],
-    rcc_onnx_math_ops[], rcc_onnx_layer_ops[];
+    rcc_onnx_math_ops[], rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[];
 
 /* Gives the reason why the node cannot be compiled, as in "only mode 'constant' is supported". The message
  * names the node and its type. Returns false. */
