@@ -5,7 +5,7 @@
 {
     BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config flex bison libjansson-dev libdrm-dev libxxhash-dev
         libonnx-dev protobuf-c-compiler libprotobuf-c-dev)
-    TEST_PACKAGES=(libcmocka-dev)
+    TEST_PACKAGES=(libcmocka-dev libonnx-testdata)
     BENCH_PACKAGES=(libopenblas-dev)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
     CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64)

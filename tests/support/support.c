@@ -7,14 +7,18 @@
 
 enum { EXIT_SKIP = 77 };
 
-const char *test_silicon_dir(void)
+const char *test_need_folder(const char *path)
 {
-    static const char path[] = REGCC_SOURCE_DIR "/../shared/silicon";
     if (access(path, R_OK) != 0) {
         fprintf(stderr, "notice: %s is absent, so this test cannot run\n", path);
         exit(getenv("CI") ? EXIT_FAILURE : EXIT_SKIP);
     }
     return path;
+}
+
+const char *test_silicon_dir(void)
+{
+    return test_need_folder(REGCC_SOURCE_DIR "/../shared/silicon");
 }
 
 static char temp_dir[] = "/tmp/regcc-test-XXXXXX";

@@ -8,8 +8,11 @@
 
 #include <cmocka.h>
 
-/* The folder of programs that ran on silicon. Where it is absent, this ends the test program with a notice:
- * as a skip, or in CI as a failure. */
+/* Returns `path`. Where it is absent, this ends the test program with a notice: as a skip, or in CI as a
+ * failure. */
+const char *test_need_folder(const char *path);
+
+/* The same for the folder of programs that ran on silicon. */
 const char *test_silicon_dir(void);
 
 /* A folder of this test program's own, removed at exit. */

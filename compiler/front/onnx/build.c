@@ -95,6 +95,8 @@ struct rcc_node *rcc_onnx_empty(struct rcc_onnx_op *op, enum rcc_dtype dtype, co
 
 static bool should_fold(struct rcc_onnx_model *model, const struct rcc_node *node)
 {
+    if (node->op == RCC_OP_DEQUANTIZE) /* a matmul may take its int8 operand instead */
+        return false;
     enum rcc_op_group group = rcc_ops[node->op].group;
     int64_t elements = rcc_shape_elements(&node->shape), read = 0;
     for (int i = 0; i < node->input_count; i++) {

@@ -1,0 +1,108 @@
+/* Conv as a matmul with a row for each window. The weights are only viewed, so they stay in their file. */
+#include <inttypes.h>
+
+#include "compiler/front/onnx/layers.h"
+
+enum {
+    FEWEST_TAP_CHANNELS = 32, /* a matmul pads fewer terms up to this */
+    MOST_SUMMED_TAPS = 8,     /* each sum of two taps rounds to fp16 */
+};
+
+/* `rows` is [batches, windows, terms]; the terms are in the order of one kernel's elements. */
+static struct rcc_node *times_kernels(struct rcc_onnx_op *op, struct rcc_node *rows, struct rcc_node *weights)
+{
+    if (!weights)
+        return NULL;
+    const struct rcc_shape *shape = &weights->shape;
+    struct rcc_shape matrix = {2, {shape->dims[0], rcc_onnx_span(shape, 1, shape->rank)}};
+    return rcc_onnx_binary(op, RCC_OP_MATMUL, rows,
+                           rcc_onnx_swap_axes(op, rcc_onnx_reshape(op, weights, &matrix), 0, 1));
+}
+
+static bool is_patches(const struct rcc_onnx_window *window)
+{
+    for (int i = 0; i < window->rank; i++) {
+        const struct rcc_onnx_side *side = &window->sides[i];
+        if (side->kernel > 1 && (side->stride != side->kernel || side->dilation > 1))
+            return false;
+    }
+    return true;
+}
+
+/* Windows that do not overlap are a permutation of the input. */
+static struct rcc_node *patch_rows(struct rcc_onnx_op *op, struct rcc_node *x,
+                                   const struct rcc_onnx_window *window)
+{
+    int rank = window->rank, perm[RCC_MAX_RANK] = {0};
+    struct rcc_shape split = {RCC_ONNX_FIRST_SIDE + 2 * rank, {x->shape.dims[0], x->shape.dims[1]}};
+    struct rcc_shape rows = {3, {split.dims[0], 1, split.dims[1]}};
+    perm[1 + rank] = 1;
+    for (int i = 0; i < rank; i++) {
+        const struct rcc_onnx_side *side = &window->sides[i];
+        int axis = RCC_ONNX_FIRST_SIDE + i, outer = RCC_ONNX_FIRST_SIDE + 2 * i;
+        x = rcc_onnx_pad(op, x, axis, side->before, side->overhang, NULL);
+        x = rcc_onnx_slice(op, x, axis, 0, side->count * side->kernel, side->kernel == 1 ? side->stride : 1);
+        if (!x)
+            return NULL;
+        rows.dims[1] *= split.dims[outer] = side->count;
+        rows.dims[2] *= split.dims[outer + 1] = side->kernel;
+        perm[1 + i] = outer;
+        perm[2 + rank + i] = outer + 1;
+    }
+    return rcc_onnx_reshape(op, rcc_onnx_transpose(op, rcc_onnx_reshape(op, x, &split), perm), &rows);
+}
+
+/* A matmul for each tap reads a shifted view of the input, and the NPU adds the products. */
+static struct rcc_node *sum_of_taps(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
+                                    const struct rcc_onnx_side *side)
+{
+    struct rcc_node *sum = NULL;
+    x = rcc_onnx_pad(op, rcc_onnx_swap_axes(op, x, 1, 2), 1, side->before, side->overhang, NULL);
+    for (int64_t tap = 0; tap < side->kernel; tap++) {
+        struct rcc_node *rows = rcc_onnx_slice(op, x, 1, tap * side->dilation, side->count, side->stride);
+        struct rcc_node *product = times_kernels(op, rows, rcc_onnx_slice(op, weights, 2, tap, 1, 1));
+        sum = tap ? rcc_onnx_binary(op, RCC_OP_ADD, product, sum) : product;
+    }
+    return sum;
+}
+
+static struct rcc_node *convolve_line(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
+                                      const struct rcc_onnx_side *side)
+{
+    if (x->shape.dims[1] >= FEWEST_TAP_CHANNELS && side->kernel <= MOST_SUMMED_TAPS)
+        return sum_of_taps(op, x, weights, side);
+    struct rcc_shape columns = {3, {x->shape.dims[0], x->shape.dims[1] * side->kernel, side->count}};
+    x = rcc_onnx_reshape(op, rcc_onnx_stack_taps(op, x, RCC_ONNX_FIRST_SIDE, side, NULL), &columns);
+    return times_kernels(op, rcc_onnx_swap_axes(op, x, 1, 2), weights);
+}
+
+static bool can_convolve(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
+                         const struct rcc_onnx_window *window)
+{
+    if (rcc_onnx_attr_int(op, "group", 1) != 1)
+        return rcc_onnx_refuse(op, "grouped and depthwise convolutions are not supported");
+    if (x->shape.dims[1] != weights->shape.dims[1])
+        return rcc_onnx_refuse(op, "'%s' has %" PRId64 " channels, but '%s' takes %" PRId64, x->name,
+                               x->shape.dims[1], weights->name, weights->shape.dims[1]);
+    return window->rank == 1 || is_patches(window) ||
+           rcc_onnx_refuse(op, "only 1-D kernels, 1x1 kernels and patches (stride equal to kernel, without "
+                               "dilation) are supported");
+}
+
+void rcc_onnx_conv(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *weights = rcc_onnx_input(op, 1),
+                    *bias = rcc_onnx_input(op, 2);
+    struct rcc_onnx_window window;
+    if (!rcc_onnx_read_window(op, x, weights, false, &window) || !can_convolve(op, x, weights, &window))
+        return;
+    struct rcc_node *y = is_patches(&window) ? times_kernels(op, patch_rows(op, x, &window), weights)
+                                             : convolve_line(op, x, weights, window.sides);
+    y = rcc_onnx_cast(op, y, x->dtype);
+    if (bias)
+        y = rcc_onnx_binary(op, RCC_OP_ADD, y, rcc_onnx_along_axis(op, bias, y, -1));
+    struct rcc_shape shape = {x->shape.rank, {x->shape.dims[0], weights->shape.dims[0]}};
+    for (int i = 0; i < window.rank; i++)
+        shape.dims[RCC_ONNX_FIRST_SIDE + i] = window.sides[i].count;
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rcc_onnx_swap_axes(op, y, 1, 2), &shape));
+}

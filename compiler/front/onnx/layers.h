@@ -1,0 +1,60 @@
+/* The converters that layers.c lists, and what they share. */
+#pragma once
+
+#include "compiler/front/onnx/importer.h"
+
+enum {
+    RCC_ONNX_FIRST_SIDE = 2, /* the axis after batches and channels */
+    RCC_ONNX_MAX_SIDES = 3,
+};
+
+void rcc_onnx_matmul(struct rcc_onnx_op *op);
+void rcc_onnx_gemm(struct rcc_onnx_op *op);
+void rcc_onnx_conv(struct rcc_onnx_op *op);
+void rcc_onnx_pool(struct rcc_onnx_op *op);
+void rcc_onnx_global_pool(struct rcc_onnx_op *op);
+void rcc_onnx_row_norm(struct rcc_onnx_op *op);
+void rcc_onnx_batch_norm(struct rcc_onnx_op *op);
+void rcc_onnx_instance_norm(struct rcc_onnx_op *op);
+void rcc_onnx_lp_norm(struct rcc_onnx_op *op);
+void rcc_onnx_attention(struct rcc_onnx_op *op);
+void rcc_onnx_rotary_embedding(struct rcc_onnx_op *op);
+void rcc_onnx_quantize(struct rcc_onnx_op *op);
+void rcc_onnx_dequantize(struct rcc_onnx_op *op);
+void rcc_onnx_matmul_integer(struct rcc_onnx_op *op);
+void rcc_onnx_quantized_matmul(struct rcc_onnx_op *op);
+
+/* The product of dimensions [first, end). */
+int64_t rcc_onnx_span(const struct rcc_shape *shape, int first, int end);
+/* Refuses the node, and gives false, if `x` has too few or too many axes. */
+bool rcc_onnx_need_rank(struct rcc_onnx_op *op, const struct rcc_node *x, int least, int most);
+
+struct rcc_node *rcc_onnx_swap_axes(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int other_axis);
+/* The reduced axis stays, with size 1. */
+struct rcc_node *rcc_onnx_reduce_axis(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x, int axis);
+/* One value, or one for each index of `axis`, shaped to broadcast against `x`. NULL gives NULL. */
+struct rcc_node *rcc_onnx_along_axis(struct rcc_onnx_op *op, struct rcc_node *values,
+                                     const struct rcc_node *x, int64_t axis);
+/* Integer sums of products, times the scales of both operands, in f32. */
+struct rcc_node *rcc_onnx_scale_sums(struct rcc_onnx_op *op, struct rcc_node *sums, struct rcc_node *a_scale,
+                                     struct rcc_node *b_scale);
+
+/* How a window moves along one axis. */
+struct rcc_onnx_side {
+    int64_t size, kernel, stride, dilation, before, after;
+    int64_t count;    /* of windows */
+    int64_t overhang; /* how far the last window reaches past the input; not negative */
+};
+
+struct rcc_onnx_window {
+    int rank;
+    struct rcc_onnx_side sides[RCC_ONNX_MAX_SIDES];
+};
+
+/* Reads kernel_shape, strides, dilations, pads and auto_pad. `weights` gives the kernel of a convolution, and
+ * is NULL for a pool. Returns false after refusing. */
+bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
+                          bool rounds_up, struct rcc_onnx_window *out_window);
+/* Splits `axis` into the taps of the kernel and the windows, in that order. */
+struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                     const struct rcc_onnx_side *side, struct rcc_node *fill);

@@ -1,0 +1,97 @@
+/* Pools over one to three axes. */
+#include <math.h>
+
+#include "compiler/front/onnx/layers.h"
+#include "compiler/front/onnx/model.h"
+#include "ir/base/numbers.h"
+
+static struct rcc_node *pool_plane(struct rcc_onnx_op *op, struct rcc_node *x,
+                                   const struct rcc_onnx_side *down, const struct rcc_onnx_side *across)
+{
+    struct rcc_attrs attrs = {.kernel = {down->kernel, across->kernel},
+                              .stride = {down->stride, across->stride},
+                              .pad = {down->before, across->before, down->overhang, across->overhang}};
+    return rcc_onnx_add(op, (enum rcc_op)op->variant, &x, 1, &attrs);
+}
+
+static struct rcc_node *pool_dilated(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                     const struct rcc_onnx_side *side)
+{
+    bool takes_max = op->variant == RCC_OP_MAX_POOL;
+    struct rcc_node *fill = takes_max ? rcc_onnx_scalar(op, x->dtype, -INFINITY) : NULL;
+    return rcc_onnx_reduce_axis(op, takes_max ? RCC_OP_REDUCE_MAX : RCC_OP_REDUCE_MEAN,
+                                rcc_onnx_stack_taps(op, x, axis, side, fill), axis);
+}
+
+static struct rcc_node *pool_line(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                  const struct rcc_onnx_side *side)
+{
+    static const struct rcc_onnx_side unpooled = {.kernel = 1, .stride = 1};
+    struct rcc_shape shape = x->shape;
+    struct rcc_shape planes = {
+        4, {1, rcc_onnx_span(&shape, 0, axis), side->size, rcc_onnx_span(&shape, axis + 1, shape.rank)}};
+    x = side->dilation > 1 ? pool_dilated(op, x, axis, side)
+                           : pool_plane(op, rcc_onnx_reshape(op, x, &planes), side, &unpooled);
+    shape.dims[axis] = side->count;
+    return rcc_onnx_reshape(op, x, &shape);
+}
+
+/* How many of a window's taps lie before `position` of the padded axis. */
+static int64_t taps_before(const struct rcc_onnx_side *side, int64_t window, int64_t position)
+{
+    return rcc_min(side->kernel, rcc_ceil_div(rcc_max(0, position - window * side->stride), side->dilation));
+}
+
+/* The graph's average divides by the whole kernel, and ONNX's only by the taps that count. */
+static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node *y, int axis,
+                                         const struct rcc_onnx_side *side, bool counts_padding)
+{
+    if (counts_padding ? side->overhang <= side->after : !side->before && !side->overhang)
+        return y;
+    int64_t first = counts_padding ? 0 : side->before;
+    int64_t end = side->before + side->size + (counts_padding ? side->after : 0);
+    int64_t *taps = rcc_onnx_new_table(op, side->count);
+    if (!taps)
+        return NULL;
+    for (int64_t i = 0; i < side->count; i++)
+        taps[i] = rcc_max(1, taps_before(side, i, end) - taps_before(side, i, first));
+    struct rcc_node *list =
+        rcc_onnx_cast(op, rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {side->count}}, taps), RCC_F32);
+    list = rcc_onnx_binary(op, RCC_OP_DIV, rcc_onnx_scalar(op, RCC_F32, (double)side->kernel), list);
+    return rcc_onnx_binary(op, RCC_OP_MUL, y,
+                           rcc_onnx_along_axis(op, rcc_onnx_cast(op, list, y->dtype), y, axis));
+}
+
+void rcc_onnx_pool(struct rcc_onnx_op *op)
+{
+    struct rcc_node *y = rcc_onnx_input(op, 0);
+    bool counts_padding = rcc_onnx_attr_int(op, "count_include_pad", 0);
+    struct rcc_onnx_window window;
+    rcc_onnx_has_attr(op, "storage_order"); /* only of the indices */
+    if (rcc_onnx_wants_output(op, 1))
+        rcc_onnx_refuse(op, "the indices of the maxima are not supported");
+    if (!rcc_onnx_read_window(op, y, NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &window))
+        return;
+    const struct rcc_onnx_side *sides = window.sides;
+    if (window.rank == 2 && sides[0].dilation == 1 && sides[1].dilation == 1)
+        y = pool_plane(op, y, &sides[0], &sides[1]);
+    else
+        for (int i = 0; y && i < window.rank; i++)
+            y = pool_line(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i]);
+    for (int i = 0; y && op->variant == RCC_OP_AVG_POOL && i < window.rank; i++)
+        y = discount_padding(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i], counts_padding);
+    rcc_onnx_set_output(op, 0, y);
+}
+
+void rcc_onnx_global_pool(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    if (!rcc_onnx_need_rank(op, x, RCC_ONNX_FIRST_SIDE, RCC_MAX_RANK))
+        return;
+    struct rcc_shape shape = x->shape;
+    struct rcc_shape rows = {3, {shape.dims[0], shape.dims[1], rcc_onnx_span(&shape, 2, shape.rank)}};
+    for (int d = RCC_ONNX_FIRST_SIDE; d < shape.rank; d++)
+        shape.dims[d] = 1;
+    x = rcc_onnx_reduce_axis(op, (enum rcc_op)op->variant, rcc_onnx_reshape(op, x, &rows), 2);
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, x, &shape));
+}

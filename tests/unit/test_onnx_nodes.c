@@ -1,0 +1,122 @@
+/* ONNX's node tests: each case passes on the simulator or is refused with a reason.
+ * With a folder as its argument, this runs the cases there instead and lists each refusal. */
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/checked_run.h"
+#include "tests/support/onnx_case.h"
+#include "tests/support/support.h"
+
+enum { FEWEST_PASSES = 240, REASONS_SHOWN = 12 };
+
+static const char debian_cases[] = "/usr/share/libonnx-testdata/data/node";
+
+struct reason {
+    const char *text;
+    int count;
+};
+
+struct tally {
+    struct rcc_arena arena;
+    int counts[TEST_ONNX_VERDICTS], bound;
+    RCC_VEC(struct reason) reasons;
+};
+
+/* A message names its subject before a colon, and gives the reason after it. Missing ops count apart. */
+static void count_reason(struct tally *tally, const char *message)
+{
+    const char *colon = strstr(message, ": "), *text = colon ? colon + 2 : message;
+    if (!strcmp(text, "this op is not supported"))
+        text = message;
+    size_t i = 0;
+    while (i < tally->reasons.count && strcmp(tally->reasons.items[i].text, text) != 0)
+        i++;
+    if (i == tally->reasons.count)
+        RCC_PUSH(&tally->arena, &tally->reasons, (struct reason){rcc_format(&tally->arena, "%s", text), 0});
+    tally->reasons.items[i].count++;
+}
+
+static int commonest_first(const void *a, const void *b)
+{
+    return ((const struct reason *)b)->count - ((const struct reason *)a)->count;
+}
+
+static void print_tally(struct tally *tally)
+{
+    print_message("%d pass (%d with inputs bound to constants), %d are refused, %d are wrong\n",
+                  tally->counts[TEST_ONNX_PASSED], tally->bound, tally->counts[TEST_ONNX_REFUSED],
+                  tally->counts[TEST_ONNX_WRONG]);
+    if (tally->reasons.count)
+        qsort(tally->reasons.items, tally->reasons.count, sizeof(struct reason), commonest_first);
+    for (size_t i = 0; i < tally->reasons.count && i < REASONS_SHOWN; i++)
+        print_message("%5d  %s\n", tally->reasons.items[i].count, tally->reasons.items[i].text);
+}
+
+static void run_case(struct tally *tally, const char *folder, bool lists_refusals)
+{
+    struct rcc_ctx ctx = {0};
+    struct test_onnx_result result = test_run_onnx_case(&ctx, folder);
+    bool is_refused = result.verdict == TEST_ONNX_REFUSED;
+    tally->counts[result.verdict]++;
+    tally->bound += result.verdict == TEST_ONNX_PASSED && result.has_bound_inputs;
+    if (is_refused)
+        count_reason(tally, result.detail);
+    if (result.verdict == TEST_ONNX_WRONG || (is_refused && lists_refusals))
+        print_message("%s %s: %s\n", is_refused ? "refused" : "WRONG", strrchr(folder, '/') + 1,
+                      result.detail);
+    rcc_arena_free(&ctx.arena);
+}
+
+static void each_case_passes_or_is_refused(void **state)
+{
+    const char *root = *state;
+    struct tally tally = {0};
+    glob_t folders;
+    assert_int_equal(glob(rcc_format(&tally.arena, "%s/test_*", root), 0, NULL, &folders), 0);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        run_case(&tally, folders.gl_pathv[i], root != debian_cases);
+    globfree(&folders);
+    print_tally(&tally);
+    rcc_arena_free(&tally.arena);
+    assert_int_equal(tally.counts[TEST_ONNX_WRONG], 0);
+    assert_true(root != debian_cases || tally.counts[TEST_ONNX_PASSED] >= FEWEST_PASSES);
+}
+
+static struct test_build passing_sample(struct rcc_ctx *ctx, const char *name)
+{
+    struct test_onnx_result result = test_run_onnx_case(
+        ctx, rcc_format(&ctx->arena, REGCC_SOURCE_DIR "/tests/samples/onnx_layers/test_%s", name));
+    if (result.verdict != TEST_ONNX_PASSED)
+        fail_msg("%s: %s", name, result.detail);
+    return result.build;
+}
+
+static void layers_beyond_the_node_tests_pass(void **state)
+{
+    static const char *const names[] = {"conv_lines", "conv_planes", "attention", "norms", "zero_points"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        passing_sample(*state, names[i]);
+}
+
+static void dequantized_operands_multiply_as_int8(void **state)
+{
+    const struct rcc_graph *graph = passing_sample(*state, "int8_pairs").graph;
+    int int8_matmuls = 0;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        int8_matmuls += node->op == RCC_OP_MATMUL && node->inputs[0]->dtype == RCC_I8;
+    }
+    assert_int_equal(int8_matmuls, 2);
+}
+
+int main(int argc, char **argv)
+{
+    const char *root = argc > 1 ? argv[1] : test_need_folder(debian_cases);
+    const struct CMUnitTest tests[] = {
+        CTX_TEST(layers_beyond_the_node_tests_pass),
+        CTX_TEST(dequantized_operands_multiply_as_int8),
+        cmocka_unit_test_prestate(each_case_passes_or_is_refused, (void *)root),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
