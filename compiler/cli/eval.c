@@ -8,7 +8,8 @@ static const char help[] =
     "Runs the reference interpreter. With no -o, prints the type and first values of each output.\n\n"
     "  -i NAME=FILE  an input, in its declared type and shape\n"
     "  -o NAME=FILE  where to write an output\n"
-    "  -D NAME=N     bind a dimension\n";
+    "  -D NAME=N     bind a dimension\n"
+    "  --bind NAME=FILE  make an ONNX model's input a constant\n";
 
 static bool check_output_names(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                const struct rcc_tensor_args *outputs)
