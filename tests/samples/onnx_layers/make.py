@@ -89,7 +89,9 @@ def attention() -> Case:
         case.add("Attention", "x", k, v, floats(3, keys + 2), *past, is_causal=1, scale=0.7, **heads)
     for interleaved in (0, 1):
         caches = [floats(5, 3), floats(5, 3), RANDOM.integers(0, 5, (2, 3))]
-        case.add("RotaryEmbedding", "x", *caches, num_heads=2, rotary_embedding_dim=6, interleaved=interleaved)
+        case.add(
+            "RotaryEmbedding", "x", *caches, num_heads=2, rotary_embedding_dim=6, interleaved=interleaved
+        )
     return case
 
 
