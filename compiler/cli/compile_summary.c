@@ -7,16 +7,28 @@
 #include "compiler/cli/table.h"
 #include "ir/base/map.h"
 
-enum { NAMED_STEPS = 3, NAME_WIDTH = 64 };
+enum { NAMED_STEPS = 3, NAME_WIDTH = 112 };
 
 /* The host steps that share a reason. Layout changes have none. */
 struct fallback {
     const char *reason, *named[NAMED_STEPS];
-    size_t steps, first_step;
+    size_t steps, first_step, named_count, unnamed_steps;
     double modelled_us;
 };
 
 typedef RCC_VEC(struct fallback *) fallback_list;
+
+/* A node has several steps when it is cut into blocks, or is in several entry points. */
+static void name_step(struct fallback *fallback, const char *nodes)
+{
+    for (size_t i = 0; i < fallback->named_count; i++)
+        if (!strcmp(fallback->named[i], nodes))
+            return;
+    if (fallback->named_count < NAMED_STEPS)
+        fallback->named[fallback->named_count++] = nodes;
+    else
+        fallback->unnamed_steps++;
+}
 
 static fallback_list gather_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bundle)
 {
@@ -32,8 +44,7 @@ static fallback_list gather_fallbacks(struct rcc_arena *arena, const struct rcc_
             rcc_map_put(arena, &by_reason, reason, strlen(reason), fallback);
             RCC_PUSH(arena, &fallbacks, fallback);
         }
-        if (fallback->steps < NAMED_STEPS)
-            fallback->named[fallback->steps] = rcc_bundle_name(bundle, note->nodes);
+        name_step(fallback, rcc_bundle_name(bundle, note->nodes));
         fallback->steps++;
         fallback->modelled_us += note->modelled_us;
     }
@@ -51,16 +62,16 @@ static int slowest_first(const void *left, const void *right)
 static void print_fallback(struct rcc_arena *arena, const struct fallback *fallback, double host_us,
                            FILE *out)
 {
-    fprintf(out, "on the host: %zu %s%s, %.0f%% of the host's modelled time\n", fallback->steps,
+    fprintf(out, "on the host: %zu %s%s, %.1f%% of the host's modelled time\n", fallback->steps,
             *fallback->reason ? "step" : "layout change", fallback->steps == 1 ? "" : "s",
             100 * fallback->modelled_us / host_us);
     if (!*fallback->reason)
         return;
     fprintf(out, "  because %s\n", fallback->reason);
-    for (size_t i = 0; i < NAMED_STEPS && i < fallback->steps; i++)
+    for (size_t i = 0; i < fallback->named_count; i++)
         fprintf(out, "    %s\n", rcc_table_name(arena, fallback->named[i], NAME_WIDTH));
-    if (fallback->steps > NAMED_STEPS)
-        fprintf(out, "    and %zu more\n", fallback->steps - NAMED_STEPS);
+    if (fallback->unnamed_steps)
+        fprintf(out, "    and %zu more\n", fallback->unnamed_steps);
 }
 
 static void print_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bundle, FILE *out)
