@@ -6,9 +6,9 @@
 static const char help[] =
     "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [-D NAME=N]..\n\n"
     "Runs the reference interpreter. With no -o, prints the type and first values of each output.\n\n"
-    "  -i NAME=FILE  an input, in its declared type and shape\n"
-    "  -o NAME=FILE  where to write an output\n"
-    "  -D NAME=N     bind a dimension\n"
+    "  -i NAME=FILE      an input, in its declared type and shape\n"
+    "  -o NAME=FILE      where to write an output\n"
+    "  -D NAME=N         bind a dimension\n"
     "  --bind NAME=FILE  make an ONNX model's input a constant\n";
 
 static bool check_output_names(struct rcc_ctx *ctx, const struct rcc_graph *graph,

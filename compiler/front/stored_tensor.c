@@ -37,6 +37,16 @@ bool rcc_stored_dtype(const struct rcc_stored_tensor *stored, enum rcc_dtype *ou
     return false;
 }
 
+enum rcc_dtype rcc_stored_nearest_dtype(const struct rcc_stored_tensor *stored)
+{
+    enum rcc_dtype dtype;
+    if (rcc_stored_dtype(stored, &dtype))
+        return dtype;
+    if (rcc_stored_is_float(stored))
+        return RCC_F32;
+    return stored->size == 1 ? RCC_I16 : stored->size == 2 ? RCC_I32 : RCC_I64;
+}
+
 const char *rcc_stored_text(struct rcc_arena *arena, const struct rcc_stored_tensor *stored)
 {
     struct rcc_type_text type = rcc_type_text(RCC_I8, &stored->shape);

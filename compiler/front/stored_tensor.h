@@ -24,6 +24,9 @@ struct rcc_stored_tensor {
 /* The type that regcc has for these elements, if any. */
 bool rcc_stored_dtype(const struct rcc_stored_tensor *stored, enum rcc_dtype *out_dtype);
 
+/* That type, or else a wider one for unsigned integers and f32 for float64. */
+enum rcc_dtype rcc_stored_nearest_dtype(const struct rcc_stored_tensor *stored);
+
 bool rcc_stored_is_float(const struct rcc_stored_tensor *stored);
 
 /* As in "f64[3, 4]" or "u8[5]". */

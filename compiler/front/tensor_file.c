@@ -119,23 +119,13 @@ bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path
     return find_tensor(ctx, blame, &file, holds_one ? NULL : key, out_stored);
 }
 
-static enum rcc_dtype nearest_dtype(const struct rcc_stored_tensor *stored)
-{
-    enum rcc_dtype dtype;
-    if (rcc_stored_dtype(stored, &dtype))
-        return dtype;
-    if (rcc_stored_is_float(stored))
-        return RCC_F32;
-    return stored->size == 1 ? RCC_I16 : stored->size == 2 ? RCC_I32 : RCC_I64;
-}
-
 bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_tensor *out_tensor)
 {
     struct rcc_stored_tensor stored;
     if (!rcc_open_tensor(ctx, blame, path, NULL, &stored))
         return false;
     const struct rcc_constant *values =
-        rcc_stored_to_constant(ctx, blame, "reading a tensor", &stored, nearest_dtype(&stored));
+        rcc_stored_to_constant(ctx, blame, "reading a tensor", &stored, rcc_stored_nearest_dtype(&stored));
     if (!values)
         return false;
     size_t size = (size_t)rcc_dtypes[values->dtype].size;
