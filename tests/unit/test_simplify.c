@@ -63,6 +63,8 @@ static void rules_give_these_graphs(void **state)
         {"(1 * a + 0) / 1 - 0", "a", "sub(div(add(mul(const,a),const),const),const)"},
         {"reshape(cast(a, to=f16), shape=[4, 32])", "a", "reshape(cast(a))"},
         {"0 - a", "sub(const,a)"},
+        {"tanh(transpose(a @ b))", "transpose(tanh(matmul(a,b)))", "tanh(transpose(matmul(a,b)))"},
+        {"tanh(transpose(a))", "tanh(transpose(a))"},
         {"cast(a * a, to=f16)", "cast(mul(a,a))"},
         {"b * sqrt(abs(c))", "mul(b,const)", "mul(b,sqrt(abs(const)))"},
         {"b * (c * 1000 * 1000 / 2000)", "mul(b,const)", "mul(b,div(mul(mul(const,const),const),const))"},
