@@ -123,6 +123,12 @@ typedef struct regcc_input_shape {
 REGCC_API regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_shape *shapes,
                                               size_t count, size_t *out_entry, regcc_error *error);
 
+/* The sizes that the entry points have along one axis of an input, rising and each once, for cutting work
+ * into pieces. Writes the first `capacity`, and returns how many there are: 0 for an unknown input or axis.
+ */
+REGCC_API size_t regcc_model_sizes(const regcc_model *model, const char *input, size_t axis,
+                                   int64_t *out_sizes, size_t capacity);
+
 /* Instances: the inputs, outputs, scratch and state of one user of a model. */
 
 typedef struct regcc_instance regcc_instance;
@@ -142,7 +148,27 @@ REGCC_API void regcc_instance_destroy(regcc_instance *instance);
  * state. */
 REGCC_API regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error);
 
-/* `dtype` and `bytes` must be the declared ones. An input keeps its value over any number of runs. */
+typedef struct regcc_input {
+    const char *name;
+    regcc_dtype dtype;
+    size_t rank;
+    const int64_t *dims;
+    const void *data; /* row-major and dense, and not one of the instance's mapped tensors */
+} regcc_input;
+
+/* Takes every input, selects the entry point for them, and sets them. That is one with these very shapes, or
+ * else the smallest to which the compiler has shown that they may be padded. Where an input is the position
+ * of a state's update, it is the smallest that holds the update. Until the next selection, the calls below
+ * take and give tensors in the caller's shapes. A refusal changes nothing. */
+REGCC_API regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *inputs, size_t count,
+                                        regcc_error *error);
+
+REGCC_API size_t regcc_instance_entry(const regcc_instance *instance);
+/* An output in the shape that the caller gets, valid until the next selection. NULL past the end. */
+REGCC_API const regcc_tensor_info *regcc_instance_output(const regcc_instance *instance, size_t index);
+
+/* `dtype` and `bytes` must be the tensor's own. An input keeps its value over any number of runs. A tensor
+ * with padding between its elements can be copied, but not mapped. */
 REGCC_API regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_dtype dtype,
                                        const void *data, size_t bytes, regcc_error *error);
 /* Gives the input's own memory, aligned to 64, to be written before any run. It counts as set. */
