@@ -85,7 +85,8 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
     host_share = sum(node["parts_us"]["host"] for node in entry["nodes"]) / entry["modelled_us"]
     fp16_bytes = sum(file.stat().st_size for file in store.folder(model.name).glob("model.onnx*")) / 2
     ratio = (regcc.work / "model.rcb").stat().st_size / fp16_bytes
-    figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {ratio:.3f} {modelled_ms:.2f} {limit_ms:.2f}"
+    shown = f"{ratio:.3f}" if model.published else "-"  # much of a tiny model's file is not weights
+    figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {shown} {modelled_ms:.2f} {limit_ms:.2f}"
     print(ROW.format(model.name, *figures.split(), f"{host_share:.0%}"), flush=True)
 
     conditions = {
