@@ -102,6 +102,15 @@ void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view
         (struct rcc_instruction){.opcode = RCC_HOST_STORE, .operand = operand, .sources = {(uint16_t)value}});
 }
 
+void rcc_host_store_at(struct rcc_host_builder *b, int value, const struct rcc_host_access *access, int index)
+{
+    uint16_t operand = add_operand(b, *access);
+    append(b, b->host->instructions.items[value].dtype,
+           (struct rcc_instruction){.opcode = RCC_HOST_STORE_AT,
+                                    .operand = operand,
+                                    .sources = {(uint16_t)value, (uint16_t)index}});
+}
+
 int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a)
 {
     return rcc_host_binary(b, opcode, a, 0);

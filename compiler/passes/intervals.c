@@ -344,7 +344,7 @@ static struct bounds of_shape_op(const struct rcc_node *node, const struct bound
 
 static struct bounds of_op(const struct rcc_node *node, const struct bounds *all)
 {
-    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE)
+    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE || node->op == RCC_OP_UPDATE)
         return anything();
     if (rcc_ops[node->op].group == RCC_GROUP_SHAPE)
         return of_shape_op(node, all);

@@ -25,8 +25,8 @@ struct rcc_host_program {
     RCC_VEC(struct rcc_host_access) operands;
     RCC_VEC(struct rcc_instruction) instructions;
     RCC_VEC(struct rcc_fallback) fallbacks;
-    bool keeps_its_stage; /* it runs beside NPU work that its reader waits for, so it must not be fused into
-                             that */
+    bool keeps_its_stage; /* it must not wait for its reader: it runs beside NPU work, or reads state before
+                             an update */
     bool fills_tile; /* it writes the one row of a storage that repeats rows, to be run for each row of a tile
                       */
 };

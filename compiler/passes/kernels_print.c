@@ -12,7 +12,7 @@ static void print_name(const char *name, FILE *out)
 
 static void print_storage(const struct rcc_storage *storage, FILE *out)
 {
-    static const char *const homes[] = {"scratch", "input", "output", "constant", "prepared"};
+    static const char *const homes[] = {"scratch", "input", "output", "constant", "prepared", "state"};
     const char *arrangement = storage->arrangement == RCC_DENSE    ? "dense"
                               : storage->arrangement == RCC_PACKED ? "weights"
                               : storage->form == RCC_FLAT          ? "flat"

@@ -24,7 +24,9 @@ static struct rcc_view lower_node(struct rcc_lowering *l)
         return rcc_lower_requantisation(l);
     switch (rcc_ops[l->node->op].group) {
     case RCC_GROUP_SOURCE:
-        return lower_constant(l);
+        return l->node->constant ? lower_constant(l) : rcc_lower_state(l);
+    case RCC_GROUP_STATE:
+        return rcc_lower_update(l);
     case RCC_GROUP_PRODUCT:
         return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : rcc_lower_attention(l);
     case RCC_GROUP_ROW:
@@ -86,6 +88,10 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
     struct rcc_lowering l = {.ctx = ctx, .search = search};
     for (size_t i = 0; graph_count > 1 && i < graph_count; i++)
         rcc_note_row_counts(&l, graphs[i].graph);
+    for (size_t i = 0; i < graph_count; i++) {
+        rcc_note_caches(&l, graphs[i].graph);
+        rcc_note_tables(&l, graphs[i].graph);
+    }
     size_t errors_before = ctx->error_count;
     struct rcc_program *programs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_program, graph_count);
     for (size_t i = 0; i < graph_count; i++) {
@@ -103,6 +109,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         lower_graph(&l);
         if (ctx->error_count != errors_before)
             return NULL;
+        rcc_tie_weights(&l);
         rcc_link_kernels(ctx, l.program);
     }
     return programs;

@@ -187,8 +187,11 @@ struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
     int64_t query_heads = rcc_last_dim(&node->shape, 3),
             heads = rcc_max(rcc_last_dim(&k.shape, 3), rcc_last_dim(&v.shape, 3));
     bool scales_keys = fabs(node->attrs.scale) < 1 && fabs(node->attrs.scale) > 0x1p-8;
+    bool is_cached = k.storage->home == RCC_HOME_STATE; /* and so packed already */
+    if (scales_keys && is_cached)
+        q = scaled(l, q, node->attrs.scale);
     struct attention a = {.l = l,
-                          .key_scale = scales_keys ? node->attrs.scale : 1,
+                          .key_scale = scales_keys && !is_cached ? node->attrs.scale : 1,
                           .late_scale = scales_keys ? 1 : node->attrs.scale,
                           .tokens = rcc_last_dim(&q.shape, 2)};
     a.q = operand(l, &q, query_heads, heads);

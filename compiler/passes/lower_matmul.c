@@ -49,6 +49,7 @@ static const struct rcc_slicing *choose_slicing(struct rcc_lowering *l, const st
         .k = rcc_last_dim(&a->shape, 1),
         .n = rcc_last_dim(&b->shape, 1),
         .exact_terms = in == RCC_I4 ? rcc_exact_int4_terms(l->ctx, b) : 0,
+        .prefers_whole_k = rcc_is_table(l, b->storage->constant),
         .reads_flat = is_input_in_place(a, in) || (rcc_is_npu_matrix(a, in) && a->storage->has_fixed_form &&
                                                    a->storage->form == RCC_FLAT),
         .writes_output = l->placements[l->node->id].is_output && l->node->dtype == out,
@@ -73,7 +74,8 @@ static struct rcc_kernel *add_slice(struct rcc_lowering *l, const struct rcc_vie
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_MATMUL);
     kernel->a = rcc_view_slice(a, last, first_k, k, 1);
     kernel->weights = weights;
-    kernel->c = rcc_new_result(l, slicing->partial, &shape, weights.storage->padded_rows);
+    kernel->c = rcc_new_result(l, slicing->partial, &shape, rcc_result_cols(in, n));
+    kernel->c.padding = weights.storage->rows == n ? 0 : NAN;
     kernel->first_k = first_k;
     if (slicing->has_form) {
         kernel->c.storage->has_fixed_form = true;

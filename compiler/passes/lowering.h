@@ -9,6 +9,7 @@
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
+    int update_count;              /* of state */
     bool needs_fp32;               /* some user does more than look it up, add it or take it as weights */
     int user_count;                /* operands of live nodes and outputs that name it */
     bool is_absorbed;              /* a later node computes it as part of its own work */
@@ -24,6 +25,8 @@ struct rcc_lowering {
     struct rcc_ctx *ctx;
     struct rcc_search *search;
     struct rcc_map constants;  /* by content or origin, over all entry points */
+    struct rcc_map states;     /* by name: its type and layout, the same in all entry points */
+    struct rcc_map tables;     /* the constants that a gather reads */
     struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
     struct rcc_map curves;     /* by function and range, over all entry points */
     double *wanted;            /* room for the values of the curve being designed */
@@ -89,6 +92,8 @@ struct rcc_host_builder rcc_host_begin(struct rcc_lowering *l, const struct rcc_
 int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view);
 int rcc_host_load_at(struct rcc_host_builder *b, const struct rcc_host_access *access, int index);
 void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view *view);
+void rcc_host_store_at(struct rcc_host_builder *b, int value, const struct rcc_host_access *access,
+                       int index);
 int rcc_host_emit(struct rcc_host_builder *b, struct rcc_instruction instruction);
 int rcc_host_number(struct rcc_host_builder *b, double value);
 int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a);
@@ -166,3 +171,14 @@ struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);
 
 /* lower_attention.c */
 struct rcc_view rcc_lower_attention(struct rcc_lowering *l);
+
+/* lower_state.c */
+void rcc_note_caches(struct rcc_lowering *l, const struct rcc_graph *graph);
+struct rcc_view rcc_lower_state(struct rcc_lowering *l);
+struct rcc_view rcc_lower_update(struct rcc_lowering *l);
+
+/* tied_weights.c */
+void rcc_note_tables(struct rcc_lowering *l, const struct rcc_graph *graph);
+bool rcc_is_table(const struct rcc_lowering *l, const struct rcc_constant *constant);
+/* Points each gather at the packed copy of its table, where a matmul has one. */
+void rcc_tie_weights(struct rcc_lowering *l);

@@ -134,8 +134,24 @@ static void pack_when_compiled(struct rcc_lowering *l, const struct rcc_view *vi
     storage->source = (struct rcc_weight_source){firsts, view->step[rank - 2].col, view->step[rank - 1].col};
 }
 
+/* Past its end a row of the view must hold zeros, not more of the storage. */
+static bool lies_as_weights(const struct rcc_view *view, enum rcc_dtype dtype)
+{
+    const struct rcc_storage *storage = view->storage;
+    int64_t k = rcc_last_dim(&view->shape, 1);
+    for (int d = 0; d < view->shape.rank - 2; d++)
+        if (view->step[d].row || view->step[d].col)
+            return false;
+    return storage->arrangement == RCC_PACKED && storage->dtype == dtype && starts_a_block(view->first) &&
+           steps_by(view, 2, (struct rcc_position){.row = 1}) &&
+           steps_by(view, 1, (struct rcc_position){.col = 1}) &&
+           (k % RCC_K_BLOCK == 0 || view->first.col + k == storage->cols);
+}
+
 struct rcc_view rcc_npu_weights(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype)
 {
+    if (lies_as_weights(view, dtype))
+        return *view;
     struct rcc_view distinct = rcc_view_unbroadcast(view, view->shape.rank - 2);
     struct rcc_view *slot = copy_slot(l, &distinct, -1 - (int64_t)dtype);
     if (!slot->storage) {

@@ -35,6 +35,12 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
     }
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        if (graph->nodes.items[i]->op == RCC_OP_UPDATE) {
+            placements[i].is_live = true;
+            placements[graph->nodes.items[i]->inputs[0]->id].update_count++;
+        }
+    }
     for (size_t i = graph->nodes.count; i-- > 0;)
         for (int j = 0; placements[i].is_live && j < graph->nodes.items[i]->input_count; j++) {
             struct rcc_placement *operand = &placements[graph->nodes.items[i]->inputs[j]->id];
@@ -150,7 +156,8 @@ struct neighbours {
 
 static bool must_run_on_host(const struct rcc_node *node, const struct rcc_placement *placement)
 {
-    return placement->host_reason || (rcc_ops[node->op].group == RCC_GROUP_ROW && !placement->suits_chain);
+    return placement->host_reason || node->op == RCC_OP_UPDATE ||
+           (rcc_ops[node->op].group == RCC_GROUP_ROW && !placement->suits_chain);
 }
 
 static struct neighbours *find_producers(struct rcc_lowering *l)

@@ -33,6 +33,8 @@ static size_t *count_users(struct rcc_arena *arena, const struct rcc_graph *grap
     size_t *users = RCC_NEW_ARRAY(arena, size_t, graph->nodes.count);
     for (size_t i = 0; i < graph->outputs.count; i++)
         users[graph->outputs.items[i].node->id]++;
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        users[id] += graph->nodes.items[id]->op == RCC_OP_UPDATE;
     for (size_t id = graph->nodes.count; id-- > 0;)
         for (int i = 0; users[id] && i < graph->nodes.items[id]->input_count; i++)
             users[graph->nodes.items[id]->inputs[i]->id]++;
@@ -54,7 +56,8 @@ static struct rcc_node *copy_node(struct rcc_rewrite *r)
 static struct rcc_node *replace_node(struct rcc_rewrite *r, const char *pass, rcc_rule *rule)
 {
     r->first_added = r->to->nodes.count;
-    struct rcc_node *result = rule && r->node->op != RCC_OP_INPUT ? rule(r) : NULL;
+    bool stays = r->node->op == RCC_OP_INPUT || r->node->op == RCC_OP_STATE || r->node->op == RCC_OP_UPDATE;
+    struct rcc_node *result = rule && !stays ? rule(r) : NULL;
     if (!result)
         return copy_node(r);
     if (result->dtype != r->node->dtype || !rcc_shape_equal(&result->shape, &r->node->shape))

@@ -10,6 +10,7 @@ enum rcc_home {
     RCC_HOME_OUTPUT,
     RCC_HOME_CONSTANT, /* in the bundle */
     RCC_HOME_PREPARED, /* made from constants when the bundle is loaded */
+    RCC_HOME_STATE,    /* the storages of one name are the same bytes, before and after an update */
 };
 
 enum rcc_arrangement {

@@ -1,4 +1,6 @@
-/* Gives constants their places in the bundle. */
+/* Gives constants and state their places, which all entry points share. */
+#include <string.h>
+
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
 
@@ -61,6 +63,13 @@ static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, e
     rcc_map_put(&p->ctx->arena, &p->placed_constants, key, count * sizeof *key, storage);
 }
 
+static void place_state(struct rcc_planner *p, struct rcc_storage *storage)
+{
+    const struct rcc_storage *same = rcc_map_get(&p->placed_states, storage->name, strlen(storage->name));
+    storage->at = same ? same->at : reserve(p, RCC_BUFFER_STATE, rcc_storage_bytes(storage));
+    rcc_map_put(&p->ctx->arena, &p->placed_states, storage->name, strlen(storage->name), storage);
+}
+
 static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
 {
     for (size_t i = 0; i < kernels->count; i++) {
@@ -69,8 +78,12 @@ static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
         for (size_t v = 0; (view = rcc_kernel_view(kernels->items[i], v, &is_written)); v++) {
             if (view->storage->home == RCC_HOME_CONSTANT)
                 place_constant(p, view->storage,
-                               kernels->items[i]->kind == RCC_KERNEL_HOST ? RCC_BUFFER_TABLES
-                                                                          : RCC_BUFFER_WEIGHTS);
+                               kernels->items[i]->kind == RCC_KERNEL_HOST &&
+                                       view->storage->arrangement == RCC_DENSE
+                                   ? RCC_BUFFER_TABLES
+                                   : RCC_BUFFER_WEIGHTS);
+            else if (view->storage->home == RCC_HOME_STATE)
+                place_state(p, view->storage);
             else if (view->storage->home == RCC_HOME_PREPARED && is_written)
                 view->storage->at = reserve(p, RCC_BUFFER_PREPARED, rcc_storage_bytes(view->storage));
         }

@@ -93,7 +93,7 @@ static void describe(struct rcc_arena *arena, const struct rcc_kernel *kernel, s
     size_t named = 0;
     for (size_t i = 0; i < host->fallbacks.count; i++) {
         const struct rcc_fallback *fallback = &host->fallbacks.items[i];
-        if (fallback->node->op == RCC_OP_GATHER)
+        if (fallback->node->op == RCC_OP_GATHER || fallback->node->op == RCC_OP_UPDATE)
             out->node = fallback->node->name;
         if (!strstr(out->reason, fallback->reason))
             out->reason =

@@ -107,7 +107,8 @@ void rcc_plan_overlap(struct rcc_planner *p)
         size_t earlier_stage = p->assignments[i].stage;
         if (kernels->items[i]->is_removed)
             continue;
-        move_later(&p->search->machine, loads, &p->assignments[i], latest[i]);
+        if (!kernels->items[i]->host.keeps_its_stage)
+            move_later(&p->search->machine, loads, &p->assignments[i], latest[i]);
         limit_writers(p, kernels->items[i], earlier_stage, latest);
     }
     renumber_stages(p, loads);

@@ -18,7 +18,7 @@ struct rcc_planner {
     struct rcc_ctx *ctx;
     struct rcc_search *search;
     struct rcc_schedule *schedule;
-    struct rcc_map placed_constants;
+    struct rcc_map placed_constants, placed_states;
 
     struct rcc_program *program;
     struct rcc_entry *entry;

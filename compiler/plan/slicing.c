@@ -167,6 +167,8 @@ static void search_k(struct entries *entries)
     /* Row-major features were run in several banks only at these widths. */
     static const int64_t flat_widths[] = {4096, 3584, 2048, 1536, 1024, 512, 384};
     int64_t blocks = rcc_ceil_div(entries->matmul->k, RCC_K_BLOCK);
+    if (entries->matmul->prefers_whole_k && isfinite(try_k(entries, blocks * RCC_K_BLOCK)))
+        return;
     int patience = PATIENCE;
     for (int64_t size = rcc_min(blocks, RCC_MAX_TASK_K / RCC_K_BLOCK); size > 0 && patience > 0; size--) {
         size = rcc_ceil_div(blocks, rcc_ceil_div(blocks, size));
@@ -183,12 +185,17 @@ const struct rcc_slicing *rcc_choose_slicing(struct rcc_search *search, const st
 {
     struct entries entries = {
         search, matmul, entry_count ? all_rows : &matmul->rows, entry_count ? entry_count : 1, 0, INFINITY};
-    const int64_t key[] = {
-        matmul->in,          matmul->out,
-        matmul->batches,     matmul->rows,
-        matmul->k,           matmul->n,
-        matmul->reads_flat,  matmul->writes_output,
-        matmul->exact_terms, (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
+    const int64_t key[] = {matmul->in,
+                           matmul->out,
+                           matmul->batches,
+                           matmul->rows,
+                           matmul->k,
+                           matmul->n,
+                           matmul->reads_flat,
+                           matmul->writes_output,
+                           matmul->exact_terms,
+                           matmul->prefers_whole_k,
+                           (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
     struct rcc_slicing *slicing = rcc_map_get(&search->slicings, key, sizeof key);
     if (!slicing) {
         slicing = RCC_NEW(search->arena, struct rcc_slicing);

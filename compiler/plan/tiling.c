@@ -115,7 +115,7 @@ static double matmul_us(const struct share *share, int64_t cols, bool cols_outer
 /* The most kernel groups that a task may take. A row-major result may be allowed only at its full width. */
 static int64_t widest_task(const struct share *share, int64_t group, bool keeps_weights)
 {
-    int64_t low = 0, high = rcc_min(share->cols, MAX_TASK_COLS) / group;
+    int64_t low = 0, high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, MAX_TASK_COLS) / group;
     for (int64_t groups = high; low < high; groups = (low + high + 1) / 2) {
         struct rcc_task task = share_task(share, groups * group);
         task.weight_reuse = keeps_weights;

@@ -26,6 +26,7 @@ struct rcc_work {
     int64_t a_pitch, c_pitch; /* the width of each storage */
     int64_t batches, rows, k, cols;
     bool x_per_channel;
+    bool one_group_a_task; /* its K is part of longer kernels, of which only each group is contiguous */
     const struct rcc_window *window;
 };
 

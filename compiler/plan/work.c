@@ -10,6 +10,7 @@ struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a
 {
     bool is_matmul = kernel->kind == RCC_KERNEL_MATMUL;
     const struct rcc_shape *shape = &kernel->c.shape;
+    int64_t k = is_matmul ? rcc_round_up(rcc_last_dim(&kernel->a.shape, 1), RCC_K_BLOCK) : 0;
     return (struct rcc_work){
         .kind = is_matmul        ? RCC_TASK_MATMUL
                 : kernel->window ? RCC_TASK_POOL
@@ -25,9 +26,9 @@ struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a
         .c_pitch = kernel->c.storage->padded_cols,
         .batches = rcc_batch_count(shape),
         .rows = rcc_last_dim(shape, 2),
-        .k = is_matmul ? kernel->weights.storage->padded_cols : 0,
-        .cols = is_matmul ? kernel->weights.storage->padded_rows
-                          : rcc_round_up(rcc_last_dim(shape, 1), RCC_K_BLOCK),
+        .k = k,
+        .one_group_a_task = is_matmul && k != kernel->weights.storage->padded_cols,
+        .cols = rcc_result_cols(kernel->a.storage->dtype, rcc_last_dim(shape, 1)),
     };
 }
 
@@ -106,6 +107,7 @@ double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int6
                            work->cols,
                            tile_rows,
                            work->x_per_channel,
+                           work->one_group_a_task,
                            (int64_t)(intptr_t)work->window};
     double *costs = rcc_map_get(&search->split_costs, key, sizeof key);
     if (!costs) {

@@ -19,6 +19,8 @@ static struct need need_of_operand(const struct rcc_node *node, int operand, str
 {
     if (node->op == RCC_OP_GATHER && operand == 1)
         return (struct need){.below = node->inputs[0]->shape.dims[node->attrs.axis]};
+    if (node->op == RCC_OP_UPDATE && operand == 2)
+        return (struct need){.below = node->attrs.end - node->inputs[1]->shape.dims[node->attrs.axis] + 1};
     if ((node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && operand == 1)
         return (struct need){.nonzero = true};
     bool passes_values_on = rcc_ops[node->op].group == RCC_GROUP_SHAPE || node->op == RCC_OP_CAST ||

@@ -97,7 +97,8 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,
     struct rcc_evaluation e = {ctx, node, operands, out, rcc_shape_elements(&node->shape)};
     switch (rcc_ops[node->op].group) {
     case RCC_GROUP_SOURCE:
-        read_constant(node->constant, &out);
+        if (node->constant) /* state is zero, as in a first run */
+            read_constant(node->constant, &out);
         return true;
     case RCC_GROUP_PRODUCT:
         return node->op == RCC_OP_MATMUL ? rcc_evaluate_matmul(&e) : rcc_evaluate_attention(&e);
@@ -110,6 +111,7 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,
         return rcc_evaluate_elementwise(&e);
     case RCC_GROUP_ROW:
         return rcc_evaluate_rows(&e);
+    case RCC_GROUP_STATE:
     case RCC_GROUP_SHAPE:
         return rcc_evaluate_shape(&e);
     case RCC_GROUP_TYPE:

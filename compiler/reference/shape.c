@@ -76,11 +76,30 @@ static bool gather(const struct rcc_evaluation *e)
     return true;
 }
 
+static bool update(const struct rcc_evaluation *e)
+{
+    const struct rcc_node *node = e->node;
+    int64_t length = node->attrs.end, count = node->inputs[1]->shape.dims[node->attrs.axis],
+            position = e->in[2].integers[0];
+    if (position < 0 || position > length - count) {
+        rcc_error(e->ctx, node->loc, "update '%s': '%s' is %" PRId64 ", which is outside its length",
+                  node->name, node->inputs[2]->name, position);
+        return rcc_hint(e->ctx, "positions run from 0 to %" PRId64, length - count);
+    }
+    for (int64_t i = 0; i < length; i++) {
+        bool is_new = i >= position && i < position + count;
+        copy_place(e, i, length, is_new, is_new ? i - position : i);
+    }
+    return true;
+}
+
 bool rcc_evaluate_shape(const struct rcc_evaluation *e)
 {
     switch (e->node->op) {
     case RCC_OP_GATHER:
         return gather(e);
+    case RCC_OP_UPDATE:
+        return update(e);
     case RCC_OP_EXPAND:
         expand(e);
         break;

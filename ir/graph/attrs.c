@@ -53,6 +53,8 @@ static const struct rcc_attr_info table[] = {
     ATTR(AVG_POOL, "kernel", WINDOW, kernel, .required = true),
     ATTR(AVG_POOL, "stride", WINDOW, stride, .preset = 0),
     ATTR(AVG_POOL, "pad", PADDING, pad, .preset = 0),
+    ATTR(UPDATE, "axis", AXIS, axis, .preset = 0),
+    ATTR(UPDATE, "length", INTEGER, end, .preset = (double)RCC_SLICE_OPEN),
 };
 
 const struct rcc_attr_info *rcc_attrs_of(enum rcc_op op, size_t *out_count)

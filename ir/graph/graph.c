@@ -52,6 +52,13 @@ struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *grap
     return node;
 }
 
+struct rcc_node *rcc_graph_add_state(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    struct rcc_node state = {.op = RCC_OP_STATE, .name = name, .loc = loc, .dtype = dtype, .shape = *shape};
+    return rcc_check_shape(ctx, loc, name, shape) ? append(ctx, graph, &state) : NULL;
+}
+
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                         struct rcc_loc loc, const struct rcc_constant *constant)
 {

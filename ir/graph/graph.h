@@ -30,6 +30,7 @@ enum rcc_op_group {
     RCC_GROUP_SHAPE,
     RCC_GROUP_TYPE,
     RCC_GROUP_WINDOW,
+    RCC_GROUP_STATE,
 };
 
 struct rcc_op_info {
@@ -44,19 +45,20 @@ extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
  * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
  * negative. Canonical attributes can be given to rcc_graph_add again. */
 struct rcc_attrs {
-    int axis;                 /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
-    bool keepdims;            /* reductions */
-    bool causal;              /* attention */
-    bool tanh_form;           /* gelu */
-    enum rcc_dtype dtype;     /* matmul's out, cast's to */
-    double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
-    double beta;              /* hardsigmoid */
-    double min, max;          /* clip; infinite where absent */
-    double eps;               /* norms */
-    double scale;             /* attention */
-    int64_t start, end, step; /* slice: element i is start + i * step, and step is not 0 */
-    struct rcc_shape shape;   /* reshape, expand */
-    int perm[RCC_MAX_RANK];   /* transpose */
+    int axis;             /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
+    bool keepdims;        /* reductions */
+    bool causal;          /* attention */
+    bool tanh_form;       /* gelu */
+    enum rcc_dtype dtype; /* matmul's out, cast's to */
+    double alpha;         /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
+    double beta;          /* hardsigmoid */
+    double min, max;      /* clip; infinite where absent */
+    double eps;           /* norms */
+    double scale;         /* attention */
+    int64_t start, end,
+        step; /* slice: element i is start + i * step, and step is not 0. `end` is update's length */
+    struct rcc_shape shape; /* reshape, expand */
+    int perm[RCC_MAX_RANK]; /* transpose */
     int64_t kernel[2], stride[2], pad[4];
 };
 
@@ -105,6 +107,10 @@ struct rcc_named_graph {
 };
 
 struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
+/* A tensor that persists between runs, and is zero before the first. An update of it counts even if its own
+ * value is not used. */
+struct rcc_node *rcc_graph_add_state(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                         struct rcc_loc loc, const struct rcc_constant *constant);

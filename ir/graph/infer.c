@@ -496,6 +496,32 @@ static bool infer_pool(struct rcc_ctx *ctx, struct rcc_node *node)
     return true;
 }
 
+static bool infer_update(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *state = node->inputs[0], *values = node->inputs[1], *position = node->inputs[2];
+    if (state->op != RCC_OP_STATE)
+        return refuse(ctx, node, "'%s' is not declared as state", state->name);
+    if (!resolve_axis(ctx, node, &node->attrs.axis) || !need_integer(ctx, node, position))
+        return false;
+    if (rcc_shape_elements(&position->shape) != 1)
+        return refuse(ctx, node, "'%s' is %s, but a position is one number", position->name,
+                      TYPE_OF(position));
+    int axis = node->attrs.axis;
+    int64_t capacity = state->shape.dims[axis], count = values->shape.dims[axis];
+    node->shape.dims[axis] = count;
+    if (values->dtype != state->dtype || !rcc_shape_equal(&values->shape, &node->shape))
+        return refuse(ctx, node, "'%s' is %s and '%s' is %s, but they may differ only along axis %d",
+                      state->name, TYPE_OF(state), values->name, TYPE_OF(values), axis);
+    int64_t length = node->attrs.end == RCC_SLICE_OPEN ? capacity : node->attrs.end;
+    if (length < count || length > capacity)
+        return refuse(ctx, node,
+                      "the length is %" PRId64 ", but it must hold the %" PRId64
+                      " new entries and lie within the capacity of %" PRId64,
+                      length, count, capacity);
+    node->shape.dims[axis] = node->attrs.end = length;
+    return true;
+}
+
 /* A rule starts from the type and shape of the first operand. */
 typedef bool rule(struct rcc_ctx *ctx, struct rcc_node *node);
 
@@ -522,6 +548,7 @@ static rule *rule_of(enum rcc_op op)
         [RCC_GROUP_ROW] = infer_reduction,
         [RCC_GROUP_TYPE] = infer_scaling,
         [RCC_GROUP_WINDOW] = infer_pool,
+        [RCC_GROUP_STATE] = infer_update,
     };
     return by_op[op] ? by_op[op] : by_group[rcc_ops[op].group];
 }

@@ -474,7 +474,7 @@ static enum rcc_op draw_op(struct generator *g)
     static const enum rcc_op common[] = {RCC_OP_MATMUL, RCC_OP_MATMUL, RCC_OP_MATMUL,  RCC_OP_ATTENTION,
                                          RCC_OP_ADD,    RCC_OP_MUL,    RCC_OP_RESHAPE, RCC_OP_TRANSPOSE,
                                          RCC_OP_SLICE,  RCC_OP_CONCAT};
-    return one_in(g, 2) ? TEST_PICK(&g->dice, common) : (enum rcc_op)below(g, RCC_OP_COUNT);
+    return one_in(g, 2) ? TEST_PICK(&g->dice, common) : (enum rcc_op)below(g, RCC_OP_STATE);
 }
 
 static struct value first_value(struct generator *g)

@@ -49,7 +49,8 @@ static bool is_activation(enum rcc_op op)
 static size_t list_samples(struct sample *out)
 {
     size_t count = 0;
-    for (enum rcc_op op = 0; op < RCC_OP_COUNT; op++) {
+    for (enum rcc_op op = 0; op < RCC_OP_STATE; op++) /* state has tests of its own */
+    {
         size_t before = count;
         for (size_t i = 0; i < RCC_COUNT(samples); i++)
             if (samples[i].op == op)
