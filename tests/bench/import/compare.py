@@ -19,12 +19,13 @@ MAX_MEMORY_RATIO = 2.5
 ROUNDS = 5
 MB = 1e6
 
-ROW = "{:12}{:>9}{:>10}{:>11}{:>9}{:>10}{:>12}{:>14}  {}"
+ROW = "{:12}{:>9}{:>10}{:>11}{:>9}{:>8}{:>10}{:>12}{:>14}  {}"
 
 
 @dataclass
 class Cost:
     seconds: float
+    cpu_seconds: float  # of all threads; it moves less than the clock on a busy machine
     peak_bytes: int
 
 
@@ -40,7 +41,7 @@ def measure(command: list[str | Path], folder: Path) -> Cost:
             log.seek(0)
             ending = log.read()[-2000:].decode(errors="replace")
             sys.exit(f"{ending}\nerror: {command[0]} gave status {process.returncode}")
-    return Cost(seconds, usage.ru_maxrss * 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
 def time_regcc(regcc: str, model: Path, bindings: list[str], folder: Path) -> Cost:
@@ -50,19 +51,32 @@ def time_regcc(regcc: str, model: Path, bindings: list[str], folder: Path) -> Co
         measure([regcc, "compile", model, *flags, "-o", f"{index}.rcb"], folder)
         for index in range(ROUNDS + 1)
     ][1:]
-    return Cost(statistics.median(c.seconds for c in costs), max(c.peak_bytes for c in costs))
+    return Cost(
+        statistics.median(c.seconds for c in costs),
+        statistics.median(c.cpu_seconds for c in costs),
+        max(c.peak_bytes for c in costs),
+    )
 
 
 def time_toolkit(python: str, model: Path, bindings: list[str], folder: Path) -> tuple[Cost, str]:
     """The four calls alone, without starting Python or its imports. Also returns the toolkit's version."""
     script = Path(__file__).resolve().with_name("time_toolkit.py")
     whole = measure([python, script, model, "seconds.txt", *bindings], folder)
-    seconds, version = (folder / "seconds.txt").read_text().split()
-    return Cost(float(seconds), whole.peak_bytes), version
+    seconds, cpu_seconds, version = (folder / "seconds.txt").read_text().split()
+    return Cost(float(seconds), float(cpu_seconds), whole.peak_bytes), version
 
 
 def main(regcc: str, python: str, models: str, *names: str) -> int:
-    headings = ("file MB", "regcc s", "toolkit s", "speedup", "regcc MB", "toolkit MB", "regcc / file")
+    headings = (
+        "file MB",
+        "regcc s",
+        "toolkit s",
+        "speedup",
+        "by CPU",
+        "regcc MB",
+        "toolkit MB",
+        "regcc / file",
+    )
     print(ROW.format("model", *headings, ""), flush=True)
     missed = False
     for model in catalog.choose(list(names)):
@@ -76,7 +90,8 @@ def main(regcc: str, python: str, models: str, *names: str) -> int:
         speedup, memory = theirs.seconds / ours.seconds, ours.peak_bytes / size
         is_met = speedup >= MIN_SPEEDUP and memory < MAX_MEMORY_RATIO
         missed |= not is_met
-        times = f"{ours.seconds:.3f}", f"{theirs.seconds:.1f}", f"{speedup:.0f}"
+        cpu_speedup = theirs.cpu_seconds / ours.cpu_seconds
+        times = f"{ours.seconds:.3f}", f"{theirs.seconds:.1f}", f"{speedup:.0f}", f"{cpu_speedup:.0f}"
         peaks = f"{ours.peak_bytes / MB:.0f}", f"{theirs.peak_bytes / MB:.0f}", f"{memory:.2f}"
         print(
             ROW.format(model.name, f"{size / MB:.0f}", *times, *peaks, "" if is_met else "MISSED"), flush=True

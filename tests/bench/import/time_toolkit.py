@@ -26,7 +26,7 @@ def main() -> None:
     fixed = {"inputs": list(shapes), "input_size_list": list(shapes.values())} if shapes else {}
     toolkit = RKNN(verbose=False)
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     toolkit.config(target_platform="rk3588", float_dtype="float16")
     if (
         toolkit.load_onnx(model=model, **fixed)
@@ -34,7 +34,8 @@ def main() -> None:
         or toolkit.export_rknn("model.rknn")
     ):
         sys.exit("the toolkit did not compile the model")
-    Path(result).write_text(f"{time.perf_counter() - start} {version('rknn-toolkit2')}")
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    Path(result).write_text(f"{seconds} {cpu_seconds} {version('rknn-toolkit2')}")
 
 
 if __name__ == "__main__":
