@@ -19,7 +19,15 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     struct rcc_named_graph *simplified = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     for (size_t i = 0; i < graph_count; i++) {
-        simplified[i].graph = rcc_simplify(ctx, graphs[i].graph, options->optimise);
+        simplified[i].graph = rcc_simplify_layers(ctx, graphs[i].graph, options->optimise);
+        if (!simplified[i].graph)
+            return false;
+    }
+    const struct rcc_quantization *quantization;
+    if (!rcc_quantize(ctx, simplified, graph_count, &options->quantize, &quantization))
+        return false;
+    for (size_t i = 0; i < graph_count; i++) {
+        simplified[i].graph = rcc_merge_layers(ctx, simplified[i].graph, options->optimise);
         if (!simplified[i].graph)
             return false;
     }
@@ -39,7 +47,8 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
-    *out_compilation = (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule)};
+    *out_compilation =
+        (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule), quantization};
     rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);
     return out_compilation->bundle && is_safe(ctx, out_compilation->bundle);
 }

@@ -3,6 +3,7 @@
 
 #include "compiler/options.h"
 #include "compiler/passes/kernels.h"
+#include "compiler/passes/quantize.h"
 #include "ir/bundle/bundle.h"
 #include "ir/graph/graph.h"
 #include "ir/schedule/schedule.h"
@@ -10,7 +11,8 @@
 struct rcc_compilation {
     const struct rcc_program *kernels;
     const struct rcc_schedule *schedule;
-    const struct rcc_bundle *bundle; /* give it and the schedule to rcc_write_bundle */
+    const struct rcc_bundle *bundle;             /* give it and the schedule to rcc_write_bundle */
+    const struct rcc_quantization *quantization; /* NULL unless it was asked for */
 };
 
 /* Returns false after reporting every node that cannot be compiled. */

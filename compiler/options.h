@@ -1,13 +1,26 @@
 /* What a user may choose about a compilation. */
 #pragma once
 
+#include "ir/base/arena.h"
 #include "ir/bundle/records.h"
+
+struct rcc_sample_file {
+    const char *input, *path;
+};
+
+struct rcc_quantize_options {
+    bool is_on;
+    RCC_VEC(const char *) kept_names; /* globs for the layers that stay in fp16 */
+    RCC_VEC(struct rcc_sample_file) samples;
+    double error_budget; /* 0 for the default */
+};
 
 struct rcc_options {
     int cores;
     enum rcc_target target;
     enum rcc_grade evidence; /* the worst grade allowed */
     bool optimise;           /* false is -O0: no fusion, reuse or chaining */
+    struct rcc_quantize_options quantize;
 };
 
 #define RCC_DEFAULT_OPTIONS \

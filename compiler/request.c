@@ -1,6 +1,7 @@
 #include "compiler/request.h"
 
 #include <inttypes.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -85,10 +86,59 @@ static bool bind_input(struct rcc_ctx *ctx, struct rcc_request *request, const c
     return true;
 }
 
+static bool set_scheme(struct rcc_ctx *ctx, struct rcc_quantize_options *options, const char *text)
+{
+    char weights[3], activations[3], more;
+    if (sscanf(text, "%*1[wW]%2[0-9]%*1[aA]%2[0-9]%c", weights, activations, &more) == 2 &&
+        strcmp(weights, activations) != 0)
+        return rcc_error(ctx, RCC_NOWHERE,
+                         "quantize cannot be '%s': the hardware has no mixed-width matmul, so weights and "
+                         "activations must be equally wide: use w8a8",
+                         text);
+    int choice = choose(ctx, "quantize", text, (const char *const[]){"none", "w8a8", NULL});
+    if (choice >= 0)
+        options->is_on = choice;
+    return choice >= 0;
+}
+
+static bool add_samples(struct rcc_ctx *ctx, struct rcc_quantize_options *options, const char *text)
+{
+    const char *at = strchr(text, '=');
+    if (!at || at == text || !at[1])
+        return rcc_error(ctx, RCC_NOWHERE, "'%s' gives no samples: write NAME=FILE, as in x=samples.npy",
+                         text);
+    struct rcc_sample_file file = {rcc_strndup(&ctx->arena, text, (size_t)(at - text)),
+                                   rcc_format(&ctx->arena, "%s", at + 1)};
+    for (size_t i = 0; i < options->samples.count; i++) {
+        if (!strcmp(options->samples.items[i].input, file.input)) {
+            options->samples.items[i] = file;
+            return true;
+        }
+    }
+    RCC_PUSH(&ctx->arena, &options->samples, file);
+    return true;
+}
+
+/* The decimal point is a full stop in whatever locale the caller of the library has set. */
+static bool set_budget(struct rcc_ctx *ctx, struct rcc_quantize_options *options, const char *text)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    char *end;
+    double budget = strtod_l(text, &end, plain);
+    freelocale(plain);
+    if (*end || !(budget > 0 && budget <= 1))
+        return rcc_error(
+            ctx, RCC_NOWHERE,
+            "error-budget cannot be '%s': use a fraction above 0 and up to 1, such as 0.05 for 5%%", text);
+    options->error_budget = budget;
+    return true;
+}
+
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)
 {
-    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM, BIND };
-    static const char *const names[] = {"cores", "target", "evidence", "optimise", "dim", "bind", NULL};
+    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM, BIND, QUANTIZE, KEEP_FP16, CALIBRATE, ERROR_BUDGET };
+    static const char *const names[] = {"cores",    "target",    "evidence",  "optimise",     "dim", "bind",
+                                        "quantize", "keep-fp16", "calibrate", "error-budget", NULL};
     /* Each list is in the order of the numbers that it stands for. */
     static const char *const choices[][4] = {
         [CORES] = {"1", "2", "3"},
@@ -101,6 +151,17 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
         return set_dim(ctx, request, value);
     if (option == BIND)
         return bind_input(ctx, request, value);
+    struct rcc_quantize_options *quantize = &request->options.quantize;
+    if (option == QUANTIZE)
+        return set_scheme(ctx, quantize, value);
+    if (option == CALIBRATE)
+        return add_samples(ctx, quantize, value);
+    if (option == ERROR_BUDGET)
+        return set_budget(ctx, quantize, value);
+    if (option == KEEP_FP16) {
+        RCC_PUSH(&ctx->arena, &quantize->kept_names, rcc_format(&ctx->arena, "%s", value));
+        return true;
+    }
     int choice = option < 0 ? -1 : choose(ctx, name, value, choices[option]);
     if (choice < 0)
         return false;
@@ -144,8 +205,11 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
         graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
         struct rcc_bindings bindings = {dims, request->dims.count, request->bound_inputs.items,
                                         request->bound_inputs.count};
-        graphs[i].graph = rcc_read_bound_graph(ctx, path, &bindings);
-        if (graphs[i].graph)
+        struct rcc_graph *graph = rcc_read_bound_graph(ctx, path, &bindings);
+        for (size_t s = 0; graph && s < request->options.quantize.samples.count; s++)
+            RCC_PUSH(&ctx->arena, &graph->files, request->options.quantize.samples.items[s].path);
+        graphs[i].graph = graph;
+        if (graph)
             continue;
         if (count > 1)
             rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);

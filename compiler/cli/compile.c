@@ -10,11 +10,12 @@
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 
-static const char help[] = "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
-                           "Compiles a graph to a bundle, and prints a summary.\n\n"
-                           "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP
-                           "  --emit LEVEL          print graph, json, kernels or schedule instead\n"
-                           "  --depfile FILE        write a Make rule that lists every file read\n";
+static const char help[] =
+    "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
+    "Compiles a graph to a bundle, and prints a summary.\n\n"
+    "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP RCC_QUANTIZE_HELP
+    "  --emit LEVEL          print graph, json, kernels or schedule instead\n"
+    "  --depfile FILE        write a Make rule that lists every file read\n";
 
 enum level { GRAPH, JSON, KERNELS, SCHEDULE, BUNDLE };
 
@@ -89,6 +90,8 @@ static bool run(struct rcc_ctx *ctx, const struct job *job)
         return false;
     rcc_progress_bar_end(ctx);
     rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation.bundle, stdout);
+    if (compilation.quantization)
+        rcc_print_quantization(&ctx->arena, compilation.quantization, stdout);
     return true;
 }
 
@@ -104,6 +107,7 @@ static bool parse_level(const char *text, enum level *out_level)
 int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
 {
     static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS,
+                                            RCC_QUANTIZE_LONG_OPTIONS,
                                             {"output", required_argument, NULL, 'o'},
                                             {"emit", required_argument, NULL, 'e'},
                                             {"depfile", required_argument, NULL, 'd'},

@@ -4,13 +4,17 @@
 
 bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int option, char **argv)
 {
-    const char *name = option == 'D'                   ? "dim"
-                       : option == 'O'                 ? "optimise"
-                       : option == RCC_OPTION_CORES    ? "cores"
-                       : option == RCC_OPTION_TARGET   ? "target"
-                       : option == RCC_OPTION_EVIDENCE ? "evidence"
-                       : option == RCC_OPTION_BIND     ? "bind"
-                                                       : NULL;
+    const char *name = option == 'D'                       ? "dim"
+                       : option == 'O'                     ? "optimise"
+                       : option == RCC_OPTION_CORES        ? "cores"
+                       : option == RCC_OPTION_TARGET       ? "target"
+                       : option == RCC_OPTION_EVIDENCE     ? "evidence"
+                       : option == RCC_OPTION_BIND         ? "bind"
+                       : option == RCC_OPTION_QUANTIZE     ? "quantize"
+                       : option == RCC_OPTION_KEEP_FP16    ? "keep-fp16"
+                       : option == RCC_OPTION_CALIBRATE    ? "calibrate"
+                       : option == RCC_OPTION_ERROR_BUDGET ? "error-budget"
+                                                           : NULL;
     if (!name) {
         rcc_cli_bad_option(ctx, option, argv);
         return false;

@@ -12,7 +12,16 @@
 
 #include "compiler/request.h"
 
-enum { RCC_OPTION_CORES = 0x1000, RCC_OPTION_TARGET, RCC_OPTION_EVIDENCE, RCC_OPTION_BIND };
+enum {
+    RCC_OPTION_CORES = 0x1000,
+    RCC_OPTION_TARGET,
+    RCC_OPTION_EVIDENCE,
+    RCC_OPTION_BIND,
+    RCC_OPTION_QUANTIZE,
+    RCC_OPTION_KEEP_FP16,
+    RCC_OPTION_CALIBRATE,
+    RCC_OPTION_ERROR_BUDGET
+};
 
 #define RCC_COMPILE_SHORT_OPTIONS "D:O:"
 
@@ -23,6 +32,11 @@ enum { RCC_OPTION_CORES = 0x1000, RCC_OPTION_TARGET, RCC_OPTION_EVIDENCE, RCC_OP
     {"cores", required_argument, NULL, RCC_OPTION_CORES},       \
     {"target", required_argument, NULL, RCC_OPTION_TARGET},     \
     {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE}
+#define RCC_QUANTIZE_LONG_OPTIONS                                   \
+    {"quantize", required_argument, NULL, RCC_OPTION_QUANTIZE},     \
+    {"keep-fp16", required_argument, NULL, RCC_OPTION_KEEP_FP16},   \
+    {"calibrate", required_argument, NULL, RCC_OPTION_CALIBRATE},   \
+    {"error-budget", required_argument, NULL, RCC_OPTION_ERROR_BUDGET}
 /* clang-format on */
 
 #define RCC_DIM_HELP                                                                         \
@@ -35,6 +49,12 @@ enum { RCC_OPTION_CORES = 0x1000, RCC_OPTION_TARGET, RCC_OPTION_EVIDENCE, RCC_OP
     "  --target DRIVER       any, rknpu or rocket: the kernel drivers that must run it (any)\n" \
     "  --evidence GRADE      measured, or derived to allow recipes that no board has run\n"     \
     "  -O0                   no fusion, reuse or chaining\n"
+
+#define RCC_QUANTIZE_HELP                                                                    \
+    "  --quantize w8a8       multiply by constant weights in int8\n"                         \
+    "  --keep-fp16 GLOB      but not in the layers whose node or weights have such a name\n" \
+    "  --calibrate NAME=FILE samples of an input, in a .npy file, to choose scales by\n"     \
+    "  --error-budget X      the relative error above which a layer stays in fp16 (0.05)\n"
 
 /* Takes what getopt_long returned, with `optarg`. Returns false after reporting wrong usage, which includes
  * any option that is not one of these. */

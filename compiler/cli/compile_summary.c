@@ -103,3 +103,21 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
     if (computes_f32(graph))
         fputs("f32 values are computed in fp16 on the NPU, and keep their type at inputs and outputs\n", out);
 }
+
+void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantization *report, FILE *out)
+{
+    if (!report->weights) {
+        fputs("int8: nothing, as no float matmul has constant weights\n", out);
+        return;
+    }
+    fprintf(out, "int8: %.1f%% of the matmuls' weights, in %zu of %zu layers",
+            100 * (double)report->int8_weights / (double)report->weights, report->int8_layers,
+            report->int8_layers + report->kept.count);
+    if (report->is_calibrated)
+        fprintf(out, "; %zu smoothed, %zu with static scales", report->smoothed_layers,
+                report->static_layers);
+    fputc('\n', out);
+    for (size_t i = 0; i < report->kept.count; i++)
+        fprintf(out, "  in fp16: %s, because %s\n",
+                rcc_table_name(arena, report->kept.items[i].name, NAME_WIDTH), report->kept.items[i].reason);
+}

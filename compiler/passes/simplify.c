@@ -13,7 +13,7 @@ struct pass {
 
 /* Patterns are found while their scales are still in place. Scales of products come before constant folding,
  * which would round them to fp16. */
-static const struct pass passes[] = {
+static const struct pass layer_passes[] = {
     {"dropping identities", rcc_drop_identities, true, false, NULL},
     {"merging repeats", rcc_merge_repeats, false, false, NULL},
     {"delaying expansions", rcc_delay_expand, false, false, NULL},
@@ -26,6 +26,9 @@ static const struct pass passes[] = {
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
     {"folding constants", rcc_fold_constants, true, false, NULL},
     {"merging repeats", rcc_merge_repeats, false, false, NULL},
+};
+
+static const struct pass merging_passes[] = {
     {"merging sibling matmuls", rcc_merge_siblings, false, false, NULL},
 };
 
@@ -43,9 +46,10 @@ static struct rcc_node *apply(struct rcc_rewrite *r)
     return running->rule(r);
 }
 
-const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
+static const struct rcc_graph *run_passes(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                          const struct pass *passes, size_t count, bool optimise)
 {
-    for (size_t i = 0; graph && i < RCC_COUNT(passes); i++) {
+    for (size_t i = 0; graph && i < count; i++) {
         if (!optimise && !passes[i].at_every_level)
             continue;
         struct running_pass running = {{.optimise = optimise}, passes[i].reads_values, passes[i].survey};
@@ -59,4 +63,19 @@ const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph
         graph = rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running);
     }
     return rcc_rewrite_graph(ctx, graph, "removing dead nodes", NULL, NULL);
+}
+
+const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
+{
+    return run_passes(ctx, graph, layer_passes, RCC_COUNT(layer_passes), optimise);
+}
+
+const struct rcc_graph *rcc_merge_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
+{
+    return run_passes(ctx, graph, merging_passes, RCC_COUNT(merging_passes), optimise);
+}
+
+const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
+{
+    return rcc_merge_layers(ctx, rcc_simplify_layers(ctx, graph, optimise), optimise);
 }

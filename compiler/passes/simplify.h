@@ -6,3 +6,8 @@
 /* Without `optimise`, only what keeps a result from overflowing is done. `graph` is left as it is. Returns
  * NULL after reporting. */
 const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);
+
+/* Its two halves. Between them, each layer still has its own matmul and weights. */
+const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                            bool optimise);
+const struct rcc_graph *rcc_merge_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);

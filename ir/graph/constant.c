@@ -188,18 +188,43 @@ static const char *stored_at(const struct rcc_constant *constant, int64_t index)
     return (const char *)constant->data + index * rcc_dtypes[constant->stored_dtype].size;
 }
 
+static void times_one(float *values, int64_t count, double factor)
+{
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            values[i + lane] = (float)(values[i + lane] * factor);
+    for (; i < count; i++)
+        values[i] = (float)(values[i] * factor);
+}
+
+static void times_each(float *values, int64_t count, const double *factors)
+{
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            values[i + lane] = (float)(values[i + lane] * factors[i + lane]);
+    for (; i < count; i++)
+        values[i] = (float)(values[i] * factors[i]);
+}
+
 static void apply_factors(const struct rcc_factors *factors, int64_t first, int64_t step, int64_t count,
                           float *values)
 {
     if (factors->count == 1 || step % (factors->stride * factors->count) == 0) {
-        double factor = factors->values[first / factors->stride % factors->count];
-        for (int64_t i = 0; i < count; i++)
-            values[i] = (float)(values[i] * factor);
+        times_one(values, count, factors->values[first / factors->stride % factors->count]);
         return;
     }
-    for (int64_t i = 0; i < count; i++)
-        values[i] =
-            (float)(values[i] * factors->values[(first + i * step) / factors->stride % factors->count]);
+    for (int64_t done = 0, run; done < count; done += run) {
+        int64_t at = first + done * step, index = at / factors->stride % factors->count;
+        if (step == factors->stride) {
+            run = rcc_min(count - done, factors->count - index);
+            times_each(values + done, run, factors->values + index);
+        } else {
+            run = step == 1 ? rcc_min(count - done, factors->stride - at % factors->stride) : 1;
+            times_one(values + done, run, factors->values[index]);
+        }
+    }
 }
 
 static void scaled_floats(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
@@ -210,6 +235,30 @@ static void scaled_floats(const struct rcc_constant *constant, int64_t first, in
     else
         rcc_constant_read_floats(constant->source, first, step, count, out);
     apply_factors(&constant->factors, first, step, count, out);
+}
+
+/* Adding 1.5 * 2^23 rounds half to even, and unlike a call of lrintf it is vectorised. */
+static inline int8_t nearest_i8(float value)
+{
+    int32_t whole = (int32_t)(value + 0x1.8p23F - 0x1.8p23F);
+    whole = whole < -INT8_MAX ? -INT8_MAX : whole;
+    return (int8_t)(whole > INT8_MAX ? INT8_MAX : whole);
+}
+
+static void round_to_i8(const float *restrict in, int64_t count, int8_t *restrict out)
+{
+    enum { BYTE_LANES = 16 };
+    int64_t i = 0;
+    for (; i + BYTE_LANES <= count; i += BYTE_LANES)
+        for (int lane = 0; lane < BYTE_LANES; lane++)
+            out[i + lane] = nearest_i8(in[i + lane]);
+    for (; i < count; i++)
+        out[i] = nearest_i8(in[i]);
+}
+
+static bool has_factors(const struct rcc_constant *constant)
+{
+    return constant->kind == RCC_CONSTANT_SCALED || constant->kind == RCC_CONSTANT_QUANTIZED;
 }
 
 /* At most CHUNK elements, in the declared type. */
@@ -223,10 +272,13 @@ static void read_declared(const struct rcc_constant *constant, int64_t first, in
             random_integers(constant, first, step, count, out);
         return;
     }
-    if (constant->kind == RCC_CONSTANT_SCALED) {
+    if (has_factors(constant)) {
         float scaled[CHUNK];
         scaled_floats(constant, first, step, count, scaled);
-        narrow(scaled, count, constant->dtype, out);
+        if (constant->kind == RCC_CONSTANT_QUANTIZED)
+            round_to_i8(scaled, count, out);
+        else
+            narrow(scaled, count, constant->dtype, out);
         return;
     }
     int64_t gathered[CHUNK];
@@ -332,6 +384,14 @@ struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct r
     return rcc_copy(arena, &scaled, 1, sizeof scaled);
 }
 
+struct rcc_constant *rcc_constant_quantized(struct rcc_arena *arena, const struct rcc_constant *source,
+                                            struct rcc_factors factors)
+{
+    struct rcc_constant *quantized = rcc_constant_scaled(arena, source, factors, RCC_I8);
+    quantized->kind = RCC_CONSTANT_QUANTIZED;
+    return quantized;
+}
+
 struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct rcc_constant *const *sources,
                                          size_t count, int axis, int64_t multiple)
 {
@@ -356,7 +416,7 @@ struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct r
 /* The bytes that tell a constant from others of its origin. */
 static const void *content(const struct rcc_constant *constant, size_t *out_bytes)
 {
-    if (constant->kind == RCC_CONSTANT_SCALED) {
+    if (has_factors(constant)) {
         *out_bytes = (size_t)constant->factors.count * sizeof(double);
         return constant->factors.values;
     }
@@ -369,7 +429,7 @@ static const void *content(const struct rcc_constant *constant, size_t *out_byte
 
 static const char *origin(struct rcc_arena *arena, struct rcc_map *known, const struct rcc_constant *constant)
 {
-    if (constant->kind == RCC_CONSTANT_SCALED)
+    if (has_factors(constant))
         return rcc_format(arena, "* %p %lld",
                           (const void *)rcc_constant_intern(arena, known, constant->source),
                           (long long)constant->factors.stride);

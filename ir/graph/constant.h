@@ -18,8 +18,14 @@ struct rcc_factors {
     int64_t count, stride;
 };
 
-/* Only passes make scaled and joined constants, and no graph file can spell one. */
-enum rcc_constant_kind { RCC_CONSTANT_ARRAY, RCC_CONSTANT_RANDOM, RCC_CONSTANT_SCALED, RCC_CONSTANT_JOINED };
+/* Only passes make scaled, joined and quantized constants, and no graph file can spell one. */
+enum rcc_constant_kind {
+    RCC_CONSTANT_ARRAY,
+    RCC_CONSTANT_RANDOM,
+    RCC_CONSTANT_SCALED,
+    RCC_CONSTANT_JOINED,
+    RCC_CONSTANT_QUANTIZED
+};
 
 /* A joined constant is lines of equal length. Each part fills elements [first, first + length) of every line,
  * and zeros fill the rest up to `end`. */
@@ -40,7 +46,7 @@ struct rcc_constant {
     uint64_t seed; /* random: the same values on every host */
     double scale;
 
-    const struct rcc_constant *source; /* scaled: its values times `factors` */
+    const struct rcc_constant *source; /* scaled and quantized: its values times `factors` */
     struct rcc_factors factors;
 
     const struct rcc_constant_part *parts; /* joined */
@@ -63,6 +69,10 @@ struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype
 /* Both types are floats. However often a constant is scaled, only the last result is rounded to its type. */
 struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct rcc_constant *source,
                                          struct rcc_factors factors, enum rcc_dtype dtype);
+/* The i8 values nearest to a float source times `factors`. Those products must be finite and about within
+ * the range of i8; they saturate at -127 and 127. */
+struct rcc_constant *rcc_constant_quantized(struct rcc_arena *arena, const struct rcc_constant *source,
+                                            struct rcc_factors factors);
 /* The sources side by side along `axis`, each padded there with zeros to a multiple of `multiple`. They have
  * one type, and differ in no other dimension. */
 struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct rcc_constant *const *sources,

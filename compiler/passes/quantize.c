@@ -1,0 +1,84 @@
+#include "compiler/passes/quantize_parts.h"
+
+#define DEFAULT_ERROR_BUDGET 0.05
+
+/* A tied embedding's error enters the first layer as well as the last, so it gets this share of the budget.
+ */
+#define TIED_SHARE 0.2
+
+static void keep_if_over_budget(const struct rcc_quantizer *q, struct rcc_layer *layer)
+{
+    struct rcc_arena *arena = &q->ctx->arena;
+    double budget = q->options->error_budget > 0 ? q->options->error_budget : DEFAULT_ERROR_BUDGET;
+    double rounding = rcc_weight_error(layer), error = q->options->samples.count ? layer->error : rounding;
+    if (!(error <= budget))
+        layer->kept_reason = rcc_format(arena, "its error of %.3g is over the budget of %g", error, budget);
+    else if (layer->is_tied && rounding > budget * TIED_SHARE)
+        layer->kept_reason =
+            rcc_format(arena, "a gather reads its weights too, and their error of %.3g is over %g", rounding,
+                       budget * TIED_SHARE);
+}
+
+static void quantize_layer(const struct rcc_quantizer *q, struct rcc_layer *layer)
+{
+    struct rcc_arena *arena = &q->ctx->arena;
+    layer->scales = RCC_NEW_ARRAY(arena, double, layer->n);
+    if (!rcc_find_weight_scales(arena, layer, layer->group->smoothing)) {
+        layer->kept_reason = "a weight is not finite";
+        return;
+    }
+    rcc_make_int8_weights(arena, layer);
+    keep_if_over_budget(q, layer);
+}
+
+static const struct rcc_quantization *make_report(const struct rcc_quantizer *q)
+{
+    struct rcc_quantization *report = RCC_NEW(&q->ctx->arena, struct rcc_quantization);
+    report->is_calibrated = q->options->samples.count > 0;
+    for (size_t i = 0; i < q->layers.count; i++) {
+        const struct rcc_layer *layer = q->layers.items[i];
+        report->weights += layer->k * layer->n;
+        if (layer->kept_reason) {
+            RCC_PUSH(&q->ctx->arena, &report->kept, (struct rcc_kept_layer){layer->name, layer->kept_reason});
+            continue;
+        }
+        report->int8_weights += layer->k * layer->n;
+        report->int8_layers++;
+        report->smoothed_layers += layer->group->smoothing != NULL;
+        report->static_layers += layer->group->static_scale > 0;
+    }
+    return report;
+}
+
+static bool has_no_stray_option(struct rcc_ctx *ctx, const struct rcc_quantize_options *options)
+{
+    const char *stray = options->kept_names.count   ? "keep-fp16"
+                        : options->samples.count    ? "calibrate"
+                        : options->error_budget > 0 ? "error-budget"
+                                                    : NULL;
+    return !stray || rcc_error(ctx, RCC_NOWHERE, "%s has no effect unless quantize is w8a8", stray) ||
+           rcc_hint(ctx, "add --quantize w8a8, or leave it out");
+}
+
+bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t graph_count,
+                  const struct rcc_quantize_options *options, const struct rcc_quantization **out_report)
+{
+    *out_report = NULL;
+    if (!options->is_on)
+        return has_no_stray_option(ctx, options);
+    if (options->samples.count)
+        return rcc_error(ctx, RCC_NOWHERE, "calibration is not supported yet");
+    struct rcc_quantizer q = {.ctx = ctx, .options = options, .graphs = graphs, .graph_count = graph_count};
+    if (!rcc_find_layers(&q))
+        return false;
+    for (size_t i = 0; i < q.layers.count; i++)
+        if (!q.layers.items[i]->kept_reason)
+            quantize_layer(&q, q.layers.items[i]);
+    for (size_t i = 0; i < graph_count; i++) {
+        graphs[i].graph = rcc_rewrite_in_int8(&q, i);
+        if (!graphs[i].graph)
+            return false;
+    }
+    *out_report = make_report(&q);
+    return true;
+}

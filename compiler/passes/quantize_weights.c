@@ -1,0 +1,143 @@
+/* Passes over a layer's weights, which stream from their file and are never held whole. */
+#include <math.h>
+#include <string.h>
+
+#include "compiler/passes/quantize_parts.h"
+#include "ir/base/numbers.h"
+
+enum { CHUNK = 1024, LANES = 8, MEASURED_CHANNELS = 256 };
+
+/* Keeps a scale, and its product with a row's, a normal f32. */
+#define LEAST_SCALE 0x1p-60
+
+/* The bits of magnitudes are ordered as integers, with NaN above all. */
+static int32_t magnitude_bits(float value)
+{
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits & INT32_MAX;
+}
+
+static double magnitude_of(int32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Fixed trip counts are what let gcc vectorise at -O2. */
+static inline void raise_lanes(int32_t *restrict largest, const float *restrict values)
+{
+    for (int lane = 0; lane < LANES; lane++) {
+        int32_t bits = magnitude_bits(values[lane]);
+        largest[lane] = bits > largest[lane] ? bits : largest[lane];
+    }
+}
+
+/* Fills `out` up to a multiple of LANES, with zeros past the row's end, and returns that length. */
+static int64_t read_chunk(const struct rcc_constant *matrix, int64_t row, int64_t col, float *out)
+{
+    int64_t cols = matrix->shape.dims[1], count = rcc_min(CHUNK, cols - col),
+            padded = rcc_round_up(count, LANES);
+    rcc_constant_read_floats(matrix, row * cols + col, 1, count, out);
+    memset(out + count, 0, (size_t)(padded - count) * sizeof *out);
+    return padded;
+}
+
+static void find_row_maxima(const struct rcc_constant *matrix, double *out)
+{
+    for (int64_t row = 0; row < matrix->shape.dims[0]; row++) {
+        int32_t largest[LANES] = {0};
+        for (int64_t col = 0; col < matrix->shape.dims[1]; col += CHUNK) {
+            float values[CHUNK];
+            for (int64_t i = 0, count = read_chunk(matrix, row, col, values); i < count; i += LANES)
+                raise_lanes(largest, values + i);
+        }
+        int64_t bits = 0;
+        for (int lane = 0; lane < LANES; lane++)
+            bits = rcc_max(bits, largest[lane]);
+        out[row] = magnitude_of((int32_t)bits);
+    }
+}
+
+static void find_column_maxima(const struct rcc_constant *matrix, double *out)
+{
+    for (int64_t col = 0; col < matrix->shape.dims[1]; col += CHUNK) {
+        int32_t largest[CHUNK] = {0};
+        for (int64_t row = 0; row < matrix->shape.dims[0]; row++) {
+            float values[CHUNK];
+            for (int64_t i = 0, count = read_chunk(matrix, row, col, values); i < count; i += LANES)
+                raise_lanes(largest + i, values + i);
+        }
+        for (int64_t i = 0; i < rcc_min(CHUNK, matrix->shape.dims[1] - col); i++)
+            out[col + i] = magnitude_of(largest[i]);
+    }
+}
+
+static int64_t term_stride(const struct rcc_layer *layer)
+{
+    return layer->channel_axis ? layer->n : 1;
+}
+
+static int64_t channel_stride(const struct rcc_layer *layer)
+{
+    return layer->channel_axis ? 1 : layer->k;
+}
+
+static const struct rcc_constant *smoothed(struct rcc_arena *arena, const struct rcc_layer *layer,
+                                           const double *smoothing)
+{
+    struct rcc_factors factors = {smoothing, layer->k, term_stride(layer)};
+    return smoothing ? rcc_constant_scaled(arena, layer->source, factors, RCC_F32) : layer->source;
+}
+
+bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, const double *smoothing)
+{
+    (layer->channel_axis ? find_column_maxima : find_row_maxima)(smoothed(arena, layer, smoothing),
+                                                                 layer->scales);
+    for (int64_t n = 0; n < layer->n; n++) {
+        if (!isfinite(layer->scales[n]))
+            return false;
+        layer->scales[n] = (float)fmax(layer->scales[n] / INT8_MAX, LEAST_SCALE);
+    }
+    return true;
+}
+
+void rcc_make_int8_weights(struct rcc_arena *arena, struct rcc_layer *layer)
+{
+    double *inverses = RCC_NEW_ARRAY(arena, double, layer->n);
+    for (int64_t n = 0; n < layer->n; n++)
+        inverses[n] = 1 / layer->scales[n];
+    layer->int8 = rcc_constant_quantized(arena, smoothed(arena, layer, layer->group->smoothing),
+                                         (struct rcc_factors){inverses, layer->n, channel_stride(layer)});
+}
+
+/* The square of that ratio for one channel. */
+static double channel_error(const struct rcc_layer *layer, int64_t n)
+{
+    const double *smoothing = layer->group->smoothing;
+    double error = 0, energy = 0;
+    for (int64_t k = 0; k < layer->k; k += CHUNK) {
+        float exact[CHUNK];
+        int8_t rounded[CHUNK];
+        int64_t first = n * channel_stride(layer) + k * term_stride(layer),
+                count = rcc_min(CHUNK, layer->k - k);
+        rcc_constant_read_floats(layer->source, first, term_stride(layer), count, exact);
+        rcc_constant_read_as(layer->int8, first, term_stride(layer), count, RCC_I8, rounded);
+        for (int64_t i = 0; i < count; i++) {
+            double difference = rounded[i] * layer->scales[n] / (smoothing ? smoothing[k + i] : 1) - exact[i];
+            error += difference * difference;
+            energy += (double)exact[i] * exact[i];
+        }
+    }
+    return energy > 0 ? error / energy : 0;
+}
+
+double rcc_weight_error(const struct rcc_layer *layer)
+{
+    int64_t count = rcc_min(layer->n, MEASURED_CHANNELS);
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += channel_error(layer, i * layer->n / count);
+    return sqrt(sum / (double)count);
+}
