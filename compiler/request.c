@@ -43,6 +43,34 @@ static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list
     return true;
 }
 
+static void forget_param(struct rcc_request *request, const char *name)
+{
+    for (size_t i = 0; i < request->params.count; i++)
+        if (!strcmp(request->params.items[i].name, name))
+            request->params.items[i] = request->params.items[--request->params.count];
+}
+
+/* Whether NAME=VALUE has a value that only a param could take. The graph decides whether it does. */
+static bool is_param_setting(const char *text)
+{
+    const char *first = strchr(text, '='), *last = strrchr(text, '=');
+    return first && first != text && (last[1 + strspn(last + 1, "0123456789, +")] || !strcmp(first, "=0"));
+}
+
+static bool set_param(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
+{
+    size_t length = strcspn(text, "="), kept = 0;
+    struct rcc_bound_param param = {rcc_strndup(&ctx->arena, text, length),
+                                    rcc_format(&ctx->arena, "%s", text + length + 1)};
+    forget_param(request, param.name);
+    RCC_PUSH(&ctx->arena, &request->params, param);
+    for (size_t i = 0; i < request->dims.count; i++)
+        if (strcmp(request->dims.items[i].name, param.name) != 0)
+            request->dims.items[kept++] = request->dims.items[i];
+    request->dims.count = kept;
+    return true;
+}
+
 static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
 {
     struct rcc_dim_list dim = {0};
@@ -61,6 +89,7 @@ static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char
             ctx, RCC_NOWHERE,
             "the values of '%s' make more than %d entry points, one for each combination: list fewer",
             dim.name, RCC_MAX_ENTRY_POINTS);
+    forget_param(request, dim.name);
     if (earlier)
         *earlier = dim;
     else
@@ -148,7 +177,7 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
     };
     int option = choose(ctx, "an option's name", name, names);
     if (option == DIM)
-        return set_dim(ctx, request, value);
+        return (is_param_setting(value) ? set_param : set_dim)(ctx, request, value);
     if (option == BIND)
         return bind_input(ctx, request, value);
     struct rcc_quantize_options *quantize = &request->options.quantize;
@@ -203,8 +232,12 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
         struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
         rcc_report(&ctx->progress, RCC_READING, i, count);
         graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
-        struct rcc_bindings bindings = {dims, request->dims.count, request->bound_inputs.items,
-                                        request->bound_inputs.count};
+        struct rcc_bindings bindings = {dims,
+                                        request->dims.count,
+                                        request->bound_inputs.items,
+                                        request->bound_inputs.count,
+                                        request->params.items,
+                                        request->params.count};
         struct rcc_graph *graph = rcc_read_bound_graph(ctx, path, &bindings);
         for (size_t s = 0; graph && s < request->options.quantize.samples.count; s++)
             RCC_PUSH(&ctx->arena, &graph->files, request->options.quantize.samples.items[s].path);

@@ -15,13 +15,15 @@ struct rcc_request {
     struct rcc_options options;
     RCC_VEC(struct rcc_dim_list) dims;
     RCC_VEC(struct rcc_bound_input) bound_inputs;
+    RCC_VEC(struct rcc_bound_param) params;
 };
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
 
-/* `name` is "cores", "target", "evidence", "optimise" (0 or 1), "dim" (NAME=N[,N..]), "bind" (NAME=FILE),
- * "quantize", "keep-fp16", "calibrate" (NAME=FILE) or "error-budget". A later value replaces an earlier one,
- * but globs add up. Returns false after reporting, with the request unchanged. */
+/* `name` is "cores", "target", "evidence", "optimise" (0 or 1), "dim" (NAME=N[,N..], or NAME=TEXT for a
+ * param), "bind" (NAME=FILE), "quantize", "keep-fp16", "calibrate" (NAME=FILE) or "error-budget". A later
+ * value replaces an earlier one, but globs add up. Returns false after reporting, with the request unchanged.
+ */
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
 
 /* Reads the file once for each combination of the dimensions' values; the last dimension moves fastest. An

@@ -1,9 +1,10 @@
 /* A graph file as written. Both text forms are read into this, so they mean the same by construction. */
 #pragma once
 
+#include "compiler/front/front.h"
 #include "ir/graph/attrs.h"
 
-enum { RCC_MAX_NESTING = 100, RCC_MAX_NAME_BYTES = 1024 };
+enum { RCC_MAX_NESTING = 100, RCC_MAX_NAME_BYTES = 1024, RCC_MAX_BLOCK_DEPTH = 16 };
 
 enum rcc_expr_kind {
     RCC_EXPR_INTEGER,
@@ -36,15 +37,23 @@ enum rcc_statement_kind {
     RCC_STATEMENT_INPUT,
     RCC_STATEMENT_WEIGHT,
     RCC_STATEMENT_OUTPUT,
+    RCC_STATEMENT_PARAM,
+    RCC_STATEMENT_STATE,
     RCC_STATEMENT_VALUE,
+    RCC_STATEMENT_CALL,     /* made for its effect; it is named after what it calls */
+    RCC_STATEMENT_RETURN,   /* has no name */
+    RCC_STATEMENT_FUNCTION, /* the children of its value are the parameters */
+    RCC_STATEMENT_FOR,      /* named after its index; its value is a list of the two bounds */
+    RCC_STATEMENT_IF,       /* has no name */
 };
 
 struct rcc_statement {
     enum rcc_statement_kind kind;
     size_t line;                    /* 0 in JSON */
-    struct rcc_expr *name;          /* NULL only if broken */
+    struct rcc_expr *name;          /* may be NULL if broken */
     struct rcc_expr *dtype, *shape; /* a name and a list, or both NULL */
     struct rcc_expr *value;         /* or NULL */
+    size_t body;                    /* how many of the statements that follow lie between its braces */
 
     /* A broken statement is kept so that uses of its name raise no further errors. Its fault, unless reported
      * already, waits here so that all errors come out in the order of the file. */
@@ -69,5 +78,5 @@ struct rcc_ast *rcc_parse_language(struct rcc_ctx *ctx, const struct rcc_source 
 struct rcc_ast *rcc_parse_json(struct rcc_ctx *ctx, const struct rcc_source *source);
 
 /* Builds as much of the graph as is sound, and reports the rest. */
-struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast, const struct rcc_dim *dims,
-                                size_t dim_count);
+struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast,
+                                const struct rcc_bindings *bindings);

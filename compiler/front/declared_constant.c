@@ -6,6 +6,7 @@
 
 #include "compiler/front/elaborate.h"
 #include "ir/base/file.h"
+#include "ir/base/hash.h"
 
 static bool store_number(struct rcc_ctx *ctx, const struct rcc_literal *number, enum rcc_dtype dtype,
                          void *array, int64_t index)
@@ -108,33 +109,24 @@ static struct rcc_constant *listed_weight(struct rcc_elaborator *e, const struct
     return fill(e, values, &tensor, &next) ? rcc_constant_of_tensor(&e->ctx->arena, &tensor) : NULL;
 }
 
-/* Finds the one or two arguments of file() or random(), given in order or by name. */
+/* Finds the one or two arguments of file() or random(). */
 static bool match_arguments(struct rcc_ctx *ctx, const struct rcc_expr *call, const char *const names[2],
                             const struct rcc_expr *out_arguments[2])
 {
-    size_t place = 0;
-    bool sound = true;
-    for (const struct rcc_expr *given = call->first; sound && given; given = given->next, place++) {
-        bool named = given->kind == RCC_EXPR_ATTRIBUTE;
-        size_t slot = named ? 0 : place;
-        while (named && slot < 2 && strcasecmp(given->text, names[slot]) != 0)
-            slot++;
-        sound = slot < 2 && !out_arguments[slot];
-        if (sound)
-            out_arguments[slot] = named ? given->first : given;
-    }
-    if (sound && out_arguments[0])
+    if (rcc_match_arguments(call, names, 2, 1, out_arguments))
         return true;
     rcc_error(ctx, call->loc, "expected %s(%s) or %s(%s, %s)", call->text, names[0], call->text, names[0],
               names[1]);
     return false;
 }
 
-static const char *evaluate_string(struct rcc_elaborator *e, const struct rcc_expr *expr)
+static const char *evaluate_string(struct rcc_elaborator *e, const struct rcc_expr *expr, bool is_path)
 {
     struct rcc_value value = rcc_evaluate(e, expr, NULL);
     if (value.kind == RCC_VALUE_LITERAL && value.literal.kind == RCC_LITERAL_WORD)
-        return value.literal.word;
+        return is_path && !value.from_outside
+                   ? rcc_path_beside(&e->ctx->arena, e->ast->source->path, value.literal.word)
+                   : value.literal.word;
     if (value.kind != RCC_VALUE_FAILED)
         rcc_error(e->ctx, expr->loc, "expected a string, not %s", rcc_describe(&value));
     else if (expr->kind == RCC_EXPR_NAME && e->ctx->diagnostics.count &&
@@ -149,17 +141,24 @@ static struct rcc_constant *file_weight(struct rcc_elaborator *e, const struct r
     const struct rcc_expr *arguments[2] = {0};
     if (!match_arguments(e->ctx, call, (const char *const[]){"path", "key"}, arguments))
         return NULL;
-    const char *path = evaluate_string(e, arguments[0]),
-               *key = arguments[1] ? evaluate_string(e, arguments[1]) : NULL;
+    const char *path = evaluate_string(e, arguments[0], true),
+               *key = arguments[1] ? evaluate_string(e, arguments[1], false) : NULL;
     if (!path || (arguments[1] && !key))
         return NULL;
-    path = rcc_path_beside(&e->ctx->arena, e->ast->source->path, path);
-    if (!rcc_map_get(&e->files_seen, path, strlen(path))) {
-        rcc_map_put(&e->ctx->arena, &e->files_seen, path, strlen(path), e->graph);
-        RCC_PUSH(&e->ctx->arena, &e->graph->files, path);
-    }
-    return rcc_load_weight(e->ctx, &e->files, arguments[0]->loc, e->statement->name->text, path, key, dtype,
-                           shape);
+    return rcc_load_weight(e->ctx, &e->files, arguments[0]->loc, e->name, path, key, dtype, shape);
+}
+
+/* A string is hashed, so that a weight's key can be its seed. */
+static bool evaluate_seed(struct rcc_elaborator *e, const struct rcc_expr *expr, int64_t *out_seed)
+{
+    struct rcc_value seed = rcc_evaluate(e, expr, NULL);
+    if (seed.kind == RCC_VALUE_FAILED)
+        return false;
+    if (seed.node || seed.literal.kind != RCC_LITERAL_WORD)
+        return (!seed.node && rcc_literal_whole(&seed.literal, out_seed)) ||
+               rcc_error(e->ctx, expr->loc, "a seed must be an integer or a string");
+    *out_seed = (int64_t)(rcc_hash(seed.literal.word, strlen(seed.literal.word)) >> 1);
+    return true;
 }
 
 static struct rcc_constant *random_weight(struct rcc_elaborator *e, const struct rcc_expr *call,
@@ -168,7 +167,7 @@ static struct rcc_constant *random_weight(struct rcc_elaborator *e, const struct
     const struct rcc_expr *arguments[2] = {0};
     int64_t seed;
     if (!match_arguments(e->ctx, call, (const char *const[]){"seed", "scale"}, arguments) ||
-        !rcc_evaluate_integer(e, arguments[0], "a seed", &seed))
+        !evaluate_seed(e, arguments[0], &seed))
         return NULL;
     struct rcc_constant constant = {.kind = RCC_CONSTANT_RANDOM,
                                     .dtype = dtype,

@@ -3,99 +3,21 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/front/suggest.h"
-
-/* Each search reads every name, so without a limit many errors would take quadratic time. */
-enum { MOST_NAME_SEARCHES = 50 };
-
-static struct rcc_symbol *find_symbol(const struct rcc_elaborator *e, const char *name)
+/* A list among the sizes stands for its items, so that a function can take a shape. */
+static bool append_sizes(struct rcc_elaborator *e, const struct rcc_expr *size, struct rcc_shape *shape)
 {
-    return rcc_map_get(&e->symbols, name, strlen(name));
-}
-
-static struct rcc_symbol *add_symbol(struct rcc_elaborator *e, const char *name,
-                                     const struct rcc_statement *statement)
-{
-    struct rcc_symbol *symbol = RCC_NEW(&e->ctx->arena, struct rcc_symbol);
-    symbol->statement = statement;
-    symbol->reached = !statement;
-    rcc_map_put(&e->ctx->arena, &e->symbols, name, strlen(name), symbol);
-    return symbol;
-}
-
-static bool defines_name(const struct rcc_statement *statement)
-{
-    return statement->name &&
-           (statement->kind != RCC_STATEMENT_OUTPUT || statement->value || statement->broken);
-}
-
-/* A name belongs to the first sound statement that defines it. */
-static void index_names(struct rcc_elaborator *e)
-{
-    for (size_t i = 0; i < e->ast->statements.count; i++) {
-        const struct rcc_statement *statement = &e->ast->statements.items[i];
-        if (!defines_name(statement))
-            continue;
-        struct rcc_symbol *symbol = find_symbol(e, statement->name->text);
-        if (!symbol)
-            add_symbol(e, statement->name->text, statement);
-        else if (symbol->statement->broken)
-            symbol->statement = statement;
-    }
-}
-
-static const char *place_of(const struct rcc_elaborator *e, const struct rcc_statement *statement)
-{
-    if (statement->name->loc.where)
-        return rcc_format(&e->ctx->arena, "at %s", statement->name->loc.where);
-    return rcc_format(&e->ctx->arena, "on line %zu", statement->line);
-}
-
-static struct rcc_suggestion nearest_name(struct rcc_elaborator *e, const char *name, bool dims_only)
-{
-    struct rcc_suggestion suggestion = {.typed = name};
-    if (e->name_searches == MOST_NAME_SEARCHES)
-        return suggestion;
-    e->name_searches++;
-    for (size_t i = 0; i < e->ast->statements.count; i++) {
-        const struct rcc_statement *statement = &e->ast->statements.items[i];
-        if (statement != e->statement && defines_name(statement) &&
-            (!dims_only || statement->kind == RCC_STATEMENT_DIM))
-            rcc_suggest(&suggestion, statement->name->text);
-    }
-    return suggestion;
-}
-
-struct rcc_value rcc_lookup(struct rcc_elaborator *e, const struct rcc_expr *name)
-{
-    struct rcc_symbol *symbol = find_symbol(e, name->text);
-    if (!symbol) {
-        rcc_error(e->ctx, name->loc, "'%s' is not defined", name->text);
-        struct rcc_suggestion suggestion = nearest_name(e, name->text, false);
-        bool is_numeral = name->text[0] && !name->text[strspn(name->text, "0123456789+-.")];
-        rcc_hint_suggestion(e->ctx, &suggestion,
-                            is_numeral ? "a number is written without quotes"
-                                       : "declare it as a dim, an input or a weight, or compute it");
-        symbol = add_symbol(e, name->text, NULL);
-    } else if (!symbol->reached && symbol->statement == e->statement) {
-        rcc_error(e->ctx, name->loc, "'%s' is defined in terms of itself", name->text);
-    } else if (!symbol->reached) {
-        rcc_error(e->ctx, name->loc, "'%s' is used before it is defined", name->text);
-        rcc_hint(e->ctx, "it is defined %s; move that up", place_of(e, symbol->statement));
-    }
-    symbol->reached = true;
-    struct rcc_value value = symbol->value;
-    value.literal.loc = name->loc;
-    return value;
-}
-
-const char *rcc_inner_name(struct rcc_elaborator *e)
-{
-    const char *name;
-    do
-        name = rcc_format(&e->ctx->arena, "%s.%zu", e->statement->name->text, ++e->unnamed_count);
-    while (find_symbol(e, name));
-    return name;
+    struct rcc_value value = size->kind == RCC_EXPR_NAME ? rcc_lookup(e, size) : (struct rcc_value){0};
+    if (size->kind == RCC_EXPR_NAME && value.kind == RCC_VALUE_FAILED)
+        return false;
+    bool is_list = value.kind == RCC_VALUE_LITERAL && value.literal.kind == RCC_LITERAL_LIST;
+    if ((size_t)shape->rank + (is_list ? value.literal.count : 1) > RCC_MAX_RANK)
+        return rcc_error(e->ctx, size->loc, "this shape has more than %d axes, the limit", RCC_MAX_RANK);
+    if (!is_list)
+        return rcc_evaluate_integer(e, size, "a size", &shape->dims[shape->rank++]);
+    for (size_t i = 0; i < value.literal.count; i++)
+        if (!rcc_literal_whole(&value.literal.items[i], &shape->dims[shape->rank++]))
+            return rcc_error(e->ctx, size->loc, "the sizes in '%s' must be integers", size->text);
+    return true;
 }
 
 static bool evaluate_type(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, struct rcc_shape *out_shape)
@@ -112,7 +34,7 @@ static bool evaluate_type(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, s
                          RCC_MAX_RANK);
     *out_shape = (struct rcc_shape){0};
     for (const struct rcc_expr *size = shape->first; size; size = size->next)
-        sound &= rcc_evaluate_integer(e, size, "a size", &out_shape->dims[out_shape->rank++]);
+        sound &= append_sizes(e, size, out_shape);
     return sound && rcc_check_shape(e->ctx, shape->loc, e->statement->name->text, out_shape);
 }
 
@@ -131,19 +53,35 @@ static struct rcc_value elaborate_dim(struct rcc_elaborator *e)
     struct rcc_dim dim = {statement->name->text, 0};
     if (statement->dtype || !statement->value)
         return misshapen(e, "is a dim, so it has a value and no type", "dim ", " = 16");
-    if (!rcc_evaluate_integer(e, statement->value, "a dim", &dim.value))
+    if (!rcc_evaluate_integer(e, statement->value, "a dim", &dim.value) || !rcc_bind_dim(e, &dim.value))
         return (struct rcc_value){0};
-    for (size_t i = 0; i < e->bound_dim_count; i++)
-        if (!strcmp(e->bound_dims[i].name, dim.name))
-            dim.value = e->bound_dims[i].value;
     if (dim.value < 1) {
         rcc_error(e->ctx, statement->name->loc, "dim '%s' is %" PRId64 ", but a dim is at least 1", dim.name,
                   dim.value);
         return (struct rcc_value){0};
     }
     RCC_PUSH(&e->ctx->arena, &e->graph->dims, dim);
-    return (struct rcc_value){.kind = RCC_VALUE_LITERAL,
-                              .literal = {.kind = RCC_LITERAL_INTEGER, .integer = dim.value}};
+    return rcc_integer_value(dim.value);
+}
+
+static struct rcc_value elaborate_param(struct rcc_elaborator *e)
+{
+    if (e->statement->dtype || !e->statement->value)
+        return misshapen(e, "is a param, so it has a value and no type", "param ", " = 1e-5");
+    struct rcc_value value = rcc_evaluate(e, e->statement->value, NULL);
+    return value.kind != RCC_VALUE_FAILED && rcc_bind_param(e, &value) ? value : (struct rcc_value){0};
+}
+
+static struct rcc_value elaborate_state(struct rcc_elaborator *e)
+{
+    enum rcc_dtype dtype;
+    struct rcc_shape shape;
+    if (!e->statement->dtype || e->statement->value)
+        return misshapen(e, "is a state, so it has a type and no value", "state ", ": f16[512, 64]");
+    if (!evaluate_type(e, &dtype, &shape))
+        return (struct rcc_value){0};
+    return rcc_tensor_value(
+        rcc_graph_add_state(e->ctx, e->graph, e->name, e->statement->name->loc, dtype, &shape));
 }
 
 static struct rcc_value elaborate_input(struct rcc_elaborator *e)
@@ -174,7 +112,7 @@ static struct rcc_value elaborate_weight(struct rcc_elaborator *e)
         struct rcc_constant stand_in = {.kind = RCC_CONSTANT_RANDOM, .dtype = dtype, .shape = shape};
         constant = rcc_copy(&e->ctx->arena, &stand_in, 1, sizeof stand_in);
     }
-    return rcc_tensor_value(rcc_graph_add_constant(e->ctx, e->graph, name->text, name->loc, constant));
+    return rcc_tensor_value(rcc_graph_add_constant(e->ctx, e->graph, e->name, name->loc, constant));
 }
 
 static void check_stated_type(struct rcc_elaborator *e, const struct rcc_value *value)
@@ -196,8 +134,8 @@ static struct rcc_value elaborate_value(struct rcc_elaborator *e)
     if (!statement->value && statement->kind == RCC_STATEMENT_VALUE)
         return statement->dtype ? misshapen(e, "has a type but no value", "input ", ": f16[16, 256]")
                                 : misshapen(e, "alone is not a statement", "", " = relu(x)");
-    struct rcc_value value = statement->value ? rcc_evaluate(e, statement->value, statement->name->text)
-                                              : rcc_lookup(e, statement->name);
+    struct rcc_value value =
+        statement->value ? rcc_evaluate(e, statement->value, e->name) : rcc_lookup(e, statement->name);
     check_stated_type(e, &value);
     return value;
 }
@@ -216,77 +154,80 @@ static void add_output(struct rcc_elaborator *e, struct rcc_symbol *symbol)
     symbol->is_output = true;
 }
 
-static void elaborate_statement(struct rcc_elaborator *e)
+static void elaborate_definition(struct rcc_elaborator *e)
 {
     static struct rcc_value (*const by_kind[])(struct rcc_elaborator *) = {
         [RCC_STATEMENT_DIM] = elaborate_dim,       [RCC_STATEMENT_INPUT] = elaborate_input,
         [RCC_STATEMENT_WEIGHT] = elaborate_weight, [RCC_STATEMENT_OUTPUT] = elaborate_value,
+        [RCC_STATEMENT_PARAM] = elaborate_param,   [RCC_STATEMENT_STATE] = elaborate_state,
         [RCC_STATEMENT_VALUE] = elaborate_value,
     };
-    const struct rcc_statement *statement = e->statement;
-    const struct rcc_expr *name = statement->name;
+    const struct rcc_expr *name = e->statement->name;
     struct rcc_value value = {0};
     if (!name->text[0] || strlen(name->text) > RCC_MAX_NAME_BYTES)
         rcc_error(e->ctx, name->loc, "a name must have 1 to %d bytes", RCC_MAX_NAME_BYTES);
     else
-        value = by_kind[statement->kind](e);
-
-    struct rcc_symbol *symbol = find_symbol(e, name->text);
-    if (!symbol)
-        return;
-    if (symbol->statement == statement) {
-        symbol->value = value;
-        symbol->reached = true;
-    } else if (defines_name(statement)) {
-        rcc_error(e->ctx, name->loc, "'%s' is defined twice", name->text);
-        rcc_hint(e->ctx, "it is first defined %s; give this one another name",
-                 place_of(e, symbol->statement));
-        symbol->value = (struct rcc_value){0}; /* later uses may mean either */
-        return;
-    }
-    if (statement->kind == RCC_STATEMENT_OUTPUT)
+        value = by_kind[e->statement->kind](e);
+    struct rcc_symbol *symbol = rcc_define(e, value);
+    if (symbol && e->statement->kind == RCC_STATEMENT_OUTPUT)
         add_output(e, symbol);
 }
 
-static void check_bound_dims(struct rcc_elaborator *e)
+static void elaborate_call(struct rcc_elaborator *e)
 {
-    for (size_t i = 0; i < e->bound_dim_count; i++) {
-        const char *name = e->bound_dims[i].name;
-        const struct rcc_symbol *symbol = find_symbol(e, name);
-        if (symbol && symbol->statement &&
-            (symbol->statement->kind == RCC_STATEMENT_DIM || symbol->statement->broken))
-            continue;
-        rcc_error(e->ctx, (struct rcc_loc){.source = e->ast->source}, "the graph has no dim '%s' to set",
-                  name);
-        struct rcc_suggestion suggestion = nearest_name(e, name, true);
-        rcc_hint_suggestion(e->ctx, &suggestion, "only a name declared as a dim can be set from outside");
+    const struct rcc_expr *call = e->statement->value;
+    if (rcc_call_function(e, call, e->name, NULL))
+        return;
+    struct rcc_value value = rcc_evaluate(e, call, e->name);
+    if (value.kind == RCC_VALUE_FAILED || (value.node && value.node->op == RCC_OP_UPDATE))
+        return;
+    rcc_error(e->ctx, call->loc, "the result of this %s is lost", call->text);
+    rcc_hint(e->ctx, "give it a name: y = %s(..)", call->text);
+}
+
+static void elaborate_statement(struct rcc_elaborator *e)
+{
+    const struct rcc_statement *statement = e->statement;
+    if (statement->kind == RCC_STATEMENT_RETURN) {
+        rcc_run_return(e);
+        return;
+    }
+    bool is_call = statement->kind == RCC_STATEMENT_CALL;
+    e->name = statement->name->text;
+    if (e->scope->caller || is_call)
+        e->name = rcc_unique_name(e, rcc_format(&e->ctx->arena, "%s%s", e->scope->prefix, e->name));
+    (is_call ? elaborate_call : elaborate_definition)(e);
+}
+
+void rcc_run_statements(struct rcc_elaborator *e, const struct rcc_statement *first, size_t count)
+{
+    for (size_t i = 0; i < count && !e->graph->full && !e->stopped && !e->scope->returned;
+         i += 1 + first[i].body) {
+        const struct rcc_statement *statement = e->statement = &first[i];
+        e->name = statement->name ? statement->name->text : "if";
+        e->unnamed_count = 0;
+        if (statement->body || statement->broken || statement->kind >= RCC_STATEMENT_FUNCTION)
+            rcc_run_block(e);
+        else
+            elaborate_statement(e);
     }
 }
 
-struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast, const struct rcc_dim *dims,
-                                size_t dim_count)
+struct rcc_graph *rcc_elaborate(struct rcc_ctx *ctx, const struct rcc_ast *ast,
+                                const struct rcc_bindings *bindings)
 {
     struct rcc_elaborator e = {.ctx = ctx,
                                .ast = ast,
                                .graph = RCC_NEW(&ctx->arena, struct rcc_graph),
-                               .bound_dims = dims,
-                               .bound_dim_count = dim_count};
+                               .bindings = bindings,
+                               .file.prefix = ""};
+    e.scope = &e.file;
     e.graph->source = ast->source;
+    rcc_index_names(&e);
+    rcc_check_bindings(&e);
+    rcc_run_statements(&e, ast->statements.items, ast->statements.count);
     RCC_PUSH(&ctx->arena, &e.graph->files, ast->source->path);
-    index_names(&e);
-    check_bound_dims(&e);
-    for (size_t i = 0; i < ast->statements.count && !e.graph->full; i++) {
-        e.statement = &ast->statements.items[i];
-        e.unnamed_count = 0;
-        const struct rcc_diagnostic *fault = e.statement->fault;
-        if (fault)
-            rcc_error(ctx, fault->loc, "%s", fault->message);
-        if (fault && fault->hint)
-            rcc_hint(ctx, "%s", fault->hint);
-        if (!e.statement->broken)
-            elaborate_statement(&e);
-        else if (e.statement->name)
-            find_symbol(&e, e.statement->name->text)->reached = true;
-    }
+    for (size_t i = 0; i < e.files.paths.count; i++)
+        RCC_PUSH(&ctx->arena, &e.graph->files, e.files.paths.items[i]);
     return e.graph;
 }

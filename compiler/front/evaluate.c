@@ -29,6 +29,11 @@ static struct rcc_value literal_value(struct rcc_literal literal)
     return (struct rcc_value){.kind = RCC_VALUE_LITERAL, .literal = literal};
 }
 
+struct rcc_value rcc_integer_value(int64_t integer)
+{
+    return literal_value((struct rcc_literal){.kind = RCC_LITERAL_INTEGER, .integer = integer});
+}
+
 const char *rcc_describe(const struct rcc_value *value)
 {
     static const char *const kinds[] = {[RCC_LITERAL_INTEGER] = "a number",
@@ -94,6 +99,11 @@ static bool fold_reals(enum rcc_op op, double a, double b, double *out_value)
         FOLD(LOG, log(a));
         FOLD(SQRT, sqrt(a));
         FOLD(RSQRT, 1 / sqrt(a));
+        FOLD(FLOOR, floor(a));
+        FOLD(MOD, fmod(a, b) + (fmod(a, b) * b < 0 ? b : 0));
+        FOLD(EQUAL, a == b);
+        FOLD(LESS, a < b);
+        FOLD(LESS_EQUAL, a <= b);
 #undef FOLD
     default:
         return false;
@@ -117,6 +127,10 @@ static bool fold(struct rcc_elaborator *e, const struct call *call, struct rcc_v
     if (!fold_reals(call->op, a, b, &result.real))
         return false;
     *out_value = literal_value(result);
+    if (rcc_ops[call->op].group == RCC_GROUP_LOGIC) {
+        out_value->literal.kind = RCC_LITERAL_BOOL;
+        out_value->literal.integer = result.real != 0;
+    }
     if (isfinite(a) && isfinite(b) && !isfinite(result.real)) {
         rcc_error(e->ctx, call->loc, "%s of these numbers has no finite result", rcc_ops[call->op].name);
         *out_value = FAILED;
@@ -204,9 +218,10 @@ static bool type_of_number(const struct call *call, int index, const struct rcc_
         enum rcc_op op;
         int index;
         enum rcc_dtype dtype;
-    } fixed[] = {{RCC_OP_WHERE, 0, RCC_BOOL},     {RCC_OP_GATHER, 1, RCC_I32},
-                 {RCC_OP_UPDATE, 2, RCC_I32},     {RCC_OP_QUANTIZE, 1, RCC_F32},
-                 {RCC_OP_DEQUANTIZE, 0, RCC_I32}, {RCC_OP_DEQUANTIZE, 1, RCC_F32}};
+    } fixed[] = {{RCC_OP_WHERE, 0, RCC_BOOL},    {RCC_OP_GATHER, 1, RCC_I32},
+                 {RCC_OP_UPDATE, 2, RCC_I32},    {RCC_OP_UPDATE, 2, RCC_I32},
+                 {RCC_OP_QUANTIZE, 1, RCC_F32},  {RCC_OP_DEQUANTIZE, 0, RCC_I32},
+                 {RCC_OP_DEQUANTIZE, 1, RCC_F32}};
     for (size_t i = 0; i < sizeof fixed / sizeof fixed[0]; i++) {
         *out_dtype = fixed[i].dtype;
         if (fixed[i].op == call->op && fixed[i].index == index)
@@ -284,8 +299,9 @@ static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
         rcc_graph_add(e->ctx, e->graph, call->op, name, call->loc, inputs, call->count, &attrs));
 }
 
-static bool find_op(struct rcc_ctx *ctx, const struct rcc_expr *call, enum rcc_op *out_op)
+static bool find_op(const struct rcc_elaborator *e, const struct rcc_expr *call, enum rcc_op *out_op)
 {
+    struct rcc_ctx *ctx = e->ctx;
     for (*out_op = 0; *out_op < RCC_OP_COUNT; ++*out_op)
         if (rcc_ops[*out_op].group != RCC_GROUP_SOURCE && !strcasecmp(rcc_ops[*out_op].name, call->text))
             return true;
@@ -296,13 +312,19 @@ static bool find_op(struct rcc_ctx *ctx, const struct rcc_expr *call, enum rcc_o
     for (int op = 0; op < RCC_OP_COUNT; op++)
         if (rcc_ops[op].group != RCC_GROUP_SOURCE)
             rcc_suggest(&suggestion, rcc_ops[op].name);
-    return rcc_hint_suggestion(ctx, &suggestion, "docs/language.md lists the ops");
+    return rcc_hint_suggestion(ctx, &suggestion,
+                               e->functions.count
+                                   ? "docs/language.md lists the ops; a function is defined before its use"
+                                   : "docs/language.md lists the ops");
 }
 
 static struct rcc_value evaluate_call(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *name)
 {
+    struct rcc_value result;
+    if (rcc_call_function(e, expr, name, &result) || rcc_call_builtin(e, expr, name, &result))
+        return result;
     struct call call = {.loc = expr->loc, .name = name};
-    bool sound = find_op(e->ctx, expr, &call.op);
+    bool sound = find_op(e, expr, &call.op);
     call.operands = RCC_NEW_ARRAY(&e->ctx->arena, struct rcc_value, rcc_expr_count(expr));
     for (const struct rcc_expr *argument = expr->first; argument; argument = argument->next) {
         if (argument->kind == RCC_EXPR_ATTRIBUTE)
@@ -344,6 +366,8 @@ static struct rcc_value evaluate_list(struct rcc_elaborator *e, const struct rcc
 
 struct rcc_value rcc_evaluate(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *name)
 {
+    if (e->stopped || (e->scope->caller && !rcc_spend(e, expr->loc, 1)))
+        return FAILED;
     switch (expr->kind) {
     case RCC_EXPR_INTEGER:
         return literal_value(
@@ -355,6 +379,8 @@ struct rcc_value rcc_evaluate(struct rcc_elaborator *e, const struct rcc_expr *e
         return literal_value(
             (struct rcc_literal){.kind = RCC_LITERAL_BOOL, .loc = expr->loc, .integer = expr->integer});
     case RCC_EXPR_STRING:
+        if (e->scope->caller)
+            return rcc_interpolate(e, expr);
         return literal_value(
             (struct rcc_literal){.kind = RCC_LITERAL_WORD, .loc = expr->loc, .word = expr->text});
     case RCC_EXPR_NAME:

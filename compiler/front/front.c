@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/front/ast.h"
+#include "compiler/front/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
 #include "ir/base/file.h"
 
@@ -49,7 +49,7 @@ static struct rcc_graph *read_text_graph(struct rcc_ctx *ctx, struct rcc_loc fil
         return NULL;
     }
     const struct rcc_ast *ast = parse(ctx, file);
-    return ast ? rcc_elaborate(ctx, ast, bindings->dims, bindings->dim_count) : NULL;
+    return ast ? rcc_elaborate(ctx, ast, bindings) : NULL;
 }
 
 struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const struct rcc_dim *dims,
@@ -63,8 +63,12 @@ struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
 {
     size_t earlier_errors = ctx->error_count;
     struct rcc_loc file = rcc_file_loc(ctx, path);
-    struct rcc_graph *graph =
-        (rcc_path_ends_in(path, ".onnx") ? rcc_read_onnx : read_text_graph)(ctx, file, bindings);
+    bool is_onnx = rcc_path_ends_in(path, ".onnx");
+    if (is_onnx && bindings->param_count) {
+        rcc_report_bad_dim(ctx, file, bindings->params);
+        return NULL;
+    }
+    struct rcc_graph *graph = (is_onnx ? rcc_read_onnx : read_text_graph)(ctx, file, bindings);
     if (!graph || ctx->error_count > earlier_errors)
         return NULL;
     if (!graph->outputs.count) {

@@ -15,11 +15,18 @@ struct rcc_bound_input {
     const char *name, *path;
 };
 
+/* A value for a param, as it was typed. */
+struct rcc_bound_param {
+    const char *name, *text;
+};
+
 struct rcc_bindings {
     const struct rcc_dim *dims;
     size_t dim_count;
     const struct rcc_bound_input *inputs; /* only for ONNX models */
     size_t input_count;
+    const struct rcc_bound_param *params; /* only for the graph language */
+    size_t param_count;
 };
 
 /* As rcc_read_graph. */

@@ -92,6 +92,13 @@ void rcc_graph_print_json(struct rcc_ctx *ctx, const struct rcc_graph *graph, FI
         begin_item(&p, i);
         write_declaration(&p, graph->inputs.items[i]);
     }
+    for (size_t i = 0, written = 0; i < graph->nodes.count; i++) {
+        if (graph->nodes.items[i]->op == RCC_OP_STATE) {
+            fputs(written ? "" : "],\n \"states\": [", out);
+            begin_item(&p, written++);
+            write_declaration(&p, graph->nodes.items[i]);
+        }
+    }
     fputs("],\n \"weights\": [", out);
     for (size_t i = 0, written = 0; i < graph->nodes.count; i++) {
         if (graph->nodes.items[i]->constant) {

@@ -178,12 +178,22 @@ static struct rcc_statement read_declaration(const struct reader *r, struct plac
     return statement;
 }
 
-static void read_input(const struct reader *r, struct place object)
+static void read_typed_name(const struct reader *r, struct place object, enum rcc_statement_kind kind)
 {
     if (!expect_object(r, object, KEYS("name", "dtype", "shape")))
         return;
-    struct rcc_statement input = read_declaration(r, object, RCC_STATEMENT_INPUT);
-    add(r, input, input.dtype && input.shape);
+    struct rcc_statement statement = read_declaration(r, object, kind);
+    add(r, statement, statement.dtype && statement.shape);
+}
+
+static void read_input(const struct reader *r, struct place object)
+{
+    read_typed_name(r, object, RCC_STATEMENT_INPUT);
+}
+
+static void read_state(const struct reader *r, struct place object)
+{
+    read_typed_name(r, object, RCC_STATEMENT_STATE);
 }
 
 static struct rcc_expr *read_weight_source(const struct reader *r, struct place object)
@@ -352,7 +362,8 @@ struct rcc_ast *rcc_parse_json(struct rcc_ctx *ctx, const struct rcc_source *sou
     struct reader r = {ctx, &ctx->arena, RCC_NEW(&ctx->arena, struct rcc_ast)};
     r.ast->source = source;
     if (is_later_format(&r, member(&r, root, "format")) ||
-        !expect_object(&r, root, KEYS("format", "dims", "inputs", "weights", "nodes", "outputs", "$schema")))
+        !expect_object(&r, root,
+                       KEYS("format", "dims", "inputs", "states", "weights", "nodes", "outputs", "$schema")))
         return NULL;
     struct place format = member(&r, root, "format"), outputs = member(&r, root, "outputs");
     if (json_number_value(format.json) != RCC_JSON_FORMAT)
@@ -362,6 +373,7 @@ struct rcc_ast *rcc_parse_json(struct rcc_ctx *ctx, const struct rcc_source *sou
 
     read_dims(&r, member(&r, root, "dims"));
     read_each(&r, member(&r, root, "inputs"), read_input);
+    read_each(&r, member(&r, root, "states"), read_state);
     read_each(&r, member(&r, root, "weights"), read_weight);
     read_each(&r, member(&r, root, "nodes"), read_node);
     sort_statements(&r);

@@ -21,6 +21,7 @@ int rcc_yylex(RCC_YYSTYPE *value, RCC_YYLTYPE *loc, void *scanner);
 
 %code {
 #include <string.h>
+#include <strings.h>
 
 /* Only brackets deepen the stack, and the scanner limits them, so it never has to grow. */
 #define YYINITDEPTH (12 * RCC_MAX_NESTING)
@@ -32,6 +33,7 @@ int rcc_yylex(RCC_YYSTYPE *value, RCC_YYLTYPE *loc, void *scanner);
         (result).length = YYRHSLOC(parts, count).offset + YYRHSLOC(parts, count).length - (result).offset; \
     } while (0)
 
+#define SET(kind, name, value) rcc_syntax_set_statement(syntax, RCC_STATEMENT_##kind, name, value)
 #define NEW(kind, loc, text) rcc_expr_new(syntax->arena, RCC_EXPR_##kind, loc, text)
 
 static void yyerror(const struct rcc_loc *loc, void *scanner, struct rcc_syntax *syntax, const char *message)
@@ -43,6 +45,7 @@ static void yyerror(const struct rcc_loc *loc, void *scanner, struct rcc_syntax 
 }
 
 %token NAME "a name" NUMBER "a number" STRING "a string" LINE_END "the end of the line"
+%token FN "fn" FOR "for" IF "if" RETURN "return" DOTS "'..'"
 
 %left '+' '-'
 %left '*' '/' '@'
@@ -52,8 +55,43 @@ static void yyerror(const struct rcc_loc *loc, void *scanner, struct rcc_syntax 
 file:
     %empty
 |   file LINE_END
-|   file head type value LINE_END   { rcc_syntax_end_statement(syntax); }
+|   file '}'                        { rcc_syntax_close_block(syntax, @2); }
+|   file statement LINE_END         { rcc_syntax_end_statement(syntax); }
+|   file statement '}'              { rcc_syntax_end_statement(syntax); rcc_syntax_close_block(syntax, @3); }
+|   file opening '{'                { rcc_syntax_open_block(syntax, @3); }
 |   file error LINE_END             { rcc_syntax_end_statement(syntax); yyerrok; }
+|   file error '{'                  { rcc_syntax_open_block(syntax, @3); yyerrok; }
+|   file error '}'                  {
+                                        rcc_syntax_end_statement(syntax);
+                                        if (syntax->blocks.count)
+                                            rcc_syntax_close_block(syntax, @3);
+                                        yyerrok;
+                                    }
+;
+
+statement:
+    head type value
+|   call                            { SET(CALL, NEW(NAME, $1->loc, $1->text), $1); }
+|   RETURN expr                     { SET(RETURN, NULL, $2); }
+;
+
+opening:
+    function '(' ')'                { syntax->statement.value = NEW(CALL, @$, NULL); }
+|   function '(' arguments comma ')' { syntax->statement.value = $3; }
+|   loop expr DOTS expr             { syntax->statement.value = rcc_expr_append(rcc_expr_append(NEW(LIST, @3, NULL), $2), $4); }
+|   IF expr                         { SET(IF, NULL, $2); }
+;
+
+function:
+    FN NAME                         { SET(FUNCTION, $2, NULL); }
+;
+
+loop:
+    FOR NAME NAME                   {
+                                        SET(FOR, $2, NULL);
+                                        if (strcasecmp($3->text, "in") != 0)
+                                            rcc_syntax_fault(syntax, @3, NULL, "expected 'in', not '%s'", $3->text);
+                                    }
 ;
 
 head:
@@ -88,7 +126,11 @@ primary:
 |   STRING
 |   list
 |   '(' expr ')'                    { $$ = $2; }
-|   NAME '(' ')'                    { $$ = NEW(CALL, @1, $1->text); }
+|   call
+;
+
+call:
+    NAME '(' ')'                    { $$ = NEW(CALL, @1, $1->text); }
 |   NAME '(' arguments comma ')'    { $$ = $3; $$->loc = @1; $$->text = $1->text; }
 ;
 
@@ -131,13 +173,17 @@ static const char *expectation(const yypcontext_t *context, const struct rcc_syn
     for (int i = 0; i < count; i++)
         if (tokens[i] == YYSYMBOL_NUMBER)
             return "a value";
-    if (!syntax->statement.name)
-        return "a statement";
+    for (int i = 0; i < count; i++) {
+        if (tokens[i] == YYSYMBOL_FN)
+            return "a statement";
+        if (tokens[i] == YYSYMBOL_DOTS || !strcmp(yysymbol_name(tokens[i]), "'{'"))
+            return yysymbol_name(tokens[i]);
+    }
     if (count == 1 && syntax->depth)
         return rcc_format(syntax->arena, "',' or %s", yysymbol_name(tokens[0]));
     if (count == 1)
         return yysymbol_name(tokens[0]);
-    if (!syntax->depth && !syntax->statement.value)
+    if (!syntax->depth && syntax->statement.name && !syntax->statement.value)
         return "':' or '='";
     return count == 2 ? rcc_format(syntax->arena, "%s or %s", yysymbol_name(tokens[0]), yysymbol_name(tokens[1]))
                       : "an operator";
@@ -154,6 +200,8 @@ static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, str
     }
     const char *hint = strcmp(expected, "a value") ? "a type looks like f16[16, 256]"
                                                    : "a statement goes on to the next line only inside brackets";
+    if (!strcmp(expected, "'{'") || !strcmp(expected, "'..'") || !strcmp(expected, "'('") || !syntax->statement.name)
+        hint = "a block starts like 'fn f(x) {', 'for i in 0..N {' or 'if BIAS {'";
     rcc_syntax_fault(syntax, loc, hint, "expected %s before the end of the line", expected);
     return 0;
 }

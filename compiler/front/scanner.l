@@ -16,6 +16,14 @@
 
 #define LEAF(token, expr) return (*yylval = (expr)) ? (token) : TOKEN_RCC_YYerror
 
+#define NAME() LEAF(TOKEN_NAME, rcc_expr_new(yyextra->arena, RCC_EXPR_NAME, *yylloc, rcc_syntax_text(yyextra, *yylloc)))
+
+/* A word is a keyword only where it starts a statement and is not being defined. */
+#define KEYWORD(token)          \
+    if (!yyextra->in_statement) \
+        return token;           \
+    NAME()
+
 #define FAULT(hint, ...)                                   \
     rcc_syntax_fault(yyextra, *yylloc, hint, __VA_ARGS__); \
     return TOKEN_RCC_YYerror
@@ -70,7 +78,14 @@ SPACE   [ \t\f\v]|\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf
 (?i:true)                   { LEAF(TOKEN_NUMBER, truth(yyextra, true)); }
 (?i:false)                  { LEAF(TOKEN_NUMBER, truth(yyextra, false)); }
 (?i:inf|nan)|{NUMBER}       { LEAF(TOKEN_NUMBER, rcc_syntax_number(yyextra)); }
-{WORD}                      { LEAF(TOKEN_NAME, rcc_expr_new(yyextra->arena, RCC_EXPR_NAME, *yylloc, rcc_syntax_text(yyextra, *yylloc))); }
+(?i:fn)                     { KEYWORD(TOKEN_FN); }
+(?i:for)                    { KEYWORD(TOKEN_FOR); }
+(?i:if)                     { KEYWORD(TOKEN_IF); }
+(?i:return)                 { KEYWORD(TOKEN_RETURN); }
+(?i:fn|if)/{SPACE}*[=:] { NAME(); }
+(?i:for)/{SPACE}*[=:] { NAME(); }
+(?i:return)/{SPACE}*[=:] { NAME(); }
+{WORD}                      { NAME(); }
 {QUOTED}                    { LEAF(TOKEN_NAME, rcc_syntax_quoted(yyextra, RCC_EXPR_NAME)); }
 {STRING}                    { LEAF(TOKEN_STRING, rcc_syntax_quoted(yyextra, RCC_EXPR_STRING)); }
 
@@ -80,7 +95,16 @@ SPACE   [ \t\f\v]|\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf
                             }
 [)\]]                       { yyextra->depth -= yyextra->depth > 0; return yytext[0]; }
 [-+*/@=:,]                  { return yytext[0]; }
+[{}]                        { rcc_syntax_end_line(yyextra); return yytext[0]; }
+".."                        { return TOKEN_DOTS; }
 
+[0-9]+".."({LETTER}|[0-9.])* {
+                                /* In 0..N the first dot is not a decimal point. */
+                                int digits = (int)strcspn(yytext, ".");
+                                yyless(digits);
+                                yylloc->length = yyextra->token.length = (uint32_t)digits;
+                                LEAF(TOKEN_NUMBER, rcc_syntax_number(yyextra));
+                            }
 {NUMBER}({LETTER}|".")({LETTER}|[0-9.])* {
                                 FAULT("numbers look like 12, 0.5 or 1e-5, and a name starts with a letter", "'%s' is not a number", yytext);
                             }
@@ -110,6 +134,7 @@ int rcc_yylex(RCC_YYSTYPE *value, RCC_YYLTYPE *loc, void *scanner)
     struct rcc_syntax *syntax = yyget_extra(scanner);
     int token = scan(value, loc, scanner);
     syntax->after_separator = token == ',' || token == '(';
+    syntax->in_statement = token != TOKEN_LINE_END && token != '{' && token != '}';
     if (token != TOKEN_LINE_END && !syntax->statement.line)
         syntax->statement.line = syntax->line;
     return token;

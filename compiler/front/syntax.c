@@ -110,10 +110,9 @@ struct rcc_expr *rcc_syntax_binary(struct rcc_syntax *syntax, struct rcc_expr *l
 void rcc_syntax_begin_statement(struct rcc_syntax *syntax, const struct rcc_expr *keyword,
                                 struct rcc_expr *name)
 {
-    static const char *const keywords[] = {[RCC_STATEMENT_DIM] = "dim",
-                                           [RCC_STATEMENT_INPUT] = "input",
-                                           [RCC_STATEMENT_WEIGHT] = "weight",
-                                           [RCC_STATEMENT_OUTPUT] = "output"};
+    static const char *const keywords[] = {
+        [RCC_STATEMENT_DIM] = "dim",       [RCC_STATEMENT_INPUT] = "input", [RCC_STATEMENT_WEIGHT] = "weight",
+        [RCC_STATEMENT_OUTPUT] = "output", [RCC_STATEMENT_PARAM] = "param", [RCC_STATEMENT_STATE] = "state"};
     syntax->statement.name = name;
     syntax->statement.kind = RCC_STATEMENT_VALUE;
     if (!keyword)
@@ -126,10 +125,9 @@ void rcc_syntax_begin_statement(struct rcc_syntax *syntax, const struct rcc_expr
         }
         rcc_suggest(&suggestion, keywords[i]);
     }
-    const char *hint =
-        suggestion.best
-            ? rcc_format(syntax->arena, "did you mean '%s'?", suggestion.best)
-            : "a line starts with dim, input, weight, output or 'NAME ='; a comment starts with #";
+    const char *hint = suggestion.best ? rcc_format(syntax->arena, "did you mean '%s'?", suggestion.best)
+                                       : "a line starts with dim, param, input, weight, state, output, fn, "
+                                         "for, if, return or 'NAME ='; a comment starts with #";
     rcc_syntax_fault(syntax, keyword->loc, hint, "unknown statement '%s'", keyword->text);
 }
 
@@ -145,6 +143,47 @@ void rcc_syntax_end_statement(struct rcc_syntax *syntax)
                                         .broken = true});
     syntax->labels.count = 0;
     syntax->statement = (struct rcc_statement){0};
+}
+
+void rcc_syntax_set_statement(struct rcc_syntax *syntax, enum rcc_statement_kind kind, struct rcc_expr *name,
+                              struct rcc_expr *value)
+{
+    syntax->statement.kind = kind;
+    syntax->statement.name = name;
+    syntax->statement.value = value;
+}
+
+void rcc_syntax_open_block(struct rcc_syntax *syntax, struct rcc_loc brace)
+{
+    if (syntax->blocks.count == RCC_MAX_BLOCK_DEPTH)
+        rcc_syntax_fault(syntax, brace, NULL, "blocks nest more than %d deep, which is the limit",
+                         RCC_MAX_BLOCK_DEPTH);
+    RCC_PUSH(syntax->arena, &syntax->blocks, (struct rcc_open_block){syntax->ast->statements.count, brace});
+    syntax->labels.count = 0;
+    rcc_syntax_end_statement(syntax);
+}
+
+void rcc_syntax_close_block(struct rcc_syntax *syntax, struct rcc_loc brace)
+{
+    if (!syntax->blocks.count) {
+        rcc_syntax_fault(syntax, brace, NULL, "this '}' closes nothing");
+        rcc_syntax_end_statement(syntax);
+        return;
+    }
+    size_t owner = syntax->blocks.items[--syntax->blocks.count].statement;
+    syntax->ast->statements.items[owner].body = syntax->ast->statements.count - owner - 1;
+    syntax->statement = (struct rcc_statement){0};
+}
+
+static void close_open_blocks(struct rcc_syntax *syntax)
+{
+    if (!syntax->blocks.count)
+        return;
+    struct rcc_loc brace = syntax->blocks.items[syntax->blocks.count - 1].brace;
+    rcc_syntax_fault(syntax, brace, NULL, "this '{' is never closed");
+    rcc_syntax_end_statement(syntax);
+    while (syntax->blocks.count)
+        rcc_syntax_close_block(syntax, brace);
 }
 
 static void free_locale(void *locale)
@@ -164,5 +203,6 @@ struct rcc_ast *rcc_parse_language(struct rcc_ctx *ctx, const struct rcc_source 
     }
     rcc_defer(&ctx->arena, free_locale, syntax.c_locale);
     rcc_syntax_run(&syntax);
+    close_open_blocks(&syntax);
     return syntax.ast;
 }

@@ -1,8 +1,12 @@
 #include "compiler/front/tensor_file.h"
 
+#include <jansson.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "compiler/front/onnx/onnx.h"
+#include "ir/base/numbers.h"
 
 struct tensor_file {
     struct rcc_safetensors *safetensors; /* NULL for a file of one tensor */
@@ -68,7 +72,68 @@ static const struct tensor_file *open_once(struct rcc_ctx *ctx, struct rcc_tenso
     if (!open_file(ctx, blame, path, file))
         return NULL;
     rcc_map_put(&ctx->arena, &files->by_path, path, strlen(path), file);
+    RCC_PUSH(&ctx->arena, &files->paths, path);
     return file;
+}
+
+static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_loc blame, const char *folder)
+{
+    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json"};
+    for (size_t i = 0; i < RCC_COUNT(names); i++) {
+        const char *path = rcc_format(&ctx->arena, "%s/%s", folder, names[i]);
+        if (!access(path, F_OK))
+            return path;
+    }
+    rcc_error(ctx, blame, "the folder '%s' has neither %s nor %s", folder, names[0], names[1]);
+    rcc_hint(ctx, "name the file itself, or save the checkpoint as safetensors");
+    return NULL;
+}
+
+static void release_index(void *index)
+{
+    json_decref(index);
+}
+
+/* The object that maps each key to the name of its shard. */
+static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *files, struct rcc_loc blame,
+                                const char *path)
+{
+    json_t *shards = rcc_map_get(&files->indexes, path, strlen(path));
+    struct rcc_bytes bytes;
+    if (shards || !rcc_map_file(ctx, blame, path, &bytes))
+        return shards;
+    size_t mark = starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0;
+    json_error_t error;
+    json_t *index = json_loadb((const char *)bytes.data + mark, bytes.size - mark, 0, &error);
+    rcc_defer(&ctx->arena, release_index, index);
+    shards = json_object_get(index, "weight_map");
+    if (!json_is_object(shards)) {
+        rcc_error(ctx, blame, "'%s' is not an index of shards: %s", path,
+                  index ? "it has no \"weight_map\"" : error.text);
+        rcc_hint(ctx, "name the checkpoint's folder, or its model.safetensors.index.json");
+        return NULL;
+    }
+    rcc_map_put(&ctx->arena, &files->indexes, path, strlen(path), shards);
+    RCC_PUSH(&ctx->arena, &files->paths, path);
+    return shards;
+}
+
+/* The file that holds `key`, where `path` may be a folder or an index. NULL after reporting. */
+static const char *find_shard(struct rcc_ctx *ctx, struct rcc_tensor_files *files, struct rcc_loc blame,
+                              const char *path, const char *key)
+{
+    struct stat status;
+    if (key && !stat(path, &status) && S_ISDIR(status.st_mode))
+        path = checkpoint_in_folder(ctx, blame, path);
+    if (!path || !key || !rcc_path_ends_in(path, ".json"))
+        return path;
+    const json_t *shards = open_index(ctx, files, blame, path);
+    const char *shard = json_string_value(json_object_get(shards, key));
+    if (shards && !shard) {
+        rcc_error(ctx, blame, "'%s' names no shard for the tensor '%s'", path, key);
+        rcc_hint(ctx, "its \"weight_map\" lists the keys");
+    }
+    return shard ? rcc_path_beside(&ctx->arena, path, rcc_format(&ctx->arena, "%s", shard)) : NULL;
 }
 
 static bool matches_declaration(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
@@ -95,7 +160,8 @@ struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_file
                                      struct rcc_loc blame, const char *name, const char *path,
                                      const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape)
 {
-    const struct tensor_file *file = open_once(ctx, files, blame, path);
+    path = find_shard(ctx, files, blame, path, key);
+    const struct tensor_file *file = path ? open_once(ctx, files, blame, path) : NULL;
     struct rcc_stored_tensor stored;
     if (!file || !find_tensor(ctx, blame, file, key, &stored) ||
         !matches_declaration(ctx, blame, name, &stored, dtype, shape))

@@ -8,13 +8,14 @@
 
 /* Keeps each file mapped and indexed once, however many weights it holds. A zeroed struct is empty. */
 struct rcc_tensor_files {
-    struct rcc_map by_path;
+    struct rcc_map by_path, indexes;
+    RCC_VEC(const char *) paths; /* of every file read */
 };
 
-/* The tensor in `path` (`key` picks one from a safetensors file, and is NULL for .npy), checked against its
- * declaration: the shape must be equal, a stored float is converted to a declared float type, and a stored
- * integer must fit the declared integer type. `name` is for messages. Returns NULL after reporting at
- * `blame`. */
+/* The tensor in `path`, which may also be a checkpoint's folder or its index of shards (`key` picks one from
+ * a safetensors file, and is NULL for .npy), checked against its declaration: the shape must be equal, a
+ * stored float is converted to a declared float type, and a stored integer must fit the declared integer
+ * type. `name` is for messages. Returns NULL after reporting at `blame`. */
 struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
                                      struct rcc_loc blame, const char *name, const char *path,
                                      const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape);

@@ -60,7 +60,11 @@ static void write_source(const struct rcc_printer *p, const struct rcc_constant 
 
 static void write_declaration(const struct rcc_printer *p, const struct rcc_node *node)
 {
-    write_name(p->out, node->constant ? "weight " : "input ", p->names[node->id]);
+    write_name(p->out,
+               node->constant             ? "weight "
+               : node->op == RCC_OP_STATE ? "state "
+                                          : "input ",
+               p->names[node->id]);
     fprintf(p->out, ": %s%s", rcc_type_text(node->dtype, &node->shape).text, node->constant ? " = " : "");
     if (node->constant)
         write_source(p, node->constant);
@@ -97,7 +101,7 @@ void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *o
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         if (node->op != RCC_OP_INPUT)
-            (node->constant ? write_declaration : write_node)(&p, node);
+            (node->input_count ? write_node : write_declaration)(&p, node);
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_graph_output *output = &graph->outputs.items[i];
