@@ -2,6 +2,7 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/passes/lower.h"
+#include "compiler/passes/padding.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/plan/plan.h"
 #include "ir/verify/verify.h"
@@ -43,10 +44,11 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     }
     if (options->cores != RCC_CORES)
         search = rcc_search_new(&ctx->arena, options, options->cores);
-    const struct rcc_schedule *schedule = rcc_plan(ctx, programs, options->target, &search);
+    struct rcc_schedule *schedule = rcc_plan(ctx, programs, options->target, &search);
     rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
+    rcc_find_buckets(ctx, graphs, schedule);
     *out_compilation =
         (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule), quantization};
     rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);

@@ -10,6 +10,12 @@ struct rcc_stage_observer {
     void *context;
 };
 
+/* An input or output as the caller sees it, which is without padding. */
+struct rcc_own_tensor {
+    regcc_tensor_info info;
+    int64_t dims[RCC_MAX_RANK];
+};
+
 struct regcc_instance {
     const regcc_model *model;
     struct rcc_buffers buffers; /* the model's among them are borrowed */
@@ -19,6 +25,7 @@ struct regcc_instance {
     void *workspace;
 
     const struct rcc_entry_record *entry;
+    struct rcc_own_tensor *tensors; /* for each of the bundle; only the selected entry point's count */
     bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
     bool has_state, state_is_lost;
     /* A bit for each kind of buffer in which the host may have dirty lines that no transfer expects. */

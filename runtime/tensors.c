@@ -1,6 +1,7 @@
 /* Entry points, and their inputs and outputs by name. */
+#include "runtime/tensors.h"
+
 #include "runtime/error.h"
-#include "runtime/instance.h"
 
 #define SAME_NUMBER(type) ((int)REGCC_##type == (int)RCC_##type)
 _Static_assert(SAME_NUMBER(F16) && SAME_NUMBER(F32) && SAME_NUMBER(BF16) && SAME_NUMBER(I4) &&
@@ -32,7 +33,7 @@ const regcc_tensor_info *regcc_model_output(const regcc_model *model, size_t ent
     return &model->tensors[model->bundle->entries.items[entry].outputs.first + index];
 }
 
-static const regcc_tensor_info *tensor_named(const regcc_model *model, struct rcc_span tensors,
+const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors,
                                              const char *name)
 {
     for (uint32_t i = tensors.first; i < tensors.first + tensors.count; i++)
@@ -41,7 +42,7 @@ static const regcc_tensor_info *tensor_named(const regcc_model *model, struct rc
     return NULL;
 }
 
-static void append_shape(regcc_error *error, const char *name, size_t rank, const int64_t *dims)
+void rcc_append_shape(regcc_error *error, const char *name, size_t rank, const int64_t *dims)
 {
     rcc_append(error, " %s[", name);
     for (size_t d = 0; d < rank; d++)
@@ -52,9 +53,35 @@ static void append_shape(regcc_error *error, const char *name, size_t rank, cons
 static void append_tensors(regcc_error *error, const regcc_model *model, struct rcc_span tensors)
 {
     for (uint32_t i = tensors.first; i < tensors.first + tensors.count; i++)
-        append_shape(error, model->tensors[i].name, model->tensors[i].rank, model->tensors[i].dims);
+        rcc_append_shape(error, model->tensors[i].name, model->tensors[i].rank, model->tensors[i].dims);
     if (!tensors.count)
         rcc_append(error, " none");
+}
+
+static bool repeats_shapes(const regcc_model *model, size_t entry)
+{
+    for (size_t earlier = 0; earlier < entry; earlier++) {
+        const regcc_tensor_info *a, *b;
+        size_t i = 0;
+        while ((a = regcc_model_input(model, entry, i)) && (b = regcc_model_input(model, earlier, i)) &&
+               a->rank == b->rank && !memcmp(a->dims, b->dims, a->rank * sizeof *a->dims))
+            i++;
+        if (!a)
+            return true;
+    }
+    return false;
+}
+
+regcc_status rcc_offer_entries(const regcc_model *model, regcc_error *error)
+{
+    rcc_append(error, "; compile the graph for these shapes, or give");
+    for (size_t entry = 0; entry < model->bundle->entries.count; entry++) {
+        if (repeats_shapes(model, entry))
+            continue;
+        rcc_append(error, "%s", entry ? ", or" : "");
+        append_tensors(error, model, model->bundle->entries.items[entry].inputs);
+    }
+    return REGCC_BAD_ARGUMENT;
 }
 
 static bool takes_shapes(const regcc_model *model, size_t entry, const regcc_input_shape *shapes,
@@ -62,7 +89,7 @@ static bool takes_shapes(const regcc_model *model, size_t entry, const regcc_inp
 {
     for (size_t i = 0; i < count; i++) {
         const regcc_tensor_info *input =
-            tensor_named(model, model->bundle->entries.items[entry].inputs, shapes[i].name);
+            rcc_tensor_named(model, model->bundle->entries.items[entry].inputs, shapes[i].name);
         if (!input || input->rank != shapes[i].rank)
             return false;
         for (size_t d = 0; d < input->rank; d++)
@@ -83,13 +110,21 @@ regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_
     }
     rcc_append(rcc_cleared(error), "no entry point takes");
     for (size_t i = 0; i < count; i++)
-        append_shape(error, shapes[i].name, shapes[i].rank, shapes[i].dims);
-    rcc_append(error, "; compile the graph for these shapes, or give");
-    for (size_t entry = 0; entry < model->bundle->entries.count; entry++) {
-        rcc_append(error, "%s", entry ? ", or" : "");
-        append_tensors(error, model, model->bundle->entries.items[entry].inputs);
+        rcc_append_shape(error, shapes[i].name, shapes[i].rank, shapes[i].dims);
+    return rcc_offer_entries(model, error);
+}
+
+/* Returns whether any was padded. */
+static bool restore_shapes(regcc_instance *instance, struct rcc_span tensors)
+{
+    bool was_padded = false;
+    for (uint32_t i = tensors.first; i < tensors.first + tensors.count; i++) {
+        struct rcc_own_tensor *own = &instance->tensors[i];
+        was_padded |= own->info.bytes != instance->model->tensors[i].bytes;
+        own->info = instance->model->tensors[i];
+        own->info.dims = memcpy(own->dims, own->info.dims, own->info.rank * sizeof *own->dims);
     }
-    return REGCC_BAD_ARGUMENT;
+    return was_padded;
 }
 
 regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error)
@@ -98,8 +133,10 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
     if (entry >= bundle->entries.count)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "there is no entry point %zu; choose from 0 to %zu", entry,
                         bundle->entries.count - 1);
+    bool was_padded = restore_shapes(instance, bundle->entries.items[entry].inputs);
+    restore_shapes(instance, bundle->entries.items[entry].outputs);
     /* Entry points lay their tensors over the same bytes. */
-    if (instance->entry != &bundle->entries.items[entry]) {
+    if (was_padded || instance->entry != &bundle->entries.items[entry]) {
         rcc_mark_tensors(instance, instance->entry->inputs, false);
         rcc_mark_tensors(instance, instance->entry->outputs, false);
         instance->unclean_kinds |= 1U << RCC_BUFFER_IO; /* by inputs that were set but never run */
@@ -108,27 +145,43 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
     return REGCC_OK;
 }
 
+size_t regcc_instance_entry(const regcc_instance *instance)
+{
+    return (size_t)(instance->entry - instance->model->bundle->entries.items);
+}
+
+const regcc_tensor_info *regcc_instance_output(const regcc_instance *instance, size_t index)
+{
+    struct rcc_span outputs = instance->entry->outputs;
+    return index < outputs.count ? &instance->tensors[outputs.first + index].info : NULL;
+}
+
 /* What a caller says of an input or output. */
 struct claim {
     const char *role, *name;
     regcc_dtype dtype;
     size_t bytes;
+    bool maps;
 };
 
-static regcc_status check_claim(const regcc_model *model, struct rcc_span tensors, struct claim claim,
+static regcc_status check_claim(const regcc_instance *instance, struct rcc_span tensors, struct claim claim,
                                 size_t *out_tensor, regcc_error *error)
 {
-    const regcc_tensor_info *tensor = tensor_named(model, tensors, claim.name);
+    const regcc_model *model = instance->model;
+    const regcc_tensor_info *tensor = rcc_tensor_named(model, tensors, claim.name);
     if (!tensor) {
         rcc_append(rcc_cleared(error), "there is no %s '%s'; the entry point has", claim.role, claim.name);
         append_tensors(error, model, tensors);
         return REGCC_BAD_ARGUMENT;
     }
     *out_tensor = (size_t)(tensor - model->tensors);
+    tensor = &instance->tensors[*out_tensor].info;
+    if (claim.maps && tensor->bytes != model->tensors[*out_tensor].bytes)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it", claim.role, claim.name);
     if (tensor->dtype == claim.dtype && tensor->bytes == claim.bytes)
         return REGCC_OK;
     rcc_append(rcc_cleared(error), "%s", claim.role);
-    append_shape(error, tensor->name, tensor->rank, tensor->dims);
+    rcc_append_shape(error, tensor->name, tensor->rank, tensor->dims);
     rcc_append(error, " is %zu bytes of %s, not %zu bytes of %s; pass it in its declared type and shape",
                tensor->bytes, rcc_dtypes[tensor->dtype].name, claim.bytes,
                (unsigned)claim.dtype < RCC_DTYPE_COUNT ? rcc_dtypes[claim.dtype].name : "an unknown type");
@@ -141,13 +194,50 @@ static uint8_t *tensor_data(const regcc_instance *instance, size_t tensor)
     return instance->buffers.host[record->buffer] + record->offset;
 }
 
+/* A tensor, or a part of one, in the caller's shape and in the entry point's. */
+struct block {
+    uint8_t *own, *padded;
+    size_t own_bytes, padded_bytes;
+    const int64_t *own_dims, *padded_dims;
+};
+
+static struct block whole_block(const regcc_instance *instance, size_t tensor, const void *data)
+{
+    const regcc_tensor_info *own = &instance->tensors[tensor].info, *padded = &instance->model->tensors[tensor];
+    return (struct block){(uint8_t *)data, tensor_data(instance, tensor), own->bytes, padded->bytes, own->dims, padded->dims};
+}
+
+/* Padding repeats the last slice of an axis. Zeros could divide by zero, or turn into NaN, where the caller's
+ * own values do not. */
+static void copy_block(const struct block *b, bool pads)
+{
+    /* The data may be one of this instance's mapped tensors. */
+    if (b->own_bytes == b->padded_bytes) {
+        memmove(pads ? b->padded : b->own, pads ? b->own : b->padded, b->own_bytes);
+        return;
+    }
+    struct block slice = {b->own, b->padded, b->own_bytes / (size_t)*b->own_dims,
+                          b->padded_bytes / (size_t)*b->padded_dims, b->own_dims + 1, b->padded_dims + 1};
+    for (int64_t i = 0; i < *b->own_dims; i++, slice.own += slice.own_bytes, slice.padded += slice.padded_bytes)
+        copy_block(&slice, pads);
+    for (; pads && slice.padded < b->padded + b->padded_bytes; slice.padded += slice.padded_bytes)
+        memcpy(slice.padded, slice.padded - slice.padded_bytes, slice.padded_bytes);
+}
+
+void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)
+{
+    struct block block = whole_block(instance, tensor, data);
+    copy_block(&block, true);
+    instance->is_valid[tensor] = true;
+}
+
 regcc_status regcc_map_input(regcc_instance *instance, const char *name, regcc_dtype dtype, size_t bytes,
                              void **out_data, regcc_error *error)
 {
     *out_data = NULL;
     size_t tensor;
-    struct claim claim = {"input", name, dtype, bytes};
-    regcc_status status = check_claim(instance->model, instance->entry->inputs, claim, &tensor, error);
+    struct claim claim = {"input", name, dtype, bytes, true};
+    regcc_status status = check_claim(instance, instance->entry->inputs, claim, &tensor, error);
     if (status)
         return status;
     instance->is_valid[tensor] = true;
@@ -158,36 +248,41 @@ regcc_status regcc_map_input(regcc_instance *instance, const char *name, regcc_d
 regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_dtype dtype, const void *data,
                              size_t bytes, regcc_error *error)
 {
-    void *place;
-    regcc_status status = regcc_map_input(instance, name, dtype, bytes, &place, error);
-    /* The data may be one of this instance's mapped tensors. */
-    if (!status && bytes)
-        memmove(place, data, bytes);
+    size_t tensor;
+    struct claim claim = {"input", name, dtype, bytes, false};
+    regcc_status status = check_claim(instance, instance->entry->inputs, claim, &tensor, error);
+    if (!status)
+        rcc_write_input(instance, tensor, data);
+    return status;
+}
+
+static regcc_status find_output(const regcc_instance *instance, struct claim claim, size_t *out_tensor,
+                                regcc_error *error)
+{
+    regcc_status status = check_claim(instance, instance->entry->outputs, claim, out_tensor, error);
+    if (!status && !instance->is_valid[*out_tensor])
+        return RCC_FAIL(error, REGCC_NOT_READY,
+                        "output '%s' has no value; fetch it after regcc_run has succeeded", claim.name);
     return status;
 }
 
 regcc_status regcc_map_output(const regcc_instance *instance, const char *name, regcc_dtype dtype,
                               size_t bytes, const void **out_data, regcc_error *error)
 {
-    *out_data = NULL;
     size_t tensor;
-    struct claim claim = {"output", name, dtype, bytes};
-    regcc_status status = check_claim(instance->model, instance->entry->outputs, claim, &tensor, error);
-    if (status)
-        return status;
-    if (!instance->is_valid[tensor])
-        return RCC_FAIL(error, REGCC_NOT_READY,
-                        "output '%s' has no value; fetch it after regcc_run has succeeded", name);
-    *out_data = tensor_data(instance, tensor);
-    return REGCC_OK;
+    regcc_status status = find_output(instance, (struct claim){"output", name, dtype, bytes, true}, &tensor, error);
+    *out_data = status ? NULL : tensor_data(instance, tensor);
+    return status;
 }
 
 regcc_status regcc_get_output(const regcc_instance *instance, const char *name, regcc_dtype dtype, void *data,
                               size_t bytes, regcc_error *error)
 {
-    const void *place;
-    regcc_status status = regcc_map_output(instance, name, dtype, bytes, &place, error);
-    if (!status && bytes)
-        memmove(data, place, bytes);
-    return status;
+    size_t tensor;
+    regcc_status status = find_output(instance, (struct claim){"output", name, dtype, bytes, false}, &tensor, error);
+    if (status)
+        return status;
+    struct block block = whole_block(instance, tensor, data);
+    copy_block(&block, false);
+    return REGCC_OK;
 }

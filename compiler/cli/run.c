@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "  -i NAME=FILE    an input, in its declared type and shape\n"
     "  -o NAME=FILE    where to write an output\n"
-    "  --entry NAME    the entry point (default: the first that fits the inputs)\n"
+    "  --entry NAME    the entry point (default: the smallest that takes the inputs)\n"
     "  --device D      auto, sim, rknpu or rocket (default: auto, which says what it took)\n"
     "  --reset         first reset the NPU, which fails other programs' jobs (rknpu only)\n"
     "  --warm-up       first run on zeros, for a board whose first result is stale\n"
@@ -114,25 +114,6 @@ static bool find_named_entry(struct run *run)
     return rcc_hint(run->ctx, "the bundle has %s", names);
 }
 
-static bool find_entry(struct run *run)
-{
-    if (run->request->entry)
-        return find_named_entry(run);
-    /* With no choice to make, checking each input gives the better message. */
-    if (regcc_model_entry_count(run->model) == 1)
-        return true;
-    const struct rcc_tensor_args *inputs = &run->request->inputs;
-    regcc_input_shape *shapes = RCC_NEW_ARRAY(&run->ctx->arena, regcc_input_shape, inputs->list.count);
-    for (size_t i = 0; i < inputs->list.count; i++) {
-        const struct rcc_tensor_arg *input = &inputs->list.items[i];
-        shapes[i] =
-            (regcc_input_shape){input->name, (size_t)input->stored.shape.rank, input->stored.shape.dims};
-    }
-    regcc_error error;
-    regcc_status status = regcc_model_find_entry(run->model, shapes, inputs->list.count, &run->entry, &error);
-    return rcc_cli_runtime_ok(run->ctx, status, &error);
-}
-
 typedef const regcc_tensor_info *tensor_getter(const regcc_model *model, size_t entry, size_t index);
 
 static bool check_names(const struct run *run, const struct rcc_tensor_args *args, tensor_getter *get,
@@ -151,40 +132,57 @@ static struct rcc_shape shape_of(const regcc_tensor_info *info)
     return shape;
 }
 
-static bool set_input(const struct run *run, const regcc_tensor_info *info)
+/* Where the runtime picks the entry point, it also judges the shape. */
+static bool read_input(const struct run *run, const regcc_tensor_info *info, bool picks, regcc_input *out_input)
 {
-    struct rcc_shape shape = shape_of(info);
-    struct rcc_tensor tensor;
+    const struct rcc_tensor_arg *arg = rcc_tensor_args_find(&run->request->inputs, info->name);
+    struct rcc_shape shape = picks && arg ? arg->stored.shape : shape_of(info);
+    struct rcc_tensor *tensor = RCC_NEW(&run->ctx->arena, struct rcc_tensor);
     if (!rcc_tensor_args_read(run->ctx, &run->request->inputs, info->name, (enum rcc_dtype)info->dtype,
-                              &shape, &tensor))
+                              &shape, tensor))
         return false;
-    regcc_error error;
-    regcc_status status =
-        regcc_set_input(run->instance, info->name, info->dtype, tensor.data, info->bytes, &error);
-    return rcc_cli_runtime_ok(run->ctx, status, &error);
+    *out_input = (regcc_input){info->name, info->dtype, (size_t)shape.rank, tensor->shape.dims, tensor->data};
+    return true;
+}
+
+static regcc_status set_entry_inputs(const struct run *run, const regcc_input *inputs, regcc_error *error)
+{
+    regcc_status status = regcc_select_entry(run->instance, run->entry, error);
+    const regcc_tensor_info *info;
+    for (size_t i = 0; !status && (info = regcc_model_input(run->model, run->entry, i)); i++)
+        status = regcc_set_input(run->instance, info->name, info->dtype, inputs[i].data, info->bytes, error);
+    return status;
 }
 
 /* Reports every argument that is wrong, not only the first. */
-static bool bind_arguments(const struct run *run)
+static bool bind_arguments(struct run *run)
 {
     const regcc_entry_info *entry = regcc_model_entry(run->model, run->entry);
+    /* With no choice to make, checking each input gives the better message. */
+    bool picks = !run->request->entry && regcc_model_entry_count(run->model) > 1;
+    regcc_input *inputs = RCC_NEW_ARRAY(&run->ctx->arena, regcc_input, entry->input_count);
     bool ok = check_names(run, &run->request->inputs, regcc_model_input, entry->input_count);
     ok &= check_names(run, &run->request->outputs, regcc_model_output, entry->output_count);
     for (size_t i = 0; i < entry->input_count; i++)
-        ok &= set_input(run, regcc_model_input(run->model, run->entry, i));
-    return ok;
+        ok &= read_input(run, regcc_model_input(run->model, run->entry, i), picks, &inputs[i]);
+    if (!ok)
+        return false;
+    regcc_error error;
+    regcc_status status = picks ? regcc_set_inputs(run->instance, inputs, entry->input_count, &error)
+                                : set_entry_inputs(run, inputs, &error);
+    run->entry = regcc_instance_entry(run->instance);
+    return rcc_cli_runtime_ok(run->ctx, status, &error);
 }
 
 static bool write_outputs(const struct run *run)
 {
     const regcc_tensor_info *info;
-    for (size_t i = 0; (info = regcc_model_output(run->model, run->entry, i)); i++) {
+    for (size_t i = 0; (info = regcc_instance_output(run->instance, i)); i++) {
         regcc_error error;
-        const void *data;
+        struct rcc_tensor tensor = {(enum rcc_dtype)info->dtype, shape_of(info),
+                                    rcc_alloc(&run->ctx->arena, info->bytes, 1)};
         regcc_status status =
-            regcc_map_output(run->instance, info->name, info->dtype, info->bytes, &data, &error);
-        struct rcc_tensor tensor = {
-            .dtype = (enum rcc_dtype)info->dtype, .shape = shape_of(info), .data = (void *)data};
+            regcc_get_output(run->instance, info->name, info->dtype, tensor.data, info->bytes, &error);
         if (!rcc_cli_runtime_ok(run->ctx, status, &error) ||
             !rcc_tensor_args_write(run->ctx, &run->request->outputs, info->name, &tensor))
             return false;
@@ -239,13 +237,10 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
     struct run run = {.ctx = ctx, .request = request};
     regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
     run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
-    if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) || !find_entry(&run))
+    if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) || (request->entry && !find_named_entry(&run)))
         return false;
-    regcc_error error;
     run.instance = rcc_cli_create_instance_with(ctx, run.model, &request->instance);
-    if (!run.instance ||
-        !rcc_cli_runtime_ok(ctx, regcc_select_entry(run.instance, run.entry, &error), &error) ||
-        !bind_arguments(&run))
+    if (!run.instance || !bind_arguments(&run))
         return false;
     rcc_cli_flush(ctx);
     if (!(request->record ? rcc_record_run(ctx, run.instance, request->record) : run_once(&run)))

@@ -83,6 +83,15 @@ static const char *tensor_fault(const struct checker *c, size_t index)
     return tensor->offset % RCC_LINE_BYTES ? "it is not aligned" : NULL;
 }
 
+static const char *bucket_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_bucket_record *bucket = &c->bundle->buckets.items[index];
+    for (int d = 0; d < RCC_MAX_RANK; d++)
+        if (!is_name(c, bucket->dimensions[d]) || !is_name(c, bucket->refusals[d]))
+            return "it points outside a table";
+    return bucket->largest_value < 0 ? "its largest value is negative" : NULL;
+}
+
 static const char *stage_fault(const struct checker *c, size_t index)
 {
     const struct rcc_bundle *b = c->bundle;
@@ -255,6 +264,8 @@ static const char *whole_fault(const struct rcc_bundle *b)
         return "it has no entry point";
     if (b->buffers.count > RCC_MAX_BUFFERS)
         return "it has too many buffers";
+    if (!notes_match(b->buckets.count, b->tensors.count))
+        return "its buckets are not one for each tensor";
     if (!notes_match(b->task_notes.count, b->tasks.count) ||
         !notes_match(b->step_notes.count, b->steps.count) ||
         !notes_match(b->stage_notes.count, b->stages.count) ||
@@ -285,6 +296,7 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"buffer", bundle->buffers.count, buffer_fault},
         {"entry point", bundle->entries.count, entry_fault},
         {"tensor", bundle->tensors.count, tensor_fault},
+        {"bucket", bundle->buckets.count, bucket_fault},
         {"stage", bundle->stages.count, stage_fault},
         {"transfer", bundle->transfers.count, transfer_fault},
         {"job", bundle->jobs.count, job_fault},

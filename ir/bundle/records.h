@@ -36,6 +36,14 @@ struct rcc_tensor_record {
     int64_t dims[RCC_MAX_RANK];
 };
 
+/* One for each tensor, or none at all: which of a caller's inputs an entry point takes beside its own shapes. */
+struct rcc_bucket_record {
+    int64_t largest_value; /* of an input that is the position of an update; otherwise INT64_MAX */
+    /* Names, for each axis, with 0 for none. Axes of one dimension are padded, and cropped, in proportion. */
+    uint32_t dimensions[RCC_MAX_RANK];
+    uint32_t refusals[RCC_MAX_RANK]; /* why an axis that differs between entry points may not be padded */
+};
+
 enum rcc_access { RCC_READS = 1, RCC_WRITES = 2 };
 
 /* The address register at `word` of the body gets the buffer's address plus `offset`. Through it the task

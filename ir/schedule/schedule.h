@@ -27,6 +27,13 @@ struct rcc_stage {
     struct rcc_stage_note note;
 };
 
+/* As struct rcc_bucket_record, with NULL for no name. */
+struct rcc_bucket {
+    const char *dimensions[RCC_MAX_RANK], *refusals[RCC_MAX_RANK];
+    bool is_position;
+    int64_t largest_value;
+};
+
 struct rcc_io_tensor {
     const char *name;
     enum rcc_dtype dtype;
@@ -42,6 +49,7 @@ struct rcc_explained_node {
 struct rcc_entry {
     const char *name;
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
+    const struct rcc_bucket *buckets; /* for each input and then each output; or NULL */
     RCC_VEC(struct rcc_stage) stages;
     RCC_VEC(struct rcc_explained_node) nodes;
     struct rcc_entry_note note;

@@ -167,8 +167,8 @@ REGCC_API size_t regcc_instance_entry(const regcc_instance *instance);
 /* An output in the shape that the caller gets, valid until the next selection. NULL past the end. */
 REGCC_API const regcc_tensor_info *regcc_instance_output(const regcc_instance *instance, size_t index);
 
-/* `dtype` and `bytes` must be the tensor's own. An input keeps its value over any number of runs. A tensor
- * with padding between its elements can be copied, but not mapped. */
+/* `dtype` and `bytes` must be the tensor's own. An input keeps its value over any number of runs. A padded
+ * tensor can be copied, but not mapped. */
 REGCC_API regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_dtype dtype,
                                        const void *data, size_t bytes, regcc_error *error);
 /* Gives the input's own memory, aligned to 64, to be written before any run. It counts as set. */

@@ -1,0 +1,15 @@
+/* What tensors.c lends to the picking of buckets. */
+#pragma once
+
+#include "runtime/instance.h"
+
+/* NULL if none of `tensors` has that name. */
+const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors, const char *name);
+
+void rcc_append_shape(regcc_error *error, const char *name, size_t rank, const int64_t *dims);
+
+/* Ends a message with the shapes that the entry points take, and returns REGCC_BAD_ARGUMENT. */
+regcc_status rcc_offer_entries(const regcc_model *model, regcc_error *error);
+
+/* Sets an input from data in the caller's shape, padding it. */
+void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data);
