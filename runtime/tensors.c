@@ -33,8 +33,7 @@ const regcc_tensor_info *regcc_model_output(const regcc_model *model, size_t ent
     return &model->tensors[model->bundle->entries.items[entry].outputs.first + index];
 }
 
-const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors,
-                                             const char *name)
+const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors, const char *name)
 {
     for (uint32_t i = tensors.first; i < tensors.first + tensors.count; i++)
         if (strcmp(model->tensors[i].name, name) == 0)
@@ -177,7 +176,8 @@ static regcc_status check_claim(const regcc_instance *instance, struct rcc_span 
     *out_tensor = (size_t)(tensor - model->tensors);
     tensor = &instance->tensors[*out_tensor].info;
     if (claim.maps && tensor->bytes != model->tensors[*out_tensor].bytes)
-        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it", claim.role, claim.name);
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it",
+                        claim.role, claim.name);
     if (tensor->dtype == claim.dtype && tensor->bytes == claim.bytes)
         return REGCC_OK;
     rcc_append(rcc_cleared(error), "%s", claim.role);
@@ -203,8 +203,10 @@ struct block {
 
 static struct block whole_block(const regcc_instance *instance, size_t tensor, const void *data)
 {
-    const regcc_tensor_info *own = &instance->tensors[tensor].info, *padded = &instance->model->tensors[tensor];
-    return (struct block){(uint8_t *)data, tensor_data(instance, tensor), own->bytes, padded->bytes, own->dims, padded->dims};
+    const regcc_tensor_info *own = &instance->tensors[tensor].info,
+                            *padded = &instance->model->tensors[tensor];
+    return (struct block){
+        (uint8_t *)data, tensor_data(instance, tensor), own->bytes, padded->bytes, own->dims, padded->dims};
 }
 
 /* Padding repeats the last slice of an axis. Zeros could divide by zero, or turn into NaN, where the caller's
@@ -216,9 +218,14 @@ static void copy_block(const struct block *b, bool pads)
         memmove(pads ? b->padded : b->own, pads ? b->own : b->padded, b->own_bytes);
         return;
     }
-    struct block slice = {b->own, b->padded, b->own_bytes / (size_t)*b->own_dims,
-                          b->padded_bytes / (size_t)*b->padded_dims, b->own_dims + 1, b->padded_dims + 1};
-    for (int64_t i = 0; i < *b->own_dims; i++, slice.own += slice.own_bytes, slice.padded += slice.padded_bytes)
+    struct block slice = {b->own,
+                          b->padded,
+                          b->own_bytes / (size_t)*b->own_dims,
+                          b->padded_bytes / (size_t)*b->padded_dims,
+                          b->own_dims + 1,
+                          b->padded_dims + 1};
+    for (int64_t i = 0; i < *b->own_dims;
+         i++, slice.own += slice.own_bytes, slice.padded += slice.padded_bytes)
         copy_block(&slice, pads);
     for (; pads && slice.padded < b->padded + b->padded_bytes; slice.padded += slice.padded_bytes)
         memcpy(slice.padded, slice.padded - slice.padded_bytes, slice.padded_bytes);
@@ -270,7 +277,8 @@ regcc_status regcc_map_output(const regcc_instance *instance, const char *name, 
                               size_t bytes, const void **out_data, regcc_error *error)
 {
     size_t tensor;
-    regcc_status status = find_output(instance, (struct claim){"output", name, dtype, bytes, true}, &tensor, error);
+    regcc_status status =
+        find_output(instance, (struct claim){"output", name, dtype, bytes, true}, &tensor, error);
     *out_data = status ? NULL : tensor_data(instance, tensor);
     return status;
 }
@@ -279,7 +287,8 @@ regcc_status regcc_get_output(const regcc_instance *instance, const char *name, 
                               size_t bytes, regcc_error *error)
 {
     size_t tensor;
-    regcc_status status = find_output(instance, (struct claim){"output", name, dtype, bytes, false}, &tensor, error);
+    regcc_status status =
+        find_output(instance, (struct claim){"output", name, dtype, bytes, false}, &tensor, error);
     if (status)
         return status;
     struct block block = whole_block(instance, tensor, data);

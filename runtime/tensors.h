@@ -4,7 +4,8 @@
 #include "runtime/instance.h"
 
 /* NULL if none of `tensors` has that name. */
-const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors, const char *name);
+const regcc_tensor_info *rcc_tensor_named(const regcc_model *model, struct rcc_span tensors,
+                                          const char *name);
 
 void rcc_append_shape(regcc_error *error, const char *name, size_t rank, const int64_t *dims);
 

@@ -133,7 +133,8 @@ static struct rcc_shape shape_of(const regcc_tensor_info *info)
 }
 
 /* Where the runtime picks the entry point, it also judges the shape. */
-static bool read_input(const struct run *run, const regcc_tensor_info *info, bool picks, regcc_input *out_input)
+static bool read_input(const struct run *run, const regcc_tensor_info *info, bool picks,
+                       regcc_input *out_input)
 {
     const struct rcc_tensor_arg *arg = rcc_tensor_args_find(&run->request->inputs, info->name);
     struct rcc_shape shape = picks && arg ? arg->stored.shape : shape_of(info);
@@ -237,7 +238,8 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
     struct run run = {.ctx = ctx, .request = request};
     regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
     run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
-    if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) || (request->entry && !find_named_entry(&run)))
+    if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) ||
+        (request->entry && !find_named_entry(&run)))
         return false;
     run.instance = rcc_cli_create_instance_with(ctx, run.model, &request->instance);
     if (!run.instance || !bind_arguments(&run))

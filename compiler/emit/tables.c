@@ -201,7 +201,8 @@ static bool add_stage(struct builder *b, const struct rcc_stage *stage)
 
 static void add_bucket(struct builder *b, const struct rcc_bucket *bucket)
 {
-    struct rcc_bucket_record record = {.largest_value = bucket->is_position ? bucket->largest_value : INT64_MAX};
+    struct rcc_bucket_record record = {.largest_value =
+                                           bucket->is_position ? bucket->largest_value : INT64_MAX};
     for (int d = 0; d < RCC_MAX_RANK; d++) {
         record.dimensions[d] = intern(b, bucket->dimensions[d]);
         record.refusals[d] = intern(b, bucket->refusals[d]);

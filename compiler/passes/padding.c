@@ -1,5 +1,5 @@
-/* A graph has only numbers for shapes, so a dimension shows itself where two entry points differ. Each graph is
- * compared, node by node, with every sibling: a graph that has another value for that dimension alone. */
+/* A graph has only numbers for shapes, so a dimension shows itself where two entry points differ. Each graph
+ * is compared, node by node, with every sibling: a graph that has another value for that dimension alone. */
 #include "compiler/passes/padding.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@
 struct flow {
     int axis;
     int64_t inner; /* 0 if the value does not depend on the dimension */
-    bool repeats;  /* its padding is a copy of the last real place, and so is no NaN or bad index of its own */
+    bool repeats; /* its padding is a copy of the last real place, and so is no NaN or bad index of its own */
 };
 
 struct walk {
@@ -41,7 +41,7 @@ static bool pair(struct walk *w, const struct rcc_node *node, const struct rcc_n
 static const struct rcc_node *next_update(const struct rcc_graph *graph, size_t *at)
 {
     while (*at < graph->nodes.count)
-        if (IS_UPDATE(graph->nodes.items[(*at)++]))
+        if (graph->nodes.items[(*at)++]->op == RCC_OP_UPDATE)
             return graph->nodes.items[*at - 1];
     return NULL;
 }
@@ -118,7 +118,8 @@ static const char *follow_matmul(const struct walk *w, const struct rcc_node *no
     /* A vector operand leaves the result without its row or column. */
     const char *wrong = merge(flow, operand_flow(w, node, 0), node->shape.rank - left + (right_rank == 1));
     return wrong ? wrong
-                 : merge(flow, operand_flow(w, node, 1), node->shape.rank - right + (left_rank == 1 && right > 2));
+                 : merge(flow, operand_flow(w, node, 1),
+                         node->shape.rank - right + (left_rank == 1 && right > 2));
 }
 
 /* No real query attends a padded key, whose score is replaced. But its value is still multiplied by 0. */
@@ -261,7 +262,7 @@ static const char *follow_other(const struct walk *w, const struct rcc_node *nod
 {
     for (int i = 0; i < node->input_count; i++)
         if (operand_flow(w, node, i).inner)
-            return IS_UPDATE(node) ? "would write the padding to its state" : mixes;
+            return node->op == RCC_OP_UPDATE ? "would write the padding to its state" : mixes;
     return NULL;
 }
 
@@ -356,23 +357,28 @@ static const char *compare(struct walk *w, const struct rcc_graph *sibling)
     return NULL;
 }
 
-static bool is_sibling(const struct rcc_graph *graph, const struct rcc_graph *other, size_t dim)
+/* How many dimensions differ, if `dim` is the first that does; otherwise SIZE_MAX. Siblings have the fewest,
+ * which is more than one where later dimensions are computed from it. */
+static size_t distance(const struct rcc_graph *graph, const struct rcc_graph *other, size_t dim)
 {
-    if (graph->dims.count != other->dims.count)
-        return false;
-    /* A dimension that is computed from this one changes with it, but is declared later. */
-    for (size_t i = 0; i < graph->dims.count; i++)
-        if ((graph->dims.items[i].value != other->dims.items[i].value) != (i == dim))
-            return false;
-    return true;
+    size_t count = 0;
+    for (size_t i = 0; i < graph->dims.count && graph->dims.count == other->dims.count; i++) {
+        bool differs = graph->dims.items[i].value != other->dims.items[i].value;
+        if (i <= dim && differs != (i == dim))
+            return SIZE_MAX;
+        count += differs;
+    }
+    return count ? count : SIZE_MAX;
 }
 
+/* Also gives `refusal` to each axis that differs. */
 static bool inputs_differ(const struct rcc_graph *graph, const struct rcc_graph *sibling,
                           struct rcc_bucket *buckets, const char *refusal)
 {
     bool differ = false;
     for (size_t i = 0; i < graph->inputs.count && i < sibling->inputs.count; i++) {
-        const struct rcc_shape *own = &graph->inputs.items[i]->shape, *other = &sibling->inputs.items[i]->shape;
+        const struct rcc_shape *own = &graph->inputs.items[i]->shape,
+                               *other = &sibling->inputs.items[i]->shape;
         for (int axis = 0; axis < own->rank; axis++) {
             if (own->dims[axis] == other->dims[axis])
                 continue;
@@ -383,16 +389,21 @@ static bool inputs_differ(const struct rcc_graph *graph, const struct rcc_graph 
     return differ;
 }
 
-static void follow_dimension(struct walk *w, const struct rcc_named_graph *graphs, size_t graph_count, size_t dim,
-                             struct rcc_bucket *buckets)
+static void follow_dimension(struct walk *w, const struct rcc_named_graph *graphs, size_t graph_count,
+                             size_t dim, struct rcc_bucket *buckets)
 {
     const struct rcc_graph *graph = w->graph;
     const char *name = graph->dims.items[dim].name;
     bool is_shown = false;
     w->size = graph->dims.items[dim].value;
+    size_t nearest = graph->dims.count;
+    for (size_t i = 0; i < graph_count; i++) {
+        size_t apart = distance(graph, graphs[i].graph, dim);
+        nearest = apart < nearest ? apart : nearest;
+    }
     for (size_t i = 0; i < graph_count; i++) {
         const struct rcc_graph *sibling = graphs[i].graph;
-        if (!is_sibling(graph, sibling, dim) || !inputs_differ(graph, sibling, buckets, NULL))
+        if (distance(graph, sibling, dim) != nearest || !inputs_differ(graph, sibling, buckets, NULL))
             continue;
         w->sibling_size = sibling->dims.items[dim].value;
         const char *wrong = compare(w, sibling);
@@ -405,8 +416,9 @@ static void follow_dimension(struct walk *w, const struct rcc_named_graph *graph
         is_shown = true;
     }
     for (size_t i = 0; is_shown && i < graph->inputs.count + graph->outputs.count; i++) {
-        const struct rcc_node *node =
-            i < graph->inputs.count ? graph->inputs.items[i] : graph->outputs.items[i - graph->inputs.count].node;
+        const struct rcc_node *node = i < graph->inputs.count
+                                          ? graph->inputs.items[i]
+                                          : graph->outputs.items[i - graph->inputs.count].node;
         if (w->flows[node->id].inner)
             buckets[i].dimensions[w->flows[node->id].axis] = name;
     }
@@ -423,26 +435,30 @@ static void limit_positions(const struct rcc_graph *graph, struct rcc_bucket *bu
         for (size_t i = 0; i < graph->inputs.count; i++) {
             if (graph->inputs.items[i] != position)
                 continue;
-            buckets[i].largest_value = buckets[i].is_position ? rcc_min(buckets[i].largest_value, largest) : largest;
+            buckets[i].largest_value =
+                buckets[i].is_position ? rcc_min(buckets[i].largest_value, largest) : largest;
             buckets[i].is_position = true;
         }
     }
 }
 
-void rcc_find_buckets(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, struct rcc_schedule *schedule)
+void rcc_find_buckets(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
+                      struct rcc_schedule *schedule)
 {
     struct rcc_arena *arena = &ctx->arena;
     struct rcc_map constants = {0};
     for (size_t i = 0; i < schedule->entries.count; i++) {
         const struct rcc_graph *graph = graphs[i].graph;
-        struct rcc_bucket *buckets = RCC_NEW_ARRAY(arena, struct rcc_bucket, graph->inputs.count + graph->outputs.count);
+        struct rcc_bucket *buckets =
+            RCC_NEW_ARRAY(arena, struct rcc_bucket, graph->inputs.count + graph->outputs.count);
         struct walk w = {.arena = arena,
                          .constants = &constants,
                          .graph = graph,
                          .twins = RCC_NEW_ARRAY(arena, const struct rcc_node *, graph->nodes.count),
                          .flows = RCC_NEW_ARRAY(arena, struct flow, graph->nodes.count)};
         for (size_t dim = 0; dim < graph->dims.count; dim++)
-            follow_dimension(&w, graphs, schedule->entries.count, dim, buckets);
+            if (graph->dims.items[dim].value > 1)
+                follow_dimension(&w, graphs, schedule->entries.count, dim, buckets);
         limit_positions(graph, buckets);
         schedule->entries.items[i].buckets = buckets;
     }

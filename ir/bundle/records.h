@@ -36,7 +36,8 @@ struct rcc_tensor_record {
     int64_t dims[RCC_MAX_RANK];
 };
 
-/* One for each tensor, or none at all: which of a caller's inputs an entry point takes beside its own shapes. */
+/* One for each tensor, or none at all: which of a caller's inputs an entry point takes beside its own shapes.
+ */
 struct rcc_bucket_record {
     int64_t largest_value; /* of an input that is the position of an update; otherwise INT64_MAX */
     /* Names, for each axis, with 0 for none. Axes of one dimension are padded, and cropped, in proportion. */
