@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "compiler/passes/view.h"
 #include "ir/base/numbers.h"
 #include "ir/graph/attrs.h"
 

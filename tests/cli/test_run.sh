@@ -34,8 +34,10 @@ expect 0 "$REGCC" run net.rcb --device sim -i x=x4.npy -o y=y.npy --repeat 3
 has out "3 runs"
 has out "the simulator's time"
 has out "modelled"
-expect 1 "$REGCC" run net.rcb --device sim -i x=x5.npy
-has err 'no entry point takes x[5, 45]'
+expect 0 "$REGCC" run net.rcb --device sim -i x=x5.npy
+has out 'f16[5, 10]'
+expect 1 "$REGCC" run net.rcb --device sim -i x=x5.npy --entry M=33
+has err 'f16[33, 45]'
 expect 1 "$REGCC" run net.rcb --device sim -i x=x4.npy --entry other
 has err "no entry point 'other'"
 expect 1 "$REGCC" run net.rcb --device sim

@@ -129,17 +129,18 @@ static const char *const layers[] = {
     "attention($, x, $, causal=true) + x",
     "attention($, $, x, causal=true) + x",
     "attention($, x, $) + x",
-    "attention($, table, table) + x",
-    "attention($, table, table, causal=true) + x",
+    "attention($, keys, keys) + x",
+    "attention($, keys, keys, causal=true) + x",
     "$ * (T * 0.125)",
-    "$ + gather(w, [3])",
+    "$ + gather(w, argmax(x, axis=2))",
 };
 
 static const char *random_text(struct rcc_arena *arena, uint64_t seed)
 {
     const char *text =
         "dim B = 1\ndim T = 1\ninput x: f16[B, T, 16]\nweight w: f16[16, 16] = random(1, 0.3)\n"
-        "weight table: f16[16, 16] = random(2, 1)\nv0 = x * 0.5\n";
+        "weight table: f16[16, 16] = random(2, 1)\nv0 = x * 0.5\n"
+        "keys = reshape(table, shape=[1, 16, 16])\n";
     enum { DEPTH = 3 };
     for (int i = 1; i <= DEPTH; i++) {
         text = rcc_format(arena, "%s%sv%d = ", text, i == DEPTH ? "output " : "", i);
@@ -172,7 +173,9 @@ static void whatever_is_padded_equals_the_reference(void **state)
 static const char *with_rows(struct rcc_ctx *ctx, const char *body)
 {
     return rcc_format(&ctx->arena,
-                      "dim M = 1\ninput x: f16[M, 16]\nweight w: f16[16, 16] = random(1, 0.3)\n%s\n", body);
+                      "dim M = 1\ninput x: f16[M, 16]\nweight w: f16[16, 16] = random(1, 0.3)\n"
+                      "q = reshape(x, shape=[1, M, 16])\nk = reshape(w, shape=[1, 16, 16])\n%s\n",
+                      body);
 }
 
 static void safe_kinds_are_padded(void **state)
@@ -183,10 +186,10 @@ static void safe_kinds_are_padded(void **state)
         "dim N = M * 2\noutput y = reshape(x, shape=[N, 8])",
         "output y = x + expand(reduce_sum(w, axis=0), shape=[M, 16])",
         "output y = gather(w, argmax(x, axis=1))",
-        "output y = attention(x @ w, x, x, causal=true)",
+        "output y = attention(q @ w, q, q, causal=true)",
         /* Zeros would make these padded values NaN, and these divisors 0. */
-        "output y = attention(x, x, x / abs(x), causal=true)",
-        "output y = 1000 / (cast(less(x, 0) , to=i32) + cast(less(0, x), to=i32) * 2)",
+        "output y = attention(q, q, q / abs(q), causal=true)",
+        "output y = 1000 / (cast(less(x, 0), to=i32) + cast(less(0, x), to=i32) * 2)",
     };
     for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
         struct bundle b = load(*state, with_rows(*state, bodies[i]), "M=1,4,8");
@@ -208,15 +211,15 @@ static void each_unsafe_kind_is_refused_by_name(void **state)
         {"output y = clip(x, max=M)", "clip 'y' has an attribute that depends on it"},
         {"output y = slice(x, axis=0, start=M - 1, end=M)", "slice 'y' cuts along it"},
         {"output y = concat(x, w, axis=0)", "concat 'y' joins along it"},
-        {"output y = gather(x, [0])", "gather 'y' picks along it"},
+        {"weight i: i32[1] = [0]\noutput y = gather(x, i)", "gather 'y' picks along it"},
         {"output y = reshape(x, shape=[16, M])", "reshape 'y' mixes values along it"},
         {"output y = reshape(transpose(x), shape=[16 * M])", "'y' is an output whose padding"},
         {"output y = max_pool(reshape(x, shape=[1, 1, M, 16]), kernel=[3, 1], stride=[1, 1], pad=[1, 0, 1, "
          "0])",
          "max_pool 'y' mixes"},
-        {"output y = attention(x, x, x)", "attention 'y' would attend to padded keys"},
-        {"output y = attention(x, w, w, causal=true)", "attention 'y' lines its last query up"},
-        {"output y = attention(x, x, log(attention(x, x, x, causal=true)), causal=true)",
+        {"output y = attention(q, q, q)", "attention 'y' would attend to padded keys"},
+        {"output y = attention(q, k, k, causal=true)", "attention 'y' lines its last query up"},
+        {"output y = attention(q, q, log(attention(q, q, q, causal=true)), causal=true)",
          "attention 'y' may get NaN"},
         {"output y = gather(w, argmax(slice(w, axis=0, start=0, end=M), axis=1))",
          "gather 'y' may get padded indices"},
