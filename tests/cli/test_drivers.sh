@@ -11,6 +11,7 @@ for kernel in rknpu:0.8.3 rknpu:0.9.8 rocket; do
         expect 0 "${virtual[@]}" --seed "$seed" -- "$tests/test_conformance" driver
     done
     expect 0 "${virtual[@]}" -- "$tests/test_failed_calls" driver
+    REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_state"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=60 expect 0 "${virtual[@]}" -- "$tests/test_random_graphs"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=120 expect 0 "${virtual[@]}" -- "$tests/test_mixed_graphs"
 done

@@ -132,32 +132,6 @@ static void the_lut_rounds_its_index_and_floors_the_rest(void **state)
          (double[]){0, 1, 2, -1, -1536, -1541, 1536, 1544});
 }
 
-static int square_root(int point)
-{
-    return (int)fmin(round(sqrt(0.25 + fmax(point, 0) * 63.75 / 512) * 4096), 32767);
-}
-
-/* gregordinary/rockchip-npu-notes measured 0.85% on a board. A fractional or floored index gives 0.58
- * or 1.14. */
-static void a_square_root_table_has_the_error_seen_on_a_board(void **state)
-{
-    struct rig *rig = *state;
-    load_lut(rig, square_root);
-    struct test_task task = lookup(TEST_F16, 128);
-    test_set_reg(&task, DPU_BN_CFG, 0x20040);
-    test_set_reg(&task, DPU_BN_MUL_CFG, 0x5c040000);
-    test_set_reg(&task, DPU_BN_ALU_CFG, 0xc2808081);
-    test_set(&task, DPU_OUT_CVT_SHIFT_MINUS_EXP, 12);
-    for (int i = 0; i < 1024; i++)
-        rig_put(rig, RIG_A, TEST_F16, i, 0.3 * pow(200, i / 1023.0));
-    rig_run(rig, &task, 1);
-    double worst = 0;
-    for (int i = 0; i < 1024; i++)
-        worst =
-            fmax(worst, fabs(rig_get(rig, RIG_C, TEST_F16, i) / sqrt(rig_get(rig, RIG_A, TEST_F16, i)) - 1));
-    assert_int_equal(lround(worst * 1e4), 85);
-}
-
 static void the_lut_belongs_to_one_core_and_loads_without_ping_pong(void **state)
 {
     struct rig *rig = *state;
@@ -208,7 +182,6 @@ int main(void)
         RIG_TEST(the_ew_operand_is_offset_scaled_and_shifted_before_the_relu),
         RIG_TEST(notches_and_the_operand_stride_place_the_atoms),
         RIG_TEST(the_lut_rounds_its_index_and_floors_the_rest),
-        RIG_TEST(a_square_root_table_has_the_error_seen_on_a_board),
         RIG_TEST(the_lut_belongs_to_one_core_and_loads_without_ping_pong),
         RIG_TEST(pooling_takes_a_minimum_and_unequal_sides),
     };

@@ -36,8 +36,7 @@ static struct loaded load(struct rcc_ctx *ctx, const char *text, const char *con
         return (struct loaded){0};
     assert_true(rcc_write_bundle(ctx, build.compilation.bundle, build.compilation.schedule, bundle));
     assert_true(rcc_map_file(ctx, RCC_NOWHERE, bundle, &build.file));
-    struct loaded loaded = {build.compilation.schedule,
-                            test_try_instance(ctx, test_strict_simulator(ctx, 1), &build)};
+    struct loaded loaded = {build.compilation.schedule, test_try_instance(ctx, test_device(ctx, 1), &build)};
     assert_non_null(loaded.instance);
     return loaded;
 }
@@ -133,7 +132,7 @@ static void a_first_run_matches_the_reference(void **state)
     rcc_store_integer(RCC_I32, inputs[1].data, 0, 41);
     memset(inputs[2].data, 1, 42);
     assert_true(rcc_reference_run(ctx, build.graph, inputs, NULL, &expected));
-    const struct rcc_tensor *got = test_run(ctx, test_strict_simulator(ctx, 1), &build, inputs).outputs;
+    const struct rcc_tensor *got = test_run(ctx, test_device(ctx, 1), &build, inputs).outputs;
     for (int i = 0; i < HEADS * WIDTH; i++)
         assert_true(fabs(rcc_load_real(RCC_F16, got->data, i) - rcc_load_real(RCC_F16, expected.data, i)) <
                     2e-3);
@@ -180,8 +179,8 @@ static void tied_weights_are_stored_once(void **state)
     assert_in_range(build.file.size, 512 * 3072 * 2, 512 * 3072 * 2 + 65536);
     struct rcc_tensor *inputs = rcc_random_inputs(&ctx->arena, build.graph, 1), expected[2];
     assert_true(rcc_reference_run(ctx, build.graph, inputs, NULL, expected));
-    assert_memory_equal(test_run(ctx, test_strict_simulator(ctx, 1), &build, inputs).outputs[0].data,
-                        expected[0].data, test_tensor_bytes(&expected[0]));
+    assert_memory_equal(test_run(ctx, test_device(ctx, 1), &build, inputs).outputs[0].data, expected[0].data,
+                        test_tensor_bytes(&expected[0]));
 }
 
 int main(void)
