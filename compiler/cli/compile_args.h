@@ -41,6 +41,7 @@ enum {
 
 #define RCC_DIM_HELP                                                                         \
     "  -D NAME=N[,N..]       bind a dimension; a list makes an entry point for each value\n" \
+    "  -D NAME=TEXT          set a param of the graph, such as a checkpoint's folder\n"      \
     "  --bind NAME=FILE      make an ONNX model's input a constant, from a .npy or .pb file\n"
 
 #define RCC_COMPILE_HELP                                                                        \

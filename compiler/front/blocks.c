@@ -119,19 +119,24 @@ void rcc_run_return(struct rcc_elaborator *e)
     return_value(e, rcc_evaluate(e, e->statement->value, e->name));
 }
 
+static bool belongs_to_file(enum rcc_statement_kind kind)
+{
+    return kind == RCC_STATEMENT_DIM || kind == RCC_STATEMENT_PARAM || kind == RCC_STATEMENT_INPUT ||
+           kind == RCC_STATEMENT_OUTPUT || kind == RCC_STATEMENT_FUNCTION;
+}
+
 /* For a block that cannot run: what it might have changed fails, so that no further errors follow from it. */
 static void abandon(struct rcc_elaborator *e, const struct rcc_statement *block)
 {
     for (const struct rcc_statement *inner = block + 1; inner <= block + block->body; inner++) {
         struct rcc_symbol *symbol = rcc_defines_name(inner) ? rcc_nearby_symbol(e, inner->name->text) : NULL;
-        if (symbol) {
+        if (symbol)
             symbol->value = (struct rcc_value){0};
-            symbol->reached |= inner->kind != RCC_STATEMENT_VALUE;
-        }
+        else if (rcc_defines_name(inner) && belongs_to_file(inner->kind))
+            rcc_add_symbol(e, &e->file, inner->name->text, NULL);
         if (inner->kind == RCC_STATEMENT_RETURN && function_around(e))
             return_value(e, (struct rcc_value){0});
     }
-    rcc_spend(e, RCC_NOWHERE, e->scope->caller ? (int64_t)block->body : 0);
 }
 
 static bool run_loop(struct rcc_elaborator *e)
@@ -151,7 +156,7 @@ static bool run_loop(struct rcc_elaborator *e)
         struct rcc_scope scope = inner_scope(e, loop, index->loc, prefix);
         scope.index = i;
         rcc_add_symbol(e, &scope, index->text, loop)->value = rcc_integer_value(i);
-        rcc_spend(e, index->loc, (int64_t)strlen(prefix) / 32);
+        rcc_spend(e, index->loc, (int64_t)strlen(prefix) / RCC_BYTES_PER_STEP);
         run_body(e, &scope);
         if (e->ctx->error_count > errors)
             return false;
@@ -203,12 +208,6 @@ static void define_function(struct rcc_elaborator *e, bool sound)
     function->statement = e->statement;
     function->broken = earlier || !sound || !read_parameters(e->ctx, function);
     rcc_map_put(&e->ctx->arena, &e->functions, name->text, strlen(name->text), function);
-}
-
-static bool belongs_to_file(enum rcc_statement_kind kind)
-{
-    return kind == RCC_STATEMENT_DIM || kind == RCC_STATEMENT_PARAM || kind == RCC_STATEMENT_INPUT ||
-           kind == RCC_STATEMENT_OUTPUT || kind == RCC_STATEMENT_FUNCTION;
 }
 
 /* Reports the faults of a statement of the file and of all in its body, whether or not that ever runs. */

@@ -7,6 +7,8 @@
 #include "compiler/front/suggest.h"
 #include "compiler/front/tensor_file.h"
 
+enum { RCC_BYTES_PER_STEP = 32 }; /* of text made while unrolling */
+
 /* A tensor, or something known at compile time. A zeroed struct is the result of a reported error, which
  * every user passes on in silence. */
 struct rcc_value {

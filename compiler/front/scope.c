@@ -6,7 +6,7 @@
 
 /* Each search reads every name, so without a limit many errors would take quadratic time. */
 enum { MOST_NAME_SEARCHES = 50 };
-enum { MAX_STRING_BYTES = 4096, BYTES_PER_STEP = 32 };
+enum { MAX_STRING_BYTES = 4096 };
 
 struct rcc_symbol *rcc_symbol_in(const struct rcc_scope *scope, const char *name)
 {
@@ -145,7 +145,7 @@ const char *rcc_unique_name(struct rcc_elaborator *e, const char *wanted)
     struct rcc_arena *arena = &e->ctx->arena;
     size_t length = strlen(wanted), *uses = rcc_map_get(&e->node_names, wanted, length);
     struct rcc_loc loc = e->statement->name ? e->statement->name->loc : e->statement->value->loc;
-    if (rcc_spend(e, loc, 1 + (int64_t)length / BYTES_PER_STEP) && length > RCC_MAX_NAME_BYTES) {
+    if (rcc_spend(e, loc, 1 + (int64_t)length / RCC_BYTES_PER_STEP) && length > RCC_MAX_NAME_BYTES) {
         rcc_error(e->ctx, loc, "with the calls and loops around it, this name passes %d bytes, the limit",
                   RCC_MAX_NAME_BYTES);
         e->stopped = true;
@@ -218,7 +218,7 @@ struct rcc_value rcc_interpolate(struct rcc_elaborator *e, const struct rcc_expr
             piece = placeholder_text(e, string->loc, &at, &from_outside);
             size = piece ? strlen(piece) : 0;
         }
-        if (!piece || !rcc_spend(e, string->loc, 1 + (int64_t)size / BYTES_PER_STEP))
+        if (!piece || !rcc_spend(e, string->loc, 1 + (int64_t)size / RCC_BYTES_PER_STEP))
             return (struct rcc_value){0};
         if (length + size > sizeof text) {
             rcc_error(e->ctx, string->loc, "this string passes %d bytes, the limit", MAX_STRING_BYTES);
