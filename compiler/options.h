@@ -20,6 +20,7 @@ struct rcc_options {
     enum rcc_target target;
     enum rcc_grade evidence; /* the worst grade allowed */
     bool optimise;           /* false is -O0: no fusion, reuse or chaining */
+    int64_t domain_bytes;    /* of weights in one address space; 0 for the default. Only tests set it */
     struct rcc_quantize_options quantize;
 };
 

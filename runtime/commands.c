@@ -104,7 +104,7 @@ static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_
                             "compile the bundle again",
                             job->tasks.first + done);
         commands->chains[commands->chain_count++] =
-            (struct rcc_chain){tasks + done, length, job->core, job->ping_pong, linked};
+            (struct rcc_chain){tasks + done, length, job->core, job->ping_pong, linked, 0};
     }
     return REGCC_OK;
 }

@@ -19,6 +19,7 @@ struct rcc_chain {
     const struct rcc_placed_task *tasks;
     uint32_t task_count, core;
     bool ping_pong, linked;
+    uint32_t domain;
 };
 
 /* Where every task of every entry point lies. It holds no address, so instances share it. */

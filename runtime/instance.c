@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/backend/domains.h"
 #include "runtime/error.h"
 
 static regcc_status create_buffers(regcc_instance *instance, regcc_error *error)
@@ -38,10 +39,17 @@ static void destroy_buffers(regcc_instance *instance)
     free(buffers->memories);
 }
 
+struct linker {
+    const regcc_instance *instance;
+    uint32_t domain;
+};
+
 static uint32_t locate(const void *context, uint32_t core, const struct rcc_relocation *relocation)
 {
-    const regcc_instance *instance = context;
-    const struct rcc_memory *memory = instance->buffers.memories[relocation->buffer];
+    const struct linker *linker = context;
+    const regcc_instance *instance = linker->instance;
+    const struct rcc_memory *memory =
+        rcc_memory_in(instance->buffers.memories[relocation->buffer], linker->domain);
     return instance->model->device->backend->address(memory, core, relocation->offset);
 }
 
@@ -50,7 +58,8 @@ static regcc_status write_commands(regcc_instance *instance, regcc_error *error)
 {
     regcc_device *device = instance->model->device;
     const struct rcc_commands *commands = &instance->model->commands;
-    struct rcc_addresses addresses = {.locate = locate, .context = instance};
+    struct linker linker = {instance, 0};
+    struct rcc_addresses addresses = {.locate = locate, .context = &linker};
     regcc_status status = REGCC_OK;
     for (uint32_t core = 0; core < RCC_CORES; core++) {
         struct rcc_memory_request request = {.size = commands->bytes[core], .cores = 1U << core};
@@ -59,11 +68,13 @@ static regcc_status write_commands(regcc_instance *instance, regcc_error *error)
         status = device->backend->create_memory(device, &request, &instance->commands[core], error);
         if (status)
             return status;
-        addresses.commands[core] = device->backend->address(instance->commands[core], core, 0);
     }
     for (size_t i = 0; i < commands->chain_count; i++) {
         const struct rcc_chain *chain = &commands->chains[i];
         void *words = instance->commands[chain->core]->host + chain->tasks[0].offset;
+        linker.domain = chain->domain;
+        addresses.commands[chain->core] = device->backend->address(
+            rcc_memory_in(instance->commands[chain->core], chain->domain), chain->core, 0);
         rcc_write_chain(instance->model->bundle, chain, &addresses, words);
     }
     for (int core = 0; !status && core < RCC_CORES; core++)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/backend/domains.h"
 #include "runtime/error.h"
 
 static regcc_status refuse_bundle(const struct rcc_bundle_fault *fault, regcc_error *error)
@@ -66,7 +67,8 @@ static regcc_status load_buffer(regcc_model *model, uint32_t buffer, regcc_error
         return refuse_bundle(&fault, error);
     /* The reader has checked that no step writes these bytes. */
     model->buffers.host[buffer] = (uint8_t *)rcc_bundle_data(&model->file, buffer);
-    return REGCC_OK;
+    /* At once, so that a back end that copies them holds only one buffer of weights twice. */
+    return rcc_send_whole(model->device, memory, error);
 }
 
 static regcc_status run_setup_steps(regcc_model *model, regcc_error *error)
@@ -97,7 +99,8 @@ static regcc_status load_buffers(regcc_model *model, regcc_error *error)
     if (!status)
         status = run_setup_steps(model, error);
     for (uint32_t i = 0; !status && i < count; i++)
-        status = rcc_send_whole(model->device, model->buffers.memories[i], error);
+        if (model->bundle->buffers.items[i].kind == RCC_BUFFER_PREPARED)
+            status = rcc_send_whole(model->device, model->buffers.memories[i], error);
     return status;
 }
 
@@ -112,6 +115,8 @@ static regcc_status load(regcc_model *model, const void *bytes, regcc_error *err
         status = describe(model, error);
     if (!status)
         status = rcc_place_commands(bundle, model->device->backend->links_tasks, &model->commands, error);
+    if (!status)
+        status = rcc_open_domains(bundle, &model->commands, &model->device, error);
     if (!status)
         status = rcc_steps_prepare(bundle, bundle->steps.items, bundle->steps.count, &model->steps, error);
     return status ? status : load_buffers(model, error);
@@ -193,8 +198,10 @@ void regcc_model_destroy(regcc_model *model)
 {
     if (!model)
         return;
-    for (size_t i = 0; model->buffers.memories && i < model->bundle->buffers.count; i++)
+    /* Backwards, which leaves domain 0 live for other programs. */
+    for (size_t i = model->buffers.memories ? model->bundle->buffers.count : 0; i-- > 0;)
         rcc_destroy_memory(model->device, model->buffers.memories[i]);
+    rcc_close_domains(model->device);
     free(model->buffers.host);
     free(model->buffers.memories);
     rcc_steps_free(&model->steps);

@@ -6,8 +6,8 @@
 #include "runtime/steps.h"
 
 struct regcc_model {
-    regcc_device *device;
-    void *mapping; /* of the file; NULL if the bytes are the caller's */
+    regcc_device *device; /* the caller's, or one made of its domains */
+    void *mapping;        /* of the file; NULL if the bytes are the caller's */
     size_t size;
     struct rcc_bundle_file file;
     const struct rcc_bundle *bundle; /* the file's */

@@ -6,15 +6,15 @@
 
 enum { SMALLEST_NARROWED_TABLE = 32768 };
 
-static struct rcc_place reserve(struct rcc_planner *p, enum rcc_buffer_kind kind, int64_t size)
+static struct rcc_place reserve(struct rcc_planner *p, uint32_t index, int64_t size)
 {
-    struct rcc_buffer_record *buffer = rcc_buffer(p, kind);
-    struct rcc_place at = {kind, buffer->size};
+    struct rcc_buffer_record *buffer = &p->schedule->buffers.items[index];
+    struct rcc_place at = {index, buffer->size};
     buffer->size += rcc_round_up(size, RCC_LINE_BYTES);
     return at;
 }
 
-static void pack(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_buffer_kind kind)
+static void pack(struct rcc_planner *p, struct rcc_storage *storage, uint32_t buffer)
 {
     bool is_table = storage->arrangement == RCC_DENSE;
     struct rcc_packed_constant packed = {
@@ -27,7 +27,7 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_bu
         .row_step = storage->source.row_step,
         .col_step = is_table ? 1 : storage->source.col_step,
     };
-    storage->at = reserve(p, kind, rcc_storage_bytes(storage));
+    storage->at = reserve(p, buffer, rcc_storage_bytes(storage));
     for (int64_t batch = 0; batch < storage->batches; batch++) {
         packed.at = (struct rcc_place){storage->at.buffer, storage->at.offset + batch * packed.size};
         packed.first = is_table ? 0 : storage->source.batch_firsts[batch];
@@ -35,15 +35,10 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_bu
     }
 }
 
-static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, enum rcc_buffer_kind kind)
+struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storage *storage, uint32_t buffer)
 {
-    /* Large tables, such as embeddings, are stored as fp16 like the weights. */
-    if (storage->may_narrow && storage->dtype == RCC_F32 && storage->cols >= SMALLEST_NARROWED_TABLE) {
-        storage->dtype = rcc_is_beyond_fp16(storage->constant) ? RCC_F32 : RCC_F16;
-        storage->may_narrow = false;
-    }
     const int64_t head[] = {(int64_t)(intptr_t)storage->constant,
-                            kind,
+                            buffer,
                             storage->arrangement,
                             storage->dtype,
                             storage->rows,
@@ -54,13 +49,24 @@ static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, e
     int64_t *key = RCC_NEW_ARRAY(&p->ctx->arena, int64_t, count);
     for (size_t i = 0; i < count; i++)
         key[i] = i < RCC_COUNT(head) ? head[i] : storage->source.batch_firsts[i - RCC_COUNT(head)];
-    const struct rcc_storage *equal = rcc_map_get(&p->placed_constants, key, count * sizeof *key);
+    return (struct rcc_bytes){(const uint8_t *)key, count * sizeof *key};
+}
+
+static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, uint32_t buffer)
+{
+    /* Large tables, such as embeddings, are stored as fp16 like the weights. */
+    if (storage->may_narrow && storage->dtype == RCC_F32 && storage->cols >= SMALLEST_NARROWED_TABLE) {
+        storage->dtype = rcc_is_beyond_fp16(storage->constant) ? RCC_F32 : RCC_F16;
+        storage->may_narrow = false;
+    }
+    struct rcc_bytes key = rcc_constant_key(p, storage, buffer);
+    const struct rcc_storage *equal = rcc_map_get(&p->placed_constants, key.data, key.size);
     if (equal) {
         storage->at = equal->at;
         return;
     }
-    pack(p, storage, kind);
-    rcc_map_put(&p->ctx->arena, &p->placed_constants, key, count * sizeof *key, storage);
+    pack(p, storage, buffer);
+    rcc_map_put(&p->ctx->arena, &p->placed_constants, key.data, key.size, storage);
 }
 
 static void place_state(struct rcc_planner *p, struct rcc_storage *storage)
@@ -81,7 +87,7 @@ static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
                                kernels->items[i]->kind == RCC_KERNEL_HOST &&
                                        view->storage->arrangement == RCC_DENSE
                                    ? RCC_BUFFER_TABLES
-                                   : RCC_BUFFER_WEIGHTS);
+                                   : rcc_weights_buffer(p, view->storage));
             else if (view->storage->home == RCC_HOME_STATE)
                 place_state(p, view->storage);
             else if (view->storage->home == RCC_HOME_PREPARED && is_written)

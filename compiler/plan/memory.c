@@ -211,12 +211,15 @@ static void resolve_task(struct memory *m, struct rcc_task *task, size_t stage, 
 
 static bool fits_address_space(struct rcc_planner *p)
 {
-    int64_t bytes = 0;
+    int64_t bytes = 0, weights = 0;
     for (size_t i = 0; i < p->schedule->buffers.count; i++) {
         const struct rcc_buffer_record *buffer = &p->schedule->buffers.items[i];
-        bytes +=
-            buffer->kind == RCC_BUFFER_TABLES || buffer->kind == RCC_BUFFER_HOST_SCRATCH ? 0 : buffer->size;
+        if (buffer->kind == RCC_BUFFER_WEIGHTS)
+            weights = rcc_max(weights, buffer->size);
+        else if (buffer->kind != RCC_BUFFER_TABLES && buffer->kind != RCC_BUFFER_HOST_SCRATCH)
+            bytes += buffer->size;
     }
+    bytes += weights;
     if (bytes < INT64_C(1) << 32)
         return true;
     const struct rcc_storage *largest = p->program->storages.items[0];

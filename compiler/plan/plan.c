@@ -8,7 +8,7 @@ static bool plan_entry(struct rcc_planner *p)
         return false;
     rcc_plan_stages(p);
     rcc_plan_overlap(p);
-    if (!rcc_plan_tasks(p))
+    if (!rcc_spread_weights(p) || !rcc_plan_tasks(p))
         return false;
     rcc_place_constants(p);
     if (!rcc_plan_memory(p))
@@ -16,6 +16,7 @@ static bool plan_entry(struct rcc_planner *p)
     rcc_plan_host_steps(p);
     rcc_plan_transfers(p->ctx, p->schedule, p->entry);
     rcc_price_entry(p);
+    rcc_price_domains(p);
     rcc_explain_entry(p);
     return true;
 }
@@ -26,6 +27,7 @@ struct rcc_schedule *rcc_plan(struct rcc_ctx *ctx, struct rcc_program *programs,
     struct rcc_planner p = {
         .ctx = ctx, .search = search, .schedule = RCC_NEW(&ctx->arena, struct rcc_schedule)};
     p.schedule->target = target;
+    p.domains = (struct rcc_domains){.count = 1, .buffers = {RCC_BUFFER_WEIGHTS}};
     for (uint32_t kind = 0; kind < RCC_BUFFER_KIND_COUNT; kind++)
         RCC_PUSH(&ctx->arena, &p.schedule->buffers, (struct rcc_buffer_record){.kind = kind});
     for (p.program = programs; p.program; p.program = p.program->next) {

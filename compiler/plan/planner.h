@@ -3,15 +3,25 @@
 
 #include "compiler/plan/plan.h"
 #include "compiler/plan/work.h"
+#include "ir/base/file.h"
 
 /* What is decided for a kernel. */
 struct rcc_assignment {
     enum rcc_split split;
     size_t stage;
+    uint32_t domain; /* of its constants, if it is on the NPU */
     int block_count;
     struct rcc_block blocks[RCC_CORES];
     int cores[RCC_CORES];
     double us; /* on each of its cores, or on the host */
+};
+
+/* The address spaces that weights have filled so far. */
+struct rcc_domains {
+    uint32_t count, buffers[RCC_MAX_DOMAINS];
+    int64_t bytes[RCC_MAX_DOMAINS];
+    struct rcc_map holders;
+    RCC_VEC(uint32_t) claims; /* by storage of this entry: 1 plus the domain whose tasks read it, or 0 */
 };
 
 struct rcc_planner {
@@ -19,6 +29,7 @@ struct rcc_planner {
     struct rcc_search *search;
     struct rcc_schedule *schedule;
     struct rcc_map placed_constants, placed_states;
+    struct rcc_domains domains;
 
     struct rcc_program *program;
     struct rcc_entry *entry;
@@ -54,12 +65,20 @@ void rcc_plan_stages(struct rcc_planner *p);
 /* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */
 void rcc_plan_overlap(struct rcc_planner *p);
 
+/* spread.c. Leaves: each NPU kernel has a domain for its constants, and no stage reads from two. */
+bool rcc_spread_weights(struct rcc_planner *p);
+uint32_t rcc_weights_buffer(struct rcc_planner *p, const struct rcc_storage *storage);
+/* After rcc_price_entry: adds what moving between address spaces costs. */
+void rcc_price_domains(struct rcc_planner *p);
+
 /* tasks.c. Leaves: the stages hold jobs, whose tasks name storages in place of buffers. */
 bool rcc_plan_tasks(struct rcc_planner *p);
 
 /* constants.c. Leaves: constant and prepared storages that are read have a place, shared where they are
  * equal. */
 void rcc_place_constants(struct rcc_planner *p);
+/* Equal for storages that would put the same bytes in `buffer`. */
+struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storage *storage, uint32_t buffer);
 
 /* memory.c. Leaves: every storage and task has its final place. Two storages share bytes only if every use of
  * one happens before every use of the other. */

@@ -15,6 +15,8 @@ struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_optio
         .allowed_recipes = rcc_allowed_recipes(options->evidence, options->target),
         .optimise = options->optimise,
         .cores = cores,
+        /* An eighth of the 4 GiB is left for everything else. */
+        .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 29,
     };
 }
 

@@ -12,6 +12,7 @@ struct rcc_search {
     uint64_t allowed_recipes;
     bool optimise;
     int cores;
+    int64_t domain_bytes;
     struct rcc_map split_costs, slicings;
 };
 

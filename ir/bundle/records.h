@@ -23,6 +23,11 @@ enum rcc_buffer_kind {
     RCC_BUFFER_KIND_COUNT
 };
 
+/* Each WEIGHTS buffer that is not empty has an address space, or domain, of its own, and a stage's tasks read
+ * only one of them. On rknpu, up to half of the submits within 1 ms of a switch of domain never start
+ * (measured: oRKLLM/ork-driver). */
+enum { RCC_MAX_DOMAINS = 16, RCC_DOMAIN_SWITCH_US = 1200 };
+
 /* A buffer may be empty. */
 struct rcc_buffer_record {
     uint32_t kind, reserved;

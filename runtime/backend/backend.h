@@ -10,6 +10,7 @@ enum { RCC_TO_CORES = (1 << RCC_CORES) - 1, RCC_TO_HOST = 1 << RCC_HOST };
 struct regcc_device {
     const struct rcc_backend *backend;
     bool poisons_scratch; /* the runtime fills scratch with NaN before each run */
+    bool cores_share_memory;
 };
 
 struct rcc_memory_request {
@@ -24,6 +25,7 @@ struct rcc_memory_request {
 struct rcc_memory {
     uint8_t *host; /* aligned to a page */
     size_t size;
+    struct rcc_memory **parts; /* for each domain, on a device made of several; otherwise NULL */
 };
 
 /* Everything that one instance will ever submit, so that a back end can build its descriptors once. It stays
@@ -37,6 +39,8 @@ struct rcc_work {
 
 struct rcc_queue {
     struct rcc_work work;
+    struct rcc_queue
+        *leader; /* on a device made of several domains, the queue in the first; otherwise NULL */
 };
 
 struct rcc_fault {
@@ -50,6 +54,9 @@ struct rcc_backend {
     enum rcc_target runs; /* it refuses a bundle that has none of these bits */
     bool links_tasks;
     void (*close)(regcc_device *device);
+    /* The same NPU with another 4 GiB of addresses, numbered from 1. Close it before `device`. */
+    regcc_status (*open_domain)(regcc_device *device, uint32_t domain, regcc_device **out_device,
+                                regcc_error *error);
 
     /* The memory is zero as every place sees it. */
     regcc_status (*create_memory)(regcc_device *device, const struct rcc_memory_request *request,

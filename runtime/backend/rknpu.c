@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "ir/base/numbers.h"
@@ -17,10 +18,21 @@
  * time that covers the slowest clock and a busy memory bus. */
 enum { BASE_TIMEOUT_MS = 6000, SLOWDOWN = 20, LONGEST_TIMEOUT_MS = 600000 };
 
+/* One domain is live for all cores, and a create, a sync, a destroy and a submit each switch to their own. So
+ * threads share the live domain, and one that wants another waits until they have left. */
+struct gate {
+    pthread_mutex_t turn; /* held while waiting, so that newcomers cannot keep the old domain for ever */
+    pthread_mutex_t lock;
+    pthread_cond_t emptied;
+    uint32_t live, users;
+};
+
 struct device {
     regcc_device base;
     int file;
-    uint32_t cores;
+    uint32_t cores, domain;
+    struct gate *gate; /* that of domain 0 */
+    struct gate own_gate;
 };
 
 struct memory {
@@ -56,12 +68,55 @@ struct queue {
     } chains[];
 };
 
+/* Returns 0 or errno. Either way, leave_domain must follow. */
+static int enter_domain(const struct device *device)
+{
+    struct gate *gate = device->gate;
+    int cause = 0;
+    pthread_mutex_lock(&gate->turn);
+    pthread_mutex_lock(&gate->lock);
+    if (gate->live != device->domain) {
+        while (gate->users)
+            pthread_cond_wait(&gate->emptied, &gate->lock);
+        if (ioctl(device->file, RKNPU_ACTION, &(struct rknpu_action){RKNPU_SET_DOMAIN, device->domain}))
+            cause = errno;
+        /* After a failure the next user switches and waits again, whichever domain it wants. */
+        gate->live = cause ? RCC_MAX_DOMAINS : device->domain;
+        for (struct timespec left = {.tv_nsec = RCC_DOMAIN_SWITCH_US * 1000L}; nanosleep(&left, &left);)
+            continue;
+    }
+    gate->users++;
+    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_unlock(&gate->turn);
+    return cause;
+}
+
+static void leave_domain(const struct device *device)
+{
+    pthread_mutex_lock(&device->gate->lock);
+    if (!--device->gate->users)
+        pthread_cond_signal(&device->gate->emptied);
+    pthread_mutex_unlock(&device->gate->lock);
+}
+
+/* Sets errno when it fails. */
+static bool call_in_domain(const struct device *device, unsigned long request, void *data)
+{
+    int cause = enter_domain(device);
+    /* A buffer is freed even so: no job of ours is running. */
+    if ((!cause || request == RKNPU_MEM_DESTROY) && ioctl(device->file, request, data))
+        cause = errno;
+    leave_domain(device);
+    errno = cause;
+    return !cause;
+}
+
 static regcc_status sync_range(const struct device *device, const struct memory *memory, uint32_t flags,
                                uint64_t offset, uint64_t size, regcc_error *error)
 {
     struct rknpu_mem_sync sync = {.flags = flags, .object = memory->object, .offset = offset, .size = size};
-    return ioctl(device->file, RKNPU_MEM_SYNC, &sync) ? rcc_call_failed("sync the CPU's cache", error)
-                                                      : REGCC_OK;
+    return !call_in_domain(device, RKNPU_MEM_SYNC, &sync) ? rcc_call_failed("sync the CPU's cache", error)
+                                                          : REGCC_OK;
 }
 
 static void destroy_memory(regcc_device *device, struct rcc_memory *base)
@@ -70,7 +125,7 @@ static void destroy_memory(regcc_device *device, struct rcc_memory *base)
     if (base->host)
         munmap(base->host, base->size);
     struct rknpu_mem_destroy destroy = {.handle = memory->handle, .object = memory->object};
-    ioctl(((struct device *)device)->file, RKNPU_MEM_DESTROY, &destroy);
+    call_in_domain((struct device *)device, RKNPU_MEM_DESTROY, &destroy);
     free(memory);
 }
 
@@ -96,14 +151,16 @@ static regcc_status allocate(struct device *device, size_t size, uint32_t flags,
     if (!memory)
         return rcc_no_memory(error);
     size = (size_t)rcc_round_up((int64_t)size, RCC_PAGE_BYTES);
-    struct rknpu_mem_create create = {
-        .flags = RKNPU_NON_CONTIGUOUS | RKNPU_CACHEABLE | RKNPU_PACK_ADDRESSES | flags, .size = size};
-    if (ioctl(device->file, RKNPU_MEM_CREATE, &create)) {
+    struct rknpu_mem_create create = {.flags = RKNPU_NON_CONTIGUOUS | RKNPU_CACHEABLE | RKNPU_PACK_ADDRESSES |
+                                               flags,
+                                      .size = size,
+                                      .domain = device->domain};
+    if (!call_in_domain(device, RKNPU_MEM_CREATE, &create)) {
         regcc_status status = rcc_no_device_memory(size, error);
         free(memory);
         return status;
     }
-    *memory = (struct memory){{NULL, size}, create.handle, (uint32_t)create.address, create.object};
+    *memory = (struct memory){{.size = size}, create.handle, (uint32_t)create.address, create.object};
     regcc_status status = map_memory(device, memory, create.address, error);
     if (status)
         destroy_memory(&device->base, &memory->base);
@@ -154,6 +211,7 @@ static int submit(const struct queue *queue, uint32_t index)
         .timeout_ms = queue->chains[index].timeout_ms,
         .tasks = range,
         .task_object = queue->lanes[chain->core].tasks->object,
+        .domain = queue->device->domain,
         /* A chain needs nothing from its core, so on an RK3583 the third lane queues on the first core. */
         .core_mask = 1U << chain->core % queue->device->cores,
         .fence = -1,
@@ -222,9 +280,17 @@ static void start_stage(struct rcc_queue *base, struct rcc_span chains)
     uint32_t busy = 0;
     for (uint32_t i = 0; i < chains.count; i++)
         busy |= 1U << base->work.commands->chains[chains.first + i].core;
+    int cause = enter_domain(queue->device);
     pthread_mutex_lock(&queue->lock);
     queue->stage = chains;
     queue->status = REGCC_OK;
+    if (cause) {
+        const struct rcc_chain *first = &base->work.commands->chains[chains.first];
+        queue->fault.task = first->tasks->record;
+        queue->fault.core = first->core;
+        errno = cause;
+        queue->status = rcc_call_failed("switch the IOMMU domain", &queue->fault.reason);
+    }
     queue->busy = busy;
     pthread_mutex_unlock(&queue->lock);
     for (int core = 0; core < RCC_CORES; core++)
@@ -239,6 +305,7 @@ static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_f
     while (queue->busy)
         pthread_cond_wait(&queue->finished, &queue->lock);
     pthread_mutex_unlock(&queue->lock);
+    leave_domain(queue->device);
     if (queue->status)
         *out_fault = queue->fault;
     return queue->status;
@@ -343,10 +410,34 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_work *wo
     return status;
 }
 
-static void close_device(regcc_device *device)
+static void close_device(regcc_device *base)
 {
-    close(((struct device *)device)->file);
+    struct device *device = (struct device *)base;
+    if (!device->domain) {
+        close(device->file);
+        pthread_cond_destroy(&device->gate->emptied);
+        pthread_mutex_destroy(&device->gate->lock);
+        pthread_mutex_destroy(&device->gate->turn);
+    }
     free(device);
+}
+
+static regcc_status open_domain(regcc_device *base, uint32_t domain, regcc_device **out_device,
+                                regcc_error *error)
+{
+    const struct device *first = (struct device *)base;
+    if (ioctl(first->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_GET_DOMAIN}))
+        return errno != EINVAL
+                   ? rcc_call_failed("ask for the IOMMU domain", error)
+                   : RCC_FAIL(error, REGCC_WRONG_TARGET,
+                              "its weights need several IOMMU domains, and this rknpu driver has one; "
+                              "use version 0.9.6 or later, or quantise the weights");
+    struct device *device = malloc(sizeof *device);
+    if (!device)
+        return rcc_no_memory(error);
+    *device = (struct device){*base, first->file, first->cores, domain, .gate = first->gate};
+    *out_device = &device->base;
+    return REGCC_OK;
 }
 
 static const struct rcc_backend rknpu = {
@@ -354,6 +445,7 @@ static const struct rcc_backend rknpu = {
     .runs = RCC_TARGET_RKNPU,
     .links_tasks = true,
     .close = close_device,
+    .open_domain = open_domain,
     .create_memory = create_memory,
     .destroy_memory = destroy_memory,
     .address = address_of,
@@ -372,7 +464,11 @@ regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_devic
         close(node->file);
         return rcc_no_memory(error);
     }
-    *device = (struct device){{.backend = &rknpu}, node->file, node->cores};
+    *device = (struct device){
+        {.backend = &rknpu, .cores_share_memory = true}, node->file, node->cores, .gate = &device->own_gate};
+    pthread_mutex_init(&device->gate->turn, NULL);
+    pthread_mutex_init(&device->gate->lock, NULL);
+    pthread_cond_init(&device->gate->emptied, NULL);
     if (reset && ioctl(node->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_ACT_RESET})) {
         regcc_status status = rcc_call_failed("reset the NPU", error);
         close_device(&device->base);

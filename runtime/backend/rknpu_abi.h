@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <xf86drm.h>
 
-enum { RKNPU_ACT_RESET = 6 };
+enum { RKNPU_ACT_RESET = 6, RKNPU_GET_DOMAIN = 24, RKNPU_SET_DOMAIN = 25 };
 
 struct rknpu_action {
     uint32_t action, value;

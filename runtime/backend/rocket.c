@@ -270,10 +270,21 @@ static void close_device(regcc_device *base)
     free(device);
 }
 
+/* Each file has addresses of its own, so another domain is three more files. */
+static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_device **out_device,
+                                regcc_error *error)
+{
+    (void)domain;
+    struct rcc_node node = ((struct rcc_rocket_device *)device)->node;
+    node.file = open(node.path, O_RDWR | O_CLOEXEC);
+    return node.file < 0 ? rcc_call_failed("open the NPU", error) : rcc_open_rocket(&node, out_device, error);
+}
+
 static const struct rcc_backend rocket = {
     .driver = REGCC_DRIVER_ROCKET,
     .runs = RCC_TARGET_ROCKET,
     .close = close_device,
+    .open_domain = open_domain,
     .create_memory = rcc_rocket_create_memory,
     .destroy_memory = rcc_rocket_destroy_memory,
     .address = rcc_rocket_address,
@@ -292,6 +303,7 @@ regcc_status rcc_open_rocket(const struct rcc_node *node, regcc_device **out_dev
         return rcc_no_memory(error);
     }
     device->base.backend = &rocket;
+    device->node = *node;
     regcc_status status = REGCC_OK;
     for (int core = 0; core < RCC_CORES; core++) {
         struct rcc_rocket_bo *guard = &device->guards[core];

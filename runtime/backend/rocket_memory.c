@@ -118,7 +118,7 @@ regcc_status rcc_rocket_create_memory(regcc_device *device, const struct rcc_mem
         free(memory);
         return rcc_no_memory(error);
     }
-    memory->base = (struct rcc_memory){host, request->size};
+    memory->base = (struct rcc_memory){.host = host, .size = request->size};
     if (request->bundle) {
         uint32_t kind = request->bundle->buffers.items[request->buffer].kind;
         memory->drops_host_copy = kind == RCC_BUFFER_WEIGHTS;

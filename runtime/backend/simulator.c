@@ -175,6 +175,12 @@ static void destroy_queue(struct rcc_queue *queue)
     free(queue);
 }
 
+/* An instance counts in one place, whichever domain its stages run in. */
+static regcc_simulator_counters *counters_of(struct rcc_queue *queue)
+{
+    return &((struct queue *)(queue->leader ? queue->leader : queue))->counters;
+}
+
 static void begin_run(struct rcc_queue *queue)
 {
     ((struct queue *)queue)->counters = (regcc_simulator_counters){0};
@@ -207,7 +213,7 @@ static void submit(struct queue *queue, const struct rcc_chain *chain)
     bool ran = rcc_sim_run(queue->sim, core, queue->device->spaces[core], &start, &result);
     /* On a board, another program's job or a power-down may come between any two submits. */
     rcc_sim_end_job(queue->sim, core, RCC_SIM_POISON_STATE);
-    count_submit(&queue->counters, before, rcc_sim_counters(queue->sim, core));
+    count_submit(counters_of(&queue->base), before, rcc_sim_counters(queue->sim, core));
     if (ran && result.interrupt_status)
         return;
     int64_t last = chain->task_count - 1;
@@ -279,11 +285,21 @@ static void close_device(regcc_device *base)
     free(device);
 }
 
+static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_device **out_device,
+                                regcc_error *error)
+{
+    (void)domain;
+    regcc_simulator_options options = ((struct device *)device)->options;
+    options.size = sizeof options;
+    return regcc_device_open_simulator(&options, out_device, error);
+}
+
 static const struct rcc_backend simulator = {
     .driver = REGCC_DRIVER_SIMULATOR,
     .runs = RCC_TARGET_ANY,
     .links_tasks = true,
     .close = close_device,
+    .open_domain = open_domain,
     .create_memory = create_memory,
     .destroy_memory = destroy_memory,
     .address = address_of,
@@ -309,7 +325,7 @@ regcc_status regcc_device_open_simulator(const regcc_simulator_options *options,
     struct device *device = calloc(1, sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    device->base = (regcc_device){&simulator, known.poison_scratch};
+    device->base = (regcc_device){&simulator, known.poison_scratch, !known.separate_memory};
     device->options = known;
     pthread_mutex_init(&device->lock, NULL);
     for (int core = 0; core < RCC_CORES; core++) {
@@ -325,6 +341,6 @@ regcc_status regcc_device_open_simulator(const regcc_simulator_options *options,
 
 const regcc_simulator_counters *regcc_simulator_last_run(const regcc_instance *instance)
 {
-    return instance->model->device->backend == &simulator ? &((struct queue *)instance->queue)->counters
-                                                          : NULL;
+    return instance->model->device->backend->driver == REGCC_DRIVER_SIMULATOR ? counters_of(instance->queue)
+                                                                              : NULL;
 }

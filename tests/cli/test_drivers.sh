@@ -12,6 +12,10 @@ for kernel in rknpu:0.8.3 rknpu:0.9.8 rocket; do
     done
     expect 0 "${virtual[@]}" -- "$tests/test_failed_calls" driver
     REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_state"
+    [ "$kernel" = rknpu:0.8.3 ] || REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_domains"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=60 expect 0 "${virtual[@]}" -- "$tests/test_random_graphs"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=120 expect 0 "${virtual[@]}" -- "$tests/test_mixed_graphs"
 done
+
+REGCC_TEST_DEVICE=driver expect 0 "$REGCC" virtual --strict --driver rknpu --driver-version 0.8.3 -- \
+    "$tests/test_domains" one-domain
