@@ -10,6 +10,7 @@
 #include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/mixed_graph.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/support.h"
 
 enum { WIDTH = 128, LAYER_BYTES = WIDTH * WIDTH * 2, STEPS = 6 };
@@ -128,12 +129,33 @@ static void entry_points_share_the_buffers(void **state)
     assert_int_equal(bytes, 6 * LAYER_BYTES);
 }
 
-static void mixed_graphs_give_the_same_bytes(void **state)
+static void the_host_reads_tied_weights_from_a_later_domain(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const char *text = "input id: i32[4]\n"
+                       "weight table: f16[512, 128] = random(1, 0.2)\n"
+                       "weight w: f16[128, 128] = random(2, 0.2)\n"
+                       "output y = (gather(table, id) @ w) @ transpose(table)\n";
+    struct test_build whole = test_build_text(ctx, text, RCC_DEFAULT_OPTIONS);
+    struct test_build parts = test_build_text(ctx, text, with_domains_of(4L * LAYER_BYTES));
+    int64_t bytes;
+    assert_int_equal(weight_buffers(parts.compilation.bundle, &bytes), 2);
+    assert_int_equal(bytes, 5 * LAYER_BYTES);
+    struct rcc_tensor *inputs = test_random_inputs(ctx, whole.graph, 0);
+    memcpy(inputs->data, (int32_t[]){511, 0, 37, 200}, 4 * sizeof(int32_t));
+    struct test_outcome wanted = test_run(ctx, test_strict_simulator(ctx, 0), &whole, inputs);
+    struct test_outcome found = test_run(ctx, test_device(ctx, 1), &parts, inputs);
+    assert_true(test_same_outputs(whole.graph, &wanted, &found));
+}
+
+static void random_graphs_give_the_same_bytes(void **state)
 {
     struct rcc_ctx *ctx = *state;
     int spread = 0;
-    for (uint64_t seed = 0; seed < 120; seed++) {
-        const char *text = test_mixed_graph(ctx, seed);
+    for (uint64_t seed = 0; seed < 160; seed++) {
+        rcc_arena_free(&ctx->arena);
+        const char *text =
+            seed / 2 % 2 ? test_mixed_graph(ctx, seed) : test_random_case(&ctx->arena, seed).text;
         struct test_build whole = test_build_text(ctx, text, RCC_DEFAULT_OPTIONS);
         int64_t bytes;
         weight_buffers(whole.compilation.bundle, &bytes);
@@ -149,9 +171,8 @@ static void mixed_graphs_give_the_same_bytes(void **state)
             fail_msg("seed %d differs:\n%s", (int)seed, text);
         if (regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR)
             assert_int_equal(found.counters.macs, wanted.counters.macs);
-        rcc_arena_free(&ctx->arena);
     }
-    assert_in_range(spread, 10, 120);
+    assert_true(spread >= 10);
 }
 
 static void a_seventeenth_domain_is_refused(void **state)
@@ -198,7 +219,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(models_of_one_to_three_domains_decode_alike_at_once),
         TEST_WITH_CTX(entry_points_share_the_buffers),
-        TEST_WITH_CTX(mixed_graphs_give_the_same_bytes),
+        TEST_WITH_CTX(the_host_reads_tied_weights_from_a_later_domain),
+        TEST_WITH_CTX(random_graphs_give_the_same_bytes),
         TEST_WITH_CTX(a_seventeenth_domain_is_refused),
         TEST_WITH_CTX(a_stage_that_reads_two_domains_is_refused),
     };
