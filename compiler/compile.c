@@ -5,6 +5,7 @@
 #include "compiler/passes/padding.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/plan/plan.h"
+#include "compiler/samples.h"
 #include "ir/verify/verify.h"
 
 /* Our own words must not draw even a warning. */
@@ -25,7 +26,9 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
             return false;
     }
     const struct rcc_quantization *quantization;
-    if (!rcc_quantize(ctx, simplified, graph_count, &options->quantize, &quantization))
+    struct rcc_samples samples;
+    if (!rcc_read_samples(ctx, simplified, graph_count, &options->quantize, &samples) ||
+        !rcc_quantize(ctx, simplified, graph_count, &options->quantize, &samples, &quantization))
         return false;
     for (size_t i = 0; i < graph_count; i++) {
         simplified[i].graph = rcc_merge_layers(ctx, simplified[i].graph, options->optimise);

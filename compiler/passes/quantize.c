@@ -9,8 +9,8 @@
 static void keep_if_over_budget(const struct rcc_quantizer *q, struct rcc_layer *layer)
 {
     struct rcc_arena *arena = &q->ctx->arena;
-    double budget = q->options->error_budget > 0 ? q->options->error_budget : DEFAULT_ERROR_BUDGET;
-    double rounding = rcc_weight_error(layer), error = q->options->samples.count ? layer->error : rounding;
+    double budget = q->error_budget;
+    double rounding = rcc_weight_error(layer), error = layer->activations.kept ? layer->error : rounding;
     if (!(error <= budget))
         layer->kept_reason = rcc_format(arena, "its error of %.3g is over the budget of %g", error, budget);
     else if (layer->is_tied && rounding > budget * TIED_SHARE)
@@ -22,11 +22,12 @@ static void keep_if_over_budget(const struct rcc_quantizer *q, struct rcc_layer 
 static void quantize_layer(const struct rcc_quantizer *q, struct rcc_layer *layer)
 {
     struct rcc_arena *arena = &q->ctx->arena;
-    layer->scales = RCC_NEW_ARRAY(arena, double, layer->n);
     if (!rcc_find_weight_scales(arena, layer, layer->group->smoothing)) {
         layer->kept_reason = "a weight is not finite";
         return;
     }
+    if (layer->feeds)
+        rcc_fit_scales_to_multipliers(layer);
     rcc_make_int8_weights(arena, layer);
     keep_if_over_budget(q, layer);
 }
@@ -61,16 +62,17 @@ static bool has_no_stray_option(struct rcc_ctx *ctx, const struct rcc_quantize_o
 }
 
 bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t graph_count,
-                  const struct rcc_quantize_options *options, const struct rcc_quantization **out_report)
+                  const struct rcc_quantize_options *options, const struct rcc_samples *samples,
+                  const struct rcc_quantization **out_report)
 {
     *out_report = NULL;
     if (!options->is_on)
         return has_no_stray_option(ctx, options);
-    if (options->samples.count)
-        return rcc_error(ctx, RCC_NOWHERE, "calibration is not supported yet");
     struct rcc_quantizer q = {.ctx = ctx, .options = options, .graphs = graphs, .graph_count = graph_count};
-    if (!rcc_find_layers(&q))
+    q.error_budget = options->error_budget > 0 ? options->error_budget : DEFAULT_ERROR_BUDGET;
+    if (!rcc_find_layers(&q) || !rcc_observe_samples(&q, samples))
         return false;
+    rcc_choose_activation_scales(&q);
     for (size_t i = 0; i < q.layers.count; i++)
         if (!q.layers.items[i]->kept_reason)
             quantize_layer(&q, q.layers.items[i]);

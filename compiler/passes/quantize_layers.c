@@ -89,11 +89,14 @@ static struct rcc_layer *layer_of(struct survey *s, const struct rcc_node *weigh
     struct rcc_layer *layer = rcc_map_get(&s->layers, &key, sizeof key);
     if (layer)
         return layer;
+    const char *stored_name = key_in_file(key.source);
     layer = RCC_NEW(arena, struct rcc_layer);
-    *layer = (struct rcc_layer){
-        .name = written_name(arena, weights), .source = key.source, .channel_axis = channel_axis};
+    *layer = (struct rcc_layer){.name = stored_name ? stored_name : written_name(arena, weights),
+                                .source = key.source,
+                                .channel_axis = channel_axis};
     layer->n = channel_axis < 0 ? 1 : weights->shape.dims[channel_axis];
     layer->k = rcc_shape_elements(&weights->shape) / layer->n;
+    layer->scales = RCC_NEW_ARRAY(arena, double, layer->n);
     if (channel_axis < 0)
         layer->kept_reason = "its weights are not a matrix on the right, or whole columns of one";
     else if (layer->k > MOST_TERMS)
@@ -156,13 +159,32 @@ static void group_readers(struct rcc_arena *arena, const struct rcc_graph *graph
     struct rcc_layer **first_readers = RCC_NEW_ARRAY(arena, struct rcc_layer *, graph->nodes.count);
     for (size_t id = 0; id < graph->nodes.count; id++) {
         struct rcc_layer *layer = uses[id].layer;
-        if (!layer || layer->kept_reason || graph->nodes.items[id]->op != RCC_OP_MATMUL)
+        if (!rcc_is_in_int8(&uses[id]) || graph->nodes.items[id]->op != RCC_OP_MATMUL)
             continue;
         struct rcc_layer **first = &first_readers[graph->nodes.items[id]->inputs[0]->id];
         if (!*first)
             *first = layer;
         join_group(arena, (*first)->group ? (*first)->group : RCC_NEW(arena, struct rcc_layer_group), layer);
     }
+}
+
+bool rcc_find_link(const struct rcc_layer_use *uses, const struct rcc_node *value, struct rcc_link *out_link)
+{
+    *out_link = (struct rcc_link){.has_relu = value->op == RCC_OP_RELU};
+    const struct rcc_node *node = out_link->has_relu ? value->inputs[0] : value;
+    if (node->op == RCC_OP_ADD) {
+        int place = node->inputs[0]->constant != NULL;
+        const struct rcc_constant *bias = out_link->bias = node->inputs[1 - place]->constant;
+        if (!bias ||
+            (bias->shape.rank && rcc_shape_elements(&bias->shape) != bias->shape.dims[bias->shape.rank - 1]))
+            return false;
+        node = node->inputs[place];
+    }
+    const struct rcc_layer_use *use = &uses[node->id];
+    out_link->product = node;
+    return node->op == RCC_OP_MATMUL && rcc_is_in_int8(use) && use->step == 1 &&
+           rcc_shape_equal(&node->shape, &value->shape) &&
+           node->shape.dims[node->shape.rank - 1] == use->layer->n;
 }
 
 static bool all_globs_matched(const struct survey *s)

@@ -103,6 +103,41 @@ bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, co
     return true;
 }
 
+double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *layer)
+{
+    double *energies = RCC_NEW_ARRAY(arena, double, layer->k);
+    int64_t cols = layer->source->shape.dims[1];
+    for (int64_t row = 0; row < layer->source->shape.dims[0]; row++) {
+        for (int64_t col = 0; col < cols; col += CHUNK) {
+            float values[CHUNK];
+            read_chunk(layer->source, row, col, values);
+            for (int64_t i = 0; i < rcc_min(CHUNK, cols - col); i++)
+                energies[layer->channel_axis ? row : col + i] += (double)values[i] * values[i];
+        }
+    }
+    return energies;
+}
+
+static double requantising_ratio(const struct rcc_layer *layer, int64_t n)
+{
+    return layer->group->static_scale * layer->scales[n] /
+           (layer->feeds->static_scale * rcc_smoothing_at(layer->feeds->smoothing, n));
+}
+
+/* Multipliers have 15 bits and share a shift. One bit is left for the rounding up of the largest. */
+void rcc_fit_scales_to_multipliers(struct rcc_layer *layer)
+{
+    enum { BITS = 14, MAX_SHIFT = 31 };
+    double largest = 0;
+    for (int64_t n = 0; n < layer->n; n++)
+        largest = fmax(largest, requantising_ratio(layer, n));
+    int shift = (int)rcc_min(BITS - 1 - ilogb(largest), MAX_SHIFT);
+    for (int64_t n = 0; n < layer->n; n++) {
+        double multiplier = ldexp(requantising_ratio(layer, n), shift);
+        layer->scales[n] *= ceil(multiplier) / multiplier;
+    }
+}
+
 void rcc_make_int8_weights(struct rcc_arena *arena, struct rcc_layer *layer)
 {
     double *inverses = RCC_NEW_ARRAY(arena, double, layer->n);
@@ -125,7 +160,7 @@ static double channel_error(const struct rcc_layer *layer, int64_t n)
         rcc_constant_read_floats(layer->source, first, term_stride(layer), count, exact);
         rcc_constant_read_as(layer->int8, first, term_stride(layer), count, RCC_I8, rounded);
         for (int64_t i = 0; i < count; i++) {
-            double difference = rounded[i] * layer->scales[n] / (smoothing ? smoothing[k + i] : 1) - exact[i];
+            double difference = rounded[i] * layer->scales[n] / rcc_smoothing_at(smoothing, k + i) - exact[i];
             error += difference * difference;
             energy += (double)exact[i] * exact[i];
         }

@@ -24,11 +24,11 @@ static const struct pass layer_passes[] = {
     {"scaling weights", rcc_scale_weights, true, false, NULL},
     {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
-    {"folding constants", rcc_fold_constants, true, false, NULL},
-    {"merging repeats", rcc_merge_repeats, false, false, NULL},
 };
 
 static const struct pass merging_passes[] = {
+    {"folding constants", rcc_fold_constants, true, false, NULL},
+    {"merging repeats", rcc_merge_repeats, false, false, NULL},
     {"merging sibling matmuls", rcc_merge_siblings, false, false, NULL},
 };
 

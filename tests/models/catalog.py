@@ -19,11 +19,23 @@ class Model:
     published: bool = False
     classifier: bool = False
     budget_ms: float = float("inf")
+    int8_of: str | None = None  # the model that this one is, compiled with --quantize w8a8
+
+    @property
+    def stored(self) -> str:
+        """Its name in the cache."""
+        return self.int8_of or self.name
 
 
 MODELS = [
     Model("minilm-128", dims={"batch_size": 1, "sequence_length": 128}, published=True),
     Model("minilm-256", dims={"batch_size": 1, "sequence_length": 256}, published=True, budget_ms=15),
+    Model(
+        "minilm-128-w8a8",
+        dims={"batch_size": 1, "sequence_length": 128},
+        published=True,
+        int8_of="minilm-128",
+    ),
     Model("vit", Export("vit", False, 17), published=True, classifier=True),
     Model("whisper", Export("whisper", False, 17), published=True),
     *(
@@ -47,5 +59,5 @@ def choose(names: list[str]) -> list[Model]:
 
 
 if __name__ == "__main__":
-    for model in choose(sys.argv[1:]):
-        print(model.name, "export" if model.export else "fetch")
+    for name, export in {model.stored: model.export for model in choose(sys.argv[1:])}.items():
+        print(name, "export" if export else "fetch")

@@ -16,10 +16,12 @@ import numpy as np
 import store
 
 MIN_COSINE = 0.999
+MIN_INT8_COSINE = 0.99
 MIN_ROW_COSINE = 0.99  # one wrong token hardly moves the cosine of a whole tensor
 MAX_SCALE_ERROR = 0.01  # nor does a wrong scale
 MIN_NPU_SHARE = 0.99
 MAX_BUNDLE_RATIO = 1.15
+MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
 MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
 
 ROW = "{:24}{:>10}{:>11}{:>9}{:>8}{:>13}{:>10}{:>7}"
@@ -51,11 +53,12 @@ def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def simulate(regcc: Tool, model: catalog.Model, outputs: list[str]) -> store.Tensors:
-    source = os.path.relpath(store.model_file(model.name), regcc.work)
+    source = os.path.relpath(store.model_file(model.stored), regcc.work)
     dims = [part for name, size in model.dims.items() for part in ("-D", f"{name}={size}")]
-    regcc("compile", source, *dims, "-o", "model.rcb")
+    quantize = ["--quantize", "w8a8"] if model.int8_of else []
+    regcc("compile", source, *dims, *quantize, "-o", "model.rcb")
     options = [part for name in outputs for part in ("-o", f"{name}={name}.npy")]
-    for name, tensor in store.load(model.name, "inputs").items():
+    for name, tensor in store.load(model.stored, "inputs").items():
         np.save(regcc.work / f"{name}.npy", tensor)
         options += ["-i", f"{name}={name}.npy"]
     regcc("run", "model.rcb", "--device", "sim", *options)
@@ -69,7 +72,7 @@ def require(conditions: dict[str, bool]) -> None:
 
 
 def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
-    expected = store.load(model.name, "expected")
+    expected = store.load(model.stored, "expected")
     actual = simulate(regcc, model, list(expected))
     pairs = [(actual[name], expected[name]) for name in expected]
     require({"the same types and shapes": all((a.dtype, a.shape) == (b.dtype, b.shape) for a, b in pairs)})
@@ -83,21 +86,23 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
     modelled_ms = entry["modelled_us"] / 1000
     limit_ms = sum(node["limit_us"] for node in entry["nodes"]) / 1000
     host_share = sum(node["parts_us"]["host"] for node in entry["nodes"]) / entry["modelled_us"]
-    fp16_bytes = sum(file.stat().st_size for file in store.folder(model.name).glob("model.onnx*")) / 2
+    fp16_bytes = sum(file.stat().st_size for file in store.folder(model.stored).glob("model.onnx*")) / 2
     ratio = (regcc.work / "model.rcb").stat().st_size / fp16_bytes
     shown = f"{ratio:.3f}" if model.published else "-"  # much of a tiny model's file is not weights
     figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {shown} {modelled_ms:.2f} {limit_ms:.2f}"
     print(ROW.format(model.name, *figures.split(), f"{host_share:.0%}"), flush=True)
 
+    min_cosine = MIN_INT8_COSINE if model.int8_of else MIN_COSINE
+    max_ratio = MAX_INT8_BUNDLE_RATIO if model.int8_of else MAX_BUNDLE_RATIO
     conditions = {
-        f"a cosine of at least {MIN_COSINE}": cosine >= MIN_COSINE,
+        f"a cosine of at least {min_cosine}": cosine >= min_cosine,
         f"a cosine of at least {MIN_ROW_COSINE} in each row": row_cosine >= MIN_ROW_COSINE,
         f"a norm within {MAX_SCALE_ERROR:.0%}": scale_error <= MAX_SCALE_ERROR,
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
     }
     if model.published:
         conditions[f"{MIN_NPU_SHARE:.0%} of the MACs on the NPU"] = npu_share >= MIN_NPU_SHARE
-        conditions[f"a bundle within {MAX_BUNDLE_RATIO} times its fp16 weights"] = ratio <= MAX_BUNDLE_RATIO
+        conditions[f"a bundle within {max_ratio} times its fp16 weights"] = ratio <= max_ratio
     if model.classifier:
         conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
     require(conditions)
@@ -105,7 +110,7 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
 
 
 def check_damaged_side_file(regcc: Tool, model: catalog.Model) -> None:
-    copy = Path(shutil.copytree(store.folder(model.name), regcc.work / "copy"))
+    copy = Path(shutil.copytree(store.folder(model.stored), regcc.work / "copy"))
     side = copy / "model.onnx.data"
 
     def is_named() -> bool:
