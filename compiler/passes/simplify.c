@@ -11,6 +11,13 @@ struct pass {
     rcc_rule *survey; /* sees the whole graph first, and replaces nothing */
 };
 
+/* A view of a weight waits, so that the weight is still known by its name and to all its users. */
+static struct rcc_node *fold_computed_constants(struct rcc_rewrite *r)
+{
+    bool is_view = rcc_ops[r->node->op].group == RCC_GROUP_SHAPE && r->node->input_count == 1;
+    return is_view || r->node->op == RCC_OP_CAST ? NULL : rcc_fold_constants(r);
+}
+
 /* Patterns are found while their scales are still in place. Scales of products come before constant folding,
  * which would round them to fp16. */
 static const struct pass layer_passes[] = {
@@ -24,6 +31,7 @@ static const struct pass layer_passes[] = {
     {"scaling weights", rcc_scale_weights, true, false, NULL},
     {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
+    {"folding computed constants", fold_computed_constants, true, false, NULL},
 };
 
 static const struct pass merging_passes[] = {

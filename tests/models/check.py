@@ -19,6 +19,7 @@ MIN_COSINE = 0.999
 MIN_INT8_COSINE = 0.99
 MIN_ROW_COSINE = 0.99  # one wrong token hardly moves the cosine of a whole tensor
 MAX_SCALE_ERROR = 0.01  # nor does a wrong scale
+MAX_INT8_SCALE_ERROR = 0.03  # rounding to int8 alone moves MiniLM's norm by about 1%
 MIN_NPU_SHARE = 0.99
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
@@ -93,11 +94,12 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
     print(ROW.format(model.name, *figures.split(), f"{host_share:.0%}"), flush=True)
 
     min_cosine = MIN_INT8_COSINE if model.int8_of else MIN_COSINE
+    max_scale_error = MAX_INT8_SCALE_ERROR if model.int8_of else MAX_SCALE_ERROR
     max_ratio = MAX_INT8_BUNDLE_RATIO if model.int8_of else MAX_BUNDLE_RATIO
     conditions = {
         f"a cosine of at least {min_cosine}": cosine >= min_cosine,
         f"a cosine of at least {MIN_ROW_COSINE} in each row": row_cosine >= MIN_ROW_COSINE,
-        f"a norm within {MAX_SCALE_ERROR:.0%}": scale_error <= MAX_SCALE_ERROR,
+        f"a norm within {max_scale_error:.0%}": scale_error <= max_scale_error,
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
     }
     if model.published:

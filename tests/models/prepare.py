@@ -21,4 +21,5 @@ def prepare(model: catalog.Model) -> None:
 
 if __name__ == "__main__":
     for model in catalog.choose(sys.argv[1:]):
-        prepare(model)
+        if not model.int8_of:
+            prepare(model)
