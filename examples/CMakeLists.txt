@@ -1,5 +1,6 @@
 add_executable(run_bundle run_bundle.c)
 target_link_libraries(run_bundle PRIVATE regcc-runtime regcc-simulator)
+add_subdirectory(llm)
 add_subdirectory(search)
 if(NOT REGCC_RUNTIME_ONLY)
   add_subdirectory(classifier)

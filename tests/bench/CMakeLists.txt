@@ -12,3 +12,4 @@ target_link_libraries(bench_sim PRIVATE ${OPENBLAS_LIBRARY})
 
 target_sources(bench_plans PRIVATE plans/baselines.c plans/ours.c ../support/timings.c ../support/tsv.c)
 target_compile_definitions(bench_plans PRIVATE REGCC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(bench_llm PRIVATE REGCC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

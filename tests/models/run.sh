@@ -23,6 +23,19 @@ in_venv() {
 }
 
 need_packages python3
+
+# The language model is slow, so it runs only when it is named.
+others=()
+for name; do
+    [ "${name,,}" = llm ] || others+=("$name")
+done
+if [ ${#others[@]} != $# ]; then
+    [ -f "$REGCC_CACHE/models/llm/expected.npz" ] || in_venv export llm_reference.py "$REGCC_CACHE/models/llm"
+    in_venv fetch llm_check.py "$regcc"
+    [ ${#others[@]} != 0 ] || exit 0
+    set -- "${others[@]}"
+fi
+
 chosen=$(python3 "$here/catalog.py" "$@")
 declare -A missing=()
 while read -r name kind; do

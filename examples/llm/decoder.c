@@ -1,0 +1,98 @@
+#include "decoder.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <regcc/simulator.h>
+
+enum { MAX_SIZES = 64 };
+
+void fail(const char *subject, const char *cause)
+{
+    fprintf(stderr, "error: %s: %s\n", subject, cause);
+    exit(1);
+}
+
+int32_t parse_number(const char *text)
+{
+    char *end;
+    long long number = strtoll(text, &end, 10);
+    if (end == text || *end || number < 0 || number > INT32_MAX)
+        fail(text, "expected a whole number, such as a token id");
+    return (int32_t)number;
+}
+
+int32_t *parse_tokens(char **texts, size_t count)
+{
+    int32_t *tokens = calloc(count, sizeof *tokens);
+    if (!tokens)
+        fail("cannot read the tokens", "out of memory");
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = parse_number(texts[i]);
+    return tokens;
+}
+
+struct decoder decoder_open(const char *bundle)
+{
+    struct decoder decoder = {0};
+    regcc_error error;
+    regcc_status status = regcc_device_open(NULL, &decoder.device, &error);
+    if (status == REGCC_NO_DEVICE) {
+        fputs("No NPU is available, so using the simulator\n", stderr);
+        status = regcc_device_open_simulator(NULL, &decoder.device, &error);
+    }
+    if (status || regcc_model_load(decoder.device, bundle, &decoder.model, &error) ||
+        regcc_instance_create(decoder.model, NULL, &decoder.instance, &error))
+        fail("cannot load the model", error.message);
+    return decoder;
+}
+
+void decoder_close(struct decoder *decoder)
+{
+    regcc_instance_destroy(decoder->instance);
+    regcc_model_destroy(decoder->model);
+    regcc_device_close(decoder->device);
+}
+
+static int64_t largest_step(const regcc_model *model, size_t count)
+{
+    int64_t sizes[MAX_SIZES], largest = 0;
+    size_t size_count = regcc_model_sizes(model, "tokens", 0, sizes, MAX_SIZES);
+    for (size_t i = 0; i < size_count && i < MAX_SIZES && (size_t)sizes[i] <= count; i++)
+        largest = sizes[i];
+    if (!largest)
+        fail("no entry point takes so few tokens", "compile llama.rcg with a step of 1, as in -D M=1,32");
+    return largest;
+}
+
+size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count)
+{
+    int64_t step = largest_step(decoder->model, count);
+    const regcc_input inputs[] = {{"tokens", REGCC_I32, 1, &step, tokens},
+                                  {"position", REGCC_I32, 0, NULL, &decoder->position}};
+    regcc_error error;
+    if (regcc_set_inputs(decoder->instance, inputs, 2, &error) || regcc_run(decoder->instance, &error))
+        fail("cannot run the model", error.message);
+
+    const regcc_tensor_info *output = regcc_instance_output(decoder->instance, 0);
+    const void *logits;
+    if (output->rank != 2)
+        fail(output->name, "expected rows of logits");
+    if (regcc_map_output(decoder->instance, output->name, REGCC_F32, output->bytes, &logits, &error))
+        fail("cannot read the logits", error.message);
+    decoder->logits = logits;
+    decoder->rows = (size_t)output->dims[0];
+    decoder->vocabulary = (size_t)output->dims[1];
+    decoder->position += (int32_t)step;
+    return (size_t)step;
+}
+
+int32_t decoder_likeliest(const struct decoder *decoder, size_t row)
+{
+    const float *logits = decoder->logits + row * decoder->vocabulary;
+    size_t best = 0;
+    for (size_t token = 1; token < decoder->vocabulary; token++)
+        if (logits[token] > logits[best])
+            best = token;
+    return (int32_t)best;
+}

@@ -1,0 +1,25 @@
+/* Feeds token ids to a bundle of llama.rcg. A failure prints its cause and ends the program. */
+#pragma once
+
+#include <regcc/runtime.h>
+
+struct decoder {
+    regcc_device *device;
+    regcc_model *model;
+    regcc_instance *instance;
+    int32_t position; /* how many tokens the cache holds */
+    /* After a step: a row of logits for each of its last `rows` tokens. */
+    const float *logits;
+    size_t rows, vocabulary;
+};
+
+_Noreturn void fail(const char *subject, const char *cause);
+int32_t parse_number(const char *text);
+/* The caller frees the result. */
+int32_t *parse_tokens(char **texts, size_t count);
+
+struct decoder decoder_open(const char *bundle);
+void decoder_close(struct decoder *decoder);
+/* Runs as many of the tokens as the largest entry point that they fill takes, and returns how many. */
+size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count);
+int32_t decoder_likeliest(const struct decoder *decoder, size_t row);
