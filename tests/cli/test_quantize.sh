@@ -53,6 +53,6 @@ has err "input 'x' is f16[5, 64], but 'several.npy' holds f32[3, 4, 64]"
 w8a8 1 --calibrate z=several.npy
 has err "the graph has no such input"
 has err "input 'x' has no samples"
-samples wild.npy "4, 64" "exp(w * 1000)"
+samples wild.npy "4, 64" "log(w)"
 w8a8 1 --calibrate x=wild.npy
 has err "the result of 'hidden' is not finite"
