@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/emit/emit.h"
+#include "compiler/front/front.h"
 #include "compiler/passes/lower.h"
 #include "compiler/passes/padding.h"
 #include "compiler/passes/simplify.h"
@@ -51,7 +52,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
-    rcc_find_buckets(ctx, graphs, schedule);
+    rcc_find_buckets(ctx, graphs, rcc_reread_graph, schedule);
     *out_compilation =
         (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule), quantization};
     rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);

@@ -77,5 +77,23 @@ struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
         return NULL;
     }
     rcc_graph_order(ctx, graph);
+    struct rcc_bindings kept = *bindings;
+    kept.dims = rcc_copy(&ctx->arena, kept.dims, kept.dim_count, sizeof *kept.dims);
+    graph->bindings = rcc_copy(&ctx->arena, &kept, 1, sizeof kept);
     return graph;
+}
+
+const struct rcc_graph *rcc_reread_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                         struct rcc_dim changed)
+{
+    struct rcc_bindings bindings = *graph->bindings;
+    struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, bindings.dim_count + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < bindings.dim_count; i++)
+        if (strcmp(bindings.dims[i].name, changed.name) != 0)
+            dims[count++] = bindings.dims[i];
+    dims[count++] = changed;
+    bindings.dims = dims;
+    bindings.dim_count = count;
+    return rcc_read_bound_graph(ctx, graph->source->path, &bindings);
 }

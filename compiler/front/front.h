@@ -33,5 +33,9 @@ struct rcc_bindings {
 struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
                                        const struct rcc_bindings *bindings);
 
+/* Reads a graph's file again, with another value for one dimension. */
+const struct rcc_graph *rcc_reread_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                         struct rcc_dim changed);
+
 /* Writes the JSON form. It compiles again to the same bundle. */
 void rcc_graph_print_json(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

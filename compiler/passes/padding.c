@@ -1,362 +1,20 @@
-/* A graph has only numbers for shapes, so a dimension shows itself where two entry points differ. Each graph
- * is compared, node by node, with every sibling: a graph that has another value for that dimension alone. */
 #include "compiler/passes/padding.h"
 
-#include <string.h>
+#include <inttypes.h>
 
-#include "compiler/passes/view.h"
+#include "compiler/passes/padding_flow.h"
 #include "ir/base/numbers.h"
-#include "ir/graph/attrs.h"
 
-/* Where a value holds the dimension: index i of `axis` belongs to its place i / inner % size. */
-struct flow {
-    int axis;
-    int64_t inner; /* 0 if the value does not depend on the dimension */
-    bool repeats; /* its padding is a copy of the last real place, and so is no NaN or bad index of its own */
-};
+/* In one compile. Opening a small graph's file costs about as much as NODES_FOR_A_READ nodes. */
+enum { MAX_NODES_READ = 1000000, NODES_FOR_A_READ = 50 };
 
-struct walk {
+struct search {
     struct rcc_arena *arena;
-    struct rcc_map *constants;
-    const struct rcc_graph *graph;
-    int64_t size, sibling_size;
-    const struct rcc_node **twins; /* by node: its match in the sibling, or NULL if no result needs it */
-    struct flow *flows;            /* by node */
-    const struct rcc_node *culprit;
+    const struct rcc_named_graph *graphs;
+    size_t graph_count;
+    rcc_rereader *reread;
+    double nodes_left;
 };
-
-/* Each rule returns NULL, or what its node does that forbids padding. */
-static const char mixes[] = "mixes values along it";
-static const char changes[] = "changes with it";
-
-static bool pair(struct walk *w, const struct rcc_node *node, const struct rcc_node *twin)
-{
-    if (!w->twins[node->id])
-        w->twins[node->id] = twin;
-    w->culprit = node;
-    return w->twins[node->id] == twin && node->op == twin->op && node->dtype == twin->dtype &&
-           node->input_count == twin->input_count && node->shape.rank == twin->shape.rank;
-}
-
-/* Moves `at` past the graph's next update. */
-static const struct rcc_node *next_update(const struct rcc_graph *graph, size_t *at)
-{
-    while (*at < graph->nodes.count)
-        if (graph->nodes.items[(*at)++]->op == RCC_OP_UPDATE)
-            return graph->nodes.items[*at - 1];
-    return NULL;
-}
-
-static bool pair_updates(struct walk *w, const struct rcc_graph *sibling)
-{
-    for (size_t at = 0, sibling_at = 0;;) {
-        const struct rcc_node *update = next_update(w->graph, &at), *twin = next_update(sibling, &sibling_at);
-        w->culprit = update ? update : twin;
-        if (!update || !twin)
-            return update == twin;
-        if (!pair(w, update, twin))
-            return false;
-    }
-}
-
-static bool pair_nodes(struct walk *w, const struct rcc_graph *sibling)
-{
-    const struct rcc_graph *graph = w->graph;
-    w->culprit = graph->outputs.items[0].node;
-    if (graph->inputs.count != sibling->inputs.count || graph->outputs.count != sibling->outputs.count ||
-        !pair_updates(w, sibling))
-        return false;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (!pair(w, graph->inputs.items[i], sibling->inputs.items[i]))
-            return false;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (!pair(w, graph->outputs.items[i].node, sibling->outputs.items[i].node))
-            return false;
-    for (size_t id = graph->nodes.count; id-- > 0;)
-        for (int i = 0; w->twins[id] && i < w->twins[id]->input_count; i++)
-            if (!pair(w, graph->nodes.items[id]->inputs[i], w->twins[id]->inputs[i]))
-                return false;
-    return true;
-}
-
-static struct flow operand_flow(const struct walk *w, const struct rcc_node *node, int operand)
-{
-    return operand < node->input_count ? w->flows[node->inputs[operand]->id] : (struct flow){0};
-}
-
-/* 1 for an operand's last axis, 2 for the one before it, and so on; 0 if it does not hold the dimension. */
-static int from_end(const struct walk *w, const struct rcc_node *node, int operand)
-{
-    struct flow flow = operand_flow(w, node, operand);
-    return flow.inner ? node->inputs[operand]->shape.rank - flow.axis : 0;
-}
-
-static const char *merge(struct flow *result, struct flow operand, int axis)
-{
-    if (!operand.inner)
-        return NULL;
-    if (result->inner && (result->axis != axis || result->inner != operand.inner))
-        return "has it in two places";
-    *result = (struct flow){axis, operand.inner, operand.repeats && (!result->inner || result->repeats)};
-    return NULL;
-}
-
-/* Operands line up with the result at their last axes. */
-static const char *follow_broadcast(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    const char *wrong = NULL;
-    for (int i = 0; !wrong && i < node->input_count; i++)
-        wrong = merge(flow, operand_flow(w, node, i), node->shape.rank - from_end(w, node, i));
-    return wrong;
-}
-
-static const char *follow_matmul(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    int left_rank = node->inputs[0]->shape.rank, right_rank = node->inputs[1]->shape.rank;
-    int left = from_end(w, node, 0), right = from_end(w, node, 1);
-    if (left == 1 || right == (right_rank == 1 ? 1 : 2))
-        return "sums over it";
-    /* A vector operand leaves the result without its row or column. */
-    const char *wrong = merge(flow, operand_flow(w, node, 0), node->shape.rank - left + (right_rank == 1));
-    return wrong ? wrong
-                 : merge(flow, operand_flow(w, node, 1),
-                         node->shape.rank - right + (left_rank == 1 && right > 2));
-}
-
-/* No real query attends a padded key, whose score is replaced. But its value is still multiplied by 0. */
-static const char *follow_causal(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    if (!node->attrs.causal)
-        return "would attend to padded keys";
-    for (int i = 0; i < 3; i++)
-        if (from_end(w, node, i) != 2 || operand_flow(w, node, i).inner != 1 ||
-            rcc_last_dim(&node->inputs[i]->shape, 2) != w->size)
-            return "is causal, but its queries and keys are not both of that length";
-    if (from_end(w, node, 3) > 2)
-        return "has it in two places";
-    if (!operand_flow(w, node, 2).repeats)
-        return "may get NaN for padded values, which a weight of 0 does not hide";
-    *flow = (struct flow){node->shape.rank - 2, 1, false};
-    return NULL;
-}
-
-static const char *follow_attention(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    if (from_end(w, node, 0) == 1 || from_end(w, node, 1) == 1)
-        return "sums over it";
-    if (from_end(w, node, 1) == 2 || from_end(w, node, 2) == 2 || from_end(w, node, 3) == 1)
-        return follow_causal(w, node, flow);
-    if (node->attrs.causal && from_end(w, node, 0) == 2)
-        return "lines its last query up with its last key";
-    int64_t heads = rcc_last_dim(&node->shape, 3);
-    for (int i = 1; i < 3; i++) {
-        int64_t own_heads = rcc_last_dim(&node->inputs[i]->shape, 3);
-        if (from_end(w, node, 0) == 3 && own_heads != heads && own_heads != 1)
-            return "groups its heads along it";
-    }
-    return follow_broadcast(w, node, flow);
-}
-
-static const char *follow_row(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    if (node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM)
-        return from_end(w, node, 0) == 1 ? "reduces over it" : follow_broadcast(w, node, flow);
-    struct flow x = operand_flow(w, node, 0);
-    if (x.inner && x.axis == node->attrs.axis)
-        return "reduces over it";
-    bool drops_axis = node->shape.rank < node->inputs[0]->shape.rank;
-    return merge(flow, x, x.axis - (drops_axis && x.axis > node->attrs.axis));
-}
-
-/* The first axis that the sibling has in another size; the rank if there is none. */
-static int changed_axis(const struct walk *w, const struct rcc_node *node)
-{
-    int axis = 0;
-    while (axis < node->shape.rank && node->shape.dims[axis] == w->twins[node->id]->shape.dims[axis])
-        axis++;
-    return axis;
-}
-
-static int64_t elements_after(const struct rcc_shape *shape, int axis)
-{
-    int64_t count = 1;
-    while (++axis < shape->rank)
-        count *= shape->dims[axis];
-    return count;
-}
-
-static const char *follow_reshape(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    struct flow x = operand_flow(w, node, 0);
-    if (!x.inner)
-        return NULL;
-    int axis = changed_axis(w, node);
-    int64_t step = x.inner * elements_after(&node->inputs[0]->shape, x.axis),
-            axis_step = elements_after(&node->shape, axis);
-    if (axis == node->shape.rank || step % axis_step || node->shape.dims[axis] % (step / axis_step * w->size))
-        return mixes;
-    *flow = (struct flow){axis, step / axis_step, x.repeats};
-    return NULL;
-}
-
-static const char *follow_expand(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    int axis = changed_axis(w, node), back = node->shape.rank - axis;
-    if (operand_flow(w, node, 0).inner || !back)
-        return follow_broadcast(w, node, flow);
-    *flow = (struct flow){axis, 1, true};
-    return node->shape.dims[axis] == w->size ? NULL : changes;
-}
-
-static const char *follow_slice(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    const struct rcc_attrs *attrs = &node->attrs, *twin = &w->twins[node->id]->attrs;
-    struct flow x = operand_flow(w, node, 0);
-    if (x.inner && x.axis == attrs->axis)
-        return "cuts along it";
-    if (attrs->axis != twin->axis || attrs->start != twin->start || attrs->step != twin->step)
-        return changes;
-    if (x.inner || changed_axis(w, node) != attrs->axis)
-        return merge(flow, x, x.axis);
-    /* The start of a table, such as one of positions. */
-    *flow = (struct flow){attrs->axis, 1, false};
-    return node->shape.dims[attrs->axis] == w->size ? NULL : changes;
-}
-
-static const char *follow_gather(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    struct flow table = operand_flow(w, node, 0), index = operand_flow(w, node, 1);
-    int axis = node->attrs.axis;
-    if (table.inner && table.axis == axis)
-        return "picks along it";
-    if (index.inner && !index.repeats)
-        return "may get padded indices that are out of range";
-    merge(flow, table, table.axis < axis ? table.axis : table.axis + node->inputs[1]->shape.rank - 1);
-    return merge(flow, index, axis + index.axis);
-}
-
-static const char *follow_source(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    const struct rcc_node *twin = w->twins[node->id];
-    int axis = changed_axis(w, node);
-    if (node->op == RCC_OP_INPUT && axis < node->shape.rank) {
-        *flow = (struct flow){axis, 1, true};
-        return node->shape.dims[axis] == w->size ? NULL : "has an axis that is computed from it";
-    }
-    if (node->op == RCC_OP_CONSTANT && rcc_constant_intern(w->arena, w->constants, node->constant) !=
-                                           rcc_constant_intern(w->arena, w->constants, twin->constant))
-        return "is a constant that depends on it";
-    return NULL;
-}
-
-static const char *follow_elementwise(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    struct flow divisor = operand_flow(w, node, 1);
-    if ((node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && !rcc_dtypes[node->dtype].is_float &&
-        divisor.inner && !divisor.repeats)
-        return "may get padded divisors that are 0";
-    return follow_broadcast(w, node, flow);
-}
-
-/* An op without a rule of its own is safe only if no operand holds the dimension. */
-static const char *follow_other(const struct walk *w, const struct rcc_node *node)
-{
-    for (int i = 0; i < node->input_count; i++)
-        if (operand_flow(w, node, i).inner)
-            return node->op == RCC_OP_UPDATE ? "would write the padding to its state" : mixes;
-    return NULL;
-}
-
-static const char *follow_group(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    switch (rcc_ops[node->op].group) {
-    case RCC_GROUP_SOURCE:
-        return follow_source(w, node, flow);
-    case RCC_GROUP_ELEMENTWISE:
-    case RCC_GROUP_LOGIC:
-    case RCC_GROUP_PERIODIC:
-    case RCC_GROUP_PIECEWISE:
-    case RCC_GROUP_CURVE:
-    case RCC_GROUP_TYPE:
-        return follow_elementwise(w, node, flow);
-    case RCC_GROUP_ROW:
-        return follow_row(w, node, flow);
-    case RCC_GROUP_WINDOW:
-        return from_end(w, node, 0) > 2 ? follow_broadcast(w, node, flow) : follow_other(w, node);
-    default:
-        return follow_other(w, node);
-    }
-}
-
-static const char *follow(const struct walk *w, const struct rcc_node *node, struct flow *flow)
-{
-    if (node->op == RCC_OP_RESHAPE)
-        return follow_reshape(w, node, flow);
-    if (node->op == RCC_OP_EXPAND)
-        return follow_expand(w, node, flow);
-    if (node->op == RCC_OP_SLICE)
-        return follow_slice(w, node, flow);
-    if (!rcc_attrs_equal(node->op, &node->attrs, &w->twins[node->id]->attrs))
-        return "has an attribute that depends on it";
-    struct flow x = operand_flow(w, node, 0);
-    switch (node->op) {
-    case RCC_OP_MATMUL:
-        return follow_matmul(w, node, flow);
-    case RCC_OP_ATTENTION:
-        return follow_attention(w, node, flow);
-    case RCC_OP_GATHER:
-        return follow_gather(w, node, flow);
-    case RCC_OP_TRANSPOSE:
-        for (int axis = 0; axis < node->shape.rank; axis++)
-            if (node->attrs.perm[axis] == x.axis)
-                merge(flow, x, axis);
-        return NULL;
-    case RCC_OP_CONCAT:
-        return changed_axis(w, node) == node->attrs.axis ? "joins along it" : follow_broadcast(w, node, flow);
-    default:
-        return follow_group(w, node, flow);
-    }
-}
-
-/* The flow's axis must be in proportion to the dimension, and every other axis the same in the sibling. */
-static const char *check_shapes(const struct walk *w, const struct rcc_node *node, struct flow flow)
-{
-    for (int axis = 0; axis < node->shape.rank; axis++) {
-        int64_t own = node->shape.dims[axis], other = w->twins[node->id]->shape.dims[axis];
-        if (!flow.inner || axis != flow.axis) {
-            if (own != other)
-                return flow.inner ? "has it in two places" : changes;
-        } else if (own % w->size || other % w->sibling_size || own / w->size != other / w->sibling_size) {
-            return changes;
-        }
-    }
-    return NULL;
-}
-
-static const char *compare(struct walk *w, const struct rcc_graph *sibling)
-{
-    const struct rcc_graph *graph = w->graph;
-    memset(w->twins, 0, graph->nodes.count * sizeof(const struct rcc_node *));
-    memset(w->flows, 0, graph->nodes.count * sizeof *w->flows);
-    if (!pair_nodes(w, sibling))
-        return "is computed in another way at another size";
-    for (size_t id = 0; id < graph->nodes.count; id++) {
-        if (!w->twins[id])
-            continue;
-        w->culprit = graph->nodes.items[id];
-        const char *wrong = follow(w, w->culprit, &w->flows[id]);
-        wrong = wrong ? wrong : check_shapes(w, w->culprit, w->flows[id]);
-        if (wrong)
-            return wrong;
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        w->culprit = graph->outputs.items[i].node;
-        struct flow flow = w->flows[w->culprit->id];
-        if (flow.inner && w->culprit->shape.dims[flow.axis] != flow.inner * w->size)
-            return "is an output whose padding would not be at the end of an axis";
-    }
-    return NULL;
-}
 
 /* How many dimensions differ, if `dim` is the first that does; otherwise SIZE_MAX. Siblings have the fewest,
  * which is more than one where later dimensions are computed from it. */
@@ -390,45 +48,86 @@ static bool inputs_differ(const struct rcc_graph *graph, const struct rcc_graph 
     return differ;
 }
 
-static void follow_dimension(struct walk *w, const struct rcc_named_graph *graphs, size_t graph_count,
-                             size_t dim, struct rcc_bucket *buckets)
+/* Reads the graph at every size that a caller could pad from, along the first of `count` dimensions and then
+ * the rest. Compiled sizes alone prove nothing: min(M, 8) is the same at 8 and at 32, but not at 5. */
+static const char *obstacle_below(const struct search *s, const struct rcc_graph *graph, const size_t *dims,
+                                  size_t count)
 {
-    const struct rcc_graph *graph = w->graph;
-    const char *name = graph->dims.items[dim].name;
-    bool is_shown = false;
-    w->size = graph->dims.items[dim].value;
+    const char *obstacle = count > 1 ? obstacle_below(s, graph, dims + 1, count - 1) : NULL;
+    struct rcc_dim dim = graph->dims.items[*dims];
+    while (!obstacle && --dim.value > 0) {
+        struct rcc_ctx scratch = {0};
+        const struct rcc_graph *smaller = s->reread(&scratch, graph, dim);
+        obstacle = !smaller    ? rcc_format(&scratch.arena, "the graph has an error at %s=%" PRId64, dim.name,
+                                            dim.value)
+                   : count > 1 ? obstacle_below(s, smaller, dims + 1, count - 1)
+                               : rcc_compare_sizes(&scratch.arena, graph, smaller, *dims).obstacle;
+        if (obstacle)
+            obstacle = rcc_format(s->arena, "%s", obstacle);
+        rcc_arena_free(&scratch.arena);
+    }
+    return obstacle;
+}
+
+/* The dimensions of one entry point that may be padded. */
+struct padded {
+    size_t *dims, count;
+};
+
+/* The last dimension is tried with every size of those before it, as a caller may pad them all at once. */
+static const char *obstacle_at_any_size(struct search *s, const struct rcc_graph *graph, struct padded padded)
+{
+    double nodes = (double)rcc_max((int64_t)graph->nodes.count, NODES_FOR_A_READ);
+    for (size_t i = 0; i < padded.count; i++)
+        nodes *= (double)graph->dims.items[padded.dims[i]].value;
+    if (nodes > s->nodes_left)
+        return "there are too many smaller sizes to check";
+    s->nodes_left -= nodes;
+    return obstacle_below(s, graph, padded.dims, padded.count);
+}
+
+static void follow_dimension(struct search *s, const struct rcc_graph *graph, size_t dim,
+                             struct padded *padded, struct rcc_bucket *buckets)
+{
     size_t nearest = graph->dims.count;
-    for (size_t i = 0; i < graph_count; i++) {
-        size_t apart = distance(graph, graphs[i].graph, dim);
+    for (size_t i = 0; i < s->graph_count; i++) {
+        size_t apart = distance(graph, s->graphs[i].graph, dim);
         nearest = apart < nearest ? apart : nearest;
     }
-    for (size_t i = 0; i < graph_count; i++) {
-        const struct rcc_graph *sibling = graphs[i].graph;
-        if (distance(graph, sibling, dim) != nearest || !inputs_differ(graph, sibling, buckets, NULL))
-            continue;
-        w->sibling_size = sibling->dims.items[dim].value;
-        const char *wrong = compare(w, sibling);
-        if (wrong) {
-            inputs_differ(graph, sibling, buckets,
-                          rcc_format(w->arena, "%s cannot be padded: %s '%s' %s", name,
-                                     rcc_ops[w->culprit->op].name, w->culprit->name, wrong));
-            return;
+    const struct rcc_graph *sibling = NULL;
+    struct rcc_comparison found = {0};
+    for (size_t i = 0; i < s->graph_count && !found.obstacle; i++) {
+        const struct rcc_graph *other = s->graphs[i].graph;
+        if (distance(graph, other, dim) == nearest && inputs_differ(graph, other, buckets, NULL)) {
+            sibling = other;
+            found = rcc_compare_sizes(s->arena, graph, sibling, dim);
         }
-        is_shown = true;
     }
-    for (size_t i = 0; is_shown && i < graph->inputs.count + graph->outputs.count; i++) {
+    if (!sibling)
+        return;
+    const char *name = graph->dims.items[dim].name;
+    padded->dims[padded->count] = dim;
+    if (!found.obstacle)
+        found.obstacle = obstacle_at_any_size(s, graph, (struct padded){padded->dims, padded->count + 1});
+    if (found.obstacle) {
+        inputs_differ(graph, sibling, buckets,
+                      rcc_format(s->arena, "%s cannot be padded: %s", name, found.obstacle));
+        return;
+    }
+    padded->count++;
+    for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
         const struct rcc_node *node = i < graph->inputs.count
                                           ? graph->inputs.items[i]
                                           : graph->outputs.items[i - graph->inputs.count].node;
-        if (w->flows[node->id].inner)
-            buckets[i].dimensions[w->flows[node->id].axis] = name;
+        if (found.flows[node->id].inner)
+            buckets[i].dimensions[found.flows[node->id].axis] = name;
     }
 }
 
 static void limit_positions(const struct rcc_graph *graph, struct rcc_bucket *buckets)
 {
     size_t at = 0;
-    for (const struct rcc_node *update; (update = next_update(graph, &at));) {
+    for (const struct rcc_node *update; (update = rcc_next_update(graph, &at));) {
         const struct rcc_node *position = update->inputs[2];
         while (position->op == RCC_OP_RESHAPE)
             position = position->inputs[0];
@@ -443,23 +142,18 @@ static void limit_positions(const struct rcc_graph *graph, struct rcc_bucket *bu
     }
 }
 
-void rcc_find_buckets(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
+void rcc_find_buckets(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, rcc_rereader *reread,
                       struct rcc_schedule *schedule)
 {
-    struct rcc_arena *arena = &ctx->arena;
-    struct rcc_map constants = {0};
-    for (size_t i = 0; i < schedule->entries.count; i++) {
+    struct search s = {&ctx->arena, graphs, schedule->entries.count, reread, MAX_NODES_READ};
+    for (size_t i = 0; i < s.graph_count; i++) {
         const struct rcc_graph *graph = graphs[i].graph;
         struct rcc_bucket *buckets =
-            RCC_NEW_ARRAY(arena, struct rcc_bucket, graph->inputs.count + graph->outputs.count);
-        struct walk w = {.arena = arena,
-                         .constants = &constants,
-                         .graph = graph,
-                         .twins = RCC_NEW_ARRAY(arena, const struct rcc_node *, graph->nodes.count),
-                         .flows = RCC_NEW_ARRAY(arena, struct flow, graph->nodes.count)};
+            RCC_NEW_ARRAY(s.arena, struct rcc_bucket, graph->inputs.count + graph->outputs.count);
+        struct padded padded = {RCC_NEW_ARRAY(s.arena, size_t, graph->dims.count), 0};
         for (size_t dim = 0; dim < graph->dims.count; dim++)
             if (graph->dims.items[dim].value > 1)
-                follow_dimension(&w, graphs, schedule->entries.count, dim, buckets);
+                follow_dimension(&s, graph, dim, &padded, buckets);
         limit_positions(graph, buckets);
         schedule->entries.items[i].buckets = buckets;
     }

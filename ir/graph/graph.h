@@ -87,7 +87,8 @@ struct rcc_dim {
 
 struct rcc_graph {
     const struct rcc_source *source;
-    RCC_VEC(struct rcc_node *) nodes; /* inputs come before their users */
+    const struct rcc_bindings *bindings; /* what the front end read it with */
+    RCC_VEC(struct rcc_node *) nodes;    /* inputs come before their users */
     RCC_VEC(struct rcc_node *) inputs;
     RCC_VEC(struct rcc_graph_output) outputs;
     RCC_VEC(struct rcc_dim) dims;

@@ -26,6 +26,7 @@ static struct rcc_named_graph *read_graphs(struct rcc_ctx *ctx, const char *text
                                            size_t *out_count)
 {
     const char *path = rcc_format(&ctx->arena, "%s/buckets.rcg", test_temp_dir());
+    remove(path); /* an earlier graph may still map it */
     FILE *file = fopen(path, "w");
     assert_non_null(file);
     fputs(text, file);
@@ -34,7 +35,6 @@ static struct rcc_named_graph *read_graphs(struct rcc_ctx *ctx, const char *text
     for (char *rest = rcc_format(&ctx->arena, "%s", dims), *dim; (dim = strsep(&rest, " "));)
         assert_true(rcc_request_set(ctx, &request, "dim", dim));
     struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, path, out_count);
-    remove(path);
     if (!graphs)
         fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
     return graphs;
@@ -198,6 +198,15 @@ static void safe_kinds_are_padded(void **state)
     }
 }
 
+static void sizes_that_matter_only_together_are_refused(void **state)
+{
+    struct bundle b =
+        load(*state, "dim B = 1\ndim T = 1\ninput x: f16[B, T]\noutput y = x + (B - 3) * (T - 8)\n",
+             "B=1,3 T=1,8");
+    assert_true(pads_correctly(&b, "B=2 T=8", 1));
+    assert_false(pads_correctly(&b, "B=2 T=5", 1));
+}
+
 static void each_unsafe_kind_is_refused_by_name(void **state)
 {
     static const char *const cases[][2] = {
@@ -207,6 +216,9 @@ static void each_unsafe_kind_is_refused_by_name(void **state)
         {"output y = transpose(x) @ x", "matmul 'y' sums over it"},
         {"output y = x @ transpose(x)", "matmul 'y' has it in two places"},
         {"output y = x * M", "is a constant that depends on it"},
+        /* These two are the same at both compiled sizes. */
+        {"output y = x * ((M - 1) * (M - 8))", "is a constant that depends on it"},
+        {"output y = clip(x, max=mod(M, 7))", "clip 'y' has an attribute that depends on it"},
         {"weight c: f16[M, 16] = random(2, 1)\noutput y = x + c", "'c' is a constant that depends on it"},
         {"output y = clip(x, max=M)", "clip 'y' has an attribute that depends on it"},
         {"output y = slice(x, axis=0, start=M - 1, end=M)", "slice 'y' cuts along it"},
@@ -318,6 +330,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whatever_is_padded_equals_the_reference),
         TEST_WITH_CTX(safe_kinds_are_padded),
+        TEST_WITH_CTX(sizes_that_matter_only_together_are_refused),
         TEST_WITH_CTX(each_unsafe_kind_is_refused_by_name),
         TEST_WITH_CTX(the_smallest_entry_point_is_taken),
         TEST_WITH_CTX(a_position_picks_the_shortest_length_that_holds_it),
