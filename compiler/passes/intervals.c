@@ -177,9 +177,10 @@ static struct bounds scan_constant(const struct rcc_constant *constant, double *
             columns[col] = 0;
         }
     }
+    /* Not fmin and fmax: GCC 12 for aarch64 crashes when it vectorises them over widened floats. */
     for (int lane = 0; lane < SCAN_LANES; lane++) {
-        b.low = fmin(b.low, s.low[lane]);
-        b.high = fmax(b.high, s.high[lane]);
+        b.low = s.low[lane] < b.low ? s.low[lane] : b.low;
+        b.high = s.high[lane] > b.high ? s.high[lane] : b.high;
     }
     b.row = b.is_finite ? sqrt(b.row) : INFINITY;
     b.column = b.is_finite ? sqrt(b.column) : INFINITY;

@@ -15,8 +15,8 @@ shift
 most_tokens=32 end_of_turn=2
 
 folder=${REGCC_CACHE:-$HOME/.cache/regcc}/llm
-# shellcheck source=examples/llm/fetch.sh
-. "$here/fetch.sh"
+# shellcheck source=examples/fetch.sh
+. "$here/../fetch.sh"
 fetch "$folder" HuggingFaceTB/SmolLM2-135M-Instruct model.safetensors \
     5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c
 

@@ -16,24 +16,12 @@ shift
     "Penguins huddle together to keep warm."
 
 folder=${REGCC_CACHE:-$HOME/.cache/regcc}/search
-mkdir -p "$folder"
+# shellcheck source=examples/fetch.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../fetch.sh"
+fetch "$folder" Xenova/all-MiniLM-L6-v2 onnx/model.onnx \
+    759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e
+fetch "$folder" Xenova/all-MiniLM-L6-v2 vocab.txt 07eced375cec144d27c900241f3e339478dec958f92fddbc551f295c992038a3
 
-# fetch PATH SHA256: a file takes its name only when it is whole and is the one expected.
-fetch() {
-    local file=$folder/${1##*/}
-    [ ! -f "$file" ] || return 0
-    echo "Fetching $file" >&2
-    curl --fail --location --progress-bar --output "$file.part" \
-        "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/$1"
-    if [ "$(sha256sum <"$file.part")" != "$2  -" ]; then
-        echo "error: $file.part has the wrong checksum; try again, or rename it to $file if you trust it" >&2
-        exit 1
-    fi
-    mv "$file.part" "$file"
-}
-
-fetch onnx/model.onnx 759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e
-fetch vocab.txt 07eced375cec144d27c900241f3e339478dec958f92fddbc551f295c992038a3
 "$build/regcc" compile "$folder/model.onnx" -D batch_size=1 -D sequence_length=128 -o "$folder/minilm.rcb"
 printf '\nQuery: %s\n' "$1"
 "$build/examples/search/search" "$folder/minilm.rcb" "$folder/vocab.txt" "$@"
