@@ -7,6 +7,7 @@
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
 #include "tests/support/campaign.h"
+#include "tests/support/generated_text.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
@@ -223,20 +224,7 @@ static void the_table_is_up_to_date(void **state)
     for (size_t i = 0, count = list_samples(all); i < count; i++)
         table = rcc_format(&ctx.arena, "%s%s", table, table_row(&ctx.arena, all[i]));
 
-    struct rcc_bytes file;
-    assert_true(rcc_map_file(&ctx, RCC_NOWHERE, PAGE, &file));
-    const char *page = rcc_format(&ctx.arena, "%.*s", (int)file.size, (const char *)file.data);
-    const char *old = strstr(page, "\n| Op |");
-    assert_non_null(old++);
-    if (test_setting("REGCC_WRITE_DOCS", 0)) {
-        FILE *out = fopen(PAGE, "w");
-        assert_non_null(out);
-        fprintf(out, "%.*s%s", (int)(old - page), page, table);
-        assert_int_equal(fclose(out), 0);
-    } else if (strcmp(old, table) != 0) {
-        fputs(table, stderr);
-        fail_msg("docs/ops.md is out of date; run REGCC_WRITE_DOCS=1 build/tests/test_op_table");
-    }
+    test_generated_text(&ctx, PAGE, "| Op |", table);
     rcc_arena_free(&ctx.arena);
 }
 
