@@ -33,6 +33,7 @@ regcc_sources(cli_sources cli)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(rcc-cli STATIC ${cli_sources})
 target_link_libraries(rcc-cli PUBLIC regcc-compiler regcc-simulator)
+include(cli/report/embed.cmake)
 
 add_executable(regcc cli/main.c)
 target_link_libraries(regcc PRIVATE rcc-cli)

@@ -7,6 +7,7 @@
         libonnx-dev protobuf-c-compiler libprotobuf-c-dev)
     TEST_PACKAGES=(libcmocka-dev libonnx-testdata)
     BENCH_PACKAGES=(libopenblas-dev)
+    REPORT_PACKAGES=(chromium chromium-driver curl jq graphviz)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
     CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64)
 }

@@ -1,8 +1,6 @@
 /* json_pack gives NULL if any part is NULL, so one failure anywhere reaches the top. */
 #include "compiler/cli/bundle_json.h"
 
-#include <jansson.h>
-
 #include "compiler/cli/bundle_explain.h"
 #include "compiler/cli/bundle_facts.h"
 #include "ir/bundle/format.h"
@@ -186,17 +184,22 @@ static json_t *pack_table(const struct rcc_bundle *bundle, size_t count, record_
     return pack_all(bundle, (struct rcc_span){0, (uint32_t)count}, pack);
 }
 
-bool rcc_bundle_print_json(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, FILE *out)
+json_t *rcc_bundle_json(const struct rcc_bundle *bundle)
 {
     static const char *const targets[] = {
         [RCC_TARGET_RKNPU] = "rknpu", [RCC_TARGET_ROCKET] = "rocket", [RCC_TARGET_ANY] = "any"};
-    json_t *root = json_pack("{si ss sb sI sI so so so}", "format", RCC_BUNDLE_FORMAT, "target",
-                             targets[bundle->target], "has_notes", bundle->entry_notes.count != 0,
-                             "weight_bytes", INT(rcc_bundle_weight_bytes(bundle)), "command_bytes",
-                             INT(rcc_bundle_command_bytes(bundle)), "buffers",
-                             pack_table(bundle, bundle->buffers.count, pack_buffer), "setup_steps",
-                             pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "entries",
-                             pack_table(bundle, bundle->entries.count, pack_entry));
+    return json_pack("{si ss sb sI sI so so so}", "format", RCC_BUNDLE_FORMAT, "target",
+                     targets[bundle->target], "has_notes", bundle->entry_notes.count != 0, "weight_bytes",
+                     INT(rcc_bundle_weight_bytes(bundle)), "command_bytes",
+                     INT(rcc_bundle_command_bytes(bundle)), "buffers",
+                     pack_table(bundle, bundle->buffers.count, pack_buffer), "setup_steps",
+                     pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "entries",
+                     pack_table(bundle, bundle->entries.count, pack_entry));
+}
+
+bool rcc_bundle_print_json(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, FILE *out)
+{
+    json_t *root = rcc_bundle_json(bundle);
     if (!root) {
         rcc_error(ctx, RCC_NOWHERE, "JSON cannot hold this bundle: a name in it is not UTF-8");
         return rcc_hint(ctx, "leave out --json to see it as text");

@@ -7,6 +7,7 @@
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/bundle_trace.h"
 #include "compiler/cli/cli.h"
+#include "compiler/cli/report.h"
 #include "compiler/cli/timeline.h"
 
 static const char help[] =
@@ -16,19 +17,29 @@ static const char help[] =
     "  --explain  each node's modelled time, what bounds it, its plan and the runner-up\n"
     "  --json     the schedule, its totals and what --explain says, as JSON\n"
     "  --trace    a modelled timeline that Perfetto opens\n"
+    "  --html     one page with the graph, timeline, CBUF banks, scratch and registers\n"
+    "  --dot      the graph, for Graphviz\n"
     "  -o FILE    write to FILE, not to standard output\n";
 
 struct request {
-    bool registers, explain, json, trace;
+    bool registers, explain, json, trace, html, dot;
     const char *output;
 };
+
+/* The option, if any, that needs the timeline. */
+static const char *timed_option(const struct request *request)
+{
+    if (request->html || request->dot)
+        return request->html ? "--html" : "--dot";
+    return request->trace ? "--trace" : request->explain ? "--explain" : NULL;
+}
 
 static bool has_notes_for(const struct rcc_bundle *bundle, const struct request *request)
 {
     if (request->explain &&
         (!bundle->entry_notes.count || (bundle->stages.count && !bundle->node_notes.count)))
         return false;
-    return !(request->explain || request->trace) || rcc_has_timeline(bundle);
+    return !timed_option(request) || rcc_has_timeline(bundle);
 }
 
 static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const struct request *request,
@@ -39,7 +50,11 @@ static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const st
         return rcc_bundle_print_trace(ctx, bundle, out);
     if (request->json)
         return rcc_bundle_print_json(ctx, bundle, out);
-    if (request->explain)
+    if (request->html)
+        return rcc_bundle_print_html(ctx, bundle, out);
+    if (request->dot)
+        rcc_bundle_print_dot(&ctx->arena, bundle, out);
+    else if (request->explain)
         rcc_bundle_print_explanation(&ctx->arena, bundle, style.colour, out);
     else
         rcc_bundle_print(&ctx->arena, bundle, style, out);
@@ -60,7 +75,7 @@ static bool inspect(struct rcc_ctx *ctx, const char *path, const struct request 
         return false;
     if (!has_notes_for(&file->bundle, request)) {
         rcc_error(ctx, rcc_file_loc(ctx, path), "the bundle lacks the notes that %s needs",
-                  request->trace ? "--trace" : "--explain");
+                  timed_option(request));
         return rcc_hint(ctx, "compile it again with this regcc");
     }
     if (!request->output)
@@ -74,6 +89,7 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
     static const struct option options[] = {
         {"regs", no_argument, NULL, 'r'}, {"explain", no_argument, NULL, 'e'},
         {"json", no_argument, NULL, 'j'}, {"trace", no_argument, NULL, 't'},
+        {"html", no_argument, NULL, 'H'}, {"dot", no_argument, NULL, 'd'},
         {"help", no_argument, NULL, 'h'}, {0}};
     struct request request = {0};
     for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
@@ -90,6 +106,12 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         case 't':
             request.trace = true;
             break;
+        case 'H':
+            request.html = true;
+            break;
+        case 'd':
+            request.dot = true;
+            break;
         case 'o':
             request.output = optarg;
             break;
@@ -104,8 +126,10 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_usage_error(ctx, argv[0], "inspect takes one bundle, not %d", argc - optind);
     if (request.json && request.registers)
         return rcc_cli_usage_error(ctx, argv[0], "--regs adds to the text, so it does not go with --json");
-    if (request.registers + (request.explain || request.json) + request.trace > 1)
-        return rcc_cli_usage_error(ctx, argv[0], "choose one of --regs, --trace, and --explain or --json");
+    if (request.registers + (request.explain || request.json) + request.trace + request.html + request.dot >
+        1)
+        return rcc_cli_usage_error(ctx, argv[0],
+                                   "choose one of --regs, --trace, --html, --dot, and --explain or --json");
     if (request.output && is_same_file(request.output, argv[optind]))
         return rcc_cli_usage_error(ctx, argv[0], "-o names the bundle itself, which would be lost");
     return inspect(ctx, argv[optind], &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;

@@ -1,0 +1,241 @@
+// Names come from users' models, so they reach the document only as text nodes.
+"use strict";
+
+const HOST = 3, BANKS = 12, NODE_PITCH = 38, EDGE_WIDTH = 60, TICKS = 5;
+const byId = id => document.getElementById(id);
+
+// The records that report_html.c writes.
+function load() {
+  const [bundle, ...records] = byId("data").textContent.trim().split("\n").map(line => JSON.parse(line));
+  const registers = [], bodies = [], tasks = [], flows = [];
+  let flow;
+  const readers = {
+    register: (name, target, offset) => registers.push({name, key: target * 65536 + offset, fields: []}),
+    field: (register, name, low, width, signed) => registers[register].fields.push({name, low, width, signed}),
+    body: hex => bodies.push(hex),
+    task: (body, ...relocations) => tasks.push({body: bodies[body], relocations}),
+    entry: () => flows.push(flow = {nodes: [], edges: [], events: [], blocks: []}),
+    node: (name, role, operation) =>
+      flow.nodes.push({name, role, operation, index: flow.nodes.length, events: [], from: [], to: []}),
+    edge(from, to) {
+      flow.edges.push({from: flow.nodes[from], to: flow.nodes[to]});
+      flow.nodes[from].to.push(flow.nodes[to]);
+      flow.nodes[to].from.push(flow.nodes[from]);
+    },
+    event(kind, track, index, start, end, node) {
+      const event = {kind, track, index, start, end};
+      flow.events.push(event);
+      if (kind === "task" || kind === "step") (event.node = flow.nodes[node]).events.push(event);
+    },
+    block: (node, buffer, low, high, start, end) =>
+      flow.blocks.push({node: flow.nodes[node], buffer, low, high, start, end}),
+  };
+  for (const [kind, ...values] of records) readers[kind](...values);
+  return {bundle, tasks, flows, registers: new Map(registers.map(register => [register.key, register]))};
+}
+
+const {bundle, tasks, flows, registers} = load();
+let entry, flow, view, drag;
+
+function html(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function svg(parent, tag, attributes) {
+  const element = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
+  for (const name in attributes) element.setAttribute(name, attributes[name]);
+  return element;
+}
+
+const time = us => us < 10000 ? `${us.toFixed(1)} µs` : `${(us / 1000).toFixed(2)} ms`;
+const size = bytes => bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+const place = track => track === HOST ? "host" : `core ${track}`;
+const colour = node => node.role === "compute" ? `hsl(${node.index * 137.5 % 360} 52% 58%)` : "#5c6875";
+
+function table(rows, id = "facts") {
+  const filled = rows.filter(([, value]) => value);
+  return html("table", {id}, ...filled.map(([key, value]) => html("tr", {}, html("th", {}, key), html("td", {}, value))));
+}
+
+function decodeFields(register, value) {
+  let reserved = value;
+  const fields = register.fields.map(({name, low, width, signed}) => {
+    const top = value << (32 - low - width);
+    reserved &= ~(-1 >>> (32 - width) << low);
+    return [name, signed ? top >> (32 - width) : top >>> (32 - width)];
+  });
+  return [...fields, ["reserved", reserved >>> 0]].filter(([, bits]) => bits).map(pair => pair.join("=")).join(" ") || "0";
+}
+
+// A word is 4 hex digits of target, 8 of value and 4 of offset.
+function decode({body, relocations}) {
+  return (body.match(/.{16}/g) ?? []).map((word, index) => {
+    const register = registers.get(parseInt(word.slice(0, 4) + word.slice(12), 16));
+    if (!register) return [word, "no register"];
+    const relocation = relocations.find(([at]) => at === index), value = word.slice(4, 12);
+    if (!relocation) return [register.name, decodeFields(register, parseInt(value, 16))];
+    const [, writes, buffer, offset, extent] = relocation;
+    return [register.name, `buffer${buffer}+${offset}, ${writes ? "writes" : "reads"} within ${extent} bytes`];
+  });
+}
+
+function select(node, marks, ...details) {
+  for (const element of document.querySelectorAll(".on")) element.classList.remove("on");
+  const edges = flow.edges.filter(edge => edge.from === node || edge.to === node);
+  for (const item of [node, ...edges, ...marks]) item.element.classList.add("on");
+  node.element.scrollIntoView({block: "nearest"});
+  byId("details").replaceChildren(...details);
+  byId("details").scrollTop = 0;
+}
+
+function showEvent(event) {
+  const {facts, node} = event;
+  const rows = [["node", node.name], ["operation", facts.operation],
+    ["modelled", `${time(event.end - event.start)}, from ${time(event.start)}`]];
+  if (event.kind === "step") {
+    rows.push(["shape", facts.shape.join(" × ")], ["computes", facts.nodes], ["on the host", facts.reason]);
+    return select(node, [event], html("h2", {}, "Host step"), table(rows));
+  }
+  const banks = (count, reused) => count && `${count}${reused ? ", reused" : ""}`;
+  rows.push(["tile", `${[facts.m, facts.k, facts.n].filter(Boolean).join(" × ")} at row ${facts.first_row}, column ${facts.first_col}`],
+    ["types", `${facts.in_dtype} to ${facts.out_dtype}, ${facts.layouts}`],
+    ["data banks", banks(facts.data_banks, facts.data_reuse)],
+    ["weight banks", banks(facts.weight_banks, facts.weight_reuse)], ["recipes", `${facts.recipes} (${facts.grade})`]);
+  select(node, [event], html("h2", {}, `Task ${event.index} on ${place(event.track)}`), table(rows),
+    html("h2", {}, "Registers ", html("small", {}, "fields that are not 0")), table(decode(tasks[event.index]), "registers"));
+}
+
+function showNode(node, block) {
+  const note = node.role === "compute" && entry.nodes.find(other => other.name === node.name);
+  const names = nodes => nodes.map(other => other.name).join(", ");
+  const rows = [[node.role === "compute" ? "operation" : node.role, node.operation],
+    ["reads", names(node.from)], ["read by", names(node.to)]];
+  if (note) rows.push(["modelled", `${time(note.modelled_us)}, bound by ${note.bound}`], ["plan", note.plan], ["reason", note.reason]);
+  if (block) rows.push(["block", `buffer${block.buffer}+${block.low}, ${size(block.high - block.low)}`]);
+  const buttons = node.events.map(event => html("button", {onclick: () => showEvent(event)}, `${event.kind} ${event.index}`));
+  select(node, block ? [block] : node.events, html("h2", {}, node.name), table(rows), html("p", {}, ...buttons));
+}
+
+function setView(start, span) {
+  const whole = entry.modelled_us || 1;
+  span = Math.min(Math.max(span, 1), whole);
+  view = {start: Math.min(Math.max(start, 0), whole - span), span};
+  for (const lane of document.querySelectorAll(".row > svg")) lane.setAttribute("viewBox", `${view.start} 0 ${span} 1`);
+  byId("axis").replaceChildren(...Array.from({length: TICKS}, (_, i) => html("span", {}, time(view.start + span * i / TICKS))));
+}
+
+function zoomTo(node) {
+  showNode(node);
+  if (!node.events.length) return;
+  const start = node.events[0].start, span = node.events.reduce((end, event) => Math.max(end, event.end), 0) - start;
+  setView(start - span, 3 * span);
+}
+
+// Every lane has microseconds for x and 0 to 1 for y, so a zoom changes only its viewBox.
+function addLane(parent, label) {
+  const row = byId(parent).appendChild(html("div", {className: "row"}, html("span", {}, label)));
+  const lane = svg(row, "svg", {preserveAspectRatio: "none"});
+  lane.onwheel = wheel => {
+    wheel.preventDefault();
+    const box = lane.getBoundingClientRect(), at = (wheel.clientX - box.left) / box.width;
+    const span = Math.max(view.span * 1.3 ** Math.sign(wheel.deltaY), 1);
+    setView(view.start + (view.span - span) * at + wheel.deltaX / box.width * span, span);
+  };
+  lane.onpointerdown = pointer => { drag = {x: pointer.clientX, start: view.start, moved: false}; };
+  lane.onpointermove = pointer => {
+    if (!pointer.buttons || !drag) return;
+    drag.moved ||= Math.abs(pointer.clientX - drag.x) > 3;
+    if (drag.moved) setView(drag.start - (pointer.clientX - drag.x) / lane.clientWidth * view.span, view.span);
+  };
+  return lane;
+}
+
+function addBar(lane, {start, end, node, kind}, low, high, show) {
+  const bar = svg(lane, "rect", {x: start, width: end - start, y: 1 - high, height: high - low});
+  svg(bar, "title").textContent = `${node ? node.name : kind}: ${time(end - start)} modelled`;
+  if (show) bar.onclick = () => drag?.moved || show();
+  return bar;
+}
+
+function drawBanks(lane, event) {
+  const {data_banks: data, weight_banks: weights, data_reuse, weight_reuse} = event.facts;
+  for (const [name, first, count, reused] of [["data", 0, data, data_reuse], ["weights", data, weights, weight_reuse]]) {
+    if (!count) continue;
+    const bar = addBar(lane, event, first / BANKS, (first + count) / BANKS, () => showEvent(event));
+    bar.setAttribute("class", reused ? `${name} reused` : name);
+  }
+}
+
+function drawTimeline() {
+  const lanes = [0, 1, 2, HOST].map(track => addLane("timeline", place(track)));
+  const bankLanes = [0, 1, 2].map(track => addLane("banks", `${place(track)}\n${BANKS} banks`));
+  const taskFacts = new Map(entry.schedule.flatMap(stage => stage.jobs).flatMap(job => job.tasks).map(task => [task.index, task]));
+  const stepFacts = entry.schedule.flatMap(stage => stage.host_steps);
+  let steps = 0;
+  for (const event of flow.events) {
+    if (event.kind === "sync" || event.kind === "submit") addBar(lanes[event.track], event, 0.3, 0.7);
+    if (!event.node) continue;
+    event.facts = event.kind === "task" ? taskFacts.get(event.index) : stepFacts[steps++];
+    event.element = addBar(lanes[event.track], event, 0, 1, () => showEvent(event));
+    event.element.style.fill = colour(event.node);
+    event.element.id = `${event.kind}-${event.index}`;
+    if (event.kind === "task") drawBanks(bankLanes[event.track], event);
+  }
+}
+
+function drawScratch() {
+  bundle.buffers.forEach(({kind}, buffer) => {
+    const blocks = flow.blocks.filter(block => block.buffer === buffer);
+    if (!kind.endsWith("scratch") || !blocks.length) return;
+    const top = blocks.reduce((most, block) => Math.max(most, block.high), 1);
+    const lane = addLane("scratch", `${kind === "scratch" ? "device" : "host"}\n${size(top)}`);
+    lane.parentNode.style.flexGrow = top;
+    for (const block of blocks) {
+      block.element = addBar(lane, block, block.low / top, block.high / top, () => showNode(block.node, block));
+      block.element.style.fill = colour(block.node);
+    }
+  });
+}
+
+function drawGraph() {
+  for (const node of flow.nodes) {
+    const where = new Set(node.events.map(event => event.kind === "task" ? "NPU" : "host"));
+    node.element = html("button", {title: node.name, onclick: () => showNode(node), ondblclick: () => zoomTo(node)},
+      html("span", {}, html("bdi", {}, node.name)), html("small", {}, `${[...where].join(" + ") || node.role} · ${node.operation}`));
+    node.element.style.borderColor = colour(node);
+    byId("nodes").append(node.element);
+  }
+  byId("edges").style.height = `${flow.nodes.length * NODE_PITCH}px`;
+  for (const edge of flow.edges) {
+    const from = edge.from.index * NODE_PITCH + 23, to = edge.to.index * NODE_PITCH + 11;
+    const bend = EDGE_WIDTH - Math.min(75, 14 + 16 * Math.log2(Math.abs(edge.to.index - edge.from.index)));
+    edge.element = svg(byId("edges"), "path",
+      {d: `M${EDGE_WIDTH} ${from}C${bend} ${from} ${bend} ${to} ${EDGE_WIDTH} ${to}m-5 -3l5 3l-5 3`});
+  }
+}
+
+function showEntry(index) {
+  entry = bundle.entries[index];
+  flow = flows[index];
+  for (const id of ["nodes", "edges", "timeline", "banks", "scratch"]) byId(id).replaceChildren();
+  byId("summary").textContent = `${time(entry.modelled_us)} modelled · stages: ${entry.stages} · tasks: ${entry.tasks} · ` +
+    `host steps: ${entry.host_steps} · scratch: ${size(entry.scratch_bytes)} · weights: ${size(bundle.weight_bytes)}`;
+  byId("details").replaceChildren(html("p", {}, "Click a task for its registers, or a node for its plan. Double-click a node to zoom to it."));
+  drawGraph();
+  drawTimeline();
+  drawScratch();
+  setView(0, Infinity);
+}
+
+byId("entry").append(...bundle.entries.map(({name}) => html("option", {}, name)));
+byId("entry").onchange = ({target}) => showEntry(target.selectedIndex);
+byId("reset").onclick = () => setView(0, Infinity);
+byId("find").onkeydown = ({key, target}) => {
+  if (key !== "Enter") return;
+  const current = flow.nodes.findIndex(node => node.element.classList.contains("on"));
+  const found = flow.nodes.filter(node => node.name.toLowerCase().includes(target.value.toLowerCase()));
+  if (found.length) zoomTo(found.find(node => node.index > current) ?? found[0]);
+};
+showEntry(0);
