@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # sources PATTERN: the project's files with such a name, one a line.
 sources() {
-    find .ci compiler examples ir runtime tests -type f -name "$1" | sort
+    find .ci compiler examples ir packaging runtime tests -type f -name "$1" | sort
 }
 
 # run_tests BUILD_FOLDER NAME..: runs just those tests.

@@ -18,14 +18,11 @@ regcc_keep_small(regcc-runtime *.c backend/*.c host/fuse.c host/plan.c host/shap
 # The same objects as a shared library. CMake asks for a source file, and the archive supplies the rest.
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.c CONTENT "")
 add_library(regcc-runtime-shared SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
-target_include_directories(regcc-runtime-shared INTERFACE include)
+target_include_directories(regcc-runtime-shared INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(regcc-runtime-shared PRIVATE -Wl,--whole-archive regcc-runtime -Wl,--no-whole-archive)
 target_link_options(regcc-runtime-shared PRIVATE LINKER:--gc-sections,--as-needed,-z,max-page-size=16384)
-# SOVERSION changes only when a program built against the old library could not run with the new.
 set_target_properties(regcc-runtime-shared PROPERTIES
-  OUTPUT_NAME regcc-runtime VERSION ${PROJECT_VERSION} SOVERSION 0)
-install(TARGETS regcc-runtime-shared LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
-install(FILES include/regcc/runtime.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/regcc COMPONENT runtime)
+  OUTPUT_NAME regcc-runtime VERSION ${PROJECT_VERSION} SOVERSION ${REGCC_SOVERSION})
 
 # The simulator as a device. It is apart so that a program for a board does not carry it.
 add_library(regcc-simulator STATIC backend/simulator.c)

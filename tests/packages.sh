@@ -6,6 +6,7 @@
     BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config flex bison libjansson-dev libdrm-dev libxxhash-dev
         libonnx-dev protobuf-c-compiler libprotobuf-c-dev)
     TEST_PACKAGES=(libcmocka-dev libonnx-testdata)
+    INSTALL_PACKAGES=(dpkg-dev file groff-base ninja-build)
     BENCH_PACKAGES=(libopenblas-dev)
     REPORT_PACKAGES=(chromium chromium-driver curl jq graphviz)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
