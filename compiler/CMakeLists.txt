@@ -32,6 +32,7 @@ target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} ${PROTOBUF
 regcc_sources(cli_sources cli)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(rcc-cli STATIC ${cli_sources})
+target_include_directories(rcc-cli SYSTEM PRIVATE ${DRM_INCLUDE_DIR})
 target_link_libraries(rcc-cli PUBLIC regcc-compiler regcc-simulator)
 include(cli/report/embed.cmake)
 

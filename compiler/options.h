@@ -21,6 +21,9 @@ struct rcc_options {
     enum rcc_grade evidence; /* the worst grade allowed */
     bool optimise;           /* false is -O0: no fusion, reuse or chaining */
     int64_t domain_bytes;    /* of weights in one address space; 0 for the default. Only tests set it */
+    /* Recipes that are allowed whatever their grade, and recipes that never are. */
+    uint64_t proven_recipes, refused_recipes;
+    const char *board_file; /* that those came from, or NULL */
     struct rcc_quantize_options quantize;
 };
 

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "compiler/board.h"
+
 /* The index of `value` among the words of `choices`, which ends with NULL; or -1 after reporting. */
 static int choose(struct rcc_ctx *ctx, const char *name, const char *value, const char *const *choices)
 {
@@ -163,11 +165,36 @@ static bool set_budget(struct rcc_ctx *ctx, struct rcc_quantize_options *options
     return true;
 }
 
+static bool set_board(struct rcc_ctx *ctx, struct rcc_options *options, const char *path)
+{
+    struct rcc_board board;
+    if (!rcc_board_read(ctx, path, &board))
+        return false;
+    /* A pass on the simulator is no evidence about silicon. */
+    options->proven_recipes = board.is_simulated ? 0 : rcc_board_recipes(&board, RCC_PASSED);
+    options->refused_recipes = rcc_board_recipes(&board, RCC_FAILED) |
+                               rcc_board_recipes(&board, RCC_RUNNING) | rcc_board_recipes(&board, RCC_HUNG);
+    options->board_file = rcc_format(&ctx->arena, "%s", path);
+    return true;
+}
+
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)
 {
-    enum { CORES, TARGET, EVIDENCE, OPTIMISE, DIM, BIND, QUANTIZE, KEEP_FP16, CALIBRATE, ERROR_BUDGET };
-    static const char *const names[] = {"cores",    "target",    "evidence",  "optimise",     "dim", "bind",
-                                        "quantize", "keep-fp16", "calibrate", "error-budget", NULL};
+    enum {
+        CORES,
+        TARGET,
+        EVIDENCE,
+        OPTIMISE,
+        DIM,
+        BIND,
+        QUANTIZE,
+        KEEP_FP16,
+        CALIBRATE,
+        ERROR_BUDGET,
+        BOARD
+    };
+    static const char *const names[] = {"cores",    "target",    "evidence",  "optimise",     "dim",   "bind",
+                                        "quantize", "keep-fp16", "calibrate", "error-budget", "board", NULL};
     /* Each list is in the order of the numbers that it stands for. */
     static const char *const choices[][4] = {
         [CORES] = {"1", "2", "3"},
@@ -178,6 +205,8 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
     int option = choose(ctx, "an option's name", name, names);
     if (option == DIM)
         return (is_param_setting(value) ? set_param : set_dim)(ctx, request, value);
+    if (option == BOARD)
+        return set_board(ctx, &request->options, value);
     if (option == BIND)
         return bind_input(ctx, request, value);
     struct rcc_quantize_options *quantize = &request->options.quantize;
@@ -241,6 +270,8 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
         struct rcc_graph *graph = rcc_read_bound_graph(ctx, path, &bindings);
         for (size_t s = 0; graph && s < request->options.quantize.samples.count; s++)
             RCC_PUSH(&ctx->arena, &graph->files, request->options.quantize.samples.items[s].path);
+        if (graph && request->options.board_file)
+            RCC_PUSH(&ctx->arena, &graph->files, request->options.board_file);
         graphs[i].graph = graph;
         if (graph)
             continue;

@@ -21,8 +21,9 @@ struct rcc_request {
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
 
 /* `name` is "cores", "target", "evidence", "optimise" (0 or 1), "dim" (NAME=N[,N..], or NAME=TEXT for a
- * param), "bind" (NAME=FILE), "quantize", "keep-fp16", "calibrate" (NAME=FILE) or "error-budget". A later
- * value replaces an earlier one, but globs add up. Returns false after reporting, with the request unchanged.
+ * param), "bind" (NAME=FILE), "quantize", "keep-fp16", "calibrate" (NAME=FILE), "error-budget" or "board". A
+ * later value replaces an earlier one, but globs add up. Returns false after reporting, with the request
+ * unchanged.
  */
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
 

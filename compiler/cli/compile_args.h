@@ -16,6 +16,7 @@ enum {
     RCC_OPTION_CORES = 0x1000,
     RCC_OPTION_TARGET,
     RCC_OPTION_EVIDENCE,
+    RCC_OPTION_BOARD,
     RCC_OPTION_BIND,
     RCC_OPTION_QUANTIZE,
     RCC_OPTION_KEEP_FP16,
@@ -29,6 +30,7 @@ enum {
 #define RCC_BIND_OPTION {"bind", required_argument, NULL, RCC_OPTION_BIND}
 #define RCC_COMPILE_LONG_OPTIONS                                \
     RCC_BIND_OPTION,                                            \
+    {"board", required_argument, NULL, RCC_OPTION_BOARD},       \
     {"cores", required_argument, NULL, RCC_OPTION_CORES},       \
     {"target", required_argument, NULL, RCC_OPTION_TARGET},     \
     {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE}
@@ -49,6 +51,7 @@ enum {
     "  --cores 1|2|3         NPU cores to use (3)\n"                                            \
     "  --target DRIVER       any, rknpu or rocket: the kernel drivers that must run it (any)\n" \
     "  --evidence GRADE      measured, or derived to allow recipes that no board has run\n"     \
+    "  --board FILE          allow and avoid recipes as 'regcc selftest' found them\n"          \
     "  -O0                   no fusion, reuse or chaining\n"
 
 #define RCC_QUANTIZE_HELP                                                                    \

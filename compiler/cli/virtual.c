@@ -10,6 +10,7 @@
 
 #include "compiler/cli/cli.h"
 #include "ir/base/numbers.h"
+#include "ir/hw/regs.h"
 #include "runtime/virtual/settings.h"
 
 #define LIBRARY "libregcc-virtual.so"
@@ -27,6 +28,7 @@ static const char help[] =
     "  --seed N              of the order in which cores run (0)\n"
     "  --fail-call N[:ERRNO] fail the Nth open, ioctl or mmap of a device (with EIO)\n"
     "  --hang-job N          the Nth job never ends\n"
+    "  --corrupt REG.FIELD=N spoil the results of each task that has this value in a field\n"
     "  --deny                give no permission to open a device\n"
     "  --memory BYTES[K|M|G] the most device memory in use at once\n"
     "  --report              at exit, count the calls made and what was left open\n";
@@ -71,6 +73,19 @@ static bool parse_bytes(struct rcc_arena *arena, const char *text, int64_t *out_
     return false;
 }
 
+static bool parse_fault(struct rcc_arena *arena, const char *text, struct rcc_virtual_settings *settings)
+{
+    for (enum rcc_field field = 0; field < RCC_FIELD_COUNT; field++) {
+        const char *name =
+            rcc_format(arena, "%s.%s=", rcc_reg_name(rcc_fields[field].reg), rcc_field_name(field));
+        if (!strncasecmp(text, name, strlen(name))) {
+            settings->bad_field = 1 + field;
+            return rcc_cli_integer(text + strlen(name), 0, UINT32_MAX, &settings->bad_value);
+        }
+    }
+    return false;
+}
+
 /* Returns what the option's value should have been, or NULL. */
 static const char *take_option(struct rcc_arena *arena, int option, struct rcc_virtual_settings *settings)
 {
@@ -86,6 +101,9 @@ static const char *take_option(struct rcc_arena *arena, int option, struct rcc_v
         return parse_failure(arena, optarg, settings) ? NULL : "a number from 1, as in 3 or 3:ENOMEM";
     case 'j':
         return rcc_cli_integer(optarg, 1, INT64_MAX, &settings->hang_job) ? NULL : "a number from 1";
+    case 'x':
+        return parse_fault(arena, optarg, settings) ? NULL
+                                                    : "a field and a value, as in CNA_CBUF_CON0.DATA_REUSE=1";
     case 'm':
         return parse_bytes(arena, optarg, &settings->memory) ? NULL : "a size, as in 4096 or 64M";
     case 'c':
@@ -157,13 +175,19 @@ static int run(struct rcc_ctx *ctx, const struct rcc_virtual_settings *settings,
 
 int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"driver", required_argument, NULL, 'd'},   {"driver-version", required_argument, NULL, 'v'},
-        {"strict", no_argument, NULL, 's'},         {"soc", required_argument, NULL, 'c'},
-        {"seed", required_argument, NULL, 'e'},     {"fail-call", required_argument, NULL, 'f'},
-        {"hang-job", required_argument, NULL, 'j'}, {"deny", no_argument, NULL, 'n'},
-        {"memory", required_argument, NULL, 'm'},   {"report", no_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option options[] = {{"driver", required_argument, NULL, 'd'},
+                                            {"driver-version", required_argument, NULL, 'v'},
+                                            {"strict", no_argument, NULL, 's'},
+                                            {"soc", required_argument, NULL, 'c'},
+                                            {"seed", required_argument, NULL, 'e'},
+                                            {"fail-call", required_argument, NULL, 'f'},
+                                            {"hang-job", required_argument, NULL, 'j'},
+                                            {"deny", no_argument, NULL, 'n'},
+                                            {"memory", required_argument, NULL, 'm'},
+                                            {"report", no_argument, NULL, 'r'},
+                                            {"corrupt", required_argument, NULL, 'x'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct rcc_virtual_settings settings = {.soc = "rk3588"};
     for (int option, index = 0; (option = getopt_long(argc, argv, "+:h", options, &index)) != -1;) {
         if (option == 'h') {

@@ -140,9 +140,10 @@ struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, c
         rcc_error(l->ctx, l->node->loc, "%s '%s': no allowed recipe multiplies %s into %s over %lld terms",
                   rcc_ops[l->node->op].name, l->node->name, rcc_dtypes[in].name, rcc_dtypes[out].name,
                   (long long)k);
-        rcc_hint(l->ctx, in == RCC_I16 ? "sums of i16 saturate, so they cannot be split; use at most 1024 "
-                                         "terms, or cast the operands to i8 or f16"
-                                       : "cast the operands to f16 or i8");
+        rcc_hint(l->ctx, l->search->lacks_recipes ? "the board file rules out some recipes; try another type"
+                         : in == RCC_I16 ? "sums of i16 saturate, so they cannot be split; use at most 1024 "
+                                           "terms, or cast the operands to i8 or f16"
+                                         : "cast the operands to f16 or i8");
         return (struct rcc_view){0};
     }
     struct rcc_view features =

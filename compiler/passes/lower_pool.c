@@ -122,6 +122,8 @@ static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_w
         return NULL;
     return rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_RKNPU)
                ? "no measured task pools this window in this type"
+           : l->search->lacks_recipes
+               ? "the NPU pools only with --target rknpu, and if the board file allows it"
                : "the NPU pools only with --target rknpu";
 }
 

@@ -252,6 +252,18 @@ static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
     }
 }
 
+/* Blames the first member that has no plan even alone, or else the first of all. */
+static bool report_ruled_out(struct grouping *g, const struct group *group)
+{
+    const struct rcc_node *node = group->members.items[0].kernel->node;
+    for (size_t i = group->members.count; i-- > 0;)
+        if (isinf(rcc_alone_us(group->search, &group->members.items[i].work, (const int64_t[]){1}, 1)))
+            node = group->members.items[i].kernel->node;
+    rcc_error(g->p->ctx, node->loc, "no recipe that the board file allows can run '%s'", node->name);
+    return rcc_hint(g->p->ctx,
+                    "see which recipes it lists as failed or hung, and rewrite the node without them");
+}
+
 static bool plan_group(struct grouping *g, struct group *group)
 {
     const struct rcc_kernel *first = group->members.items[0].kernel;
@@ -266,6 +278,8 @@ static bool plan_group(struct grouping *g, struct group *group)
             best_policy = i;
         }
     }
+    if (isinf(best.us) && group->search->lacks_recipes)
+        return report_ruled_out(g, group);
     if (isinf(best.us))
         return rcc_internal_error(g->p->ctx, first->node->loc,
                                   "no tile height suits '%s' and the nodes that follow it",

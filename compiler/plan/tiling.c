@@ -7,12 +7,19 @@
 
 enum { MAX_TASK_COLS = 8192, MAX_PER_CHANNEL_COLS = 512 };
 
+static uint64_t allowed_recipes(const struct rcc_options *options)
+{
+    uint64_t proven = options->proven_recipes & rcc_allowed_recipes(RCC_DERIVED, options->target);
+    return (rcc_allowed_recipes(options->evidence, options->target) | proven) & ~options->refused_recipes;
+}
+
 struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores)
 {
     return (struct rcc_search){
         .arena = arena,
         .machine = rcc_machine_for(options->target),
-        .allowed_recipes = rcc_allowed_recipes(options->evidence, options->target),
+        .allowed_recipes = allowed_recipes(options),
+        .lacks_recipes = options->refused_recipes != 0,
         .optimise = options->optimise,
         .cores = cores,
         /* An eighth of the 4 GiB is left for everything else. */

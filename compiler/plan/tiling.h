@@ -10,6 +10,7 @@ struct rcc_search {
     struct rcc_arena *arena;
     struct rcc_machine machine;
     uint64_t allowed_recipes;
+    bool lacks_recipes; /* a board file has ruled some out, so a kernel may have no plan */
     bool optimise;
     int cores;
     int64_t domain_bytes;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/base/numbers.h"
+#include "runtime/sim/core.h"
 #include "runtime/sim/space.h"
 #include "runtime/virtual/internal.h"
 
@@ -82,11 +83,11 @@ static void check_races(const struct rcc_virtual_access *access)
     }
 }
 
-static void record(const struct rcc_sim_port *port, bool is_write)
+static void record(const struct rcc_sim_port *port, bool is_write, bool is_doomed)
 {
     struct rcc_virtual_buffer *buffer = rcc_virtual_buffer_at(watched_space, (uint64_t)port->first);
-    struct rcc_virtual_access access = {buffer, is_write, port->first - buffer->iova,
-                                        port->end - buffer->iova, *port};
+    struct rcc_virtual_access access = {
+        buffer, is_write, port->first - buffer->iova, port->end - buffer->iova, *port, is_doomed};
     struct log *log = &logs[watched_core];
     check_races(&access);
     if (buffer->caching != RCC_VIRTUAL_UNCACHED)
@@ -97,13 +98,32 @@ static void record(const struct rcc_sim_port *port, bool is_write)
     log->items[log->count++] = access;
 }
 
+static int64_t field_of(const struct rcc_sim_core *core, enum rcc_field field)
+{
+    enum rcc_reg reg = rcc_fields[field].reg;
+    return rcc_field_get(field, core->registers[core->group[rcc_regs[reg].block]][reg]);
+}
+
+static bool matches_fault(const struct rcc_sim_core *core)
+{
+    const struct rcc_virtual_settings *settings = rcc_virtual_settings();
+    if (settings->bad_field < 1 || settings->bad_field > RCC_FIELD_COUNT)
+        return false;
+    enum rcc_field field = (enum rcc_field)(settings->bad_field - 1);
+    /* In a standalone task these two blocks still hold the registers of the last convolution. */
+    enum rcc_block block = rcc_regs[rcc_fields[field].reg].block;
+    bool is_idle = (block == RCC_BLOCK_CNA || block == RCC_BLOCK_CORE) &&
+                   field_of(core, DPU_FEATURE_MODE_CFG_FLYING_MODE);
+    return !is_idle && field_of(core, field) == settings->bad_value;
+}
+
 bool __wrap_rcc_sim_port_open(struct rcc_sim_core *core, struct rcc_sim_port *port, bool write)
 {
     opening_port = true;
     bool opened = __real_rcc_sim_port_open(core, port, write);
     opening_port = false;
     if (opened)
-        record(port, write);
+        record(port, write, write && matches_fault(core));
     return opened;
 }
 
@@ -115,7 +135,7 @@ uint8_t *__wrap_rcc_sim_space_find(const struct rcc_sim_space *space, int64_t fi
         port.address = port.first = first;
         port.end = end;
         port.memory = memory;
-        record(&port, write);
+        record(&port, write, false);
     }
     return memory;
 }
@@ -124,6 +144,17 @@ void rcc_virtual_watch(int core, struct rcc_virtual_space *space)
 {
     watched_core = core;
     watched_space = space;
+}
+
+void rcc_virtual_corrupt_results(int core)
+{
+    for (size_t i = 0; i < logs[core].count; i++) {
+        struct rcc_virtual_access *access = &logs[core].items[i];
+        if (access->is_doomed)
+            for (struct runs runs = {.access = access}; next_run(&runs);)
+                memset(access->buffer->device + runs.first, 0x55, (size_t)(runs.end - runs.first));
+        access->is_doomed = false;
+    }
 }
 
 void rcc_virtual_evict_over_results(int core)

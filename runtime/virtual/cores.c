@@ -65,6 +65,7 @@ bool rcc_virtual_run(int core, struct rcc_virtual_space *space, const struct rcc
     }
     rcc_virtual_watch(core, space);
     bool done = rcc_sim_run(sim, core, rcc_virtual_sim_space(space), start, out_result);
+    rcc_virtual_corrupt_results(core);
     rcc_virtual_evict_over_results(core);
     if (done)
         return true;

@@ -157,6 +157,7 @@ struct rcc_virtual_access {
     bool is_write;
     int64_t first, end;       /* in the buffer; a strided access leaves gaps */
     struct rcc_sim_port port; /* its atoms. A fetch of commands has PC_BASE_ADDRESS as its register */
+    bool is_doomed;           /* a write that --corrupt has yet to spoil */
 };
 
 const struct rcc_virtual_access *rcc_virtual_accesses(int core, size_t *out_count);

@@ -14,6 +14,8 @@ enum { RCC_VIRTUAL_EXIT_BROKEN_RULE = 86 };
     X(fail_call)  /* from 1 */                                                    \
     X(fail_errno) /* of that call */                                              \
     X(hang_job)   /* from 1 */                                                    \
+    X(bad_field)  /* 1 + the enum rcc_field that --corrupt names, or 0 */         \
+    X(bad_value)  /* of that field */                                             \
     X(deny)       /* 1 if the nodes may not be opened */                          \
     X(memory)     /* the most bytes in buffers at once, or 0 */                   \
     X(report)     /* 1 to print the counts at exit */

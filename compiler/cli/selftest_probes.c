@@ -1,0 +1,60 @@
+#include "compiler/cli/selftest_probes.h"
+
+#include <stddef.h>
+
+#define BIT RCC_RECIPE_BIT
+#define PROBE(id, needs, graph)       \
+    {                                 \
+        RCC_RECIPE_##id, needs, graph \
+    }
+
+#define OPERANDS(type, m, k, n, scale) \
+    "input x: " #type "[" #m ", " #k "]\nweight w: " #type "[" #k ", " #n "] = random(1, " #scale ")\n"
+#define MATMUL(type, m, k, n, scale) OPERANDS(type, m, k, n, scale) "output y = x @ w\n"
+#define PAIR(type, m, n) "input x: " #type "[" #m ", " #n "]\ninput z: " #type "[" #m ", " #n "]\n"
+
+/* Single matmuls in the forms that most projects have run come first. Then come the output stages, then
+ * several tasks in a job, then the rarer types and units, and last what no board has run. */
+const struct rcc_probe rcc_probes[] = {
+    PROBE(F16_CUBE, 0, MATMUL(f16, 16, 64, 32, 0.2)),
+    PROBE(I8_CUBE, 0, MATMUL(i8, 16, 64, 32, 127)),
+    PROBE(F16_FLAT, BIT(F16_CUBE), MATMUL(f16, 64, 64, 32, 0.2)),
+    PROBE(I8_FLAT, 0, MATMUL(i8, 16, 64, 32, 127)),
+    PROBE(F16_FLAT_CUBE, BIT(F16_CUBE),
+          OPERANDS(f16, 64, 256, 32, 0.1) "weight v: f16[32, 32] = random(2, 0.2)\noutput y = x @ w @ v\n"),
+    PROBE(DATA_BANKS, BIT(F16_CUBE), MATMUL(f16, 64, 512, 32, 0.1)),
+    PROBE(F16_COMBINE, 0, PAIR(f16, 64, 256) "output y = x + z\n"),
+    PROBE(F16_AFFINE, 0, "input x: f16[64, 256]\noutput y = relu(x)\n"),
+    PROBE(INT_COMBINE, 0, PAIR(i8, 64, 256) "output y = x + z\n"),
+    PROBE(FUSED_ADD, BIT(F16_CUBE),
+          OPERANDS(f16, 64, 64, 64, 0.2) "weight z: f16[64, 64] = random(2, 1)\noutput y = x @ w + z\n"),
+    PROBE(FUSED_COMBINE, BIT(F16_CUBE),
+          OPERANDS(f16, 64, 32, 32,
+                   0.2) "weight v: f16[32, 32] = random(2, 1)\noutput y = (x @ w) * (x @ v)\n"),
+    PROBE(I8_NARROW_FLAT, 0,
+          OPERANDS(i8, 16, 512, 64, 127) "output y = quantize(dequantize(x @ w, 0.0009765625), 2)\n"),
+    PROBE(I8_NARROW_CUBE, 0,
+          OPERANDS(i8, 256, 64, 32, 127) "weight b: i32[32] = random(2, 20000)\n"
+                                         "output y = quantize(dequantize(x @ w + b, 0.0009765625), 1)\n"),
+    PROBE(LUT, 0, "input x: f16[64, 256]\noutput y = sigmoid(x)\n"),
+    PROBE(FUSED_LUT, BIT(F16_CUBE), OPERANDS(f16, 64, 64, 64, 0.2) "output y = sigmoid(x @ w)\n"),
+    PROBE(CHAIN, BIT(F16_CUBE), MATMUL(f16, 256, 256, 32, 0.1)),
+    PROBE(STRIDED_INPUT, BIT(I8_FLAT) | BIT(DATA_BANKS) | BIT(CHAIN), MATMUL(i8, 64, 3072, 32, 127)),
+    PROBE(STRIDED_OUTPUT, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(CHAIN), MATMUL(f16, 64, 256, 512, 0.1)),
+    PROBE(PER_CHANNEL, BIT(F16_CUBE) | BIT(F16_COMBINE) | BIT(CHAIN),
+          OPERANDS(f16, 64, 64, 256, 0.2) "input g: f16[256]\nweight v: f16[256, 32] = random(2, 0.1)\n"
+                                          "output y = ((x @ w) * g) @ v\n"),
+    PROBE(WEIGHT_REUSE, BIT(F16_CUBE) | BIT(CHAIN), MATMUL(f16, 256, 256, 64, 0.1)),
+    PROBE(DATA_REUSE, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(STRIDED_OUTPUT) | BIT(CHAIN),
+          MATMUL(f16, 64, 256, 512, 0.1)),
+    PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
+    PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
+    PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
+    PROBE(I4_CUBE, 0, MATMUL(i4, 16, 64, 64, 7)),
+    PROBE(I4_ROW, 0, MATMUL(i4, 1, 64, 64, 7)),
+    PROBE(I8_FOLD, BIT(DATA_BANKS), MATMUL(i8, 32, 3584, 64, 127)),
+    PROBE(POOL, 0, "input x: f16[1, 32, 32, 32]\noutput y = max_pool(x, kernel=[2, 2])\n"),
+    PROBE(FUSED_AFFINE, BIT(F16_CUBE), OPERANDS(f16, 64, 64, 64, 0.2) "output y = relu(x @ w)\n"),
+    PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
+    {RCC_RECIPE_UNKNOWN, 0, NULL},
+};
