@@ -59,13 +59,17 @@ for driver in rknpu rocket; do
 done
 
 # The process dies while a job hangs, as in a reboot. The next start names the recipe and does the rest.
-"$REGCC" virtual --driver rocket --hang-job 1 -- "$REGCC" selftest -o dead.json >/dev/null 2>&1 &
-pid=$!
-until grep -qs '"running"' dead.json; do
-    kill -0 "$pid" || fail "no recipe was marked as running"
+# The job times out after 200 ms, which a busy machine can miss, so this tries until the kill is in time.
+for _ in {1..20}; do
+    rm -f dead.json
+    "$REGCC" virtual --hang-job 1 -- "$REGCC" selftest -o dead.json >/dev/null 2>&1 &
+    pid=$!
+    until grep -qs '"running"' dead.json || ! kill -0 "$pid" 2>/dev/null; do :; done
+    kill -KILL "$pid" 2>/dev/null || true
+    wait "$pid" || true
+    [ -z "$(recipes running dead.json)" ] || break
 done
-kill -KILL "$pid" || true
-wait "$pid" || true
+only running dead.json f16-cube
 expect 1 "$REGCC" selftest -o dead.json --device sim
 has out "f16-cube        hung: an earlier self-test"
 has out "fused-add       untested: its probe needs f16-cube"
