@@ -46,6 +46,8 @@ foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)
   regcc_test(cli_${name} bash ${script})
 endforeach()
+# The longest start first, so that none is left running alone at the end.
+set_tests_properties(cli_test_drivers test_random_graphs cli_test_driver_errors PROPERTIES COST 100)
 
 add_executable(rknpu_client virtual/rknpu_client.c support/sim_task.c)
 target_link_libraries(rknpu_client PRIVATE rcc-core Threads::Threads)
