@@ -54,3 +54,5 @@ target_link_libraries(rknpu_client PRIVATE rcc-core Threads::Threads)
 
 add_executable(rocket_program virtual/rocket_program.c support/sim_task.c)
 target_link_libraries(rocket_program PRIVATE rcc-core Threads::Threads)
+
+add_subdirectory(fuzz)

@@ -9,6 +9,7 @@
     INSTALL_PACKAGES=(dpkg-dev file groff-base ninja-build)
     BENCH_PACKAGES=(libopenblas-dev)
     REPORT_PACKAGES=(chromium chromium-driver curl jq graphviz)
+    FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev ninja-build)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake pkg-config libxxhash-dev libdrm-dev:arm64)
     CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64)
 }

@@ -1,0 +1,139 @@
+/* libFuzzer targets for the file readers. REGCC_FUZZ_TARGET picks one, so that they share one link. */
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/cli/regs_file.h"
+#include "compiler/front/front.h"
+#include "compiler/front/tensor_file.h"
+#include "ir/base/hash.h"
+#include "ir/base/numbers.h"
+#include "ir/bundle/reader.h"
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                         struct rcc_bytes *out_bytes);
+
+struct target {
+    const char *name, *path;
+    bool (*read)(struct rcc_ctx *ctx, const char *path);
+};
+
+static const struct target *target;
+static struct rcc_bytes input;
+static FILE *sink;
+
+/* The input is the only file. It lies on the heap, as ASan cannot see a read past the end of a mapping. */
+bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                         struct rcc_bytes *out_bytes)
+{
+    *out_bytes = input;
+    return !strcmp(path, target->path) || rcc_error(ctx, blame, "cannot read '%s'", path);
+}
+
+static bool read_graph(struct rcc_ctx *ctx, const char *path)
+{
+    return rcc_read_graph(ctx, path, NULL, 0);
+}
+
+static bool read_tensor(struct rcc_ctx *ctx, const char *path)
+{
+    struct rcc_tensor tensor;
+    if (!rcc_read_npy(ctx, RCC_NOWHERE, path, &tensor))
+        return false;
+    /* Reads every element that the header promised. */
+    rcc_copy(&ctx->arena, tensor.data, (size_t)rcc_shape_elements(&tensor.shape),
+             (size_t)rcc_dtypes[tensor.dtype].size);
+    return true;
+}
+
+static bool read_words(struct rcc_ctx *ctx, const char *path)
+{
+    struct rcc_word_list words;
+    if (!rcc_read_words(ctx, RCC_NOWHERE, path, &words))
+        return false;
+    rcc_print_words(sink, "", words.items, words.count);
+    return true;
+}
+
+/* Makes the size and hashes right, or no changed bundle would reach the checks of its records. */
+static void reseal(uint8_t *bytes, size_t size)
+{
+    struct rcc_file_header *header = (void *)bytes;
+    if (size < sizeof *header + sizeof(uint64_t) || size % RCC_TABLE_ALIGNMENT)
+        return;
+    header->size = size;
+    header->hash = rcc_hash(header, offsetof(struct rcc_file_header, hash));
+    size_t end = size - sizeof(uint64_t), count = header->section_count;
+    if (count > (end - sizeof *header) / sizeof(struct rcc_section))
+        return;
+    struct rcc_section *sections = (struct rcc_section *)(void *)(bytes + end) - count;
+    for (size_t i = 0; i < count; i++)
+        if (sections[i].offset <= size && sections[i].size <= size - sections[i].offset)
+            sections[i].hash = rcc_hash(bytes + sections[i].offset, sections[i].size);
+    uint64_t hash = rcc_hash(sections, count * sizeof *sections);
+    memcpy(bytes + end, &hash, sizeof hash);
+}
+
+static bool open_bundle(struct rcc_ctx *ctx, const char *path, const uint8_t *bytes)
+{
+    struct rcc_bundle_file file;
+    struct rcc_bundle_fault fault;
+    return (rcc_bundle_open(bytes, input.size, &file, &fault) && rcc_bundle_check_all_data(&file, &fault)) ||
+           rcc_error(ctx, rcc_file_loc(ctx, path), "%s", fault.message);
+}
+
+static bool read_bundle(struct rcc_ctx *ctx, const char *path)
+{
+    if (open_bundle(ctx, path, input.data))
+        return true;
+    uint8_t *copy = rcc_copy(&ctx->arena, input.data, input.size, 1);
+    reseal(copy, input.size);
+    return open_bundle(ctx, path, copy);
+}
+
+static const struct target targets[] = {
+    {"dsl", "input.rcg", read_graph},
+    {"json", "input.json", read_graph},
+    {"onnx", "input.onnx", read_graph},
+    {"npy", "input.npy", read_tensor},
+    {"safetensors", "input.safetensors", read_tensor},
+    {"bundle", "input.rcb", read_bundle},
+    {"regcmd", "input.regs", read_words},
+};
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    (void)argc;
+    (void)argv;
+    const char *name = getenv("REGCC_FUZZ_TARGET");
+    for (size_t i = 0; name && i < RCC_COUNT(targets); i++)
+        if (!strcmp(name, targets[i].name))
+            target = &targets[i];
+    if (!target) {
+        fputs("error: REGCC_FUZZ_TARGET names no target; use tests/fuzz/run.sh\n", stderr);
+        exit(2);
+    }
+    sink = fopen("/dev/null", "we");
+    json_object_seed(1);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    /* Static, so that it keeps its value across the jump. */
+    static struct rcc_ctx ctx;
+    jmp_buf exhausted;
+    ctx = (struct rcc_ctx){.arena.on_exhausted = &exhausted};
+    input = (struct rcc_bytes){data, size};
+    if (!setjmp(exhausted)) {
+        if (!target->read(&ctx, target->path) && !ctx.error_count) {
+            fputs("error: the input was refused without a message\n", stderr);
+            abort();
+        }
+        rcc_print_diagnostics(&ctx, sink, false);
+    }
+    rcc_arena_free(&ctx.arena);
+    return 0;
+}
