@@ -6,8 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Under AddressSanitizer each allocation is a block of its own, so that overruns are seen. */
-#if defined(__SANITIZE_ADDRESS__) || defined(RCC_ARENA_SEPARATE_BLOCKS)
+#ifdef __has_feature
+#define HAS_FEATURE(name) __has_feature(name)
+#else
+#define HAS_FEATURE(name) 0
+#endif
+
+/* Under AddressSanitizer each allocation is a block of its own, so that overruns are seen. gcc announces it
+ * with a macro, and clang as a feature. */
+#if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
 enum { BLOCK_BYTES = 0 };
 #else
 enum { BLOCK_BYTES = 64 * 1024 };

@@ -6,8 +6,6 @@ if(REGCC_SANITIZE MATCHES "fuzzer-no-link")
   get_target_property(reader_sources regcc-compiler SOURCES)
   list(FILTER reader_sources INCLUDE REGEX "/(front|onnx|reference)/[^/]*$")
   set_target_properties(regcc-compiler PROPERTIES SOURCES "${reader_sources}")
-  # Clang does not define the macro by which the arena knows of ASan.
-  target_compile_definitions(rcc-core PRIVATE RCC_ARENA_SEPARATE_BLOCKS)
 
   add_executable(fuzz_readers ${PROJECT_SOURCE_DIR}/compiler/cli/regs_file.c)
   target_link_libraries(fuzz_readers PRIVATE rcc-fuzz-targets regcc-compiler)
