@@ -1,15 +1,13 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "compiler/cli/cli.h"
 #include "compiler/cli/device.h"
 #include "compiler/cli/record.h"
+#include "compiler/cli/run_times.h"
 #include "compiler/cli/tensor_args.h"
 #include "runtime/model.h"
-
-enum { MAX_REPEAT = 1000000 };
 
 static const char help[] =
     "usage: regcc run BUNDLE [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [options]\n"
@@ -68,10 +66,10 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
         request->wants_help = true;
         return true;
     case 'n':
-        if (rcc_cli_integer(optarg, 1, MAX_REPEAT, &request->repeat))
+        if (rcc_cli_integer(optarg, 1, RCC_MAX_TIMED_RUNS, &request->repeat))
             return true;
-        rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 1 to %d, not '%s'", MAX_REPEAT,
-                            optarg);
+        rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 1 to %d, not '%s'",
+                            RCC_MAX_TIMED_RUNS, optarg);
         return false;
     default:
         rcc_cli_bad_option(ctx, option, argv);
@@ -197,35 +195,16 @@ static bool run_once(const struct run *run)
     return rcc_cli_runtime_ok(run->ctx, regcc_run(run->instance, &error), &error);
 }
 
-static double now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static bool time_runs(const struct run *run)
 {
     size_t count = (size_t)run->request->repeat;
-    double *times = RCC_NEW_ARRAY(&run->ctx->arena, double, count);
-    for (size_t i = 0; i < count; i++) {
-        /* Each run starts from the same state, so that a position cannot run off its end. */
-        regcc_error error;
-        if (!rcc_cli_runtime_ok(run->ctx, regcc_reset_state(run->instance, &error), &error))
-            return false;
-        double start = now_us();
-        if (!run_once(run))
-            return false;
-        times[i] = now_us() - start;
-    }
-    qsort(times, count, sizeof *times, compare_times);
+    struct rcc_run_times times;
+    regcc_error error;
+    if (!rcc_cli_runtime_ok(run->ctx, rcc_time_runs(&run->ctx->arena, run->instance, count, &times, &error),
+                            &error))
+        return false;
     printf("%zu run%s: median %.1f us, fastest %.1f us, slowest %.1f us%s\n", count, count == 1 ? "" : "s",
-           (times[(count - 1) / 2] + times[count / 2]) / 2, times[0], times[count - 1],
+           times.median_us, times.fastest_us, times.slowest_us,
            regcc_simulator_last_run(run->instance) ? " (the simulator's time, not an NPU's)" : "");
     const struct rcc_bundle *bundle = run->model->bundle;
     if (run->entry < bundle->entry_notes.count)
