@@ -6,44 +6,48 @@
 
 enum { GUTTER = 2 };
 
-/* In UTF-8 every byte starts a character but those of the form 10xxxxxx. */
-static bool starts_character(char byte)
+/* The character at the start of a string. A byte that is not printable counts as one, of one column. */
+static struct rcc_glyph glyph_at(const char *text)
 {
-    return (byte & 0xc0) != 0x80;
+    struct rcc_glyph glyph = rcc_next_glyph(text, strnlen(text, 4));
+    return glyph.bytes ? glyph : (struct rcc_glyph){1, 1};
 }
 
 static int width_of(const char *text)
 {
     int width = 0;
-    for (; text && *text; text++)
-        width += starts_character(*text);
+    for (; text && *text; text += glyph_at(text).bytes)
+        width += glyph_at(text).columns;
     return width;
 }
 
-static const char *skip_characters(const char *text, int count)
+static const char *skip_columns(const char *text, int columns)
 {
-    for (; *text; text++)
-        if (starts_character(*text) && count-- == 0)
-            break;
+    for (; *text && glyph_at(text).columns <= columns; text += glyph_at(text).bytes)
+        columns -= glyph_at(text).columns;
     return text;
 }
 
-const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_characters)
+const char *rcc_printable(struct rcc_arena *arena, const char *text)
 {
-    char *text = rcc_alloc(arena, strlen(name) + 1, 4), *end = text;
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
-        bool is_c1_control = c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
-        c += is_c1_control;
-        if (is_c1_control || *c < ' ' || *c == 0x7f)
-            end += sprintf(end, "\\x%02x", *c);
-        else
-            *end++ = (char)*c;
+    size_t size = strlen(text);
+    char *result = rcc_alloc(arena, size + 1, strlen("\\xff")), *end = result;
+    for (size_t i = 0; i < size;) {
+        size_t bytes = rcc_next_glyph(text + i, size - i).bytes;
+        end = bytes ? mempcpy(end, text + i, bytes) : end + sprintf(end, "\\x%02x", (unsigned char)text[i]);
+        i += bytes ? bytes : 1;
     }
-    int width = width_of(text), head = most_characters / 3, tail = most_characters - head - 2;
-    if (width <= most_characters)
+    return result;
+}
+
+const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_columns)
+{
+    const char *text = rcc_printable(arena, name);
+    int width = width_of(text), head = most_columns / 3, tail = most_columns - head - 2;
+    if (width <= most_columns)
         return text;
-    return rcc_format(arena, "%.*s..%s", (int)(skip_characters(text, head) - text), text,
-                      skip_characters(text, width - tail));
+    return rcc_format(arena, "%.*s..%s", (int)(skip_columns(text, head) - text), text,
+                      skip_columns(text, width - tail));
 }
 
 static void print_cells(const struct rcc_table *table, const struct rcc_table_row *row, const int *widths,

@@ -26,6 +26,8 @@ struct rcc_table {
 /* A column whose cells are all NULL takes no room. */
 void rcc_table_print(const struct rcc_table *table, bool colour, FILE *out);
 
-/* A name from a file with its control characters escaped, and its middle cut out if it has more than
- * `most_characters`. */
-const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_characters);
+/* Text from a file or an argument, with \xNN for each byte that is malformed or would steer a terminal. */
+const char *rcc_printable(struct rcc_arena *arena, const char *text);
+
+/* The same, with its middle cut out if it is wider than `most_columns`. */
+const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_columns);

@@ -1,13 +1,16 @@
-#include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "compiler/passes/kernels.h"
 
 /* A control character in a name must not break the line. */
 static void print_name(const char *name, FILE *out)
 {
-    for (; *name; name++)
-        fputc(iscntrl((unsigned char)*name) ? '?' : *name, out);
+    for (const char *end = name + strlen(name); name < end;) {
+        size_t bytes = rcc_next_glyph(name, (size_t)(end - name)).bytes;
+        fwrite(bytes ? name : "?", 1, bytes ? bytes : 1, out);
+        name += bytes ? bytes : 1;
+    }
 }
 
 static void print_storage(const struct rcc_storage *storage, FILE *out)

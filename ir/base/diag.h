@@ -55,3 +55,11 @@ bool rcc_hint(struct rcc_ctx *ctx, const char *format, ...) RCC_PRINTF(2);
 
 /* Writes each diagnostic with its line and a caret. */
 void rcc_print_diagnostics(const struct rcc_ctx *ctx, FILE *out, bool colour);
+
+struct rcc_glyph {
+    size_t bytes; /* 0 if it is malformed or would steer a terminal: escape its first byte and go on */
+    int columns;
+};
+
+/* The UTF-8 character at the start of `text`, which has `size` bytes, at least one. */
+struct rcc_glyph rcc_next_glyph(const char *text, size_t size);

@@ -85,17 +85,23 @@ static int columns_of(uint32_t code)
     return is_wide ? 2 : 1;
 }
 
+struct rcc_glyph rcc_next_glyph(const char *text, size_t size)
+{
+    uint32_t code;
+    size_t length = printable_length((const unsigned char *)text, size, &code);
+    return (struct rcc_glyph){length, length ? columns_of(code) : 0};
+}
+
 /* Returns the columns taken. */
 static int write_escaped(FILE *out, const char *text, size_t size)
 {
     int columns = 0;
     size_t plain = 0; /* the start of what is not yet written */
     for (size_t i = 0; i < size;) {
-        uint32_t code;
-        size_t length = printable_length((const unsigned char *)text + i, size - i, &code);
-        if (length) {
-            columns += columns_of(code);
-            i += length;
+        struct rcc_glyph glyph = rcc_next_glyph(text + i, size - i);
+        if (glyph.bytes) {
+            columns += glyph.columns;
+            i += glyph.bytes;
             continue;
         }
         fwrite(text + plain, 1, i - plain, out);

@@ -11,11 +11,13 @@
 static void write_quoted(FILE *out, const char *text, char quote)
 {
     fputc(quote, out);
-    for (; *text; text++) {
-        if ((unsigned char)*text < ' ' || *text == '\x7f')
-            fprintf(out, "\\x%02x", *text);
+    for (const char *end = text + strlen(text); text < end;) {
+        size_t bytes = rcc_next_glyph(text, (size_t)(end - text)).bytes;
+        if (bytes)
+            fprintf(out, "%s%.*s", *text == quote || *text == '\\' ? "\\" : "", (int)bytes, text);
         else
-            fprintf(out, *text == quote || *text == '\\' ? "\\%c" : "%c", *text);
+            fprintf(out, "\\x%02x", (unsigned char)*text);
+        text += bytes ? bytes : 1;
     }
     fputc(quote, out);
 }

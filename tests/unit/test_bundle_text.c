@@ -75,13 +75,13 @@ static void check_json(const char *text, const char *node)
 static void names_stay_text(void **state)
 {
     (void)state;
-    static const char node[] = "\033[2J\"\n\xc2\x9b\xc3\xa9";
+    static const char node[] = "\033[J\"\n\xc2\x9b\xc3\xa9";
     struct small_schedule s;
     const struct rcc_bundle *bundle = make_bundle(&s, node);
     const char *text = show(&s, bundle, TEXT);
     assert_null(strchr(text, '\033'));
-    assert_shows(text, "0  \\x1b[2J\"\\x0a\\x9b\xc3\xa9  matmul");
-    assert_shows(text, "1  product            matmul");
+    assert_shows(text, "0  \\x1b[J\"\\x0a\\xc2\\x9b\xc3\xa9  matmul");
+    assert_shows(text, "1  product               matmul");
     assert_shows(text, "why: no task can do it");
     assert_shows(show(&s, bundle, COLOUR), "\033[1mstage 0");
     check_json(show(&s, bundle, JSON), node);
