@@ -1,13 +1,15 @@
 cmake_minimum_required(VERSION 3.16)
 project(regcc VERSION 0.1.0 LANGUAGES C DESCRIPTION "Ahead-of-time graph compiler for the RK3588 NPU")
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+# As a subfolder of another project, regcc leaves the build type to it, and builds no tests.
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" regcc_is_top)
+if(regcc_is_top AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 option(REGCC_RUNTIME_ONLY "Leave out the compiler and all that needs it, the tests included" OFF)
-option(REGCC_TESTS "Build the tests, if cmocka is installed" ON)
+option(REGCC_TESTS "Build the tests, if cmocka is installed" ${regcc_is_top})
 option(REGCC_BENCHMARKS "Build the benchmarks, which need OpenBLAS" OFF)
 option(REGCC_WERROR "Treat warnings as errors" OFF)
 set(REGCC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")

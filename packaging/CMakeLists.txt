@@ -96,6 +96,7 @@ if(NOT REGCC_RUNTIME_ONLY)
 
   install(FILES completion.sh RENAME regcc
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT compiler)
+  install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT compiler)
   install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT compiler)
   file(GLOB examples ../examples/*.rcg ../examples/*.json ../examples/*.c)
   install(FILES ${examples} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT compiler)
@@ -111,6 +112,6 @@ if(NOT REGCC_RUNTIME_ONLY)
   endif()
 endif()
 
-if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+if(regcc_is_top)
   include(debian.cmake)
 endif()
