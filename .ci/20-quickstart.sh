@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The quick start, as a newcomer runs it.
+# The README's quick start and its build by hand, as a newcomer runs them.
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-examples/quickstart.sh
+doc_commands quickstart

@@ -10,6 +10,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 REGCC_CROSS_BUILD=$cross tests/bench/size.sh -DREGCC_WERROR=ON
+quiet_apt "$work"
+doc_commands aarch64
 
 # Tests of the runtime write their bundles with the compiler, so they need the whole build.
 tests=(tests/unit/test_{host_*,sim_*,bundle_reader,runtime,threads,no_allocation}.c)
@@ -20,8 +22,7 @@ cmake --build "$cross" --parallel "$(nproc)" --target "${tests[@]}" >/dev/null
 run_tests "$cross" "${tests[@]}"
 
 # Bundles from this machine's tool must give the same bytes there as here.
-cmake -S . -B build >/dev/null
-cmake --build build --parallel "$(nproc)" --target regcc run_bundle >/dev/null
+build_targets regcc run_bundle
 
 # same_bytes GRAPH INPUT_BYTES [OPTION]..
 same_bytes() {

@@ -3,10 +3,8 @@
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-build=${REGCC_BUILD:-build}
 need_packages "${BUILD_PACKAGES[@]}" "${REPORT_PACKAGES[@]}"
-cmake -S . -B "$build"
-cmake --build "$build" --parallel "$(nproc)" --target regcc
+build_targets regcc classifier-train classifier-score
 
 work=$(mktemp -d)
 chromedriver --port=0 >"$work/driver.log" &
@@ -37,8 +35,8 @@ click() {
 
 # open_report GRAPH [OPTION..]
 open_report() {
-    "$build/regcc" compile "$@" -o "$work/model.rcb" >/dev/null
-    "$build/regcc" inspect "$work/model.rcb" --html -o "$work/$(basename "$1").html"
+    build/regcc compile "$@" -o "$work/model.rcb" >/dev/null
+    build/regcc inspect "$work/model.rcb" --html -o "$work/$(basename "$1").html"
     post /url "{\"url\": \"file://$work/$(basename "$1").html\"}" >/dev/null
 }
 
@@ -51,7 +49,7 @@ same() {
 
 # The registers of a task as disasm decodes them, without the trailer.
 disassembled() {
-    "$build/regcc" disasm "$work/model.rcb" | sed -n "/^# task $1:/,/^\$/s/^[0-9a-f]*  # //p" | head -n -4 |
+    build/regcc disasm "$work/model.rcb" | sed -n "/^# task $1:/,/^\$/s/^[0-9a-f]*  # //p" | head -n -4 |
         tr -s ' ' | sed 's/ $//' | while read -r line; do
         while [[ $line =~ =(0x[0-9a-f]+) ]]; do line=${line/"${BASH_REMATCH[1]}"/$((BASH_REMATCH[1]))}; done
         echo "$line"
@@ -75,7 +73,7 @@ url+=/session/$(post /session '{"capabilities": {"alwaysMatch": {"goog:chromeOpt
     ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1400,800"]}}}}' | jq -r .sessionId)
 
 open_report examples/ffn.rcg -D M=32,128
-tasks() { "$build/regcc" inspect "$work/model.rcb" --json | jq "[.entries[$1].schedule[].jobs[].tasks[].index] | $2"; }
+tasks() { build/regcc inspect "$work/model.rcb" --json | jq "[.entries[$1].schedule[].jobs[].tasks[].index] | $2"; }
 check_task "$(tasks 0 first)"
 click '#entry option:last-child'
 check_task "$(tasks 1 last)"
@@ -90,5 +88,9 @@ check_task 0
 click '#nodes button'
 same "markup from names" 0 "$(evaluate 'document.querySelectorAll("b, img").length')"
 same "the browser's errors" '[]' "$(post /se/log '{"type": "browser"}')"
-same "the names that Graphviz draws" "$names" "$("$build/regcc" inspect "$work/model.rcb" --dot | dot -Tjson |
+same "the names that Graphviz draws" "$names" "$(build/regcc inspect "$work/model.rcb" --dot | dot -Tjson |
     jq -r '.objects[] | select(.shape) | [._ldraw_[].text // empty][0]' | sort -u)"
+
+cd "$work"
+mock_checkout "$OLDPWD/build"
+doc_commands report

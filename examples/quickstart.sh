@@ -8,8 +8,8 @@ build=${REGCC_BUILD:-$root/build}
 . "$root/tests/packages.sh"
 
 need_packages "${BUILD_PACKAGES[@]}"
-echo "Building regcc in $build" >&2
+echo "Building regcc in $build, which takes a minute or two" >&2
 cmake -S "$root" -B "$build" >/dev/null
-cmake --build "$build" --parallel "$(nproc)" --target regcc classifier-train classifier-score >/dev/null
+cmake --build "$build" --parallel "$(nproc)" --target regcc-installable regcc-examples >/dev/null
 
 bash "$root/examples/classifier/run.sh" "$build" "$build/quickstart"

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# The examples that fetch a model, as a user runs them.
+# shellcheck source=.ci/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+need_packages "${BUILD_PACKAGES[@]}"
+build_targets regcc regcc-examples
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mock_checkout "$OLDPWD/build"
+
+# ranks_first TEXT [QUERY SENTENCE..]
+ranks_first() {
+    local output
+    output=$(examples/search/run.sh build "${@:2}")
+    [[ $(sed -n '/^Query: /{n;p}' <<<"$output") == *"$1"* ]] && return
+    echo "$output"$'\n'"error: '$1' should rank first" >&2
+    exit 1
+}
+
+# The right sentence shares fewer words with the query than a wrong one does, and is not listed first.
+ranks_first "Dimming the screen"
+ranks_first "espresso" "Where can I get COFFEE?" "Where can I get my car washed?" "The café serves espresso."
+
+# MiniLM stands for the reader's own model.
+ln -s "${REGCC_CACHE:-$HOME/.cache/regcc}/search/model.onnx" .
+doc_commands examples | tee said
+
+# These ids are "The capital of France is Paris." and the end of the turn.
+if [[ $(paste -sd ' ' said) != *" 504 3575 282 4649 314 7042 30 2 "* ]]; then
+    echo "error: the sample chat has the wrong answer" >&2
+    exit 1
+fi
