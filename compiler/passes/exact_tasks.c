@@ -122,7 +122,7 @@ static bool of_one_operand(struct rcc_curve *curve, const struct rcc_node *node)
     }
 }
 
-const struct rcc_node *rcc_exact_tasks(const struct rcc_node *node, struct rcc_curve *out_curve)
+static const struct rcc_node *spell(const struct rcc_node *node, struct rcc_curve *out_curve)
 {
     *out_curve = (struct rcc_curve){0};
     if (node->input_count == 1)
@@ -134,4 +134,35 @@ const struct rcc_node *rcc_exact_tasks(const struct rcc_node *node, struct rcc_c
         if (rcc_node_number(node->inputs[i], &number) && with_number(out_curve, node->op, number, i == 0))
             return node->inputs[1 - i];
     return NULL;
+}
+
+static bool respell_affine(struct rcc_curve *curve, const struct rcc_affine *affine)
+{
+    if (affine->adds) /* the EW stage would round its fp32 addend */
+        return false;
+    if (affine->multiplies)
+        add_combine(curve, curve->task_count, RCC_TIMES_X, RCC_CURVE_NUMBER, affine->multiplier);
+    return (!affine->relu || bound(curve, RCC_F16, RCC_MAX_X, 0)) &&
+           (!affine->limits || bound(curve, RCC_F16, RCC_MIN_X, affine->limit));
+}
+
+/* The EW stage can do the BS stage's work, against a tensor that repeats the number. Only a spelling's first
+ * task is ever affine, and only a clamp, which no task follows, becomes two. */
+static bool avoid_affine(struct rcc_curve *curve)
+{
+    struct rcc_curve old = *curve;
+    curve->task_count = 0;
+    for (const struct rcc_curve_task *task = old.tasks; task < old.tasks + old.task_count; task++)
+        if (!(rcc_has_affine(&task->stage) ? respell_affine(curve, &task->stage.affine)
+                                           : add_task(curve, *task)))
+            return false;
+    return true;
+}
+
+const struct rcc_node *rcc_exact_tasks(const struct rcc_search *search, const struct rcc_node *node,
+                                       struct rcc_curve *out_curve)
+{
+    const struct rcc_node *source = spell(node, out_curve);
+    bool has_affine = rcc_stage_is_allowed(search, RCC_F16, &(struct rcc_output_stage){.affine.relu = true});
+    return source && (has_affine || avoid_affine(out_curve)) ? source : NULL;
 }

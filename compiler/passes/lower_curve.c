@@ -105,16 +105,16 @@ static const struct rcc_curve *curve_of(struct rcc_lowering *l, const struct dom
 }
 
 /* More than any curve takes, if some op has no exact tasks. A cast is no reason to give up exactness. */
-static int exact_passes(const struct rcc_run *run)
+static int exact_passes(const struct rcc_search *search, const struct rcc_run *run)
 {
     int passes = 0;
     for (int i = 0; i < run->count; i++) {
         struct rcc_curve tasks;
         if (run->nodes[i]->op == RCC_OP_CAST)
             continue;
-        passes += rcc_stream_obstacle(run->nodes[i])       ? RCC_MAX_CURVE_TASKS + 1
-                  : rcc_exact_tasks(run->nodes[i], &tasks) ? tasks.task_count
-                                                           : 1;
+        passes += rcc_stream_obstacle(search, run->nodes[i])       ? RCC_MAX_CURVE_TASKS + 1
+                  : rcc_exact_tasks(search, run->nodes[i], &tasks) ? tasks.task_count
+                                                                   : 1;
     }
     return passes;
 }
@@ -136,18 +136,21 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
         reason = "a later op would magnify a table's error near zero";
     else if (!(curve = curve_of(l, &shared)))
         curve = curve_of(l, &narrow);
+    if (!curve && run->count > 1)
+        reason = "fp16 would overflow between its ops, and no table fits them";
+    if (curve && !rcc_curve_is_allowed(l->search, RCC_F16, curve)) {
+        curve = NULL;
+        reason = RCC_RULED_OUT;
+    }
 
     bool is_safe_apart =
         run->count > 1 && (!study_of(l, &shared)->overflows_apart || !study_of(l, &narrow)->overflows_apart);
-    if (is_safe_apart && (!curve || exact_passes(run) <= curve->task_count))
+    if (is_safe_apart && (!curve || exact_passes(l->search, run) <= curve->task_count))
         return false;
     for (int i = 0; i < run->count; i++) {
         struct rcc_placement *placement = &l->placements[run->nodes[i]->id];
         placement->is_absorbed = curve && i > 0;
-        placement->host_reason = curve ? NULL
-                                 : run->count > 1
-                                     ? "fp16 would overflow between its ops, and no table fits them"
-                                     : reason;
+        placement->host_reason = curve ? NULL : reason;
     }
     end->curve = curve;
     end->source = curve ? run->source : NULL;
@@ -157,7 +160,8 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
 static void place_alone(struct rcc_lowering *l, const struct rcc_node *node)
 {
     struct rcc_run run;
-    if (node->op != RCC_OP_CAST && rcc_stream_obstacle(node) && rcc_find_run(l->placements, node, 1, &run))
+    if (node->op != RCC_OP_CAST && rcc_stream_obstacle(l->search, node) &&
+        rcc_find_run(l->placements, node, 1, &run))
         place_run(l, &run);
 }
 

@@ -136,14 +136,17 @@ struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, c
 {
     const struct rcc_slicing *slicing = choose_slicing(l, a, b, in, out);
     int64_t k = rcc_last_dim(&a->shape, 1);
+    int64_t macs = rcc_shape_elements(&a->shape) * rcc_last_dim(&b->shape, 1);
+    l->program->macs += macs;
+    if (!slicing && l->search->lacks_recipes)
+        return rcc_multiply_on_host(l, a, b, in, out);
     if (!slicing) {
         rcc_error(l->ctx, l->node->loc, "%s '%s': no allowed recipe multiplies %s into %s over %lld terms",
                   rcc_ops[l->node->op].name, l->node->name, rcc_dtypes[in].name, rcc_dtypes[out].name,
                   (long long)k);
-        rcc_hint(l->ctx, l->search->lacks_recipes ? "the board file rules out some recipes; try another type"
-                         : in == RCC_I16 ? "sums of i16 saturate, so they cannot be split; use at most 1024 "
-                                           "terms, or cast the operands to i8 or f16"
-                                         : "cast the operands to f16 or i8");
+        rcc_hint(l->ctx, in == RCC_I16 ? "sums of i16 saturate, so they cannot be split; use at most 1024 "
+                                         "terms, or cast the operands to i8 or f16"
+                                       : "cast the operands to f16 or i8");
         return (struct rcc_view){0};
     }
     struct rcc_view features =
@@ -153,8 +156,6 @@ struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, c
                                                     .form = slicing->form,
                                                     .needs_finite_padding = in == RCC_F16 || in == RCC_BF16});
     struct rcc_view sum = add_slices(l, &features, b, slicing);
-    int64_t macs = rcc_shape_elements(&sum.shape) * k;
-    l->program->macs += macs;
     l->program->npu_macs += macs;
     return rcc_dtypes[out].is_float || sum.storage->dtype == out ? sum : saturate_on_host(l, &sum, out);
 }

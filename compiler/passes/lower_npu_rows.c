@@ -147,11 +147,18 @@ static struct rcc_shape as_one_matrix(const struct rcc_shape *shape)
     return rcc_matrix_shape(rcc_shape_elements(shape) / rcc_last_dim(shape, 1), rcc_last_dim(shape, 1));
 }
 
+bool rcc_has_softmax_recipes(const struct rcc_search *search)
+{
+    static const struct rcc_lut any_table;
+    return rcc_stage_is_allowed(search, RCC_F16, &(struct rcc_output_stage){.lut = &any_table}) &&
+           rcc_stage_is_allowed(search, RCC_F16, &(struct rcc_output_stage){.combine = RCC_OVER_X});
+}
+
 /* Bounded scores hold no infinity, which a rotation would spread along its row. */
 static bool suits_chain(struct rcc_search *search, const struct rcc_node *node,
                         const struct rcc_interval *intervals)
 {
-    if (node->op != RCC_OP_SOFTMAX || !is_along_rows(node))
+    if (node->op != RCC_OP_SOFTMAX || !is_along_rows(node) || !rcc_has_softmax_recipes(search))
         return false;
     struct rcc_interval scores = intervals[node->inputs[0]->id];
     bool shifts = !is_narrow(scores);

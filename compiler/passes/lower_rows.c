@@ -69,11 +69,12 @@ static int compute(struct rcc_host_builder *b, int x)
     }
 }
 
-static const char *host_reason(const struct rcc_node *node)
+static const char *host_reason(const struct rcc_lowering *l)
 {
-    switch (node->op) {
+    switch (l->node->op) {
     case RCC_OP_SOFTMAX:
-        return "the NPU's softmax would be slower or less accurate here";
+        return rcc_has_softmax_recipes(l->search) ? "the NPU's softmax would be slower or less accurate here"
+                                                  : RCC_RULED_OUT;
     case RCC_OP_RMSNORM:
     case RCC_OP_LAYERNORM:
         return "a row's statistics need more range than fp16 has";
@@ -99,7 +100,7 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
         shape.dims[axis] = 1;
 
     struct rcc_view rows = rcc_view_swap(&input, axis, last);
-    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason(node));
+    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason(l));
     int value = compute(&b, rcc_host_load(&b, &rows));
     struct rcc_view result =
         rcc_new_dense(l, rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype, &shape);

@@ -72,16 +72,43 @@ static enum rcc_combine combine_of(enum rcc_op op)
     }
 }
 
-const char *rcc_stream_obstacle(const struct rcc_node *node)
+const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rcc_node *node)
 {
     enum rcc_dtype dtype = rcc_stream_dtype(node->dtype);
     struct rcc_curve tasks;
-    if (combine_of(node->op) == RCC_ALONE && !rcc_exact_tasks(node, &tasks))
+    if (combine_of(node->op) == RCC_ALONE && !rcc_exact_tasks(search, node, &tasks))
         return "the NPU has no recipe for the op";
     bool has_type = dtype == RCC_I8 || dtype == RCC_I16 || (dtype == RCC_I32 && node->op != RCC_OP_MUL);
     return dtype == RCC_F16 || (has_type && node->op != RCC_OP_DIV)
                ? NULL
                : "the NPU has no recipe for the op in this type";
+}
+
+/* Every tensor can be cut into tasks of this size. */
+bool rcc_stage_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
+                          const struct rcc_output_stage *stage)
+{
+    struct rcc_task task = {
+        .kind = RCC_TASK_STREAM, .in = dtype, .out = dtype, .m = 1, .n = RCC_K_BLOCK, .stage = *stage};
+    return rcc_task_is_allowed(search, &task);
+}
+
+bool rcc_curve_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
+                          const struct rcc_curve *curve)
+{
+    for (int i = 0; i < curve->task_count; i++)
+        if (!rcc_stage_is_allowed(search, dtype, &curve->tasks[i].stage))
+            return false;
+    return true;
+}
+
+bool rcc_stream_is_allowed(const struct rcc_search *search, const struct rcc_node *node)
+{
+    enum rcc_dtype dtype = rcc_stream_dtype(node->dtype);
+    struct rcc_curve tasks;
+    if (rcc_exact_tasks(search, node, &tasks))
+        return rcc_curve_is_allowed(search, dtype, &tasks);
+    return rcc_stage_is_allowed(search, dtype, &(struct rcc_output_stage){.combine = combine_of(node->op)});
 }
 
 static bool lies_as(const struct rcc_view *view, const struct rcc_shape *shape, enum rcc_dtype dtype)
@@ -165,7 +192,8 @@ struct rcc_view rcc_lower_stream(struct rcc_lowering *l)
 {
     const struct rcc_placement *placement = &l->placements[l->node->id];
     struct rcc_curve exact;
-    const struct rcc_node *source = placement->curve ? placement->source : rcc_exact_tasks(l->node, &exact);
+    const struct rcc_node *source =
+        placement->curve ? placement->source : rcc_exact_tasks(l->search, l->node, &exact);
     struct rcc_view result =
         source ? stream_curve(l, source, placement->curve ? placement->curve : &exact) : stream_pair(l);
     return rcc_reshaped(l, &result, &l->node->shape);

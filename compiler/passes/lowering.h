@@ -6,6 +6,8 @@
 #include "compiler/passes/lower.h"
 #include "ir/base/map.h"
 
+#define RCC_RULED_OUT "the board file rules out a recipe that it needs"
+
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
@@ -64,7 +66,8 @@ bool rcc_node_number(const struct rcc_node *node, double *out_value);
 bool rcc_fits_fp16(double number);
 /* Returns the operand that is the tasks' input, or NULL if there are no such tasks. Either operand of a task
  * may be RCC_CURVE_NUMBER. */
-const struct rcc_node *rcc_exact_tasks(const struct rcc_node *node, struct rcc_curve *out_curve);
+const struct rcc_node *rcc_exact_tasks(const struct rcc_search *search, const struct rcc_node *node,
+                                       struct rcc_curve *out_curve);
 
 /* storage.c */
 struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
@@ -141,11 +144,22 @@ struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
                            enum rcc_dtype dtype, const struct rcc_output_stage *stage);
 /* NULL if standalone tasks can compute the node without a table, otherwise why not. */
-const char *rcc_stream_obstacle(const struct rcc_node *node);
+const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rcc_node *node);
+/* These three are false only where a board file rules out a recipe. The last needs a node with no obstacle.
+ */
+bool rcc_stage_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
+                          const struct rcc_output_stage *stage);
+bool rcc_curve_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
+                          const struct rcc_curve *curve);
+bool rcc_stream_is_allowed(const struct rcc_search *search, const struct rcc_node *node);
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l);
 
 /* lower_host.c */
 struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason);
+
+/* lower_host_matmul.c: rcc_multiply, for a product that no allowed recipe takes. */
+struct rcc_view rcc_multiply_on_host(struct rcc_lowering *l, const struct rcc_view *a,
+                                     const struct rcc_view *b, enum rcc_dtype in, enum rcc_dtype out);
 
 /* lower_rows.c */
 struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
@@ -159,6 +173,7 @@ struct rcc_view rcc_lower_pool(struct rcc_lowering *l);
 
 /* lower_npu_rows.c */
 void rcc_place_softmaxes(struct rcc_lowering *l);
+bool rcc_has_softmax_recipes(const struct rcc_search *search);
 /* The view has no storage if the node belongs on the host. */
 struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l);
 

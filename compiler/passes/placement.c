@@ -137,13 +137,16 @@ static void mark_relative_accuracy(const struct rcc_graph *graph, struct rcc_pla
     }
 }
 
-static void place_without_recipe(const struct rcc_graph *graph, struct rcc_placement *placements)
+static void place_without_recipe(struct rcc_lowering *l)
 {
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        struct rcc_placement *p = &placements[i];
-        if (p->is_live && !p->is_absorbed && !p->curve && !p->host_reason &&
-            rcc_is_elementwise(graph->nodes.items[i]))
-            p->host_reason = rcc_stream_obstacle(graph->nodes.items[i]);
+    for (size_t i = 0; i < l->graph->nodes.count; i++) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        struct rcc_placement *p = &l->placements[i];
+        if (!p->is_live || p->is_absorbed || p->curve || p->host_reason || !rcc_is_elementwise(node))
+            continue;
+        p->host_reason = rcc_stream_obstacle(l->search, node);
+        if (!p->host_reason && !rcc_stream_is_allowed(l->search, node))
+            p->host_reason = RCC_RULED_OUT;
     }
 }
 
@@ -276,7 +279,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     rcc_place_softmaxes(l);
     mark_relative_accuracy(graph, placements);
     rcc_place_curves(l);
-    place_without_recipe(graph, placements);
+    place_without_recipe(l);
     place_beside_host_ops(l);
     mark_near_matmuls(ctx, graph, placements);
 }

@@ -5,6 +5,7 @@
 #include "compiler/plan/work.h"
 #include "ir/base/hash.h"
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/recipes.h"
 
 enum { PATIENCE = 4 };
 
@@ -93,11 +94,13 @@ static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,
     const struct rcc_work works[] = {first, middle, last, add};
     const int64_t repeats[] = {1, rcc_max(slices - 2, 0), slices > 1,
                                slicing->sum == RCC_SUM_STREAMED ? slices - 1 : 0};
+    /* Without their recipe, cubes are common ground only at one row, where they are row-major too. */
+    bool has_cubes = search->allowed_recipes & RCC_RECIPE_BIT(F16_CUBE);
+    int64_t common_rows = has_cubes ? rcc_common_tile_rows(matmul->rows) : 1;
     for (size_t i = 0; !slicing->has_form && i < RCC_COUNT(works); i++) {
         struct rcc_work cubes = works[i];
         cubes.a_form = cubes.c_form = RCC_CUBE;
-        if (repeats[i] &&
-            isinf(rcc_split_us(search, &cubes, rcc_common_tile_rows(matmul->rows), RCC_SPLIT_NONE)))
+        if (repeats[i] && isinf(rcc_split_us(search, &cubes, common_rows, RCC_SPLIT_NONE)))
             return INFINITY;
     }
     return rcc_alone_us(search, works, repeats, RCC_COUNT(works));

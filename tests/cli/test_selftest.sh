@@ -88,11 +88,11 @@ has false.txt derived
 ! grep -q derived true.txt || fail "a simulated pass admitted a derived recipe"
 
 board false f16-cube running
-expect 1 "$REGCC" compile net.rcg --board made.json -o net.rcb
-has err "matmul 'h': no allowed recipe"
+expect 0 "$REGCC" check net.rcg --board made.json
 board false lut failed
-expect 1 "$REGCC" compile net.rcg --board made.json -O0 -o net.rcb
-has err "no recipe that the board file allows can run 'y'"
+expect 0 "$REGCC" check net.rcg --board made.json
+expect 0 "$REGCC" compile net.rcg --board made.json -o net.rcb
+has out "the board file rules out a recipe that it needs"
 
 board false f16-cub failed
 expect 2 "$REGCC" compile net.rcg --board made.json -o net.rcb
