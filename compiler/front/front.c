@@ -4,7 +4,7 @@
 
 #include "compiler/front/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
-#include "ir/base/file.h"
+#include "compiler/front/text_file.h"
 
 enum { MAX_TEXT_MIB = 256 };
 
@@ -23,8 +23,8 @@ static const struct rcc_source *read_text(struct rcc_ctx *ctx, struct rcc_loc fi
         rcc_hint(ctx, "save it as UTF-8");
         return NULL;
     }
-    size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
-    struct rcc_source source = {file.source->path, (const char *)bytes.data + mark, bytes.size - mark};
+    bytes = rcc_without_byte_order_mark(bytes);
+    struct rcc_source source = {file.source->path, (const char *)bytes.data, bytes.size};
     return rcc_copy(&ctx->arena, &source, 1, sizeof source);
 }
 

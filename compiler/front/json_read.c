@@ -1,5 +1,4 @@
 /* The JSON form, read into the tree of the graph language. */
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -7,6 +6,7 @@
 #include "compiler/front/ast.h"
 #include "compiler/front/front.h"
 #include "compiler/front/suggest.h"
+#include "compiler/front/text_file.h"
 #include "ir/base/map.h"
 #include "ir/base/numbers.h"
 
@@ -344,21 +344,15 @@ static void report_syntax(struct rcc_ctx *ctx, const struct rcc_source *source, 
         rcc_hint(ctx, "write a number that is not finite as the string \"inf\", \"-inf\" or \"nan\"");
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 struct rcc_ast *rcc_parse_json(struct rcc_ctx *ctx, const struct rcc_source *source)
 {
     json_error_t error;
-    struct place root = {json_loadb(source->text, source->size, JSON_REJECT_DUPLICATES, &error),
-                         {.source = source}};
+    struct rcc_bytes text = {(const uint8_t *)source->text, source->size};
+    struct place root = {rcc_load_json(&ctx->arena, text, &error), {.source = source}};
     if (!root.json) {
         report_syntax(ctx, source, &error);
         return NULL;
     }
-    rcc_defer(&ctx->arena, release_json, root.json);
     struct reader r = {ctx, &ctx->arena, RCC_NEW(&ctx->arena, struct rcc_ast)};
     r.ast->source = source;
     if (is_later_format(&r, member(&r, root, "format")) ||

@@ -1,10 +1,10 @@
 /* The safetensors format: a 64-bit length, a JSON table of that many bytes, and the tensors. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 #include "compiler/front/stored_tensor.h"
+#include "compiler/front/text_file.h"
 #include "ir/base/numbers.h"
 
 /* The limit is the one that the format's own library sets. */
@@ -27,11 +27,6 @@ static bool report_damage(struct rcc_ctx *ctx, struct rcc_loc blame, const char 
     return rcc_hint(ctx, "copy or save the file again");
 }
 
-static void release_table(void *table)
-{
-    json_decref(table);
-}
-
 struct rcc_safetensors *rcc_parse_safetensors(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                                               struct rcc_bytes bytes)
 {
@@ -45,13 +40,11 @@ struct rcc_safetensors *rcc_parse_safetensors(struct rcc_ctx *ctx, struct rcc_lo
         return NULL;
     }
     json_error_t error;
-    json_t *table =
-        json_loadb((const char *)bytes.data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &error);
+    json_t *table = rcc_load_json(&ctx->arena, (struct rcc_bytes){bytes.data + LENGTH_BYTES, length}, &error);
     if (!table) {
         report_damage(ctx, blame, path, rcc_format(&ctx->arena, "in its header, %s", error.text));
         return NULL;
     }
-    rcc_defer(&ctx->arena, release_table, table);
     json_object_del(table, "__metadata__");
     struct rcc_safetensors file = {
         path, table, {bytes.data + LENGTH_BYTES + length, bytes.size - LENGTH_BYTES - length}};

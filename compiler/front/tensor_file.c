@@ -1,11 +1,11 @@
 #include "compiler/front/tensor_file.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "compiler/front/onnx/onnx.h"
+#include "compiler/front/text_file.h"
 #include "ir/base/numbers.h"
 
 struct tensor_file {
@@ -13,23 +13,16 @@ struct tensor_file {
     struct rcc_stored_tensor only;
 };
 
-static bool starts_with(struct rcc_bytes bytes, const char *prefix)
-{
-    return bytes.size >= strlen(prefix) && !memcmp(bytes.data, prefix, strlen(prefix));
-}
-
 static bool report_unknown_format(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                                   struct rcc_bytes bytes)
 {
     rcc_error(ctx, blame, "'%s' is %s", path, bytes.size ? "neither a .npy nor a safetensors file" : "empty");
     if (rcc_path_ends_in(path, ".onnx"))
         return rcc_hint(ctx, "a graph file cannot read weights from an ONNX model; compile the model itself");
-    if (starts_with(bytes, "PK"))
+    if (rcc_starts_with(bytes, "PK"))
         return rcc_hint(ctx, "it is a zip archive, as .npz and PyTorch files are; unzip a .npz file, or save "
                              "the tensors as safetensors");
-    if (starts_with(bytes, "version https://git-lfs"))
-        return rcc_hint(ctx, "it is a Git LFS pointer; fetch its content with 'git lfs pull'");
-    return rcc_hint(ctx, "write it with numpy.save or safetensors' save_file");
+    return rcc_hint_unknown_format(ctx, bytes, "write it with numpy.save or safetensors' save_file");
 }
 
 static bool open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct tensor_file *file)
@@ -89,11 +82,6 @@ static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_loc blam
     return NULL;
 }
 
-static void release_index(void *index)
-{
-    json_decref(index);
-}
-
 /* The object that maps each key to the name of its shard. */
 static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *files, struct rcc_loc blame,
                                 const char *path)
@@ -102,10 +90,8 @@ static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *fi
     struct rcc_bytes bytes;
     if (shards || !rcc_map_file(ctx, blame, path, &bytes))
         return shards;
-    size_t mark = starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0;
     json_error_t error;
-    json_t *index = json_loadb((const char *)bytes.data + mark, bytes.size - mark, 0, &error);
-    rcc_defer(&ctx->arena, release_index, index);
+    json_t *index = rcc_load_json(&ctx->arena, bytes, &error);
     shards = json_object_get(index, "weight_map");
     if (!json_is_object(shards)) {
         rcc_error(ctx, blame, "'%s' is not an index of shards: %s", path,

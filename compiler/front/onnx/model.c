@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/front/onnx/onnx.h"
+#include "compiler/front/text_file.h"
 
 /* A later opset may change what any op means. */
 enum { NEWEST_OPSET = 25, SMALLEST_WEIGHT = 4097 };
@@ -65,7 +66,6 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
 
 static const Onnx__ModelProto *read_model(struct rcc_ctx *ctx, struct rcc_loc file)
 {
-    static const char lfs[] = "version https://git-lfs";
     struct rcc_bytes bytes;
     if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
         return NULL;
@@ -78,10 +78,7 @@ static const Onnx__ModelProto *read_model(struct rcc_ctx *ctx, struct rcc_loc fi
               !bytes.size ? "the file is empty"
               : model     ? "it holds no graph"
                           : fault);
-    bool is_pointer = bytes.size >= sizeof lfs && !memcmp(bytes.data, lfs, sizeof lfs - 1);
-    rcc_hint(ctx, "%s",
-             is_pointer ? "it is a Git LFS pointer; fetch its content with 'git lfs pull'"
-                        : "download or export it again");
+    rcc_hint_unknown_format(ctx, bytes, "download or export it again");
     return NULL;
 }
 
