@@ -137,7 +137,7 @@ static bool parse_entry(struct rcc_ctx *ctx, struct rcc_loc blame, const struct 
     const char *dtype;
     json_t *dims;
     json_int_t begin, end;
-    *stored = (struct rcc_stored_tensor){.path = file->path};
+    *stored = (struct rcc_stored_tensor){.path = file->path, .key = key};
     if (json_unpack(json_object_get(file->table, key), "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &dims,
                     "data_offsets", &begin, &end) != 0 ||
         !parse_shape(dims, &stored->shape))

@@ -13,7 +13,8 @@ enum rcc_stored_kind {
 };
 
 struct rcc_stored_tensor {
-    const char *path;
+    const char *path, *key; /* what finds it again. A file of one tensor has no key */
+    const char *side_path;  /* the file that holds the elements, if that is another */
     enum rcc_stored_kind kind;
     int size; /* bytes of an element */
     bool big_endian, column_major;

@@ -8,8 +8,11 @@
 #include "compiler/front/text_file.h"
 #include "ir/base/numbers.h"
 
+/* With neither table, it is a file of one tensor. */
 struct tensor_file {
-    struct rcc_safetensors *safetensors; /* NULL for a file of one tensor */
+    bool is_open;
+    struct rcc_safetensors *safetensors;
+    struct rcc_onnx_weights *model;
     struct rcc_stored_tensor only;
 };
 
@@ -17,8 +20,6 @@ static bool report_unknown_format(struct rcc_ctx *ctx, struct rcc_loc blame, con
                                   struct rcc_bytes bytes)
 {
     rcc_error(ctx, blame, "'%s' is %s", path, bytes.size ? "neither a .npy nor a safetensors file" : "empty");
-    if (rcc_path_ends_in(path, ".onnx"))
-        return rcc_hint(ctx, "a graph file cannot read weights from an ONNX model; compile the model itself");
     if (rcc_starts_with(bytes, "PK"))
         return rcc_hint(ctx, "it is a zip archive, as .npz and PyTorch files are; unzip a .npz file, or save "
                              "the tensors as safetensors");
@@ -36,6 +37,10 @@ static bool open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *pat
         return rcc_parse_npy(ctx, blame, path, bytes, &file->only);
     if (rcc_path_ends_in(path, ".pb"))
         return rcc_parse_onnx_tensor(ctx, blame, path, bytes, &file->only);
+    if (rcc_path_ends_in(path, ".onnx")) {
+        file->model = rcc_parse_onnx_weights(ctx, blame, path, bytes);
+        return file->model;
+    }
     if (!rcc_is_safetensors(bytes))
         return report_unknown_format(ctx, blame, path, bytes);
     file->safetensors = rcc_parse_safetensors(ctx, blame, path, bytes);
@@ -47,6 +52,8 @@ static bool find_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const struct 
 {
     if (file->safetensors)
         return rcc_safetensors_find(ctx, blame, file->safetensors, key, out_stored);
+    if (file->model)
+        return rcc_onnx_find_weight(ctx, blame, file->model, key, out_stored);
     *out_stored = file->only;
     if (!key)
         return true;
@@ -55,21 +62,34 @@ static bool find_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const struct 
     return rcc_hint(ctx, "leave out the key '%s'", key);
 }
 
+static bool is_first_time(struct rcc_ctx *ctx, struct rcc_map *seen, const char *path)
+{
+    size_t before = seen->count;
+    rcc_map_put(&ctx->arena, seen, path, strlen(path), seen);
+    return seen->count > before;
+}
+
+static void list_path(struct rcc_ctx *ctx, struct rcc_tensor_files *files, const char *path)
+{
+    if (is_first_time(ctx, &files->listed, path))
+        RCC_PUSH(&ctx->arena, &files->paths, path);
+}
+
 static const struct tensor_file *open_once(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
                                            struct rcc_loc blame, const char *path)
 {
     struct tensor_file *file = rcc_map_get(&files->by_path, path, strlen(path));
-    if (file)
-        return file;
-    file = RCC_NEW(&ctx->arena, struct tensor_file);
-    if (!open_file(ctx, blame, path, file))
-        return NULL;
-    rcc_map_put(&ctx->arena, &files->by_path, path, strlen(path), file);
-    RCC_PUSH(&ctx->arena, &files->paths, path);
-    return file;
+    if (!file) {
+        file = RCC_NEW(&ctx->arena, struct tensor_file);
+        rcc_map_put(&ctx->arena, &files->by_path, path, strlen(path), file);
+        file->is_open = open_file(ctx, blame, path, file);
+        list_path(ctx, files, path);
+    }
+    return file->is_open ? file : NULL;
 }
 
-static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_loc blame, const char *folder)
+static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
+                                        struct rcc_loc blame, const char *folder)
 {
     static const char *const names[] = {"model.safetensors", "model.safetensors.index.json"};
     for (size_t i = 0; i < RCC_COUNT(names); i++) {
@@ -77,6 +97,8 @@ static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_loc blam
         if (!access(path, F_OK))
             return path;
     }
+    if (!is_first_time(ctx, &files->tried, folder))
+        return NULL;
     rcc_error(ctx, blame, "the folder '%s' has neither %s nor %s", folder, names[0], names[1]);
     rcc_hint(ctx, "name the file itself, or save the checkpoint as safetensors");
     return NULL;
@@ -86,13 +108,12 @@ static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_loc blam
 static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *files, struct rcc_loc blame,
                                 const char *path)
 {
-    json_t *shards = rcc_map_get(&files->indexes, path, strlen(path));
     struct rcc_bytes bytes;
-    if (shards || !rcc_map_file(ctx, blame, path, &bytes))
-        return shards;
+    if (!is_first_time(ctx, &files->tried, path) || !rcc_map_file(ctx, blame, path, &bytes))
+        return rcc_map_get(&files->indexes, path, strlen(path));
     json_error_t error;
     json_t *index = rcc_load_json(&ctx->arena, bytes, &error);
-    shards = json_object_get(index, "weight_map");
+    json_t *shards = json_object_get(index, "weight_map");
     if (!json_is_object(shards)) {
         rcc_error(ctx, blame, "'%s' is not an index of shards: %s", path,
                   index ? "it has no \"weight_map\"" : error.text);
@@ -100,7 +121,7 @@ static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *fi
         return NULL;
     }
     rcc_map_put(&ctx->arena, &files->indexes, path, strlen(path), shards);
-    RCC_PUSH(&ctx->arena, &files->paths, path);
+    list_path(ctx, files, path);
     return shards;
 }
 
@@ -110,7 +131,7 @@ static const char *find_shard(struct rcc_ctx *ctx, struct rcc_tensor_files *file
 {
     struct stat status;
     if (key && !stat(path, &status) && S_ISDIR(status.st_mode))
-        path = checkpoint_in_folder(ctx, blame, path);
+        path = checkpoint_in_folder(ctx, files, blame, path);
     if (!path || !key || !rcc_path_ends_in(path, ".json"))
         return path;
     const json_t *shards = open_index(ctx, files, blame, path);
@@ -142,6 +163,27 @@ static bool matches_declaration(struct rcc_ctx *ctx, struct rcc_loc blame, const
     return rcc_hint(ctx, "declare it with the stored shape");
 }
 
+/* Converting reads every element and may copy it, so a weight that a loop names again is not converted again.
+ */
+static struct rcc_constant *convert_once(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
+                                         struct rcc_loc blame, const char *name,
+                                         const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
+{
+    const char *origin = rcc_format(&ctx->arena, "%d %zu %s%s", dtype, strlen(stored->path), stored->path,
+                                    stored->key ? stored->key : "");
+    struct rcc_constant *constant = rcc_map_get(&files->constants, origin, strlen(origin));
+    if (constant)
+        return constant;
+    constant =
+        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "weight '%s'", name), stored, dtype);
+    if (!constant)
+        return NULL;
+    constant->path = stored->path;
+    constant->key = stored->key;
+    rcc_map_put(&ctx->arena, &files->constants, origin, strlen(origin), constant);
+    return constant;
+}
+
 struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
                                      struct rcc_loc blame, const char *name, const char *path,
                                      const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape)
@@ -152,13 +194,9 @@ struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_file
     if (!file || !find_tensor(ctx, blame, file, key, &stored) ||
         !matches_declaration(ctx, blame, name, &stored, dtype, shape))
         return NULL;
-    struct rcc_constant *constant =
-        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "weight '%s'", name), &stored, dtype);
-    if (constant) {
-        constant->path = stored.path;
-        constant->key = key ? rcc_format(&ctx->arena, "%s", key) : NULL;
-    }
-    return constant;
+    if (stored.side_path)
+        list_path(ctx, files, stored.side_path);
+    return convert_once(ctx, files, blame, name, &stored, dtype);
 }
 
 bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *key,
@@ -167,7 +205,7 @@ bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path
     struct tensor_file file;
     if (!open_file(ctx, blame, path, &file))
         return false;
-    bool holds_one = !file.safetensors || rcc_safetensors_count(file.safetensors) == 1;
+    bool holds_one = file.safetensors ? rcc_safetensors_count(file.safetensors) == 1 : !file.model;
     return find_tensor(ctx, blame, &file, holds_one ? NULL : key, out_stored);
 }
 

@@ -1,4 +1,4 @@
-/* Tensors in .npy and safetensors files. */
+/* Tensors in .npy, safetensors and ONNX files. */
 #pragma once
 
 #include "compiler/front/stored_tensor.h"
@@ -8,14 +8,16 @@
 
 /* Keeps each file mapped and indexed once, however many weights it holds. A zeroed struct is empty. */
 struct rcc_tensor_files {
-    struct rcc_map by_path, indexes;
-    RCC_VEC(const char *) paths; /* of every file read */
+    struct rcc_map by_path, indexes, constants;
+    struct rcc_map tried, listed; /* sets of paths */
+    RCC_VEC(const char *) paths;  /* of every file read */
 };
 
-/* The tensor in `path`, which may also be a checkpoint's folder or its index of shards (`key` picks one from
- * a safetensors file, and is NULL for .npy), checked against its declaration: the shape must be equal, a
- * stored float is converted to a declared float type, and a stored integer must fit the declared integer
- * type. `name` is for messages. Returns NULL after reporting at `blame`. */
+/* The tensor in `path`, which may also be a checkpoint's folder or its index of shards, checked against its
+ * declaration: the shape must be equal, a stored float is converted to a declared float type, and a stored
+ * integer must fit the declared integer type. `key` is NULL for a file of one tensor, and must otherwise last
+ * as long as the arena. `name` is for messages. Returns NULL after reporting at `blame`, or silently if the
+ * file's fault has been reported. */
 struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_files *files,
                                      struct rcc_loc blame, const char *name, const char *path,
                                      const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape);
@@ -30,6 +32,7 @@ bool rcc_write_npy(struct rcc_ctx *ctx, const char *path, const struct rcc_tenso
 /* The type that `dtype` travels as in a .npy file. */
 enum rcc_dtype rcc_npy_dtype(enum rcc_dtype dtype);
 
-/* Finds a tensor in a .npy, safetensors or ONNX .pb file. `key` is used only where the file holds several. */
+/* Finds a tensor in a .npy, safetensors, .onnx or .pb file. `key` is used only where the file holds several.
+ */
 bool rcc_open_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *key,
                      struct rcc_stored_tensor *out_stored);

@@ -1,6 +1,7 @@
 #include "tests/support/graph_text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "ir/graph/attrs.h"
 #include "tests/support/support.h"
@@ -50,6 +51,13 @@ const char *test_printed_diagnostics(struct rcc_ctx *ctx, bool colour)
     FILE *stream = open_memstream(&capture.text, &capture.size);
     rcc_print_diagnostics(ctx, stream, colour);
     return finish_capture(ctx, stream, &capture);
+}
+
+void test_assert_reported(struct rcc_ctx *ctx, const char *part)
+{
+    const char *text = test_printed_diagnostics(ctx, false);
+    if (!strstr(text, part))
+        fail_msg("no \"%s\" in:\n%.2000s", part, text);
 }
 
 static void assert_same_node(const struct rcc_node *a, const struct rcc_node *b)

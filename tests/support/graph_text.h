@@ -11,6 +11,8 @@ struct rcc_graph *test_graph_text(struct rcc_ctx *ctx, const char *file_name, co
 /* What the printers write. The text lives in the arena. */
 const char *test_printed_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool json);
 const char *test_printed_diagnostics(struct rcc_ctx *ctx, bool colour);
+/* Fails the test unless the printed diagnostics hold `part`. */
+void test_assert_reported(struct rcc_ctx *ctx, const char *part);
 
 /* The same nodes in the same order, with the same values. Only inputs and outputs must have the same names.
  */

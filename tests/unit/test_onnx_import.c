@@ -186,17 +186,10 @@ static const struct rcc_graph *import(struct model *m)
     return graph;
 }
 
-static void assert_said(struct model *m, const char *words)
-{
-    const char *said = test_printed_diagnostics(&m->ctx, false);
-    if (!strstr(said, words))
-        fail_msg("no \"%s\" in: %s", words, said);
-}
-
 static void assert_refused(struct model *m, size_t errors, const char *words)
 {
     assert_null(read_bytes(m, model_bytes(m)));
-    assert_said(m, words);
+    test_assert_reported(&m->ctx, words);
     assert_int_equal(m->ctx.error_count, errors);
 }
 
@@ -263,8 +256,8 @@ static void every_unsupported_node_is_listed_once(void **state)
     node(m, "Concat", "y c d");
     output(m, "y");
     assert_refused(m, 4, "node 'a'");
-    assert_said(m, "Odder: this op is not supported");
-    assert_said(m, "the attribute 'novel'");
+    test_assert_reported(&m->ctx, "Odder: this op is not supported");
+    test_assert_reported(&m->ctx, "the attribute 'novel'");
     m->opset = 99;
     assert_refused(m, 1, "opset 99");
 }
@@ -355,6 +348,41 @@ static void weights_stay_in_the_file(void **state)
     assert_ptr_equal(rcc_constant_intern(&m->ctx.arena, &known, import(m)->nodes.items[0]->constant), first);
 }
 
+static void a_printed_graph_reads_the_models_weights(void **state)
+{
+    struct model *m = *state;
+    float *values = RCC_NEW_ARRAY(&m->ctx.arena, float, WEIGHT + 2);
+    for (int i = 0; i < WEIGHT + 2; i++)
+        values[i] = (float)i;
+    mkdir("folder", 0700);
+    write_file("folder/w.data", values, WEIGHT * sizeof *values);
+    external(m, vector(m, "outside", FLOAT, WEIGHT), "location", "w.data");
+    Onnx__TensorProto *t = vector(m, "inside", FLOAT, WEIGHT);
+    t->float_data = values + 1, t->n_float_data = WEIGHT;
+    t = vector(m, "", FLOAT, WEIGHT);
+    t->float_data = values + 2, t->n_float_data = WEIGHT;
+    m->graph.n_initializer--;
+    Onnx__NodeProto *constant = node(m, "Constant", "constant");
+    attr(m, constant, "value", 0);
+    constant->attribute[0]->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR;
+    constant->attribute[0]->t = t;
+    input(m, "bound", FLOAT, "5000");
+    assert_true(rcc_write_npy(&m->ctx, "bound.npy", &(struct rcc_tensor){RCC_F32, {1, {WEIGHT}}, values}));
+    m->bindings =
+        (struct rcc_bindings){.inputs = &(struct rcc_bound_input){"bound", "bound.npy"}, .input_count = 1};
+    node(m, "Sum", "y outside inside constant bound");
+    output(m, "y");
+
+    const struct rcc_graph *graph = import(m);
+    test_assert_round_trips(&m->ctx, graph);
+    const char *printed = test_printed_graph(&m->ctx, graph, false);
+    assert_in_range(strlen(printed), 1, WEIGHT);
+    assert_non_null(strstr(test_graph_text(&m->ctx, "g.rcg", printed)->files.items[2], "folder/w.data"));
+    assert_null(
+        test_try_graph_text(&m->ctx, "g.rcg", "weight w: f32[1] = file('folder/m.ONNX', 'y')\noutput w"));
+    test_assert_reported(&m->ctx, "has no tensor 'y'");
+}
+
 static void side_files_are_found_and_confined(void **state)
 {
     struct model *m = *state;
@@ -423,7 +451,7 @@ static void damaged_files_are_refused(void **state)
         assert_true(graph ? rcc_graph_validate(&m->ctx, graph, "import") : m->ctx.error_count > 0);
     }
     assert_null(read_bytes(m, (struct rcc_bytes){(const uint8_t *)"\x3a\xff\xff\xff\xff\xff\x7f", 7}));
-    assert_said(m, "cut short");
+    test_assert_reported(&m->ctx, "cut short");
 
     Onnx__TypeProto **type = &m->graph.input[0]->type;
     for (int depth = 0; depth < 60; depth++) {
@@ -447,6 +475,7 @@ int main(void)
         TEST(integers_wrap_or_are_refused),
         TEST(indexing_runs_on_inputs),
         TEST(weights_stay_in_the_file),
+        TEST(a_printed_graph_reads_the_models_weights),
         TEST(side_files_are_found_and_confined),
         TEST(an_input_can_be_bound),
         TEST(damaged_files_are_refused),

@@ -4,23 +4,11 @@
 
 #include "compiler/front/tensor_file.h"
 #include "ir/base/numbers.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
 static const struct rcc_shape two_by_three = {2, {2, 3}};
-
-static int start(void **state)
-{
-    *state = test_calloc(1, sizeof(struct rcc_ctx));
-    return 0;
-}
-
-static int finish(void **state)
-{
-    rcc_arena_free(&((struct rcc_ctx *)*state)->arena);
-    test_free(*state);
-    return 0;
-}
 
 /* Both formats are some bytes, the header's length, the header and the data. */
 static const char *save(struct rcc_ctx *ctx, struct rcc_bytes lead, uint64_t length, size_t length_bytes,
@@ -51,9 +39,7 @@ static void assert_refused(struct rcc_ctx *ctx, const char *path, enum rcc_dtype
     ctx->diagnostics.count = 0;
     assert_null(rcc_load_weight(ctx, &(struct rcc_tensor_files){0}, RCC_NOWHERE, "w", path, NULL, dtype,
                                 &two_by_three));
-    const char *said = test_printed_diagnostics(ctx, false);
-    if (!strstr(said, cause))
-        fail_msg("'%s' is not in: %s", cause, said);
+    test_assert_reported(ctx, cause);
 }
 
 /* The numbers 0 to 23, as a [2, 3, 4] array is stored. */
@@ -176,14 +162,40 @@ static void safetensors_with_lying_lengths_are_refused(void **state)
         assert_refused(ctx, save_safetensors(ctx, "2,3", "2,14", excesses[i]), RCC_F16, "damaged");
 }
 
+static void a_tensor_that_is_named_again_is_read_once(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    struct rcc_tensor_files files = {0};
+    const char *path = save_npy(ctx, 1, "<f8", true, "2, 3", counting(&ctx->arena, "<f8", true));
+    const struct rcc_constant *w =
+        rcc_load_weight(ctx, &files, RCC_NOWHERE, "w", path, NULL, RCC_F16, &two_by_three);
+    assert_non_null(w);
+    assert_ptr_equal(rcc_load_weight(ctx, &files, RCC_NOWHERE, "v", path, NULL, RCC_F16, &two_by_three), w);
+    assert_int_equal(
+        rcc_load_weight(ctx, &files, RCC_NOWHERE, "v", path, NULL, RCC_F32, &two_by_three)->dtype, RCC_F32);
+}
+
+static void a_missing_file_is_one_error(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    struct rcc_tensor_files files = {0};
+    const char *const paths[] = {"absent.safetensors", "absent.index.json", test_temp_dir()};
+    for (size_t i = 0; i < 2 * RCC_COUNT(paths); i++)
+        assert_null(rcc_load_weight(ctx, &files, RCC_NOWHERE, "w", paths[i / 2], i % 2 ? "a" : "b", RCC_F16,
+                                    &two_by_three));
+    assert_int_equal(ctx->error_count, RCC_COUNT(paths));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(npy_reads_in_every_version_and_order, start, finish),
-        cmocka_unit_test_setup_teardown(npy_keeps_every_type_that_it_writes, start, finish),
-        cmocka_unit_test_setup_teardown(bad_npy_files_are_refused, start, finish),
-        cmocka_unit_test_setup_teardown(safetensors_are_found_by_key_and_converted, start, finish),
-        cmocka_unit_test_setup_teardown(safetensors_with_lying_lengths_are_refused, start, finish),
+        TEST_WITH_CTX(npy_reads_in_every_version_and_order),
+        TEST_WITH_CTX(npy_keeps_every_type_that_it_writes),
+        TEST_WITH_CTX(bad_npy_files_are_refused),
+        TEST_WITH_CTX(safetensors_are_found_by_key_and_converted),
+        TEST_WITH_CTX(safetensors_with_lying_lengths_are_refused),
+        TEST_WITH_CTX(a_tensor_that_is_named_again_is_read_once),
+        TEST_WITH_CTX(a_missing_file_is_one_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -108,6 +108,8 @@ static struct rcc_node *bound_constant(struct rcc_onnx_model *model, const char 
         return NULL;
     }
     RCC_PUSH(&ctx->arena, &model->graph->files, stored.path);
+    if (stored.side_path)
+        RCC_PUSH(&ctx->arena, &model->graph->files, stored.side_path);
     return rcc_onnx_constant_node(model, name, model->file,
                                   rcc_onnx_stored_constant(ctx, model->file, name, &stored, dtype));
 }

@@ -36,7 +36,7 @@ struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_lo
     if (constant &&
         rcc_shape_elements(&stored->shape) >= (is_index_or_mask ? RCC_ONNX_FOLD_LIMIT : SMALLEST_WEIGHT)) {
         constant->path = stored->path;
-        constant->key = name;
+        constant->key = stored->key;
     }
     return constant;
 }
@@ -64,17 +64,15 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
     return value->node;
 }
 
-static const Onnx__ModelProto *read_model(struct rcc_ctx *ctx, struct rcc_loc file)
+const Onnx__ModelProto *rcc_onnx_parse_model(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                                             struct rcc_bytes bytes)
 {
-    struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
-        return NULL;
     const char *fault;
     const Onnx__ModelProto *model =
         rcc_onnx_unpack(&ctx->arena, &onnx__model_proto__descriptor, bytes, &fault);
     if (model && model->graph)
         return model;
-    rcc_error(ctx, file, "this is not an ONNX model: %s",
+    rcc_error(ctx, blame, "%s is not an ONNX model: %s", subject,
               !bytes.size ? "the file is empty"
               : model     ? "it holds no graph"
                           : fault);
@@ -197,7 +195,10 @@ struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const 
     struct rcc_graph *graph = RCC_NEW(&ctx->arena, struct rcc_graph);
     struct rcc_onnx_model model = {
         .ctx = ctx, .file = file, .bindings = bindings, .graph = graph, .files.path = file.source->path};
-    const Onnx__ModelProto *proto = read_model(ctx, file);
+    struct rcc_bytes bytes;
+    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+        return NULL;
+    const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, file, "this", bytes);
     if (!proto || !read_opset(&model, proto))
         return NULL;
     model.proto = proto->graph;

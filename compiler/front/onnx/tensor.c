@@ -153,6 +153,7 @@ static bool locate_external(const struct search *s, struct rcc_stored_tensor *st
         return rcc_hint(s->ctx, "copy or download it again; it must come from the same export as the model");
     }
     stored->data = file->bytes.data + offset;
+    stored->side_path = file->path;
     return true;
 }
 
@@ -201,7 +202,8 @@ bool rcc_onnx_locate_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, struct rc
     if (tensor->n_dims > RCC_MAX_RANK)
         return rcc_error(ctx, blame, "tensor '%s' has %zu axes, and the limit is %d", name, tensor->n_dims,
                          RCC_MAX_RANK);
-    *out_stored = (struct rcc_stored_tensor){.path = files->path, .kind = type->kind, .size = type->size};
+    *out_stored =
+        (struct rcc_stored_tensor){.path = files->path, .key = name, .kind = type->kind, .size = type->size};
     int64_t room = RCC_MAX_ELEMENTS;
     for (size_t i = 0; i < tensor->n_dims; i++) {
         if (tensor->dims[i] < 0 || tensor->dims[i] > room)
@@ -224,6 +226,8 @@ bool rcc_parse_onnx_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char
         rcc_onnx_unpack(&ctx->arena, &onnx__tensor_proto__descriptor, bytes, &fault);
     if (!tensor)
         return rcc_error(ctx, blame, "'%s' is not an ONNX TensorProto: %s", path, fault);
-    return rcc_onnx_locate_tensor(ctx, blame, &(struct rcc_onnx_files){.path = path}, path, tensor,
-                                  out_stored);
+    bool found =
+        rcc_onnx_locate_tensor(ctx, blame, &(struct rcc_onnx_files){.path = path}, path, tensor, out_stored);
+    out_stored->key = NULL;
+    return found;
 }
