@@ -36,8 +36,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
         if (!simplified[i].graph)
             return false;
     }
-    /* Whatever changes a result is chosen as if for three cores, so that --cores never changes a byte of one.
-     */
+    /* Whatever changes a result is chosen as if for three cores, so that --cores changes no byte of one. */
     struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES);
     struct rcc_program *programs = rcc_lower(ctx, simplified, graph_count, &search);
     if (!programs)

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "compiler/board.h"
+#include "ir/base/map.h"
 
 /* The index of `value` among the words of `choices`, which ends with NULL; or -1 after reporting. */
 static int choose(struct rcc_ctx *ctx, const char *name, const char *value, const char *const *choices)
@@ -99,14 +100,25 @@ static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char
     return true;
 }
 
+bool rcc_split_named_file(struct rcc_arena *arena, const char *text, const char **out_name,
+                          const char **out_path)
+{
+    char *name = rcc_alloc(arena, strlen(text) + 1, 1);
+    *out_name = name;
+    while (*text && *text != '=') {
+        text += !strncmp(text, "\\=", 2);
+        *name++ = *text++;
+    }
+    *out_path = rcc_format(arena, "%s", *text ? text + 1 : "");
+    return **out_name && **out_path;
+}
+
 static bool bind_input(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
 {
-    const char *at = strchr(text, '=');
-    if (!at || at == text || !at[1])
+    struct rcc_bound_input input;
+    if (!rcc_split_named_file(&ctx->arena, text, &input.name, &input.path))
         return rcc_error(ctx, RCC_NOWHERE, "'%s' binds no input: write NAME=FILE, as in shape=shape.npy",
                          text);
-    struct rcc_bound_input input = {rcc_strndup(&ctx->arena, text, (size_t)(at - text)),
-                                    rcc_format(&ctx->arena, "%s", at + 1)};
     for (size_t i = 0; i < request->bound_inputs.count; i++) {
         if (!strcmp(request->bound_inputs.items[i].name, input.name)) {
             request->bound_inputs.items[i] = input;
@@ -134,12 +146,10 @@ static bool set_scheme(struct rcc_ctx *ctx, struct rcc_quantize_options *options
 
 static bool add_samples(struct rcc_ctx *ctx, struct rcc_quantize_options *options, const char *text)
 {
-    const char *at = strchr(text, '=');
-    if (!at || at == text || !at[1])
+    struct rcc_sample_file file;
+    if (!rcc_split_named_file(&ctx->arena, text, &file.input, &file.path))
         return rcc_error(ctx, RCC_NOWHERE, "'%s' gives no samples: write NAME=FILE, as in x=samples.npy",
                          text);
-    struct rcc_sample_file file = {rcc_strndup(&ctx->arena, text, (size_t)(at - text)),
-                                   rcc_format(&ctx->arena, "%s", at + 1)};
     for (size_t i = 0; i < options->samples.count; i++) {
         if (!strcmp(options->samples.items[i].input, file.input)) {
             options->samples.items[i] = file;
@@ -250,6 +260,44 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
     return *name ? name : "main";
 }
 
+static struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                          const char *path, size_t index, const char **out_name)
+{
+    struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
+    *out_name = bind_dims(&ctx->arena, request, index, dims);
+    struct rcc_bindings bindings = {dims,
+                                    request->dims.count,
+                                    request->bound_inputs.items,
+                                    request->bound_inputs.count,
+                                    request->params.items,
+                                    request->params.count};
+    return rcc_read_bound_graph(ctx, path, &bindings);
+}
+
+static void list_file(struct rcc_arena *arena, struct rcc_map *listed, struct rcc_graph *graph,
+                      const char *path)
+{
+    if (!path || rcc_map_get(listed, path, strlen(path)))
+        return;
+    rcc_map_put(arena, listed, path, strlen(path), graph);
+    RCC_PUSH(arena, &graph->files, path);
+}
+
+/* A dimension can choose the files that weights come from, so entry points need not read the same ones. */
+static void list_all_files(struct rcc_arena *arena, const struct rcc_options *options,
+                           struct rcc_graph *first, const struct rcc_named_graph *graphs, size_t count)
+{
+    struct rcc_map listed = {0};
+    for (size_t f = 0; f < first->files.count; f++)
+        rcc_map_put(arena, &listed, first->files.items[f], strlen(first->files.items[f]), first);
+    for (size_t i = 1; i < count; i++)
+        for (size_t f = 0; f < graphs[i].graph->files.count; f++)
+            list_file(arena, &listed, first, graphs[i].graph->files.items[f]);
+    for (size_t s = 0; s < options->quantize.samples.count; s++)
+        list_file(arena, &listed, first, options->quantize.samples.items[s].path);
+    list_file(arena, &listed, first, options->board_file);
+}
+
 struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
                                            const char *path, size_t *out_count)
 {
@@ -257,28 +305,20 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     for (size_t i = 0; i < request->dims.count; i++)
         count *= request->dims.items[i].values.count;
     struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
+    struct rcc_graph *first = NULL;
     for (size_t i = 0; i < count; i++) {
-        struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
         rcc_report(&ctx->progress, RCC_READING, i, count);
-        graphs[i].name = bind_dims(&ctx->arena, request, i, dims);
-        struct rcc_bindings bindings = {dims,
-                                        request->dims.count,
-                                        request->bound_inputs.items,
-                                        request->bound_inputs.count,
-                                        request->params.items,
-                                        request->params.count};
-        struct rcc_graph *graph = rcc_read_bound_graph(ctx, path, &bindings);
-        for (size_t s = 0; graph && s < request->options.quantize.samples.count; s++)
-            RCC_PUSH(&ctx->arena, &graph->files, request->options.quantize.samples.items[s].path);
-        if (graph && request->options.board_file)
-            RCC_PUSH(&ctx->arena, &graph->files, request->options.board_file);
+        struct rcc_graph *graph = read_combination(ctx, request, path, i, &graphs[i].name);
+        if (!graph) {
+            if (count > 1)
+                rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);
+            return NULL;
+        }
         graphs[i].graph = graph;
-        if (graph)
-            continue;
-        if (count > 1)
-            rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);
-        return NULL;
+        first = i ? first : graph;
     }
+    if (first)
+        list_all_files(&ctx->arena, &request->options, first, graphs, count);
     *out_count = count;
     return graphs;
 }

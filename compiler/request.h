@@ -20,15 +20,16 @@ struct rcc_request {
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
 
-/* `name` is "cores", "target", "evidence", "optimise" (0 or 1), "dim" (NAME=N[,N..], or NAME=TEXT for a
- * param), "bind" (NAME=FILE), "quantize", "keep-fp16", "calibrate" (NAME=FILE), "error-budget" or "board". A
- * later value replaces an earlier one, but globs add up. Returns false after reporting, with the request
- * unchanged.
- */
+/* Takes the options that docs/c-api.md lists. A later value replaces an earlier one, but globs add up.
+ * Returns false after reporting, with the request unchanged. */
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
+
+/* Cuts NAME=FILE at its first '=', where "\=" is one that belongs to the name. False if either is empty. */
+bool rcc_split_named_file(struct rcc_arena *arena, const char *text, const char **out_name,
+                          const char **out_path);
 
 /* Reads the file once for each combination of the dimensions' values; the last dimension moves fastest. An
  * entry point is named by the dimensions that have several values, as in "M=32", or else is "main".
- * Returns NULL after reporting. */
+ * The first graph's `files` are all that the request reads. Returns NULL after reporting. */
 struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
                                            const char *path, size_t *out_count);

@@ -5,8 +5,9 @@ set -euo pipefail
 tool=$1 page=$2
 
 # Help text as roff. An indented line is a term, and what it means from the column where the first such line has it.
+# A longer term has the line to itself.
 to_roff() {
-    awk '
+    awk -v column=23 '
         function put(text) { gsub(/\\/, "&e", text); gsub(/-/, "\\\\&", text); print "\\&" text }
         function put_bold(text) { print ".ft B"; put(text); print ".ft R" }
         /^$/ { print ".PP"; next }
@@ -15,11 +16,12 @@ to_roff() {
             line = substr($0, 3)
             if (match(line, /  +/))
                 column = RSTART + RLENGTH
-            else if (substr(line, column - 1, 1) != " ")
-                column = index(line " ", " ") + 1
-            term = substr(line, 1, column - 1)
+            start = substr(line, column - 1, 1) == " " ? column : length(line) + 1
+            term = substr(line, 1, start - 1)
             sub(/ +$/, "", term)
-            print ".TP"; put_bold(term); put(substr(line, column))
+            print ".TP"; put_bold(term)
+            if (start <= length(line))
+                put(substr(line, start))
             next
         }
         { sub(/^ +/, ""); put($0) }'
@@ -43,10 +45,14 @@ END
     cat <<'END'
 .SH EXIT STATUS
 0 for success, 1 for bad input or a failed check, and 2 for wrong usage.
+The virtual command gives the status of the program that it runs.
 .SH ENVIRONMENT
 .TP
 .B NO_COLOR
-If set, diagnostics have no colour, even on a terminal.
+If set, nothing is coloured, even on a terminal.
+.TP
+.B TMPDIR
+Where check puts its temporary bundle.
 .SH SEE ALSO
 The manual and example graphs, in
 .I share/doc/regcc

@@ -12,9 +12,10 @@ const char *const rcc_bound_names[RCC_BOUND_COUNT] = {
     [RCC_BOUND_MACS] = "macs",     [RCC_BOUND_WEIGHTS] = "weights",   [RCC_BOUND_INPUT] = "input",
     [RCC_BOUND_OUTPUT] = "output", [RCC_BOUND_OVERHEAD] = "overhead", [RCC_BOUND_HOST] = "host"};
 
-struct rcc_verdict rcc_node_verdict(const struct rcc_bundle *bundle, const struct rcc_node_note *note)
+struct rcc_node_verdict rcc_node_verdict(const struct rcc_bundle *bundle, const struct rcc_node_note *note)
 {
-    struct rcc_verdict v = {.note = note, .has_runner_up = *rcc_bundle_name(bundle, note->runner_up) != 0};
+    struct rcc_node_verdict v = {.note = note,
+                                 .has_runner_up = *rcc_bundle_name(bundle, note->runner_up) != 0};
     for (enum rcc_bound bound = RCC_BOUND_MACS; bound < RCC_BOUND_COUNT; bound++) {
         v.modelled_us += note->bound_us[bound];
         if (note->bound_us[bound] > note->bound_us[v.bound])
@@ -62,13 +63,13 @@ static const char *text_of(struct sheet *s, uint32_t name, int width)
 
 static int by_falling_time(const void *left, const void *right)
 {
-    const struct rcc_verdict *a = left, *b = right;
+    const struct rcc_node_verdict *a = left, *b = right;
     if (a->modelled_us != b->modelled_us)
         return a->modelled_us < b->modelled_us ? 1 : -1;
     return (a->note > b->note) - (a->note < b->note);
 }
 
-static void add_node(struct sheet *s, const struct rcc_verdict *v)
+static void add_node(struct sheet *s, const struct rcc_node_verdict *v)
 {
     const struct rcc_node_note *note = v->note;
     const char *plan = text_of(s, note->plan, TEXT_WIDTH), *reason = text_of(s, note->reason, TEXT_WIDTH);
@@ -90,7 +91,7 @@ static void add_node(struct sheet *s, const struct rcc_verdict *v)
 }
 
 static void add_totals(struct sheet *s, const struct rcc_entry_record *entry,
-                       const struct rcc_verdict *verdicts, size_t count)
+                       const struct rcc_node_verdict *verdicts, size_t count)
 {
     ADD_ROW(s, .line = "");
     ADD_ROW(s, .indent = 2, .ink = RCC_FAINT, .cells = {"bound by", "us", "nodes"});
@@ -115,7 +116,7 @@ static void add_entry(struct sheet *s, size_t index)
 {
     const struct rcc_entry_record *entry = &s->bundle->entries.items[index];
     struct rcc_span nodes = rcc_entry_nodes(s->bundle, index);
-    struct rcc_verdict *verdicts = RCC_NEW_ARRAY(s->arena, struct rcc_verdict, nodes.count + 1);
+    struct rcc_node_verdict *verdicts = RCC_NEW_ARRAY(s->arena, struct rcc_node_verdict, nodes.count + 1);
     RCC_EACH (i, nodes)
         verdicts[i - nodes.first] = rcc_node_verdict(s->bundle, &s->bundle->node_notes.items[i]);
     qsort(verdicts, nodes.count, sizeof *verdicts, by_falling_time);

@@ -7,7 +7,7 @@
 extern const char *const rcc_bound_names[RCC_BOUND_COUNT];
 
 /* What follows from a node's note. */
-struct rcc_verdict {
+struct rcc_node_verdict {
     const struct rcc_node_note *note;
     double modelled_us;
     double distance; /* its time over its limit; 0 if it has none */
@@ -15,7 +15,7 @@ struct rcc_verdict {
     bool has_runner_up, is_too_close; /* the model cannot rank plans within 25% */
 };
 
-struct rcc_verdict rcc_node_verdict(const struct rcc_bundle *bundle, const struct rcc_node_note *note);
+struct rcc_node_verdict rcc_node_verdict(const struct rcc_bundle *bundle, const struct rcc_node_note *note);
 
 /* The node notes of an entry point. */
 struct rcc_span rcc_entry_nodes(const struct rcc_bundle *bundle, size_t entry);

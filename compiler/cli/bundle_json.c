@@ -144,7 +144,7 @@ static json_t *pack_stage(const struct rcc_bundle *bundle, uint32_t index)
 static json_t *pack_node(const struct rcc_bundle *bundle, uint32_t index)
 {
     const struct rcc_node_note *note = &bundle->node_notes.items[index];
-    struct rcc_verdict verdict = rcc_node_verdict(bundle, note);
+    struct rcc_node_verdict verdict = rcc_node_verdict(bundle, note);
     json_t *parts = json_object();
     for (int bound = 0; bound < RCC_BOUND_COUNT; bound++)
         parts = merge(parts, json_pack("{sf}", rcc_bound_names[bound], note->bound_us[bound]));

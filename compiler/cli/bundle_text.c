@@ -262,7 +262,9 @@ static void add_step(struct page *p, const struct rcc_step_record *record, const
                          name_text(p, lists_nodes ? note->nodes : record->name, NAME_WIDTH),
                          note ? TEXT(p, "; %s", time_text(p, note->modelled_us)) : ""));
     if (note && *rcc_bundle_name(p->bundle, note->reason))
-        ADD_ROW(p, .indent = 8, .line = TEXT(p, "why: %s", name_text(p, note->reason, INT16_MAX)));
+        ADD_ROW(p, .indent = 8,
+                .line =
+                    TEXT(p, "why: %s", rcc_printable(p->arena, rcc_bundle_name(p->bundle, note->reason))));
     struct rcc_table_row *last = &p->table.rows.items[p->table.rows.count - 1];
     last->print_detail = p->style.registers ? print_step_detail : NULL;
     last->item = record;

@@ -231,6 +231,11 @@ static bool read_root(struct reader *reader, struct node root)
     const char *driver;
     if (json_integer_value(json_object_get(root.json, "format")) != 1)
         return expected(reader, root, "format", "1, the only format of replay case that this version reads");
+    if (has(root, "nodes") && !has(root, "submits")) {
+        rcc_error(reader->ctx, rcc_file_loc(reader->ctx, reader->path), "this is a graph, not a replay case");
+        return rcc_hint(reader->ctx,
+                        "'regcc compile' makes a bundle of it, and 'regcc run --record' makes cases");
+    }
     if (!get_string(reader, root, "driver", &driver) ||
         !get_count(reader, root, "buffers", &result->buffer_count) ||
         !get_count(reader, root, "submits", &result->submit_count) ||

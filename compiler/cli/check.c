@@ -7,6 +7,7 @@
 #include "compiler/cli/check_report.h"
 #include "compiler/cli/cli.h"
 #include "compiler/cli/compile_args.h"
+#include "compiler/cli/compile_summary.h"
 #include "compiler/cli/device.h"
 #include "compiler/cli/table.h"
 #include "compiler/cli/tensor_args.h"
@@ -21,8 +22,8 @@ static const char help[] =
     "  -i NAME=FILE          an input; the others are random\n"
     "  --seed N              for the random inputs (1)\n"
     "  --tolerance X         the error allowed in floats, relative to the largest value (0.01)\n"
-    "  --layers              also check every node, and name the first that does not fit fp16\n"
-    "  --device D            auto, sim, rknpu or rocket (auto)\n" RCC_COMPILE_HELP;
+    "  --layers              also check every node, and name the first that does not fit "
+    "fp16\n" RCC_DEVICE_HELP RCC_COMPILE_HELP;
 
 struct check {
     struct rcc_ctx *ctx;
@@ -44,6 +45,7 @@ struct check {
 struct program {
     const struct rcc_named_graph *graphs;
     regcc_instance *instance;
+    const struct rcc_quantization *quantization; /* NULL unless it was asked for */
 };
 
 typedef bool node_filter(const struct rcc_node *node);
@@ -107,7 +109,8 @@ static bool build(const struct check *c, const struct rcc_named_graph *graphs, s
     if (!rcc_compile(c->ctx, graphs, c->graph_count, &c->request.options, &compilation))
         return false;
     const regcc_model *model = load_through_file(c, &compilation);
-    *out_program = (struct program){graphs, model ? rcc_cli_create_instance(c->ctx, model) : NULL};
+    *out_program = (struct program){graphs, model ? rcc_cli_create_instance(c->ctx, model) : NULL,
+                                    compilation.quantization};
     return out_program->instance != NULL;
 }
 
@@ -122,7 +125,10 @@ static const struct rcc_tensor *run(const struct check *c, const struct program 
     const struct rcc_graph *graph = program->graphs[entry].graph;
     struct rcc_tensor *outputs = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor, graph->outputs.count);
     regcc_error error;
-    regcc_status status = regcc_select_entry(program->instance, entry, &error);
+    /* The reference starts from zero state, whatever the entry point before this one left. */
+    regcc_status status = regcc_reset_state(program->instance, &error);
+    if (status == REGCC_OK)
+        status = regcc_select_entry(program->instance, entry, &error);
     for (size_t i = 0; status == REGCC_OK && i < graph->inputs.count; i++) {
         const struct rcc_node *node = graph->inputs.items[i];
         status = regcc_set_input(program->instance, node->name, (regcc_dtype)node->dtype,
@@ -160,7 +166,7 @@ static bool check_entry(struct check *c, const struct program *program, const st
     if (!rcc_measure_accuracy(c->ctx, &trial, &accuracy))
         return false;
     if (c->graph_count > 1)
-        printf("entry %s\n", rcc_table_name(&c->ctx->arena, program->graphs[entry].name, 200));
+        printf("entry %s\n", rcc_printable(&c->ctx->arena, program->graphs[entry].name));
     c->is_inaccurate |= !rcc_report_accuracy(c->ctx, &trial, &accuracy, by_layer ? "node" : "output");
     putchar('\n');
     return true;
@@ -181,6 +187,10 @@ static bool check_entries(struct check *c, bool by_layer)
     if (!build(c, by_layer ? expose_all(c, is_computed) : c->graphs, &program) ||
         (needs_probe && !build(c, expose_all(c, rcc_rounds_floats), &probe)))
         return false;
+    if (program.quantization && !by_layer) {
+        rcc_print_quantization(&c->ctx->arena, program.quantization, stdout);
+        putchar('\n');
+    }
     for (size_t entry = 0; entry < c->graph_count; entry++)
         if (c->inputs[entry] && !check_entry(c, &program, needs_probe ? &probe : &program, entry, by_layer))
             return false;
@@ -228,6 +238,10 @@ static bool check_file(struct check *c, const char *path)
     rcc_cli_flush(c->ctx);
     if (!check_entries(c, false) || (c->layers && !check_entries(c, true)))
         return false;
+    if (c->is_inaccurate && c->request.options.quantize.is_on) {
+        rcc_note(c->ctx, RCC_NOWHERE, "the reference is not quantised, so this includes the error of int8");
+        rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --calibrate or --keep-fp16");
+    }
     printf("%s: floats may be off by %g of their largest value, and integers must be exact\n",
            c->is_inaccurate ? "FAILED" : "passed", c->tolerance);
     return !c->is_inaccurate;
@@ -277,12 +291,10 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .tolerance = DEFAULT_TOLERANCE};
     for (int option;
          (option = getopt_long(argc, argv, ":hi:" RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
-        }
+        if (option == 'h')
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         if (!take_option(&c, option, argv))
-            return RCC_EXIT_USAGE;
+            return rcc_compile_args_status(option);
     }
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "check takes one graph, not %d", argc - optind);

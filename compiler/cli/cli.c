@@ -1,7 +1,6 @@
 #include "compiler/cli/cli.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,6 +26,20 @@ int rcc_cli_bad_option(struct rcc_ctx *ctx, int option, char **argv)
     if (optopt && strncmp(word, "--", 2) != 0)
         return rcc_cli_usage_error(ctx, argv[0], "unknown option '-%c'", optopt);
     return rcc_cli_usage_error(ctx, argv[0], "unknown option '%s'", word);
+}
+
+int rcc_cli_help_or_refuse(struct rcc_ctx *ctx, int option, char **argv, const char *help)
+{
+    if (option != 'h')
+        return rcc_cli_bad_option(ctx, option, argv);
+    fputs(help, stdout);
+    return RCC_EXIT_OK;
+}
+
+int rcc_cli_help_option(int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    return getopt_long(argc, argv, ":h", options, NULL);
 }
 
 bool rcc_cli_integer(const char *text, int64_t min, int64_t max, int64_t *out_value)

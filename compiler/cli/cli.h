@@ -1,6 +1,8 @@
 /* What the subcommands share. */
 #pragma once
 
+#include <getopt.h>
+
 #include "ir/base/diag.h"
 
 enum { RCC_EXIT_OK = 0, RCC_EXIT_FAILED = 1, RCC_EXIT_USAGE = 2 };
@@ -15,6 +17,13 @@ int rcc_cli_usage_error(struct rcc_ctx *ctx, const char *command, const char *fo
 
 /* The same for getopt_long's '?' and ':'. Option strings start with ':', which keeps getopt quiet. */
 int rcc_cli_bad_option(struct rcc_ctx *ctx, int option, char **argv);
+
+/* For an option that the command does not take itself: prints `help` for 'h', and otherwise reports a bad
+ * option. Returns the exit status. */
+int rcc_cli_help_or_refuse(struct rcc_ctx *ctx, int option, char **argv, const char *help);
+
+/* getopt_long for a command whose only option is --help. */
+int rcc_cli_help_option(int argc, char **argv);
 
 /* Parses all of `text` as a decimal integer in [min, max]. */
 bool rcc_cli_integer(const char *text, int64_t min, int64_t max, int64_t *out_value);

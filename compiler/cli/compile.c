@@ -4,18 +4,19 @@
 #include "compiler/cli/cli.h"
 #include "compiler/cli/compile_args.h"
 #include "compiler/cli/compile_summary.h"
+#include "compiler/cli/output_paths.h"
 #include "compiler/cli/progress_bar.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 
-static const char help[] =
-    "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
-    "Compiles a graph to a bundle, and prints a summary.\n\n"
-    "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP RCC_QUANTIZE_HELP
-    "  --emit LEVEL          print graph, json, kernels or schedule instead\n"
-    "  --depfile FILE        write a Make rule that lists every file read\n";
+static const char help[] = "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
+                           "Compiles a graph (.rcg, .json or .onnx) to a bundle, and prints a summary.\n\n"
+                           "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP
+                           "  --emit graph|json|kernels|schedule\n"
+                           "                        print that level instead of writing a bundle\n"
+                           "  --depfile FILE        write a Make rule that lists every file read\n";
 
 enum level { GRAPH, JSON, KERNELS, SCHEDULE, BUNDLE };
 
@@ -27,31 +28,34 @@ struct job {
     size_t graph_count;
 };
 
-static void print_make_word(const char *path, FILE *out)
+/* Make takes a target with a bare '%' for a pattern. */
+static bool print_make_word(struct rcc_ctx *ctx, const char *path, bool is_target, FILE *out)
 {
+    if (strpbrk(path, "\n\r\\;=|")) {
+        rcc_error(ctx, RCC_NOWHERE, "Make and Ninja cannot both read the name '%s' from a depfile", path);
+        return rcc_hint(ctx, "rename the file without line breaks or any of \\ ; = |");
+    }
     for (; *path; path++) {
-        if (strchr(" \t#:*?[", *path))
+        if (strchr(" \t#:*?[", *path) || (is_target && *path == '%'))
             fputc('\\', out);
         if (*path == '$')
             fputc('$', out);
         fputc(*path, out);
     }
+    return true;
 }
 
-static bool write_depfile(struct rcc_ctx *ctx, const struct job *job)
+static bool print_make_rule(struct rcc_ctx *ctx, const struct job *job, FILE *out)
 {
     const struct rcc_graph *graph = job->graphs[0].graph;
-    struct rcc_output *output = rcc_output_open(ctx, job->depfile);
-    for (size_t i = 0; output && i <= graph->files.count; i++) {
-        const char *path = i ? graph->files.items[i - 1] : job->output;
-        if (strpbrk(path, "\n\r\\;=|"))
-            return rcc_error(ctx, RCC_NOWHERE, "Make and Ninja cannot both read the name '%s' from a depfile",
-                             path) ||
-                   rcc_hint(ctx, "rename the file without line breaks or any of \\ ; = |");
-        print_make_word(path, output->stream);
-        fputs(i == 0 ? ": " : i < graph->files.count ? " " : "\n", output->stream);
+    bool ok = print_make_word(ctx, job->output, true, out);
+    fputc(':', out);
+    for (size_t i = 0; ok && i < graph->files.count; i++) {
+        fputc(' ', out);
+        ok = print_make_word(ctx, graph->files.items[i], false, out);
     }
-    return output && rcc_output_commit(ctx, output);
+    fputc('\n', out);
+    return ok;
 }
 
 static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct rcc_compilation *compilation)
@@ -73,26 +77,39 @@ static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct
     return !ctx->error_count && (!output || rcc_output_commit(ctx, output));
 }
 
+static bool write_bundle(struct rcc_ctx *ctx, const struct job *job,
+                         const struct rcc_compilation *compilation)
+{
+    FILE *out = rcc_is_standard_output(job->output) ? stderr : stdout;
+    if (!rcc_write_bundle(ctx, compilation->bundle, compilation->schedule, job->output))
+        return false;
+    rcc_progress_bar_end(ctx);
+    rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation->bundle, out);
+    if (compilation->quantization)
+        rcc_print_quantization(&ctx->arena, compilation->quantization, out);
+    return true;
+}
+
+static bool may_write(struct rcc_ctx *ctx, const struct job *job, const char *path)
+{
+    return rcc_check_writable(ctx, path) && !rcc_overwrites_an_input(ctx, job->graphs[0].graph, path);
+}
+
+/* The depfile is filled first and put in place last, so that a failure of either file leaves both old ones.
+ */
 static bool run(struct rcc_ctx *ctx, const struct job *job)
 {
     struct rcc_compilation compilation = {0};
-    if (rcc_overwrites_an_input(ctx, job->graphs[0].graph, job->output) ||
-        rcc_overwrites_an_input(ctx, job->graphs[0].graph, job->depfile))
+    if (!may_write(ctx, job, job->output) || !may_write(ctx, job, job->depfile))
         return false;
     if (job->level >= KERNELS &&
         !rcc_compile(ctx, job->graphs, job->graph_count, &job->request.options, &compilation))
         return false;
-    if (job->depfile && !write_depfile(ctx, job))
+    struct rcc_output *depfile = job->depfile ? rcc_output_open(ctx, job->depfile) : NULL;
+    if (job->depfile && !(depfile && print_make_rule(ctx, job, depfile->stream)))
         return false;
-    if (job->level != BUNDLE)
-        return print_level(ctx, job, &compilation);
-    if (!rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, job->output))
-        return false;
-    rcc_progress_bar_end(ctx);
-    rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation.bundle, stdout);
-    if (compilation.quantization)
-        rcc_print_quantization(&ctx->arena, compilation.quantization, stdout);
-    return true;
+    return (job->level == BUNDLE ? write_bundle : print_level)(ctx, job, &compilation) &&
+           (!depfile || rcc_output_commit(ctx, depfile));
 }
 
 static bool parse_level(const char *text, enum level *out_level)
@@ -107,8 +124,6 @@ static bool parse_level(const char *text, enum level *out_level)
 int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
 {
     static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS,
-                                            RCC_QUANTIZE_LONG_OPTIONS,
-                                            {"output", required_argument, NULL, 'o'},
                                             {"emit", required_argument, NULL, 'e'},
                                             {"depfile", required_argument, NULL, 'd'},
                                             {"help", no_argument, NULL, 'h'},
@@ -129,17 +144,18 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
                                            "--emit takes graph, json, kernels or schedule, not '%s'", optarg);
             break;
         case 'h':
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         default:
             if (!rcc_compile_args_take(ctx, &job.request, option, argv))
-                return RCC_EXIT_USAGE;
+                return rcc_compile_args_status(option);
         }
     }
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "compile takes one graph, not %d", argc - optind);
     if (!job.output && (job.level == BUNDLE || job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
+    if (job.depfile && rcc_is_same_file(&ctx->arena, job.output, job.depfile))
+        return rcc_cli_usage_error(ctx, argv[0], "-o and --depfile both name '%s'", job.output);
     rcc_progress_bar_start(ctx, stderr, RCC_PROGRESS_DELAY_MS);
     job.graphs = rcc_request_graphs(ctx, &job.request, argv[optind], &job.graph_count);
     if (job.graphs && job.graph_count > 1 && job.level < KERNELS)

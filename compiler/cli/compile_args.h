@@ -1,11 +1,4 @@
-/* The options that `compile`, `check` and `eval` share.
- *
- *     static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS, {"help", no_argument, NULL, 'h'},
- * {0}}; struct rcc_request request = RCC_DEFAULT_REQUEST; while ((option = getopt_long(argc, argv, ":h"
- * RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1) if (option == 'h') .. else if
- * (!rcc_compile_args_take(ctx, &request, option, argv)) return RCC_EXIT_USAGE; graphs =
- * rcc_request_graphs(ctx, &request, argv[optind], &count);
- */
+/* The options that `compile`, `check` and `eval` share, as pieces of getopt_long's tables and of --help. */
 #pragma once
 
 #include <getopt.h>
@@ -28,13 +21,12 @@ enum {
 
 /* clang-format off */
 #define RCC_BIND_OPTION {"bind", required_argument, NULL, RCC_OPTION_BIND}
-#define RCC_COMPILE_LONG_OPTIONS                                \
-    RCC_BIND_OPTION,                                            \
-    {"board", required_argument, NULL, RCC_OPTION_BOARD},       \
-    {"cores", required_argument, NULL, RCC_OPTION_CORES},       \
-    {"target", required_argument, NULL, RCC_OPTION_TARGET},     \
-    {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE}
-#define RCC_QUANTIZE_LONG_OPTIONS                                   \
+#define RCC_COMPILE_LONG_OPTIONS                                    \
+    RCC_BIND_OPTION,                                                \
+    {"board", required_argument, NULL, RCC_OPTION_BOARD},           \
+    {"cores", required_argument, NULL, RCC_OPTION_CORES},           \
+    {"target", required_argument, NULL, RCC_OPTION_TARGET},         \
+    {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE},     \
     {"quantize", required_argument, NULL, RCC_OPTION_QUANTIZE},     \
     {"keep-fp16", required_argument, NULL, RCC_OPTION_KEEP_FP16},   \
     {"calibrate", required_argument, NULL, RCC_OPTION_CALIBRATE},   \
@@ -46,20 +38,23 @@ enum {
     "  -D NAME=TEXT          set a param of the graph, such as a checkpoint's folder\n"      \
     "  --bind NAME=FILE      make an ONNX model's input a constant, from a .npy or .pb file\n"
 
-#define RCC_COMPILE_HELP                                                                        \
-    RCC_DIM_HELP                                                                                \
-    "  --cores 1|2|3         NPU cores to use (3)\n"                                            \
-    "  --target DRIVER       any, rknpu or rocket: the kernel drivers that must run it (any)\n" \
-    "  --evidence GRADE      measured, or derived to allow recipes that no board has run\n"     \
-    "  --board FILE          allow and avoid recipes as 'regcc selftest' found them\n"          \
-    "  -O0                   no fusion, reuse or chaining\n"
-
-#define RCC_QUANTIZE_HELP                                                                    \
-    "  --quantize w8a8       multiply by constant weights in int8\n"                         \
+#define RCC_COMPILE_HELP                                                                     \
+    RCC_DIM_HELP                                                                             \
+    "  --cores 1|2|3         NPU cores to use (3)\n"                                         \
+    "  --target any|rknpu|rocket\n"                                                          \
+    "                        the kernel drivers that must run it (any)\n"                    \
+    "  --evidence measured|derived\n"                                                        \
+    "                        derived also allows recipes that no board has run (measured)\n" \
+    "  --board FILE          allow and avoid recipes as 'regcc selftest' found them\n"       \
+    "  -O0                   no fusion, reuse or chaining\n"                                 \
+    "  --quantize none|w8a8  w8a8 multiplies by constant weights in int8 (none)\n"           \
     "  --keep-fp16 GLOB      but not in the layers whose node or weights have such a name\n" \
     "  --calibrate NAME=FILE samples of an input, in a .npy file, to choose scales by\n"     \
     "  --error-budget X      the relative error above which a layer stays in fp16 (0.05)\n"
 
-/* Takes what getopt_long returned, with `optarg`. Returns false after reporting wrong usage, which includes
- * any option that is not one of these. */
+/* Takes what getopt_long returned, with `optarg`. Returns false after reporting, as it does for any option
+ * that is not one of these. */
 bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int option, char **argv);
+
+/* The exit status when `option` was refused. */
+int rcc_compile_args_status(int option);

@@ -67,7 +67,7 @@ static void print_fallback(struct rcc_arena *arena, const struct fallback *fallb
             100 * fallback->modelled_us / host_us);
     if (!*fallback->reason)
         return;
-    fprintf(out, "  because %s\n", fallback->reason);
+    fprintf(out, "  because %s\n", rcc_printable(arena, fallback->reason));
     for (size_t i = 0; i < fallback->named_count; i++)
         fprintf(out, "    %s\n", rcc_table_name(arena, fallback->named[i], NAME_WIDTH));
     if (fallback->unnamed_steps)
@@ -119,5 +119,6 @@ void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantizati
     fputc('\n', out);
     for (size_t i = 0; i < report->kept.count; i++)
         fprintf(out, "  in fp16: %s, because %s\n",
-                rcc_table_name(arena, report->kept.items[i].name, NAME_WIDTH), report->kept.items[i].reason);
+                rcc_table_name(arena, report->kept.items[i].name, NAME_WIDTH),
+                rcc_printable(arena, report->kept.items[i].reason));
 }

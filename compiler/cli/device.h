@@ -4,6 +4,10 @@
 #include "ir/base/diag.h"
 #include "regcc/simulator.h"
 
+#define RCC_DEVICE_HELP                  \
+    "  --device auto|sim|rknpu|rocket\n" \
+    "                        where to run (auto, which says what it took)\n"
+
 /* Reads auto, sim, rknpu or rocket. A failure is reported as wrong usage of `command`. */
 bool rcc_cli_parse_device(struct rcc_ctx *ctx, const char *command, const char *text,
                           regcc_driver *out_driver);

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,12 +7,11 @@
 #include "ir/hw/regs.h"
 
 static const char help[] =
-    "Usage: regcc diff A B [options]\n\n"
+    "Usage: regcc diff A B [OPTION]..\n\n"
     "Compares the tasks of two bundles, .regs files or raw dumps in order, by register field.\n"
     "The order of registers within a task, no-ops and links between tasks are not compared,\n"
     "nor are a bundle's weights, jobs and host steps. The exit status is 1 if the tasks differ.\n\n"
-    "  --ignore-addresses  leave out the data addresses, as between a bundle and a dump\n"
-    "  -h, --help          print this\n";
+    "  --ignore-addresses  leave out the data addresses, as between a bundle and a dump\n";
 
 enum { ABSOLUTE = -1 };
 
@@ -177,16 +175,12 @@ int rcc_cli_diff(struct rcc_ctx *ctx, int argc, char **argv)
         {"ignore-addresses", no_argument, NULL, 'a'}, {"help", no_argument, NULL, 'h'}, {0}};
     struct program a = {0}, b = {0};
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
-        }
         if (option != 'a')
-            return rcc_cli_bad_option(ctx, option, argv);
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         a.ignores_addresses = b.ignores_addresses = true;
     }
     if (argc - optind != 2)
-        return rcc_cli_usage_error(ctx, argv[0], "expected two files");
+        return rcc_cli_usage_error(ctx, argv[0], "diff takes two files, not %d", argc - optind);
     if (!read_program(ctx, argv[optind], &a) || !read_program(ctx, argv[optind + 1], &b))
         return RCC_EXIT_FAILED;
     bool differ = a.tasks.count != b.tasks.count;

@@ -1,5 +1,3 @@
-#include <getopt.h>
-
 #include "compiler/cli/bundle_file.h"
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/cli.h"
@@ -13,16 +11,11 @@ static const char help[] =
 
 int rcc_cli_disasm(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h') {
-        fputs(help, stdout);
-        return RCC_EXIT_OK;
-    }
+    int option = rcc_cli_help_option(argc, argv);
     if (option != -1)
-        return rcc_cli_bad_option(ctx, option, argv);
+        return rcc_cli_help_or_refuse(ctx, option, argv, help);
     if (argc - optind != 1)
-        return rcc_cli_usage_error(ctx, argv[0], "expected one file");
+        return rcc_cli_usage_error(ctx, argv[0], "disasm takes one file, not %d", argc - optind);
     if (rcc_cli_is_bundle(argv[optind])) {
         const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, argv[optind]);
         if (file)

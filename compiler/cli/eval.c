@@ -3,13 +3,9 @@
 #include "compiler/cli/tensor_args.h"
 #include "compiler/reference/reference.h"
 
-static const char help[] =
-    "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [-D NAME=N]..\n\n"
-    "Runs the reference interpreter. With no -o, prints the type and first values of each output.\n\n"
-    "  -i NAME=FILE      an input, in its declared type and shape\n"
-    "  -o NAME=FILE      where to write an output\n"
-    "  -D NAME=N         bind a dimension\n"
-    "  --bind NAME=FILE  make an ONNX model's input a constant\n";
+static const char help[] = "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [OPTION]..\n\n"
+                           "Runs the reference interpreter. With no -o, prints the type and first values of "
+                           "each output.\n\n" RCC_TENSOR_HELP RCC_DIM_HELP;
 
 static bool check_output_names(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                const struct rcc_tensor_args *outputs)
@@ -43,21 +39,21 @@ int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     struct rcc_tensor_args inputs = {.option = 'i'}, outputs = {.option = 'o'};
     for (int option; (option = getopt_long(argc, argv, ":hi:o:D:", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
-        }
+        if (option == 'h')
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         if (!(option == 'i' || option == 'o'
                   ? rcc_tensor_args_add(ctx, argv[0], option == 'i' ? &inputs : &outputs, optarg)
                   : rcc_compile_args_take(ctx, &request, option, argv)))
             return RCC_EXIT_USAGE;
     }
     if (optind + 1 != argc)
-        return rcc_cli_usage_error(ctx, argv[0], "eval takes one graph file");
+        return rcc_cli_usage_error(ctx, argv[0], "eval takes one graph, not %d", argc - optind);
 
     size_t count;
     const struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, argv[optind], &count);
-    if (!graphs || !rcc_tensor_args_open(ctx, &inputs))
+    if (!graphs || !rcc_tensor_args_open(ctx, &inputs) ||
+        !rcc_tensor_args_check_paths(ctx, &outputs, &inputs, graphs[0].graph->files.items,
+                                     graphs[0].graph->files.count))
         return RCC_EXIT_FAILED;
     size_t entry = 0;
     while (entry + 1 < count && !rcc_tensor_args_fit(&inputs, graphs[entry].graph))

@@ -1,17 +1,15 @@
-#include <getopt.h>
-#include <sys/stat.h>
-
 #include "compiler/cli/bundle_explain.h"
 #include "compiler/cli/bundle_file.h"
 #include "compiler/cli/bundle_json.h"
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/bundle_trace.h"
 #include "compiler/cli/cli.h"
+#include "compiler/cli/output_paths.h"
 #include "compiler/cli/report.h"
 #include "compiler/cli/timeline.h"
 
 static const char help[] =
-    "Usage: regcc inspect BUNDLE [OPTION]...\n\n"
+    "Usage: regcc inspect BUNDLE [OPTION]..\n\n"
     "Shows a bundle's schedule: its stages, jobs, tasks and host steps.\n\n"
     "  --regs     also each task's registers and each host step's program\n"
     "  --explain  each node's modelled time, what bounds it, its plan and the runner-up\n"
@@ -61,17 +59,10 @@ static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const st
     return true;
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static bool inspect(struct rcc_ctx *ctx, const char *path, const struct request *request)
 {
     const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, path);
-    if (!file)
+    if (!file || !rcc_check_writable(ctx, request->output) || !rcc_check_spares(ctx, request->output, path))
         return false;
     if (!has_notes_for(&file->bundle, request)) {
         rcc_error(ctx, rcc_file_loc(ctx, path), "the bundle lacks the notes that %s needs",
@@ -115,11 +106,8 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         case 'o':
             request.output = optarg;
             break;
-        case 'h':
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
         default:
-            return rcc_cli_bad_option(ctx, option, argv);
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         }
     }
     if (argc - optind != 1)
@@ -130,7 +118,5 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         1)
         return rcc_cli_usage_error(ctx, argv[0],
                                    "choose one of --regs, --trace, --html, --dot, and --explain or --json");
-    if (request.output && is_same_file(request.output, argv[optind]))
-        return rcc_cli_usage_error(ctx, argv[0], "-o names the bundle itself, which would be lost");
     return inspect(ctx, argv[optind], &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

@@ -20,7 +20,18 @@ static void print_help(FILE *out)
           out);
     for (const struct command *command = commands; command->name; command++)
         fprintf(out, "  %-10s%s\n", command->name, command->summary);
-    fputs("\n'regcc COMMAND --help' lists a command's options.\n", out);
+    fputs("\n'regcc COMMAND --help' lists a command's options, and 'regcc --version' prints the version.\n",
+          out);
+}
+
+static int run_command(struct rcc_ctx *ctx, int argc, char **argv)
+{
+    for (const struct command *command = commands; command->name; command++)
+        if (!strcmp(argv[0], command->name))
+            return command->run(ctx, argc, argv);
+    rcc_error(ctx, RCC_NOWHERE, "unknown command '%s'", argv[0]);
+    rcc_hint(ctx, "see 'regcc --help'");
+    return RCC_EXIT_USAGE;
 }
 
 static int dispatch(struct rcc_ctx *ctx, int argc, char **argv)
@@ -29,6 +40,8 @@ static int dispatch(struct rcc_ctx *ctx, int argc, char **argv)
         print_help(stderr);
         return RCC_EXIT_USAGE;
     }
+    if (!strcmp(argv[1], "help") && argc > 2)
+        return run_command(ctx, 2, (char *[]){argv[2], (char[]){"--help"}, NULL});
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_help(stdout);
         return RCC_EXIT_OK;
@@ -37,12 +50,7 @@ static int dispatch(struct rcc_ctx *ctx, int argc, char **argv)
         puts("regcc " REGCC_VERSION);
         return RCC_EXIT_OK;
     }
-    for (const struct command *command = commands; command->name; command++)
-        if (!strcmp(argv[1], command->name))
-            return command->run(ctx, argc - 1, argv + 1);
-    rcc_error(ctx, RCC_NOWHERE, "unknown command '%s'", argv[1]);
-    rcc_hint(ctx, "see 'regcc --help'");
-    return RCC_EXIT_USAGE;
+    return run_command(ctx, argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "compiler/cli/bundle_facts.h"
 #include "compiler/cli/device.h"
 #include "compiler/cli/record_expect.h"
 #include "ir/base/file.h"
@@ -86,11 +87,8 @@ static json_t *json_address(uint32_t address)
 
 static const char *buffer_name(struct recorder *r, uint32_t buffer)
 {
-    static const char *const kinds[RCC_BUFFER_KIND_COUNT] = {
-        [RCC_BUFFER_WEIGHTS] = "weights", [RCC_BUFFER_PREPARED] = "prepared", [RCC_BUFFER_IO] = "io",
-        [RCC_BUFFER_SCRATCH] = "scratch", [RCC_BUFFER_STATE] = "state",
-    };
-    return rcc_format(&r->arena, "%s%" PRIu32, kinds[r->bundle->buffers.items[buffer].kind], buffer);
+    return rcc_format(&r->arena, "%s%" PRIu32, rcc_buffer_kind_names[r->bundle->buffers.items[buffer].kind],
+                      buffer);
 }
 
 static void list_buffer(struct recorder *r, const char *name, uint32_t address, int64_t size,

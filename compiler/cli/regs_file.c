@@ -12,8 +12,7 @@ enum { WORD_DIGITS = 16 };
 
 bool rcc_is_regs_path(const char *path)
 {
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, ".regs");
+    return rcc_path_ends_in(path, ".regs");
 }
 
 /* `text` ends in a NUL. Takes an optional "0x". */
@@ -59,22 +58,32 @@ static bool parse_text(struct rcc_ctx *ctx, const char *path, struct rcc_bytes b
     return true;
 }
 
+static bool read_dump(struct rcc_ctx *ctx, const char *path, struct rcc_bytes bytes,
+                      struct rcc_word_list *out_words)
+{
+    static const char way_out[] =
+        "words as text need a name that ends in .regs, and a graph must be compiled first";
+    if (bytes.size % sizeof(uint64_t)) {
+        rcc_error(ctx, rcc_file_loc(ctx, path), "a raw dump is made of 8-byte words, but this has %zu bytes",
+                  bytes.size);
+        return rcc_hint(ctx, way_out);
+    }
+    *out_words =
+        (struct rcc_word_list){(const uint64_t *)(const void *)bytes.data, bytes.size / sizeof(uint64_t)};
+    for (size_t i = 0; i < out_words->count; i++)
+        if (rcc_word_reg(out_words->items[i]) != RCC_REG_COUNT)
+            return true;
+    rcc_warning(ctx, rcc_file_loc(ctx, path), "read as a raw dump, but none of its words writes a register");
+    rcc_hint(ctx, way_out);
+    return true;
+}
+
 bool rcc_read_words(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                     struct rcc_word_list *out_words)
 {
     struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, blame, path, &bytes))
-        return false;
-    if (rcc_is_regs_path(path))
-        return parse_text(ctx, path, bytes, out_words);
-    if (bytes.size % sizeof(uint64_t)) {
-        rcc_error(ctx, rcc_file_loc(ctx, path), "a raw dump is made of 8-byte words, but this has %zu bytes",
-                  bytes.size);
-        return rcc_hint(ctx, "if it is text, give it a name that ends in .regs");
-    }
-    *out_words =
-        (struct rcc_word_list){(const uint64_t *)(const void *)bytes.data, bytes.size / sizeof(uint64_t)};
-    return true;
+    return rcc_map_file(ctx, blame, path, &bytes) &&
+           (rcc_is_regs_path(path) ? parse_text : read_dump)(ctx, path, bytes, out_words);
 }
 
 static void print_fields(FILE *out, enum rcc_reg reg, uint32_t value)

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -6,6 +5,7 @@
 
 #include "compiler/cli/case_file.h"
 #include "compiler/cli/cli.h"
+#include "compiler/cli/table.h"
 #include "ir/base/numbers.h"
 #include "runtime/sim/sim.h"
 
@@ -117,8 +117,7 @@ static bool replay_file(const char *path, jmp_buf *on_exhausted)
     struct replay replay = {
         .ctx = &ctx, .path = path, .sim = rcc_sim_create(NULL), .space = rcc_sim_space_create()};
     bool passed = run_case(&replay);
-    printf("%-4s %s\n", passed ? "ok" : "FAIL", path);
-    fflush(stdout);
+    printf("%-4s %s\n", passed ? "ok" : "FAIL", rcc_printable(&ctx.arena, path));
     rcc_cli_flush(&ctx);
     rcc_sim_space_destroy(replay.space);
     rcc_sim_destroy(replay.sim);
@@ -128,16 +127,11 @@ static bool replay_file(const char *path, jmp_buf *on_exhausted)
 
 int rcc_cli_replay(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h') {
-        fputs(help, stdout);
-        return RCC_EXIT_OK;
-    }
+    int option = rcc_cli_help_option(argc, argv);
     if (option != -1)
-        return rcc_cli_bad_option(ctx, option, argv);
+        return rcc_cli_help_or_refuse(ctx, option, argv, help);
     if (optind == argc)
-        return rcc_cli_usage_error(ctx, argv[0], "expected at least one case.json");
+        return rcc_cli_usage_error(ctx, argv[0], "name at least one case.json");
     int failed = 0;
     for (int i = optind; i < argc; i++)
         failed += !replay_file(argv[i], ctx->arena.on_exhausted);

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,19 +9,13 @@
 #include "runtime/model.h"
 
 static const char help[] =
-    "usage: regcc run BUNDLE [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [options]\n"
-    "\n"
-    "Runs a bundle once. With no -o, prints the type and first values of each output.\n"
-    "\n"
-    "  -i NAME=FILE    an input, in its declared type and shape\n"
-    "  -o NAME=FILE    where to write an output\n"
-    "  --entry NAME    the entry point (default: the smallest that takes the inputs)\n"
-    "  --device D      auto, sim, rknpu or rocket (default: auto, which says what it took)\n"
-    "  --reset         first reset the NPU, which fails other programs' jobs (rknpu only)\n"
-    "  --warm-up       first run on zeros, for a board whose first result is stale\n"
-    "  --repeat N      then time N more runs\n"
-    "  --record DIR    save the NPU's work as DIR/*/case.json, for 'regcc replay'\n"
-    "  -h, --help      print this\n";
+    "Usage: regcc run BUNDLE [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [OPTION]..\n\n"
+    "Runs a bundle once. With no -o, prints the type and first values of each output.\n\n" RCC_TENSOR_HELP
+    "  --entry NAME          the entry point (the smallest that takes the inputs)\n" RCC_DEVICE_HELP
+    "  --reset               first reset the NPU, which fails other programs' jobs (rknpu only)\n"
+    "  --warm-up             first run on zeros, for a board whose first result is stale\n"
+    "  --repeat N            then time N more runs\n"
+    "  --record DIR          save the NPU's work as DIR/*/case.json, for 'regcc replay'\n";
 
 struct request {
     const char *bundle, *entry, *record;
@@ -30,7 +23,6 @@ struct request {
     regcc_device_options device;
     regcc_instance_options instance;
     int64_t repeat;
-    bool wants_help;
 };
 
 struct run {
@@ -62,9 +54,6 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
     case 'r':
         request->record = optarg;
         return true;
-    case 'h':
-        request->wants_help = true;
-        return true;
     case 'n':
         if (rcc_cli_integer(optarg, 1, RCC_MAX_TIMED_RUNS, &request->repeat))
             return true;
@@ -75,27 +64,6 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
         rcc_cli_bad_option(ctx, option, argv);
         return false;
     }
-}
-
-static bool parse(struct rcc_ctx *ctx, int argc, char **argv, struct request *request)
-{
-    static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
-        {"record", required_argument, NULL, 'r'}, {"repeat", required_argument, NULL, 'n'},
-        {"reset", no_argument, NULL, 's'},        {"warm-up", no_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},         {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, ":i:o:h", options, NULL)) != -1;)
-        if (!parse_option(ctx, option, argv, request))
-            return false;
-    request->bundle = argv[optind];
-    if (request->wants_help || optind + 1 == argc)
-        return true;
-    if (optind == argc)
-        rcc_cli_usage_error(ctx, argv[0], "name the bundle to run");
-    else
-        rcc_cli_usage_error(ctx, argv[0], "run takes one bundle, so '%s' is one too many", argv[optind + 1]);
-    return false;
 }
 
 static bool find_named_entry(struct run *run)
@@ -215,6 +183,8 @@ static bool time_runs(const struct run *run)
 static bool run_request(struct rcc_ctx *ctx, struct request *request)
 {
     struct run run = {.ctx = ctx, .request = request};
+    if (!rcc_tensor_args_check_paths(ctx, &request->outputs, &request->inputs, &request->bundle, 1))
+        return false;
     regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
     run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
     if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) ||
@@ -231,15 +201,27 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
 
 int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
 {
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
+        {"record", required_argument, NULL, 'r'}, {"repeat", required_argument, NULL, 'n'},
+        {"reset", no_argument, NULL, 's'},        {"warm-up", no_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},         {0},
+    };
     struct request request = {.inputs.option = 'i',
                               .outputs.option = 'o',
                               .device.size = sizeof request.device,
                               .instance.size = sizeof request.instance};
-    if (!parse(ctx, argc, argv, &request))
-        return RCC_EXIT_USAGE;
-    if (request.wants_help) {
-        fputs(help, stdout);
-        return RCC_EXIT_OK;
+    for (int option; (option = getopt_long(argc, argv, ":i:o:h", options, NULL)) != -1;) {
+        if (option == 'h')
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
+        if (!parse_option(ctx, option, argv, &request))
+            return RCC_EXIT_USAGE;
     }
+    if (optind == argc)
+        return rcc_cli_usage_error(ctx, argv[0], "name the bundle to run");
+    if (optind + 1 < argc)
+        return rcc_cli_usage_error(ctx, argv[0], "run takes one bundle, so '%s' is one too many",
+                                   argv[optind + 1]);
+    request.bundle = argv[optind];
     return run_request(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

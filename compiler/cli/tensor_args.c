@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "compiler/cli/cli.h"
+#include "compiler/cli/output_paths.h"
+#include "compiler/cli/table.h"
+#include "compiler/request.h"
 #include "ir/base/numbers.h"
 
 enum { NAMES_SHOWN = 12, VALUES_SHOWN = 8 };
@@ -22,7 +26,7 @@ static const char *find_clash(struct rcc_ctx *ctx, const struct rcc_tensor_args 
     if (rcc_tensor_args_find(args, arg->name))
         return rcc_format(&ctx->arena, "-%c names '%s' twice", args->option, arg->name);
     for (size_t i = 0; args->option == 'o' && i < args->list.count; i++)
-        if (!strcmp(args->list.items[i].path, arg->path) && strcmp(arg->path, "/dev/null") != 0)
+        if (rcc_is_same_file(&ctx->arena, args->list.items[i].path, arg->path))
             return rcc_format(&ctx->arena, "two outputs would both be written to '%s'", arg->path);
     return NULL;
 }
@@ -30,13 +34,11 @@ static const char *find_clash(struct rcc_ctx *ctx, const struct rcc_tensor_args 
 bool rcc_tensor_args_add(struct rcc_ctx *ctx, const char *command, struct rcc_tensor_args *args,
                          const char *text)
 {
-    const char *equals = strchr(text, '=');
-    if (!equals || equals == text || !equals[1]) {
+    struct rcc_tensor_arg arg = {0};
+    if (!rcc_split_named_file(&ctx->arena, text, &arg.name, &arg.path)) {
         rcc_cli_usage_error(ctx, command, "-%c takes NAME=FILE, not '%s'", args->option, text);
         return false;
     }
-    struct rcc_tensor_arg arg = {.name = rcc_strndup(&ctx->arena, text, (size_t)(equals - text)),
-                                 .path = equals + 1};
     const char *clash = find_clash(ctx, args, &arg);
     if (clash) {
         rcc_cli_usage_error(ctx, command, "%s", clash);
@@ -83,12 +85,31 @@ bool rcc_tensor_args_check_inputs(struct rcc_ctx *ctx, const struct rcc_tensor_a
     return rcc_tensor_args_check_names(ctx, inputs, names, graph->inputs.count);
 }
 
+bool rcc_tensor_args_check_paths(struct rcc_ctx *ctx, const struct rcc_tensor_args *outputs,
+                                 const struct rcc_tensor_args *inputs, const char *const *files, size_t count)
+{
+    bool ok = true;
+    for (size_t o = 0; ok && o < outputs->list.count; o++) {
+        const char *path = outputs->list.items[o].path;
+        ok = rcc_check_writable(ctx, path);
+        for (size_t i = 0; ok && i < inputs->list.count; i++)
+            ok = rcc_check_spares(ctx, path, inputs->list.items[i].path);
+        for (size_t i = 0; ok && i < count; i++)
+            ok = rcc_check_spares(ctx, path, files[i]);
+    }
+    return ok;
+}
+
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs)
 {
     bool ok = true;
     for (size_t i = 0; i < inputs->list.count; i++) {
         struct rcc_tensor_arg *arg = &inputs->list.items[i];
-        ok = rcc_open_tensor(ctx, RCC_NOWHERE, arg->path, arg->name, &arg->stored) && ok;
+        if (rcc_open_tensor(ctx, RCC_NOWHERE, arg->path, arg->name, &arg->stored))
+            continue;
+        ok = false;
+        if (strchr(arg->path, '=') && access(arg->path, F_OK) != 0)
+            rcc_hint(ctx, "an '=' that is part of the input's name is written \\=");
     }
     return ok;
 }
@@ -166,6 +187,6 @@ bool rcc_tensor_args_write(struct rcc_ctx *ctx, const struct rcc_tensor_args *ou
     if (arg)
         return rcc_write_npy(ctx, arg->path, tensor);
     if (!outputs->list.count)
-        print_first_values(name, tensor);
+        print_first_values(rcc_printable(&ctx->arena, name), tensor);
     return true;
 }

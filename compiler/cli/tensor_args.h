@@ -4,6 +4,10 @@
 #include "compiler/front/tensor_file.h"
 #include "ir/graph/graph.h"
 
+#define RCC_TENSOR_HELP                                                                 \
+    "  -i NAME=FILE          an input, in a .npy file of its declared type and shape\n" \
+    "  -o NAME=FILE          where to write an output\n"
+
 struct rcc_tensor_arg {
     const char *name, *path;
     struct rcc_stored_tensor stored; /* after rcc_tensor_args_open; its shape can pick an entry point */
@@ -29,6 +33,11 @@ bool rcc_tensor_args_check_names(struct rcc_ctx *ctx, const struct rcc_tensor_ar
 /* The same for the inputs of a graph. */
 bool rcc_tensor_args_check_inputs(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs,
                                   const struct rcc_graph *graph);
+
+/* Refuses an output that cannot be written, or that would replace an input or one of the other `files`. */
+bool rcc_tensor_args_check_paths(struct rcc_ctx *ctx, const struct rcc_tensor_args *outputs,
+                                 const struct rcc_tensor_args *inputs, const char *const *files,
+                                 size_t count);
 
 /* Opens the file of each input. */
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs);

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
@@ -21,8 +20,9 @@ static const char help[] =
     "Usage: regcc virtual [OPTION].. -- COMMAND [ARGUMENT]..\n\n"
     "Runs a program against a simulated NPU behind a kernel driver's interface, and reports\n"
     "each rule of that driver that it breaks. The exit status is the command's.\n\n"
-    "  --driver NAME         rknpu or rocket (rknpu)\n"
-    "  --driver-version V    of rknpu: 0.8.3, 0.9.6 or 0.9.8 (0.9.8)\n"
+    "  --driver rknpu|rocket the kernel driver to stand in for (rknpu)\n"
+    "  --driver-version 0.8.3|0.9.6|0.9.8\n"
+    "                        of rknpu (0.9.8)\n"
     "  --strict              end the program, with status 86, at the first broken rule\n"
     "  --soc NAME            what the device tree says (rk3588)\n"
     "  --seed N              of the order in which cores run (0)\n"
@@ -91,8 +91,8 @@ static const char *take_option(struct rcc_arena *arena, int option, struct rcc_v
 {
     switch (option) {
     case 'd':
-        settings->rocket = !strcmp(optarg, "rocket");
-        return settings->rocket || !strcmp(optarg, "rknpu") ? NULL : "rknpu or rocket";
+        settings->rocket = !strcasecmp(optarg, "rocket");
+        return settings->rocket || !strcasecmp(optarg, "rknpu") ? NULL : "rknpu or rocket";
     case 'v':
         return parse_version(optarg, &settings->version) ? NULL : "0.8.3, 0.9.6 or 0.9.8";
     case 'e':
@@ -190,12 +190,8 @@ int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
                                             {0}};
     struct rcc_virtual_settings settings = {.soc = "rk3588"};
     for (int option, index = 0; (option = getopt_long(argc, argv, "+:h", options, &index)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
-        }
-        if (option == '?' || option == ':')
-            return rcc_cli_bad_option(ctx, option, argv);
+        if (option == 'h' || option == '?' || option == ':')
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         const char *wanted = take_option(&ctx->arena, option, &settings);
         if (wanted)
             return rcc_cli_usage_error(ctx, argv[0], "--%s takes %s, not '%s'", options[index].name, wanted,
@@ -206,6 +202,6 @@ int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
     if (!settings.rocket && !settings.version)
         settings.version = 908;
     if (optind == argc)
-        return rcc_cli_usage_error(ctx, argv[0], "expected a command to run");
+        return rcc_cli_usage_error(ctx, argv[0], "name a command to run, after --");
     return run(ctx, &settings, argv + optind);
 }

@@ -62,6 +62,24 @@ echo 'output y = (concat(x, x, x, x, axis=1) * 0 + 1) @ w' >>partial.rcg
 expect 0 check partial.rcg --layers
 has err "a partial sum along K reaches 120000"
 
+# The second entry point reads the row that the first one wrote.
+cat >state.rcg <<'END'
+dim M = 1
+input x: f16[M, 16]
+state rows: f16[2, 16]
+weight first: i32[] = [0]
+output y = update(rows, x, first, axis=0)
+END
+expect 0 check state.rcg -D M=2,1
+
+expect 0 check net.rcg --tolerance 0.002
+expect 1 check net.rcg --tolerance 0.002 --quantize w8a8
+has out "in 1 of 1 layers"
+has err "includes the error of int8"
+expect 0 check net.rcg --tolerance 0.002 --quantize w8a8 --keep-fp16 w
+expect 0 check net.rcg --tolerance 0.05 --quantize w8a8 --layers
+
+expect 1 check net.rcg --board absent.json
 expect 2 check net.rcg --tolerance nan
 expect 2 check net.rcg --seed x
 expect 2 check

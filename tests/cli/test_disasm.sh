@@ -24,6 +24,10 @@ printf '\x40\x10\xb1\x00\x00\x00\x01\x02' >dump.bin
 expect 0 "$REGCC" disasm dump.bin
 [ "$(cat out)" = "$(head -n 1 want.regs)" ] || fail "the raw dump gave: $(cat out)"
 
+echo 'not registers..' >words.txt
+expect 0 "$REGCC" disasm words.txt
+has err "none of its words writes a register"
+
 printf 'x' >>dump.bin
 expect 1 "$REGCC" disasm dump.bin
 has err "9 bytes"

@@ -16,6 +16,4 @@ has out '"core 2 (modelled)"'
 cmp out trace.json || fail "-o writes another trace than standard output gets"
 
 expect 2 "$REGCC" inspect --trace --explain block.rcb
-expect 2 "$REGCC" inspect --trace block.rcb -o ./block.rcb
-has err "the bundle itself"
 expect 1 "$REGCC" inspect --trace block.rcb -o absent/trace.json

@@ -95,10 +95,10 @@ expect 0 "$REGCC" compile net.rcg --board made.json -o net.rcb
 has out "the board file rules out a recipe that it needs"
 
 board false f16-cub failed
-expect 2 "$REGCC" compile net.rcg --board made.json -o net.rcb
+expect 1 "$REGCC" compile net.rcg --board made.json -o net.rcb
 has err "there is no recipe 'f16-cub'"
 board false lut broken
-expect 2 "$REGCC" compile net.rcg --board made.json -o net.rcb
+expect 1 "$REGCC" compile net.rcg --board made.json -o net.rcb
 has err "the recipe 'lut' must be"
 expect 1 "$REGCC" selftest -o net.rcg --device sim
 has err "not a board file"

@@ -28,5 +28,10 @@ expect 1 "$REGCC" verify bad.regs
 has err "8 data and 11 weight banks"
 has err "[bank-split]"
 
+expect 1 "$REGCC" verify --rules bad.regs
+has out "weight-banks"
+
 expect 1 "$REGCC" verify sum.rcg
+expect 1 "$REGCC" verify "$REGCC_SOURCE/examples/ffn.json"
+has err "this is a graph"
 expect 2 "$REGCC" verify

@@ -22,14 +22,14 @@ static const struct rcc_bundle *compiled(struct rcc_ctx *ctx, const char *text, 
     return test_build_text(ctx, text, options).compilation.bundle;
 }
 
-static struct rcc_verdict matmul_verdict(struct rcc_ctx *ctx, int m, int k, int n)
+static struct rcc_node_verdict matmul_verdict(struct rcc_ctx *ctx, int m, int k, int n)
 {
     const char *text = rcc_format(
         &ctx->arena, "input x: f16[%d, %d]\nweight w: f16[%d, %d] = random(1, 0.1)\noutput y = x @ w\n", m, k,
         k, n);
     const struct rcc_bundle *bundle = compiled(ctx, text, RCC_DEFAULT_OPTIONS);
     assert_int_equal(bundle->node_notes.count, 1);
-    struct rcc_verdict verdict = rcc_node_verdict(bundle, bundle->node_notes.items);
+    struct rcc_node_verdict verdict = rcc_node_verdict(bundle, bundle->node_notes.items);
     assert_true(verdict.has_runner_up && verdict.distance >= 1);
     assert_true(verdict.modelled_us <= bundle->entry_notes.items[0].modelled_us);
     return verdict;
@@ -40,8 +40,8 @@ static void a_matmul_has_its_bound_and_limit(void **state)
     (void)state;
     struct rcc_ctx ctx = {0};
     double submit_us = rcc_machine_for(RCC_TARGET_ANY).submit_us;
-    struct rcc_verdict vector = matmul_verdict(&ctx, 1, 1024, 2048),
-                       square = matmul_verdict(&ctx, 1024, 1024, 1024);
+    struct rcc_node_verdict vector = matmul_verdict(&ctx, 1, 1024, 2048),
+                            square = matmul_verdict(&ctx, 1024, 1024, 1024);
     assert_int_equal(vector.bound, RCC_BOUND_WEIGHTS);
     assert_float_equal(vector.note->limit_us, submit_us + 2.0 * (1024 + 1024 * 2048) / 30000, 1e-3);
     assert_int_equal(square.bound, RCC_BOUND_MACS);

@@ -1,8 +1,10 @@
 /* Compiles graph files to bundles, as `regcc compile` does.
  *
  *     regcc_compiler *compiler = regcc_compiler_create();
- *     if (!regcc_compiler_set(compiler, "dim", "M=1,32") || !regcc_compile_file(compiler, "net.rcg",
- * "net.rcb")) fputs(regcc_compiler_diagnostics(compiler), stderr); regcc_compiler_destroy(compiler);
+ *     if (!regcc_compiler_set(compiler, "dim", "M=1,32") ||
+ *         !regcc_compile_file(compiler, "net.rcg", "net.rcb"))
+ *         fputs(regcc_compiler_diagnostics(compiler), stderr);
+ *     regcc_compiler_destroy(compiler);
  *
  * A compiler serves one thread at a time, and compilers share nothing. */
 #ifndef REGCC_COMPILER_H
@@ -22,8 +24,9 @@ typedef struct regcc_compiler regcc_compiler;
 REGCC_API regcc_compiler *regcc_compiler_create(void);
 REGCC_API void regcc_compiler_destroy(regcc_compiler *compiler);
 
-/* Sets an option for every later compile: "cores", "target", "evidence", "optimise", "dim" or "bind". The
- * strings are not kept. A failure changes nothing. */
+/* Sets an option for every later compile, with a value as the tool takes it: "dim" (-D), "optimise" (-O),
+ * "bind", "cores", "target", "evidence", "board", "quantize", "keep-fp16", "calibrate" or "error-budget".
+ * The strings are not kept. A failure changes nothing. */
 REGCC_API bool regcc_compiler_set(regcc_compiler *compiler, const char *name, const char *value);
 
 /* The bundle appears whole or not at all, and a failure leaves an earlier one in place. */
