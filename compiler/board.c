@@ -7,13 +7,19 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "compiler/plan/cost_fit.h"
 #include "ir/base/file.h"
 
 enum { FORMAT = 1, MAX_BYTES = 1 << 20 };
 
 const char *const rcc_verdict_names[RCC_VERDICT_COUNT] = {"untested", "passed", "failed", "running", "hung"};
 
-uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_verdict verdict)
+const char *rcc_board_driver_name(enum rcc_target driver)
+{
+    return driver == RCC_TARGET_RKNPU ? "rknpu" : driver == RCC_TARGET_ROCKET ? "rocket" : "sim";
+}
+
+uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_board_verdict verdict)
 {
     uint64_t recipes = 0;
     for (int i = 0; i < RCC_RECIPE_COUNT; i++)
@@ -21,43 +27,106 @@ uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_verdict verdi
     return recipes;
 }
 
-static bool read_verdict(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name, const char *text,
-                         struct rcc_board *board)
+struct reader {
+    struct rcc_ctx *ctx;
+    struct rcc_loc loc;
+    struct rcc_board *board;
+};
+
+static bool read_verdict(const struct reader *r, const char *kind, const char *name, const char *text,
+                         enum rcc_board_verdict *out_verdict)
 {
-    int recipe = RCC_RECIPE_UNKNOWN + 1, verdict = 0;
-    while (recipe < RCC_RECIPE_COUNT && strcasecmp(name, rcc_recipes[recipe].name) != 0)
-        recipe++;
-    while (text && verdict < RCC_VERDICT_COUNT && strcasecmp(text, rcc_verdict_names[verdict]) != 0)
-        verdict++;
-    /* Skipping a misspelt name would put a failed recipe back in use. */
-    if (recipe == RCC_RECIPE_COUNT)
-        return rcc_error(ctx, loc, "there is no recipe '%s'", name) ||
-               rcc_hint(ctx, "remove the file, and run this version of 'regcc selftest'");
-    if (!text || verdict == RCC_VERDICT_COUNT)
-        return rcc_error(ctx, loc, "the recipe '%s' must be untested, passed, failed, running or hung", name);
-    board->verdicts[recipe] = (enum rcc_verdict)verdict;
+    for (int i = 0; text && i < RCC_VERDICT_COUNT; i++)
+        if (!strcasecmp(text, rcc_verdict_names[i])) {
+            *out_verdict = (enum rcc_board_verdict)i;
+            return true;
+        }
+    return rcc_error(r->ctx, r->loc, "the %s '%s' must be untested, passed, failed, running or hung", kind,
+                     name);
+}
+
+/* Skipping a misspelt name would put a failed recipe back in use. */
+static bool refuse_name(const struct reader *r, const char *kind, const char *name)
+{
+    rcc_error(r->ctx, r->loc, "there is no %s '%s'", kind, name);
+    return rcc_hint(r->ctx, "remove the file, and run this version of 'regcc selftest'");
+}
+
+static bool read_recipe(const struct reader *r, const char *name, const json_t *verdict)
+{
+    for (int i = RCC_RECIPE_UNKNOWN + 1; i < RCC_RECIPE_COUNT; i++)
+        if (!strcasecmp(name, rcc_recipes[i].name))
+            return read_verdict(r, "recipe", name, json_string_value(verdict), &r->board->verdicts[i]);
+    return refuse_name(r, "recipe", name);
+}
+
+static bool read_cost(const struct reader *r, const char *name, const json_t *number,
+                      struct rcc_machine *costs)
+{
+    for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++) {
+        const struct rcc_cost_constant *constant = &rcc_cost_constants[i];
+        if (strcasecmp(name, constant->name) != 0)
+            continue;
+        double value = json_number_value(number);
+        rcc_set_cost_constant(costs, i, value);
+        return (value >= constant->low && value <= constant->high) ||
+               rcc_error(r->ctx, r->loc, "the cost '%s' must be a number from %g to %g", name, constant->low,
+                         constant->high);
+    }
+    return refuse_name(r, "cost", name);
+}
+
+static bool read_costs(const struct reader *r, json_t *json)
+{
+    if (!json_is_object(json))
+        return rcc_error(r->ctx, r->loc,
+                         "\"costs\" must be an object with a number for each constant's name");
+    if (r->board->driver == RCC_TARGET_ANY && !r->board->is_simulated)
+        return rcc_error(r->ctx, r->loc, "\"costs\" needs a \"driver\" of rknpu or rocket");
+    struct rcc_machine *costs = RCC_NEW(&r->ctx->arena, struct rcc_machine);
+    *costs = rcc_machine_for(r->board->driver);
+    r->board->costs = costs;
+    for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at))
+        if (!read_cost(r, json_object_iter_key(at), json_object_iter_value(at), costs))
+            return false;
     return true;
 }
 
-static bool read_json(struct rcc_ctx *ctx, struct rcc_loc loc, json_t *json, struct rcc_board *board)
+static bool read_json(const struct reader *r, json_t *json)
 {
     json_error_t error;
-    json_t *recipes, *verdict;
-    int format, is_simulated;
-    if (json_unpack_ex(json, &error, 0, "{s:i, s:b, s:o}", "regcc_board", &format, "simulated", &is_simulated,
-                       "recipes", &recipes) != 0)
-        return rcc_error(ctx, loc, "this is not a board file from 'regcc selftest': %s", error.text);
+    json_t *recipes, *costs = NULL;
+    const char *driver = "", *workload = NULL, *verdict = NULL;
+    int is_simulated;
+    double format = json_number_value(json_object_get(json, "regcc_board"));
+    if (format == 0)
+        return rcc_error(r->ctx, r->loc,
+                         "this is not a board file from 'regcc selftest': it has no number \"regcc_board\"");
     if (format != FORMAT)
-        return rcc_error(ctx, loc, "this board file has format %d, and this regcc reads %d", format, FORMAT);
-    if (!json_is_object(recipes))
-        return rcc_error(ctx, loc, "\"recipes\" must be an object with a verdict for each recipe's name");
-    *board = (struct rcc_board){.is_simulated = is_simulated};
-    for (void *at = json_object_iter(recipes); at; at = json_object_iter_next(recipes, at)) {
-        verdict = json_object_iter_value(at);
-        if (!read_verdict(ctx, loc, json_object_iter_key(at), json_string_value(verdict), board))
-            return false;
+        return rcc_error(r->ctx, r->loc, "this board file has format %g, and this regcc reads %d", format,
+                         FORMAT);
+    if (json_unpack_ex(json, &error, 0, "{s:b, s:o, s?s, s?o, s?{s:s, s:s}}", "simulated", &is_simulated,
+                       "recipes", &recipes, "driver", &driver, "costs", &costs, "last_workload", "name",
+                       &workload, "verdict", &verdict) != 0) {
+        rcc_error(r->ctx, r->loc, "this board file is damaged: %s", error.text);
+        return rcc_hint(r->ctx, "\"simulated\" is true or false; \"driver\" is text, as are the \"name\" and "
+                                "\"verdict\" of \"last_workload\"");
     }
-    return true;
+    if (!json_is_object(recipes))
+        return rcc_error(r->ctx, r->loc,
+                         "\"recipes\" must be an object with a verdict for each recipe's name");
+    *r->board = (struct rcc_board){
+        .driver = !strcasecmp(driver, "rknpu")    ? RCC_TARGET_RKNPU
+                  : !strcasecmp(driver, "rocket") ? RCC_TARGET_ROCKET
+                                                  : RCC_TARGET_ANY,
+        .is_simulated = is_simulated,
+        .last_workload = workload ? rcc_format(&r->ctx->arena, "%s", workload) : NULL,
+    };
+    for (void *at = json_object_iter(recipes); at; at = json_object_iter_next(recipes, at))
+        if (!read_recipe(r, json_object_iter_key(at), json_object_iter_value(at)))
+            return false;
+    return (!workload || read_verdict(r, "workload", workload, verdict, &r->board->workload_verdict)) &&
+           (!costs || read_costs(r, costs));
 }
 
 bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out_board)
@@ -75,7 +144,7 @@ bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out
     if (!json)
         return rcc_error(ctx, loc, "this is not a board file in UTF-8 JSON: line %d: %s", error.line,
                          error.text);
-    bool ok = read_json(ctx, loc, json, out_board);
+    bool ok = read_json(&(struct reader){ctx, loc, out_board}, json);
     json_decref(json);
     return ok;
 }
@@ -91,21 +160,70 @@ static bool sync_folder(struct rcc_ctx *ctx, const char *path)
     return ok;
 }
 
+static json_t *board_json(const struct rcc_board *board)
+{
+    json_t *recipes = json_object(), *times = json_object(), *costs = board->costs ? json_object() : NULL;
+    for (int i = RCC_RECIPE_UNKNOWN + 1; i < RCC_RECIPE_COUNT; i++)
+        json_object_set_new(recipes, rcc_recipes[i].name, json_string(rcc_verdict_names[board->verdicts[i]]));
+    for (size_t i = 0; i < board->times.count; i++)
+        json_object_set_new(times, board->times.items[i].name, json_real(board->times.items[i].us));
+    for (int i = 0; costs && i < RCC_COST_CONSTANT_COUNT; i++)
+        json_object_set_new(costs, rcc_cost_constants[i].name, json_real(rcc_cost_constant(board->costs, i)));
+    json_t *workload = board->last_workload ? json_pack("{s:s, s:s}", "name", board->last_workload, "verdict",
+                                                        rcc_verdict_names[board->workload_verdict])
+                                            : NULL;
+    return json_pack("{s:i, s:s, s:s, s:s, s:b, s:o, s:o*, s:o*, s:o}", "regcc_board", FORMAT, "soc",
+                     board->soc, "driver", rcc_board_driver_name(board->driver), "driver_version",
+                     board->driver_version, "simulated", board->is_simulated, "recipes", recipes,
+                     "last_workload", workload, "costs", costs, "times_us", times);
+}
+
 bool rcc_board_write(struct rcc_ctx *ctx, const char *path, const struct rcc_board *board)
 {
     struct rcc_output *output = rcc_output_open(ctx, path);
     if (!output)
         return false;
-    json_t *recipes = json_object();
-    for (int i = RCC_RECIPE_UNKNOWN + 1; i < RCC_RECIPE_COUNT; i++)
-        json_object_set_new(recipes, rcc_recipes[i].name, json_string(rcc_verdict_names[board->verdicts[i]]));
-    json_t *json = json_pack("{s:i, s:s, s:s, s:s, s:b, s:o}", "regcc_board", FORMAT, "soc", board->soc,
-                             "driver", board->driver, "driver_version", board->driver_version, "simulated",
-                             board->is_simulated, "recipes", recipes);
-    bool ok = json_dumpf(json, output->stream, JSON_INDENT(2)) == 0 && fputc('\n', output->stream) != EOF &&
-              fflush(output->stream) == 0 && fsync(fileno(output->stream)) == 0;
+    json_t *json = board_json(board);
+    bool ok = json_dumpf(json, output->stream, JSON_INDENT(2) | JSON_REAL_PRECISION(7)) == 0 &&
+              fputc('\n', output->stream) != EOF && fflush(output->stream) == 0 &&
+              fsync(fileno(output->stream)) == 0;
     if (!ok)
         rcc_error(ctx, RCC_NOWHERE, "cannot write '%s': %s", path, strerror(errno));
     json_decref(json);
     return ok && rcc_output_commit(ctx, output) && sync_folder(ctx, output->final_path);
+}
+
+static void take_costs(struct rcc_ctx *ctx, struct rcc_loc loc, const struct rcc_board *board,
+                       struct rcc_options *options)
+{
+    if (board->is_simulated)
+        rcc_note(ctx, loc, "its costs are left out, as they time the simulator and not an NPU");
+    else if (!(options->target & board->driver))
+        rcc_warning(ctx, loc, "its costs are left out, as they are for %s and the target is %s",
+                    rcc_board_driver_name(board->driver), rcc_board_driver_name(options->target));
+    else
+        options->costs = board->costs;
+}
+
+bool rcc_board_apply(struct rcc_ctx *ctx, struct rcc_options *options)
+{
+    /* Each of these stands for too many programs for one pass to vouch for. */
+    const uint64_t broad =
+        RCC_RECIPE_BIT(OTHER_FORMS) | RCC_RECIPE_BIT(OVERSIZE) | RCC_RECIPE_BIT(MIXED_CHAIN);
+    struct rcc_board board;
+    if (!rcc_board_read(ctx, options->board_file, &board))
+        return false;
+    /* A pass on the simulator is no evidence about silicon. */
+    options->proven_recipes = board.is_simulated ? 0 : rcc_board_recipes(&board, RCC_PASSED) & ~broad;
+    options->refused_recipes = rcc_board_recipes(&board, RCC_FAILED) |
+                               rcc_board_recipes(&board, RCC_RUNNING) | rcc_board_recipes(&board, RCC_HUNG);
+    struct rcc_loc loc = rcc_file_loc(ctx, options->board_file);
+    if (board.last_workload && board.workload_verdict > RCC_PASSED) {
+        rcc_warning(ctx, loc, "the workload '%s' did not pass on this board, though each of its recipes did",
+                    board.last_workload);
+        rcc_hint(ctx, "try your graph there with 'regcc check'; --cores 1 and -O0 ask less of a board");
+    }
+    if (board.costs)
+        take_costs(ctx, loc, &board, options);
+    return true;
 }

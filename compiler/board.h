@@ -1,10 +1,12 @@
 /* What `regcc selftest` found on one board, and the file that holds it. docs/selftest.md gives the format. */
 #pragma once
 
+#include "compiler/options.h"
+#include "compiler/plan/cost.h"
 #include "ir/base/diag.h"
 #include "ir/schedule/recipes.h"
 
-enum rcc_verdict {
+enum rcc_board_verdict {
     RCC_UNTESTED,
     RCC_PASSED,
     RCC_FAILED,  /* a wrong result */
@@ -15,15 +17,30 @@ enum rcc_verdict {
 
 extern const char *const rcc_verdict_names[RCC_VERDICT_COUNT];
 
-struct rcc_board {
-    const char *soc, *driver, *driver_version; /* written for people, and not read back */
-    bool is_simulated;
-    enum rcc_verdict verdicts[RCC_RECIPE_COUNT];
+struct rcc_board_time {
+    const char *name; /* of a recipe or a workload */
+    double us;
 };
 
-/* A bit for each recipe with this verdict. */
-uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_verdict verdict);
+struct rcc_board {
+    const char *soc, *driver_version;     /* written for people, and not read back */
+    RCC_VEC(struct rcc_board_time) times; /* nor are these */
+    enum rcc_target driver;               /* RCC_TARGET_ANY for the simulator, which runs both */
+    bool is_simulated;
+    enum rcc_board_verdict verdicts[RCC_RECIPE_COUNT];
+    const char *last_workload; /* or NULL. Timing ends at the first workload that does not pass */
+    enum rcc_board_verdict workload_verdict;
+    const struct rcc_machine *costs; /* or NULL */
+};
 
-/* Both return false after reporting. The file is on the disk when the write returns. */
+const char *rcc_board_driver_name(enum rcc_target driver);
+
+/* A bit for each recipe with this verdict. */
+uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_board_verdict verdict);
+
+/* These return false after reporting. The file is on the disk when the write returns. */
 bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out_board);
 bool rcc_board_write(struct rcc_ctx *ctx, const char *path, const struct rcc_board *board);
+
+/* Takes the verdicts and costs in options->board_file into `options`. */
+bool rcc_board_apply(struct rcc_ctx *ctx, struct rcc_options *options);

@@ -1,5 +1,6 @@
 #include "compiler/compile.h"
 
+#include "compiler/board.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/passes/lower.h"
@@ -19,6 +20,10 @@ static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out_compilation)
 {
+    struct rcc_options on_board = *options;
+    if (options->board_file && !rcc_board_apply(ctx, &on_board))
+        return false;
+    options = &on_board;
     struct rcc_named_graph *simplified = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     for (size_t i = 0; i < graph_count; i++) {

@@ -10,7 +10,7 @@
 
 struct rcc_compilation {
     const struct rcc_program *kernels;
-    const struct rcc_schedule *schedule;
+    struct rcc_schedule *schedule;
     const struct rcc_bundle *bundle;             /* give it and the schedule to rcc_write_bundle */
     const struct rcc_quantization *quantization; /* NULL unless it was asked for */
 };

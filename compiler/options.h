@@ -23,7 +23,8 @@ struct rcc_options {
     int64_t domain_bytes;    /* of weights in one address space; 0 for the default. Only tests set it */
     /* Recipes that are allowed whatever their grade, and recipes that never are. */
     uint64_t proven_recipes, refused_recipes;
-    const char *board_file; /* that those came from, or NULL */
+    const struct rcc_machine *costs; /* NULL for the target's own */
+    const char *board_file;          /* that rcc_compile takes those three from, or NULL */
     struct rcc_quantize_options quantize;
 };
 

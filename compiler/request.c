@@ -6,7 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "compiler/board.h"
 #include "ir/base/map.h"
 
 /* The index of `value` among the words of `choices`, which ends with NULL; or -1 after reporting. */
@@ -175,19 +174,6 @@ static bool set_budget(struct rcc_ctx *ctx, struct rcc_quantize_options *options
     return true;
 }
 
-static bool set_board(struct rcc_ctx *ctx, struct rcc_options *options, const char *path)
-{
-    struct rcc_board board;
-    if (!rcc_board_read(ctx, path, &board))
-        return false;
-    /* A pass on the simulator is no evidence about silicon. */
-    options->proven_recipes = board.is_simulated ? 0 : rcc_board_recipes(&board, RCC_PASSED);
-    options->refused_recipes = rcc_board_recipes(&board, RCC_FAILED) |
-                               rcc_board_recipes(&board, RCC_RUNNING) | rcc_board_recipes(&board, RCC_HUNG);
-    options->board_file = rcc_format(&ctx->arena, "%s", path);
-    return true;
-}
-
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)
 {
     enum {
@@ -215,8 +201,10 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
     int option = choose(ctx, "an option's name", name, names);
     if (option == DIM)
         return (is_param_setting(value) ? set_param : set_dim)(ctx, request, value);
-    if (option == BOARD)
-        return set_board(ctx, &request->options, value);
+    if (option == BOARD) {
+        request->options.board_file = rcc_format(&ctx->arena, "%s", value);
+        return true;
+    }
     if (option == BIND)
         return bind_input(ctx, request, value);
     struct rcc_quantize_options *quantize = &request->options.quantize;

@@ -45,7 +45,7 @@ enum {
     "                        the kernel drivers that must run it (any)\n"                    \
     "  --evidence measured|derived\n"                                                        \
     "                        derived also allows recipes that no board has run (measured)\n" \
-    "  --board FILE          allow and avoid recipes as 'regcc selftest' found them\n"       \
+    "  --board FILE          take the recipes and costs that 'regcc selftest' found\n"       \
     "  -O0                   no fusion, reuse or chaining\n"                                 \
     "  --quantize none|w8a8  w8a8 multiplies by constant weights in int8 (none)\n"           \
     "  --keep-fp16 GLOB      but not in the layers whose node or weights have such a name\n" \

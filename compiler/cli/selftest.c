@@ -8,15 +8,19 @@
 #include "compiler/cli/cli.h"
 #include "compiler/cli/compile_args.h"
 #include "compiler/cli/device.h"
+#include "compiler/cli/run_times.h"
+#include "compiler/cli/selftest_costs.h"
 #include "compiler/cli/selftest_system.h"
 #include "compiler/cli/selftest_trial.h"
 #include "runtime/virtual/settings.h"
 
 static const char help[] =
     "Usage: regcc selftest -o BOARD.json [OPTION]..\n\n"
-    "Tries each recipe on the NPU, safest first, and saves the verdicts for 'compile --board'.\n\n"
+    "Tries each recipe on the NPU, safest first, and times the board. The verdicts and the\n"
+    "fitted costs are saved for 'compile --board'.\n\n"
     "  -o FILE               the board file. A failure leaves a replay case in FILE.cases\n"
     "  --device D            auto, sim, rknpu or rocket (auto)\n"
+    "  --repeat N            timed runs of each program; with 0 no costs are fitted (15)\n"
     "  --evidence GRADE      measured, or derived to also try recipes that no board has run\n";
 
 struct selftest {
@@ -24,9 +28,10 @@ struct selftest {
     const char *path, *folder;
     regcc_driver driver;
     enum rcc_grade evidence;
+    int64_t timed_runs;
     regcc_device *device;
-    enum rcc_target target; /* that of the driver; the simulator runs both */
     struct rcc_board board;
+    RCC_VEC(struct rcc_timing) timings; /* beside board.times */
     bool has_stopped;
 };
 
@@ -34,32 +39,47 @@ static void identify(struct selftest *s)
 {
     regcc_driver driver = regcc_device_driver(s->device);
     bool is_sim = driver == REGCC_DRIVER_SIMULATOR, is_rknpu = driver == REGCC_DRIVER_RKNPU;
-    s->target = is_sim ? RCC_TARGET_ANY : is_rknpu ? RCC_TARGET_RKNPU : RCC_TARGET_ROCKET;
-    s->board.driver = is_sim ? "sim" : is_rknpu ? "rknpu" : "rocket";
+    s->board.driver = is_sim ? RCC_TARGET_ANY : is_rknpu ? RCC_TARGET_RKNPU : RCC_TARGET_ROCKET;
     s->board.soc = is_sim ? "none" : rcc_soc_name(&s->ctx->arena);
     s->board.driver_version = is_sim ? "none" : rcc_driver_version(&s->ctx->arena, driver);
     s->board.is_simulated = is_sim || getenv(RCC_VIRTUAL_PREFIX "soc");
-    printf("SoC %s, driver %s, version %s%s\n\n", s->board.soc, s->board.driver, s->board.driver_version,
+    printf("SoC %s, driver %s, version %s%s\n", s->board.soc, rcc_board_driver_name(s->board.driver),
+           s->board.driver_version,
            s->board.is_simulated ? " (simulated: this says nothing about a board)" : "");
 }
 
-/* A recipe that has hung is never submitted again. */
+static bool is_a_hang(enum rcc_board_verdict verdict)
+{
+    return verdict == RCC_RUNNING || verdict == RCC_HUNG;
+}
+
+/* What has hung is never submitted again. */
 static bool recall_hangs(struct selftest *s)
 {
     struct rcc_board earlier = {0};
     if (access(s->path, F_OK) == 0 && !rcc_board_read(s->ctx, s->path, &earlier))
         return rcc_hint(s->ctx, "remove it, or name another file with -o");
     for (int i = 0; i < RCC_RECIPE_COUNT; i++)
-        if (earlier.verdicts[i] == RCC_RUNNING || earlier.verdicts[i] == RCC_HUNG)
+        if (is_a_hang(earlier.verdicts[i]))
             s->board.verdicts[i] = RCC_HUNG;
+    if (is_a_hang(earlier.workload_verdict)) {
+        s->board.last_workload = earlier.last_workload;
+        s->board.workload_verdict = RCC_HUNG;
+    }
     return true;
 }
 
-static void print_row(const struct selftest *s, enum rcc_recipe recipe, const char *remark)
+static void print_row(const struct rcc_probe *probe, enum rcc_board_verdict verdict, const char *remark)
 {
-    printf("%-15s %s%s%s\n", rcc_recipes[recipe].name, rcc_verdict_names[s->board.verdicts[recipe]],
-           *remark ? ": " : "", remark);
+    printf("%-15s %s%s%s\n", rcc_probe_name(probe), rcc_verdict_names[verdict], *remark ? ": " : "", remark);
     fflush(stdout);
+}
+
+static bool hung_before(const struct selftest *s, const struct rcc_probe *probe)
+{
+    return probe->workload
+               ? s->board.workload_verdict == RCC_HUNG && !strcmp(s->board.last_workload, probe->workload)
+               : s->board.verdicts[probe->recipe] == RCC_HUNG;
 }
 
 /* Why the probe is not to be run, or NULL. */
@@ -69,84 +89,113 @@ static const char *obstacle(const struct selftest *s, const struct rcc_probe *pr
     uint64_t missing = probe->needs & ~rcc_board_recipes(&s->board, RCC_PASSED);
     if (s->has_stopped)
         return "the self-test had stopped";
-    if (!(info->targets & s->target))
+    if (probe->workload && s->board.workload_verdict > RCC_PASSED)
+        return "another workload did not pass";
+    if (!(info->targets & s->board.driver))
         return "this driver does not run it";
-    if (info->grade > s->evidence)
+    if (!probe->workload && info->grade > s->evidence)
         return "it needs --evidence derived";
-    return missing ? rcc_format(&s->ctx->arena, "its probe needs %s, which has not passed",
+    return missing ? rcc_format(&s->ctx->arena, "it needs %s, which has not passed",
                                 rcc_recipes[__builtin_ctzll(missing)].name)
                    : NULL;
 }
 
-static bool save(struct selftest *s, enum rcc_recipe recipe, enum rcc_verdict verdict)
+static bool save(struct selftest *s, const struct rcc_probe *probe, enum rcc_board_verdict verdict)
 {
-    s->board.verdicts[recipe] = verdict;
+    if (probe->workload) {
+        s->board.last_workload = probe->workload;
+        s->board.workload_verdict = verdict;
+    } else {
+        s->board.verdicts[probe->recipe] = verdict;
+    }
     return rcc_board_write(s->ctx, s->path, &s->board);
 }
 
-static bool submit(struct selftest *s, enum rcc_recipe recipe, const struct rcc_probe_trial *trial)
+static bool submit(struct selftest *s, const struct rcc_probe *probe, const struct rcc_probe_trial *trial)
 {
-    enum rcc_verdict verdict = RCC_UNTESTED;
-    const char *cause = "";
-    if (!save(s, recipe, RCC_RUNNING))
+    struct rcc_arena *arena = &s->ctx->arena;
+    struct rcc_probe_result result;
+    if (!save(s, probe, RCC_RUNNING))
         return false;
-    bool ran = rcc_probe_run(trial, s->device, &verdict, &cause);
-    if (!save(s, recipe, verdict) || !ran)
+    if (!rcc_probe_run(trial, s->device, (size_t)s->timed_runs, &result)) {
+        save(s, probe, RCC_UNTESTED);
         return false;
-    print_row(s, recipe, cause);
-    s->has_stopped = verdict == RCC_HUNG;
-    if (verdict == RCC_FAILED) /* recording submits it again */
-        return save(s, recipe, RCC_RUNNING) && rcc_probe_record(trial, s->device) &&
-               save(s, recipe, RCC_FAILED);
-    if (verdict == RCC_HUNG)
+    }
+    if (result.median_us > 0) {
+        RCC_PUSH(arena, &s->board.times, (struct rcc_board_time){rcc_probe_name(probe), result.median_us});
+        RCC_PUSH(arena, &s->timings, (struct rcc_timing){trial->schedule, result.median_us});
+        result.cause = rcc_format(arena, "%.1f us", result.median_us);
+    }
+    if (!save(s, probe, result.verdict))
+        return false;
+    print_row(probe, result.verdict, result.cause);
+    s->has_stopped = result.verdict == RCC_HUNG;
+    if (result.verdict == RCC_FAILED) /* recording submits it again */
+        return save(s, probe, RCC_RUNNING) && rcc_probe_record(trial, s->device) &&
+               save(s, probe, RCC_FAILED);
+    if (result.verdict == RCC_HUNG)
         return rcc_probe_record(trial, NULL);
     rcc_probe_remove_files(trial);
     return true;
 }
 
-static bool try_probe(struct selftest *s, const struct rcc_probe *probe, struct rcc_ctx *ctx)
+static bool try_probe(struct selftest *s, const struct rcc_probe *probe)
 {
-    const struct rcc_recipe_info *info = &rcc_recipes[probe->recipe];
-    bool hung_before = s->board.verdicts[probe->recipe] == RCC_HUNG;
-    const char *reason = hung_before
-                             ? "an earlier self-test ended in it; remove the board file to try it again"
-                             : obstacle(s, probe);
-    if (reason)
-        print_row(s, probe->recipe, reason);
-    if (reason && !hung_before)
+    struct rcc_probe_trial trial = {
+        s->ctx, .stem = rcc_format(&s->ctx->arena, "%s/%s", s->folder, rcc_probe_name(probe))};
+    if (hung_before(s, probe)) {
+        print_row(probe, RCC_HUNG, "an earlier self-test ended in it; remove the board file to try it again");
+        return rcc_probe_build(&trial, probe) && rcc_probe_record(&trial, NULL);
+    }
+    const char *reason = obstacle(s, probe);
+    if (reason) {
+        print_row(probe, RCC_UNTESTED, reason);
         return true;
-    struct rcc_probe_trial trial = {ctx, .stem = rcc_format(&ctx->arena, "%s/%s", s->folder, info->name)};
-    if (!rcc_probe_build(&trial, probe, info->targets))
+    }
+    if (!rcc_probe_build(&trial, probe))
         return false;
-    if (hung_before)
-        return rcc_probe_record(&trial, NULL);
-    if (trial.used_recipes >> probe->recipe & 1)
-        return submit(s, probe->recipe, &trial);
-    print_row(s, probe->recipe, "its probe compiled without it");
+    if (probe->workload || trial.used_recipes >> probe->recipe & 1)
+        return submit(s, probe, &trial);
+    print_row(probe, RCC_UNTESTED, "its probe compiled without it");
     rcc_probe_remove_files(&trial);
     return true;
 }
 
-static bool try_probes(struct selftest *s)
+static bool try_probes(struct selftest *s, const struct rcc_probe *probes, enum rcc_grade grade)
 {
-    uint64_t probed = RCC_RECIPE_BIT(UNKNOWN);
-    for (const struct rcc_probe *probe = rcc_probes; probe->graph; probe++) {
-        struct rcc_ctx ctx = {0};
-        bool ok = try_probe(s, probe, &ctx);
-        rcc_cli_flush(&ctx);
-        rcc_arena_free(&ctx.arena);
-        if (!ok)
-            return rcc_error(s->ctx, RCC_NOWHERE, "the self-test could not go on from the recipe '%s'",
-                             rcc_recipes[probe->recipe].name);
-        probed |= UINT64_C(1) << probe->recipe;
+    for (const struct rcc_probe *probe = probes; probe->graph; probe++) {
+        if (!probe->workload && rcc_recipes[probe->recipe].grade != grade)
+            continue;
+        if (!try_probe(s, probe))
+            return rcc_error(s->ctx, RCC_NOWHERE, "the self-test could not go on from '%s'",
+                             rcc_probe_name(probe));
+        rcc_cli_flush(s->ctx);
     }
-    for (int i = 0; i < RCC_RECIPE_COUNT; i++)
-        if (!(probed >> i & 1))
-            print_row(s, (enum rcc_recipe)i, "it has no probe");
     return true;
 }
 
-static int count(const struct selftest *s, enum rcc_verdict verdict)
+static bool fit_costs(struct selftest *s)
+{
+    printf("\nWorkloads\n");
+    if (!try_probes(s, rcc_workloads, RCC_MEASURED))
+        return false;
+    if (s->has_stopped || s->board.workload_verdict != RCC_PASSED)
+        return true;
+    s->board.costs = rcc_report_fitted_costs(s->ctx, &s->board, s->timings.items, s->timings.count);
+    return rcc_board_write(s->ctx, s->path, &s->board);
+}
+
+/* The costs are saved before any derived recipe can hang the board. */
+static bool try_all(struct selftest *s)
+{
+    printf("\nRecipes that other boards have run\n");
+    if (!try_probes(s, rcc_probes, RCC_MEASURED) || (s->timed_runs && !fit_costs(s)))
+        return false;
+    printf("\nDerived recipes\n");
+    return try_probes(s, rcc_probes, RCC_DERIVED);
+}
+
+static int count(const struct selftest *s, enum rcc_board_verdict verdict)
 {
     return __builtin_popcountll(rcc_board_recipes(&s->board, verdict) & ~RCC_RECIPE_BIT(UNKNOWN));
 }
@@ -165,14 +214,19 @@ static bool run(struct selftest *s)
     s->folder = rcc_format(&s->ctx->arena, "%s.cases", s->path);
     if (mkdir(s->folder, 0777) != 0 && errno != EEXIST)
         return rcc_error(s->ctx, RCC_NOWHERE, "cannot make the folder '%s': %s", s->folder, strerror(errno));
-    if (!try_probes(s))
+    if (!try_all(s))
         return false;
     rmdir(s->folder); /* only if no case is in it */
-    printf("\n%d passed, %d failed, %d hung, %d untested\n", count(s, RCC_PASSED), count(s, RCC_FAILED),
-           count(s, RCC_HUNG), count(s, RCC_UNTESTED));
-    if (!count(s, RCC_FAILED) && !count(s, RCC_HUNG))
+    printf("\nRecipes: %d passed, %d failed, %d hung, %d untested\n", count(s, RCC_PASSED),
+           count(s, RCC_FAILED), count(s, RCC_HUNG), count(s, RCC_UNTESTED));
+    if (count(s, RCC_FAILED) || count(s, RCC_HUNG))
+        rcc_error(s->ctx, RCC_NOWHERE,
+                  "not every recipe works here; 'compile --board' avoids those that do not");
+    else if (s->board.workload_verdict > RCC_PASSED)
+        rcc_error(s->ctx, RCC_NOWHERE, "the workload '%s' did not pass, though each of its recipes did",
+                  s->board.last_workload);
+    else
         return true;
-    rcc_error(s->ctx, RCC_NOWHERE, "not every recipe works here; 'compile --board' avoids those that do not");
     return rcc_hint(s->ctx, "%sattach '%s' and '%s' to a bug report",
                     s->has_stopped ? "reboot and run this again for the other recipes; " : "", s->path,
                     s->folder);
@@ -180,19 +234,22 @@ static bool run(struct selftest *s)
 
 int rcc_cli_selftest(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"device", required_argument, NULL, 'd'},
-                                            {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    struct selftest s = {.ctx = ctx};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'}, {"device", required_argument, NULL, 'd'},
+        {"repeat", required_argument, NULL, 'n'}, {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE},
+        {"help", no_argument, NULL, 'h'},         {0}};
+    struct selftest s = {.ctx = ctx, .timed_runs = 15};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
         if (option == 'h') {
             fputs(help, stdout);
             return RCC_EXIT_OK;
         }
-        if (option == 'o')
+        if (option == 'n') {
+            if (!rcc_cli_integer(optarg, 0, RCC_MAX_TIMED_RUNS, &s.timed_runs))
+                return rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 0 to %d, not '%s'",
+                                           RCC_MAX_TIMED_RUNS, optarg);
+        } else if (option == 'o')
             s.path = optarg;
         else if (!(option == 'd' ? rcc_cli_parse_device(ctx, argv[0], optarg, &s.driver)
                                  : rcc_compile_args_take(ctx, &request, option, argv)))

@@ -3,9 +3,13 @@
 #include <stddef.h>
 
 #define BIT RCC_RECIPE_BIT
-#define PROBE(id, needs, graph)       \
-    {                                 \
-        RCC_RECIPE_##id, needs, graph \
+#define PROBE(id, recipes, text)                                       \
+    {                                                                  \
+        .recipe = RCC_RECIPE_##id, .needs = (recipes), .graph = (text) \
+    }
+#define WORKLOAD(name, recipes, text)                           \
+    {                                                           \
+        .workload = (name), .needs = (recipes), .graph = (text) \
     }
 
 #define OPERANDS(type, m, k, n, scale) \
@@ -57,5 +61,42 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(FUSED_AFFINE, BIT(F16_CUBE) | BIT(F16_AFFINE),
           OPERANDS(f16, 64, 64, 64, 0.2) "output y = relu(x @ w)\n"),
     PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
-    {RCC_RECIPE_UNKNOWN, 0, NULL},
+    PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
+    PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
+    PROBE(OVERSIZE, BIT(BF16_CUBE), MATMUL(bf16, 16, 64, 512, 0.2)),
+    {0},
 };
+
+#define CUBES (BIT(F16_CUBE) | BIT(DATA_BANKS))
+#define BATCHES "input x: f16[32, 16, 32]\nweight w: f16[32, 32, 32] = random(1, 0.2)\noutput y = x @ w\n"
+
+/* Results that stay on the NPU tell its own rates from those of the syncs and layout changes around it. */
+const struct rcc_probe rcc_workloads[] = {
+    WORKLOAD("host-step", 0, "input x: i32[64]\noutput y = cast(x, to=i64)\n"),
+    WORKLOAD("host-copy", 0, "input x: f16[256, 1024]\noutput y = cast(x, to=f32)\n"),
+    WORKLOAD("host-math", 0, "input x: f16[256, 1024]\noutput y = softmax(x, axis=-1)\n"),
+    WORKLOAD("submits", CUBES, BATCHES),
+    WORKLOAD("tasks", CUBES | BIT(CHAIN), BATCHES),
+    WORKLOAD("macs", CUBES | BIT(CHAIN), OPERANDS(f16, 256, 512, 512, 0.07) "output y = x @ w @ w @ w\n"),
+    WORKLOAD("reads", CUBES | BIT(CHAIN), MATMUL(f16, 1, 1024, 2048, 0.05)),
+    WORKLOAD("writes", CUBES | BIT(CHAIN),
+             OPERANDS(f16, 128, 32, 1024,
+                      0.2) "weight v: f16[1024, 32] = random(2, 0.05)\noutput y = x @ w @ v @ w @ v\n"),
+    WORKLOAD("results", BIT(I8_FLAT) | BIT(CHAIN), MATMUL(i8, 512, 32, 512, 127)),
+    WORKLOAD("stream", BIT(F16_COMBINE) | BIT(CHAIN),
+             PAIR(f16, 256, 1024) "output y = (((x + z) * z + x) * z + x) * z\n"),
+    WORKLOAD("syncs", BIT(F16_AFFINE) | BIT(CHAIN), "input x: f16[256, 2048]\noutput y = relu(x)\n"),
+    WORKLOAD("table", BIT(LUT) | BIT(CHAIN), "input x: f16[256, 1024]\noutput y = sigmoid(x)\n"),
+    WORKLOAD("table-loads", BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
+             PAIR(f16, 4, 256) "output y = sigmoid(tanh(sigmoid(tanh(x) + z) + z) + z)\n"),
+    {.workload = "three-cores",
+     .needs = CUBES | BIT(CHAIN),
+     .graph = MATMUL(f16, 1, 1024, 3072, 0.05),
+     .uses_all_cores = true},
+    {0},
+};
+
+const char *rcc_probe_name(const struct rcc_probe *probe)
+{
+    return probe->workload ? probe->workload : rcc_recipes[probe->recipe].name;
+}

@@ -1,9 +1,12 @@
 #include "compiler/cli/selftest_trial.h"
 
+#include <string.h>
 #include <unistd.h>
 
+#include "compiler/cli/cli.h"
 #include "compiler/cli/device.h"
 #include "compiler/cli/record.h"
+#include "compiler/cli/run_times.h"
 #include "compiler/compile.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
@@ -31,7 +34,7 @@ static uint64_t recipes_of(const struct rcc_entry *entry)
     return recipes;
 }
 
-bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *probe, enum rcc_target target)
+bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *probe)
 {
     struct rcc_ctx *ctx = trial->ctx;
     struct rcc_output *source = rcc_output_open(ctx, file_of(trial, "rcg"));
@@ -42,83 +45,123 @@ bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *prob
     if (!trial->graph)
         return false;
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
-    options.cores = 1;
-    options.target = target;
-    options.proven_recipes = UINT64_C(1) << probe->recipe | probe->needs;
+    options.cores = probe->uses_all_cores ? RCC_CORES : 1;
+    options.target = rcc_recipes[probe->recipe].targets;
+    options.proven_recipes = (probe->workload ? 0 : UINT64_C(1) << probe->recipe) | probe->needs;
     options.refused_recipes = ~options.proven_recipes;
     struct rcc_named_graph named = {.name = "main", .graph = trial->graph};
     struct rcc_compilation compilation;
     if (!rcc_compile(ctx, &named, 1, &options, &compilation))
         return false;
     trial->used_recipes = recipes_of(&compilation.schedule->entries.items[0]);
-    trial->inputs = rcc_random_inputs(&ctx->arena, trial->graph, 1);
+    trial->schedule = compilation.schedule;
     return rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, file_of(trial, "rcb"));
 }
 
-/* With its inputs set, or NULL after reporting. */
-static regcc_instance *load(const struct rcc_probe_trial *trial, regcc_device *device)
+/* A probe on a device. It has a context of its own, so that the device's memory is free for the next. */
+struct loaded {
+    struct rcc_ctx ctx;
+    const struct rcc_graph *graph;
+    const struct rcc_tensor *inputs;
+    regcc_instance *instance;
+};
+
+static bool load(struct loaded *l, const struct rcc_probe_trial *trial, regcc_device *device)
 {
-    const regcc_model *model = rcc_cli_load_model(trial->ctx, device, file_of(trial, "rcb"));
-    regcc_instance *instance = model ? rcc_cli_create_instance(trial->ctx, model) : NULL;
-    for (size_t i = 0; instance && i < trial->graph->inputs.count; i++) {
+    l->graph = trial->graph;
+    l->inputs = rcc_random_inputs(&l->ctx.arena, trial->graph, 1);
+    const regcc_model *model = rcc_cli_load_model(&l->ctx, device, file_of(trial, "rcb"));
+    l->instance = model ? rcc_cli_create_instance(&l->ctx, model) : NULL;
+    for (size_t i = 0; l->instance && i < trial->graph->inputs.count; i++) {
         const regcc_tensor_info *info = regcc_model_input(model, 0, i);
         regcc_error error;
         regcc_status status =
-            regcc_set_input(instance, info->name, info->dtype, trial->inputs[i].data, info->bytes, &error);
-        if (!rcc_cli_runtime_ok(trial->ctx, status, &error))
-            return NULL;
+            regcc_set_input(l->instance, info->name, info->dtype, l->inputs[i].data, info->bytes, &error);
+        if (!rcc_cli_runtime_ok(&l->ctx, status, &error))
+            return false;
     }
-    return instance;
+    return l->instance;
+}
+
+static void unload(struct loaded *l)
+{
+    rcc_cli_flush(&l->ctx);
+    rcc_arena_free(&l->ctx.arena);
 }
 
 /* A probe has one output, and only that node may round floats to integers. */
-static bool measure(const struct rcc_probe_trial *trial, regcc_instance *instance,
-                    struct rcc_accuracy *out_accuracy)
+static bool compare(struct loaded *l, const void *data, bool *out_is_right)
 {
-    struct rcc_arena *arena = &trial->ctx->arena;
-    const struct rcc_node *node = trial->graph->outputs.items[0].node;
-    const regcc_tensor_info *info = regcc_instance_output(instance, 0);
-    struct rcc_tensor output = {node->dtype, node->shape, rcc_alloc(arena, info->bytes, 1)};
-    regcc_error error;
-    regcc_status status =
-        regcc_get_output(instance, info->name, info->dtype, output.data, info->bytes, &error);
+    const struct rcc_node *node = l->graph->outputs.items[0].node;
+    struct rcc_tensor output = {node->dtype, node->shape, (void *)data};
     const struct rcc_tensor **by_node =
-        RCC_NEW_ARRAY(arena, const struct rcc_tensor *, trial->graph->nodes.count);
+        RCC_NEW_ARRAY(&l->ctx.arena, const struct rcc_tensor *, l->graph->nodes.count);
     by_node[node->id] = &output;
-    struct rcc_trial compared = {trial->graph, trial->inputs, &output, by_node, TOLERANCE, false};
-    return rcc_cli_runtime_ok(trial->ctx, status, &error) &&
-           rcc_measure_accuracy(trial->ctx, &compared, out_accuracy);
+    struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, TOLERANCE, false};
+    struct rcc_accuracy accuracy;
+    if (!rcc_measure_accuracy(&l->ctx, &compared, &accuracy))
+        return false;
+    *out_is_right = accuracy.outputs[0].passes;
+    for (size_t i = 0; i < accuracy.roundings.count; i++)
+        *out_is_right &= !accuracy.roundings.items[i].wrong;
+    return true;
 }
 
-bool rcc_probe_run(const struct rcc_probe_trial *trial, regcc_device *device, enum rcc_verdict *out_verdict,
-                   const char **out_cause)
+/* A failure of the device is a verdict, and any other an error. */
+static bool end_early(struct loaded *l, regcc_status status, const regcc_error *error,
+                      struct rcc_probe_result *result)
 {
-    regcc_instance *instance = load(trial, device);
-    if (!instance)
-        return false;
+    *result = (struct rcc_probe_result){RCC_HUNG, .cause = rcc_format(&l->ctx.arena, "%s", error->message)};
+    return status == REGCC_DEVICE_FAILED || rcc_cli_runtime_ok(&l->ctx, status, error);
+}
+
+static bool judge(struct loaded *l, size_t timed_runs, struct rcc_probe_result *result)
+{
+    const regcc_tensor_info *info = regcc_instance_output(l->instance, 0);
+    const void *output = NULL;
     regcc_error error;
-    regcc_status status = regcc_run(instance, &error);
-    if (status == REGCC_DEVICE_FAILED) {
-        *out_verdict = RCC_HUNG;
-        *out_cause = rcc_format(&trial->ctx->arena, "%s", error.message);
-        return true;
-    }
-    struct rcc_accuracy accuracy;
-    if (!rcc_cli_runtime_ok(trial->ctx, status, &error) || !measure(trial, instance, &accuracy))
+    regcc_status status = regcc_run(l->instance, &error);
+    if (status == REGCC_OK)
+        status = regcc_map_output(l->instance, info->name, info->dtype, info->bytes, &output, &error);
+    if (status != REGCC_OK)
+        return end_early(l, status, &error, result);
+    const void *first = rcc_copy(&l->ctx.arena, output, info->bytes, 1);
+    bool is_right;
+    if (!compare(l, first, &is_right))
         return false;
-    bool passes = accuracy.outputs[0].passes;
-    for (size_t i = 0; i < accuracy.roundings.count; i++)
-        passes &= !accuracy.roundings.items[i].wrong;
-    *out_verdict = passes ? RCC_PASSED : RCC_FAILED;
-    *out_cause = passes ? "" : "its result differs from the reference";
+    struct rcc_run_times times = {0};
+    if (is_right && timed_runs)
+        status = rcc_time_runs(&l->ctx.arena, l->instance, timed_runs, &times, &error);
+    if (status != REGCC_OK)
+        return end_early(l, status, &error, result);
+    if (!is_right)
+        *result = (struct rcc_probe_result){RCC_FAILED, .cause = "its result differs from the reference"};
+    else if (memcmp(first, output, info->bytes) != 0)
+        *result =
+            (struct rcc_probe_result){RCC_FAILED, .cause = "its result changed from one run to another"};
+    else
+        *result = (struct rcc_probe_result){RCC_PASSED, "", times.median_us};
     return true;
+}
+
+bool rcc_probe_run(const struct rcc_probe_trial *trial, regcc_device *device, size_t timed_runs,
+                   struct rcc_probe_result *out_result)
+{
+    struct loaded l = {0};
+    bool ok = load(&l, trial, device) && judge(&l, timed_runs, out_result);
+    if (ok)
+        out_result->cause = rcc_format(&trial->ctx->arena, "%s", out_result->cause);
+    unload(&l);
+    return ok;
 }
 
 bool rcc_probe_record(const struct rcc_probe_trial *trial, regcc_device *device)
 {
-    device = device ? device : rcc_cli_open_device(trial->ctx, REGCC_DRIVER_SIMULATOR, NULL);
-    regcc_instance *instance = device ? load(trial, device) : NULL;
-    return instance && rcc_record_run(trial->ctx, instance, trial->stem);
+    struct loaded l = {0};
+    device = device ? device : rcc_cli_open_device(&l.ctx, REGCC_DRIVER_SIMULATOR, NULL);
+    bool ok = device && load(&l, trial, device) && rcc_record_run(&l.ctx, l.instance, trial->stem);
+    unload(&l);
+    return ok;
 }
 
 void rcc_probe_remove_files(const struct rcc_probe_trial *trial)

@@ -1,5 +1,7 @@
 /* Sums the cost model over a schedule: a core's jobs are in series, and a stage is as long as its slowest
  * place. */
+#include "compiler/plan/price.h"
+
 #include <math.h>
 
 #include "compiler/plan/planner.h"
@@ -72,16 +74,16 @@ static double lane_transfer_us(const struct rcc_machine *machine, struct lanes *
     return us;
 }
 
-static double lane_stage_us(const struct rcc_planner *p, struct lanes *buffers, const struct rcc_stage *stage)
+static double lane_stage_us(const struct rcc_machine *machine, struct lanes *buffers, size_t buffer_count,
+                            const struct rcc_stage *stage)
 {
-    const struct rcc_machine *machine = &p->search->machine;
     double us = 0;
     for (size_t i = 0; i < stage->transfers.count; i++) {
         const struct rcc_transfer *transfer = &stage->transfers.items[i];
         us += lane_transfer_us(machine, &buffers[transfer->region.buffer], transfer);
     }
     for (size_t j = 0; j < stage->jobs.count; j++)
-        for (size_t b = 0; b < p->schedule->buffers.count; b++) {
+        for (size_t b = 0; b < buffer_count; b++) {
             struct lane *lane = &buffers[b].of[stage->jobs.items[j].core];
             us += sync_lane_us(machine, lane, &lane->cpu_wrote);
             lane->npu_wrote |= lane->tasks_write;
@@ -90,15 +92,16 @@ static double lane_stage_us(const struct rcc_planner *p, struct lanes *buffers, 
 }
 
 /* The lanes as a run leaves them for the next. */
-static struct lanes *warm_lanes(const struct rcc_planner *p)
+static struct lanes *warm_lanes(struct rcc_arena *arena, const struct rcc_machine *machine,
+                                size_t buffer_count, const struct rcc_entry *entry)
 {
-    struct lanes *buffers = RCC_NEW_ARRAY(&p->ctx->arena, struct lanes, p->schedule->buffers.count);
-    const struct rcc_stage *stages = p->entry->stages.items;
-    for (size_t s = 0; s < p->entry->stages.count; s++)
+    struct lanes *buffers = RCC_NEW_ARRAY(arena, struct lanes, buffer_count);
+    const struct rcc_stage *stages = entry->stages.items;
+    for (size_t s = 0; s < entry->stages.count; s++)
         for (size_t j = 0; j < stages[s].jobs.count; j++)
             reach_job(buffers, &stages[s].jobs.items[j]);
-    for (size_t s = 0; s < p->entry->stages.count; s++)
-        lane_stage_us(p, buffers, &stages[s]);
+    for (size_t s = 0; s < entry->stages.count; s++)
+        lane_stage_us(machine, buffers, buffer_count, &stages[s]);
     return buffers;
 }
 
@@ -130,16 +133,23 @@ static void price_stage(const struct rcc_machine *machine, struct rcc_stage *sta
     totals->modelled_us += stage->note.modelled_us;
 }
 
+void rcc_price_stages(struct rcc_arena *arena, const struct rcc_machine *machine, size_t buffer_count,
+                      struct rcc_entry *entry)
+{
+    struct lanes *lanes = machine->has_lanes ? warm_lanes(arena, machine, buffer_count, entry) : NULL;
+    entry->note.issued_macs = entry->note.dram_bytes = 0;
+    entry->note.modelled_us = 0;
+    for (size_t i = 0; i < entry->stages.count; i++) {
+        struct rcc_stage *stage = &entry->stages.items[i];
+        stage->note.transfer_us =
+            lanes ? lane_stage_us(machine, lanes, buffer_count, stage) : shared_transfers_us(machine, stage);
+        price_stage(machine, stage, &entry->note);
+    }
+}
+
 void rcc_price_entry(struct rcc_planner *p)
 {
     p->entry->note.macs = p->program->macs;
     p->entry->note.npu_macs = p->program->npu_macs;
-    const struct rcc_machine *machine = &p->search->machine;
-    struct lanes *lanes = machine->has_lanes ? warm_lanes(p) : NULL;
-    for (size_t i = 0; i < p->entry->stages.count; i++) {
-        struct rcc_stage *stage = &p->entry->stages.items[i];
-        stage->note.transfer_us =
-            lanes ? lane_stage_us(p, lanes, stage) : shared_transfers_us(machine, stage);
-        price_stage(machine, stage, &p->entry->note);
-    }
+    rcc_price_stages(&p->ctx->arena, &p->search->machine, p->schedule->buffers.count, p->entry);
 }

@@ -17,7 +17,7 @@ struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_optio
 {
     return (struct rcc_search){
         .arena = arena,
-        .machine = rcc_machine_for(options->target),
+        .machine = options->costs ? *options->costs : rcc_machine_for(options->target),
         .allowed_recipes = allowed_recipes(options),
         .lacks_recipes = options->refused_recipes != 0,
         .optimise = options->optimise,

@@ -70,7 +70,7 @@ enum rcc_task_flags {
 struct rcc_task_record {
     struct rcc_span body, relocations;
     uint16_t enable, flags;
-    float modelled_us; /* at 1 GHz, so that a runtime can keep jobs short of a driver's time limit */
+    float modelled_us; /* so that a runtime can keep jobs short of a driver's time limit */
 };
 
 /* A chain of tasks on one core. */

@@ -31,19 +31,24 @@ END
 
 for driver in rknpu rocket; do
     virtual=("$REGCC" virtual --driver "$driver")
-    expect 0 "${virtual[@]}" --strict -- "$REGCC" selftest -o good.json --evidence derived
+    expect 0 "${virtual[@]}" --strict -- "$REGCC" selftest -o good.json --evidence derived --repeat 1
     has out "SoC rockchip,rk3588, driver $driver, version"
     has out "simulated"
     has err "may hang"
     if [ "$driver" = rknpu ]; then
-        only untested good.json "other-forms oversize task-list mixed-chain"
+        only untested good.json task-list
     else
-        only untested good.json "other-forms oversize pool mixed-chain"
+        only untested good.json pool
     fi
+    has out "three-cores     passed"
+    has out "which are the simulator's"
+    has good.json '"submit_us"'
+    expect 0 "$REGCC" compile net.rcg --board good.json -o timed.rcb
+    has err "its costs are left out"
     [ ! -e good.json.cases ] || fail "a clean self-test left files"
 
     faulty=("${virtual[@]}" --corrupt CNA_CBUF_CON0.WEIGHT_REUSE=1 --)
-    expect 1 "${faulty[@]}" "$REGCC" selftest -o bad.json
+    expect 1 "${faulty[@]}" "$REGCC" selftest -o bad.json --repeat 0
     has out "weight-reuse    failed"
     has out "fused-affine    untested: it needs --evidence derived"
     only failed bad.json weight-reuse
@@ -52,7 +57,7 @@ for driver in rknpu rocket; do
     has out FAILED
     expect 0 "${faulty[@]}" "$REGCC" check tall.rcg --board bad.json
 
-    expect 1 "${virtual[@]}" --hang-job 2 -- "$REGCC" selftest -o "hang-$driver.json"
+    expect 1 "${virtual[@]}" --hang-job 3 -- "$REGCC" selftest -o "hang-$driver.json" --repeat 1
     only passed "hang-$driver.json" f16-cube
     only hung "hang-$driver.json" i8-cube
     expect 0 "$REGCC" replay "hang-$driver.json.cases"/i8-cube/*/case.json
@@ -70,13 +75,54 @@ for _ in {1..20}; do
     [ -z "$(recipes running dead.json)" ] || break
 done
 only running dead.json f16-cube
-expect 1 "$REGCC" selftest -o dead.json --device sim
+expect 1 "$REGCC" selftest -o dead.json --device sim --repeat 0
 has out "f16-cube        hung: an earlier self-test"
-has out "fused-add       untested: its probe needs f16-cube"
+has out "fused-add       untested: it needs f16-cube"
 has out "i8-cube         passed"
 
 expect 0 "$REGCC" compile tall.rcg --board bad.json -o tall.rcb --depfile tall.d
 has tall.d bad.json
+
+# A fault that only a workload meets, and then a reboot in one.
+expect 1 "$REGCC" virtual --corrupt CNA_CBUF_CON0.DATA_BANK=8 -- "$REGCC" selftest -o load.json --repeat 1
+has out "macs            failed"
+has out "reads           untested: another workload did not pass"
+has err "the workload 'macs' did not pass"
+! grep -q '"costs"' load.json || fail "costs were fitted to some of the workloads"
+expect 1 "$REGCC" replay load.json.cases/macs/*/case.json
+expect 0 "$REGCC" compile net.rcg --board load.json -o net.rcb
+has err "the workload 'macs' did not pass"
+sed -i 's/"verdict": "failed"/"verdict": "running"/' load.json
+expect 1 "$REGCC" selftest -o load.json --device sim --repeat 1
+has out "macs            hung: an earlier self-test"
+
+# modelled_us [OPTION]..: of tall.rcg, in whole microseconds.
+modelled_us() {
+    expect 0 "$REGCC" compile tall.rcg -o priced.rcb "$@"
+    "$REGCC" inspect priced.rcb --json | sed -n 's/.*"modelled_us": \([0-9]*\).*/\1/p' | head -n 1
+}
+
+# The stored sample is of a made-up board with rocket's stock clock.
+sample=$REGCC_SOURCE/tests/samples/board1.json
+slow=$(modelled_us --board "$sample" --target rocket)
+[ "$slow" -gt "$(modelled_us --target rocket)" ] || fail "the fitted clock left the price as it was"
+[ "$(modelled_us --board "$sample")" -gt "$(modelled_us --target rocket)" ] || fail "--target any took no costs"
+[ "$(modelled_us --board "$sample" --target rknpu)" = "$(modelled_us --target rknpu)" ] || fail "another driver's costs were taken"
+expect 0 "$REGCC" check tall.rcg --board "$sample" --target rknpu
+has err "they are for rocket and the target is rknpu"
+sed 's/"simulated": false/"simulated": true/' "$sample" >made.json
+[ "$(modelled_us --board made.json)" = "$(modelled_us)" ] || fail "the simulator's costs were taken"
+for fault in 's/"mhz": [0-9.]*/"mhz": 0/' 's/"mhz": [0-9.]*/"mhz": "fast"/' 's/"mhz": [0-9.]*/"mhz": 1e9/'; do
+    sed "$fault" "$sample" >made.json
+    expect 1 "$REGCC" compile tall.rcg --board made.json -o priced.rcb
+    has err "the cost 'mhz' must be a number from 100 to 1500"
+done
+
+# One pass does not admit a recipe that stands for many programs.
+printf 'input x: bf16[16, 64]\nweight w: bf16[64, 32] = random(1)\noutput y = x @ w\n' >forms.rcg
+board false other-forms passed
+expect 0 "$REGCC" compile forms.rcg --board made.json --emit schedule
+! grep -q derived out || fail "one pass admitted other-forms"
 
 # Only a real board's pass admits a derived recipe.
 sed 's/sigmoid/relu/' net.rcg >relu.rcg

@@ -1,0 +1,138 @@
+/* The self-test's programs, timed on made-up boards, give back those boards' constants. */
+#include <math.h>
+#include <string.h>
+
+#include "compiler/cli/selftest_trial.h"
+#include "compiler/plan/cost_fit.h"
+#include "ir/base/numbers.h"
+#include "tests/support/checked_run.h"
+#include "tests/support/support.h"
+
+static struct rcc_ctx ctx;
+static RCC_VEC(struct rcc_timing) timings;
+
+static void add_programs(const struct rcc_probe *probe)
+{
+    for (; probe->graph; probe++) {
+        struct rcc_probe_trial trial = {
+            &ctx, .stem = rcc_format(&ctx.arena, "%s/%s", test_temp_dir(), rcc_probe_name(probe))};
+        assert_true(rcc_probe_build(&trial, probe));
+        assert_true(probe->workload || trial.used_recipes >> probe->recipe & 1);
+        if (probe->workload || (rcc_recipes[probe->recipe].grade == RCC_MEASURED &&
+                                rcc_recipes[probe->recipe].targets == RCC_TARGET_ANY))
+            RCC_PUSH(&ctx.arena, &timings, (struct rcc_timing){.schedule = trial.schedule});
+    }
+}
+
+static int build_programs(void **state)
+{
+    (void)state;
+    add_programs(rcc_probes);
+    add_programs(rcc_workloads);
+    return 0;
+}
+
+static void test_each_recipe_has_one_probe_after_those_it_needs(void **state)
+{
+    (void)state;
+    uint64_t probed = RCC_RECIPE_BIT(UNKNOWN);
+    for (const struct rcc_probe *probe = rcc_probes; probe->graph; probe++) {
+        assert_int_equal(probe->needs & ~probed, 0);
+        assert_false(probed >> probe->recipe & 1);
+        probed |= UINT64_C(1) << probe->recipe;
+    }
+    assert_int_equal(probed, (UINT64_C(1) << RCC_RECIPE_COUNT) - 1);
+}
+
+/* From 1 / factor to factor. */
+static double spread(uint64_t seed, uint64_t index, double factor)
+{
+    return pow(factor, (double)(rcc_random_at(seed, index) % 2001) / 1000 - 1);
+}
+
+/* Each constant is within a factor of 1.5 of the default, and every fourth board has rocket's stock clock. */
+static struct rcc_machine made_up_board(enum rcc_target driver, uint64_t seed)
+{
+    struct rcc_machine board = rcc_machine_for(driver);
+    for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++)
+        rcc_set_cost_constant(&board, i, rcc_cost_constant(&board, i) * spread(seed, (uint64_t)i, 1.5));
+    board.mhz = seed % 4 == 3 ? 200 : board.mhz;
+    return board;
+}
+
+static void time_on(const struct rcc_machine *board, uint64_t seed, double noise)
+{
+    for (size_t i = 0; i < timings.count; i++)
+        timings.items[i].us =
+            rcc_timing_model_us(&ctx.arena, board, &timings.items[i]) * spread(~seed, i, noise);
+}
+
+static void assert_near(const char *what, double got, double expected, double share)
+{
+    if (!(fabs(got / expected - 1) <= share))
+        fail_msg("%s is %g, not %g", what, got, expected);
+}
+
+static void test_exact_times_give_the_constants_back(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        enum rcc_target driver = seed % 2 ? RCC_TARGET_ROCKET : RCC_TARGET_RKNPU;
+        struct rcc_machine board = made_up_board(driver, seed), fitted = rcc_machine_for(driver);
+        /* A table that keeps up with the stream leaves no trace of its rate. */
+        board.lut_elements_per_cycle = fmin(board.lut_elements_per_cycle, 0.4 * board.stream_bytes_per_cycle);
+        time_on(&board, seed, 1);
+        assert_true(rcc_fit_costs(&ctx.arena, &fitted, timings.items, timings.count) < 0.005);
+        for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++)
+            if (board.mhz > 200 || strcmp(rcc_cost_constants[i].name, "memory_bytes_per_us") != 0)
+                assert_near(rcc_cost_constants[i].name, rcc_cost_constant(&fitted, i),
+                            rcc_cost_constant(&board, i), 0.1);
+    }
+}
+
+static void test_noisy_times_predict_another_graph(void **state)
+{
+    (void)state;
+    static const char text[] = "input x: f16[128, 768]\nweight up: f16[768, 1536] = random(1)\n"
+                               "weight down: f16[1536, 768] = random(2)\n"
+                               "output y = softmax(x + gelu(x @ up) @ down, axis=-1)\n";
+    struct rcc_timing unseen = {.schedule =
+                                    test_build_text(&ctx, text, RCC_DEFAULT_OPTIONS).compilation.schedule};
+    for (uint64_t seed = 8; seed < 20; seed++) {
+        enum rcc_target driver = seed % 2 ? RCC_TARGET_ROCKET : RCC_TARGET_RKNPU;
+        struct rcc_machine board = made_up_board(driver, seed), fitted = rcc_machine_for(driver);
+        time_on(&board, seed, 1.03);
+        timings.items[seed].us *= 5; /* another program ran meanwhile */
+        rcc_fit_costs(&ctx.arena, &fitted, timings.items, timings.count);
+        assert_near("the time", rcc_timing_model_us(&ctx.arena, &fitted, &unseen),
+                    rcc_timing_model_us(&ctx.arena, &board, &unseen), 0.05);
+    }
+}
+
+static void test_absurd_times_stay_within_the_limits(void **state)
+{
+    (void)state;
+    for (int slow = 0; slow < 2; slow++) {
+        for (size_t i = 0; i < timings.count; i++)
+            timings.items[i].us = slow ? 1e9 : 1e-3;
+        struct rcc_machine fitted = rcc_machine_for(RCC_TARGET_RKNPU);
+        assert_true(rcc_fit_costs(&ctx.arena, &fitted, timings.items, timings.count) > 0.5);
+        for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++) {
+            double value = rcc_cost_constant(&fitted, i);
+            assert_true(value >= rcc_cost_constants[i].low && value <= rcc_cost_constants[i].high);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_recipe_has_one_probe_after_those_it_needs),
+        cmocka_unit_test(test_exact_times_give_the_constants_back),
+        cmocka_unit_test(test_noisy_times_predict_another_graph),
+        cmocka_unit_test(test_absurd_times_stay_within_the_limits),
+    };
+    int failures = cmocka_run_group_tests(tests, build_programs, NULL);
+    rcc_arena_free(&ctx.arena);
+    return failures;
+}
