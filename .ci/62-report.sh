@@ -27,10 +27,44 @@ evaluate() {
     post /execute/sync "$(jq -n --arg code "return $1" '{script: $code, args: []}')"
 }
 
+# element SELECTOR: prints WebDriver's reference to it.
+element() {
+    post /element "$(jq -n --arg value "$1" '{using: "css selector", $value}')"
+}
+
 click() {
-    local element
-    element=$(post /element "$(jq -n --arg value "$1" '{using: "css selector", $value}')" | jq -r '.[]')
-    post "/element/$element/click" '{}' >/dev/null
+    post "/element/$(element "$1" | jq -r '.[]')/click" '{}' >/dev/null
+}
+
+# search KEYS: replaces the text of the search box. \ue007 is Enter.
+search() {
+    local box
+    box=/element/$(element '#find' | jq -r '.[]')
+    post "$box/clear" '{}' >/dev/null
+    post "$box/value" "{\"text\": \"$1\"}" >/dev/null
+}
+
+# act DEVICE SELECTOR ACTIONS: a jq list of a wheel's or a pointer's actions, in which $origin is the element's middle.
+act() {
+    post /actions "$(jq -n --arg type "$1" --argjson origin "$(element "$2")" \
+        "{actions: [{\$type, id: \$type, actions: $3}]}")" >/dev/null
+    post /execute/async '{"script": "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))", "args": []}' >/dev/null
+}
+
+# on_screen SELECTOR: a bar's left edge from the middle of its lane, its width and the lane's, in pixels.
+on_screen() {
+    evaluate "(bar => [bar.getBoundingClientRect(), bar.parentNode.getBoundingClientRect()])(document.querySelector('$1'))" |
+        jq -c '{left: (.[0].left - .[1].left - .[1].width / 2), width: .[0].width, lane: .[1].width}'
+}
+
+# moved WHAT BEFORE AFTER ZOOM SHIFT: to within two pixels.
+moved() {
+    same "$1" true "$(jq -n --argjson a "$2" --argjson b "$3" \
+        "[\$a.left * $4 + $5 - \$b.left, \$a.width * $4 - \$b.width] | if map(fabs) | max < 2 then true else . end")"
+}
+
+selected() {
+    evaluate 'document.querySelector("#nodes .on span")?.textContent ?? "nothing"'
 }
 
 # open_report GRAPH [OPTION..]
@@ -80,6 +114,48 @@ check_task "$(tasks 1 last)"
 same "the count of tasks" "$(tasks 1 length)" "$(evaluate 'document.querySelectorAll("[id^=task-]").length')"
 same "scratch and banks" true "$(evaluate '["#scratch rect", "#banks .weights"].every(s => document.querySelector(s))')"
 
+bar=#task-$(tasks 1 first)
+whole=$(on_screen "$bar")
+# shellcheck disable=SC2016
+act wheel '#timeline svg' '[range(3) | {type: "scroll", $origin, x: 0, y: 0, deltaX: 0, deltaY: -120}]'
+zoomed=$(on_screen "$bar")
+moved "zooming about the pointer" "$whole" "$zoomed" '1.3 * 1.3 * 1.3' 0
+details=$(evaluate 'byId("details").textContent')
+# shellcheck disable=SC2016
+act pointer '#timeline svg' '[{type: "pointerMove", $origin, x: 0, y: 0}, {type: "pointerDown", button: 0},
+    {type: "pointerMove", $origin, x: 60, y: 0}, {type: "pointerUp", button: 0}]'
+moved "panning" "$zoomed" "$(on_screen "$bar")" 1 60
+same "that a drag is no click" "$details" "$(evaluate 'byId("details").textContent')"
+same "the charts' shared axis" 1 \
+    "$(evaluate 'new Set([...document.querySelectorAll(".row > svg")].map(lane => lane.getAttribute("viewBox"))).size')"
+click '#reset'
+moved "the overview" "$whole" "$(on_screen "$bar")" 1 0
+
+click '#slowest button'
+same "the slowest node" "$(build/regcc inspect "$work/model.rcb" --json | jq -r '.entries[1].nodes | max_by(.modelled_us).name')" "$(selected)"
+
+cat >"$work/layers.rcg" <<'END'
+input x: f16[64, 256]
+weight w: f16[256, 256] = random(1, 0.05)
+first_layer = x @ w
+weights = softmax(first_layer)
+other = weights @ w
+last_layer = other @ w
+output y = softmax(last_layer @ w) @ w
+END
+open_report "$work/layers.rcg"
+search 'LAYER\ue007'
+same "the first match" "first_layer, 2 found" "$(selected), $(evaluate 'byId("matches").textContent')"
+search 'layer\ue007'
+same "the next match" last_layer "$(selected)"
+same "that a match fills the middle third" true "$(on_screen '#timeline .on' | jq '.left + .lane / 6 | fabs < 3')"
+search 'layer\ue007'
+same "the match after the last" first_layer "$(selected)"
+search 'softmax\ue007'
+same "a match by op" weights "$(selected)"
+search 'absent\ue007'
+same "no match" "weights, 0 found" "$(selected), $(evaluate 'byId("matches").textContent')"
+
 open_report tests/samples/odd_names.json
 names=$(jq -r '.inputs[].name, .nodes[].output' tests/samples/odd_names.json | sort -u)
 same "the names in the graph" "$names" \
@@ -87,6 +163,7 @@ same "the names in the graph" "$names" \
 check_task 0
 click '#nodes button'
 same "markup from names" 0 "$(evaluate 'document.querySelectorAll("b, img").length')"
+same "the title" "model.rcb · regcc report" "$(evaluate document.title)"
 same "the browser's errors" '[]' "$(post /se/log '{"type": "browser"}')"
 same "the names that Graphviz draws" "$names" "$(build/regcc inspect "$work/model.rcb" --dot | dot -Tjson |
     jq -r '.objects[] | select(.shape) | [._ldraw_[].text // empty][0]' | sort -u)"

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "compiler/cli/bundle_explain.h"
 #include "compiler/cli/bundle_file.h"
 #include "compiler/cli/bundle_json.h"
@@ -21,7 +23,7 @@ static const char help[] =
 
 struct request {
     bool registers, explain, json, trace, html, dot;
-    const char *output;
+    const char *path, *output;
 };
 
 /* The option, if any, that needs the timeline. */
@@ -49,7 +51,7 @@ static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const st
     if (request->json)
         return rcc_bundle_print_json(ctx, bundle, out);
     if (request->html)
-        return rcc_bundle_print_html(ctx, bundle, out);
+        return rcc_bundle_print_html(ctx, bundle, basename(request->path), out);
     if (request->dot)
         rcc_bundle_print_dot(&ctx->arena, bundle, out);
     else if (request->explain)
@@ -59,8 +61,9 @@ static bool print(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const st
     return true;
 }
 
-static bool inspect(struct rcc_ctx *ctx, const char *path, const struct request *request)
+static bool inspect(struct rcc_ctx *ctx, const struct request *request)
 {
+    const char *path = request->path;
     const struct rcc_bundle_file *file = rcc_cli_open_bundle(ctx, path);
     if (!file || !rcc_check_writable(ctx, request->output) || !rcc_check_spares(ctx, request->output, path))
         return false;
@@ -118,5 +121,6 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         1)
         return rcc_cli_usage_error(ctx, argv[0],
                                    "choose one of --regs, --trace, --html, --dot, and --explain or --json");
-    return inspect(ctx, argv[optind], &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+    request.path = argv[optind];
+    return inspect(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

@@ -7,6 +7,7 @@
 #include "compiler/cli/bundle_json.h"
 #include "compiler/cli/report.h"
 #include "compiler/cli/report_flow.h"
+#include "compiler/cli/table.h"
 #include "ir/base/map.h"
 #include "ir/hw/regs.h"
 
@@ -103,12 +104,13 @@ static bool print_flow(const struct rcc_flow *flow, FILE *out)
     return true;
 }
 
-bool rcc_bundle_print_html(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, FILE *out)
+bool rcc_bundle_print_html(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, const char *title, FILE *out)
 {
     static const char marker[] = "@DATA@";
     const char *page = (const char *)rcc_report_page, *gap = strstr(page, marker);
     fwrite(page, 1, (size_t)(gap - page), out);
-    bool ok = print_record(rcc_bundle_json(bundle), out);
+    bool ok = print_record(rcc_bundle_json(bundle), out) &&
+              print_record(json_pack("[ss]", "title", rcc_printable(&ctx->arena, title)), out);
     print_register_table(out);
     print_tasks(&ctx->arena, bundle, out);
     for (size_t entry = 0; ok && entry < bundle->entries.count; entry++) {

@@ -48,7 +48,9 @@ has out 'label="in \"é\" <b>&amp;lt;\n'
 has out 'label="</script><!-- \\N\\\n'
 has out 'label="out <img> %s\n'
 
-expect 0 "$REGCC" inspect odd.rcb --html -o odd.html
+cp odd.rcb $'<b>\xff.rcb'
+expect 0 "$REGCC" inspect ./\<b*.rcb --html -o odd.html
+has odd.html '"\u003cb>\\xff.rcb"'
 has odd.html '"in \"é\" \u003cb>&lt;"'
 has odd.html '"\u003c/script>\u003c!-- \\N\\"'
 [ "$(grep -o '</script>' odd.html | wc -l)" = 2 ] || fail "a name ends a script"

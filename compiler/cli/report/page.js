@@ -1,7 +1,7 @@
 // Names come from users' models, so they reach the document only as text nodes.
 "use strict";
 
-const HOST = 3, BANKS = 12, NODE_PITCH = 38, EDGE_WIDTH = 60, TICKS = 5;
+const HOST = 3, BANKS = 12, NODE_PITCH = 38, EDGE_WIDTH = 60, MOST_TICKS = 7, SLOWEST = 8;
 const byId = id => document.getElementById(id);
 
 // The records that report_html.c writes.
@@ -10,6 +10,7 @@ function load() {
   const registers = [], bodies = [], tasks = [], flows = [];
   let flow;
   const readers = {
+    title: name => { document.title = `${byId("title").textContent = name} · regcc report`; },
     register: (name, target, offset) => registers.push({name, key: target * 65536 + offset, fields: []}),
     field: (register, name, low, width, signed) => registers[register].fields.push({name, low, width, signed}),
     body: hex => bodies.push(hex),
@@ -54,6 +55,13 @@ const size = bytes => bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${
 const place = track => track === HOST ? "host" : `core ${track}`;
 const colour = node => node.role === "compute" ? `hsl(${node.index * 137.5 % 360} 52% 58%)` : "#5c6875";
 
+const nameOf = node => html("bdi", {}, node.name);
+
+function links(nodes) {
+  const link = node => html("button", {className: "name", title: node.name, onclick: () => zoomTo(node)}, nameOf(node));
+  return nodes.length && html("div", {}, ...nodes.map(link));
+}
+
 function table(rows, id = "facts") {
   const filled = rows.filter(([, value]) => value);
   return html("table", {id}, ...filled.map(([key, value]) => html("tr", {}, html("th", {}, key), html("td", {}, value))));
@@ -81,18 +89,28 @@ function decode({body, relocations}) {
   });
 }
 
-function select(node, marks, ...details) {
+function showDetails(marked, ...details) {
   for (const element of document.querySelectorAll(".on")) element.classList.remove("on");
-  const edges = flow.edges.filter(edge => edge.from === node || edge.to === node);
-  for (const item of [node, ...edges, ...marks]) item.element.classList.add("on");
-  node.element.scrollIntoView({block: "nearest"});
+  for (const item of marked) item.element.classList.add("on");
   byId("details").replaceChildren(...details);
   byId("details").scrollTop = 0;
 }
 
+function select(node, marks, ...details) {
+  showDetails([node, ...flow.edges.filter(edge => edge.from === node || edge.to === node), ...marks], ...details);
+  node.element.scrollIntoView({block: "nearest"});
+}
+
+function showOverview() {
+  const slowest = flow.nodes.filter(node => node.note).sort((a, b) => b.note.modelled_us - a.note.modelled_us).slice(0, SLOWEST);
+  showDetails([], html("h2", {}, "Slowest nodes"), table(slowest.map(node => [time(node.note.modelled_us), links([node])]), "slowest"),
+    byId("guide").content.cloneNode(true));
+  setView(0, Infinity);
+}
+
 function showEvent(event) {
   const {facts, node} = event;
-  const rows = [["node", node.name], ["operation", facts.operation],
+  const rows = [["node", links([node])], ["operation", facts.operation],
     ["modelled", `${time(event.end - event.start)}, from ${time(event.start)}`]];
   if (event.kind === "step") {
     rows.push(["shape", facts.shape.join(" × ")], ["computes", facts.nodes], ["on the host", facts.reason]);
@@ -102,20 +120,33 @@ function showEvent(event) {
   rows.push(["tile", `${[facts.m, facts.k, facts.n].filter(Boolean).join(" × ")} at row ${facts.first_row}, column ${facts.first_col}`],
     ["types", `${facts.in_dtype} to ${facts.out_dtype}, ${facts.layouts}`],
     ["data banks", banks(facts.data_banks, facts.data_reuse)],
-    ["weight banks", banks(facts.weight_banks, facts.weight_reuse)], ["recipes", `${facts.recipes} (${facts.grade})`]);
+    ["weight banks", banks(facts.weight_banks, facts.weight_reuse)], ["recipes", facts.recipes],
+    ["grade", `${facts.grade}: ${facts.grade === "measured" ? "others have" : "nobody has"} run its kind on silicon`]);
   select(node, [event], html("h2", {}, `Task ${event.index} on ${place(event.track)}`), table(rows),
     html("h2", {}, "Registers ", html("small", {}, "fields that are not 0")), table(decode(tasks[event.index]), "registers"));
 }
 
 function showNode(node, block) {
-  const note = node.role === "compute" && entry.nodes.find(other => other.name === node.name);
-  const names = nodes => nodes.map(other => other.name).join(", ");
+  const {note} = node;
   const rows = [[node.role === "compute" ? "operation" : node.role, node.operation],
-    ["reads", names(node.from)], ["read by", names(node.to)]];
-  if (note) rows.push(["modelled", `${time(note.modelled_us)}, bound by ${note.bound}`], ["plan", note.plan], ["reason", note.reason]);
+    ["reads", links(node.from)], ["read by", links(node.to)]];
+  if (note) rows.push(["modelled", `${time(note.modelled_us)}, bound by ${note.bound}`], ["plan", note.plan], ["on the host", note.reason]);
   if (block) rows.push(["block", `buffer${block.buffer}+${block.low}, ${size(block.high - block.low)}`]);
   const buttons = node.events.map(event => html("button", {onclick: () => showEvent(event)}, `${event.kind} ${event.index}`));
   select(node, block ? [block] : node.events, html("h2", {}, node.name), table(rows), html("p", {}, ...buttons));
+}
+
+// Ticks are 1, 2 or 5 times a power of ten apart, with as many decimals as tell them apart.
+function drawAxis() {
+  const power = 10 ** Math.floor(Math.log10(view.span / MOST_TICKS));
+  const step = [1, 2, 5, 10].map(factor => factor * power).find(gap => view.span / gap <= MOST_TICKS);
+  const [unit, us] = step >= 500 ? ["ms", 1000] : ["µs", 1];
+  const ticks = [];
+  for (let i = Math.ceil(view.start / step); i * step < view.start + 0.93 * view.span; i++) {
+    ticks.push(html("span", {}, `${(i * step / us).toFixed(step < us ? 1 : 0)} ${unit}`));
+    ticks.at(-1).style.left = `${(i * step - view.start) / view.span * 100}%`;
+  }
+  byId("axis").replaceChildren(...ticks);
 }
 
 function setView(start, span) {
@@ -123,7 +154,7 @@ function setView(start, span) {
   span = Math.min(Math.max(span, 1), whole);
   view = {start: Math.min(Math.max(start, 0), whole - span), span};
   for (const lane of document.querySelectorAll(".row > svg")) lane.setAttribute("viewBox", `${view.start} 0 ${span} 1`);
-  byId("axis").replaceChildren(...Array.from({length: TICKS}, (_, i) => html("span", {}, time(view.start + span * i / TICKS))));
+  drawAxis();
 }
 
 function zoomTo(node) {
@@ -140,7 +171,9 @@ function addLane(parent, label) {
   lane.onwheel = wheel => {
     wheel.preventDefault();
     const box = lane.getBoundingClientRect(), at = (wheel.clientX - box.left) / box.width;
-    const span = Math.max(view.span * 1.3 ** Math.sign(wheel.deltaY), 1);
+    // A mouse turns by notches of about 100 pixels, and a touchpad sends many small steps.
+    const notches = Math.max(-1, Math.min(wheel.deltaMode ? wheel.deltaY : wheel.deltaY / 100, 1));
+    const span = Math.max(view.span * 1.3 ** notches, 1);
     setView(view.start + (view.span - span) * at + wheel.deltaX / box.width * span, span);
   };
   lane.onpointerdown = pointer => { drag = {x: pointer.clientX, start: view.start, moved: false}; };
@@ -200,10 +233,12 @@ function drawScratch() {
 }
 
 function drawGraph() {
+  const notes = new Map(entry.nodes.map(note => [note.name, note]));
   for (const node of flow.nodes) {
+    node.note = node.role === "compute" && notes.get(node.name);
     const where = new Set(node.events.map(event => event.kind === "task" ? "NPU" : "host"));
     node.element = html("button", {title: node.name, onclick: () => showNode(node), ondblclick: () => zoomTo(node)},
-      html("span", {}, html("bdi", {}, node.name)), html("small", {}, `${[...where].join(" + ") || node.role} · ${node.operation}`));
+      html("span", {className: "name"}, nameOf(node)), html("small", {}, `${[...where].join(" + ") || node.role} · ${node.operation}`));
     node.element.style.borderColor = colour(node);
     byId("nodes").append(node.element);
   }
@@ -216,26 +251,36 @@ function drawGraph() {
   }
 }
 
+// A node that the host computes along with others has no row of its own, so its name finds their step.
+function findNodes() {
+  const text = byId("find").value.trim().toLowerCase();
+  const words = node => [node.name, node.operation, ...node.events.flatMap(({facts}) => [facts.operation, facts.nodes ?? ""])];
+  const found = new Set(flow.nodes.filter(node => words(node).some(word => word.toLowerCase().includes(text))));
+  for (const node of flow.nodes) node.element.classList.toggle("unmatched", !found.has(node));
+  byId("matches").textContent = text && `${found.size} found`;
+  return [...found];
+}
+
 function showEntry(index) {
   entry = bundle.entries[index];
   flow = flows[index];
   for (const id of ["nodes", "edges", "timeline", "banks", "scratch"]) byId(id).replaceChildren();
   byId("summary").textContent = `${time(entry.modelled_us)} modelled · stages: ${entry.stages} · tasks: ${entry.tasks} · ` +
     `host steps: ${entry.host_steps} · scratch: ${size(entry.scratch_bytes)} · weights: ${size(bundle.weight_bytes)}`;
-  byId("details").replaceChildren(html("p", {}, "Click a task for its registers, or a node for its plan. Double-click a node to zoom to it."));
   drawGraph();
   drawTimeline();
   drawScratch();
-  setView(0, Infinity);
+  findNodes();
+  showOverview();
 }
 
 byId("entry").append(...bundle.entries.map(({name}) => html("option", {}, name)));
 byId("entry").onchange = ({target}) => showEntry(target.selectedIndex);
-byId("reset").onclick = () => setView(0, Infinity);
-byId("find").onkeydown = ({key, target}) => {
+byId("reset").onclick = showOverview;
+byId("find").oninput = () => findNodes()[0]?.element.scrollIntoView({block: "nearest"});
+byId("find").onkeydown = ({key}) => {
   if (key !== "Enter") return;
-  const current = flow.nodes.findIndex(node => node.element.classList.contains("on"));
-  const found = flow.nodes.filter(node => node.name.toLowerCase().includes(target.value.toLowerCase()));
+  const found = findNodes(), current = flow.nodes.findIndex(node => node.element.classList.contains("on"));
   if (found.length) zoomTo(found.find(node => node.index > current) ?? found[0]);
 };
 showEntry(0);
