@@ -1,6 +1,8 @@
 /* A graph file as written. Both text forms are read into this, so they mean the same by construction. */
 #pragma once
 
+#include <locale.h>
+
 #include "compiler/front/front.h"
 #include "ir/graph/attrs.h"
 
@@ -64,6 +66,7 @@ struct rcc_statement {
 struct rcc_ast {
     const struct rcc_source *source;
     RCC_VEC(struct rcc_statement) statements;
+    locale_t c_locale; /* for numbers in the graph language, as our caller may have set a decimal comma */
 };
 
 struct rcc_expr *rcc_expr_new(struct rcc_arena *arena, enum rcc_expr_kind kind, struct rcc_loc loc,
@@ -71,6 +74,9 @@ struct rcc_expr *rcc_expr_new(struct rcc_arena *arena, enum rcc_expr_kind kind, 
 /* Returns `parent`. */
 struct rcc_expr *rcc_expr_append(struct rcc_expr *parent, struct rcc_expr *child);
 size_t rcc_expr_count(const struct rcc_expr *parent);
+
+/* Sets the kind and value of `number`. False if `text` is none, or too large. */
+bool rcc_parse_number(locale_t c_locale, const char *text, struct rcc_literal *number);
 
 /* Faults are left in the statements. */
 struct rcc_ast *rcc_parse_language(struct rcc_ctx *ctx, const struct rcc_source *source);

@@ -35,8 +35,7 @@ static void note_trail(struct rcc_elaborator *e)
     }
 }
 
-/* A body runs many times, so each place in it is blamed once, with the calls and iterations that led there.
- */
+/* A body runs many times, so each place in it is blamed once, with the calls and loops that led there. */
 static void review_diagnostics(struct rcc_elaborator *e)
 {
     struct rcc_ctx *ctx = e->ctx;
@@ -99,18 +98,10 @@ static void return_value(struct rcc_elaborator *e, struct rcc_value value)
     }
 }
 
-static const struct rcc_scope *function_around(const struct rcc_elaborator *e)
-{
-    const struct rcc_scope *scope = e->scope;
-    while (scope->caller && scope->owner->kind != RCC_STATEMENT_FUNCTION)
-        scope = scope->caller;
-    return scope->caller ? scope : NULL;
-}
-
 void rcc_run_return(struct rcc_elaborator *e)
 {
-    const struct rcc_scope *function = function_around(e);
-    if (!function) {
+    const struct rcc_scope *function = rcc_home_scope(e);
+    if (!function->caller) {
         rcc_error(e->ctx, e->statement->value->loc, "only a function can return a value");
         rcc_hint(e->ctx, "a graph's result is written: output y = ..");
         return;
@@ -134,7 +125,7 @@ static void abandon(struct rcc_elaborator *e, const struct rcc_statement *block)
             symbol->value = (struct rcc_value){0};
         else if (rcc_defines_name(inner) && belongs_to_file(inner->kind))
             rcc_add_symbol(e, &e->file, inner->name->text, NULL);
-        if (inner->kind == RCC_STATEMENT_RETURN && function_around(e))
+        if (inner->kind == RCC_STATEMENT_RETURN && rcc_home_scope(e)->caller)
             return_value(e, (struct rcc_value){0});
     }
 }

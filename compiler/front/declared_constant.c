@@ -161,6 +161,27 @@ static bool evaluate_seed(struct rcc_elaborator *e, const struct rcc_expr *expr,
     return true;
 }
 
+static bool evaluate_scale(struct rcc_elaborator *e, const struct rcc_expr *expr, enum rcc_dtype dtype,
+                           double *out_scale)
+{
+    const struct rcc_dtype_info *type = &rcc_dtypes[dtype];
+    struct rcc_value scale = rcc_evaluate(e, expr, NULL);
+    if (scale.kind == RCC_VALUE_FAILED)
+        return false;
+    *out_scale =
+        !scale.node && rcc_literal_is_number(&scale.literal) ? rcc_literal_real(&scale.literal) : NAN;
+    if (!isfinite(*out_scale) || *out_scale < 0)
+        return rcc_error(e->ctx, expr->loc, "a scale must be a finite number, and not negative");
+    if (type->is_float && isinf(rcc_round_to(dtype, *out_scale)))
+        return rcc_error(e->ctx, expr->loc, "%s cannot hold values up to %g", type->name, *out_scale);
+    if (*out_scale > 0 && (type->is_float ? rcc_round_to(dtype, *out_scale) == 0 : *out_scale < 1)) {
+        rcc_warning(e->ctx, expr->loc, "a scale of %g is too small for %s, so every value is 0", *out_scale,
+                    type->name);
+        rcc_hint(e->ctx, "the values lie from -scale to scale");
+    }
+    return true;
+}
+
 static struct rcc_constant *random_weight(struct rcc_elaborator *e, const struct rcc_expr *call,
                                           enum rcc_dtype dtype, const struct rcc_shape *shape)
 {
@@ -175,17 +196,8 @@ static struct rcc_constant *random_weight(struct rcc_elaborator *e, const struct
                                     .shape = *shape,
                                     .seed = (uint64_t)seed,
                                     .scale = 1};
-    if (arguments[1]) {
-        struct rcc_value scale = rcc_evaluate(e, arguments[1], NULL);
-        if (scale.kind == RCC_VALUE_FAILED)
-            return NULL;
-        constant.scale =
-            !scale.node && rcc_literal_is_number(&scale.literal) ? rcc_literal_real(&scale.literal) : NAN;
-        if (!isfinite(constant.scale) || constant.scale < 0) {
-            rcc_error(e->ctx, arguments[1]->loc, "a scale must be a finite number, and not negative");
-            return NULL;
-        }
-    }
+    if (arguments[1] && !evaluate_scale(e, arguments[1], dtype, &constant.scale))
+        return NULL;
     return rcc_copy(&e->ctx->arena, &constant, 1, sizeof constant);
 }
 

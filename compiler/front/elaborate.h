@@ -15,8 +15,8 @@ struct rcc_value {
     enum { RCC_VALUE_FAILED, RCC_VALUE_TENSOR, RCC_VALUE_LITERAL } kind;
     struct rcc_node *node;
     struct rcc_literal literal; /* its place is set for a tensor too */
-    bool from_outside; /* a string that starts with text from -D, so as a path it is not relative to the graph
-                        */
+    /* A string that starts with text from -D, so as a path it is not relative to the graph. */
+    bool from_outside;
 };
 
 struct rcc_symbol {
@@ -30,7 +30,8 @@ struct rcc_scope {
     struct rcc_scope *caller;          /* where the run began; NULL for the file */
     const struct rcc_statement *owner; /* of the body */
     struct rcc_map symbols;
-    const char *prefix; /* of the names of its nodes */
+    struct rcc_map block_names; /* of the file or a function: the statements that its inner blocks named */
+    const char *prefix;         /* of the names of its nodes */
     int depth;
     struct rcc_loc loc; /* of the call or the loop */
     int64_t index;      /* of a loop */
@@ -47,6 +48,7 @@ struct rcc_elaborator {
 
     struct rcc_scope file, *scope;
     struct rcc_map functions, node_names, tables;
+    struct rcc_map updates; /* the statement that updates each state */
     int64_t steps;
     bool stopped; /* by a limit, which is reported */
 
@@ -76,6 +78,8 @@ bool rcc_spend(struct rcc_elaborator *e, struct rcc_loc loc, int64_t steps);
 
 bool rcc_defines_name(const struct rcc_statement *statement);
 void rcc_index_names(struct rcc_elaborator *e);
+/* The run of the function around the statement, or else the file. */
+struct rcc_scope *rcc_home_scope(const struct rcc_elaborator *e);
 struct rcc_symbol *rcc_symbol_in(const struct rcc_scope *scope, const char *name);
 /* Searches the blocks around the statement, as far as its function. */
 struct rcc_symbol *rcc_nearby_symbol(const struct rcc_elaborator *e, const char *name);
@@ -84,6 +88,8 @@ struct rcc_symbol *rcc_add_symbol(struct rcc_elaborator *e, struct rcc_scope *sc
 /* Gives the current statement's name its value. NULL after reporting. */
 struct rcc_symbol *rcc_define(struct rcc_elaborator *e, struct rcc_value value);
 struct rcc_suggestion rcc_nearest_name(struct rcc_elaborator *e, const char *name, bool settable_only);
+/* As in "on line 3". */
+const char *rcc_place_of(const struct rcc_elaborator *e, const struct rcc_statement *statement);
 /* `wanted`, or if a node has that name, "wanted_2" and so on. */
 const char *rcc_unique_name(struct rcc_elaborator *e, const char *wanted);
 /* Replaces each {name} in a string. */

@@ -1,9 +1,8 @@
-/* Expressions: ops on tensors become nodes, and ops on numbers alone are done here. */
-#include <math.h>
+/* Expressions: ops on tensors become nodes, and ops on numbers alone are folded. */
 #include <strings.h>
 
 #include "compiler/front/elaborate.h"
-#include "compiler/front/suggest.h"
+#include "compiler/front/fold.h"
 #include "ir/graph/infer.h"
 
 #define FAILED ((struct rcc_value){0})
@@ -59,83 +58,6 @@ bool rcc_evaluate_integer(struct rcc_elaborator *e, const struct rcc_expr *expr,
         return rcc_error(e->ctx, expr->loc, "%s must be an integer, not %s", what, rcc_describe(&value));
     return rcc_literal_whole(&value.literal, out_value) ||
            rcc_error(e->ctx, expr->loc, "%s must be a 64-bit integer, not %.15g", what, value.literal.real);
-}
-
-/* False where the result is not a 64-bit integer. */
-static bool fold_integers(enum rcc_op op, int64_t a, int64_t b, int64_t *out_value)
-{
-    switch (op) {
-    case RCC_OP_ADD:
-        return !__builtin_add_overflow(a, b, out_value);
-    case RCC_OP_SUB:
-        return !__builtin_sub_overflow(a, b, out_value);
-    case RCC_OP_MUL:
-        return !__builtin_mul_overflow(a, b, out_value);
-    case RCC_OP_NEG:
-        return !__builtin_sub_overflow(0, a, out_value);
-    default:
-        return false;
-    }
-}
-
-/* False for an op that needs a tensor. */
-static bool fold_reals(enum rcc_op op, double a, double b, double *out_value)
-{
-    switch (op) {
-#define FOLD(id, result)       \
-    case RCC_OP_##id:          \
-        *out_value = (result); \
-        return true
-        FOLD(ADD, a + b);
-        FOLD(SUB, a - b);
-        FOLD(MUL, a * b);
-        FOLD(DIV, a / b);
-        FOLD(NEG, -a);
-        FOLD(ABS, fabs(a));
-        FOLD(MAX, fmax(a, b));
-        FOLD(MIN, fmin(a, b));
-        FOLD(POW, pow(a, b));
-        FOLD(EXP, exp(a));
-        FOLD(LOG, log(a));
-        FOLD(SQRT, sqrt(a));
-        FOLD(RSQRT, 1 / sqrt(a));
-        FOLD(FLOOR, floor(a));
-        FOLD(MOD, fmod(a, b) + (fmod(a, b) * b < 0 ? b : 0));
-        FOLD(EQUAL, a == b);
-        FOLD(LESS, a < b);
-        FOLD(LESS_EQUAL, a <= b);
-#undef FOLD
-    default:
-        return false;
-    }
-}
-
-/* False if the call is not arithmetic on numbers alone. */
-static bool fold(struct rcc_elaborator *e, const struct call *call, struct rcc_value *out_value)
-{
-    const struct rcc_value *first = &call->operands[0], *last = &call->operands[call->count - 1];
-    if (!is_number(first) || !is_number(last))
-        return false;
-    struct rcc_literal result = {.kind = RCC_LITERAL_INTEGER, .loc = call->loc};
-    if (first->literal.kind == RCC_LITERAL_INTEGER && last->literal.kind == RCC_LITERAL_INTEGER &&
-        fold_integers(call->op, first->literal.integer, last->literal.integer, &result.integer)) {
-        *out_value = literal_value(result);
-        return true;
-    }
-    double a = rcc_literal_real(&first->literal), b = rcc_literal_real(&last->literal);
-    result.kind = RCC_LITERAL_REAL;
-    if (!fold_reals(call->op, a, b, &result.real))
-        return false;
-    *out_value = literal_value(result);
-    if (rcc_ops[call->op].group == RCC_GROUP_LOGIC) {
-        out_value->literal.kind = RCC_LITERAL_BOOL;
-        out_value->literal.integer = result.real != 0;
-    }
-    if (isfinite(a) && isfinite(b) && !isfinite(result.real)) {
-        rcc_error(e->ctx, call->loc, "%s of these numbers has no finite result", rcc_ops[call->op].name);
-        *out_value = FAILED;
-    }
-    return true;
 }
 
 static const struct rcc_attr_info *find_attr(struct rcc_ctx *ctx, enum rcc_op op,
@@ -275,17 +197,35 @@ static bool check_operand_count(struct rcc_ctx *ctx, const struct call *call)
            rcc_hint(ctx, "attributes are given by name, as in %s=..", attrs[0].name);
 }
 
+/* A state's name stands for what it held before the run, so a second update could not see the first. */
+static bool is_first_update(struct rcc_elaborator *e, const struct rcc_node *update)
+{
+    const struct rcc_node *state = update->inputs[0];
+    const struct rcc_statement *first = rcc_map_get(&e->updates, &state->id, sizeof state->id);
+    if (!first) {
+        rcc_map_put(&e->ctx->arena, &e->updates, &state->id, sizeof state->id, (void *)e->statement);
+        return true;
+    }
+    rcc_error(e->ctx, update->loc, "update '%s': state '%s' is updated more than once", update->name,
+              state->name);
+    return rcc_hint(e->ctx, "it is first updated %s; concatenate the values, and update it once",
+                    rcc_place_of(e, first));
+}
+
 static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
 {
     struct rcc_attrs attrs;
     bool sound = check_operand_count(e->ctx, call) && evaluate_attrs(e, call, &attrs);
     for (int i = 0; i < call->count; i++)
         sound &= call->operands[i].kind != RCC_VALUE_FAILED;
-    struct rcc_value folded;
     if (!sound || e->graph->full)
         return FAILED;
-    if (fold(e, call, &folded))
-        return folded;
+    const struct rcc_value *first = &call->operands[0], *last = &call->operands[call->count - 1];
+    if (!first->node && !last->node && rcc_can_fold(call->op, &first->literal, &last->literal)) {
+        struct rcc_literal result = {.loc = call->loc};
+        return rcc_fold(e->ctx, call->op, &first->literal, &last->literal, &result) ? literal_value(result)
+                                                                                    : FAILED;
+    }
 
     struct rcc_node **inputs = RCC_NEW_ARRAY(&e->ctx->arena, struct rcc_node *, call->count);
     for (int i = 0; i < call->count; i++) {
@@ -294,8 +234,9 @@ static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
             return FAILED;
     }
     const char *name = call->name ? call->name : rcc_inner_name(e);
-    return rcc_tensor_value(
-        rcc_graph_add(e->ctx, e->graph, call->op, name, call->loc, inputs, call->count, &attrs));
+    struct rcc_node *node =
+        rcc_graph_add(e->ctx, e->graph, call->op, name, call->loc, inputs, call->count, &attrs);
+    return node && node->op == RCC_OP_UPDATE && !is_first_update(e, node) ? FAILED : rcc_tensor_value(node);
 }
 
 static bool find_op(const struct rcc_elaborator *e, const struct rcc_expr *call, enum rcc_op *out_op)

@@ -255,7 +255,10 @@ static void read_output(const struct reader *r, struct place place)
     expect_object(r, place, KEYS("name", "value"));
     output.name = read_text(r, member(r, place, "name"), RCC_EXPR_NAME);
     output.value = read_text(r, member(r, place, "value"), RCC_EXPR_NAME);
-    add(r, output, output.value != NULL);
+    bool sound = output.value != NULL;
+    if (output.name && output.value && !strcmp(output.name->text, output.value->text))
+        output.value = NULL;
+    add(r, output, sound);
 }
 
 static void read_each(const struct reader *r, struct place array,

@@ -1,6 +1,5 @@
 /* Dims and params that are set from outside the graph file. */
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 #include <strings.h>
 
@@ -58,20 +57,6 @@ bool rcc_bind_dim(struct rcc_elaborator *e, int64_t *value)
     return !bound_text(e) || rcc_report_bad_dim(e->ctx, e->statement->name->loc, bound_text(e));
 }
 
-/* As JSON spells one, whatever the locale. */
-static bool parse_number(const char *text, struct rcc_literal *number)
-{
-    json_t *json = json_loads(text, JSON_DECODE_ANY, NULL);
-    bool sound = json_is_number(json);
-    number->kind = json_is_integer(json) ? RCC_LITERAL_INTEGER : RCC_LITERAL_REAL;
-    if (json_is_integer(json))
-        number->integer = json_integer_value(json);
-    else
-        number->real = json_real_value(json);
-    json_decref(json);
-    return sound;
-}
-
 bool rcc_bind_param(struct rcc_elaborator *e, struct rcc_value *value)
 {
     struct rcc_literal *literal = &value->literal;
@@ -91,7 +76,7 @@ bool rcc_bind_param(struct rcc_elaborator *e, struct rcc_value *value)
         return true;
     }
     if (literal->kind != RCC_LITERAL_BOOL)
-        return parse_number(text, literal) ||
+        return rcc_parse_number(e->ast->c_locale, text, literal) ||
                rcc_error(e->ctx, loc, "'%s' takes a number, such as 12, 0.5 or 1e-5, not '%s'", e->name,
                          text);
     literal->integer = !strcasecmp(text, "true") || !strcmp(text, "1");

@@ -194,6 +194,11 @@ static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, str
     (void)scanner;
     struct rcc_loc loc = *yypcontext_location(context);
     const char *expected = expectation(context, syntax);
+    const struct rcc_expr *name = syntax->statement.name;
+    if (name && !syntax->statement.value && !strcasecmp(name->text, "else")) {
+        rcc_syntax_fault(syntax, name->loc, "write a second block, as in 'if not(BIAS) {'", "there is no 'else'");
+        return 0;
+    }
     if (yypcontext_token(context) != YYSYMBOL_LINE_END) {
         rcc_syntax_fault(syntax, loc, NULL, "expected %s, not '%s'", expected, rcc_syntax_text(syntax, loc));
         return 0;

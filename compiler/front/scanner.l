@@ -112,6 +112,8 @@ SPACE   [ \t\f\v]|\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf
 '([^'\\\r\n]|\\[^\r\n])*\\? |
 `([^`\\\r\n]|\\[^\r\n])*\\? { FAULT(NULL, "this %c is not closed on its line", yytext[0]); }
 "**"|"^"                    { FAULT("write pow(x, y)", "there is no operator '%s'", yytext); }
+"%"                         { FAULT("write mod(x, y)", "there is no operator '%%'"); }
+[<>]"="?|[=!]"="            { FAULT("compare with equal(x, y), less(x, y) or less_equal(x, y)", "there is no operator '%s'", yytext); }
 "//"                        { FAULT("a comment starts with #, and division is /", "there is no operator '//'"); }
 ";"                         { FAULT("a statement ends at the end of its line", "unexpected character ';'"); }
 {UTF8}                      { FAULT("quotes, dashes and operators must be plain ASCII; an unusual name goes between backquotes", "unexpected character '%s'", yytext); }

@@ -8,6 +8,14 @@
 enum { MOST_NAME_SEARCHES = 50 };
 enum { MAX_STRING_BYTES = 4096 };
 
+struct rcc_scope *rcc_home_scope(const struct rcc_elaborator *e)
+{
+    struct rcc_scope *scope = e->scope;
+    while (scope->caller && scope->owner->kind != RCC_STATEMENT_FUNCTION)
+        scope = scope->caller;
+    return scope;
+}
+
 struct rcc_symbol *rcc_symbol_in(const struct rcc_scope *scope, const char *name)
 {
     return rcc_map_get(&scope->symbols, name, strlen(name));
@@ -53,9 +61,9 @@ void rcc_index_names(struct rcc_elaborator *e)
     }
 }
 
-static const char *place_of(const struct rcc_elaborator *e, const struct rcc_statement *statement)
+const char *rcc_place_of(const struct rcc_elaborator *e, const struct rcc_statement *statement)
 {
-    if (statement->name->loc.where)
+    if (statement->name && statement->name->loc.where)
         return rcc_format(&e->ctx->arena, "at %s", statement->name->loc.where);
     return rcc_format(&e->ctx->arena, "on line %zu", statement->line);
 }
@@ -78,9 +86,26 @@ struct rcc_suggestion rcc_nearest_name(struct rcc_elaborator *e, const char *nam
     return suggestion;
 }
 
+/* Going on to the file's name instead would lose the block's value in silence. */
+static bool report_ended_name(struct rcc_elaborator *e, const struct rcc_expr *name)
+{
+    struct rcc_scope *home = rcc_home_scope(e);
+    const struct rcc_statement *inner = rcc_map_get(&home->block_names, name->text, strlen(name->text));
+    if (!inner)
+        return false;
+    rcc_error(e->ctx, name->loc, "'%s' is not defined here: the value that it got %s ended with its block",
+              name->text, rcc_place_of(e, inner));
+    rcc_hint(e->ctx, "to keep it, give '%s' a value before the block%s", name->text,
+             home->caller ? ", in the same function" : "");
+    rcc_add_symbol(e, home, name->text, NULL);
+    return true;
+}
+
 struct rcc_value rcc_lookup(struct rcc_elaborator *e, const struct rcc_expr *name)
 {
     struct rcc_symbol *symbol = rcc_nearby_symbol(e, name->text);
+    if (!symbol && report_ended_name(e, name))
+        return (struct rcc_value){0};
     if (!symbol)
         symbol = rcc_symbol_in(&e->file, name->text);
     if (!symbol) {
@@ -95,7 +120,7 @@ struct rcc_value rcc_lookup(struct rcc_elaborator *e, const struct rcc_expr *nam
         rcc_error(e->ctx, name->loc, "'%s' is defined in terms of itself", name->text);
     } else if (!symbol->reached) {
         rcc_error(e->ctx, name->loc, "'%s' is used before it is defined", name->text);
-        rcc_hint(e->ctx, "it is defined %s; move that up", place_of(e, symbol->statement));
+        rcc_hint(e->ctx, "it is defined %s; move that up", rcc_place_of(e, symbol->statement));
     }
     symbol->reached = true;
     struct rcc_value value = symbol->value;
@@ -117,12 +142,16 @@ struct rcc_symbol *rcc_define(struct rcc_elaborator *e, struct rcc_value value)
     struct rcc_symbol *symbol = rcc_nearby_symbol(e, name->text);
     if (!rcc_defines_name(e->statement))
         return symbol;
-    if (e->scope->caller && (!symbol || !symbol->reached || !symbol->statement))
+    if (e->scope->caller && (!symbol || !symbol->reached || !symbol->statement)) {
         symbol = rcc_add_symbol(e, e->scope, name->text, e->statement);
+        if (e->scope != rcc_home_scope(e))
+            rcc_map_put(&e->ctx->arena, &rcc_home_scope(e)->block_names, name->text, strlen(name->text),
+                        (void *)e->statement);
+    }
     if (symbol->statement != e->statement && !is_reassignment(e, symbol)) {
         rcc_error(e->ctx, name->loc, "'%s' is defined twice", name->text);
         rcc_hint(e->ctx, "it is first defined %s; give this one another name",
-                 place_of(e, symbol->statement));
+                 rcc_place_of(e, symbol->statement));
         symbol->value = (struct rcc_value){0}; /* later uses may mean either */
         return NULL;
     }

@@ -28,22 +28,35 @@ void rcc_syntax_fault(struct rcc_syntax *syntax, struct rcc_loc loc, const char 
     syntax->statement.fault = rcc_copy(syntax->arena, &fault, 1, sizeof fault);
 }
 
-struct rcc_expr *rcc_syntax_number(struct rcc_syntax *syntax)
+bool rcc_parse_number(locale_t c_locale, const char *text, struct rcc_literal *number)
 {
-    const char *text = rcc_syntax_text(syntax, syntax->token);
-    struct rcc_expr *number = rcc_expr_new(syntax->arena, RCC_EXPR_INTEGER, syntax->token, NULL);
     char *end;
     errno = 0;
+    number->kind = RCC_LITERAL_INTEGER;
     number->integer = strtoll(text, &end, 10);
-    if (!*end && !errno)
-        return number;
+    if (*text && !*end && !errno)
+        return true;
     errno = 0;
-    number->kind = RCC_EXPR_REAL;
-    number->real = strtod_l(text, NULL, syntax->c_locale);
-    if (!errno || !isinf(number->real))
-        return number;
-    rcc_syntax_fault(syntax, syntax->token, "infinity is written inf", "this number is too large");
-    return NULL;
+    number->kind = RCC_LITERAL_REAL;
+    number->real = strtod_l(text, &end, c_locale);
+    return *text && !*end && !(errno && isinf(number->real));
+}
+
+struct rcc_expr *rcc_syntax_number(struct rcc_syntax *syntax)
+{
+    struct rcc_literal value;
+    if (!rcc_parse_number(syntax->ast->c_locale, rcc_syntax_text(syntax, syntax->token), &value)) {
+        rcc_syntax_fault(syntax, syntax->token, "infinity is written inf", "this number is too large");
+        return NULL;
+    }
+    bool is_real = value.kind == RCC_LITERAL_REAL;
+    struct rcc_expr *number =
+        rcc_expr_new(syntax->arena, is_real ? RCC_EXPR_REAL : RCC_EXPR_INTEGER, syntax->token, NULL);
+    if (is_real)
+        number->real = value.real;
+    else
+        number->integer = value.integer;
+    return number;
 }
 
 /* Returns the length of the escape at `in`, or 0 if it is none. */
@@ -196,12 +209,12 @@ struct rcc_ast *rcc_parse_language(struct rcc_ctx *ctx, const struct rcc_source 
     struct rcc_syntax syntax = {
         .arena = &ctx->arena, .ast = RCC_NEW(&ctx->arena, struct rcc_ast), .token.source = source, .line = 1};
     syntax.ast->source = source;
-    syntax.c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!syntax.c_locale) {
+    syntax.ast->c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!syntax.ast->c_locale) {
         rcc_error(ctx, RCC_NOWHERE, "out of memory");
         return NULL;
     }
-    rcc_defer(&ctx->arena, free_locale, syntax.c_locale);
+    rcc_defer(&ctx->arena, free_locale, syntax.ast->c_locale);
     rcc_syntax_run(&syntax);
     close_open_blocks(&syntax);
     return syntax.ast;

@@ -1,8 +1,6 @@
 /* What the scanner and the parser of the graph language share. */
 #pragma once
 
-#include <locale.h>
-
 #include "compiler/front/ast.h"
 
 struct rcc_open_block {
@@ -13,7 +11,6 @@ struct rcc_open_block {
 struct rcc_syntax {
     struct rcc_arena *arena;
     struct rcc_ast *ast;
-    locale_t c_locale; /* the program that calls us may have set one with a decimal comma */
 
     struct rcc_loc token; /* the latest match */
     size_t line;

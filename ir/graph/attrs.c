@@ -83,7 +83,7 @@ bool rcc_literal_whole(const struct rcc_literal *literal, int64_t *out_value)
 {
     if (literal->kind == RCC_LITERAL_INTEGER)
         *out_value = literal->integer;
-    else if (literal->kind == RCC_LITERAL_REAL && fabs(literal->real) <= 0x1p53 &&
+    else if (literal->kind == RCC_LITERAL_REAL && fabs(literal->real) < 0x1p53 &&
              literal->real == trunc(literal->real))
         *out_value = (int64_t)literal->real;
     else

@@ -29,7 +29,7 @@ struct rcc_literal {
 bool rcc_literal_is_number(const struct rcc_literal *literal);
 /* Of a number or a bool. */
 double rcc_literal_real(const struct rcc_literal *literal);
-/* True for an integer, and for a real such as 2.0. */
+/* True for an integer, and for a real such as 2.0 that is too small to have been rounded. */
 bool rcc_literal_whole(const struct rcc_literal *literal, int64_t *out_value);
 
 enum rcc_attr_kind {

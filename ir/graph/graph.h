@@ -45,18 +45,18 @@ extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
  * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
  * negative. Canonical attributes can be given to rcc_graph_add again. */
 struct rcc_attrs {
-    int axis;             /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
-    bool keepdims;        /* reductions */
-    bool causal;          /* attention */
-    bool tanh_form;       /* gelu */
-    enum rcc_dtype dtype; /* matmul's out, cast's to */
-    double alpha;         /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
-    double beta;          /* hardsigmoid */
-    double min, max;      /* clip; infinite where absent */
-    double eps;           /* norms */
-    double scale;         /* attention */
-    int64_t start, end,
-        step; /* slice: element i is start + i * step, and step is not 0. `end` is update's length */
+    int axis;               /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
+    bool keepdims;          /* reductions */
+    bool causal;            /* attention */
+    bool tanh_form;         /* gelu */
+    enum rcc_dtype dtype;   /* matmul's out, cast's to */
+    double alpha;           /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
+    double beta;            /* hardsigmoid */
+    double min, max;        /* clip; infinite where absent */
+    double eps;             /* norms */
+    double scale;           /* attention */
+    int64_t start, step;    /* slice: element i is start + i * step, and step is not 0 */
+    int64_t end;            /* slice; update's length */
     struct rcc_shape shape; /* reshape, expand */
     int perm[RCC_MAX_RANK]; /* transpose */
     int64_t kernel[2], stride[2], pad[4];
@@ -100,17 +100,17 @@ struct rcc_graph {
 bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name,
                      const struct rcc_shape *shape);
 
-/* These two return NULL after reporting a bad shape. A NULL constant gives NULL silently. */
 /* One entry point. Graphs read from one file with different dimensions share their constants. */
 struct rcc_named_graph {
     const char *name;
     const struct rcc_graph *graph;
 };
 
+/* These three return NULL after reporting a bad shape. A NULL constant gives NULL silently. */
 struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
-/* A tensor that persists between runs, and is zero before the first. An update of it counts even if its own
- * value is not used. */
+/* A tensor that persists between runs, and is zero before the first. It has at most one update, which counts
+ * even if its own value is not used. */
 struct rcc_node *rcc_graph_add_state(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,

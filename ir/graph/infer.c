@@ -277,9 +277,15 @@ static bool infer_connective(struct rcc_ctx *ctx, struct rcc_node *node)
 
 static bool infer_clip(struct rcc_ctx *ctx, struct rcc_node *node)
 {
-    return need_number(ctx, node, node->inputs[0]) &&
-           (node->attrs.min <= node->attrs.max ||
-            refuse(ctx, node, "no value lies between min=%g and max=%g", node->attrs.min, node->attrs.max));
+    const struct rcc_node *x = node->inputs[0];
+    double min = node->attrs.min, max = node->attrs.max;
+    if (!need_number(ctx, node, x))
+        return false;
+    if (!(min <= max))
+        return refuse(ctx, node, "no value lies between min=%g and max=%g", min, max);
+    return is_float(x) || (min == floor(min) && max == floor(max)) ||
+           refuse(ctx, node, "'%s' is %s, so min=%g and max=%g must be whole", x->name,
+                  rcc_dtypes[x->dtype].name, min, max);
 }
 
 static bool infer_curve(struct rcc_ctx *ctx, struct rcc_node *node)

@@ -94,6 +94,7 @@ static const struct example refused[] = {
     {"attention(q, k, k, x)", "does not broadcast to the scores"},
     {"attention(x, x, x)", "heads, tokens, width"},
     {"clip(x, min=2, max=1)", "no value lies"},
+    {"clip(n, min=0.5)", "must be whole"},
     {"elu(x, alpha=inf)", "must be finite"},
     {"gelu(x, approximate=\"fast\")", "\"tanh\" or \"none\""},
     {"softmax(x, axis=2)", "no axis 2"},

@@ -111,6 +111,22 @@ static void each_fault_is_one_error_with_its_path(void **state)
     }
 }
 
+static void builtins_and_outputs_as_objects_meet_the_schema(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    const char *json = double_quoted(
+        &ctx, "{'format': 1, 'inputs': [{'name': 'x', 'dtype': 'f16', 'shape': [2, 4]}], 'nodes': ["
+              "{'op': 'rotary', 'inputs': ['x', 'p'], 'attrs': {'length': 8, 'theta': 100}, 'output': 'y'}, "
+              "{'op': 'range', 'inputs': [2], 'output': 'p'}], 'outputs': [{'name': 'y', 'value': 'y'}]}");
+    assert_true(test_meets_graph_schema(json));
+    test_assert_same_graph(
+        test_graph_text(&ctx, "g.json", json),
+        test_graph_text(&ctx, "g.rcg",
+                        "input x: f16[2, 4]\noutput y = rotary(x, range(2), length=8, theta=100)"));
+    rcc_arena_free(&ctx.arena);
+}
+
 static void a_syntax_error_shows_its_line(void **state)
 {
     (void)state;
@@ -177,6 +193,7 @@ int main(void)
         cmocka_unit_test(the_stored_samples_are_one_graph),
         cmocka_unit_test(the_order_of_nodes_does_not_matter),
         cmocka_unit_test(each_fault_is_one_error_with_its_path),
+        cmocka_unit_test(builtins_and_outputs_as_objects_meet_the_schema),
         cmocka_unit_test(a_syntax_error_shows_its_line),
         cmocka_unit_test(shipped_graphs_meet_the_schema),
         cmocka_unit_test(the_schema_and_the_manual_know_every_op),

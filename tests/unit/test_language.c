@@ -65,6 +65,8 @@ static void one_compile_reports_each_fault_once_and_in_order(void **state)
         {"output h", NULL},
         {"output h", "already an output"},
         {"output y = 2", "not a tensor"},
+        {"weight big: f16[2] = random(1, 1e6)", "f16 cannot hold values up to 1e+06"},
+        {"above = w >= 0", "no operator '>='"},
     };
     const char *text = "";
     for (size_t i = 0; i < RCC_COUNT(lines); i++)
@@ -117,6 +119,27 @@ static void a_number_that_rounds_to_zero_is_a_warning(void **state)
     struct rcc_ctx *ctx = *state;
     test_graph_text(ctx, "g.rcg", "input x: f16[2]\noutput y = x + 1e-9");
     test_assert_reported(ctx, "warning: 1e-09 is too small for f16");
+    test_graph_text(ctx, "g.rcg", "weight w: i8[2] = random(1, 0.05)\noutput w");
+    test_assert_reported(ctx, "warning: a scale of 0.05 is too small for i8");
+}
+
+static void numbers_alone_are_folded_exactly(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    test_assert_same_graph(
+        test_graph_text(ctx, "g.rcg",
+                        "weight a: i64[6] = [9007199254740993, 9007199254740993, 1, 9007199254740993, 2, 0]\n"
+                        "weight b: f32[4] = [nan, nan, 3.5, -0.5]\nweight c: bool[3] = [false, false, true]\n"
+                        "output a\noutput b\noutput c"),
+        test_graph_text(
+            ctx, "g.rcg",
+            "N = 9007199254740993\n"
+            "weight a: i64[6] = [max(N, 1), 2 * N / 2, mod(N, 2), abs(-N), mod(-1, 3), equal(N, N - 1)]\n"
+            "weight b: f32[4] = [max(nan, 1), min(1, nan), 7 / 2, mod(1.5, -2)]\n"
+            "weight c: bool[3] = [not(true), and(true, less(2, 1)), or(false, true)]\n"
+            "output a\noutput b\noutput c"));
+    assert_null(test_try_graph_text(ctx, "g.rcg", "weight a: i64[] = 9007199254740993.0\noutput a"));
+    test_assert_reported(ctx, "i64 cannot hold");
 }
 
 static void dims_are_bound_from_outside(void **state)
@@ -230,6 +253,7 @@ int main(void)
         TEST_WITH_CTX(the_caret_stands_under_the_fault),
         TEST_WITH_CTX(a_long_line_is_windowed),
         TEST_WITH_CTX(a_number_that_rounds_to_zero_is_a_warning),
+        TEST_WITH_CTX(numbers_alone_are_folded_exactly),
         TEST_WITH_CTX(dims_are_bound_from_outside),
         TEST_WITH_CTX(files_that_hold_no_graph_say_why),
         TEST_WITH_CTX(length_is_free_and_nesting_is_limited),

@@ -30,6 +30,8 @@ static void blocks_unroll_to_the_plain_graph(void **state)
 {
     struct rcc_ctx *ctx = *state;
     static const char *const spellings[] = {
+        X "h = x\nfn f() {\n h = h\n for i in 1..3 { if not(false) { h = relu(h) * i } }\n return "
+          "h\n}\noutput y = f()",
         X "h = x\nfor i in 1..3 { h = relu(h) * i }\noutput y = h",
         X "FN f(x, n) {\r\n  x = relu(x)\r\n\r\n  Return x * n\r\n}\r\noutput y = f(n=2, x=f(x, 1))",
         X "dim N = 2\nfn f(h) {\n for i in 0..N {\n if less(i, 1) { h = relu(h) * 1 }\n"
@@ -86,6 +88,11 @@ static void a_fault_in_a_block_is_reported_once(void **state)
         {X "fn f(x {\n return x\n}\noutput y = f(x)", "never closed"},
         {X "fn f(x) { return h }\nfor i in 0..2 { h = x\n g = f(h) }\noutput x", "'h' is not defined"},
         {X "for i in 0..2 { h = x }\noutput h", "'h' is not defined"},
+        {X "h = x\nfn f(x) {\n for i in 0..3 { h = h + x }\n return h\n}\noutput y = f(x)",
+         "ended with its block"},
+        {X "h = x\nfn f(x) {\n if 1 { h = -x }\n return h\n}\noutput y = f(x)", "got on line 4 ended"},
+        {X "state s: f16[4, 4]\nfor i in 0..2 { update(s, x, 2 * i) }\noutput x", "updated more than once"},
+        {X "h = x\nif 1 { h = -x } else { h = x * 2 }\noutput h", "there is no 'else'"},
         {X "for i in 0..2 { x = -x }\noutput x", "'x' is defined twice"},
         {X "for i in 0..2 { i = 1 }\noutput x", "'i' is defined twice"},
         {X "for i of 0..2 { h = x }\noutput x", "expected 'in'"},
@@ -141,6 +148,7 @@ static void params_are_set_from_outside(void **state)
             ->source->path;
     assert_true(read_with(ctx, path, "EPS=2", "EPS=1e-6")->outputs.items[0].node->attrs.eps == 1e-6);
     assert_true(read_with(ctx, path, "EPS=1e-6", "EPS=2")->outputs.items[0].node->attrs.eps == 2);
+    assert_true(read_with(ctx, path, "EPS=2", "EPS=.5")->outputs.items[0].node->attrs.eps == 0.5);
     assert_true(read_with(ctx, path, "EPS=2", "ON=False")->outputs.items[0].node->attrs.eps == 9);
     assert_null(read_with(ctx, path, "M=0", "EPS=small"));
     test_assert_reported(ctx, "in 'M=0', each value must be a whole number");
