@@ -87,12 +87,6 @@ struct rcc_view rcc_lower_state(struct rcc_lowering *l)
 struct rcc_view rcc_lower_update(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node, *state = node->inputs[0];
-    if (l->placements[state->id].update_count > 1) {
-        rcc_error(l->ctx, node->loc, "update '%s': state '%s' is updated more than once", node->name,
-                  state->name);
-        rcc_hint(l->ctx, "concatenate the values, and update it once");
-        return (struct rcc_view){0};
-    }
     int axis = node->attrs.axis;
     struct rcc_view values = rcc_operand_value(l, 1), position = rcc_operand_value(l, 2);
     struct rcc_view after = whole_state(l, state, known_state(l, state, PLAIN)->use);

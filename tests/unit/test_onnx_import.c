@@ -11,7 +11,7 @@
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
-enum { FLOAT = 1, UINT8 = 2, INT8 = 3, INT64 = 7, FLOAT16 = 10, DOUBLE = 11, WEIGHT = 5000 };
+enum { FLOAT = 1, UINT8 = 2, INT8 = 3, INT64 = 7, FLOAT16 = 10, DOUBLE = 11, UINT32 = 12, WEIGHT = 5000 };
 
 struct model {
     struct rcc_ctx ctx;
@@ -299,6 +299,30 @@ static void integers_wrap_or_are_refused(void **state)
     assert_refused(m, 1, "'same' is uint8");
 }
 
+static void a_place_among_unsigned_values_is_signed(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", UINT32, "3");
+    node(m, "ArgMax", "place x");
+    node(m, "Neg", "y place");
+    output(m, "y");
+    assert_output(m, 0, VALUES(-2));
+}
+
+static void quantizing_rounds_once(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "x", FLOAT, 6);
+    t->float_data = (float[]){0.5F, 0.500001F, 1.5F, -10.5F, -300, 1e30F}, t->n_float_data = 6;
+    t = vector(m, "scale", FLOAT, 1);
+    t->float_data = (float[]){1}, t->n_float_data = 1;
+    t = vector(m, "point", UINT8, 1);
+    t->int32_data = (int32_t[]){100}, t->n_int32_data = 1;
+    node(m, "QuantizeLinear", "y x scale point");
+    output(m, "y");
+    assert_output(m, 0, VALUES(100, 101, 102, 90, 0, 255));
+}
+
 static void indexing_runs_on_inputs(void **state)
 {
     struct model *m = *state;
@@ -473,6 +497,8 @@ int main(void)
         TEST(every_unsupported_node_is_listed_once),
         TEST(typed_fields_are_read),
         TEST(integers_wrap_or_are_refused),
+        TEST(a_place_among_unsigned_values_is_signed),
+        TEST(quantizing_rounds_once),
         TEST(indexing_runs_on_inputs),
         TEST(weights_stay_in_the_file),
         TEST(a_printed_graph_reads_the_models_weights),

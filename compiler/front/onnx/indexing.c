@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/front/onnx/layers.h"
 #include "compiler/front/onnx/model.h"
 #include "ir/base/numbers.h"
 
@@ -82,6 +83,61 @@ static void convert_gather_elements(struct rcc_onnx_op *op)
     offsets = rcc_onnx_binary(op, RCC_OP_ADD, offsets, rcc_onnx_tensor(op, RCC_I64, &indices->shape, starts));
     x = rcc_onnx_reshape(op, x, &(struct rcc_shape){1, {elements}});
     rcc_onnx_set_output(op, 0, rcc_onnx_gather(op, x, offsets, 0));
+}
+
+/* Numbers the slices that `indices` [batches, tuples, depth] name in axes [first, first + depth). Each part
+ * is looked up, not multiplied, so that it counts from the end and is checked against its own axis. */
+static struct rcc_node *flat_index(struct rcc_onnx_op *op, const struct rcc_shape *data, int first,
+                                   struct rcc_node *indices)
+{
+    int64_t batches = indices->shape.dims[0];
+    int end = first + (int)indices->shape.dims[2];
+    if (batches == 1 && end == first + 1)
+        return indices;
+    struct rcc_node *sum = rcc_onnx_reshape(op, sequence(op, 0, rcc_onnx_span(data, first, end), batches),
+                                            &(struct rcc_shape){3, {batches, 1, 1}});
+    for (int d = first; d < end; d++) {
+        struct rcc_node *offsets = sequence(op, 0, rcc_onnx_span(data, d + 1, end), data->dims[d]);
+        struct rcc_node *part = rcc_onnx_slice(op, indices, 2, d - first, 1, 1);
+        sum = rcc_onnx_binary(op, RCC_OP_ADD, sum, rcc_onnx_gather(op, offsets, part, 0));
+    }
+    return sum;
+}
+
+static bool tuples_fit(const struct rcc_shape *data, const struct rcc_shape *indices, int64_t batch_dims)
+{
+    int last = indices->rank - 1;
+    if (batch_dims < 0 || batch_dims > last || batch_dims + indices->dims[last] > data->rank)
+        return false;
+    for (int d = 0; d < batch_dims; d++)
+        if (data->dims[d] != indices->dims[d])
+            return false;
+    return last + data->rank - batch_dims - indices->dims[last] <= RCC_MAX_RANK;
+}
+
+static void convert_gather_nd(struct rcc_onnx_op *op)
+{
+    struct rcc_node *data = rcc_onnx_input(op, 0), *indices = rcc_onnx_input(op, 1);
+    int64_t batch_dims = rcc_onnx_attr_int(op, "batch_dims", 0);
+    if (!tuples_fit(&data->shape, &indices->shape, batch_dims)) {
+        rcc_onnx_refuse(op, "indices of %s do not fit data of %s with batch_dims=%" PRId64,
+                        RCC_ONNX_TYPE_OF(indices), RCC_ONNX_TYPE_OF(data), batch_dims);
+        return;
+    }
+    struct rcc_shape result = indices->shape;
+    int first = (int)batch_dims, end = first + (int)result.dims[--result.rank];
+    struct rcc_shape tuples = {
+        3, {rcc_onnx_span(&result, 0, first), rcc_onnx_span(&result, first, result.rank), end - first}};
+    struct rcc_shape slices = {
+        2, {rcc_onnx_span(&data->shape, 0, end), rcc_onnx_span(&data->shape, end, data->shape.rank)}};
+    for (int d = end; d < data->shape.rank; d++)
+        result.dims[result.rank++] = data->shape.dims[d];
+    indices = rcc_onnx_reshape(op, indices, &tuples);
+    if (!indices)
+        return;
+    struct rcc_node *index = flat_index(op, &data->shape, first, indices);
+    struct rcc_node *found = rcc_onnx_gather(op, rcc_onnx_reshape(op, data, &slices), index, 0);
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, found, &result));
 }
 
 /* The row of `shape`'s first `depth` axes that a tuple names, or 0 after refusing the node. */
@@ -214,6 +270,7 @@ static void convert_pad(struct rcc_onnx_op *op)
 const struct rcc_onnx_converter rcc_onnx_index_ops[] = {
     {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY},
     {"GatherElements", convert_gather_elements, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"GatherND", convert_gather_nd, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"Pad", convert_pad, 2, 1, 4, 0, RCC_ONNX_TAKES_ANY},

@@ -79,6 +79,8 @@ void rcc_onnx_batch_norm(struct rcc_onnx_op *op)
     rcc_onnx_has_attr(op, "momentum"); /* only for training */
     if (rcc_onnx_attr_int(op, "training_mode", 0) || op->output_count > 1)
         rcc_onnx_refuse(op, "training mode is not supported; export the model for inference");
+    if (!rcc_onnx_attr_int(op, "spatial", 1))
+        rcc_onnx_refuse(op, "statistics for each position (spatial=0) are not supported");
     struct rcc_node *inverse = inverse_root(op, rcc_onnx_cast(op, rcc_onnx_input(op, VARIANCE), RCC_F32),
                                             rcc_onnx_attr_float(op, "epsilon", DEFAULT_EPSILON));
     struct rcc_node *factor =

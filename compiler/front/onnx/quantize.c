@@ -44,17 +44,6 @@ static void need_bytes(struct rcc_onnx_op *op, int index)
         rcc_onnx_refuse(op, "'%s' must be int8 or uint8", x->name);
 }
 
-/* Rounds half to even, and saturates at -255 and 255: an int8 for each sign, shifted by an even number. */
-static struct rcc_node *round_to_nine_bits(struct rcc_onnx_op *op, struct rcc_node *x)
-{
-    struct rcc_node *one = rcc_onnx_scalar(op, RCC_F32, 1), *shift = rcc_onnx_scalar(op, RCC_F32, HALF_RANGE);
-    struct rcc_node *halves[] = {x, rcc_onnx_unary(op, RCC_OP_NEG, x)};
-    for (int i = 0; i < 2; i++)
-        halves[i] =
-            rcc_onnx_binary(op, RCC_OP_QUANTIZE, rcc_onnx_binary(op, RCC_OP_SUB, halves[i], shift), one);
-    return minus(op, halves[0], halves[1]);
-}
-
 static void set_quantized(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *scale,
                           struct rcc_node *point, bool is_unsigned)
 {
@@ -64,7 +53,8 @@ static void set_quantized(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc
         return;
     }
     x = rcc_onnx_cast(op, x, RCC_F32);
-    x = round_to_nine_bits(op, rcc_onnx_binary(op, RCC_OP_DIV, x, rcc_onnx_cast(op, scale, RCC_F32)));
+    x = rcc_onnx_binary(op, RCC_OP_DIV, x, rcc_onnx_cast(op, scale, RCC_F32));
+    x = rcc_onnx_cast(op, rcc_onnx_unary(op, RCC_OP_ROUND, x), RCC_I32);
     if (point)
         x = rcc_onnx_binary(op, RCC_OP_ADD, x, rcc_onnx_cast(op, point, RCC_I32));
     struct rcc_attrs range = {.min = is_unsigned ? 0 : INT8_MIN, .max = is_unsigned ? UINT8_MAX : INT8_MAX};

@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "compiler/front/onnx/formula.h"
+#include "compiler/front/onnx/model.h"
 
 enum reduction { SUM, MEAN, MAX, MIN, PRODUCT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
@@ -151,6 +152,7 @@ static void convert_arg_extreme(struct rcc_onnx_op *op)
     bool keepdims = rcc_onnx_attr_int(op, "keepdims", 1) != 0;
     bool takes_last = rcc_onnx_attr_int(op, "select_last_index", 0) != 0;
     double last = (double)x->shape.dims[axis] - 1;
+    op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
     x = op->variant == MIN ? mirrored(op, x) : x;
     struct rcc_node *place = along(op, RCC_OP_ARGMAX, takes_last ? reversed(op, x, axis) : x, axis, keepdims);
     rcc_onnx_set_output(op, 0, takes_last ? rcc_onnx_number_with(op, RCC_OP_SUB, last, place) : place);
