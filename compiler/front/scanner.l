@@ -82,9 +82,10 @@ SPACE   [ \t\f\v]|\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf
 (?i:for)                    { KEYWORD(TOKEN_FOR); }
 (?i:if)                     { KEYWORD(TOKEN_IF); }
 (?i:return)                 { KEYWORD(TOKEN_RETURN); }
-(?i:fn|if)/{SPACE}*[=:] { NAME(); }
-(?i:for)/{SPACE}*[=:] { NAME(); }
-(?i:return)/{SPACE}*[=:] { NAME(); }
+(?i:fn)/{SPACE}*[=:]        { NAME(); }
+(?i:if)/{SPACE}*[=:]        { NAME(); }
+(?i:for)/{SPACE}*[=:]       { NAME(); }
+(?i:return)/{SPACE}*[=:]    { NAME(); }
 {WORD}                      { NAME(); }
 {QUOTED}                    { LEAF(TOKEN_NAME, rcc_syntax_quoted(yyextra, RCC_EXPR_NAME)); }
 {STRING}                    { LEAF(TOKEN_STRING, rcc_syntax_quoted(yyextra, RCC_EXPR_STRING)); }
@@ -130,6 +131,11 @@ SPACE   [ \t\f\v]|\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf
                             }
 
 %%
+
+/* For such a rule flex stacks a state for each byte of a token, in a buffer that a long one would overrun. */
+#ifdef YY_TRAILING_MASK
+#error "a rule with trailing context must have a head of one length, without alternatives"
+#endif
 
 int rcc_yylex(RCC_YYSTYPE *value, RCC_YYLTYPE *loc, void *scanner)
 {

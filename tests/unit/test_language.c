@@ -194,6 +194,19 @@ static void length_is_free_and_nesting_is_limited(void **state)
     assert_non_null(strstr(ctx->diagnostics.items[1].message, "more than 100 deep"));
 }
 
+static void a_token_may_be_long(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const char *zeros = repeated(ctx, "0", 200000), *spaces = repeated(ctx, " ", 200000);
+    test_assert_same_graph(
+        test_graph_text(ctx, "g.rcg", "input x: f16[2]\noutput y = x * 2"),
+        test_graph_text(ctx, "g.rcg",
+                        rcc_format(&ctx->arena, "#%s\n%sinput x: f16[2]\ns = '%s'\noutput y = x * 2.%s",
+                                   zeros, spaces, zeros, zeros)));
+    assert_null(test_try_graph_text(ctx, "g.rcg", rcc_format(&ctx->arena, "input x%s: f16[2]", zeros)));
+    test_assert_reported(ctx, "1 to 1024 bytes");
+}
+
 static void any_name_round_trips(void **state)
 {
     struct rcc_ctx *ctx = *state;
@@ -257,6 +270,7 @@ int main(void)
         TEST_WITH_CTX(dims_are_bound_from_outside),
         TEST_WITH_CTX(files_that_hold_no_graph_say_why),
         TEST_WITH_CTX(length_is_free_and_nesting_is_limited),
+        TEST_WITH_CTX(a_token_may_be_long),
         TEST_WITH_CTX(any_name_round_trips),
         TEST_WITH_CTX(values_round_trip_exactly),
         TEST_WITH_CTX(a_printed_graph_finds_its_weights_from_any_folder),
