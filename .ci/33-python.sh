@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# All Python, if there is any.
+# All Python.
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 mapfile -t files < <(sources '*.py')
-[ ${#files[@]} -gt 0 ] || exit 0
 
 need_packages python3-venv
 venv=$(mktemp -d)

@@ -62,8 +62,8 @@ cmake --install build --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
 tests/install/check.sh "$work/prefix" "Unix Makefiles"
 
-if [ "$(id -u)" != 0 ]; then
-    echo "notice: only root can try the .deb files and the docs' commands that install" >&2
+if ! unshare --mount true; then
+    echo "notice: the .deb files and the docs' commands that install were not tried, as that takes root and mounts" >&2
     exit
 fi
 rm -rf build/packages

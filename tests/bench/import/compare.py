@@ -79,8 +79,9 @@ def main(regcc: str, python: str, models: str, *names: str) -> int:
     )
     print(ROW.format("model", *headings, ""), flush=True)
     missed = False
-    for model in catalog.choose(list(names)):
-        file = Path(models, model.name, "model.onnx").resolve()
+    # Both sides compile for fp16, so a quantised model stands for the one that it is made from.
+    for model in {model.stored: model for model in catalog.choose(list(names))}.values():
+        file = Path(models, model.stored, "model.onnx").resolve()
         size = sum(part.stat().st_size for part in file.parent.glob("model.onnx*"))
         bindings = [f"{name}={value}" for name, value in model.dims.items()]
         with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +95,8 @@ def main(regcc: str, python: str, models: str, *names: str) -> int:
         times = f"{ours.seconds:.3f}", f"{theirs.seconds:.1f}", f"{speedup:.0f}", f"{cpu_speedup:.0f}"
         peaks = f"{ours.peak_bytes / MB:.0f}", f"{theirs.peak_bytes / MB:.0f}", f"{memory:.2f}"
         print(
-            ROW.format(model.name, f"{size / MB:.0f}", *times, *peaks, "" if is_met else "MISSED"), flush=True
+            ROW.format(model.stored, f"{size / MB:.0f}", *times, *peaks, "" if is_met else "MISSED"),
+            flush=True,
         )
     print(
         f"Toolkit {version}. Targets: a speedup of {MIN_SPEEDUP}, and memory under {MAX_MEMORY_RATIO} files."
