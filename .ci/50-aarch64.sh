@@ -52,5 +52,5 @@ ran_neon() {
     echo "error: the NEON form of $1 did not run" >&2
     exit 1
 }
-ran_neon f16_to_f32 # a host kernel
+ran_neon f16_to_f32_lines # a host kernel
 ran_neon expand     # one of the simulator's

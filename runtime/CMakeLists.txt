@@ -1,3 +1,5 @@
+add_compile_definitions(REGCC_VERSION="${PROJECT_VERSION}")
+
 regcc_sources(sim_sources sim)
 add_library(regcc-sim STATIC ${sim_sources})
 target_link_libraries(regcc-sim PUBLIC rcc-core Threads::Threads)

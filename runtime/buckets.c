@@ -1,4 +1,6 @@
 /* Picks the entry point for a caller's inputs. The compiler has recorded which axes may be padded. */
+#include <string.h>
+
 #include "runtime/error.h"
 #include "runtime/tensors.h"
 
@@ -32,7 +34,8 @@ static const regcc_input *given_input(const struct request *r, uint32_t tensor)
     return NULL;
 }
 
-/* The caller's size for an axis. The first input that has the axis's dimension sets it for every tensor. */
+/* The caller's size for an axis. The first input that has the axis's dimension sets it for every tensor.
+ * Taking the padding away leaves at least 1, even where a file's sizes are not in proportion. */
 static int64_t own_size(const struct request *r, struct rcc_span inputs, uint32_t tensor, size_t axis)
 {
     uint32_t dimension = bucket_of(r->model, tensor)->dimensions[axis];
@@ -40,7 +43,8 @@ static int64_t own_size(const struct request *r, struct rcc_span inputs, uint32_
     for (uint32_t i = inputs.first; dimension && i < inputs.first + inputs.count; i++)
         for (size_t d = 0; d < r->model->tensors[i].rank; d++)
             if (bucket_of(r->model, i)->dimensions[d] == dimension)
-                return size / r->model->tensors[i].dims[d] * given_input(r, i)->dims[d];
+                return size - size / r->model->tensors[i].dims[d] *
+                                  (r->model->tensors[i].dims[d] - given_input(r, i)->dims[d]);
     return size;
 }
 
@@ -100,7 +104,7 @@ static regcc_status refuse(const struct request *r, const struct fit *nearest, r
                         "again from 0, or compile for a greater length",
                         r->model->tensors[nearest->tensor].name,
                         (long long)(nearest->largest - nearest->room), (long long)nearest->largest);
-    rcc_append(rcc_cleared(error), "no entry point takes");
+    rcc_say(error, "no entry point takes");
     for (size_t i = 0; i < r->count; i++)
         rcc_append_shape(error, r->inputs[i].name, r->inputs[i].rank, r->inputs[i].dims);
     if (nearest->verdict == FORBIDDEN)

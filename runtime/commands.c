@@ -1,6 +1,7 @@
 #include "runtime/commands.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "ir/base/numbers.h"
 #include "runtime/error.h"
@@ -57,7 +58,7 @@ static uint32_t timed_length(const struct rcc_placed_task *tasks, uint32_t count
     uint32_t length = 0;
     double us = 0;
     for (uint32_t i = 0; i < count; i++) {
-        us += rcc_task_us(tasks[i].record) * SLOW_CLOCK + RESTART_US;
+        us += (double)tasks[i].record->modelled_us * SLOW_CLOCK + RESTART_US;
         if (us > (length ? USUAL_JOB_US : LONGEST_JOB_US))
             break;
         if (i + 1 == count || !(tasks[i + 1].record->flags & RCC_TASK_NEEDS_PREVIOUS))

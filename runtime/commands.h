@@ -49,12 +49,6 @@ static inline uint32_t rcc_task_interrupts(const struct rcc_task_record *task)
     return task->enable & RCC_ENABLE_PPU ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU;
 }
 
-/* Never negative or NaN, whatever the file holds. */
-static inline double rcc_task_us(const struct rcc_task_record *task)
-{
-    return task->modelled_us > 0 ? task->modelled_us : 0;
-}
-
 /* The offset just past the chain in its core's commands. */
 uint32_t rcc_chain_end(const struct rcc_chain *chain);
 

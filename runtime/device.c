@@ -32,9 +32,10 @@ regcc_status regcc_device_open(const regcc_device_options *options, regcc_device
     case REGCC_DRIVER_SIMULATOR:
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "the simulator is a library of its own; open it with regcc_device_open_simulator");
+    default:
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "driver %d is unknown to this runtime; use a later one",
+                        known.driver);
     }
-    return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "driver %d is unknown to this runtime; use a later one",
-                    known.driver);
 }
 
 regcc_driver regcc_device_driver(const regcc_device *device)

@@ -1,6 +1,7 @@
 #include "runtime/instance.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/backend/domains.h"
 #include "runtime/error.h"

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -62,8 +63,7 @@ static regcc_status load_buffer(regcc_model *model, uint32_t buffer, regcc_error
         return REGCC_OK;
     struct rcc_memory *memory = model->buffers.memories[buffer];
     struct rcc_bundle_fault fault;
-    if (memory ? !rcc_bundle_copy_data(&model->file, buffer, memory->host, &fault)
-               : !rcc_bundle_check_data(&model->file, buffer, &fault))
+    if (!rcc_bundle_copy_data(&model->file, buffer, memory ? memory->host : NULL, &fault))
         return refuse_bundle(&fault, error);
     /* The reader has checked that no step writes these bytes. */
     model->buffers.host[buffer] = (uint8_t *)rcc_bundle_data(&model->file, buffer);
@@ -126,6 +126,11 @@ regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, si
                                      regcc_model **out_model, regcc_error *error)
 {
     *out_model = NULL;
+    if (strcmp(device->backend->release, REGCC_VERSION) != 0)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
+                        "the simulator's library is release %s, and the runtime's " REGCC_VERSION
+                        "; install the two from one release",
+                        device->backend->release);
     if ((uintptr_t)bytes % RCC_TABLE_ALIGNMENT)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "the bundle's bytes are not aligned to 8; copy them to memory from malloc");
@@ -191,6 +196,8 @@ regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_mode
     /* The end of a long path says most, and leaves room for the cause. */
     enum { SHOWN = 200 };
     size_t hidden = strlen(path) > SHOWN ? strlen(path) - SHOWN : 0;
+    while (hidden && (path[hidden] & 0xc0) == 0x80)
+        hidden++;
     return RCC_FAIL(error, status, "%s%s: %s", hidden ? "..." : "", path + hidden, cause.message);
 }
 

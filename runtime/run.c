@@ -26,7 +26,7 @@ static regcc_status finish_jobs(regcc_instance *instance, regcc_error *error)
     if (!status)
         return REGCC_OK;
     size_t task = (size_t)(fault.task - bundle->tasks.items);
-    rcc_append(rcc_cleared(error), "task %zu", task);
+    rcc_say(error, "task %zu", task);
     if (task < bundle->task_notes.count)
         rcc_append(error, " of node '%s'", rcc_bundle_name(bundle, bundle->task_notes.items[task].node));
     rcc_append(error, " failed on core %u: %s", fault.core, fault.reason.message);

@@ -1,6 +1,8 @@
 /* Entry points, and their inputs and outputs by name. */
 #include "runtime/tensors.h"
 
+#include <string.h>
+
 #include "runtime/error.h"
 
 #define SAME_NUMBER(type) ((int)REGCC_##type == (int)RCC_##type)
@@ -107,7 +109,7 @@ regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_
             return REGCC_OK;
         }
     }
-    rcc_append(rcc_cleared(error), "no entry point takes");
+    rcc_say(error, "no entry point takes");
     for (size_t i = 0; i < count; i++)
         rcc_append_shape(error, shapes[i].name, shapes[i].rank, shapes[i].dims);
     return rcc_offer_entries(model, error);
@@ -169,7 +171,7 @@ static regcc_status check_claim(const regcc_instance *instance, struct rcc_span 
     const regcc_model *model = instance->model;
     const regcc_tensor_info *tensor = rcc_tensor_named(model, tensors, claim.name);
     if (!tensor) {
-        rcc_append(rcc_cleared(error), "there is no %s '%s'; the entry point has", claim.role, claim.name);
+        rcc_say(error, "there is no %s '%s'; the entry point has", claim.role, claim.name);
         append_tensors(error, model, tensors);
         return REGCC_BAD_ARGUMENT;
     }
@@ -180,7 +182,7 @@ static regcc_status check_claim(const regcc_instance *instance, struct rcc_span 
                         claim.role, claim.name);
     if (tensor->dtype == claim.dtype && tensor->bytes == claim.bytes)
         return REGCC_OK;
-    rcc_append(rcc_cleared(error), "%s", claim.role);
+    rcc_say(error, "%s", claim.role);
     rcc_append_shape(error, tensor->name, tensor->rank, tensor->dims);
     rcc_append(error, " is %zu bytes of %s, not %zu bytes of %s; pass it in its declared type and shape",
                tensor->bytes, rcc_dtypes[tensor->dtype].name, claim.bytes,

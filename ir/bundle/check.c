@@ -22,7 +22,6 @@ enum {
 struct checker {
     const struct rcc_bundle *bundle;
     int64_t buffer_sizes[RCC_MAX_BUFFERS];
-    bool is_address[RCC_REG_COUNT + 1];
 };
 
 static bool span_fits(struct rcc_span span, size_t count)
@@ -129,7 +128,7 @@ static const char *relocation_fault(const struct checker *c, const struct rcc_re
                                     uint64_t word)
 {
     enum rcc_reg reg = rcc_word_reg(word);
-    if (!c->is_address[reg] || rcc_word_value(word))
+    if (!rcc_reg_is_address(reg) || rcc_word_value(word))
         return "a relocation is not on an address register that holds 0";
     bool writes = reg == DPU_DST_BASE_ADDR || reg == PPU_DST_BASE_ADDR;
     if (relocation->access != (writes ? RCC_WRITES : RCC_READS))
@@ -283,9 +282,6 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
     struct checker checker = {.bundle = bundle};
     for (size_t i = 0; i < bundle->buffers.count; i++)
         checker.buffer_sizes[i] = bundle->buffers.items[i].size;
-    for (int field = 0; field < RCC_FIELD_COUNT; field++)
-        if (rcc_fields[field].kind == RCC_ADDR)
-            checker.is_address[rcc_fields[field].reg] = true;
 
     /* Buffers come first: the other checks trust their kinds and sizes. */
     const struct {

@@ -7,9 +7,27 @@
 #include "ir/base/hash.h"
 #include "ir/bundle/fault.h"
 
+/* Also copies the bytes, if there is a `destination`. Every hash comes through here, so that the runtime's
+ * library holds one form of XXH3. */
+static uint64_t hash_of(const void *bytes, size_t size, uint8_t *destination)
+{
+    /* Small enough that the hash reads what the copy has just brought into the first-level cache. */
+    enum { PIECE_BYTES = 16384 };
+    struct rcc_hasher hasher;
+    rcc_hasher_start(&hasher);
+    for (size_t at = 0; at < size; at += PIECE_BYTES) {
+        const uint8_t *piece = (const uint8_t *)bytes + at;
+        size_t count = size - at < PIECE_BYTES ? size - at : PIECE_BYTES;
+        if (destination)
+            memcpy(destination + at, piece, count);
+        rcc_hasher_add(&hasher, piece, count);
+    }
+    return rcc_hasher_result(&hasher);
+}
+
 static bool header_hash_matches(const struct rcc_file_header *header)
 {
-    return header->hash == rcc_hash(header, offsetof(struct rcc_file_header, hash));
+    return header->hash == hash_of(header, offsetof(struct rcc_file_header, hash), NULL);
 }
 
 static bool check_magic(const struct rcc_file_header *header, size_t size, struct rcc_bundle_fault *fault)
@@ -58,7 +76,7 @@ static bool read_directory(struct rcc_bundle_file *file, const struct rcc_file_h
     memcpy(&hash, end, sizeof hash);
     file->sections = (const void *)(end - directory_size);
     file->section_count = header->section_count;
-    if (hash != rcc_hash(file->sections, directory_size))
+    if (hash != hash_of(file->sections, directory_size, NULL))
         return rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED, "its directory does not match its checksum");
     return true;
 }
@@ -90,18 +108,13 @@ static bool check_placement(const struct rcc_bundle_file *file, struct rcc_bundl
     return check_padding(file, at, end, fault);
 }
 
-static bool check_hash(const struct rcc_section *section, uint64_t hash, struct rcc_bundle_fault *fault)
+static bool check_section(const struct rcc_bundle_file *file, const struct rcc_section *section,
+                          uint8_t *destination, struct rcc_bundle_fault *fault)
 {
-    return hash == section->hash ||
+    return hash_of(file->bytes + section->offset, section->size, destination) == section->hash ||
            rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED,
                              "the %" PRIu64 " bytes from offset %" PRIu64 " do not match their checksum",
                              section->size, section->offset);
-}
-
-static bool check_section(const struct rcc_bundle_file *file, const struct rcc_section *section,
-                          struct rcc_bundle_fault *fault)
-{
-    return check_hash(section, rcc_hash(file->bytes + section->offset, section->size), fault);
 }
 
 static bool is_known_kind(uint32_t kind)
@@ -121,7 +134,7 @@ static bool check_sections(const struct rcc_bundle_file *file, struct rcc_bundle
 {
     for (size_t i = 0; i < file->section_count; i++) {
         const struct rcc_section *section = &file->sections[i];
-        if (section->kind != RCC_SECTION_DATA && !check_section(file, section, fault))
+        if (section->kind != RCC_SECTION_DATA && !check_section(file, section, NULL, fault))
             return false;
         if (section->flags & RCC_SECTION_REQUIRED && !is_known_kind(section->kind))
             return rcc_bundle_refuse(fault, RCC_BUNDLE_TOO_NEW,
@@ -221,27 +234,14 @@ const void *rcc_bundle_data(const struct rcc_bundle_file *file, uint32_t buffer)
 bool rcc_bundle_copy_data(const struct rcc_bundle_file *file, uint32_t buffer, void *destination,
                           struct rcc_bundle_fault *fault)
 {
-    /* Small enough that the hash reads what the copy has just brought into the first-level cache. */
-    enum { PIECE_BYTES = 16384 };
     const struct rcc_section *section = data_section(file, buffer);
-    if (!section)
-        return true;
-    const uint8_t *source = file->bytes + section->offset;
-    struct rcc_hasher hasher;
-    rcc_hasher_start(&hasher);
-    for (size_t at = 0; at < section->size; at += PIECE_BYTES) {
-        size_t count = section->size - at < PIECE_BYTES ? section->size - at : PIECE_BYTES;
-        memcpy((uint8_t *)destination + at, source + at, count);
-        rcc_hasher_add(&hasher, source + at, count);
-    }
-    return check_hash(section, rcc_hasher_result(&hasher), fault);
+    return !section || check_section(file, section, destination, fault);
 }
 
 bool rcc_bundle_check_data(const struct rcc_bundle_file *file, uint32_t buffer,
                            struct rcc_bundle_fault *fault)
 {
-    const struct rcc_section *section = data_section(file, buffer);
-    return !section || check_section(file, section, fault);
+    return rcc_bundle_copy_data(file, buffer, NULL, fault);
 }
 
 bool rcc_bundle_check_all_data(const struct rcc_bundle_file *file, struct rcc_bundle_fault *fault)

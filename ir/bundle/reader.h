@@ -32,7 +32,7 @@ bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out
                      struct rcc_bundle_fault *fault);
 
 /* Copies a WEIGHTS or TABLES buffer and checks its hash in the same pass over memory. It never reads
- * `destination`, which may be uncached. */
+ * `destination`, which may be uncached. With NULL it only checks. */
 bool rcc_bundle_copy_data(const struct rcc_bundle_file *file, uint32_t buffer, void *destination,
                           struct rcc_bundle_fault *fault);
 bool rcc_bundle_check_data(const struct rcc_bundle_file *file, uint32_t buffer,

@@ -20,17 +20,17 @@ static int64_t capped_product(int64_t a, int64_t b)
     return product;
 }
 
-static void widen(struct rcc_span *span, int64_t step, int64_t count)
+static void widen(struct rcc_reach *span, int64_t step, int64_t count)
 {
     int64_t move = capped_product(step, rcc_max(count, 1) - 1);
     *(move < 0 ? &span->low : &span->high) += move;
 }
 
-struct rcc_span rcc_operand_span(const struct rcc_host_step *step, const struct rcc_operand *operand,
-                                 bool of_rows)
+struct rcc_reach rcc_operand_reach(const struct rcc_host_step *step, const struct rcc_operand *operand,
+                                   bool of_rows)
 {
     int64_t first = of_rows ? operand->first_row : operand->first_col;
-    struct rcc_span span = {first, first};
+    struct rcc_reach span = {first, first};
     for (int d = 0; d < step->rank; d++)
         widen(&span, of_rows ? operand->row_step[d] : operand->col_step[d], step->dims[d]);
     widen(&span, of_rows ? operand->index_row_step : operand->index_col_step, operand->index_count);
@@ -44,10 +44,10 @@ static int64_t place(int64_t at, int64_t block, int64_t block_stride, int64_t st
 
 /* Blocks may interleave, so an end of the span's first or last block can lie further out than its own ends.
  */
-static struct rcc_span places(struct rcc_span span, int64_t block, int64_t block_stride, int64_t stride)
+static struct rcc_reach places(struct rcc_reach span, int64_t block, int64_t block_stride, int64_t stride)
 {
-    struct rcc_span out = {place(span.low, block, block_stride, stride),
-                           place(span.high, block, block_stride, stride)};
+    struct rcc_reach out = {place(span.low, block, block_stride, stride),
+                            place(span.high, block, block_stride, stride)};
     if (span.low / block != span.high / block) {
         out.low = rcc_min(out.low, place(rcc_round_up(span.low, block), block, block_stride, stride));
         out.high = rcc_max(out.high, place(span.high / block * block - 1, block, block_stride, stride));
@@ -58,10 +58,10 @@ static struct rcc_span places(struct rcc_span span, int64_t block, int64_t block
 struct rcc_region rcc_operand_extent(const struct rcc_host_step *step, const struct rcc_operand *operand)
 {
     const struct rcc_layout *layout = &operand->layout;
-    struct rcc_span rows = places(rcc_operand_span(step, operand, true), layout->row_block,
-                                  layout->row_block_stride, layout->row_stride);
-    struct rcc_span cols =
-        places(rcc_operand_span(step, operand, false), layout->col_block, layout->col_block_stride, 1);
+    struct rcc_reach rows = places(rcc_operand_reach(step, operand, true), layout->row_block,
+                                   layout->row_block_stride, layout->row_stride);
+    struct rcc_reach cols =
+        places(rcc_operand_reach(step, operand, false), layout->col_block, layout->col_block_stride, 1);
     int64_t bits = operand->is_nibbles ? 4 : 8 * rcc_dtypes[operand->dtype].size;
     int64_t start = (rows.low + cols.low) * bits / 8,
             end = rcc_ceil_div((rows.high + cols.high + 1) * bits, 8);
@@ -97,8 +97,8 @@ static const char *operand_fault(const struct rcc_host_step *step, const struct 
     if (!within(operand->first_row, 0, LIMIT) || !within(operand->first_col, 0, LIMIT) ||
         !within(operand->index_count, 0, LIMIT))
         return "an operand's rows or columns are out of range";
-    struct rcc_span rows = rcc_operand_span(step, operand, true),
-                    cols = rcc_operand_span(step, operand, false);
+    struct rcc_reach rows = rcc_operand_reach(step, operand, true),
+                     cols = rcc_operand_reach(step, operand, false);
     if (rows.low < 0 || cols.low < 0 || rows.high > LIMIT || cols.high > LIMIT)
         return "an operand's rows or columns are out of range";
     struct rcc_region extent = rcc_operand_extent(step, operand);

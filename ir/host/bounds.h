@@ -3,13 +3,13 @@
 
 #include "ir/host/step.h"
 
-struct rcc_span {
+struct rcc_reach {
     int64_t low, high; /* both included */
 };
 
 /* The rows, or the columns, that the operand can name. */
-struct rcc_span rcc_operand_span(const struct rcc_host_step *step, const struct rcc_operand *operand,
-                                 bool of_rows);
+struct rcc_reach rcc_operand_reach(const struct rcc_host_step *step, const struct rcc_operand *operand,
+                                   bool of_rows);
 
 static inline bool rcc_opcode_stores(int opcode)
 {

@@ -18,11 +18,12 @@ enum rcc_opcode {
 enum rcc_opcode_class { RCC_CLASS_MEMORY, RCC_CLASS_SOURCE, RCC_CLASS_EACH, RCC_CLASS_ROW, RCC_CLASS_REDUCE };
 enum rcc_opcode_domains { RCC_DOMAINS_FLOAT, RCC_DOMAINS_INTEGER, RCC_DOMAINS_ANY };
 
+/* With no pointer, the table needs no relocation in the runtime's shared library. */
 struct rcc_opcode_info {
-    const char *name;
-    enum rcc_opcode_class class;
-    int sources;
-    enum rcc_opcode_domains domains;
+    char name[13];
+    uint8_t class; /* an enum rcc_opcode_class */
+    uint8_t sources;
+    uint8_t domains; /* an enum rcc_opcode_domains */
 };
 
 extern const struct rcc_opcode_info rcc_opcodes[RCC_OPCODE_COUNT];

@@ -36,12 +36,13 @@ enum rcc_reg rcc_reg_at(uint16_t offset)
     return (enum rcc_reg)(reg_slots[page][slot] - 1);
 }
 
+/* It does not read rcc_fields, so that the runtime's library can leave that table out. */
 bool rcc_reg_is_address(enum rcc_reg reg)
 {
-    for (int field = 0; field < RCC_FIELD_COUNT; field++)
-        if (rcc_fields[field].reg == reg)
-            return rcc_fields[field].kind == RCC_ADDR;
-    return false;
+    bool is_address = false;
+#define RCC_FIELD(owner, name, low, width, kind) is_address |= (int)(kind) == RCC_ADDR && reg == (owner);
+#include "ir/hw/regs.def"
+    return is_address;
 }
 
 enum rcc_reg rcc_word_reg(uint64_t word)

@@ -25,8 +25,15 @@ struct rcc_memory_request {
 struct rcc_memory {
     uint8_t *host; /* aligned to a page */
     size_t size;
+    uint32_t address;          /* where every core has the same one */
     struct rcc_memory **parts; /* for each domain, on a device made of several; otherwise NULL */
 };
+
+static inline uint32_t rcc_shared_address(const struct rcc_memory *memory, uint32_t core, uint32_t offset)
+{
+    (void)core;
+    return memory->address + offset;
+}
 
 /* Everything that one instance will ever submit, so that a back end can build its descriptors once. It stays
  * as it is while the queue lives. */
@@ -50,10 +57,14 @@ struct rcc_fault {
 };
 
 struct rcc_backend {
+    /* The simulator is a library of its own, and may be of another release than the runtime that it meets. So
+     * these three, and `backend` in a device, keep their places in every release. */
+    const char *release;
     regcc_driver driver;
+    void (*close)(regcc_device *device);
+
     enum rcc_target runs; /* it refuses a bundle that has none of these bits */
     bool links_tasks;
-    void (*close)(regcc_device *device);
     /* The same NPU with another 4 GiB of addresses, numbered from 1. Close it before `device`. */
     regcc_status (*open_domain)(regcc_device *device, uint32_t domain, regcc_device **out_device,
                                 regcc_error *error);

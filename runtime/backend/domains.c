@@ -6,6 +6,7 @@
 #include "runtime/backend/domains.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "ir/base/numbers.h"

@@ -1,8 +1,6 @@
 /* The back end for Rockchip's rknpu driver. The cores and the CPU share each buffer, but not the CPU's cache.
  * The driver checks almost nothing; docs/drivers.md lists the rules that this file keeps. */
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -10,6 +8,7 @@
 #include <unistd.h>
 
 #include "ir/base/numbers.h"
+#include "ir/base/threads.h"
 #include "runtime/backend/node.h"
 #include "runtime/backend/rknpu_abi.h"
 #include "runtime/error.h"
@@ -37,7 +36,7 @@ struct device {
 
 struct memory {
     struct rcc_memory base;
-    uint32_t handle, address;
+    uint32_t handle;
     uint64_t object;
 };
 
@@ -160,7 +159,8 @@ static regcc_status allocate(struct device *device, size_t size, uint32_t flags,
         free(memory);
         return status;
     }
-    *memory = (struct memory){{.size = size}, create.handle, (uint32_t)create.address, create.object};
+    *memory =
+        (struct memory){{.size = size, .address = (uint32_t)create.address}, create.handle, create.object};
     regcc_status status = map_memory(device, memory, create.address, error);
     if (status)
         destroy_memory(&device->base, &memory->base);
@@ -176,12 +176,6 @@ static regcc_status create_memory(regcc_device *device, const struct rcc_memory_
     regcc_status status = allocate((struct device *)device, request->size, 0, &memory, error);
     *out_memory = (struct rcc_memory *)memory;
     return status;
-}
-
-static uint32_t address_of(const struct rcc_memory *memory, uint32_t core, uint32_t offset)
-{
-    (void)core;
-    return ((const struct memory *)memory)->address + offset;
 }
 
 static regcc_status sync_region(regcc_device *device, struct rcc_memory *memory,
@@ -323,24 +317,12 @@ static void describe_chain(struct queue *queue, size_t index)
             .int_mask = rcc_task_interrupts(record),
             .int_clear = RKNPU_ALL_INTERRUPTS,
             .body_words = record->body.count,
-            .address = address_of(queue->base.work.command_memories[chain->core], chain->core,
-                                  chain->tasks[t].offset),
+            .address = queue->base.work.command_memories[chain->core]->address + chain->tasks[t].offset,
         };
-        timeout_ms += rcc_task_us(record) * SLOWDOWN / 1000;
+        timeout_ms += (double)record->modelled_us * SLOWDOWN / 1000;
     }
     queue->chains[index].timeout_ms =
         timeout_ms < LONGEST_TIMEOUT_MS ? (uint32_t)timeout_ms : LONGEST_TIMEOUT_MS;
-}
-
-/* On 0.8 a signal makes the driver forget a job that is still running, so the thread takes none. */
-static regcc_status start_thread(struct lane *lane, regcc_error *error)
-{
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    lane->has_thread = pthread_create(&lane->thread, NULL, serve, lane) == 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    return lane->has_thread ? REGCC_OK : rcc_no_memory(error);
 }
 
 static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error *error)
@@ -364,7 +346,11 @@ static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error 
         if (commands->chains[i].core == core)
             describe_chain(queue, i);
     status = sync_range(queue->device, lane->tasks, RKNPU_TO_DEVICE, 0, size, error);
-    return status ? status : start_thread(lane, error);
+    if (status)
+        return status;
+    /* On 0.8 a signal makes the driver forget a job that is still running, and this thread takes none. */
+    lane->has_thread = rcc_start_thread(&lane->thread, serve, lane);
+    return lane->has_thread ? REGCC_OK : rcc_no_memory(error);
 }
 
 static void destroy_queue(struct rcc_queue *base)
@@ -441,6 +427,7 @@ static regcc_status open_domain(regcc_device *base, uint32_t domain, regcc_devic
 }
 
 static const struct rcc_backend rknpu = {
+    .release = REGCC_VERSION,
     .driver = REGCC_DRIVER_RKNPU,
     .runs = RCC_TARGET_RKNPU,
     .links_tasks = true,
@@ -448,7 +435,7 @@ static const struct rcc_backend rknpu = {
     .open_domain = open_domain,
     .create_memory = create_memory,
     .destroy_memory = destroy_memory,
-    .address = address_of,
+    .address = rcc_shared_address,
     .transfer = sync_region,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,

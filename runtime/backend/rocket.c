@@ -2,6 +2,7 @@
  * hangs, so each job ends in a task that clears a marker. docs/drivers.md lists the rules that this keeps. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -281,6 +282,7 @@ static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_dev
 }
 
 static const struct rcc_backend rocket = {
+    .release = REGCC_VERSION,
     .driver = REGCC_DRIVER_ROCKET,
     .runs = RCC_TARGET_ROCKET,
     .close = close_device,

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "ir/base/numbers.h"
@@ -17,7 +18,6 @@ struct memory {
     struct rcc_memory base;
     uint8_t *copies[RCC_HOST + 1]; /* for each place; all one unless memory is separate */
     size_t mapped_bytes;
-    uint32_t address;
     struct memory *lower;
 };
 
@@ -47,12 +47,12 @@ static bool reserve_address(struct device *device, struct memory *memory)
     int64_t size = rcc_round_up((int64_t)memory->base.size, PAGE_BYTES), top = INT64_C(1) << 32;
     pthread_mutex_lock(&device->lock);
     struct memory **link = &device->highest;
-    for (; *link && top - size < (*link)->address + (int64_t)(*link)->base.size + PAGE_BYTES;
+    for (; *link && top - size < (*link)->base.address + (int64_t)(*link)->base.size + PAGE_BYTES;
          link = &(*link)->lower)
-        top = (int64_t)(*link)->address - PAGE_BYTES;
+        top = (int64_t)(*link)->base.address - PAGE_BYTES;
     bool fits = top - size >= PAGE_BYTES;
     if (fits) {
-        memory->address = (uint32_t)(top - size);
+        memory->base.address = (uint32_t)(top - size);
         memory->lower = *link;
         *link = memory;
     }
@@ -65,7 +65,7 @@ static void destroy_memory(regcc_device *base, struct rcc_memory *handle)
     struct device *device = (struct device *)base;
     struct memory *memory = (struct memory *)handle;
     for (int core = 0; core < RCC_CORES; core++)
-        rcc_sim_unmap(device->spaces[core], memory->address);
+        rcc_sim_unmap(device->spaces[core], memory->base.address);
     pthread_mutex_lock(&device->lock);
     struct memory **link = &device->highest;
     while (*link != memory)
@@ -99,7 +99,7 @@ static bool map_copies(const struct device *device, const struct rcc_memory_requ
     for (size_t core = 0; core < RCC_CORES; core++) {
         memory->copies[core] = memory->base.host + (core + 1) * apart;
         if (request->cores >> core & 1 &&
-            !rcc_sim_map(device->spaces[core], memory->address, memory->copies[core], request->size,
+            !rcc_sim_map(device->spaces[core], memory->base.address, memory->copies[core], request->size,
                          tasks_may_write(request)))
             return false;
     }
@@ -127,12 +127,6 @@ static regcc_status create_memory(regcc_device *base, const struct rcc_memory_re
     }
     *out_memory = &memory->base;
     return REGCC_OK;
-}
-
-static uint32_t address_of(const struct rcc_memory *memory, uint32_t core, uint32_t offset)
-{
-    (void)core;
-    return ((const struct memory *)memory)->address + offset;
 }
 
 static regcc_status copy_between_places(regcc_device *device, struct rcc_memory *handle,
@@ -201,8 +195,7 @@ static void submit(struct queue *queue, const struct rcc_chain *chain)
 {
     int core = (int)chain->core;
     struct rcc_sim_start start = {
-        .regcmd_address =
-            address_of(queue->base.work.command_memories[core], chain->core, chain->tasks[0].offset),
+        .regcmd_address = queue->base.work.command_memories[core]->address + chain->tasks[0].offset,
         .amount = rcc_fetch_amount(chain->tasks[0].words),
         .task_count = chain->task_count,
         .ping_pong = chain->ping_pong,
@@ -295,6 +288,7 @@ static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_dev
 }
 
 static const struct rcc_backend simulator = {
+    .release = REGCC_VERSION,
     .driver = REGCC_DRIVER_SIMULATOR,
     .runs = RCC_TARGET_ANY,
     .links_tasks = true,
@@ -302,7 +296,7 @@ static const struct rcc_backend simulator = {
     .open_domain = open_domain,
     .create_memory = create_memory,
     .destroy_memory = destroy_memory,
-    .address = address_of,
+    .address = rcc_shared_address,
     .transfer = copy_between_places,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,

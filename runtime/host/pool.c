@@ -1,12 +1,9 @@
 #include "runtime/host/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "ir/base/numbers.h"
+#include "ir/base/threads.h"
 
 struct worker {
     struct rcc_pool *pool;
@@ -53,12 +50,6 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static int usable_cpus(void)
-{
-    cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : CPU_COUNT(&cpus);
-}
-
 struct rcc_pool *rcc_pool_create(int threads)
 {
     struct rcc_pool *pool = malloc(sizeof *pool);
@@ -68,20 +59,14 @@ struct rcc_pool *rcc_pool_create(int threads)
                               .posted = PTHREAD_COND_INITIALIZER,
                               .finished = PTHREAD_COND_INITIALIZER,
                               .threads = 1};
-    threads = (int)rcc_min(threads > 0 ? threads : usable_cpus(), RCC_MAX_HOST_THREADS);
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    threads = (int)rcc_min(threads > 0 ? threads : rcc_usable_cpus(), RCC_MAX_HOST_THREADS);
     for (; pool->threads < threads; pool->threads++) {
         struct worker *worker = &pool->workers[pool->threads];
         *worker = (struct worker){.pool = pool, .number = pool->threads};
-        if (pthread_create(&worker->id, NULL, serve, worker))
-            break;
-    }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    if (pool->threads < threads) {
-        rcc_pool_destroy(pool);
-        return NULL;
+        if (!rcc_start_thread(&worker->id, serve, worker)) {
+            rcc_pool_destroy(pool);
+            return NULL;
+        }
     }
     return pool;
 }

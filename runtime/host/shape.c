@@ -20,7 +20,7 @@ static void set_axis(struct rcc_op *op, const struct rcc_host_step *step, bool o
         axis.step[d] = step->dims[d] == 1 ? 0 : of_rows ? operand->row_step[d] : operand->col_step[d];
     if (operand->index_count <= 1)
         axis.index_step = 0;
-    struct rcc_span span = rcc_operand_span(step, operand, of_rows);
+    struct rcc_reach span = rcc_operand_reach(step, operand, of_rows);
     bool stays_in_block = span.low / axis.block == span.high / axis.block;
     if (!stays_in_block && axis.block > 1 && axis.block_stride != axis.block * axis.stride) {
         op->axes[!of_rows] = axis;

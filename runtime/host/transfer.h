@@ -7,7 +7,6 @@
 enum {
     RCC_NIBBLES = RCC_DTYPE_COUNT,
     RCC_COMPUTED_F32, /* whose NaNs depend on the CPU */
-    RCC_FORMAT_COUNT
 };
 
 /* Where a rectangle lies, in elements from `base`. */

@@ -1,11 +1,9 @@
 #include "runtime/sim/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "ir/base/numbers.h"
+#include "ir/base/threads.h"
 
 enum { MAX_THREADS = 64 };
 
@@ -24,12 +22,6 @@ struct rcc_sim_pool {
     pthread_t threads[MAX_THREADS];
 };
 
-static int usable_cpus(void)
-{
-    cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-}
-
 struct rcc_sim_pool *rcc_sim_pool_create(int threads)
 {
     struct rcc_sim_pool *pool = calloc(1, sizeof *pool);
@@ -38,7 +30,7 @@ struct rcc_sim_pool *rcc_sim_pool_create(int threads)
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->offered, NULL);
     pthread_cond_init(&pool->finished, NULL);
-    pool->wanted = (int)rcc_min(threads > 0 ? threads : usable_cpus(), MAX_THREADS) - 1;
+    pool->wanted = (int)rcc_min(threads > 0 ? threads : rcc_usable_cpus(), MAX_THREADS) - 1;
     return pool;
 }
 
@@ -85,17 +77,12 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* The program's signals are not for these threads. If some cannot start, the rest do the work. */
+/* If some cannot start, the rest do the work. */
 static void start_threads(struct rcc_sim_pool *pool)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (pool->started < pool->wanted &&
-           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+    while (pool->started < pool->wanted && rcc_start_thread(&pool->threads[pool->started], serve, pool))
         pool->started++;
     pool->wanted = pool->started;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static bool share(struct rcc_sim_pool *pool, struct batch *batch)
@@ -103,8 +90,7 @@ static bool share(struct rcc_sim_pool *pool, struct batch *batch)
     pthread_mutex_lock(&pool->lock);
     bool available = pool->wanted > 0 && !pool->batch;
     if (available) {
-        if (pool->started < pool->wanted)
-            start_threads(pool);
+        start_threads(pool);
         pool->batch = batch;
         pthread_cond_broadcast(&pool->offered);
         take_pieces(pool);

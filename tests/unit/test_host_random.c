@@ -51,7 +51,7 @@ static struct rcc_operand random_operand(const struct builder *b, int dtype, boo
     }
     operand.first_row = first[0];
     operand.first_col = first[1];
-    int64_t width = rcc_operand_span(&b->step, &operand, false).high + 1;
+    int64_t width = rcc_operand_reach(&b->step, &operand, false).high + 1;
     int64_t rows = ONE_OF(1, 1, 3, 16, 32, 100),
             cols = rows == 1 ? width + below(3) : ONE_OF(atom, atom, 32, 32, 5);
     operand.layout =

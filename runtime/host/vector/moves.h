@@ -5,7 +5,7 @@
 
 /* Four rows of a cube share a cache line, and its next atoms may be a power of two away, where they would
  * evict that line before a second row came to use it. */
-enum { LINES_TOGETHER = RCC_LINE_BYTES / RCC_ATOM_BYTES };
+enum { LINES_TOGETHER = RCC_LINE_BYTES / RCC_ATOM_BYTES, BATCH_LINES = 16 * LINES_TOGETHER };
 
 struct cursor {
     int64_t at, left;
@@ -52,16 +52,56 @@ INLINE struct place place_in(const struct rcc_track *track, uint8_t *group, bool
     return (struct place){group, group + track->second_half, is_whole};
 }
 
-INLINE void move_strip(const struct rcc_track *to, const struct rcc_track *from, struct lines *to_lines,
-                       struct lines *from_lines, int64_t groups, int height, int whole, group_mover *move)
+/* Some lines of a move, found beforehand so that each kernel need not carry the code that walks them. */
+struct batch {
+    const struct rcc_track *to, *from;
+    int64_t count, groups;
+    uint8_t *out[BATCH_LINES], *in[BATCH_LINES];
+};
+
+typedef void batch_mover(const struct batch *batch);
+
+INLINE void take_lines(uint8_t **out_starts, int64_t count, struct lines *lines,
+                       const struct rcc_track *track)
+{
+    if (lines->walk.phase + count * lines->walk.step >= lines->walk.block && lines->walk.step) {
+        for (int64_t i = 0; i < count; i++)
+            out_starts[i] = take_line(lines, track);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++, lines->at += lines->walk.advance)
+        out_starts[i] = track->start + lines->at;
+    lines->walk.phase += count * lines->walk.step;
+}
+
+__attribute__((noinline)) static void move_in_batches(const struct rcc_track *to,
+                                                      const struct rcc_track *from, int64_t lines,
+                                                      int64_t groups, batch_mover *move)
+{
+    struct lines to_lines = {0, to->lines}, from_lines = {0, from->lines};
+    struct batch batch;
+    batch.to = to;
+    batch.from = from;
+    batch.groups = groups;
+    for (; lines > 0; lines -= BATCH_LINES) {
+        batch.count = lines < BATCH_LINES ? lines : BATCH_LINES;
+        take_lines(batch.out, batch.count, &to_lines, to);
+        take_lines(batch.in, batch.count, &from_lines, from);
+        move(&batch);
+    }
+}
+
+INLINE void move_strip(const struct rcc_track *to, const struct rcc_track *from, const struct batch *batch,
+                       int64_t line, int height, int whole, group_mover *move)
 {
     uint8_t *out[LINES_TOGETHER], *in[LINES_TOGETHER];
     UNROLLED
     for (int i = 0; i < height; i++) {
-        out[i] = take_line(to_lines, to);
-        in[i] = take_line(from_lines, from);
+        out[i] = batch->out[line + i];
+        in[i] = batch->in[line + i];
     }
-    for (struct cursor t = first_group(to), f = first_group(from); groups > 0; groups--) {
+    struct cursor t = first_group(to), f = first_group(from);
+    for (int64_t groups = batch->groups; groups > 0; groups--) {
         if (height > 1) {
             __builtin_prefetch(in[0] + f.at + from->ahead);
             __builtin_prefetch(out[0] + t.at + to->ahead, 1);
@@ -75,21 +115,21 @@ INLINE void move_strip(const struct rcc_track *to, const struct rcc_track *from,
     }
 }
 
-INLINE void move_lines(struct rcc_track to, struct rcc_track from, int64_t lines, int64_t groups, int height,
-                       group_mover *move)
+INLINE void move_lines(const struct batch *batch, int height, group_mover *move)
 {
-    struct lines to_lines = {0, to.lines}, from_lines = {0, from.lines};
-    for (; height > 1 && lines >= height; lines -= height) {
+    const struct rcc_track to = *batch->to, from = *batch->from;
+    int64_t line = 0;
+    for (; height > 1 && line + height <= batch->count; line += height) {
         /* Only a vector as wide as a group gains from not being split. */
         if (PARTS == 1 && to.second_half == RCC_ATOM_BYTES)
-            move_strip(&to, &from, &to_lines, &from_lines, groups, height, WHOLE_TO, move);
+            move_strip(&to, &from, batch, line, height, WHOLE_TO, move);
         else if (PARTS == 1 && from.second_half == RCC_ATOM_BYTES)
-            move_strip(&to, &from, &to_lines, &from_lines, groups, height, WHOLE_FROM, move);
+            move_strip(&to, &from, batch, line, height, WHOLE_FROM, move);
         else
-            move_strip(&to, &from, &to_lines, &from_lines, groups, height, 0, move);
+            move_strip(&to, &from, batch, line, height, 0, move);
     }
-    for (; lines > 0; lines--)
-        move_strip(&to, &from, &to_lines, &from_lines, groups, 1, 0, move);
+    for (; line < batch->count; line++)
+        move_strip(&to, &from, batch, line, 1, 0, move);
 }
 
 #define MOVE_KERNEL(name, height, statement)                                                  \
@@ -97,10 +137,14 @@ INLINE void move_lines(struct rcc_track to, struct rcc_track from, int64_t lines
     {                                                                                         \
         statement;                                                                            \
     }                                                                                         \
+    static void name##_lines(const struct batch *batch)                                       \
+    {                                                                                         \
+        move_lines(batch, height, name##_group);                                              \
+    }                                                                                         \
     static void name(const struct rcc_track *to, const struct rcc_track *from, int64_t lines, \
                      int64_t groups)                                                          \
     {                                                                                         \
-        move_lines(*to, *from, lines, groups, height, name##_group);                          \
+        move_in_batches(to, from, lines, groups, name##_lines);                               \
     }
 
 INLINE struct group get32(struct place from)

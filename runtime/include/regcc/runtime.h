@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-/* Later versions may add values to each enum here. */
+/* Later versions may add values to each enum here. Its MAX_ENUM is never used: it keeps room for them. */
 typedef enum regcc_status {
     REGCC_OK,
     REGCC_BAD_ARGUMENT, /* an unknown name, or a wrong type, size or shape */
@@ -35,10 +35,12 @@ typedef enum regcc_status {
     REGCC_DEVICE_FAILED,
     REGCC_BAD_DATA,      /* a value that the graph cannot take, such as an index out of range */
     REGCC_NO_PERMISSION, /* to open the NPU's node */
-    REGCC_WRONG_SOC      /* there is an NPU, but it is not known to be an RK3588's */
+    REGCC_WRONG_SOC,     /* there is an NPU, but it is not known to be an RK3588's */
+    REGCC_STATUS_MAX_ENUM = INT32_MAX
 } regcc_status;
 
-/* A failed call writes what went wrong and what to do about it. Every `error` argument may be NULL. */
+/* A failed call writes what went wrong and what to do about it, for people: the wording may change. Every
+ * `error` argument may be NULL. */
 typedef struct regcc_error {
     char message[512];
 } regcc_error;
@@ -53,7 +55,8 @@ typedef enum regcc_dtype {
     REGCC_I16,
     REGCC_I32,
     REGCC_I64,
-    REGCC_BOOL
+    REGCC_BOOL,
+    REGCC_DTYPE_MAX_ENUM = INT32_MAX
 } regcc_dtype;
 
 /* Devices. In every options struct, `size` is its sizeof and a zero field takes the default. NULL stands for
@@ -65,14 +68,14 @@ typedef enum regcc_driver {
     REGCC_DRIVER_AUTO, /* whichever kernel driver is present; never the simulator */
     REGCC_DRIVER_RKNPU,
     REGCC_DRIVER_ROCKET,
-    REGCC_DRIVER_SIMULATOR /* opened through regcc/simulator.h, a library of its own */
+    REGCC_DRIVER_SIMULATOR, /* opened through regcc/simulator.h, a library of its own */
+    REGCC_DRIVER_MAX_ENUM = INT32_MAX
 } regcc_driver;
 
 typedef struct regcc_device_options {
     size_t size;
     regcc_driver driver;
-    int reset; /* not 0: reset the NPU, which fails other programs' jobs. rocket has no reset, and ignores it
-                */
+    int reset; /* not 0: reset the NPU, which fails other programs' jobs. rocket has no reset */
 } regcc_device_options;
 
 REGCC_API regcc_status regcc_device_open(const regcc_device_options *options, regcc_device **out_device,
@@ -113,6 +116,7 @@ REGCC_API const regcc_entry_info *regcc_model_entry(const regcc_model *model, si
 REGCC_API const regcc_tensor_info *regcc_model_input(const regcc_model *model, size_t entry, size_t index);
 REGCC_API const regcc_tensor_info *regcc_model_output(const regcc_model *model, size_t entry, size_t index);
 
+/* Callers make arrays of this and of regcc_input, so neither will ever grow. */
 typedef struct regcc_input_shape {
     const char *name;
     size_t rank;
@@ -124,8 +128,7 @@ REGCC_API regcc_status regcc_model_find_entry(const regcc_model *model, const re
                                               size_t count, size_t *out_entry, regcc_error *error);
 
 /* The sizes that the entry points have along one axis of an input, rising and each once, for cutting work
- * into pieces. Writes the first `capacity`, and returns how many there are: 0 for an unknown input or axis.
- */
+ * into pieces. Writes the first `capacity`, and returns their number: 0 for an unknown input or axis. */
 REGCC_API size_t regcc_model_sizes(const regcc_model *model, const char *input, size_t axis,
                                    int64_t *out_sizes, size_t capacity);
 
@@ -135,7 +138,7 @@ typedef struct regcc_instance regcc_instance;
 
 typedef struct regcc_instance_options {
     size_t size;
-    int host_threads; /* for the steps that run on the CPU, the caller's thread included */
+    int host_threads; /* for the steps that run on the CPU, the caller's included; more than 4 are not used */
     int warm_up;      /* not 0: run each entry point once on zeros, and forget the results */
 } regcc_instance_options;
 
@@ -144,8 +147,8 @@ REGCC_API regcc_status regcc_instance_create(const regcc_model *model, const reg
                                              regcc_instance **out_instance, regcc_error *error);
 REGCC_API void regcc_instance_destroy(regcc_instance *instance);
 
-/* The calls below act on the selected entry point. Selecting another forgets inputs and outputs, and keeps
- * state. */
+/* The calls below act on the selected entry point. Selecting another, or ending padding by selecting the same
+ * one, forgets inputs, outputs and their mapped pointers, and keeps state. */
 REGCC_API regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error);
 
 typedef struct regcc_input {
