@@ -1,6 +1,8 @@
 /* Runs a bundle that has one input and one output, both as raw row-major bytes:
  *
  *     run_bundle net.rcb < input.bin > output.bin
+ *
+ * It needs no other file, so that it can be copied as the start of a program.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,8 +18,10 @@ static _Noreturn void fail(const char *message)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        fail("usage: run_bundle BUNDLE.rcb < INPUT > OUTPUT");
+    if (argc != 2) {
+        fputs("Usage: run_bundle BUNDLE.rcb < INPUT > OUTPUT\n", stderr);
+        return 2;
+    }
 
     regcc_error error;
     regcc_device *device;
@@ -33,8 +37,8 @@ int main(int argc, char **argv)
         fail(error.message);
 
     const regcc_tensor_info *x = regcc_model_input(model, 0, 0), *y = regcc_model_output(model, 0, 0);
-    if (!x || !y)
-        fail("the bundle needs an input and an output");
+    if (!x || !y || regcc_model_input(model, 0, 1) || regcc_model_output(model, 0, 1))
+        fail("the bundle must have one input and one output; 'regcc run' takes any");
 
     void *input;
     if (regcc_map_input(instance, x->name, x->dtype, x->bytes, &input, &error))

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <regcc/simulator.h>
-
 enum { MAX_SIZES = 64 };
 
 void fail(const char *subject, const char *cause)
@@ -36,22 +34,16 @@ struct decoder decoder_open(const char *bundle)
 {
     struct decoder decoder = {0};
     regcc_error error;
-    regcc_status status = regcc_device_open(NULL, &decoder.device, &error);
-    if (status == REGCC_NO_DEVICE) {
-        fputs("No NPU is available, so using the simulator\n", stderr);
-        status = regcc_device_open_simulator(NULL, &decoder.device, &error);
-    }
-    if (status || regcc_model_load(decoder.device, bundle, &decoder.model, &error) ||
-        regcc_instance_create(decoder.model, NULL, &decoder.instance, &error))
+    if (npu_load(&decoder.npu, bundle, &error))
         fail("cannot load the model", error.message);
     return decoder;
 }
 
 void decoder_close(struct decoder *decoder)
 {
-    regcc_instance_destroy(decoder->instance);
-    regcc_model_destroy(decoder->model);
-    regcc_device_close(decoder->device);
+    npu_unload(&decoder->npu);
+    if (fflush(stdout) || ferror(stdout))
+        fail("standard output", "cannot write it");
 }
 
 static int64_t largest_step(const regcc_model *model, size_t count)
@@ -67,18 +59,19 @@ static int64_t largest_step(const regcc_model *model, size_t count)
 
 size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count)
 {
-    int64_t step = largest_step(decoder->model, count);
+    int64_t step = largest_step(decoder->npu.model, count);
     const regcc_input inputs[] = {{"tokens", REGCC_I32, 1, &step, tokens},
                                   {"position", REGCC_I32, 0, NULL, &decoder->position}};
     regcc_error error;
-    if (regcc_set_inputs(decoder->instance, inputs, 2, &error) || regcc_run(decoder->instance, &error))
+    if (regcc_set_inputs(decoder->npu.instance, inputs, 2, &error) ||
+        regcc_run(decoder->npu.instance, &error))
         fail("cannot run the model", error.message);
 
-    const regcc_tensor_info *output = regcc_instance_output(decoder->instance, 0);
+    const regcc_tensor_info *output = regcc_instance_output(decoder->npu.instance, 0);
     const void *logits;
     if (output->rank != 2)
         fail(output->name, "expected rows of logits");
-    if (regcc_map_output(decoder->instance, output->name, REGCC_F32, output->bytes, &logits, &error))
+    if (regcc_map_output(decoder->npu.instance, output->name, REGCC_F32, output->bytes, &logits, &error))
         fail("cannot read the logits", error.message);
     decoder->logits = logits;
     decoder->rows = (size_t)output->dims[0];

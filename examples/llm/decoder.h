@@ -1,12 +1,10 @@
 /* Feeds token ids to a bundle of llama.rcg. A failure prints its cause and ends the program. */
 #pragma once
 
-#include <regcc/runtime.h>
+#include "../npu.h"
 
 struct decoder {
-    regcc_device *device;
-    regcc_model *model;
-    regcc_instance *instance;
+    struct npu npu;
     int32_t position; /* how many tokens the cache holds */
     /* After a step: a row of logits for each of its last `rows` tokens. */
     const float *logits;
@@ -19,6 +17,7 @@ int32_t parse_number(const char *text);
 int32_t *parse_tokens(char **texts, size_t count);
 
 struct decoder decoder_open(const char *bundle);
+/* Fails if any of the standard output was lost. */
 void decoder_close(struct decoder *decoder);
 /* Runs as many of the tokens as the largest entry point that they fill takes, and returns how many. */
 size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count);

@@ -7,9 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <regcc/runtime.h>
-#include <regcc/simulator.h>
-
+#include "../npu.h"
 #include "wordpiece.h"
 
 enum { TOKENS = 128, WIDTH = 384 };
@@ -100,23 +98,15 @@ int main(int argc, char **argv)
         fail(argv[2], cause);
 
     regcc_error error;
-    regcc_device *device;
-    regcc_model *model;
-    regcc_instance *instance;
-    regcc_status status = regcc_device_open(NULL, &device, &error);
-    if (status == REGCC_NO_DEVICE) {
-        fputs("search: no NPU is available, so using the simulator\n", stderr);
-        status = regcc_device_open_simulator(NULL, &device, &error);
-    }
-    if (status || regcc_model_load(device, argv[1], &model, &error) ||
-        regcc_instance_create(model, NULL, &instance, &error))
+    struct npu npu;
+    if (npu_load(&npu, argv[1], &error))
         fail("cannot load the model", error.message);
 
-    rank(instance, vocabulary, argv[3], argv + 4, (size_t)argc - 4);
+    rank(npu.instance, vocabulary, argv[3], argv + 4, (size_t)argc - 4);
+    if (fflush(stdout) || ferror(stdout))
+        fail("standard output", "cannot write it");
 
-    regcc_instance_destroy(instance);
-    regcc_model_destroy(model);
-    regcc_device_close(device);
+    npu_unload(&npu);
     vocabulary_free(vocabulary);
     return 0;
 }

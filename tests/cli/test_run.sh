@@ -77,3 +77,7 @@ expect 0 "$REGCC_BUILD/examples/run_bundle" net.rcb <x.bin
 tail -c $((4 * 10 * 2)) y.npy | cmp - out
 expect 1 "$REGCC_BUILD/examples/run_bundle" net.rcb <x4.npy
 has err 'size'
+printf 'input x: f16[4, 45]\noutput y = x + x\noutput z = x * x\n' >two.rcg
+expect 0 "$REGCC" compile two.rcg -o two.rcb
+expect 1 "$REGCC_BUILD/examples/run_bundle" two.rcb <x.bin
+has err 'one input and one output'
