@@ -9,9 +9,10 @@ bool rcc_sim_halt(struct rcc_sim_core *core, enum rcc_sim_reason reason, enum rc
                   ...)
 {
     static const char *const reasons[] = {
-        [RCC_SIM_UNMAPPED] = "unmapped address", [RCC_SIM_BANK_OVERFLOW] = "overfull bank",
-        [RCC_SIM_BAD_REUSE] = "bad reuse",       [RCC_SIM_BAD_PROGRAM] = "bad program",
-        [RCC_SIM_UNMODELLED] = "unmodelled",     [RCC_SIM_NO_MEMORY] = "out of memory",
+        [RCC_SIM_UNMAPPED] = "unmapped address",   [RCC_SIM_BANK_OVERFLOW] = "overfull bank",
+        [RCC_SIM_BAD_REUSE] = "bad reuse",         [RCC_SIM_BAD_PROGRAM] = "bad program",
+        [RCC_SIM_UNMODELLED] = "unmodelled",       [RCC_SIM_NO_MEMORY] = "out of memory",
+        [RCC_SIM_MISSING_STATE] = "missing state",
     };
     if (!rcc_sim_running(core))
         return false;

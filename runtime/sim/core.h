@@ -78,7 +78,7 @@ static inline uint32_t rcc_sim_reg(struct rcc_sim_core *core, enum rcc_reg reg)
 {
     int group = core->group[rcc_regs[reg].block];
     if (core->poisoned[group][reg])
-        rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg, "this job has not written it in register group %d",
+        rcc_sim_halt(core, RCC_SIM_MISSING_STATE, reg, "this job has not written it in register group %d",
                      group);
     return core->registers[group][reg];
 }

@@ -34,7 +34,7 @@ bool rcc_sim_lut_decode(struct rcc_sim_core *core, struct rcc_sim_lookup *out_lo
                                           DPU_LUT_CFG_LUT_EXPAND_EN, DPU_LUT_CFG_LUT_ROAD_SEL,
                                           DPU_LUT_LE_END_LUT_LE_END, DPU_LUT_LO_START_LUT_LO_START};
     if (core->lut.loaded_count < 2 * RCC_SIM_LUT_ENTRIES)
-        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG,
+        return rcc_sim_halt(core, RCC_SIM_MISSING_STATE, DPU_EW_CFG,
                             "the task uses the LUT, but this core holds only %d of its %d entries",
                             core->lut.loaded_count, 2 * RCC_SIM_LUT_ENTRIES);
     rcc_sim_only(core, DPU_LUT_CFG_LUT_HYBRID_PRIORITY, 1);

@@ -66,6 +66,7 @@ enum rcc_sim_reason {
     RCC_SIM_UNMAPPED,      /* a read or write outside mapped memory, or a write to read-only memory */
     RCC_SIM_BANK_OVERFLOW, /* features or weights do not fit their CBUF banks */
     RCC_SIM_BAD_REUSE,     /* a reuse bit, when the CBUF does not hold that data */
+    RCC_SIM_MISSING_STATE, /* a register or a LUT that the core was not given, or has lost */
     RCC_SIM_BAD_PROGRAM,   /* known to hang or to go wrong on the chip, or registers that disagree */
     RCC_SIM_UNMODELLED,    /* a setting whose effect is not known */
     RCC_SIM_NO_MEMORY      /* on the host */

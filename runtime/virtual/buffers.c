@@ -175,8 +175,6 @@ void rcc_virtual_buffer_release(struct rcc_virtual_buffer *buffer)
 {
     if (--buffer->references > 0)
         return;
-    if (rcc_virtual_driver()->free_buffer)
-        rcc_virtual_driver()->free_buffer(buffer);
     rcc_virtual_forget_buffer(buffer);
     struct rcc_virtual_buffer **link = &buffer->space->buffers;
     while (*link != buffer)

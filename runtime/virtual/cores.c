@@ -1,7 +1,4 @@
 /* The simulated chip, and which of its stops are hazards. */
-#include <stdio.h>
-#include <string.h>
-
 #include "ir/base/numbers.h"
 #include "runtime/virtual/internal.h"
 
@@ -40,18 +37,14 @@ static enum rcc_virtual_hazard hazard_of(const struct rcc_sim_stop *stop)
 {
     if (stop->reason == RCC_SIM_UNMAPPED)
         return RCC_VIRTUAL_BAD_ADDRESS;
-    if (stop->reason == RCC_SIM_BAD_REUSE && stop->task == 0)
+    if (stop->reason == RCC_SIM_MISSING_STATE || (stop->reason == RCC_SIM_BAD_REUSE && stop->task == 0))
         return RCC_VIRTUAL_STALE_STATE;
     if (stop->reg == PC_BASE_ADDRESS || stop->reg == PC_REGISTER_AMOUNTS)
         return RCC_VIRTUAL_BAD_CHAIN;
     if (stop->reg == CNA_S_POINTER || stop->reg == CORE_S_POINTER)
         return RCC_VIRTUAL_POINTER;
-    if (stop->reason != RCC_SIM_BAD_PROGRAM)
-        return RCC_VIRTUAL_HAZARD_COUNT;
-    if (stop->reg == DPU_LUT_ACCESS_DATA)
+    if (stop->reason == RCC_SIM_BAD_PROGRAM && stop->reg == DPU_LUT_ACCESS_DATA)
         return RCC_VIRTUAL_LUT_PING_PONG;
-    if (strstr(stop->text, "this job has not written") || strstr(stop->text, "uses the LUT"))
-        return RCC_VIRTUAL_STALE_STATE;
     return RCC_VIRTUAL_HAZARD_COUNT;
 }
 

@@ -245,9 +245,6 @@ static int map(struct rcc_virtual_file *file, void **address, size_t size, int p
             buffer = file->handles[handle];
     if (!buffer || buffer->is_import || size > buffer->size || !(flags & MAP_SHARED))
         return -EINVAL;
-    int error = file->driver->mmap ? file->driver->mmap(file, buffer) : 0;
-    if (error < 0)
-        return error;
     *address = mmap(*address, size, protection, flags, file->store, offset);
     if (*address == MAP_FAILED)
         return -errno;

@@ -66,12 +66,8 @@ struct rcc_virtual_driver {
      * the caller's struct, padded with zeros to 128 bytes or more, and is copied back even on failure if the
      * request says so. VERSION and GEM_CLOSE are served before this. */
     int (*ioctl)(struct rcc_virtual_file *file, unsigned number, void *data);
-    /* Optional. May refuse a mapping that is otherwise valid. */
-    int (*mmap)(struct rcc_virtual_file *file, struct rcc_virtual_buffer *buffer);
     /* Optional. PRIME_FD_TO_HANDLE; returns the handle. */
     int (*import)(struct rcc_virtual_file *file, int descriptor);
-    /* Optional. Just before a buffer is freed. */
-    void (*free_buffer)(struct rcc_virtual_buffer *buffer);
 };
 
 extern const struct rcc_virtual_driver rcc_virtual_rknpu;

@@ -92,7 +92,7 @@ static void registers_belong_to_one_core_and_can_be_poisoned(void **state)
     rcc_sim_end_job(rig->sim, 0, RCC_SIM_POISON_STATE);
     rig_run(rig, &whole, 1);
     whole.written[DPU_BN_CFG] = false;
-    rig_expect_stop(rig, &whole, 1, RCC_SIM_BAD_PROGRAM, DPU_BN_CFG);
+    rig_expect_stop(rig, &whole, 1, RCC_SIM_MISSING_STATE, DPU_BN_CFG);
 }
 
 static void reuse_needs_the_same_data_just_before(void **state)

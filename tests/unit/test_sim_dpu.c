@@ -142,10 +142,10 @@ static void the_lut_belongs_to_one_core_and_loads_without_ping_pong(void **state
     assert_int_equal(rig->result.stop.reg, DPU_LUT_ACCESS_DATA);
     rig_run(rig, &task, 1);
     rig->core = 2;
-    rig_expect_stop(rig, &task, 1, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG);
+    rig_expect_stop(rig, &task, 1, RCC_SIM_MISSING_STATE, DPU_EW_CFG);
     rig->core = 0;
     rcc_sim_end_job(rig->sim, 0, RCC_SIM_POISON_STATE);
-    rig_expect_stop(rig, &task, 1, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG);
+    rig_expect_stop(rig, &task, 1, RCC_SIM_MISSING_STATE, DPU_EW_CFG);
 }
 
 /* An int8 image 4 wide and 3 high, in windows 2 wide and 3 high. */
