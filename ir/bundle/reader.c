@@ -238,16 +238,10 @@ bool rcc_bundle_copy_data(const struct rcc_bundle_file *file, uint32_t buffer, v
     return !section || check_section(file, section, destination, fault);
 }
 
-bool rcc_bundle_check_data(const struct rcc_bundle_file *file, uint32_t buffer,
-                           struct rcc_bundle_fault *fault)
-{
-    return rcc_bundle_copy_data(file, buffer, NULL, fault);
-}
-
 bool rcc_bundle_check_all_data(const struct rcc_bundle_file *file, struct rcc_bundle_fault *fault)
 {
     for (uint32_t buffer = 0; buffer < file->bundle.buffers.count; buffer++)
-        if (!rcc_bundle_check_data(file, buffer, fault))
+        if (!rcc_bundle_copy_data(file, buffer, NULL, fault))
             return false;
     return true;
 }

@@ -27,7 +27,7 @@ struct rcc_bundle_file {
 };
 
 /* Checks the framing, every hash but those of the data sections, and every record. `bytes` must be aligned to
- * 8 and outlive `out_file`. Before a buffer's data is used, pass it through one of the next three. */
+ * 8 and outlive `out_file`. Before a buffer's data is used, pass it through one of the next two. */
 bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out_file,
                      struct rcc_bundle_fault *fault);
 
@@ -35,8 +35,6 @@ bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out
  * `destination`, which may be uncached. With NULL it only checks. */
 bool rcc_bundle_copy_data(const struct rcc_bundle_file *file, uint32_t buffer, void *destination,
                           struct rcc_bundle_fault *fault);
-bool rcc_bundle_check_data(const struct rcc_bundle_file *file, uint32_t buffer,
-                           struct rcc_bundle_fault *fault);
 bool rcc_bundle_check_all_data(const struct rcc_bundle_file *file, struct rcc_bundle_fault *fault);
 
 /* The bytes of a WEIGHTS or TABLES buffer within the file; NULL for another kind. */

@@ -3,22 +3,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/cli/device.h"
 #include "compiler/emit/emit.h"
 #include "ir/base/numbers.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
-bool test_try_build(struct rcc_ctx *ctx, const struct rcc_graph *graph, struct rcc_options options,
-                    struct test_build *out_build)
+bool test_try_build_all(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t count,
+                        struct rcc_options options, struct test_build *out_build)
 {
     const char *path = rcc_format(&ctx->arena, "%s/built.rcb", test_temp_dir());
     struct rcc_compilation *compilation = &out_build->compilation;
-    out_build->graph = graph;
-    bool built = rcc_compile(ctx, &(struct rcc_named_graph){"main", graph}, 1, &options, compilation) &&
+    out_build->graph = graphs->graph;
+    bool built = rcc_compile(ctx, graphs, count, &options, compilation) &&
                  rcc_write_bundle(ctx, compilation->bundle, compilation->schedule, path) &&
                  rcc_map_file(ctx, RCC_NOWHERE, path, &out_build->file);
     remove(path);
     return built;
+}
+
+bool test_try_build(struct rcc_ctx *ctx, const struct rcc_graph *graph, struct rcc_options options,
+                    struct test_build *out_build)
+{
+    return test_try_build_all(ctx, &(struct rcc_named_graph){"main", graph}, 1, options, out_build);
 }
 
 struct test_build test_build_text(struct rcc_ctx *ctx, const char *text, struct rcc_options options)
@@ -29,19 +36,9 @@ struct test_build test_build_text(struct rcc_ctx *ctx, const char *text, struct 
     return build;
 }
 
-static void close_device(void *device)
-{
-    regcc_device_close(device);
-}
-
 static void destroy_model(void *model)
 {
     regcc_model_destroy(model);
-}
-
-static void destroy_instance(void *instance)
-{
-    regcc_instance_destroy(instance);
 }
 
 regcc_device *test_strict_simulator(struct rcc_ctx *ctx, uint64_t seed)
@@ -51,12 +48,14 @@ regcc_device *test_strict_simulator(struct rcc_ctx *ctx, uint64_t seed)
                                        .poison_scratch = true,
                                        .separate_memory = seed % 2,
                                        .shuffle_seed = rcc_random_at(seed, 0) | 1};
-    regcc_device *device;
-    regcc_error error;
-    if (regcc_device_open_simulator(&options, &device, &error))
-        fail_msg("%s", error.message);
-    rcc_defer(&ctx->arena, close_device, device);
+    regcc_device *device = rcc_cli_open_device(ctx, REGCC_DRIVER_SIMULATOR, &options);
+    assert_non_null(device);
     return device;
+}
+
+static void close_device(void *device)
+{
+    regcc_device_close(device);
 }
 
 regcc_device *test_device(struct rcc_ctx *ctx, uint64_t seed)
@@ -65,6 +64,7 @@ regcc_device *test_device(struct rcc_ctx *ctx, uint64_t seed)
     if (!choice)
         return test_strict_simulator(ctx, seed);
     assert_string_equal(choice, "driver");
+    /* Not through the tool's helper, which would fall back to the simulator and leave a note in ctx. */
     regcc_device *device;
     regcc_error error;
     if (regcc_device_open(NULL, &device, &error))
@@ -73,23 +73,15 @@ regcc_device *test_device(struct rcc_ctx *ctx, uint64_t seed)
     return device;
 }
 
-static bool succeeded(struct rcc_ctx *ctx, regcc_status status, const regcc_error *error)
-{
-    return status == REGCC_OK || rcc_error(ctx, RCC_NOWHERE, "%s", error->message);
-}
-
 regcc_instance *test_try_instance(struct rcc_ctx *ctx, regcc_device *device, const struct test_build *build)
 {
     regcc_model *model;
-    regcc_instance *instance;
     regcc_error error;
-    if (!succeeded(ctx, regcc_model_load_memory(device, build->file.data, build->file.size, &model, &error),
-                   &error))
+    if (!rcc_cli_runtime_ok(
+            ctx, regcc_model_load_memory(device, build->file.data, build->file.size, &model, &error), &error))
         return NULL;
     rcc_defer(&ctx->arena, destroy_model, model);
-    if (succeeded(ctx, regcc_instance_create(model, NULL, &instance, &error), &error))
-        rcc_defer(&ctx->arena, destroy_instance, instance);
-    return instance;
+    return rcc_cli_create_instance(ctx, model);
 }
 
 size_t test_tensor_bytes(const struct rcc_tensor *tensor)
@@ -126,7 +118,7 @@ bool test_try_run(struct rcc_ctx *ctx, regcc_device *device, const struct test_b
     }
     const regcc_simulator_counters *counters = regcc_simulator_last_run(instance);
     *out_outcome = (struct test_outcome){outputs, counters ? *counters : (regcc_simulator_counters){0}};
-    return succeeded(ctx, status, &error);
+    return rcc_cli_runtime_ok(ctx, status, &error);
 }
 
 struct test_outcome test_run(struct rcc_ctx *ctx, regcc_device *device, const struct test_build *build,

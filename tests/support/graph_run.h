@@ -16,9 +16,11 @@ struct test_outcome {
     regcc_simulator_counters counters; /* zero on any other device */
 };
 
-/* These two return false after reporting to ctx. `inputs` are in the graph's order. */
+/* These three return false after reporting to ctx. `inputs` are in the graph's order. */
 bool test_try_build(struct rcc_ctx *ctx, const struct rcc_graph *graph, struct rcc_options options,
                     struct test_build *out_build);
+bool test_try_build_all(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t count,
+                        struct rcc_options options, struct test_build *out_build);
 bool test_try_run(struct rcc_ctx *ctx, regcc_device *device, const struct test_build *build,
                   const struct rcc_tensor *inputs, struct test_outcome *out_outcome);
 

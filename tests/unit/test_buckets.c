@@ -1,14 +1,11 @@
 /* Picking an entry point, and padding to it. */
 #include <string.h>
 
-#include "compiler/emit/emit.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/reference.h"
-#include "compiler/request.h"
 #include "ir/base/numbers.h"
+#include "tests/support/entry_points.h"
 #include "tests/support/fresh_context.h"
-#include "tests/support/graph_run.h"
-#include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
 enum { MOST_INPUTS = 4 };
@@ -21,37 +18,10 @@ struct bundle {
     struct test_build build;
 };
 
-/* `dims` is as in "M=1,8 L=16". */
-static struct rcc_named_graph *read_graphs(struct rcc_ctx *ctx, const char *text, const char *dims,
-                                           size_t *out_count)
-{
-    const char *path = rcc_format(&ctx->arena, "%s/buckets.rcg", test_temp_dir());
-    remove(path); /* an earlier graph may still map it */
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
-    struct rcc_request request = RCC_DEFAULT_REQUEST;
-    for (char *rest = rcc_format(&ctx->arena, "%s", dims), *dim; (dim = strsep(&rest, " "));)
-        assert_true(rcc_request_set(ctx, &request, "dim", dim));
-    struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, path, out_count);
-    if (!graphs)
-        fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
-    return graphs;
-}
-
 static struct bundle load(struct rcc_ctx *ctx, const char *text, const char *dims)
 {
-    struct bundle b = {.ctx = ctx, .text = text};
-    size_t count;
-    struct rcc_named_graph *graphs = read_graphs(ctx, text, dims, &count);
-    struct rcc_compilation *compiled = &b.build.compilation;
-    const char *path = rcc_format(&ctx->arena, "%s/buckets.rcb", test_temp_dir());
-    if (!rcc_compile(ctx, graphs, count, &RCC_DEFAULT_REQUEST.options, compiled) ||
-        !rcc_write_bundle(ctx, compiled->bundle, compiled->schedule, path) ||
-        !rcc_map_file(ctx, RCC_NOWHERE, path, &b.build.file))
-        fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
-    remove(path);
+    struct bundle b = {
+        .ctx = ctx, .text = text, .build = test_build_entries(ctx, text, dims, RCC_DEFAULT_OPTIONS)};
     b.instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &b.build);
     assert_non_null(b.instance);
     return b;
@@ -60,7 +30,7 @@ static struct bundle load(struct rcc_ctx *ctx, const char *text, const char *dim
 static const struct rcc_graph *graph_at(const struct bundle *b, const char *dims)
 {
     size_t count;
-    return read_graphs(b->ctx, b->text, dims, &count)->graph;
+    return test_graphs_at(b->ctx, b->text, dims, &count)->graph;
 }
 
 static regcc_status set_inputs(struct bundle *b, const struct rcc_graph *graph,

@@ -4,32 +4,14 @@
 #include <string.h>
 
 #include "compiler/emit/emit.h"
-#include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/layers.h"
 #include "tests/support/mixed_graph.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
-
-enum { WIDTH = 128, LAYER_BYTES = WIDTH * WIDTH * 2, STEPS = 6 };
-
-/* `q` lives across every switch, the first layer's weights are read again at the end, and the cache is
- * written in the first domain and read in the last. */
-static const char layers[] = "input x: f16[1, 128]\n"
-                             "input position: i32[1]\n"
-                             "state cache: f16[32, 128]\n"
-                             "weight a: f16[128, 128] = random(1, 0.2)\n"
-                             "weight b: f16[128, 128] = random(2, 0.2)\n"
-                             "weight c: f16[128, 128] = random(3, 0.2)\n"
-                             "weight d: f16[128, 128] = random(4, 0.2)\n"
-                             "weight e: f16[128, 128] = random(5, 0.2)\n"
-                             "weight f: f16[128, 128] = random(6, 0.2)\n"
-                             "q = x @ a\n"
-                             "past = update(cache, q, position)\n"
-                             "h = relu(q @ b) @ c + (q @ d) @ e\n"
-                             "output y = (softmax((h @ f) @ transpose(past), axis=-1) @ past + q) @ a\n";
 
 static struct rcc_options with_domains_of(int64_t bytes)
 {
@@ -55,33 +37,18 @@ struct decoding {
     regcc_instance *instance;
     regcc_status status;
     regcc_error error;
-    uint16_t y[STEPS][WIDTH];
+    struct layers_result result;
 };
 
 static void *decode(void *argument)
 {
     struct decoding *d = argument;
-    for (int32_t step = 0; !d->status && step < STEPS; step++) {
-        uint16_t x[WIDTH];
-        for (int i = 0; i < WIDTH; i++)
-            x[i] = rcc_f32_to_f16((float)(rcc_random_at((uint64_t)step, (uint64_t)i) % 200) / 100 - 1);
-        int32_t position = step % (STEPS - 2);
-        d->status = position ? REGCC_OK : regcc_reset_state(d->instance, &d->error);
-        if (!d->status)
-            d->status = regcc_set_input(d->instance, "x", REGCC_F16, x, sizeof x, &d->error);
-        if (!d->status)
-            d->status =
-                regcc_set_input(d->instance, "position", REGCC_I32, &position, sizeof position, &d->error);
-        if (!d->status)
-            d->status = regcc_run(d->instance, &d->error);
-        if (!d->status)
-            d->status =
-                regcc_get_output(d->instance, "y", REGCC_F16, d->y[step], sizeof d->y[step], &d->error);
-    }
+    for (int pass = 0; !d->status && pass < 2; pass++)
+        d->status = layers_decode(d->instance, &d->result, &d->error);
     return NULL;
 }
 
-static void models_of_one_to_three_domains_decode_alike_at_once(void **state)
+static void two_entry_points_decode_alike_in_one_to_three_domains_at_once(void **state)
 {
     struct rcc_ctx *ctx = *state;
     static const int layers_in_a_domain[] = {6, 3, 2, 2}, domains[] = {1, 2, 3, 3};
@@ -91,11 +58,10 @@ static void models_of_one_to_three_domains_decode_alike_at_once(void **state)
         struct decoding decodings[COUNT] = {0};
         double us[COUNT];
         for (size_t i = 0; i < COUNT; i++) {
-            struct test_build build =
-                test_build_text(ctx, layers, with_domains_of((int64_t)layers_in_a_domain[i] * LAYER_BYTES));
+            struct test_build build = layers_build(ctx, layers_in_a_domain[i]);
             int64_t bytes;
             assert_int_equal(weight_buffers(build.compilation.bundle, &bytes), domains[i]);
-            assert_int_equal(bytes, 6 * LAYER_BYTES);
+            assert_int_equal(bytes, LAYERS * LAYER_BYTES);
             us[i] = build.compilation.schedule->entries.items[0].note.modelled_us;
             assert_true(!i || us[i] > us[0] + domains[i] * 1000);
             decodings[i].instance = test_try_instance(ctx, device, &build);
@@ -110,23 +76,11 @@ static void models_of_one_to_three_domains_decode_alike_at_once(void **state)
         for (size_t i = 0; i < COUNT; i++) {
             if (decodings[i].status)
                 fail_msg("%s", decodings[i].error.message);
-            assert_memory_equal(decodings[i].y, decodings[0].y, sizeof decodings[0].y);
+            assert_memory_equal(&decodings[i].result, &decodings[0].result, sizeof decodings[0].result);
         }
-        assert_memory_not_equal(decodings[0].y[0], decodings[0].y[1], sizeof decodings[0].y[0]);
+        assert_memory_not_equal(decodings[0].result.y[1], decodings[0].result.y[2],
+                                sizeof decodings[0].result.y[1]);
     }
-}
-
-static void entry_points_share_the_buffers(void **state)
-{
-    struct rcc_ctx *ctx = *state;
-    const struct rcc_graph *graph = test_graph_text(ctx, "layers.rcg", layers);
-    const struct rcc_named_graph graphs[] = {{"first", graph}, {"second", graph}};
-    struct rcc_options options = with_domains_of(2L * LAYER_BYTES);
-    struct rcc_compilation compilation;
-    assert_true(rcc_compile(ctx, graphs, RCC_COUNT(graphs), &options, &compilation));
-    int64_t bytes;
-    assert_int_equal(weight_buffers(compilation.bundle, &bytes), 3);
-    assert_int_equal(bytes, 6 * LAYER_BYTES);
 }
 
 static void the_host_reads_tied_weights_from_a_later_domain(void **state)
@@ -192,7 +146,7 @@ static void a_seventeenth_domain_is_refused(void **state)
 static void a_stage_that_reads_two_domains_is_refused(void **state)
 {
     struct rcc_ctx *ctx = *state;
-    struct test_build build = test_build_text(ctx, layers, with_domains_of(2L * LAYER_BYTES));
+    struct test_build build = layers_build(ctx, 2);
     const struct rcc_bundle *bundle = build.compilation.bundle;
     for (size_t i = 0; i < bundle->stages.count; i++)
         ((struct rcc_stage_record *)bundle->stages.items)[i].jobs =
@@ -208,7 +162,7 @@ static void a_stage_that_reads_two_domains_is_refused(void **state)
 static void a_driver_with_one_domain_refuses(void **state)
 {
     struct rcc_ctx *ctx = *state;
-    struct test_build build = test_build_text(ctx, layers, with_domains_of(3L * LAYER_BYTES));
+    struct test_build build = layers_build(ctx, 3);
     assert_null(test_try_instance(ctx, test_device(ctx, 0), &build));
     assert_non_null(strstr(test_printed_diagnostics(ctx, false), "this rknpu driver has one"));
 }
@@ -217,8 +171,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest old_driver[] = {TEST_WITH_CTX(a_driver_with_one_domain_refuses)};
     const struct CMUnitTest tests[] = {
-        TEST_WITH_CTX(models_of_one_to_three_domains_decode_alike_at_once),
-        TEST_WITH_CTX(entry_points_share_the_buffers),
+        TEST_WITH_CTX(two_entry_points_decode_alike_in_one_to_three_domains_at_once),
         TEST_WITH_CTX(the_host_reads_tied_weights_from_a_later_domain),
         TEST_WITH_CTX(random_graphs_give_the_same_bytes),
         TEST_WITH_CTX(a_seventeenth_domain_is_refused),

@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 
 #include "tests/support/chosen_device.h"
+#include "tests/support/fresh_context.h"
+#include "tests/support/layers.h"
 #include "tests/support/shift_bundle.h"
 #include "tests/support/support.h"
 
@@ -130,7 +132,7 @@ static regcc_status checked_run(regcc_instance *instance, int seed, regcc_error 
     return status;
 }
 
-static regcc_status load_and_run(regcc_device *on, const char *path, regcc_error *error)
+static regcc_status load_and_run(regcc_device *on, const void *path, regcc_error *error)
 {
     regcc_model *model;
     regcc_instance *instance = NULL;
@@ -150,15 +152,15 @@ static regcc_status load_and_run(regcc_device *on, const char *path, regcc_error
 }
 
 /* Returns how many calls there were to fail, and counts those whose failure was an error. */
-static int fail_each_call(regcc_status (*attempt)(regcc_device *, const char *, regcc_error *),
-                          const char *path, int *out_errors)
+static int fail_each_call(regcc_status (*attempt)(regcc_device *, const void *, regcc_error *),
+                          const void *subject, int *out_errors)
 {
     *out_errors = 0;
     for (int call = 1;; call++) {
         struct held before = held_now();
         regcc_error error = {""};
         calls_left = call;
-        regcc_status status = attempt(device, path, &error);
+        regcc_status status = attempt(device, subject, &error);
         bool was_reached = atomic_exchange(&calls_left, 0) <= 0;
         struct held after = held_now();
         assert_memory_equal(&before, &after, sizeof before);
@@ -185,9 +187,55 @@ static void a_load_and_a_run_leak_nothing(void **state)
     rcc_arena_free(&ctx.arena);
 }
 
-static regcc_status open_another(regcc_device *like, const char *path, regcc_error *error)
+struct spread {
+    struct rcc_bytes file;
+    struct layers_result wanted;
+};
+
+static regcc_status load_and_decode(regcc_device *on, const void *subject, regcc_error *error)
 {
-    (void)path;
+    const struct spread *spread = subject;
+    regcc_model *model;
+    regcc_instance *instance = NULL;
+    struct layers_result result;
+    regcc_instance_options options = {.size = sizeof options, .host_threads = 1};
+    regcc_status status = regcc_model_load_memory(on, spread->file.data, spread->file.size, &model, error);
+    if (!status)
+        status = regcc_instance_create(model, &options, &instance, error);
+    if (!status)
+        status = layers_decode(instance, &result, error);
+    if (status && instance)
+        assert_int_equal(layers_decode(instance, &result, NULL), REGCC_OK);
+    if (instance)
+        assert_memory_equal(&result, &spread->wanted, sizeof result);
+    regcc_instance_destroy(instance);
+    regcc_model_destroy(model);
+    return status;
+}
+
+/* A call that fails while a buffer is being freed is no error. */
+static void several_domains_leak_nothing_and_recover(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    struct spread spread = {.file = layers_build(ctx, LAYERS / 2).file};
+    struct test_build whole = layers_build(ctx, LAYERS);
+    regcc_instance *instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &whole);
+    assert_non_null(instance);
+    assert_int_equal(layers_decode(instance, &spread.wanted, NULL), REGCC_OK);
+    regcc_error error;
+    if (load_and_decode(device, &spread, &error)) {
+        assert_non_null(strstr(error.message, "this rknpu driver has one"));
+        return;
+    }
+    int errors, calls = fail_each_call(load_and_decode, &spread, &errors);
+    print_message("%d calls failed in turn, and %d were errors\n", calls, errors);
+    assert_true(calls > 60);
+    assert_true(errors >= calls * 9 / 10);
+}
+
+static regcc_status open_another(regcc_device *like, const void *subject, regcc_error *error)
+{
+    (void)subject;
     regcc_device *another;
     regcc_device_options options = {
         .size = sizeof options, .driver = regcc_device_driver(like), .reset = true};
@@ -214,6 +262,7 @@ int main(int argc, char **argv)
         return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_load_and_a_run_leak_nothing),
+        TEST_WITH_CTX(several_domains_leak_nothing_and_recover),
         cmocka_unit_test(an_open_leaks_nothing),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

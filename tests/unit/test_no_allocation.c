@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 
 #include "tests/support/chosen_device.h"
+#include "tests/support/entry_points.h"
+#include "tests/support/fresh_context.h"
+#include "tests/support/layers.h"
 #include "tests/support/support.h"
 
 static regcc_device *device;
@@ -65,6 +68,12 @@ static void the_count_sees_inside_the_c_library(void **state)
     munmap(page, 1);
 }
 
+/* The simulator finds the size of its own working memory in its first run. */
+static bool is_simulators_first(int run)
+{
+    return run == 0 && regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR;
+}
+
 static void runs_allocate_nothing(void **state)
 {
     (void)state;
@@ -77,23 +86,60 @@ static void runs_allocate_nothing(void **state)
     regcc_instance *instance = test_try_instance(&ctx, device, &build);
     assert_true(stop_counting() > 0);
     assert_non_null(instance);
-
-    /* The simulator finds the size of its own working memory in its first run. */
-    if (regcc_device_driver(device) == REGCC_DRIVER_SIMULATOR) {
-        assert_int_equal(regcc_set_input(instance, "x", REGCC_F16, x->data, test_tensor_bytes(x), NULL), 0);
-        assert_int_equal(regcc_run(instance, NULL), 0);
-    }
     for (int run = 0; run < 20; run++) {
         start_counting();
         bool failed = regcc_select_entry(instance, 0, NULL) || regcc_reset_state(instance, NULL) ||
                       regcc_set_input(instance, "x", REGCC_F16, x->data, test_tensor_bytes(x), NULL) ||
                       regcc_run(instance, NULL) ||
                       regcc_get_output(instance, "y", REGCC_F16, output, test_tensor_bytes(y), NULL);
-        assert_int_equal(stop_counting(), 0);
+        assert_true(stop_counting() == 0 || is_simulators_first(run));
         assert_false(failed);
         assert_memory_equal(output, y->data, test_tensor_bytes(y));
     }
     rcc_arena_free(&ctx.arena);
+}
+
+static regcc_status run_rows(regcc_instance *instance, int64_t rows)
+{
+    uint16_t x[8 * 32] = {0}, y[8 * 32];
+    regcc_input input = {"x", REGCC_F16, 2, (int64_t[]){rows, 32}, x};
+    regcc_error error;
+    regcc_status status = regcc_set_inputs(instance, &input, 1, &error);
+    if (!status)
+        status = regcc_run(instance, &error);
+    return status ? status
+                  : regcc_get_output(instance, "y", REGCC_F16, y, (size_t)rows * 32 * sizeof *y, &error);
+}
+
+static void padding_and_refusing_allocate_nothing(void **state)
+{
+    const char *text =
+        "dim M = 1\ninput x: f16[M, 32]\nweight w: f16[32, 32] = random(1)\noutput y = x @ w\n";
+    struct test_build build = test_build_entries(*state, text, "M=1,4,8", RCC_DEFAULT_OPTIONS);
+    regcc_instance *instance = test_try_instance(*state, device, &build);
+    assert_non_null(instance);
+    for (int pass = 0; pass < 2; pass++) {
+        for (int64_t rows = 1; rows <= 9; rows++) {
+            start_counting();
+            regcc_status status = run_rows(instance, rows);
+            assert_true(stop_counting() == 0 || is_simulators_first(pass));
+            assert_int_equal(status, rows <= 8 ? REGCC_OK : REGCC_BAD_ARGUMENT);
+        }
+    }
+}
+
+static void switching_domains_allocates_nothing(void **state)
+{
+    struct test_build build = layers_build(*state, 2);
+    regcc_instance *instance = test_try_instance(*state, device, &build);
+    assert_non_null(instance);
+    for (int pass = 0; pass < 2; pass++) {
+        struct layers_result result;
+        start_counting();
+        regcc_status status = layers_decode(instance, &result, NULL);
+        assert_true(stop_counting() == 0 || is_simulators_first(pass));
+        assert_int_equal(status, REGCC_OK);
+    }
 }
 
 int main(int argc, char **argv)
@@ -104,6 +150,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_count_sees_inside_the_c_library),
         cmocka_unit_test(runs_allocate_nothing),
+        TEST_WITH_CTX(padding_and_refusing_allocate_nothing),
+        TEST_WITH_CTX(switching_domains_allocates_nothing),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     regcc_device_close(device);

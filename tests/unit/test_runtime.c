@@ -1,4 +1,5 @@
 /* The public runtime API, on the simulator. */
+#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -372,13 +373,39 @@ static void refuses_the_other_drivers_bundle(void **state)
     struct fixture *f = *state;
     struct rcc_schedule *schedule = shift_schedule(&f->ctx, 0);
     schedule->target = RCC_TARGET_RKNPU;
-    struct rcc_backend rocket = {.runs = RCC_TARGET_ROCKET};
+    struct rcc_backend rocket = {.release = f->device->backend->release, .runs = RCC_TARGET_ROCKET};
     regcc_device device = {.backend = &rocket};
     regcc_model *model;
     assert_refused(f,
                    regcc_model_load(&device, shift_bundle_write(&f->ctx, schedule, "rknpu.rcb", NULL), &model,
                                     &f->error),
                    REGCC_WRONG_TARGET, "rknpu driver alone");
+}
+
+static void refuses_a_simulator_of_another_release(void **state)
+{
+    struct fixture *f = *state;
+    regcc_device device = {.backend = &(struct rcc_backend){.release = "9.9.9"}};
+    regcc_model *model;
+    assert_refused(f, regcc_model_load(&device, f->path, &model, &f->error), REGCC_BAD_ARGUMENT,
+                   "release 9.9.9");
+}
+
+static void long_messages_are_cut_between_characters(void **state)
+{
+    struct fixture *f = *state;
+    assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
+    for (const char *shift = "abc"; *shift; shift++) {
+        const char *name = "";
+        for (int i = 0; i < 200; i++)
+            name = rcc_format(&f->ctx.arena, "%s\u20ac", name);
+        name = rcc_format(&f->ctx.arena, "%s%s%s", shift, name, shift);
+        assert_refused(f, regcc_set_input(f->instance, name, REGCC_F16, "", 0, &f->error), REGCC_BAD_ARGUMENT,
+                       "\u20ac...");
+        assert_int_not_equal(mbstowcs(NULL, f->error.message, 0), (size_t)-1);
+        regcc_model *model;
+        assert_refused(f, regcc_model_load(f->device, name, &model, &f->error), REGCC_BAD_FILE, "...\u20ac");
+    }
 }
 
 static void ask_for_all_addresses(struct rcc_bundle *bundle)
@@ -424,6 +451,9 @@ static void options_of_other_versions(void **state)
     older.size = 0;
     assert_refused(f, regcc_instance_create(f->model, &older, &instance, &f->error), REGCC_BAD_ARGUMENT,
                    "sizeof");
+    older.size = (size_t)&older; /* what a struct that was never set may hold */
+    assert_refused(f, regcc_instance_create(f->model, &older, &instance, &f->error), REGCC_BAD_ARGUMENT,
+                   "sizeof");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -445,6 +475,8 @@ int main(void)
         TEST(threads_get_their_own_results),
         TEST(refuses_spoilt_bundles),
         TEST(refuses_the_other_drivers_bundle),
+        TEST(refuses_a_simulator_of_another_release),
+        TEST(long_messages_are_cut_between_characters),
         TEST(failed_instance_returns_its_addresses),
         TEST(options_of_other_versions),
     };

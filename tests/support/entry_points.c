@@ -1,0 +1,36 @@
+#include "tests/support/entry_points.h"
+
+#include <string.h>
+
+#include "compiler/request.h"
+#include "tests/support/graph_text.h"
+#include "tests/support/support.h"
+
+struct rcc_named_graph *test_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
+                                       size_t *out_count)
+{
+    const char *path = rcc_format(&ctx->arena, "%s/entries.rcg", test_temp_dir());
+    remove(path); /* an earlier graph may still map it */
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+    struct rcc_request request = RCC_DEFAULT_REQUEST;
+    for (char *rest = rcc_format(&ctx->arena, "%s", dims), *dim; (dim = strsep(&rest, " "));)
+        assert_true(rcc_request_set(ctx, &request, "dim", dim));
+    struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, path, out_count);
+    if (!graphs)
+        fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
+    return graphs;
+}
+
+struct test_build test_build_entries(struct rcc_ctx *ctx, const char *text, const char *dims,
+                                     struct rcc_options options)
+{
+    size_t count;
+    const struct rcc_named_graph *graphs = test_graphs_at(ctx, text, dims, &count);
+    struct test_build build = {0};
+    if (!test_try_build_all(ctx, graphs, count, options, &build))
+        fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
+    return build;
+}
