@@ -4,9 +4,10 @@
 
 #include "compiler/emit/registers.h"
 #include "ir/base/fp16.h"
+#include "ir/schedule/recipes.h"
 
 enum { STEP_BITS = 5, HALF_RANGE = (RCC_LUT_POINTS - 1) * RCC_LUT_STEP, BOTH_TABLES = 2 };
-enum { LONGEST_LINE = 4096, LARGEST_MINUS_EXP = 15 };
+enum { LARGEST_MINUS_EXP = 15 };
 
 _Static_assert(1 << STEP_BITS == RCC_LUT_STEP, "an index selects its entry by a shift");
 
@@ -19,7 +20,7 @@ static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size s
     if (task->kind == RCC_TASK_MATMUL && task->c.form == RCC_FLAT)
         return "a matmul with a look-up table must write a cube";
     /* The longest lines lose elements (measured: gregordinary/rockchip-npu-notes). */
-    if (size.width > LONGEST_LINE)
+    if (size.width > RCC_MAX_LUT_ATOMS)
         return "a line through a look-up table has at most 4096 atoms";
     if (!isfinite(lut->gain) || !isfinite(lut->bias) || lut->minus_exp > LARGEST_MINUS_EXP)
         return "its look-up table's index is not finite, or its exponent is over 15";

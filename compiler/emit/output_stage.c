@@ -55,9 +55,10 @@ static void set_buses(struct rcc_registers *r)
     rcc_set_field(r, DPU_RDMA_WEIGHT_E_WEIGHT, 1);
 }
 
-static void set_bs(struct rcc_registers *r, const struct rcc_affine *affine)
+static void set_bs(struct rcc_registers *r)
 {
-    bool is_used = affine->adds || affine->multiplies || affine->relu;
+    const struct rcc_affine *affine = &r->task->stage.affine;
+    bool is_used = rcc_has_affine(&r->task->stage);
     if ((is_used && r->task->in != RCC_F16) || (affine->limits && !affine->relu))
         rcc_refuse_task(r, "an affine stage needs fp16, and its limit needs its ReLU");
     rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, !is_used);
@@ -135,7 +136,7 @@ static void set_pipeline(struct rcc_registers *r, struct rcc_cube_size size)
     rcc_set_field(r, DPU_DATA_FORMAT_IN_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, DPU_DATA_FORMAT_PROC_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, DPU_DATA_FORMAT_OUT_PRECISION, rcc_precision(task->out));
-    set_bs(r, &task->stage.affine);
+    set_bs(r);
     bypass_bn(r);
     set_ew(r, task->stage.combine);
     set_output_gain(r, 1, 0);

@@ -5,6 +5,7 @@
 
 #include "compiler/emit/registers.h"
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/recipes.h"
 
 /* The two programs set these bits differently for integers. Each ran with its own pair, and a board has given
  * wrong sums with a mixed one, so the pair goes with the program. */
@@ -238,11 +239,8 @@ static uint16_t enabled_blocks(const struct rcc_task *task)
 
 static uint16_t task_flags(const struct rcc_task *task)
 {
-    /* A chain with an int16 two-operand task hangs, for no known reason (measured: oRKLLM/ork-driver).
-     * Nobody has run pooling in a chain. */
-    bool runs_alone = task->kind == RCC_TASK_POOL || (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 &&
-                                                      task->stage.combine != RCC_ALONE);
-    return (task->loads_lut ? 0 : RCC_TASK_PING_PONG_SAFE) | (runs_alone ? 0 : RCC_TASK_MAY_CHAIN) |
+    return (task->loads_lut ? 0 : RCC_TASK_PING_PONG_SAFE) |
+           (rcc_task_runs_alone(task) ? 0 : RCC_TASK_MAY_CHAIN) |
            (task->data_reuse || task->weight_reuse ? RCC_TASK_NEEDS_PREVIOUS : 0);
 }
 

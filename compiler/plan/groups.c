@@ -101,10 +101,10 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
 static enum rcc_split cheapest_split(struct rcc_search *search, const struct rcc_kernel *pool)
 {
     struct rcc_work work = rcc_planned_work(pool);
+    const double *us = rcc_each_split_us(search, &work, work.rows);
     enum rcc_split best = RCC_SPLIT_NONE;
     for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
-        if (rcc_split_us(search, &work, work.rows, split) < rcc_split_us(search, &work, work.rows, best))
-            best = split;
+        best = us[split] < us[best] ? split : best;
     return best;
 }
 
@@ -182,6 +182,7 @@ static double group_us(void *user, int64_t tile_rows)
     double so_far[RCC_SPLIT_COUNT] = {0}, least = 0;
     for (size_t i = 0; i < group->members.count && isfinite(least); i++) {
         struct member *member = &group->members.items[i];
+        const double *own_us = rcc_each_split_us(group->search, &member->work, tile_rows);
         double next[RCC_SPLIT_COUNT];
         for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++) {
             next[split] = INFINITY;
@@ -194,7 +195,7 @@ static double group_us(void *user, int64_t tile_rows)
                     member->came_from[split] = earlier;
                 }
             }
-            next[split] += rcc_split_us(group->search, &member->work, tile_rows, split);
+            next[split] += own_us[split];
         }
         least = INFINITY;
         for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++) {
@@ -257,7 +258,7 @@ static bool report_ruled_out(struct grouping *g, const struct group *group)
 {
     const struct rcc_node *node = group->members.items[0].kernel->node;
     for (size_t i = group->members.count; i-- > 0;)
-        if (isinf(rcc_alone_us(group->search, &group->members.items[i].work, (const int64_t[]){1}, 1)))
+        if (isinf(rcc_alone_us(group->search, &group->members.items[i].work, NULL, 1)))
             node = group->members.items[i].kernel->node;
     rcc_error(g->p->ctx, node->loc, "no recipe that the board file allows can run '%s'", node->name);
     return rcc_hint(g->p->ctx,

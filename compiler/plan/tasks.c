@@ -22,11 +22,6 @@ struct tasking {
     const struct rcc_storage *job_weights; /* any that the job reads */
 };
 
-static bool same_place(struct rcc_place a, struct rcc_place b)
-{
-    return a.buffer == b.buffer && a.offset == b.offset;
-}
-
 /* One bit at a time, from a task of the same sizes and banks, as measured by gregordinary/rocket-userspace.
  */
 static void set_reuse(const struct rcc_search *search, const struct rcc_task *before, struct rcc_task *task)
@@ -35,9 +30,9 @@ static void set_reuse(const struct rcc_search *search, const struct rcc_task *be
         before->m != task->m || before->k != task->k || before->n != task->n)
         return;
     struct rcc_task reusing = *task;
-    reusing.data_reuse = same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
+    reusing.data_reuse = rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
                          before->a.span == task->a.span;
-    reusing.weight_reuse = !reusing.data_reuse && same_place(before->weights, task->weights);
+    reusing.weight_reuse = !reusing.data_reuse && rcc_same_place(before->weights, task->weights);
     if (rcc_task_is_allowed(search, &reusing))
         *task = reusing;
 }

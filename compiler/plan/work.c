@@ -90,8 +90,7 @@ static double find_split_us(const struct rcc_search *search, const struct rcc_wo
     return slowest;
 }
 
-double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows,
-                    enum rcc_split split)
+const double *rcc_each_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows)
 {
     const int64_t key[] = {work->kind,
                            work->in,
@@ -116,7 +115,7 @@ double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int6
             costs[each] = find_split_us(search, work, tile_rows, each);
         rcc_map_put(search->arena, &search->split_costs, key, sizeof key, costs);
     }
-    return costs[split];
+    return costs;
 }
 
 struct rcc_tile_choice rcc_best_tile_rows(int64_t rows, double (*cost_us)(void *user, int64_t tile_rows),

@@ -21,9 +21,14 @@ struct rcc_block {
 int rcc_split_work(const struct rcc_work *work, int64_t tile_rows, enum rcc_split split, int cores,
                    struct rcc_block out_blocks[RCC_CORES]);
 
-/* The time of the slowest core; infinite if the split does not apply or no allowed recipe fits. */
-double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows,
-                    enum rcc_split split);
+/* By split, the time of the slowest core; infinite if the split does not apply or no allowed recipe fits. */
+const double *rcc_each_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows);
+
+static inline double rcc_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows,
+                                  enum rcc_split split)
+{
+    return rcc_each_split_us(search, work, tile_rows)[split];
+}
 
 /* A tile height that each fp16 kernel is made to allow, in cubes, so that any group of them has a plan.
  * Twelve rows are the fewest that a fused operand was measured with. */

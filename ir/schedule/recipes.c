@@ -219,15 +219,17 @@ uint64_t rcc_task_recipes(const struct rcc_task *task)
                                          : stream_recipes(task);
 }
 
-static bool hangs_in_a_chain(const struct rcc_task *task)
+/* A chain with an int16 two-operand task hangs, for no known reason (measured: oRKLLM/ork-driver). Nobody has
+ * run pooling in a chain. */
+bool rcc_task_runs_alone(const struct rcc_task *task)
 {
-    return task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE;
+    return task->kind == RCC_TASK_POOL ||
+           (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE);
 }
 
 uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task)
 {
-    if (hangs_in_a_chain(before) || hangs_in_a_chain(task) || before->kind == RCC_TASK_POOL ||
-        task->kind == RCC_TASK_POOL)
+    if (rcc_task_runs_alone(before) || rcc_task_runs_alone(task))
         return 0;
     bool was_run =
         before->in == task->in && (task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I4);

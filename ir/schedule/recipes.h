@@ -33,6 +33,9 @@ enum { RCC_MAX_STREAM_ROWS = 256, RCC_MAX_STREAM_COLS = 4096 };
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */
 uint64_t rcc_task_recipes(const struct rcc_task *task);
 
+/* True if no recipe lets the task share a job. */
+bool rcc_task_runs_alone(const struct rcc_task *task);
+
 /* The recipes, any one of which lets `task` follow `before` in a job. */
 uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task);
 

@@ -9,6 +9,11 @@ struct rcc_place {
     int64_t offset; /* bytes */
 };
 
+static inline bool rcc_same_place(struct rcc_place a, struct rcc_place b)
+{
+    return a.buffer == b.buffer && a.offset == b.offset;
+}
+
 enum rcc_form {
     RCC_FLAT, /* row-major; `span` is the row pitch in elements */
     RCC_CUBE, /* [columns / lanes][span][lanes], with rows as lines; `span` is normally the task's m */

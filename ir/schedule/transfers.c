@@ -1,10 +1,10 @@
-/* Plays an entry point over a shadow of its buffers, noting each line that a place needs and does not hold,
- * then joins each stage's needs into regions. */
+/* Plays an entry point over notes on the lines of its buffers, listing each line that a place needs and does
+ * not hold, then joins each stage's needs into regions. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "ir/base/line_notes.h"
 #include "ir/base/numbers.h"
-#include "ir/schedule/shadow.h"
+#include "ir/schedule/uses.h"
 
 enum { HOST_BIT = 1 << RCC_HOST, INITIAL_WRITE = 0, OPEN_REGIONS = 8 };
 
@@ -16,6 +16,10 @@ struct line {
     uint8_t to;
 };
 
+_Static_assert(sizeof(struct line) <= RCC_NOTE_BYTES, "a line's state is its note");
+
+static const struct line fresh_from_host = {INITIAL_WRITE, HOST_BIT, .is_dirty = true};
+
 /* Everything that a write made moves in one stage, the first that needs any of it. That is safe for a line
  * needed later, which has not changed in between, and it saves a cache sync for each further piece. */
 struct write {
@@ -24,35 +28,44 @@ struct write {
     size_t stage_moved;
 };
 
+/* Whole lines. */
 struct need {
-    struct rcc_lines lines;
+    uint32_t buffer;
     uint8_t from, to;
+    int64_t begin, end;
 };
 
-struct needs {
-    struct need *items;
-    size_t count, capacity;
-};
+typedef RCC_VEC(struct need) need_list;
 
 struct planner {
-    struct rcc_shadow *shadow;
+    struct rcc_arena arena; /* freed as soon as the transfers are known */
+    const struct rcc_schedule *schedule;
+    struct rcc_line_notes **notes; /* by buffer; NULL where a run writes nothing that the device holds */
     RCC_VEC(struct write) writes;
-    struct needs *needs; /* for each stage */
+    need_list *needs; /* for each stage */
     size_t stage;
+    uint32_t buffer; /* being visited */
     const struct rcc_use *use;
 };
 
 static uint32_t kind_of(const struct planner *p, uint32_t buffer)
 {
-    return p->shadow->schedule->buffers.items[buffer].kind;
+    return p->schedule->buffers.items[buffer].kind;
 }
 
-/* Moves `count` lines with equal notes, but changes only the first note. With `to` 0 they are only written
- * back. */
-static void move_lines(struct planner *p, const struct rcc_lines *lines, int64_t index, int64_t count,
-                       uint8_t to)
+static void visit_region(struct planner *p, const struct rcc_region *region, rcc_note_visitor *visit)
 {
-    struct line *line = (struct line *)lines->notes + index;
+    int64_t size = p->schedule->buffers.items[region->buffer].size;
+    p->buffer = region->buffer;
+    for (int64_t run = 0; p->notes[p->buffer] && run < region->count; run++) {
+        int64_t begin = region->offset + run * region->stride;
+        rcc_visit_notes(p->notes[p->buffer], begin, rcc_min(begin + region->length, size), visit, p);
+    }
+}
+
+/* With `to` 0 the lines are only written back. */
+static void move_lines(struct planner *p, int64_t begin, int64_t end, struct line *line, uint8_t to)
+{
     struct write *write = &p->writes.items[line->write];
     if (!write->has_moved)
         write->stage_moved = p->stage;
@@ -60,63 +73,53 @@ static void move_lines(struct planner *p, const struct rcc_lines *lines, int64_t
     line->holders |= to;
     line->is_dirty = false;
 
-    struct needs *needs = &p->needs[write->stage_moved];
+    struct need need = {p->buffer, (uint8_t)write->place, to, begin - begin % RCC_LINE_BYTES,
+                        rcc_round_up(end, RCC_LINE_BYTES)};
+    need_list *needs = &p->needs[write->stage_moved];
     struct need *last = needs->count ? &needs->items[needs->count - 1] : NULL;
-    if (index && last && last->from == write->place && last->to == to &&
-        (struct line *)last->lines.notes + last->lines.count == line) {
-        last->lines.count += count;
-        return;
-    }
-    struct need need = {{lines->buffer, lines->first + index, count, line, false}, (uint8_t)write->place, to};
-    RCC_PUSH(&p->shadow->arena, needs, need);
+    if (last && last->buffer == need.buffer && last->from == need.from && last->to == to &&
+        last->end == need.begin)
+        last->end = need.end;
+    else
+        RCC_PUSH(&p->arena, needs, need);
 }
 
-static void give_to_host(void *context, const struct rcc_lines *lines)
+static void give_to_host(void *context, int64_t begin, int64_t end, void *note)
 {
-    (void)context;
-    struct line *notes = lines->notes;
-    for (int64_t i = 0; i < lines->count; i++)
-        notes[i] = (struct line){INITIAL_WRITE, HOST_BIT, .is_dirty = true};
+    (void)context, (void)begin, (void)end;
+    *(struct line *)note = fresh_from_host;
 }
 
-static void use_lines(void *context, const struct rcc_lines *lines)
+static void use_lines(void *context, int64_t begin, int64_t end, void *note)
 {
     struct planner *p = context;
+    struct line *line = note;
     const struct rcc_use *use = p->use;
     uint8_t bit = (uint8_t)(1 << use->place);
-    uint32_t kind = kind_of(p, lines->buffer);
+    uint32_t kind = kind_of(p, p->buffer);
     /* A line moves whole, so whoever writes a part of it must hold the rest. */
-    bool needs_bytes = !use->writes || use->has_gaps || lines->is_partial;
+    bool needs_bytes = !use->writes || use->has_gaps || end - begin < RCC_LINE_BYTES;
     /* What a core reads of IO before anything wrote it is the zero padding of an input. */
     bool starts_with_host =
         kind == RCC_BUFFER_STATE || (kind == RCC_BUFFER_IO && !use->writes && use->place != RCC_HOST);
 
-    struct line *notes = lines->notes;
-    for (int64_t i = 0, end; i < lines->count; i = end) {
-        struct line *line = &notes[i];
-        for (end = i + 1; end < lines->count && !memcmp(line, &notes[end], sizeof *line);)
-            end++;
-        if (!line->holders && starts_with_host)
-            *line = (struct line){INITIAL_WRITE, HOST_BIT, .is_dirty = true};
-        if (needs_bytes && line->holders && !(line->holders & bit))
-            move_lines(p, lines, i, end - i, bit);
-        if (use->writes && line->is_dirty && use->place != RCC_HOST)
-            move_lines(p, lines, i, end - i, 0);
-        if (use->writes)
-            *line = (struct line){(uint32_t)p->writes.count - 1, bit, .is_dirty = use->place == RCC_HOST};
-        const struct line result = *line;
-        for (int64_t same = i + 1; same < end; same++)
-            memcpy(&notes[same], &result, sizeof result);
-    }
+    if (!line->holders && starts_with_host)
+        *line = fresh_from_host;
+    if (needs_bytes && line->holders && !(line->holders & bit))
+        move_lines(p, begin, end, line, bit);
+    if (use->writes && line->is_dirty && use->place != RCC_HOST)
+        move_lines(p, begin, end, line, 0);
+    if (use->writes)
+        *line = (struct line){(uint32_t)p->writes.count - 1, bit, .is_dirty = use->place == RCC_HOST};
 }
 
 static void play_use(void *context, const struct rcc_use *use)
 {
     struct planner *p = context;
     if (use->writes)
-        RCC_PUSH(&p->shadow->arena, &p->writes, (struct write){.place = use->place});
+        RCC_PUSH(&p->arena, &p->writes, (struct write){.place = use->place});
     p->use = use;
-    rcc_shadow_visit(p->shadow, &use->region, use_lines, p);
+    visit_region(p, &use->region, use_lines);
 }
 
 static void host_reads(struct planner *p, struct rcc_region region)
@@ -130,12 +133,11 @@ static void return_state(void *context, const struct rcc_use *use)
         host_reads(context, use->region);
 }
 
-static void write_back(void *context, const struct rcc_lines *lines)
+static void write_back(void *context, int64_t begin, int64_t end, void *note)
 {
-    const struct line *notes = lines->notes;
-    for (int64_t i = 0; i < lines->count; i++)
-        if (notes[i].is_dirty && notes[i].holders)
-            move_lines(context, lines, i, 1, 0);
+    struct line *line = note;
+    if (line->is_dirty && line->holders)
+        move_lines(context, begin, end, line, 0);
 }
 
 /* State is left dirty, since every run takes it to be so at its start. */
@@ -143,29 +145,27 @@ static void protect_later_run(void *context, const struct rcc_use *use)
 {
     struct planner *p = context;
     if (use->writes && use->place != RCC_HOST && kind_of(p, use->region.buffer) != RCC_BUFFER_STATE)
-        rcc_shadow_visit(p->shadow, &use->region, write_back, p);
+        visit_region(p, &use->region, write_back);
 }
 
-static void mark_dirty(void *context, const struct rcc_lines *lines)
+static void mark_dirty(void *context, int64_t begin, int64_t end, void *note)
 {
-    (void)context;
-    struct line *notes = lines->notes;
-    for (int64_t i = 0; i < lines->count; i++)
-        notes[i].is_dirty = true;
+    (void)context, (void)begin, (void)end;
+    ((struct line *)note)->is_dirty = true;
 }
 
 static void inherit_dirt(void *context, const struct rcc_use *use)
 {
     struct planner *p = context;
     if (use->writes && use->place == RCC_HOST)
-        rcc_shadow_visit(p->shadow, &use->region, mark_dirty, p);
+        visit_region(p, &use->region, mark_dirty);
 }
 
-static void visit_inputs(struct planner *p, const struct rcc_entry *entry, rcc_line_visitor *visit)
+static void visit_inputs(struct planner *p, const struct rcc_entry *entry, rcc_note_visitor *visit)
 {
     for (size_t i = 0; i < entry->inputs.count; i++) {
         struct rcc_region region = rcc_io_region(&entry->inputs.items[i]);
-        rcc_shadow_visit(p->shadow, &region, visit, p);
+        visit_region(p, &region, visit);
     }
 }
 
@@ -179,13 +179,13 @@ static void visit_entry(struct planner *p, const struct rcc_entry *entry, rcc_us
  * pair the later one guards against dirty lines in both directions. */
 static void play_entry(struct planner *p, const struct rcc_entry *entry)
 {
-    const struct rcc_entry *entries = p->shadow->schedule->entries.items;
+    const struct rcc_entry *entries = p->schedule->entries.items;
     size_t earlier = 0;
-    for (; earlier < p->shadow->schedule->entries.count && &entries[earlier] != entry; earlier++) {
+    for (; earlier < p->schedule->entries.count && &entries[earlier] != entry; earlier++) {
         visit_inputs(p, &entries[earlier], mark_dirty);
         visit_entry(p, &entries[earlier], inherit_dirt);
     }
-    RCC_PUSH(&p->shadow->arena, &p->writes, (struct write){.place = RCC_HOST});
+    RCC_PUSH(&p->arena, &p->writes, (struct write){.place = RCC_HOST});
     visit_inputs(p, entry, give_to_host);
 
     for (p->stage = 0; p->stage < entry->stages.count; p->stage++)
@@ -201,11 +201,10 @@ static void play_entry(struct planner *p, const struct rcc_entry *entry)
 
 static int compare_needs(const void *left, const void *right)
 {
-    const struct rcc_lines *a = &((const struct need *)left)->lines,
-                           *b = &((const struct need *)right)->lines;
+    const struct need *a = left, *b = right;
     if (a->buffer != b->buffer)
         return a->buffer < b->buffer ? -1 : 1;
-    return (a->first > b->first) - (a->first < b->first);
+    return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
 /* Adds a run to a recent region whose stride leads to it, or else makes it the second run of one. */
@@ -228,60 +227,95 @@ static bool continue_region(struct rcc_stage *stage, const struct rcc_transfer *
     return false;
 }
 
-static void add_run(struct rcc_arena *arena, const struct rcc_schedule *schedule, struct rcc_stage *stage,
-                    struct rcc_transfer run)
+/* Joins one stage's needs, which may overlap, into runs of lines that go the same way. */
+struct joiner {
+    struct rcc_arena *arena;
+    const struct rcc_schedule *schedule;
+    struct rcc_stage *stage;
+    const struct need *need;
+    struct rcc_transfer run;
+};
+
+static void end_run(struct joiner *j)
 {
-    if (!run.region.length)
+    struct rcc_region *region = &j->run.region;
+    if (!region->length)
         return;
-    int64_t room = schedule->buffers.items[run.region.buffer].size - run.region.offset;
-    run.region.stride = run.region.length = rcc_min(run.region.length, room);
-    if (!continue_region(stage, &run, false) && !continue_region(stage, &run, true))
-        RCC_PUSH(arena, &stage->transfers, run);
+    int64_t room = j->schedule->buffers.items[region->buffer].size - region->offset;
+    region->stride = region->length = rcc_min(region->length, room);
+    if (!continue_region(j->stage, &j->run, false) && !continue_region(j->stage, &j->run, true))
+        RCC_PUSH(j->arena, &j->stage->transfers, j->run);
 }
 
-static void merge_destinations(const struct needs *needs)
+static void add_destination(void *context, int64_t begin, int64_t end, void *note)
 {
-    for (size_t n = 0; n < needs->count; n++) {
-        struct line *notes = needs->items[n].lines.notes;
-        for (int64_t i = 0; i < needs->items[n].lines.count; i++) {
-            notes[i].is_needed = true;
-            notes[i].to |= needs->items[n].to;
-        }
-    }
+    (void)begin, (void)end;
+    struct line *line = note;
+    line->is_needed = true;
+    line->to |= ((struct joiner *)context)->need->to;
 }
 
-static void join_needs(struct rcc_arena *arena, const struct rcc_schedule *schedule, struct needs *needs,
+static void extend_run(void *context, int64_t begin, int64_t end, void *note)
+{
+    struct joiner *j = context;
+    struct line *line = note;
+    struct rcc_transfer *run = &j->run;
+    if (!line->is_needed)
+        return;
+    bool adjoins = run->region.length && run->region.buffer == j->need->buffer &&
+                   run->region.offset + run->region.length == begin && run->from == j->need->from;
+    /* On rknpu one sync serves all cores, so neighbours for different cores are cheaper as one run. */
+    bool serves_all = j->schedule->target & RCC_TARGET_RKNPU && run->from == RCC_HOST;
+    if (!adjoins || (run->to != line->to && !serves_all)) {
+        end_run(j);
+        *run = (struct rcc_transfer){{j->need->buffer, .offset = begin, .count = 1}, j->need->from, 0};
+    }
+    run->region.length += end - begin;
+    run->to |= line->to;
+    line->is_needed = false;
+    line->to = 0;
+}
+
+static void visit_needs(const struct planner *p, const need_list *needs, rcc_note_visitor *visit,
+                        struct joiner *j)
+{
+    for (j->need = needs->items; j->need < needs->items + needs->count; j->need++)
+        rcc_visit_notes(p->notes[j->need->buffer], j->need->begin, j->need->end, visit, j);
+}
+
+static void join_needs(struct rcc_arena *arena, const struct planner *p, need_list *needs,
                        struct rcc_stage *stage)
 {
     stage->transfers.count = 0;
     if (!needs->count)
         return;
     qsort(needs->items, needs->count, sizeof *needs->items, compare_needs);
-    merge_destinations(needs);
-    /* On rknpu one sync serves all cores, so neighbours for different cores are cheaper as one run. */
-    bool host_serves_all = schedule->target & RCC_TARGET_RKNPU;
-    struct rcc_transfer run = {0};
-    for (size_t n = 0; n < needs->count; n++) {
-        const struct need *need = &needs->items[n];
-        for (int64_t i = 0; i < need->lines.count; i++) {
-            struct line *line = (struct line *)need->lines.notes + i;
-            if (!line->is_needed)
-                continue;
-            int64_t offset = (need->lines.first + i) * RCC_LINE_BYTES;
-            bool adjoins = run.region.length && run.region.buffer == need->lines.buffer &&
-                           run.region.offset + run.region.length == offset && run.from == need->from;
-            if (!adjoins || (run.to != line->to && !(host_serves_all && run.from == RCC_HOST))) {
-                add_run(arena, schedule, stage, run);
-                run =
-                    (struct rcc_transfer){{need->lines.buffer, .offset = offset, .count = 1}, need->from, 0};
-            }
-            run.region.length += RCC_LINE_BYTES;
-            run.to |= line->to;
-            line->is_needed = false;
-            line->to = 0;
-        }
+    struct joiner j = {.arena = arena, .schedule = p->schedule, .stage = stage};
+    visit_needs(p, needs, add_destination, &j);
+    visit_needs(p, needs, extend_run, &j);
+    end_run(&j);
+}
+
+static void free_arena(void *arena)
+{
+    rcc_arena_free(arena);
+}
+
+static struct planner *start_planner(struct rcc_arena *parent, const struct rcc_schedule *schedule,
+                                     size_t stage_count)
+{
+    struct planner *p = RCC_NEW(parent, struct planner);
+    p->arena.on_exhausted = parent->on_exhausted;
+    rcc_defer(parent, free_arena, &p->arena);
+    p->schedule = schedule;
+    p->needs = RCC_NEW_ARRAY(&p->arena, need_list, stage_count);
+    p->notes = RCC_NEW_ARRAY(&p->arena, struct rcc_line_notes *, schedule->buffers.count);
+    for (uint32_t i = 0; i < schedule->buffers.count; i++) {
+        uint32_t kind = kind_of(p, i);
+        if (kind == RCC_BUFFER_IO || kind == RCC_BUFFER_SCRATCH || kind == RCC_BUFFER_STATE)
+            p->notes[i] = rcc_line_notes_new(&p->arena, schedule->buffers.items[i].size);
     }
-    add_run(arena, schedule, stage, run);
+    return p;
 }
 
 void rcc_plan_transfers(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, struct rcc_entry *entry)
@@ -290,12 +324,11 @@ void rcc_plan_transfers(struct rcc_ctx *ctx, const struct rcc_schedule *schedule
     if (count && !entry->stages.items[count - 1].jobs.count && !entry->stages.items[count - 1].steps.count)
         entry->stages.count = --count;
 
-    struct planner p = {.shadow = rcc_shadow_start(&ctx->arena, schedule, sizeof(struct line))};
-    p.needs = RCC_NEW_ARRAY(&p.shadow->arena, struct needs, count + 1);
-    play_entry(&p, entry);
-    if (p.needs[count].count)
+    struct planner *p = start_planner(&ctx->arena, schedule, count + 1);
+    play_entry(p, entry);
+    if (p->needs[count].count)
         RCC_PUSH(&ctx->arena, &entry->stages, (struct rcc_stage){0});
     for (size_t s = 0; s < entry->stages.count; s++)
-        join_needs(&ctx->arena, schedule, &p.needs[s], &entry->stages.items[s]);
-    rcc_arena_free(&p.shadow->arena);
+        join_needs(&ctx->arena, p, &p->needs[s], &entry->stages.items[s]);
+    rcc_arena_free(&p->arena);
 }

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "ir/schedule/recipes.h"
-#include "ir/schedule/shadow.h"
+#include "ir/schedule/uses.h"
 
 struct validator {
     struct rcc_ctx *ctx;
@@ -65,21 +65,16 @@ static void check_use(void *context, const struct rcc_use *use)
              use->writes ? "write" : "read", use->region.buffer);
 }
 
-static bool same_place(struct rcc_place a, struct rcc_place b)
-{
-    return a.buffer == b.buffer && a.offset == b.offset;
-}
-
 static bool reuse_follows(const struct rcc_task *before, const struct rcc_task *task)
 {
     if (!before || before->kind != RCC_TASK_MATMUL || task->kind != RCC_TASK_MATMUL ||
         before->in != task->in || before->m != task->m || before->k != task->k || before->n != task->n ||
         before->data_banks != task->data_banks || before->weight_banks != task->weight_banks)
         return false;
-    bool same_data = same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
+    bool same_data = rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
                      before->a.span == task->a.span;
     return (same_data || !task->data_reuse) &&
-           (same_place(before->weights, task->weights) || !task->weight_reuse);
+           (rcc_same_place(before->weights, task->weights) || !task->weight_reuse);
 }
 
 static void check_job(struct validator *v, const struct rcc_job *job)

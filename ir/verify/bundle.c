@@ -23,7 +23,7 @@ static struct rcc_binding bind(struct rcc_verifier *v, const struct rcc_bundle *
                                const struct rcc_relocation *relocation, enum rcc_reg reg)
 {
     const struct rcc_buffer_record *buffer = &bundle->buffers.items[relocation->buffer];
-    bool writes = reg == DPU_DST_BASE_ADDR || reg == PPU_DST_BASE_ADDR;
+    bool writes = rcc_is_written_through(reg);
     bool is_reachable = writes ? is_of_an_instance(buffer->kind)
                                : buffer->kind != RCC_BUFFER_TABLES && buffer->kind != RCC_BUFFER_HOST_SCRATCH;
     rcc_require(v, is_reachable, RCC_RULE_DMA_RANGE, "%s points into %s, which tasks may not %s",
@@ -44,7 +44,7 @@ static void apply_body(struct rcc_verifier *v, const struct rcc_bundle *bundle,
             continue;
         }
         enum rcc_reg reg = rcc_word_reg(word);
-        if (rcc_require(v, reg != RCC_REG_COUNT && rcc_reg_is_address(reg), RCC_RULE_RELOCATION,
+        if (rcc_require(v, reg != RCC_REG_COUNT && v->regs[reg].is_address, RCC_RULE_RELOCATION,
                         "word %" PRIu32 " is relocated, but is no address register", i))
             bindings[reg] = bind(v, bundle, relocation, reg);
         rcc_apply_word(v, word, &(uint64_t){(uint64_t)relocation->buffer << 32 | relocation->offset});
@@ -148,8 +148,10 @@ struct rcc_verdict rcc_verify_bundle(struct rcc_ctx *ctx, struct rcc_loc file,
     v->buffers = RCC_NEW_ARRAY(&v->arena, struct rcc_tracked_buffer, bundle->buffers.count);
     for (size_t i = 0; i < bundle->buffers.count; i++) {
         const struct rcc_buffer_record *buffer = &bundle->buffers.items[i];
-        v->buffers[i] = (struct rcc_tracked_buffer){rcc_format(&v->arena, "buffer%zu", i), buffer->size,
-                                                    buffer->kind != RCC_BUFFER_SCRATCH, NULL};
+        v->buffers[i] = (struct rcc_tracked_buffer){.name = rcc_format(&v->arena, "buffer%zu", i),
+                                                    .size = buffer->size,
+                                                    .starts_written = buffer->kind != RCC_BUFFER_SCRATCH,
+                                                    .starts_with_host = buffer->kind == RCC_BUFFER_STATE};
         if (is_of_an_instance(buffer->kind))
             rcc_track_writes(v, &v->buffers[i]);
     }

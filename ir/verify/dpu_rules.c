@@ -5,13 +5,7 @@
 
 #define FIELD(name) rcc_task_field(task, name)
 
-enum { ALU_DIVIDE = 3, ALU_SUBTRACT = 4, LONGEST_LINE = 8175, ENGINES_SHARE_OPERAND = 5 };
-
-static bool is_float(int64_t precision)
-{
-    return precision == RCC_FP16 || precision == RCC_BFLOAT16 || precision == RCC_FP32 ||
-           precision == RCC_TF32;
-}
+enum { ALU_DIVIDE = 3, ALU_SUBTRACT = 4, LONGEST_LINE = 8175 };
 
 static void check_write(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
@@ -49,9 +43,9 @@ static const char *untried_conversion(const struct rcc_task_state *task)
     int64_t out = FIELD(DPU_DATA_FORMAT_OUT_PRECISION);
     if (out == RCC_TF32 || FIELD(DPU_DATA_FORMAT_PROC_PRECISION) == RCC_TF32)
         return "the DPU is given tf32";
-    if (is_float(in) && !is_float(out))
+    if (rcc_is_float(in) && !rcc_is_float(out))
         return "it turns floats into integers";
-    if (!is_float(in) && out == RCC_FP16)
+    if (!rcc_is_float(in) && out == RCC_FP16)
         return "it turns integers into fp16";
     if (!rcc_is_convolution(task) &&
         (in == RCC_BFLOAT16 || in == RCC_FP32 || rcc_precision_bits(out) < rcc_precision_bits(in)))
@@ -71,7 +65,7 @@ static const char *untried_operation(const struct rcc_task_state *task)
         !FIELD(DPU_EW_CFG_EW_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_TYPE);
     int64_t algorithm = FIELD(DPU_EW_CFG_EW_ALU_ALGO), precision = FIELD(DPU_DATA_FORMAT_PROC_PRECISION);
     bool is_row_major = rcc_is_convolution(task) && FIELD(DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0);
-    if (uses_alu && (algorithm > ALU_SUBTRACT || (algorithm == ALU_DIVIDE && !is_float(precision))))
+    if (uses_alu && (algorithm > ALU_SUBTRACT || (algorithm == ALU_DIVIDE && !rcc_is_float(precision))))
         return "the EW stage divides integers, or has a code above 4";
     if (!FIELD(DPU_BN_CFG_BN_BYPASS) && (FIELD(DPU_BN_CFG_BN_ALU_SRC) || FIELD(DPU_BN_MUL_CFG_BN_MUL_SRC)))
         return "the BN stage takes an operand from memory";
@@ -114,7 +108,7 @@ static void check_read_engines(struct rcc_verifier *v, const struct rcc_task_sta
                     engines[i].is_needed ? "a stage waits for %s, which is off"
                                          : "%s is armed with no operand to read",
                     engines[i].name);
-    rcc_require(v, stands_alone ? !(sharing & 1) : !takes_x || sharing == ENGINES_SHARE_OPERAND,
+    rcc_require(v, stands_alone ? !(sharing & 1) : !takes_x || sharing == RCC_ENGINES_SHARE_OPERAND,
                 RCC_RULE_READ_ENGINE, "COMB_USE is %" PRId64, sharing);
     rcc_require(v,
                 FIELD(DPU_FEATURE_MODE_CFG_FLYING_MODE) == stands_alone &&

@@ -54,9 +54,11 @@ static void write_pointer(struct rcc_verifier *v, enum rcc_reg reg, uint32_t val
 void rcc_apply_word(struct rcc_verifier *v, uint64_t word, const uint64_t *address)
 {
     enum rcc_reg reg = rcc_word_reg(word);
-    if (word == RCC_WORD_NOP || !rcc_require(v, reg != RCC_REG_COUNT, RCC_RULE_UNKNOWN_WORD,
-                                             "the word %016" PRIx64 " names no register", word))
+    if (reg == RCC_REG_COUNT) {
+        rcc_require(v, word == RCC_WORD_NOP, RCC_RULE_UNKNOWN_WORD,
+                    "the word %016" PRIx64 " names no register", word);
         return;
+    }
     enum rcc_block block = rcc_regs[reg].block;
     uint32_t value = rcc_word_value(word);
     if (!block_enables[block] || reg == CNA_S_POINTER || reg == CORE_S_POINTER) {
@@ -64,12 +66,14 @@ void rcc_apply_word(struct rcc_verifier *v, uint64_t word, const uint64_t *addre
                     "its body writes %s, which is the kernel's or the trailer's", rcc_reg_name(reg));
         return;
     }
-    if (value & ~v->field_masks[reg])
+    if (value & ~v->regs[reg].field_bits)
         rcc_require(v, false, RCC_RULE_RESERVED_BITS,
                     "%s is 0x%" PRIx32 ", of which 0x%" PRIx32 " is reserved", rcc_reg_name(reg), value,
-                    value & ~v->field_masks[reg]);
+                    value & ~v->regs[reg].field_bits);
+    if ((value & v->regs[reg].fixed_bits) != v->regs[reg].fixed_value)
+        rcc_check_fixed_fields(v, reg, value);
     struct rcc_core_state *core = v->core;
-    if (offset_in_block(reg) == rcc_regs[DPU_S_POINTER].offset % 0x1000)
+    if (offset_in_block(reg) == offset_in_block(DPU_S_POINTER))
         write_pointer(v, reg, value);
     else if (reg == DPU_LUT_ACCESS_CFG)
         core->lut_access = value;
@@ -128,6 +132,7 @@ bool rcc_start_task(struct rcc_verifier *v, uint32_t enable)
             rcc_check_cna(v, task);
         rcc_check_dpu(v, task);
         rcc_check_lut(v, task);
+        rcc_check_idle_fields(v, task);
     }
     v->core->tasks_in_job++;
     return is_known;

@@ -24,10 +24,14 @@ struct rcc_verifier *rcc_verifier_start(struct rcc_ctx *ctx, struct rcc_loc file
     v->knows_history = true;
     v->arena.on_exhausted = ctx->arena.on_exhausted;
     rcc_defer(&ctx->arena, free_arena, &v->arena);
-    for (enum rcc_field field = 0; field < RCC_FIELD_COUNT; field++)
-        v->field_masks[rcc_fields[field].reg] |= rcc_field_mask(field);
+    for (enum rcc_field field = 0; field < RCC_FIELD_COUNT; field++) {
+        struct rcc_reg_facts *reg = &v->regs[rcc_fields[field].reg];
+        reg->field_bits |= rcc_field_mask(field);
+        reg->is_address |= rcc_fields[field].kind == RCC_ADDR;
+    }
+    rcc_learn_fixed_fields(v->regs);
     /* The vendor's stack writes table entries sign-extended. */
-    v->field_masks[DPU_LUT_ACCESS_DATA] = UINT32_MAX;
+    v->regs[DPU_LUT_ACCESS_DATA].field_bits = UINT32_MAX;
     /* Boards run programs that never set up these two stages, so they start out bypassed. */
     for (int core = 0; core < RCC_CORES; core++)
         for (int group = 0; group < 2; group++)

@@ -94,7 +94,7 @@ static struct rcc_binding find_buffer(const struct rcc_case *submits, uint64_t a
     return (struct rcc_binding){0};
 }
 
-/* What the PC fetches, in pairs of words; NULL after reporting. */
+/* What the PC fetches, in pairs of words, until the next fetch; NULL after reporting. */
 static const uint64_t *fetch(struct rcc_verifier *v, const struct rcc_case *submits,
                              const struct rcc_case_task *task)
 {
@@ -106,7 +106,11 @@ static const uint64_t *fetch(struct rcc_verifier *v, const struct rcc_case *subm
             task->address))
         return NULL;
     const struct rcc_bytes *contents = &submits->buffers[place.buffer].contents;
-    uint64_t *words = rcc_alloc(&v->arena, (size_t)bytes, 1);
+    if (bytes >= v->fetch_room) {
+        v->fetch_room = 2 * bytes + 1;
+        v->fetched = rcc_alloc(&v->arena, (size_t)v->fetch_room, 1);
+    }
+    uint64_t *words = memset(v->fetched, 0, (size_t)bytes);
     if ((size_t)place.offset < contents->size)
         memcpy(words, contents->data + place.offset,
                (size_t)rcc_min(bytes, (int64_t)contents->size - place.offset));
@@ -160,7 +164,7 @@ static void check_submit(struct rcc_verifier *v, const struct rcc_case *submits,
             continue;
         struct rcc_binding bindings[RCC_REG_COUNT] = {0};
         for (enum rcc_reg reg = 0; reg < RCC_REG_COUNT; reg++)
-            if (rcc_reg_is_address(reg))
+            if (v->regs[reg].is_address)
                 bindings[reg] = find_buffer(submits, v->core->task.values[reg]);
         rcc_check_task_memory(v, bindings);
     }
@@ -173,8 +177,9 @@ struct rcc_verdict rcc_verify_case(struct rcc_ctx *ctx, struct rcc_loc file, con
     v->buffers = RCC_NEW_ARRAY(&v->arena, struct rcc_tracked_buffer, submits->buffer_count);
     for (size_t i = 0; i < submits->buffer_count; i++) {
         const struct rcc_case_buffer *buffer = &submits->buffers[i];
-        v->buffers[i] = (struct rcc_tracked_buffer){rcc_format(&v->arena, "'%s'", buffer->name),
-                                                    (int64_t)buffer->size, buffer->contents.size > 0, NULL};
+        v->buffers[i] = (struct rcc_tracked_buffer){.name = rcc_format(&v->arena, "'%s'", buffer->name),
+                                                    .size = (int64_t)buffer->size,
+                                                    .starts_written = buffer->contents.size > 0};
     }
     for (size_t i = 0; i < submits->submit_count; i++) {
         const struct rcc_case_submit *submit = &submits->submits[i];

@@ -1,6 +1,7 @@
 /* What the files of the verifier share. */
 #pragma once
 
+#include "ir/base/line_notes.h"
 #include "ir/base/numbers.h"
 #include "ir/hw/regs.h"
 #include "ir/verify/verify.h"
@@ -16,6 +17,10 @@ enum rcc_precision {
     RCC_TF32,
     RCC_ANY_PRECISION
 };
+
+/* DPU_RDMA's COMB_USE when the main engine reads the even surfaces of an operand, and the EW engine the odd.
+ */
+enum { RCC_ENGINES_SHARE_OPERAND = 5 };
 
 /* The bytes that a task moves through one address register: runs of `length` at the address plus `offset`,
  * repeated over up to three dimensions. */
@@ -58,13 +63,19 @@ struct rcc_core_state {
     struct rcc_task_state task, before;
 };
 
-struct rcc_line;
-
 struct rcc_tracked_buffer {
     const char *name;
     int64_t size;
     bool starts_written;
-    struct rcc_line *lines; /* NULL if nothing writes to it */
+    bool starts_with_host;        /* no core holds its bytes before a transfer */
+    struct rcc_line_notes *notes; /* NULL if nothing writes to it */
+};
+
+/* What the tables of fields say of a whole register. */
+struct rcc_reg_facts {
+    uint32_t field_bits;
+    uint32_t fixed_bits, fixed_value; /* the fields that take one value in all programs from boards */
+    bool is_address;
 };
 
 struct rcc_verifier {
@@ -73,7 +84,7 @@ struct rcc_verifier {
     struct rcc_loc file;
     struct rcc_verdict verdict;
     int findings[RCC_RULE_COUNT];
-    uint32_t field_masks[RCC_REG_COUNT];
+    struct rcc_reg_facts regs[RCC_REG_COUNT];
 
     const char *node; /* or NULL */
     const char *unit; /* "task" or "host step" */
@@ -82,6 +93,8 @@ struct rcc_verifier {
     struct rcc_core_state cores[RCC_CORES], *core;
     bool knows_history; /* false in a bare list of words, which may begin anywhere */
     bool ping_pong_chain;
+    void *fetched; /* room for the words of one task of a case */
+    int64_t fetch_room;
 
     struct rcc_tracked_buffer *buffers;
     uint32_t stage, first_stage; /* notes from before the first stage are of another run */
@@ -112,11 +125,14 @@ static inline int64_t rcc_task_field(const struct rcc_task_state *task, enum rcc
 
 /* ports.c: what a task is, and what it reads and writes. */
 int64_t rcc_precision_bits(int64_t precision);
+bool rcc_is_float(int64_t precision);
+bool rcc_is_written_through(enum rcc_reg reg);
 bool rcc_is_convolution(const struct rcc_task_state *task);
 bool rcc_is_depthwise(const struct rcc_task_state *task);
 bool rcc_uses_lut(const struct rcc_task_state *task);
 bool rcc_takes_ew_operand(const struct rcc_task_state *task);
 int64_t rcc_kernels_in_group(const struct rcc_task_state *task);
+/* Reads come before writes. */
 struct rcc_dma_list rcc_task_dma(const struct rcc_task_state *task);
 
 /* cna_rules.c, dpu_rules.c, lut_rules.c */
@@ -124,6 +140,11 @@ void rcc_check_cna(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_dpu(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_ppu(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_lut(struct rcc_verifier *v, const struct rcc_task_state *task);
+
+/* untried.c */
+void rcc_learn_fixed_fields(struct rcc_reg_facts *regs);
+void rcc_check_fixed_fields(struct rcc_verifier *v, enum rcc_reg reg, uint32_t value);
+void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *task);
 
 /* memory.c */
 void rcc_track_writes(struct rcc_verifier *v, struct rcc_tracked_buffer *buffer);

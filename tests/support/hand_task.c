@@ -5,6 +5,31 @@
 #include "compiler/emit/task_words.h"
 #include "tests/support/support.h"
 
+struct rcc_task test_cube_task(enum rcc_task_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k, int64_t n)
+{
+    return (struct rcc_task){.kind = kind,
+                             .in = dtype,
+                             .out = dtype,
+                             .m = m,
+                             .k = k,
+                             .n = n,
+                             .a = {{TEST_A, 0}, RCC_CUBE, m},
+                             .c = {{TEST_C, 0}, RCC_CUBE, m},
+                             .x = {{TEST_X, 0}, RCC_CUBE, m},
+                             .weights = {TEST_W, 0},
+                             .columns = {TEST_COLUMNS, 0},
+                             .data_banks = 1,
+                             .weight_banks = 11};
+}
+
+struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct rcc_window *window)
+{
+    struct rcc_task task = test_cube_task(RCC_TASK_POOL, dtype, window->out[0] * window->out[1], 0, channels);
+    task.a.span = window->in[0] * window->in[1];
+    task.window = window;
+    return task;
+}
+
 struct rcc_task test_flat_matmul(enum rcc_dtype in, int64_t m, int64_t k, int64_t n)
 {
     return (struct rcc_task){.kind = RCC_TASK_MATMUL,

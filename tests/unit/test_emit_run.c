@@ -4,31 +4,15 @@
 #include <string.h>
 
 #include "ir/verify/verify.h"
+#include "tests/support/hand_task.h"
 #include "tests/support/random_sizes.h"
 #include "tests/support/silicon_words.h"
 #include "tests/support/sim_rig.h"
 
-enum { A, W, C, X };
-
-static struct rcc_task task_of(enum rcc_task_kind kind, enum rcc_dtype dtype, int m, int k, int n)
-{
-    return (struct rcc_task){.kind = kind,
-                             .in = dtype,
-                             .out = dtype,
-                             .m = m,
-                             .k = k,
-                             .n = n,
-                             .a = {{A, 0}, RCC_CUBE, m},
-                             .c = {{C, 0}, RCC_CUBE, m},
-                             .weights = {W, 0},
-                             .columns = {X, 0},
-                             .data_banks = 1,
-                             .weight_banks = 11};
-}
-
 static void run(struct rig *rig, const struct rcc_task *task)
 {
-    static const uint32_t addresses[] = {[A] = RIG_A, [W] = RIG_W, [C] = RIG_C, [X] = RIG_X};
+    static const uint32_t addresses[] = {
+        [TEST_A] = RIG_A, [TEST_W] = RIG_W, [TEST_C] = RIG_C, [TEST_COLUMNS] = RIG_X};
     struct rcc_task_words body;
     test_emit_at(task, addresses, &body);
     uint64_t *words = rig_at(rig, RIG_COMMANDS);
@@ -106,8 +90,8 @@ static void look_ups_share_one_load(void **state)
 {
     struct rig *rig = *state;
     struct rcc_lut lut = sine_table();
-    struct rcc_task stream = task_of(RCC_TASK_STREAM, RCC_F16, 20, 0, 64);
-    struct rcc_task matmul = task_of(RCC_TASK_MATMUL, RCC_F16, 20, 64, 48);
+    struct rcc_task stream = test_cube_task(RCC_TASK_STREAM, RCC_F16, 20, 0, 64);
+    struct rcc_task matmul = test_cube_task(RCC_TASK_MATMUL, RCC_F16, 20, 64, 48);
     stream.stage.lut = matmul.stage.lut = &lut;
     fill(rig, RIG_A, TEST_F16, stream.m * stream.n, 0x1p-4);
     fill(rig, RIG_W, TEST_F16, matmul.k * matmul.n, 0x1p-10);
@@ -130,7 +114,7 @@ static void columns_have_their_own_bias_and_scale(void **state)
 {
     enum { M = 13, K = 96, N = 64 };
     struct rig *rig = *state;
-    struct rcc_task task = task_of(RCC_TASK_MATMUL, RCC_I8, M, K, N);
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, M, K, N);
     task.stage.requant = (struct rcc_requant){20000, 23, true, 14};
     fill(rig, RIG_A, TEST_I8, task.m * K, 1);
     fill(rig, RIG_W, TEST_I8, task.k * N, 1);
@@ -195,9 +179,7 @@ static void random_windows_pool(void **state)
         enum rcc_dtype dtype = trial % 2 ? RCC_I8 : RCC_F16;
         bool takes_max = trial / 2 % 2;
         struct rcc_window w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
-        struct rcc_task task = task_of(RCC_TASK_POOL, dtype, (int)(w.out[0] * w.out[1]), 0, 32);
-        task.a.span = w.in[0] * w.in[1];
-        task.window = &w;
+        struct rcc_task task = test_pool_task(dtype, 32, &w);
         fill(rig, RIG_A, type_of(&task), task.a.span * task.n, 1);
         run(rig, &task);
         for (int pixel = 0; pixel < task.m; pixel++)

@@ -1,10 +1,9 @@
 /* Each output stage and pooling recipe against the replay case that it rests on. Where a recipe has no case,
  * the nearest one is edited to the values that its source reports, and the test says so. */
 #include "ir/base/numbers.h"
+#include "tests/support/hand_task.h"
 #include "tests/support/silicon_words.h"
 #include "tests/support/support.h"
-
-enum { A, W, C, X, COLUMNS, BUFFERS };
 
 #define COMPARISON(list)                                          \
     {                                                             \
@@ -16,34 +15,20 @@ static int64_t field_of(const struct test_program *program, enum rcc_field field
     return rcc_field_get(field, program->values[rcc_fields[field].reg]);
 }
 
-static struct rcc_task task_of(enum rcc_task_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k, int64_t n)
-{
-    return (struct rcc_task){.kind = kind,
-                             .in = dtype,
-                             .out = dtype,
-                             .m = m,
-                             .k = k,
-                             .n = n,
-                             .a = {{A, 0}, RCC_CUBE, m},
-                             .c = {{C, 0}, RCC_CUBE, m},
-                             .x = {{X, 0}, RCC_CUBE, m},
-                             .weights = {W, 0},
-                             .columns = {COLUMNS, 0}};
-}
-
 /* Addresses and the bank split are taken from their words. */
 static void compare(struct test_comparison *comparison, const char *label, struct rcc_task task,
                     const struct test_program *theirs)
 {
     const uint32_t *values = theirs->values;
     bool pools = task.kind == RCC_TASK_POOL, convolves = task.kind == RCC_TASK_MATMUL;
-    uint32_t addresses[BUFFERS] = {[A] = values[pools       ? PPU_RDMA_SRC_BASE_ADDR
-                                                : convolves ? CNA_FEATURE_DATA_ADDR
-                                                            : DPU_RDMA_SRC_BASE_ADDR],
-                                   [W] = values[CNA_DCOMP_ADDR0],
-                                   [C] = values[pools ? PPU_DST_BASE_ADDR : DPU_DST_BASE_ADDR],
-                                   [X] = values[convolves ? DPU_RDMA_SRC_BASE_ADDR : DPU_RDMA_EW_BASE_ADDR],
-                                   [COLUMNS] = values[DPU_RDMA_BS_BASE_ADDR]};
+    uint32_t addresses[TEST_BUFFERS] = {
+        [TEST_A] = values[pools       ? PPU_RDMA_SRC_BASE_ADDR
+                          : convolves ? CNA_FEATURE_DATA_ADDR
+                                      : DPU_RDMA_SRC_BASE_ADDR],
+        [TEST_W] = values[CNA_DCOMP_ADDR0],
+        [TEST_C] = values[pools ? PPU_DST_BASE_ADDR : DPU_DST_BASE_ADDR],
+        [TEST_X] = values[convolves ? DPU_RDMA_SRC_BASE_ADDR : DPU_RDMA_EW_BASE_ADDR],
+        [TEST_COLUMNS] = values[DPU_RDMA_BS_BASE_ADDR]};
     task.data_banks = (int)field_of(theirs, CNA_CBUF_CON0_DATA_BANK);
     task.weight_banks = (int)field_of(theirs, CNA_CBUF_CON0_WEIGHT_BANK);
     test_compare_task(comparison, label, &task, addresses, theirs);
@@ -88,7 +73,7 @@ static void standalone_look_ups_match(void **state)
          0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
-    struct rcc_task task = task_of(RCC_TASK_STREAM, RCC_F16, 1, 0, 1024);
+    struct rcc_task task = test_cube_task(RCC_TASK_STREAM, RCC_F16, 1, 0, 1024);
     task.loads_lut = true;
     compare_lut(&comparison, "rocket-lut-gelu-gate", 0, task,
                 (struct rcc_lut){.gain = 2596, .offset = 1, .minus_exp = 15});
@@ -112,7 +97,7 @@ static void a_look_up_after_an_earlier_load_matches(void **state)
     };
     struct test_comparison comparison = COMPARISON(deliberate);
     compare_lut(&comparison, "ork-sdp-vendor-softmax-f16-256x64", 5,
-                task_of(RCC_TASK_STREAM, RCC_F16, 256, 0, 64),
+                test_cube_task(RCC_TASK_STREAM, RCC_F16, 256, 0, 64),
                 (struct rcc_lut){.gain = 3276, .bias = 16380, .offset = 1, .minus_exp = 15});
     test_end_comparison(&comparison, 1);
 }
@@ -131,7 +116,7 @@ static void a_fused_look_up_matches(void **state)
         {"*.SURF_STRIDE 60 for 32", one_column, 0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
-    struct rcc_task task = task_of(RCC_TASK_MATMUL, RCC_F16, 64, 64, 64);
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, 64, 64, 64);
     task.loads_lut = true;
     compare_lut(&comparison, "rocket-mm-tanh", 0, task,
                 (struct rcc_lut){.gain = 5216, .offset = -16384, .minus_exp = 14});
@@ -150,7 +135,7 @@ static void fused_operands_match(void **state)
                  {"rocket-ew-min", 128, RCC_MIN_X}};
     struct test_comparison comparison = {0};
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
-        struct rcc_task task = task_of(RCC_TASK_MATMUL, RCC_F16, cases[i].m, 32, 32);
+        struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, cases[i].m, 32, 32);
         task.stage.combine = cases[i].combine;
         compare_case(&comparison, cases[i].name, 0, task);
     }
@@ -161,9 +146,9 @@ static void flat_requantisation_matches(void **state)
 {
     (void)state;
     struct test_comparison comparison = {0};
-    struct rcc_task task = task_of(RCC_TASK_MATMUL, RCC_I8, 32, 512, 64);
-    task.a = (struct rcc_port){{A, 0}, RCC_FLAT, 512};
-    task.c = (struct rcc_port){{C, 0}, RCC_FLAT, 64};
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, 32, 512, 64);
+    task.a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 512};
+    task.c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64};
     task.stage.requant = (struct rcc_requant){.multiplier = 1 << 13, .shift = 14};
     compare_case(&comparison, "ork-sdp-mm-i8-out-i8-32x512x64", 0, task);
     task.out = RCC_I16;
@@ -198,18 +183,10 @@ static void column_requantisation_matches_the_reported_values(void **state)
     theirs.values[DPU_RDMA_BRDMA_CFG] = 0xe;
     theirs.values[DPU_BS_OW_CFG] = 0x124;
     theirs.values[DPU_SURFACE_ADD] = 32 * 64;
-    struct rcc_task task = task_of(RCC_TASK_MATMUL, RCC_I8, 64, 64, 64);
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, 64, 64, 64);
     task.stage.requant = (struct rcc_requant){0x450b, 22, true, SHIFT};
     compare(&comparison, "columns", task, &theirs);
     test_end_comparison(&comparison, 1);
-}
-
-static struct rcc_task pool_of(enum rcc_dtype dtype, int64_t channels, const struct rcc_window *window)
-{
-    struct rcc_task task = task_of(RCC_TASK_POOL, dtype, window->out[0] * window->out[1], 0, channels);
-    task.a.span = window->in[0] * window->in[1];
-    task.window = window;
-    return task;
 }
 
 static const struct rcc_window padded_max = {true, {6, 6}, {6, 6}, {3, 3}, {1, 1}, {1, 1, 1, 1}};
@@ -220,9 +197,9 @@ static void fp16_pooling_matches(void **state)
     (void)state;
     static const struct rcc_window global = {false, {16, 16}, {1, 1}, {16, 16}, {16, 16}, {0}};
     struct test_comparison comparison = {0};
-    compare_case(&comparison, "rocket-pool-max-pad", 0, pool_of(RCC_F16, 8, &padded_max));
-    compare_case(&comparison, "rocket-pool-global-avg", 0, pool_of(RCC_F16, 24, &halving));
-    compare_case(&comparison, "rocket-pool-global-avg", 1, pool_of(RCC_F16, 24, &global));
+    compare_case(&comparison, "rocket-pool-max-pad", 0, test_pool_task(RCC_F16, 8, &padded_max));
+    compare_case(&comparison, "rocket-pool-global-avg", 0, test_pool_task(RCC_F16, 24, &halving));
+    compare_case(&comparison, "rocket-pool-global-avg", 1, test_pool_task(RCC_F16, 24, &global));
     test_end_comparison(&comparison, 3);
 }
 
@@ -244,10 +221,10 @@ static void int8_pooling_matches_the_reported_values(void **state)
     struct test_comparison comparison = {0};
     struct test_program theirs = int8_pool_from(&comparison.ctx, "rocket-pool-max-pad", 16);
     theirs.values[PPU_PADDING_VALUE_1_CFG] = 0x7ff80;
-    compare(&comparison, "max", pool_of(RCC_I8, 16, &padded_max), &theirs);
+    compare(&comparison, "max", test_pool_task(RCC_I8, 16, &padded_max), &theirs);
     theirs = int8_pool_from(&comparison.ctx, "rocket-pool-global-avg", 48);
     theirs.values[PPU_RECIP_KERNEL_WIDTH] = theirs.values[PPU_RECIP_KERNEL_HEIGHT] = 32768;
-    compare(&comparison, "average", pool_of(RCC_I8, 48, &halving), &theirs);
+    compare(&comparison, "average", test_pool_task(RCC_I8, 48, &halving), &theirs);
     test_end_comparison(&comparison, 2);
 }
 
@@ -307,7 +284,7 @@ static void other_operations_match_the_reported_values(void **state)
             values[DPU_EW_CVT_SCALE_VALUE] = values[DPU_OUT_CVT_SCALE] = 0x4000;
             values[DPU_OUT_CVT_SHIFT] = 28;
         }
-        struct rcc_task task = task_of(RCC_TASK_STREAM, dtype, 128, 0, rcc_lanes(dtype));
+        struct rcc_task task = test_cube_task(RCC_TASK_STREAM, dtype, 128, 0, rcc_lanes(dtype));
         task.stage.combine = cases[i].combine;
         compare(&comparison, rcc_format(&comparison.ctx.arena, "row %zu", i), task, &theirs);
     }
@@ -334,14 +311,14 @@ static void affine_stages_match_the_reported_values(void **state)
     struct test_comparison comparison = {0};
     struct test_program bases[] = {vendor_line(&comparison.ctx),
                                    test_case_program(&comparison.ctx, "ork-mm-f16f16-8x32x64", 0)};
-    struct rcc_task tasks[] = {task_of(RCC_TASK_STREAM, RCC_F16, 128, 0, 8),
-                               task_of(RCC_TASK_MATMUL, RCC_F16, 8, 32, 64)};
+    struct rcc_task tasks[] = {test_cube_task(RCC_TASK_STREAM, RCC_F16, 128, 0, 8),
+                               test_cube_task(RCC_TASK_MATMUL, RCC_F16, 8, 32, 64)};
     set_channels(&bases[0], 8);
     bases[0].values[DPU_EW_CFG] = 0x383;
     bases[0].values[DPU_RDMA_ERDMA_CFG] = 1;
     bases[0].values[DPU_RDMA_EW_BASE_ADDR] = bases[0].values[DPU_RDMA_EW_SURF_STRIDE] = 0;
-    tasks[1].a = (struct rcc_port){{A, 0}, RCC_FLAT, 32};
-    tasks[1].c = (struct rcc_port){{C, 0}, RCC_FLAT, 64};
+    tasks[1].a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 32};
+    tasks[1].c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64};
     for (size_t base = 0; base < RCC_COUNT(bases); base++)
         for (size_t i = 0; i < RCC_COUNT(cases); i++) {
             uint32_t *values = bases[base].values;

@@ -1,5 +1,6 @@
 /* The emitter's standalone tasks against the replay cases that their recipes rest on. */
 #include "ir/base/numbers.h"
+#include "tests/support/hand_task.h"
 #include "tests/support/silicon_words.h"
 #include "tests/support/support.h"
 
@@ -15,23 +16,15 @@ struct stream_case {
 static void compare_cases(const struct stream_case *cases, int count, struct test_difference *deliberate,
                           size_t deliberate_count)
 {
-    enum { A, X, C };
     struct test_comparison comparison = {.deliberate = deliberate, .deliberate_count = deliberate_count};
     for (const struct stream_case *c = cases; c < cases + count; c++) {
         struct test_program theirs = test_case_program(&comparison.ctx, c->name, c->index);
-        uint32_t addresses[] = {[A] = theirs.values[DPU_RDMA_SRC_BASE_ADDR],
-                                [X] = theirs.values[DPU_RDMA_EW_BASE_ADDR],
-                                [C] = theirs.values[DPU_DST_BASE_ADDR]};
-        struct rcc_task task = {.kind = RCC_TASK_STREAM,
-                                .in = c->dtype,
-                                .out = c->dtype,
-                                .m = c->m,
-                                .n = c->n,
-                                .a = {{A, 0}, RCC_CUBE, c->m},
-                                .x = {{X, 0}, RCC_CUBE, c->m},
-                                .c = {{C, 0}, RCC_CUBE, c->m},
-                                .stage = c->stage,
-                                .x_per_channel = c->per_channel};
+        uint32_t addresses[] = {[TEST_A] = theirs.values[DPU_RDMA_SRC_BASE_ADDR],
+                                [TEST_X] = theirs.values[DPU_RDMA_EW_BASE_ADDR],
+                                [TEST_C] = theirs.values[DPU_DST_BASE_ADDR]};
+        struct rcc_task task = test_cube_task(RCC_TASK_STREAM, c->dtype, c->m, 0, c->n);
+        task.stage = c->stage;
+        task.x_per_channel = c->per_channel;
         test_compare_task(&comparison, c->name, &task, addresses, &theirs);
     }
     test_end_comparison(&comparison, count);

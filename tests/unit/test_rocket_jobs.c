@@ -1,43 +1,30 @@
 /* What the runtime adds to a bundle for rocket: marker tasks, and cuts that keep jobs within the time limit.
  */
-#include "compiler/emit/task_words.h"
 #include "ir/schedule/recipes.h"
 #include "runtime/backend/marker.h"
 #include "runtime/commands.h"
+#include "tests/support/hand_task.h"
+#include "tests/support/silicon_words.h"
 #include "tests/support/support.h"
 
 static void the_marker_is_a_measured_task(void **state)
 {
     (void)state;
-    enum { ZEROS, MARKER };
-    static const uint32_t addresses[] = {[ZEROS] = 0x1000, [MARKER] = 0xffffff00};
-    struct rcc_task task = {.in = RCC_F16,
-                            .out = RCC_F16,
-                            .m = RCC_MARKER_M,
-                            .k = RCC_MARKER_K,
-                            .n = RCC_MARKER_N,
-                            .a = {{ZEROS, 0}, RCC_CUBE, RCC_MARKER_M},
-                            .c = {{MARKER, 0}, RCC_CUBE, RCC_MARKER_M},
-                            .weights = {ZEROS, 0},
-                            .data_banks = 1,
-                            .weight_banks = 11};
+    static const uint32_t addresses[] = {[TEST_A] = 0x1000, [TEST_W] = 0x1000, [TEST_C] = 0xffffff00};
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, RCC_MARKER_M, RCC_MARKER_K, RCC_MARKER_N);
     assert_false(rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_ROCKET));
-    struct rcc_ctx ctx = {0};
     struct rcc_task_words emitted;
-    assert_true(rcc_emit_task(&ctx, &task, &emitted));
+    test_emit_at(&task, addresses, &emitted);
     assert_int_equal(emitted.word_count + RCC_TRAILER_WORDS, RCC_MARKER_WORDS);
     for (uint32_t i = 0; i < emitted.relocation_count; i++) {
         const struct rcc_relocation *relocation = &emitted.relocations[i];
-        uint64_t *word = &emitted.words[relocation->word];
-        *word = rcc_word(rcc_word_reg(*word), addresses[relocation->buffer]);
-        assert_true(relocation->buffer == MARKER ? relocation->extent == RCC_MARKER_WRITTEN_BYTES
+        assert_true(relocation->buffer == TEST_C ? relocation->extent == RCC_MARKER_WRITTEN_BYTES
                                                  : relocation->extent <= RCC_MARKER_READ_BYTES);
     }
     rcc_trailer(emitted.words + emitted.word_count, emitted.enable, 0, 0);
     uint64_t words[RCC_MARKER_WORDS];
-    rcc_write_marker_task(words, addresses[ZEROS], addresses[MARKER]);
+    rcc_write_marker_task(words, addresses[TEST_A], addresses[TEST_C]);
     assert_memory_equal(words, emitted.words, sizeof words);
-    rcc_arena_free(&ctx.arena);
 }
 
 /* Each letter is a task of 9 ms at 1 GHz: 't' plain, 'r' reusing the one before, 'p' pooling. `lengths` has a

@@ -3,9 +3,11 @@
 
 #include <string.h>
 
+#include "compiler/emit/emit.h"
 #include "ir/base/file.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/hand_task.h"
+#include "tests/support/small_schedule.h"
 
 static uint64_t caught;
 
@@ -57,6 +59,8 @@ static void one_wrong_field_is_caught(void **state)
         {true, DPU_DATA_FORMAT_OUT_PRECISION, 4, RULE(DATAPATH)},
         {true, ENABLE_OPERATION_ENABLE_CORE_OP_EN, 0, RULE(ENABLE)},
         {true, ENABLE_OPERATION_ENABLE_DPU_RDMA_OP_EN, 1, RULE(READ_ENGINE) | RULE(STALE_REGISTER)},
+        {true, CNA_DMA_CON0_DATA_BURST_LEN, 7, RULE(UNTRIED_VALUE)},
+        {true, DPU_OFFSET_PEND_OFFSET_PEND, 1, RULE(UNTRIED_VALUE)},
         {false, DPU_RDMA_ERDMA_CFG_ERDMA_DISABLE, 1, RULE(READ_ENGINE)},
         {false, DPU_EW_CFG_EW_BYPASS, 1, RULE(READ_ENGINE)},
         {false, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE, 0, RULE(DATAPATH)},
@@ -165,6 +169,29 @@ static void faults_of_a_submit_are_caught(void **state)
     BREAK(RULE(UNWRITTEN), c.data.contents.size = 0);
 }
 
+/* The left half of 8 rows of 4096 bytes is read, and 256 bytes of each are written from `offset` on. */
+static uint64_t rules_broken_by_a_tile_at(int64_t offset)
+{
+    static struct chain c;
+    struct rcc_task task = test_flat_matmul(RCC_F16, 8, 1024, 64);
+    task.a.span = 2048;
+    task.c.span = 1024;
+    start_chain(&c, matmul(), test_emit_words(&task));
+    SET(c, 1, CNA_DCOMP_ADDR0_DECOMPRESS_ADDR0, 0x40000);
+    SET(c, 1, DPU_DST_BASE_ADDR_DST_BASE_ADDR, offset);
+    return verify_chain(&c).broken;
+}
+
+static void tiles_with_gaps_may_interleave_but_not_overlap(void **state)
+{
+    (void)state;
+    assert_int_equal(rules_broken_by_a_tile_at(2048), 0);
+    assert_int_equal(rules_broken_by_a_tile_at(4096 - 256), 0);
+    assert_int_equal(rules_broken_by_a_tile_at(2048 - 16), RULE(IN_PLACE));
+    assert_int_equal(rules_broken_by_a_tile_at(4096 - 240), RULE(IN_PLACE));
+    assert_int_equal(rules_broken_by_a_tile_at(7 * 4096L), RULE(IN_PLACE));
+}
+
 static struct test_words with_table(struct test_words words, int16_t entry)
 {
     struct test_words result = {0};
@@ -221,6 +248,33 @@ static void faults_of_a_bundle_are_caught(void **state)
     SPOIL(RULE(ROCKET_PPU), b->tasks.items[0].enable = RCC_ENABLE_PPU | RCC_ENABLE_PPU_RDMA);
 }
 
+/* The host writes the first line of scratch, and then core 0 copies `bytes` from `source` over its start. */
+static uint64_t rules_broken_by_a_copy(enum rcc_buffer_kind source, int64_t bytes, bool has_transfers)
+{
+    struct small_schedule s;
+    small_start(&s, 4096);
+    small_add_stage(&s);
+    small_add_copy(&s, RCC_HOST, small_run(RCC_BUFFER_TABLES, 0, 64), small_run(RCC_BUFFER_SCRATCH, 0, 64));
+    small_add_stage(&s);
+    small_add_copy(&s, 0, small_run(source, 0, bytes), small_run(RCC_BUFFER_SCRATCH, 0, bytes));
+    if (has_transfers)
+        rcc_plan_transfers(&s.ctx, &s.schedule, s.entry);
+    const struct rcc_bundle *bundle = rcc_emit_bundle(&s.ctx, &s.schedule);
+    assert_non_null(bundle);
+    uint64_t broken = rcc_verify_bundle(&s.ctx, RCC_NOWHERE, bundle).broken;
+    rcc_arena_free(&s.ctx.arena);
+    return broken;
+}
+
+static void state_and_partly_written_lines_need_a_transfer(void **state)
+{
+    (void)state;
+    assert_int_equal(rules_broken_by_a_copy(RCC_BUFFER_WEIGHTS, 64, false), 0);
+    assert_int_equal(rules_broken_by_a_copy(RCC_BUFFER_WEIGHTS, 32, false), RULE(STALE_COPY));
+    assert_int_equal(rules_broken_by_a_copy(RCC_BUFFER_STATE, 64, false), RULE(STALE_COPY));
+    assert_int_equal(rules_broken_by_a_copy(RCC_BUFFER_STATE, 32, true), 0);
+}
+
 static void every_rule_was_broken_and_is_documented(void **state)
 {
     (void)state;
@@ -241,8 +295,10 @@ int main(void)
         cmocka_unit_test(one_wrong_field_is_caught),
         cmocka_unit_test(one_wrong_word_is_caught),
         cmocka_unit_test(faults_of_a_submit_are_caught),
+        cmocka_unit_test(tiles_with_gaps_may_interleave_but_not_overlap),
         cmocka_unit_test(faults_of_the_lut_are_caught),
         cmocka_unit_test(faults_of_a_bundle_are_caught),
+        cmocka_unit_test(state_and_partly_written_lines_need_a_transfer),
         cmocka_unit_test(every_rule_was_broken_and_is_documented),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

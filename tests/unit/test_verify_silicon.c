@@ -108,28 +108,45 @@ static void table_programs_are_accepted(void **state)
     rcc_arena_free(&ctx.arena);
 }
 
+/* The rules that the cases whose names match `pattern` break between them. */
+static uint64_t rules_broken_by_cases(const char *pattern)
+{
+    struct rcc_ctx ctx = {0};
+    glob_t found;
+    assert_int_equal(
+        glob(rcc_format(&ctx.arena, "%s/cases/%s/case.json", test_silicon_dir(), pattern), 0, NULL, &found),
+        0);
+    uint64_t broken = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct rcc_case submits;
+        assert_true(rcc_read_case(&ctx, found.gl_pathv[i], &submits));
+        broken |= rcc_verify_case(&ctx, RCC_NOWHERE, &submits).broken;
+    }
+    globfree(&found);
+    rcc_arena_free(&ctx.arena);
+    return broken;
+}
+
 /* Whole submits of the vendor's stack, and of the two plainest generators, must draw no error. */
 static void sound_cases_are_accepted(void **state)
 {
     (void)state;
     static const char *const patterns[] = {"ork-sdp-vendor-*", "mtx-*",       "rocket-mm-*", "rocket-ew-*",
                                            "rocket-lut-*",     "rocket-dw-*", "ork-mm-f16-*"};
-    struct rcc_ctx ctx = {0};
     for (size_t p = 0; p < RCC_COUNT(patterns); p++) {
-        glob_t found;
-        assert_int_equal(
-            glob(rcc_format(&ctx.arena, "%s/cases/%s/case.json", test_silicon_dir(), patterns[p]), 0, NULL,
-                 &found),
-            0);
-        for (size_t i = 0; i < found.gl_pathc; i++) {
-            struct rcc_case submits;
-            assert_true(rcc_read_case(&ctx, found.gl_pathv[i], &submits));
-            if (rcc_verify_case(&ctx, RCC_NOWHERE, &submits).errors)
-                fail_msg("%s is refused", found.gl_pathv[i]);
-        }
-        globfree(&found);
+        uint64_t broken = rules_broken_by_cases(patterns[p]);
+        for (int rule = 0; rule < RCC_RULE_COUNT; rule++)
+            if (broken >> rule & 1 && rcc_rules[rule].severity == RCC_ERROR)
+                fail_msg("a case of %s breaks '%s'", patterns[p], rcc_rules[rule].name);
     }
-    rcc_arena_free(&ctx.arena);
+}
+
+static void no_case_has_an_untried_value_or_misuses_memory(void **state)
+{
+    (void)state;
+    assert_int_equal(rules_broken_by_cases("*") & (RULE(UNTRIED_VALUE) | RULE(DMA_RANGE) | RULE(IN_PLACE) |
+                                                   RULE(UNWRITTEN) | RULE(RACE)),
+                     0);
 }
 
 int main(void)
@@ -139,6 +156,7 @@ int main(void)
         cmocka_unit_test(the_envelope_is_judged_as_measured),
         cmocka_unit_test(table_programs_are_accepted),
         cmocka_unit_test(sound_cases_are_accepted),
+        cmocka_unit_test(no_case_has_an_untried_value_or_misuses_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
