@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
+#include "compiler/front/text_file.h"
 #include "compiler/plan/cost_fit.h"
-#include "ir/base/file.h"
 
 enum { FORMAT = 1, MAX_BYTES = 1 << 20 };
 
@@ -137,16 +136,12 @@ bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out
         return false;
     if (bytes.size > MAX_BYTES)
         return rcc_error(ctx, loc, "this is not a board file: it is larger than 1 MiB");
-    size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
     json_error_t error;
-    json_t *json = json_loadb(bytes.size ? (const char *)bytes.data + mark : "", bytes.size - mark,
-                              JSON_REJECT_DUPLICATES, &error);
+    json_t *json = rcc_load_json(&ctx->arena, bytes, &error);
     if (!json)
         return rcc_error(ctx, loc, "this is not a board file in UTF-8 JSON: line %d: %s", error.line,
                          error.text);
-    bool ok = read_json(&(struct reader){ctx, loc, out_board}, json);
-    json_decref(json);
-    return ok;
+    return read_json(&(struct reader){ctx, loc, out_board}, json);
 }
 
 /* A rename lasts through a power cut only once its folder is synced. */

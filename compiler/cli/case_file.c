@@ -2,12 +2,12 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "compiler/cli/regs_file.h"
+#include "compiler/front/text_file.h"
 #include "ir/base/map.h"
 #include "ir/hw/regs.h"
 
@@ -257,24 +257,16 @@ static bool read_root(struct reader *reader, struct node root)
     return good && check_disjoint(reader, root);
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 bool rcc_read_case(struct rcc_ctx *ctx, const char *path, struct rcc_case *out_case)
 {
     struct rcc_bytes bytes;
     if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
         return false;
-    size_t mark = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
     json_error_t error;
-    json_t *json = json_loadb(bytes.size ? (const char *)bytes.data + mark : "", bytes.size - mark,
-                              JSON_REJECT_DUPLICATES, &error);
+    json_t *json = rcc_load_json(&ctx->arena, bytes, &error);
     if (!json)
         return rcc_error(ctx, rcc_file_loc(ctx, path), "not JSON in UTF-8: line %d, column %d: %s",
                          error.line, error.column, error.text);
-    rcc_defer(&ctx->arena, release_json, json);
     *out_case = (struct rcc_case){0};
     struct reader reader = {.ctx = ctx, .path = path, .result = out_case};
     return read_root(&reader, (struct node){json, ""});
