@@ -4,10 +4,11 @@ add_library(rcc-fuzz-targets OBJECT readers.c)
 if(REGCC_SANITIZE MATCHES "fuzzer-no-link")
   # Such a build serves only the fuzzer, and instrumenting the rest of the compiler would double its time.
   get_target_property(reader_sources regcc-compiler SOURCES)
-  list(FILTER reader_sources INCLUDE REGEX "/(front|onnx|reference)/[^/]*$")
+  list(FILTER reader_sources INCLUDE REGEX "/(front|onnx|reference)/[^/]*$|/(board|cost|cost_fit|host_cost|price)\\.c$")
   set_target_properties(regcc-compiler PROPERTIES SOURCES "${reader_sources}")
 
-  add_executable(fuzz_readers ${PROJECT_SOURCE_DIR}/compiler/cli/regs_file.c)
+  add_executable(fuzz_readers
+    ${PROJECT_SOURCE_DIR}/compiler/cli/case_file.c ${PROJECT_SOURCE_DIR}/compiler/cli/regs_file.c)
   target_link_libraries(fuzz_readers PRIVATE rcc-fuzz-targets regcc-compiler)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=rcc_map_file)
 endif()

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/board.h"
+#include "compiler/cli/case_file.h"
 #include "compiler/cli/regs_file.h"
 #include "compiler/front/front.h"
 #include "compiler/front/tensor_file.h"
@@ -24,17 +26,55 @@ static const struct target *target;
 static struct rcc_bytes input;
 static FILE *sink;
 
-/* The input is the only file. It lies on the heap, as ASan cannot see a read past the end of a mapping. */
+/* What any other file holds: a safetensors file of one tensor, "w", whose 96 bytes also serve as raw data. */
+static const uint8_t side_file[96] =
+    "\x4c\0\0\0\0\0\0\0"
+    "{\"w\": {\"dtype\": \"F16\", \"shape\": [2, 3], \"data_offsets\": [0, 12]}}           "
+    "0123456789ab";
+
+/* No file is opened. The bytes are not mapped, as ASan cannot see a read past the end of a mapping. */
 bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                          struct rcc_bytes *out_bytes)
 {
-    *out_bytes = input;
-    return !strcmp(path, target->path) || rcc_error(ctx, blame, "cannot read '%s'", path);
+    *out_bytes = strcmp(path, target->path) ? (struct rcc_bytes){side_file, sizeof side_file} : input;
+    return !strstr(path, "absent") || rcc_error(ctx, blame, "cannot read '%s'", path);
+}
+
+static _Noreturn void fail(const struct rcc_ctx *ctx, const char *fault)
+{
+    rcc_print_diagnostics(ctx, stderr, false);
+    fprintf(stderr, "error: %s\n", fault);
+    abort();
 }
 
 static bool read_graph(struct rcc_ctx *ctx, const char *path)
 {
-    return rcc_read_graph(ctx, path, NULL, 0);
+    const struct rcc_graph *graph = rcc_read_graph(ctx, path, NULL, 0);
+    if (graph && !rcc_graph_validate(ctx, graph, "reading"))
+        fail(ctx, "the input was read as a broken graph");
+    return graph;
+}
+
+/* The input is an index of shards, or a model whose tensors may lie in a side file. */
+static bool read_weight(struct rcc_ctx *ctx, const char *path)
+{
+    const struct rcc_constant *weight = rcc_load_weight(ctx, &(struct rcc_tensor_files){0}, RCC_NOWHERE, "w",
+                                                        path, "w", RCC_F16, &(struct rcc_shape){2, {2, 3}});
+    if (weight)
+        rcc_constant_read_floats(weight, 0, 1, 6, (float[6]){0});
+    return weight;
+}
+
+static bool read_case(struct rcc_ctx *ctx, const char *path)
+{
+    struct rcc_case replay;
+    return rcc_read_case(ctx, path, &replay);
+}
+
+static bool read_board(struct rcc_ctx *ctx, const char *path)
+{
+    struct rcc_board board;
+    return rcc_board_read(ctx, path, &board);
 }
 
 static bool read_tensor(struct rcc_ctx *ctx, const char *path)
@@ -101,6 +141,12 @@ static const struct target targets[] = {
     {"safetensors", "input.safetensors", read_tensor},
     {"bundle", "input.rcb", read_bundle},
     {"regcmd", "input.regs", read_words},
+    {"dump", "input.bin", read_words},
+    {"pb", "input.pb", read_tensor},
+    {"shards", "input.json", read_weight},
+    {"onnx-weights", "input.onnx", read_weight},
+    {"case", "input.json", read_case},
+    {"board", "input.json", read_board},
 };
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -128,10 +174,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ctx = (struct rcc_ctx){.arena.on_exhausted = &exhausted};
     input = (struct rcc_bytes){data, size};
     if (!setjmp(exhausted)) {
-        if (!target->read(&ctx, target->path) && !ctx.error_count) {
-            fputs("error: the input was refused without a message\n", stderr);
-            abort();
-        }
+        if (!target->read(&ctx, target->path) && !ctx.error_count)
+            fail(&ctx, "the input was refused without a message");
         rcc_print_diagnostics(&ctx, sink, false);
     }
     rcc_arena_free(&ctx.arena);

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 # shellcheck source=tests/packages.sh
 . tests/packages.sh
 build='build-fuzz'
-targets=(dsl json onnx npy safetensors bundle regcmd)
+targets=(dsl json onnx npy safetensors bundle regcmd dump pb shards onnx-weights case board)
 
 seconds=600 runs=
 if [ "${1:-}" = --runs ]; then
@@ -32,7 +32,7 @@ cmake -S . -B $build -G Ninja -DCMAKE_C_COMPILER=clang-14 -DCMAKE_BUILD_TYPE=Non
     -DREGCC_SANITIZE=address,undefined,fuzzer-no-link >/dev/null
 cmake --build $build --target fuzz_readers
 
-# The repository has no tensor or word files, so these are written here.
+# The repository has no files of these kinds, so they are written here.
 mkdir -p $build/seeds $build/found
 for type in '<f2' '>f4' '<f8' '|i1' '<u2' '>i8' '|b1'; do
     for order in False True; do
@@ -47,6 +47,23 @@ for type in F16:12 BF16:12 F64:48 I8:6 U32:24 BOOL:6; do
         "${type#*:}" 0 >"$build/seeds/${type%:*}.safetensors"
 done
 printf '# a comment\n0201000000b11040\r\n0x1001200000004020  # an address\n0041000000000000\n' >$build/seeds/words.regs
+printf '\x40\x10\xb1\0\0\0\x01\x02\0\0\0\0\0\0\x41\0' >$build/seeds/words.dump
+echo '{"metadata": {}, "weight_map": {"v": "absent", "w": "model-1.safetensors"}}' >$build/seeds/index.shards
+echo '{"regcc_board": 1, "driver": "rknpu", "simulated": false, "recipes": {"f16-cube": "passed"},
+ "last_workload": {"name": "three-cores", "verdict": "passed"}, "costs": {"mhz": 1000}}' >$build/seeds/one.board
+for driver in rknpu rocket; do
+    cat >$build/seeds/$driver.case <<END
+{"format": 1, "driver": "$driver",
+ "buffers": [{"name": "a", "iova": "0x1000", "size": 4096, "file": "a.bin"}, {"name": "c", "iova": 8192, "size": 128}],
+ "submits": [{"flags": 5, "core_mask": 1, "stage": 0, "tasks": [
+   {"regcmd_addr": "0x1000", "regcfg_amount": 8, "regcmd_count": 12, "enable_mask": 13, "int_mask": 768}]}],
+ "expect": [{"buffer": "c", "offset": 0, "dtype": "u8", "file": "c.bin", "mask": "m.bin", "atol": 0, "rtol": 0.5}]}
+END
+done
+# An f16[2, 3] called w in a side file, alone and as a model's initializer. The reader checks that the file exists.
+tensor='\x08\x02\x08\x03\x10\x0a\x42\x01w\x70\x01\x6a\x15\x0a\x08location\x12\x09README.md\x6a\x0b\x0a\x06offset\x12\x018'
+printf '%b' "$tensor" >$build/seeds/external.pb
+printf '%b' '\x08\x08\x3a\x36\x2a\x2f' "$tensor" '\x62\x03\x0a\x01w\x42\x02\x10\x0d' >$build/seeds/external.onnx
 
 # seeds TARGET: its files, with commas between them.
 seeds() {
@@ -55,6 +72,8 @@ seeds() {
     dsl) ending=rcg ;;
     bundle) ending=rcb ;;
     regcmd) ending=regs ;;
+    onnx-weights) ending=onnx ;;
+    pb) folders+=(/usr/share/libonnx-testdata/data/node/test_cast*) ;;
     onnx) folders+=(/usr/share/libonnx-testdata/data/node) ;;
     esac
     find "${folders[@]}" -name "*.$ending" -size -64k | LC_ALL=C sort | paste -sd, | tr -d '\n'
