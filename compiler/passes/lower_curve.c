@@ -119,6 +119,22 @@ static int exact_passes(const struct rcc_search *search, const struct rcc_run *r
     return passes;
 }
 
+static bool needs_no_table(const struct rcc_search *search, const struct rcc_run *run)
+{
+    for (int i = 0; i < run->count; i++)
+        if (run->nodes[i]->op != RCC_OP_CAST && rcc_stream_obstacle(search, run->nodes[i]))
+            return false;
+    return true;
+}
+
+static bool has_table(const struct rcc_curve *curve)
+{
+    for (int i = 0; i < curve->task_count; i++)
+        if (curve->tasks[i].stage.lut)
+            return true;
+    return false;
+}
+
 /* Returns false if the run's ops are better placed one by one. */
 static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
 {
@@ -136,8 +152,11 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
         reason = "a later op would magnify a table's error near zero";
     else if (!(curve = curve_of(l, &shared)))
         curve = curve_of(l, &narrow);
+    /* Plain arithmetic keeps the digits of small values and the ends of a clamp, and a table does not. */
+    if (curve && has_table(curve) && needs_no_table(l->search, run))
+        curve = NULL;
     if (!curve && run->count > 1)
-        reason = "fp16 would overflow between its ops, and no table fits them";
+        reason = "fp16 would overflow between its ops, and no table is accurate enough";
     if (curve && !rcc_curve_is_allowed(l->search, RCC_F16, curve)) {
         curve = NULL;
         reason = RCC_RULED_OUT;

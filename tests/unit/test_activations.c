@@ -154,10 +154,15 @@ static void piecewise_ops_are_exact(void **state)
     }
 }
 
-static void a_cast_does_not_make_a_table(void **state)
+/* Range analysis allows for a table's error only behind a curve. */
+static void casts_and_plain_arithmetic_make_no_table(void **state)
 {
-    struct test_build b = check_on_all_fp16(*state, "relu6(cast(x, to=f32))", 0);
-    assert_int_equal(count_tables(&b), 0);
+    static const char *const functions[] = {"relu6(cast(x, to=f32))", "clip(x * -1.5, min=-0.25, max=0.5)",
+                                            "relu6(x * x)", "min(abs(x), 3)"};
+    for (size_t i = 0; i < RCC_COUNT(functions); i++) {
+        struct test_build b = check_on_all_fp16(*state, functions[i], 0);
+        assert_int_equal(count_tables(&b), 0);
+    }
 }
 
 static void integer_ops_saturate(void **state)
@@ -294,7 +299,7 @@ int main(void)
         CTX_TEST(common_activations_are_one_table),
         CTX_TEST(other_functions_are_right_wherever_they_run),
         CTX_TEST(piecewise_ops_are_exact),
-        CTX_TEST(a_cast_does_not_make_a_table),
+        CTX_TEST(casts_and_plain_arithmetic_make_no_table),
         CTX_TEST(integer_ops_saturate),
         CTX_TEST(broadcasts_keep_the_operand_order),
         CTX_TEST(long_tensors_fit_the_size_fields),
