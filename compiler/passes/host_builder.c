@@ -57,9 +57,12 @@ static uint16_t add_operand(struct rcc_host_builder *b, struct rcc_host_access a
 int rcc_host_number(struct rcc_host_builder *b, double value)
 {
     bool is_float = rcc_dtypes[b->dtype].is_float;
+    int64_t integer = 0;
+    if (!is_float) /* the largest i64 is 2^63 as a double, which a plain conversion overflows */
+        rcc_store_real(RCC_I64, &integer, 0, value);
     return rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_CONSTANT,
                                                      .real = is_float ? (float)value : 0,
-                                                     .integer = is_float ? 0 : (int64_t)value});
+                                                     .integer = integer});
 }
 
 int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype)

@@ -16,19 +16,11 @@ static int norm(struct rcc_host_builder *b, enum rcc_opcode opcode, int x)
     return value;
 }
 
-/* An integer sum is divided before it is saturated. */
 static int mean(struct rcc_host_builder *b, int x)
 {
-    enum rcc_dtype dtype = b->dtype;
-    bool is_integer = !rcc_dtypes[dtype].is_float;
-    if (is_integer) {
-        b->dtype = RCC_I64;
-        x = rcc_host_cast(b, x, RCC_I64);
-    }
     int sum = rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
-    int value =
-        rcc_host_binary(b, RCC_HOST_DIV, sum, rcc_host_number(b, (double)rcc_last_dim(&b->host->shape, 1)));
-    return is_integer ? rcc_host_cast(b, value, dtype) : value;
+    return rcc_host_binary(b, RCC_HOST_DIV, sum,
+                           rcc_host_number(b, (double)rcc_last_dim(&b->host->shape, 1)));
 }
 
 /* The first of the largest elements is the one with the most elements from it to the end of the row. */
