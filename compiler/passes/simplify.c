@@ -28,6 +28,7 @@ static const struct pass layer_passes[] = {
     {"recognising activations", rcc_recognise_activation, true, false, NULL},
     {"recognising attention", rcc_recognise_attention, true, true, NULL},
     {"delaying transposes", rcc_delay_transpose, false, false, NULL},
+    {"distributing scales", rcc_distribute_scales, true, true, NULL},
     {"scaling weights", rcc_scale_weights, true, false, NULL},
     {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},

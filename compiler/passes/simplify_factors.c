@@ -146,14 +146,14 @@ static bool survives_fp16(struct rcc_arena *arena, const struct rcc_constant *so
     return true;
 }
 
-static bool is_view(const struct rcc_node *node)
+bool rcc_carries_factors(const struct rcc_node *node)
 {
     return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_SLICE;
 }
 
 bool rcc_is_weight(const struct rcc_node *old)
 {
-    for (int i = 0; i < MOST_VIEWS && is_view(old); i++)
+    for (int i = 0; i < MOST_VIEWS && rcc_carries_factors(old); i++)
         old = old->inputs[0];
     int scalings = 0;
     for (const struct rcc_constant *c = old->constant; c && c->source; c = c->source)

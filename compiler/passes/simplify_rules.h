@@ -13,7 +13,7 @@ struct rcc_simplifier {
     struct rcc_sibling *siblings;    /* by old id; see merge_siblings.c */
 };
 
-rcc_rule rcc_merge_repeats, rcc_drop_identities, rcc_fold_constants, rcc_scale_weights,
+rcc_rule rcc_merge_repeats, rcc_drop_identities, rcc_fold_constants, rcc_scale_weights, rcc_distribute_scales,
     rcc_find_shared_products, rcc_fold_product_scales, rcc_fold_left_scales, rcc_merge_siblings,
     rcc_delay_transpose;
 
@@ -42,10 +42,13 @@ struct rcc_magnitudes rcc_magnitudes_of(const struct rcc_constant *constant);
  * its operands. Otherwise -1. */
 int rcc_scaled_operand(const struct rcc_rewrite *r, const struct rcc_node *old);
 
+/* Whether it is a reshape, a transpose or a slice. */
+bool rcc_carries_factors(const struct rcc_node *node);
+
 /* Each of the next three returns false if the factors would not lie along one axis. */
 /* Multiplies `factors` by those of a node for which rcc_scaled_operand holds. */
 bool rcc_factors_include(struct rcc_rewrite *r, const struct rcc_node *scale, struct rcc_factors *factors);
-/* Turns factors of a reshape, transpose or slice into factors of its operand. */
+/* Turns factors of such a view into factors of its operand. */
 bool rcc_factors_before_view(const struct rcc_node *view, struct rcc_factors *factors);
 /* The factors as an f32 constant that broadcasts to `shape`, or NULL. */
 struct rcc_constant *rcc_factors_constant(struct rcc_arena *arena, struct rcc_factors factors,

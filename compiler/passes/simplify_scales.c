@@ -35,7 +35,7 @@ static bool is_rounded_product(const struct rcc_node *node)
 static bool find_link(const struct rcc_rewrite *r, const struct rcc_node *node, struct link *out_link)
 {
     *out_link = (struct link){VIEW, node, 0, NULL};
-    if (node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE)
+    if (rcc_carries_factors(node))
         return true;
     if (node->op == RCC_OP_ADD || node->op == RCC_OP_SUB) {
         int place = rcc_known_value(r, node->inputs[0]) != NULL;
@@ -47,11 +47,8 @@ static bool find_link(const struct rcc_rewrite *r, const struct rcc_node *node, 
     return out_link->place >= 0;
 }
 
-static bool find_chain(const struct rcc_rewrite *r, struct chain *chain)
+static bool follow_links(const struct rcc_rewrite *r, const struct rcc_node *node, struct chain *chain)
 {
-    const struct rcc_node *node = r->node;
-    if (rcc_scaled_operand(r, node) < 0)
-        return false;
     while (!is_rounded_product(node)) {
         if (chain->count == MOST_LINKS || !find_link(r, node, &chain->links[chain->count]))
             return false;
@@ -62,6 +59,11 @@ static bool find_chain(const struct rcc_rewrite *r, struct chain *chain)
     }
     chain->product = node;
     return true;
+}
+
+static bool find_chain(const struct rcc_rewrite *r, struct chain *chain)
+{
+    return rcc_scaled_operand(r, r->node) >= 0 && follow_links(r, r->node, chain);
 }
 
 static const struct rcc_node *other_operand(const struct link *link)
@@ -223,6 +225,80 @@ static struct rcc_node *keep_wide(struct rcc_rewrite *r, const struct chain *cha
         value = relink(r, link, value, link->kind == VIEW ? NULL : known_as_fp32(r, other_operand(link)));
     }
     return cast(r, r->node, value, r->node->dtype);
+}
+
+/* `scales` holds the scales that have been passed on the way down, the outermost first. */
+static struct rcc_node *scaled_term(struct rcc_rewrite *r, const struct rcc_node *term,
+                                    const struct chain *scales)
+{
+    struct rcc_node *value = rcc_copy_of(r, term);
+    for (int i = scales->count; i-- > 0;)
+        value = relink(r, &scales->links[i], value, rcc_copy_of(r, other_operand(&scales->links[i])));
+    return value;
+}
+
+static bool pass_through_view(const struct chain *scales, const struct rcc_node *view)
+{
+    for (int i = 0; i < scales->count; i++) {
+        const struct rcc_shape *shape = &other_operand(&scales->links[i])->shape;
+        if (rcc_shape_elements(shape) > 1 || shape->rank > view->inputs[0]->shape.rank)
+            return false;
+    }
+    return true;
+}
+
+static bool is_private_product(const struct rcc_rewrite *r, const struct rcc_node *term)
+{
+    struct chain chain = {0};
+    return r->users[term->id] == 1 && follow_links(r, term, &chain) && !chain.is_shared;
+}
+
+static struct rcc_node *distribute(struct rcc_rewrite *r, const struct rcc_node *node, struct chain scales,
+                                   int depth);
+
+static struct rcc_node *distribute_over_sum(struct rcc_rewrite *r, const struct rcc_node *sum,
+                                            const struct chain *scales, int depth)
+{
+    struct rcc_node *terms[2];
+    bool is_needed = false;
+    for (int i = 0; i < 2; i++) {
+        terms[i] = distribute(r, sum->inputs[i], *scales, depth + 1);
+        is_needed |=
+            terms[i] || (!rcc_known_value(r, sum->inputs[1 - i]) && is_private_product(r, sum->inputs[i]));
+    }
+    for (int i = 0; is_needed && i < 2; i++)
+        terms[i] = terms[i] ? terms[i] : scaled_term(r, sum->inputs[i], scales);
+    return is_needed ? rcc_rewrite_like(r, sum, terms[0], terms[1]) : NULL;
+}
+
+/* The node times the scales, or NULL if no sum below it stands between them and a product. A value with other
+ * users ends the search, or a scale behind a residual stream would reach into every layer. */
+static struct rcc_node *distribute(struct rcc_rewrite *r, const struct rcc_node *node, struct chain scales,
+                                   int depth)
+{
+    struct link link;
+    if (depth == MOST_LINKS || (depth && r->users[node->id] > 1))
+        return NULL;
+    if (node->op == RCC_OP_ADD || node->op == RCC_OP_SUB)
+        return distribute_over_sum(r, node, &scales, depth);
+    if (!find_link(r, node, &link))
+        return NULL;
+    const struct rcc_node *operand = node->inputs[link.place];
+    if (link.kind == VIEW)
+        return pass_through_view(&scales, node)
+                   ? rcc_rewrite_like(r, node, distribute(r, operand, scales, depth + 1), NULL)
+                   : NULL;
+    scales.links[scales.count++] = link;
+    /* Terms that cancel could overflow if they grew first. */
+    return chain_gain(r, &(struct chain){{link}, .count = 1}).largest <= 1
+               ? distribute(r, operand, scales, depth + 1)
+               : NULL;
+}
+
+/* (product + x) * s becomes product * s + x * s, in which each scale has a chain to its product. */
+struct rcc_node *rcc_distribute_scales(struct rcc_rewrite *r)
+{
+    return rcc_scaled_operand(r, r->node) < 0 ? NULL : distribute(r, r->node, (struct chain){0}, 0);
 }
 
 /* A product that is needed both as it is and shrunk stays in fp32: a host step costs less than a second

@@ -79,6 +79,12 @@ static void rules_give_these_graphs(void **state)
         {"(a @ w + c) * 3", "mul(add(matmul(a,const),const),const)"},
         {"transpose(a @ w) * c", "cast(mul(transpose(matmul(a,const)),scaled))"},
         {"(a @ w) / 10000", "cast(div(matmul(a,const),scaled))"},
+        {"slice(a @ w, axis=0, end=2) * c", "slice(matmul(a,scaled))"},
+        {"slice(a @ w, axis=1, end=1) / 8", "slice(matmul(a,scaled))"},
+        {"(a @ w + relu(a @ b)) / 8", "add(matmul(a,scaled),div(relu(matmul(a,b)),const))"},
+        {"transpose(a @ w - a @ b) / 8", "transpose(sub(matmul(a,scaled),matmul(a,mul(b,const))))"},
+        {"(a @ w + a @ b) * 3", "mul(add(matmul(a,const),matmul(a,b)),const)"},
+        {"(a + relu(a)) / 8", "div(add(a,relu(a)),const)"},
         {"(a @ b) / 8", "matmul(a,mul(b,const))"},
         {"(a @ b) * 0.3", "mul(matmul(a,mul(b,const)),const)"},
         {"(a @ b) * c", "mul(matmul(a,mul(b,const)),const)"},
@@ -165,6 +171,12 @@ static void scaled_products_do_not_overflow(void **state)
         "(a @ w) / 64 + (a @ w) / 32",
         "(a @ b) / 5000",
         "(a @ w) / (sqrt(abs(c)) + 300)",
+        "slice(a @ w, axis=1, start=3, end=20) / 64",
+        "slice(a @ w, axis=1, start=16) * slice(c, end=16)",
+        "slice(a @ w, axis=0, end=4) / 64 + slice(a @ w, axis=0, start=4) / 32",
+        "(slice(a, axis=1, end=32) - a @ w) * c",
+        "(a @ w + a @ b + c + slice(b, axis=0, end=1)) / 8 / 8",
+        "transpose(a @ w - (a @ b + c)) / 10000 / 10000",
     };
     struct rcc_ctx *ctx = *state;
     for (size_t i = 0; i < 4 * RCC_COUNT(results); i++) {
