@@ -111,7 +111,6 @@ static bool passes(struct rcc_ctx *ctx, struct tally *tally, const char *text, u
 static void assert_coverage(const struct tally *tally)
 {
     for (int i = 0; i < RCC_OP_STATE; i++) /* state has tests of its own */
-
         if (tally->ops[i] < LEAST_COVERAGE)
             fail_msg("only %d nodes are %s", tally->ops[i], rcc_ops[i].name);
     for (int i = 0; i < RCC_DTYPE_COUNT; i++)
