@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "compiler/passes/inner_ctx.h"
 #include "compiler/passes/padding_flow.h"
 #include "ir/base/numbers.h"
 
@@ -20,14 +21,17 @@ struct search {
  * which is more than one where later dimensions are computed from it. */
 static size_t distance(const struct rcc_graph *graph, const struct rcc_graph *other, size_t dim)
 {
+    if (graph->dims.count != other->dims.count ||
+        graph->dims.items[dim].value == other->dims.items[dim].value)
+        return SIZE_MAX;
     size_t count = 0;
-    for (size_t i = 0; i < graph->dims.count && graph->dims.count == other->dims.count; i++) {
+    for (size_t i = 0; i < graph->dims.count; i++) {
         bool differs = graph->dims.items[i].value != other->dims.items[i].value;
-        if (i <= dim && differs != (i == dim))
+        if (differs && i < dim)
             return SIZE_MAX;
         count += differs;
     }
-    return count ? count : SIZE_MAX;
+    return count;
 }
 
 /* Also gives `refusal` to each axis that differs. */
@@ -55,16 +59,16 @@ static const char *obstacle_below(const struct search *s, const struct rcc_graph
 {
     const char *obstacle = count > 1 ? obstacle_below(s, graph, dims + 1, count - 1) : NULL;
     struct rcc_dim dim = graph->dims.items[*dims];
+    struct rcc_ctx *scratch = rcc_new_inner_ctx(s->arena);
     while (!obstacle && --dim.value > 0) {
-        struct rcc_ctx scratch = {0};
-        const struct rcc_graph *smaller = s->reread(&scratch, graph, dim);
-        obstacle = !smaller    ? rcc_format(&scratch.arena, "the graph has an error at %s=%" PRId64, dim.name,
-                                            dim.value)
+        const struct rcc_graph *smaller = s->reread(scratch, graph, dim);
+        obstacle = !smaller ? rcc_format(&scratch->arena, "the graph has an error at %s=%" PRId64, dim.name,
+                                         dim.value)
                    : count > 1 ? obstacle_below(s, smaller, dims + 1, count - 1)
-                               : rcc_compare_sizes(&scratch.arena, graph, smaller, *dims).obstacle;
+                               : rcc_compare_sizes(&scratch->arena, graph, smaller, *dims).obstacle;
         if (obstacle)
             obstacle = rcc_format(s->arena, "%s", obstacle);
-        rcc_arena_free(&scratch.arena);
+        rcc_reset_inner_ctx(scratch);
     }
     return obstacle;
 }

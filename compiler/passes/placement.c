@@ -31,7 +31,7 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
         placements[node->id].is_live = true;
         placements[node->id].user_count++;
         placements[node->id].needs_fp32 = true;
-        for (; is_view(node); node = node->inputs[0])
+        for (; is_view(node) && !placements[node->id].is_output; node = node->inputs[0])
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
     }
@@ -72,24 +72,37 @@ static bool starts_wide(const struct rcc_node *node, const struct rcc_placement 
            (node->op == RCC_OP_DEQUANTIZE || (node->op == RCC_OP_CAST && node->inputs[0]->dtype != RCC_F16));
 }
 
+struct width {
+    const struct rcc_node *base; /* behind any views */
+    bool is_wide, was_scanned;
+};
+
+/* A constant is scanned once, and only if an elementwise op reads it. */
+static bool is_wide(struct width *widths, const struct rcc_node *operand)
+{
+    const struct rcc_node *base = widths[operand->id].base;
+    struct width *width = &widths[base->id];
+    if (base->constant && !width->was_scanned) {
+        width->is_wide = rcc_is_beyond_fp16(base->constant);
+        width->was_scanned = true;
+    }
+    return width->is_wide;
+}
+
 static void place_wide_values(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                               struct rcc_placement *placements)
 {
-    bool *is_wide = RCC_NEW_ARRAY(&ctx->arena, bool, graph->nodes.count);
+    struct width *widths = RCC_NEW_ARRAY(&ctx->arena, struct width, graph->nodes.count);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         if (!placements[i].is_live)
             continue;
-        is_wide[i] = starts_wide(node, &placements[i]) || (is_view(node) && is_wide[node->inputs[0]->id]);
-        if (!rcc_is_elementwise(node))
-            continue;
-        for (int j = 0; j < node->input_count; j++) {
-            const struct rcc_node *input = node->inputs[j];
-            while (is_view(input))
-                input = input->inputs[0];
-            if (is_wide[input->id] || (input->constant && rcc_is_beyond_fp16(input->constant))) {
+        widths[i].base = is_view(node) ? widths[node->inputs[0]->id].base : node;
+        widths[i].is_wide = starts_wide(node, &placements[i]);
+        for (int j = 0; rcc_is_elementwise(node) && j < node->input_count; j++) {
+            if (is_wide(widths, node->inputs[j])) {
                 placements[i].host_reason = "an operand needs fp32, which no standalone task reads";
-                is_wide[i] = node->dtype == RCC_F32;
+                widths[i].is_wide = node->dtype == RCC_F32;
             }
         }
     }

@@ -8,6 +8,8 @@
 /* More products than this could overflow an i32 sum. */
 enum { MOST_TERMS = INT32_MAX / (128 * 127) };
 
+enum { MOST_VIEWS = 64 };
+
 struct survey {
     struct rcc_quantizer *q;
     struct rcc_map constants, layers;
@@ -19,10 +21,16 @@ static bool is_float_cast(const struct rcc_node *node)
     return node->op == RCC_OP_CAST && rcc_dtypes[node->inputs[0]->dtype].is_float;
 }
 
-/* The constant of which `node` is a view, or NULL. */
+static bool is_view_or_cast(const struct rcc_node *node)
+{
+    return is_float_cast(node) || (rcc_ops[node->op].group == RCC_GROUP_SHAPE && node->input_count == 1);
+}
+
+/* The constant of which `node` is a view, or NULL. The limit bounds the work and the stack for each matmul.
+ */
 static const struct rcc_node *constant_behind(const struct rcc_node *node)
 {
-    while (is_float_cast(node) || (rcc_ops[node->op].group == RCC_GROUP_SHAPE && node->input_count == 1))
+    for (int i = 0; i < MOST_VIEWS && is_view_or_cast(node); i++)
         node = node->inputs[0];
     return node->constant ? node : NULL;
 }

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/passes/inner_ctx.h"
 #include "compiler/passes/quantize_parts.h"
 #include "compiler/reference/reference.h"
-#include "ir/base/hash.h"
 #include "ir/base/numbers.h"
 
 enum { KEPT_ROWS = 128 };
@@ -71,18 +71,11 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_r
     }
 }
 
-static void free_arena(void *arena)
-{
-    rcc_arena_free(arena);
-}
-
 /* The reference leaves its outputs in the arena, so each run has its own. */
 static bool run_sample(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                        const struct rcc_input_samples *samples, int64_t index, struct observer *observer)
 {
-    struct rcc_ctx *own = RCC_NEW(&ctx->arena, struct rcc_ctx);
-    own->arena.on_exhausted = ctx->arena.on_exhausted;
-    rcc_defer(&ctx->arena, free_arena, &own->arena);
+    struct rcc_ctx *own = rcc_new_inner_ctx(&ctx->arena);
     struct rcc_tensor *inputs = RCC_NEW_ARRAY(&own->arena, struct rcc_tensor, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const struct rcc_node *node = graph->inputs.items[i];
@@ -97,7 +90,7 @@ static bool run_sample(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                            RCC_NEW_ARRAY(&own->arena, struct rcc_tensor, graph->outputs.count)))
         return rcc_error(ctx, own->diagnostics.items[0].loc, "in sample %" PRId64 ": %s", index,
                          own->diagnostics.items[0].message);
-    rcc_arena_free(&own->arena);
+    rcc_reset_inner_ctx(own);
     return !observer->wild ||
            rcc_error(ctx, observer->wild->loc, "in sample %" PRId64 ": the result of '%s' is not finite",
                      index, observer->wild->name) ||
