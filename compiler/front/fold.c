@@ -2,22 +2,42 @@
 
 #include <math.h>
 
-#include "compiler/reference/reference.h"
-#include "ir/base/numbers.h"
+/* As on tensors, max and min keep a NaN. False for an op that needs a tensor. */
+static bool fold_reals(enum rcc_op op, double a, double b, double *out_value)
+{
+    switch (op) {
+#define FOLD(id, result)       \
+    case RCC_OP_##id:          \
+        *out_value = (result); \
+        return true
+        FOLD(ADD, a + b);
+        FOLD(SUB, a - b);
+        FOLD(MUL, a * b);
+        FOLD(DIV, a / b);
+        FOLD(MOD, fmod(a, b) + (fmod(a, b) * copysign(1, b) < 0 ? b : 0));
+        FOLD(NEG, -a);
+        FOLD(ABS, fabs(a));
+        FOLD(MAX, isnan(a) || a > b ? a : b);
+        FOLD(MIN, isnan(a) || a < b ? a : b);
+        FOLD(FLOOR, floor(a));
+        FOLD(POW, pow(a, b));
+        FOLD(EXP, exp(a));
+        FOLD(LOG, log(a));
+        FOLD(SQRT, sqrt(a));
+        FOLD(RSQRT, 1 / sqrt(a));
+#undef FOLD
+    default:
+        return false;
+    }
+}
 
 bool rcc_can_fold(enum rcc_op op, const struct rcc_literal *a, const struct rcc_literal *b)
 {
-    /* clang-format off */
-    static const enum rcc_op on_numbers[] = {
-        RCC_OP_ADD, RCC_OP_SUB, RCC_OP_MUL, RCC_OP_DIV, RCC_OP_NEG, RCC_OP_ABS, RCC_OP_MAX, RCC_OP_MIN,
-        RCC_OP_FLOOR, RCC_OP_MOD, RCC_OP_POW, RCC_OP_EXP, RCC_OP_LOG, RCC_OP_SQRT, RCC_OP_RSQRT,
-        RCC_OP_EQUAL, RCC_OP_LESS, RCC_OP_LESS_EQUAL};
-    /* clang-format on */
-    for (size_t i = 0; i < RCC_COUNT(on_numbers); i++)
-        if (op == on_numbers[i])
-            return rcc_literal_is_number(a) && rcc_literal_is_number(b);
-    return (op == RCC_OP_NOT || op == RCC_OP_AND || op == RCC_OP_OR) && a->kind == RCC_LITERAL_BOOL &&
-           b->kind == RCC_LITERAL_BOOL;
+    if (op == RCC_OP_NOT || op == RCC_OP_AND || op == RCC_OP_OR)
+        return a->kind == RCC_LITERAL_BOOL && b->kind == RCC_LITERAL_BOOL;
+    bool compares = op == RCC_OP_EQUAL || op == RCC_OP_LESS || op == RCC_OP_LESS_EQUAL;
+    return rcc_literal_is_number(a) && rcc_literal_is_number(b) &&
+           (compares || fold_reals(op, 1, 1, &(double){0}));
 }
 
 /* A double cannot hold every 64-bit integer. False where the result may not be whole. */
@@ -82,7 +102,7 @@ bool rcc_fold(struct rcc_ctx *ctx, enum rcc_op op, const struct rcc_literal *a, 
     }
     double x = rcc_literal_real(a), y = rcc_literal_real(b);
     result->kind = RCC_LITERAL_REAL;
-    result->real = rcc_reference_scalar(op, &(struct rcc_attrs){0}, x, y);
+    fold_reals(op, x, y, &result->real);
     return isfinite(result->real) || !isfinite(x) || !isfinite(y) ||
            rcc_error(ctx, result->loc, "%s of these numbers has no finite result", rcc_ops[op].name);
 }
