@@ -1,5 +1,6 @@
 /* Times host steps on one thread, each beside a memcpy that reads and writes as many bytes in all.
- * An argument picks the cases whose names contain it. */
+ * An argument picks the cases whose names contain it. A time that misses its target is starred, and fails. */
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -116,6 +117,15 @@ static const struct bench kernels[] = {
     {"dequantise", dequantise, RCC_I32, RCC_F16, CUBE, CUBE, 2},
 };
 
+static double target_of(const struct bench *bench)
+{
+    if (bench->program == sum)
+        return 2; /* layout changes too */
+    if (bench->argument == RCC_HOST_SOFTMAX)
+        return 6;
+    return bench->argument == RCC_HOST_RMSNORM || bench->argument == RCC_HOST_LAYERNORM ? 3 : INFINITY;
+}
+
 /* One more instruction: an opcode, with the form of its operand or the type of its values. */
 static const struct extra {
     const char *name;
@@ -215,7 +225,8 @@ int main(int argc, char **argv)
 {
     static const int64_t shapes[][2] = {{512, 768}, {512, 3072}, {12 * 512, 512}};
     const char *filter = argc > 1 ? argv[1] : "";
-    printf("%-30s %9s %9s %9s\n", "times memcpy", "512x768", "512x3072", "6144x512");
+    bool any_missed = false;
+    printf("%-30s %9s  %9s  %9s\n", "times memcpy", "512x768", "512x3072", "6144x512");
     for (const struct bench *bench = kernels; bench < kernels + RCC_COUNT(kernels); bench++) {
         if (!strstr(bench->name, filter))
             continue;
@@ -224,14 +235,16 @@ int main(int argc, char **argv)
             struct builder *b = build_begin(2, shapes[s]);
             int value = bench->program(b, bench, build_load(b, operand(b, bench->from, bench->from_form)));
             build_store(b, operand(b, bench->to, bench->to_form), value);
-            printf(" %9.2f", measure(b, 0));
+            double ratio = measure(b, 0);
+            printf(" %9.2f%c", ratio, ratio > target_of(bench) ? '*' : ' ');
+            any_missed |= ratio > target_of(bench);
         }
         printf("\n");
     }
     if (!strstr("instructions", filter))
-        return 0;
+        return any_missed;
     printf("\nadded by one of these instructions, times memcpy of 2 bytes an element\n");
     for (const struct extra *extra = extras; extra < extras + RCC_COUNT(extras); extra++)
         printf("%-30s %9.2f\n", extra->name, (measure_extra(extra, 5) - measure_extra(extra, 1)) / 4);
-    return 0;
+    return any_missed;
 }
