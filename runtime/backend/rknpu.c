@@ -456,6 +456,11 @@ regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_devic
     pthread_mutex_init(&device->gate->turn, NULL);
     pthread_mutex_init(&device->gate->lock, NULL);
     pthread_cond_init(&device->gate->emptied, NULL);
+    /* Another program may have left its own domain live. The first create would switch back without the wait
+     * that a submit needs. 0.8 has one domain, and refuses the question. */
+    struct rknpu_action live = {.action = RKNPU_GET_DOMAIN};
+    if (!ioctl(node->file, RKNPU_ACTION, &live))
+        device->gate->live = live.value;
     if (reset && ioctl(node->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_ACT_RESET})) {
         regcc_status status = rcc_call_failed("reset the NPU", error);
         close_device(&device->base);

@@ -19,6 +19,11 @@ static regcc_device *device;
 static atomic_int calls_left; /* until the one that fails */
 static atomic_int blocks, mappings, files, buffers, threads;
 
+static atomic_int rknpu_file = -1, domain_switches;
+
+#define RKNPU_ACTION 0xC0086440
+enum { SET_DOMAIN = 25 };
+
 static bool fails(void)
 {
     if (calls_left <= 0 || --calls_left != 0)
@@ -88,6 +93,10 @@ WRAP(void *, realloc, (void *old, size_t size))
 
 WRAP(int, ioctl, (int file, unsigned long request, void *argument))
 {
+    if (request == RKNPU_ACTION) {
+        rknpu_file = file;
+        domain_switches += *(uint32_t *)argument == SET_DOMAIN;
+    }
     int made = buffers_made_by(request);
     int result = made >= 0 && fails() ? -1 : __real_ioctl(file, request, argument);
     buffers += result == 0 ? made : 0;
@@ -255,6 +264,23 @@ static void an_open_leaks_nothing(void **state)
     assert_true(errors >= 3);
 }
 
+/* A switch that the runtime does not make itself is one that it does not wait after. */
+static void a_domain_that_was_left_live_is_switched_from(void **state)
+{
+    regcc_device *first, *second;
+    if (regcc_device_driver(device) != REGCC_DRIVER_RKNPU)
+        skip();
+    assert_int_equal(regcc_device_open(NULL, &first, NULL), REGCC_OK);
+    bool has_domains = ioctl(rknpu_file, RKNPU_ACTION, (uint32_t[]){SET_DOMAIN, 1}) == 0;
+    regcc_device_close(first);
+    domain_switches = 0;
+    const char *path = shift_bundle_write(*state, shift_schedule(*state, 0), "shift.rcb", NULL);
+    assert_int_equal(regcc_device_open(NULL, &second, NULL), REGCC_OK);
+    assert_int_equal(load_and_run(second, path, NULL), REGCC_OK);
+    regcc_device_close(second);
+    assert_int_equal(domain_switches, has_domains);
+}
+
 int main(int argc, char **argv)
 {
     device = test_open_chosen_device(argc, argv);
@@ -264,6 +290,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_load_and_a_run_leak_nothing),
         TEST_WITH_CTX(several_domains_leak_nothing_and_recover),
         cmocka_unit_test(an_open_leaks_nothing),
+        TEST_WITH_CTX(a_domain_that_was_left_live_is_switched_from),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     regcc_device_close(device);
