@@ -56,8 +56,10 @@ RCC_STORED_SIZE(rcc_step_record, 112);
 RCC_STORED_SIZE(rcc_region, 40);
 RCC_STORED_SIZE(rcc_operand, 256);
 RCC_STORED_SIZE(rcc_instruction, 24);
+RCC_STORED_SIZE(rcc_bucket_record, 72);
 RCC_STORED_SIZE(rcc_task_note, 72);
 RCC_STORED_SIZE(rcc_step_note, 16);
 RCC_STORED_SIZE(rcc_stage_note, 24);
 RCC_STORED_SIZE(rcc_entry_note, 56);
+RCC_STORED_SIZE(rcc_node_note, 96);
 #undef RCC_STORED_SIZE

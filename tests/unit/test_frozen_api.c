@@ -1,6 +1,9 @@
-/* What a program built against the first release has compiled into it. Lines may be added here, but none may
- * change. */
+/* What a program built against the first release has compiled into it, and what its bundles store. Lines may
+ * be added here, but none may change. */
+#include <string.h>
+
 #include "ir/base/numbers.h"
+#include "ir/host/step.h"
 #include "regcc/simulator.h"
 #include "tests/support/support.h"
 
@@ -67,10 +70,24 @@ static void structs_that_callers_allocate_without_a_size_never_grow(void **state
     assert_int_equal(sizeof(regcc_input), 40);
 }
 
+static void opcodes_keep_their_numbers(void **state)
+{
+    (void)state;
+    char names[] = "load store load_at store_at constant position cast add sub mul div max min pow neg abs "
+                   "equal less less_equal select round floor sqrt exp log sigmoid tanh erf softplus softmax "
+                   "rmsnorm layernorm row_sum row_max mod sin cos";
+    char *rest = names;
+    for (int opcode = 0; rest; opcode++) {
+        assert_true(opcode < RCC_OPCODE_COUNT);
+        assert_string_equal(rcc_opcodes[opcode].name, strsep(&rest, " "));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(enums_keep_their_numbers),
+        cmocka_unit_test(opcodes_keep_their_numbers),
         cmocka_unit_test(fields_keep_their_places),
         cmocka_unit_test(structs_that_callers_allocate_without_a_size_never_grow),
     };
