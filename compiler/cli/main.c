@@ -1,7 +1,10 @@
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "compiler/cli/cli.h"
+#include "ir/base/file.h"
+#include "ir/base/numbers.h"
 
 static const struct command {
     const char *name, *summary;
@@ -53,23 +56,43 @@ static int dispatch(struct rcc_ctx *ctx, int argc, char **argv)
     return run_command(ctx, argc - 1, argv + 1);
 }
 
+static struct rcc_ctx context;
+
+static void end_by_signal(int number)
+{
+    rcc_remove_partial_outputs(&context);
+    raise(number);
+}
+
+/* Half a bundle can be gigabytes, in a hidden file. A signal that the caller ignores stays ignored. */
+static void clean_up_on_signals(void)
+{
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+    const struct sigaction ending = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
+    for (size_t i = 0; i < RCC_COUNT(numbers); i++) {
+        struct sigaction before;
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &ending, NULL);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    static struct rcc_ctx ctx;
     static jmp_buf on_exhausted;
-    ctx.arena.on_exhausted = &on_exhausted;
+    context.arena.on_exhausted = &on_exhausted;
     if (setjmp(on_exhausted)) {
-        rcc_cli_flush(&ctx);
-        rcc_arena_free(&ctx.arena);
+        rcc_cli_flush(&context);
+        rcc_arena_free(&context.arena);
         fputs("regcc: error: out of memory\n", stderr);
         return RCC_EXIT_FAILED;
     }
-    int status = dispatch(&ctx, argc, argv);
+    clean_up_on_signals();
+    int status = dispatch(&context, argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        rcc_error(&ctx, RCC_NOWHERE, "cannot write to standard output: %s", strerror(errno));
+        rcc_error(&context, RCC_NOWHERE, "cannot write to standard output: %s", strerror(errno));
         status = RCC_EXIT_FAILED;
     }
-    rcc_cli_flush(&ctx);
-    rcc_arena_free(&ctx.arena);
+    rcc_cli_flush(&context);
+    rcc_arena_free(&context.arena);
     return status;
 }

@@ -10,6 +10,7 @@
 #include "compiler/compile.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
+#include "compiler/passes/inner_ctx.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/random_inputs.h"
 #include "ir/base/file.h"
@@ -60,7 +61,7 @@ bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *prob
 
 /* A probe on a device. It has a context of its own, so that the device's memory is free for the next. */
 struct loaded {
-    struct rcc_ctx ctx;
+    struct rcc_ctx *ctx;
     const struct rcc_graph *graph;
     const struct rcc_tensor *inputs;
     regcc_instance *instance;
@@ -69,15 +70,15 @@ struct loaded {
 static bool load(struct loaded *l, const struct rcc_probe_trial *trial, regcc_device *device)
 {
     l->graph = trial->graph;
-    l->inputs = rcc_random_inputs(&l->ctx.arena, trial->graph, 1);
-    const regcc_model *model = rcc_cli_load_model(&l->ctx, device, file_of(trial, "rcb"));
-    l->instance = model ? rcc_cli_create_instance(&l->ctx, model) : NULL;
+    l->inputs = rcc_random_inputs(&l->ctx->arena, trial->graph, 1);
+    const regcc_model *model = rcc_cli_load_model(l->ctx, device, file_of(trial, "rcb"));
+    l->instance = model ? rcc_cli_create_instance(l->ctx, model) : NULL;
     for (size_t i = 0; l->instance && i < trial->graph->inputs.count; i++) {
         const regcc_tensor_info *info = regcc_model_input(model, 0, i);
         regcc_error error;
         regcc_status status =
             regcc_set_input(l->instance, info->name, info->dtype, l->inputs[i].data, info->bytes, &error);
-        if (!rcc_cli_runtime_ok(&l->ctx, status, &error))
+        if (!rcc_cli_runtime_ok(l->ctx, status, &error))
             return false;
     }
     return l->instance;
@@ -85,8 +86,8 @@ static bool load(struct loaded *l, const struct rcc_probe_trial *trial, regcc_de
 
 static void unload(struct loaded *l)
 {
-    rcc_cli_flush(&l->ctx);
-    rcc_arena_free(&l->ctx.arena);
+    rcc_cli_flush(l->ctx);
+    rcc_reset_inner_ctx(l->ctx);
 }
 
 /* A probe has one output, and only that node may round floats to integers. */
@@ -95,11 +96,11 @@ static bool compare(struct loaded *l, const void *data, bool *out_is_right)
     const struct rcc_node *node = l->graph->outputs.items[0].node;
     struct rcc_tensor output = {node->dtype, node->shape, (void *)data};
     const struct rcc_tensor **by_node =
-        RCC_NEW_ARRAY(&l->ctx.arena, const struct rcc_tensor *, l->graph->nodes.count);
+        RCC_NEW_ARRAY(&l->ctx->arena, const struct rcc_tensor *, l->graph->nodes.count);
     by_node[node->id] = &output;
     struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, TOLERANCE, false};
     struct rcc_accuracy accuracy;
-    if (!rcc_measure_accuracy(&l->ctx, &compared, &accuracy))
+    if (!rcc_measure_accuracy(l->ctx, &compared, &accuracy))
         return false;
     *out_is_right = accuracy.outputs[0].passes;
     for (size_t i = 0; i < accuracy.roundings.count; i++)
@@ -111,8 +112,8 @@ static bool compare(struct loaded *l, const void *data, bool *out_is_right)
 static bool end_early(struct loaded *l, regcc_status status, const regcc_error *error,
                       struct rcc_probe_result *result)
 {
-    *result = (struct rcc_probe_result){RCC_HUNG, .cause = rcc_format(&l->ctx.arena, "%s", error->message)};
-    return status == REGCC_DEVICE_FAILED || rcc_cli_runtime_ok(&l->ctx, status, error);
+    *result = (struct rcc_probe_result){RCC_HUNG, .cause = rcc_format(&l->ctx->arena, "%s", error->message)};
+    return status == REGCC_DEVICE_FAILED || rcc_cli_runtime_ok(l->ctx, status, error);
 }
 
 static bool judge(struct loaded *l, size_t timed_runs, struct rcc_probe_result *result)
@@ -125,13 +126,13 @@ static bool judge(struct loaded *l, size_t timed_runs, struct rcc_probe_result *
         status = regcc_map_output(l->instance, info->name, info->dtype, info->bytes, &output, &error);
     if (status != REGCC_OK)
         return end_early(l, status, &error, result);
-    const void *first = rcc_copy(&l->ctx.arena, output, info->bytes, 1);
+    const void *first = rcc_copy(&l->ctx->arena, output, info->bytes, 1);
     bool is_right;
     if (!compare(l, first, &is_right))
         return false;
     struct rcc_run_times times = {0};
     if (is_right && timed_runs)
-        status = rcc_time_runs(&l->ctx.arena, l->instance, timed_runs, &times, &error);
+        status = rcc_time_runs(&l->ctx->arena, l->instance, timed_runs, &times, &error);
     if (status != REGCC_OK)
         return end_early(l, status, &error, result);
     if (!is_right)
@@ -147,7 +148,7 @@ static bool judge(struct loaded *l, size_t timed_runs, struct rcc_probe_result *
 bool rcc_probe_run(const struct rcc_probe_trial *trial, regcc_device *device, size_t timed_runs,
                    struct rcc_probe_result *out_result)
 {
-    struct loaded l = {0};
+    struct loaded l = {.ctx = rcc_new_inner_ctx(&trial->ctx->arena)};
     bool ok = load(&l, trial, device) && judge(&l, timed_runs, out_result);
     if (ok)
         out_result->cause = rcc_format(&trial->ctx->arena, "%s", out_result->cause);
@@ -157,9 +158,9 @@ bool rcc_probe_run(const struct rcc_probe_trial *trial, regcc_device *device, si
 
 bool rcc_probe_record(const struct rcc_probe_trial *trial, regcc_device *device)
 {
-    struct loaded l = {0};
-    device = device ? device : rcc_cli_open_device(&l.ctx, REGCC_DRIVER_SIMULATOR, NULL);
-    bool ok = device && load(&l, trial, device) && rcc_record_run(&l.ctx, l.instance, trial->stem);
+    struct loaded l = {.ctx = rcc_new_inner_ctx(&trial->ctx->arena)};
+    device = device ? device : rcc_cli_open_device(l.ctx, REGCC_DRIVER_SIMULATOR, NULL);
+    bool ok = device && load(&l, trial, device) && rcc_record_run(l.ctx, l.instance, trial->stem);
     unload(&l);
     return ok;
 }

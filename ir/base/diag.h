@@ -36,6 +36,7 @@ struct rcc_ctx {
     RCC_VEC(struct rcc_diagnostic) diagnostics;
     size_t error_count;
     struct rcc_progress progress;
+    const struct rcc_output *volatile outputs; /* the latest that was opened; a signal handler reads it */
 };
 
 #define RCC_NOWHERE ((struct rcc_loc){0})

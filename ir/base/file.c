@@ -60,6 +60,14 @@ static void discard(void *object)
         fclose(output->stream);
     if (output->temporary_path)
         unlink(output->temporary_path);
+    output->ctx->outputs = output->earlier;
+}
+
+void rcc_remove_partial_outputs(const struct rcc_ctx *ctx)
+{
+    for (const struct rcc_output *output = ctx->outputs; output; output = output->earlier)
+        if (output->temporary_path)
+            unlink(output->temporary_path);
 }
 
 static FILE *create_temporary(struct rcc_arena *arena, struct rcc_output *output)
@@ -78,7 +86,9 @@ static FILE *create_temporary(struct rcc_arena *arena, struct rcc_output *output
 struct rcc_output *rcc_output_open(struct rcc_ctx *ctx, const char *path)
 {
     struct rcc_output *output = RCC_NEW(&ctx->arena, struct rcc_output);
+    *output = (struct rcc_output){.ctx = ctx, .earlier = ctx->outputs};
     rcc_defer(&ctx->arena, discard, output);
+    ctx->outputs = output;
     /* Renaming would replace a symbolic link, or a device such as /dev/null, instead of writing to it. */
     char resolved[PATH_MAX];
     struct stat status;

@@ -20,6 +20,8 @@ bool rcc_path_ends_in(const char *path, const char *ending);
 struct rcc_output {
     FILE *stream; /* seekable, unless the path names a device or a pipe */
     const char *path, *final_path, *temporary_path;
+    struct rcc_ctx *ctx;
+    const struct rcc_output *earlier;
 };
 
 /* Returns NULL after reporting. An output that is never committed is discarded with the arena. */
@@ -27,3 +29,6 @@ struct rcc_output *rcc_output_open(struct rcc_ctx *ctx, const char *path);
 
 /* Reports any earlier write error on the stream; otherwise puts the file in place. */
 bool rcc_output_commit(struct rcc_ctx *ctx, struct rcc_output *output);
+
+/* Removes the files of the outputs that are not committed. Safe in a signal handler. */
+void rcc_remove_partial_outputs(const struct rcc_ctx *ctx);

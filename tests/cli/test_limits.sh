@@ -85,7 +85,7 @@ refused "the bundle is cut short" inspect short.rcb
 refused "the bundle is damaged" inspect long.rcb
 
 # compile_within KIB ACTION: the limit on a file's size stops the write part way. If its signal is ignored the
-# write fails, as on a full disk; by default it kills the compile there, with no chance to clean up.
+# write fails, as on a full disk; by default it kills the compile there, as Ctrl-C would.
 compile_within() (
     ulimit -c 0 -f "$1"
     # shellcheck disable=SC2064
@@ -105,6 +105,7 @@ done
 for kib in 1 64; do
     expect $((128 + $(kill -l XFSZ))) compile_within $kib -
     cmp "$bundle" folder/model.rcb || fail "a killed compile changed the old bundle"
+    [ "$(ls -A folder)" = model.rcb ] || fail "a killed compile left: $(ls -A folder)"
 done
 expect 0 compile_within 4096 -
 ! cmp -s "$bundle" folder/model.rcb || fail "a compile that finished kept the old bundle"
