@@ -40,6 +40,7 @@ static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list
             if (dim->values.items[i] == value)
                 return rcc_error(ctx, RCC_NOWHERE, "'%s' lists %" PRId64 " twice", text, value);
         RCC_PUSH(&ctx->arena, &dim->values, value);
+        RCC_PUSH(&ctx->arena, &dim->spellings, rcc_strndup(&ctx->arena, at + 1, (size_t)(end - at - 1)));
         at = end;
     }
     return true;
@@ -239,7 +240,8 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
     const char *name = "";
     for (size_t i = request->dims.count; i-- > 0;) {
         const struct rcc_dim_list *list = &request->dims.items[i];
-        dims[i] = (struct rcc_dim){list->name, list->values.items[index % list->values.count]};
+        size_t chosen = index % list->values.count;
+        dims[i] = (struct rcc_dim){list->name, list->values.items[chosen], list->spellings.items[chosen]};
         index /= list->values.count;
         if (list->values.count > 1)
             name =

@@ -9,6 +9,7 @@ enum { RCC_MAX_ENTRY_POINTS = 256 };
 struct rcc_dim_list {
     const char *name;
     RCC_VEC(int64_t) values;
+    RCC_VEC(const char *) spellings;
 };
 
 struct rcc_request {

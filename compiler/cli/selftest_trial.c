@@ -10,10 +10,10 @@
 #include "compiler/compile.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
-#include "compiler/passes/inner_ctx.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/random_inputs.h"
 #include "ir/base/file.h"
+#include "ir/base/inner_ctx.h"
 
 /* That of `regcc check`. */
 #define TOLERANCE 0.01

@@ -131,8 +131,9 @@ static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg,
     bool same_shape = rcc_shape_equal(&arg->stored.shape, shape);
     if (same_shape && rcc_stored_dtype(&arg->stored, &stored) && (stored == dtype || stored == travels_as))
         return true;
-    /* An ONNX tensor changes its type as the model's input did. */
-    if (same_shape && rcc_path_ends_in(arg->path, ".pb") && rcc_stored_nearest_dtype(&arg->stored) == dtype)
+    /* An ONNX tensor, or an unsigned one, changes its type as an ONNX model's input did. */
+    bool may_change = arg->stored.kind == RCC_STORED_UNSIGNED || rcc_path_ends_in(arg->path, ".pb");
+    if (same_shape && may_change && rcc_stored_nearest_dtype(&arg->stored) == dtype)
         return true;
     rcc_error(ctx, RCC_NOWHERE, "input '%s' is %s, but '%s' holds %s", arg->name,
               rcc_type_text(dtype, shape).text, arg->path, rcc_stored_text(&ctx->arena, &arg->stored));

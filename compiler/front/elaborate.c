@@ -50,7 +50,7 @@ static struct rcc_value misshapen(const struct rcc_elaborator *e, const char *fa
 static struct rcc_value elaborate_dim(struct rcc_elaborator *e)
 {
     const struct rcc_statement *statement = e->statement;
-    struct rcc_dim dim = {statement->name->text, 0};
+    struct rcc_dim dim = {.name = statement->name->text};
     if (statement->dtype || !statement->value)
         return misshapen(e, "is a dim, so it has a value and no type", "dim ", " = 16");
     if (!rcc_evaluate_integer(e, statement->value, "a dim", &dim.value) || !rcc_bind_dim(e, &dim.value))

@@ -39,21 +39,18 @@ static const struct rcc_bound_param *bound_text(const struct rcc_elaborator *e)
     return NULL;
 }
 
-static bool bound_integer(const struct rcc_elaborator *e, int64_t *out_value)
+static const struct rcc_dim *bound_integer(const struct rcc_elaborator *e)
 {
-    bool found = false;
-    for (size_t i = 0; i < e->bindings->dim_count; i++) {
-        if (!strcmp(e->bindings->dims[i].name, e->name)) {
-            *out_value = e->bindings->dims[i].value;
-            found = true;
-        }
-    }
-    return found;
+    for (size_t i = e->bindings->dim_count; i-- > 0;)
+        if (!strcmp(e->bindings->dims[i].name, e->name))
+            return &e->bindings->dims[i];
+    return NULL;
 }
 
 bool rcc_bind_dim(struct rcc_elaborator *e, int64_t *value)
 {
-    bound_integer(e, value);
+    if (bound_integer(e))
+        *value = bound_integer(e)->value;
     return !bound_text(e) || rcc_report_bad_dim(e->ctx, e->statement->name->loc, bound_text(e));
 }
 
@@ -64,10 +61,12 @@ bool rcc_bind_param(struct rcc_elaborator *e, struct rcc_value *value)
     if (value->node || literal->kind == RCC_LITERAL_LIST)
         return rcc_error(e->ctx, loc, "a param is a number, a string, true or false, not %s",
                          rcc_describe(value));
-    int64_t integer;
+    const struct rcc_dim *integer = bound_integer(e);
     const char *text = bound_text(e) ? bound_text(e)->text : NULL;
-    if (bound_integer(e, &integer))
-        text = rcc_format(&e->ctx->arena, "%" PRId64, integer);
+    if (integer)
+        text = integer->spelling && literal->kind == RCC_LITERAL_WORD
+                   ? integer->spelling
+                   : rcc_format(&e->ctx->arena, "%" PRId64, integer->value);
     if (!text)
         return true;
     if (literal->kind == RCC_LITERAL_WORD) {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "compiler/passes/inner_ctx.h"
 #include "compiler/passes/padding_flow.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
 /* In one compile. Opening a small graph's file costs about as much as NODES_FOR_A_READ nodes. */

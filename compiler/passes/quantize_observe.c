@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compiler/passes/inner_ctx.h"
 #include "compiler/passes/quantize_parts.h"
 #include "compiler/reference/reference.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
 enum { KEPT_ROWS = 128 };

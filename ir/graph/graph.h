@@ -83,6 +83,7 @@ struct rcc_graph_output {
 struct rcc_dim {
     const char *name;
     int64_t value;
+    const char *spelling; /* of the value as it was typed, for a param that takes text; or NULL */
 };
 
 struct rcc_graph {

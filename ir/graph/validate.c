@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ir/base/inner_ctx.h"
 #include "ir/base/map.h"
 #include "ir/graph/attrs.h"
 #include "ir/graph/infer.h"
@@ -92,17 +93,10 @@ static bool validate(struct rcc_ctx *ctx, struct rcc_ctx *scratch, const struct 
                                         after_pass, fault);
 }
 
-static void free_arena(void *arena)
-{
-    rcc_arena_free(arena);
-}
-
 bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *after_pass)
 {
-    struct rcc_ctx *scratch = RCC_NEW(&ctx->arena, struct rcc_ctx);
-    scratch->arena.on_exhausted = ctx->arena.on_exhausted;
-    rcc_defer(&ctx->arena, free_arena, &scratch->arena);
+    struct rcc_ctx *scratch = rcc_new_inner_ctx(&ctx->arena);
     bool valid = validate(ctx, scratch, graph, after_pass);
-    rcc_arena_free(&scratch->arena);
+    rcc_reset_inner_ctx(scratch);
     return valid;
 }

@@ -35,3 +35,16 @@ expect 0 "$REGCC" eval narrow.rcg -i n=small.npy -i b=x.npy
 has out "y: bf16[2] = 1.5 4"
 expect 1 "$REGCC" eval narrow.rcg -i n=large.npy -i b=x.npy
 has err "input 'n'"
+
+# A folder's name may look like a number.
+mkdir 007
+cp x.npy 007
+printf 'param FILE = ""\nfn load() {\n weight w: f32[2] = file("{FILE}/x.npy")\n return w\n}\noutput y = load()\n' >folder.rcg
+expect 0 "$REGCC" eval folder.rcg -D FILE=007
+has out "y: f32[2] = 1.5 -2"
+
+# An ONNX model's uint8 input is an i16.
+printf '\x93NUMPY\x01\x00\x76\x00%-117s\n\xff\x01' "{'descr': '|u1', 'fortran_order': False, 'shape': (2,), }" >bytes.npy
+printf 'input x: i16[2]\noutput y = x + x\n' >wide.rcg
+expect 0 "$REGCC" eval wide.rcg -i x=bytes.npy
+has out "y: i16[2] = 510 2"

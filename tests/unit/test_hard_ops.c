@@ -166,7 +166,8 @@ static void long_attention_stays_small(void **state)
 static const struct rcc_bundle *run_example(struct rcc_ctx *ctx, const char *name, int tokens, int cores)
 {
     const char *path = rcc_format(&ctx->arena, "%s/examples/%s.rcg", REGCC_SOURCE_DIR, name);
-    const struct rcc_graph *graph = rcc_read_graph(ctx, path, &(struct rcc_dim){"M", tokens}, 1);
+    const struct rcc_graph *graph =
+        rcc_read_graph(ctx, path, &(struct rcc_dim){.name = "M", .value = tokens}, 1);
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
     options.cores = cores;
     struct test_build build = {0};

@@ -147,9 +147,11 @@ static void dims_are_bound_from_outside(void **state)
     struct rcc_ctx *ctx = *state;
     const char *path =
         test_graph_text(ctx, "g.rcg", "dim M = 2\ndim N = 3 * M\ninput x: f16[N]\noutput x")->source->path;
-    assert_int_equal(rcc_read_graph(ctx, path, &(struct rcc_dim){"M", 5}, 1)->inputs.items[0]->shape.dims[0],
+    assert_int_equal(rcc_read_graph(ctx, path, &(struct rcc_dim){.name = "M", .value = 5}, 1)
+                         ->inputs.items[0]
+                         ->shape.dims[0],
                      15);
-    assert_null(rcc_read_graph(ctx, path, &(struct rcc_dim){"m", 5}, 1));
+    assert_null(rcc_read_graph(ctx, path, &(struct rcc_dim){.name = "m", .value = 5}, 1));
     test_assert_reported(ctx, "no dim 'm' to set\n  hint: did you mean 'M'?");
 }
 

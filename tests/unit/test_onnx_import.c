@@ -223,7 +223,8 @@ static void shape_arithmetic_disappears(void **state)
     node(m, "Reshape", "y x sizes");
     node(m, "NoSuchOp", "unused x");
     output(m, "y");
-    m->bindings = (struct rcc_bindings){.dims = &(struct rcc_dim){"batch", 2}, .dim_count = 1};
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "batch", .value = 2}, .dim_count = 1};
     const struct rcc_graph *graph = import(m);
     assert_int_equal(graph->nodes.count, 2);
     assert_string_equal(graph->nodes.items[1]->name, "y");
@@ -239,7 +240,8 @@ static void one_error_lists_the_flags_to_add(void **state)
     node(m, "Identity", "y x");
     output(m, "y");
     assert_refused(m, 1, "add -D batch=N -D 'it'\\''s + 1'=N -D x_2=N,");
-    m->bindings = (struct rcc_bindings){.dims = &(struct rcc_dim){"Batch", 2}, .dim_count = 1};
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "Batch", .value = 2}, .dim_count = 1};
     assert_refused(m, 2, "no dimension 'Batch'");
 }
 
@@ -442,7 +444,8 @@ static void an_input_can_be_bound(void **state)
     input(m, "sizes", INT64, "rank");
     node(m, "Reshape", "y x sizes");
     output(m, "y");
-    m->bindings = (struct rcc_bindings){.dims = &(struct rcc_dim){"rank", 2}, .dim_count = 1};
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "rank", .value = 2}, .dim_count = 1};
     assert_refused(m, 1, "--bind");
 
     integers(m, "sizes", LIST(3, 2));

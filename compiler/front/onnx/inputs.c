@@ -74,7 +74,7 @@ static void note_dims(struct rcc_onnx_model *model, struct dims *dims, const cha
         if (dims->seen.count <= MAX_LISTED)
             dims->all = rcc_format(arena, "%s%s'%s'", dims->all, *dims->all ? ", " : "", name);
         if (shape->dims[axis] >= 0)
-            RCC_PUSH(arena, &model->graph->dims, (struct rcc_dim){name, shape->dims[axis]});
+            RCC_PUSH(arena, &model->graph->dims, (struct rcc_dim){.name = name, .value = shape->dims[axis]});
         else if (++dims->missing_count <= MAX_LISTED)
             dims->missing_flags =
                 rcc_format(arena, "%s -D %s=N", dims->missing_flags, shell_word(arena, name));
