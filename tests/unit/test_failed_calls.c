@@ -268,8 +268,6 @@ static void an_open_leaks_nothing(void **state)
 static void a_domain_that_was_left_live_is_switched_from(void **state)
 {
     regcc_device *first, *second;
-    if (regcc_device_driver(device) != REGCC_DRIVER_RKNPU)
-        skip();
     assert_int_equal(regcc_device_open(NULL, &first, NULL), REGCC_OK);
     bool has_domains = ioctl(rknpu_file, RKNPU_ACTION, (uint32_t[]){SET_DOMAIN, 1}) == 0;
     regcc_device_close(first);
@@ -290,9 +288,11 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_load_and_a_run_leak_nothing),
         TEST_WITH_CTX(several_domains_leak_nothing_and_recover),
         cmocka_unit_test(an_open_leaks_nothing),
-        TEST_WITH_CTX(a_domain_that_was_left_live_is_switched_from),
     };
+    const struct CMUnitTest rknpu_tests[] = {TEST_WITH_CTX(a_domain_that_was_left_live_is_switched_from)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    if (regcc_device_driver(device) == REGCC_DRIVER_RKNPU)
+        failures += cmocka_run_group_tests(rknpu_tests, NULL, NULL);
     regcc_device_close(device);
     return failures;
 }
