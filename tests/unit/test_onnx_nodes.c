@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
 #include "tests/support/onnx_case.h"
 #include "tests/support/support.h"
@@ -53,10 +54,32 @@ static void print_tally(struct tally *tally)
         print_message("%5d  %s\n", tally->reasons.items[i].count, tally->reasons.items[i].text);
 }
 
+/* ONNX 1.17 shipped these cases with wrong results: QLinearMatMul wraps where it must saturate, and the pool
+ * counts the taps that ceil_mode adds. ONNX Runtime disagrees with them at the same elements. */
+static bool is_known_erratum(const char *folder, const char *detail)
+{
+    static const struct {
+        const char *name, *wrong_value;
+    } errata[] = {
+        {"/test_qlinearmatmul_2D_int8_", "is -128, not 20"},
+        {"/test_qlinearmatmul_3D_int8_", "is -128, not 11"},
+        {"/test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", "not 0.08466159"},
+    };
+    for (size_t i = 0; i < RCC_COUNT(errata); i++)
+        if (strstr(folder, errata[i].name) && strstr(detail, errata[i].wrong_value))
+            return true;
+    return false;
+}
+
 static void run_case(struct tally *tally, const char *folder, bool lists_refusals)
 {
     struct rcc_ctx ctx = {0};
     struct test_onnx_result result = test_run_onnx_case(&ctx, folder);
+    if (result.verdict == TEST_ONNX_WRONG && is_known_erratum(folder, result.detail)) {
+        print_message("left out %s, whose expected result is wrong\n", strrchr(folder, '/') + 1);
+        rcc_arena_free(&ctx.arena);
+        return;
+    }
     bool is_refused = result.verdict == TEST_ONNX_REFUSED;
     tally->counts[result.verdict]++;
     tally->bound += result.verdict == TEST_ONNX_PASSED && result.has_bound_inputs;
