@@ -86,11 +86,8 @@ if(NOT REGCC_RUNTIME_ONLY)
   add_dependencies(regcc-installable regcc)
   install(TARGETS regcc EXPORT regcc-compiler DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler)
   # `regcc virtual` looks in ../lib/regcc from the tool's folder, whatever the folder for libraries is called.
-  get_filename_component(above_tool ./${CMAKE_INSTALL_BINDIR} DIRECTORY)
-  if(IS_ABSOLUTE ${CMAKE_INSTALL_BINDIR})
-    get_filename_component(above_tool ${CMAKE_INSTALL_BINDIR} DIRECTORY)
-  endif()
-  install(TARGETS regcc-virtual DESTINATION ${above_tool}/lib/regcc COMPONENT compiler)
+  string(REGEX REPLACE "[^/]+/*$" "lib/regcc" beside_tool ${CMAKE_INSTALL_BINDIR})
+  install(TARGETS regcc-virtual DESTINATION ${beside_tool} COMPONENT compiler)
   install(EXPORT regcc-compiler NAMESPACE regcc:: FILE compiler.cmake
     DESTINATION ${cmake_folder} COMPONENT compiler)
 
