@@ -9,6 +9,8 @@ weight w: f16[1024, 4096] = random(1, 0.05)
 output y = x @ w
 END
 mkfifo slow.rcb
+# A failure must not leave the reader waiting for a writer, or CTest would wait too.
+trap ': <>slow.rcb; rm -rf "$work"' EXIT
 
 # The compile is long on any machine, because the reader of its output starts late.
 read_late() {
