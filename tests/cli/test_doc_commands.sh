@@ -33,7 +33,7 @@ while IFS=$'\t' read -r kind page command; do
     read -ra words <<<"$command"
     case $kind in
     default) ;;
-    board | ci | long) names_real_things "${words[@]}" ;;
+    ci | long) names_real_things "${words[@]}" ;;
     *) grep -qE "^[^#]*doc_commands $kind( $page)?( [>|].*)?\$" "$REGCC_SOURCE"/.ci/*-"$kind".sh ||
         fail "no CI tier runs this command in $page: $command" ;;
     esac

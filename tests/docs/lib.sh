@@ -27,7 +27,7 @@ sorted_commands() {
                     if (i in exempt || command[i] !~ pattern[row])
                         continue
                     used[row]
-                    if (kind[row] ~ /^(board|ci|long)$/)
+                    if (kind[row] ~ /^(ci|long)$/)
                         exempt[i] = kind[row]
                     else if (!(block[i] in tier))
                         tier[block[i]] = kind[row]
