@@ -48,24 +48,31 @@ static void identify(struct selftest *s)
            s->board.is_simulated ? " (simulated: this says nothing about a board)" : "");
 }
 
-static bool is_a_hang(enum rcc_board_verdict verdict)
+/* What has hung is never submitted again. What has failed stays failed until it passes, as this run may not
+ * reach it and an untested recipe is used. A pass is earned again. */
+static enum rcc_board_verdict kept_verdict(enum rcc_board_verdict verdict)
 {
-    return verdict == RCC_RUNNING || verdict == RCC_HUNG;
+    return verdict == RCC_RUNNING ? RCC_HUNG : verdict == RCC_PASSED ? RCC_UNTESTED : verdict;
 }
 
-/* What has hung is never submitted again. */
-static bool recall_hangs(struct selftest *s)
+static bool recall_earlier_run(struct selftest *s)
 {
-    struct rcc_board earlier = {0};
-    if (access(s->path, F_OK) == 0 && !rcc_board_read(s->ctx, s->path, &earlier))
+    struct rcc_board earlier;
+    if (access(s->path, F_OK) != 0)
+        return true;
+    if (!rcc_board_read(s->ctx, s->path, &earlier))
         return rcc_hint(s->ctx, "remove it, or name another file with -o");
-    for (int i = 0; i < RCC_RECIPE_COUNT; i++)
-        if (is_a_hang(earlier.verdicts[i]))
-            s->board.verdicts[i] = RCC_HUNG;
-    if (is_a_hang(earlier.workload_verdict)) {
-        s->board.last_workload = earlier.last_workload;
-        s->board.workload_verdict = RCC_HUNG;
+    if (s->board.is_simulated && !earlier.is_simulated) {
+        rcc_error(s->ctx, RCC_NOWHERE, "'%s' holds a board's results, and this run is simulated", s->path);
+        return rcc_hint(s->ctx, "check that the NPU's driver is loaded, or name another file with -o");
     }
+    if (earlier.is_simulated && !s->board.is_simulated)
+        return true;
+    for (int i = 0; i < RCC_RECIPE_COUNT; i++)
+        s->board.verdicts[i] = kept_verdict(earlier.verdicts[i]);
+    s->board.workload_verdict = kept_verdict(earlier.workload_verdict);
+    s->board.last_workload = s->board.workload_verdict == RCC_UNTESTED ? NULL : earlier.last_workload;
+    s->board.costs = earlier.driver == s->board.driver ? earlier.costs : NULL;
     return true;
 }
 
@@ -75,11 +82,21 @@ static void print_row(const struct rcc_probe *probe, enum rcc_board_verdict verd
     fflush(stdout);
 }
 
-static bool hung_before(const struct selftest *s, const struct rcc_probe *probe)
+static enum rcc_board_verdict verdict_of(const struct selftest *s, const struct rcc_probe *probe)
 {
-    return probe->workload
-               ? s->board.workload_verdict == RCC_HUNG && !strcmp(s->board.last_workload, probe->workload)
-               : s->board.verdicts[probe->recipe] == RCC_HUNG;
+    if (!probe->workload)
+        return s->board.verdicts[probe->recipe];
+    bool is_last = s->board.last_workload && !strcmp(s->board.last_workload, probe->workload);
+    return is_last ? s->board.workload_verdict : RCC_UNTESTED;
+}
+
+static void print_skipped(const struct selftest *s, const struct rcc_probe *probe, const char *reason)
+{
+    if (verdict_of(s, probe) == RCC_FAILED)
+        print_row(probe, RCC_FAILED,
+                  rcc_format(&s->ctx->arena, "in an earlier self-test, and not run again, as %s", reason));
+    else
+        print_row(probe, RCC_UNTESTED, reason);
 }
 
 /* Why the probe is not to be run, or NULL. */
@@ -115,10 +132,12 @@ static bool submit(struct selftest *s, const struct rcc_probe *probe, const stru
 {
     struct rcc_arena *arena = &s->ctx->arena;
     struct rcc_probe_result result;
+    enum rcc_board_verdict before = verdict_of(s, probe);
+    fflush(stdout); /* a log must hold the SoC and the driver, should the first probe hang the kernel */
     if (!save(s, probe, RCC_RUNNING))
         return false;
     if (!rcc_probe_run(trial, s->device, (size_t)s->timed_runs, &result)) {
-        save(s, probe, RCC_UNTESTED);
+        save(s, probe, before);
         return false;
     }
     if (result.median_us > 0) {
@@ -143,20 +162,20 @@ static bool try_probe(struct selftest *s, const struct rcc_probe *probe)
 {
     struct rcc_probe_trial trial = {
         s->ctx, .stem = rcc_format(&s->ctx->arena, "%s/%s", s->folder, rcc_probe_name(probe))};
-    if (hung_before(s, probe)) {
+    if (verdict_of(s, probe) == RCC_HUNG) {
         print_row(probe, RCC_HUNG, "an earlier self-test ended in it; remove the board file to try it again");
         return rcc_probe_build(&trial, probe) && rcc_probe_record(&trial, NULL);
     }
     const char *reason = obstacle(s, probe);
     if (reason) {
-        print_row(probe, RCC_UNTESTED, reason);
+        print_skipped(s, probe, reason);
         return true;
     }
     if (!rcc_probe_build(&trial, probe))
         return false;
     if (probe->workload || trial.used_recipes >> probe->recipe & 1)
         return submit(s, probe, &trial);
-    print_row(probe, RCC_UNTESTED, "its probe compiled without it");
+    print_skipped(s, probe, "its probe compiled without it");
     rcc_probe_remove_files(&trial);
     return true;
 }
@@ -177,6 +196,10 @@ static bool try_probes(struct selftest *s, const struct rcc_probe *probes, enum 
 static bool fit_costs(struct selftest *s)
 {
     printf("\nWorkloads\n");
+    if (s->board.workload_verdict == RCC_FAILED && !s->has_stopped) { /* in an earlier run */
+        s->board.last_workload = NULL;
+        s->board.workload_verdict = RCC_UNTESTED;
+    }
     if (!try_probes(s, rcc_workloads, RCC_MEASURED))
         return false;
     if (s->has_stopped || s->board.workload_verdict != RCC_PASSED)
@@ -202,14 +225,14 @@ static int count(const struct selftest *s, enum rcc_board_verdict verdict)
 
 static bool run(struct selftest *s)
 {
-    s->device = recall_hangs(s) ? rcc_cli_open_device(s->ctx, s->driver, NULL) : NULL;
+    s->device = rcc_cli_open_device(s->ctx, s->driver, NULL);
     if (!s->device)
         return false;
     if (s->evidence == RCC_DERIVED)
         rcc_warning(s->ctx, RCC_NOWHERE, "no board has run the derived recipes, and they may hang this one");
     rcc_cli_flush(s->ctx);
     identify(s);
-    if (!rcc_board_write(s->ctx, s->path, &s->board))
+    if (!recall_earlier_run(s) || !rcc_board_write(s->ctx, s->path, &s->board))
         return false;
     s->folder = rcc_format(&s->ctx->arena, "%s.cases", s->path);
     if (mkdir(s->folder, 0777) != 0 && errno != EEXIST)

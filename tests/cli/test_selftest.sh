@@ -83,6 +83,27 @@ has out "i8-cube         passed"
 expect 0 "$REGCC" compile tall.rcg --board bad.json -o tall.rcb --depfile tall.d
 has tall.d bad.json
 
+# A run that stops early keeps the failures and the costs that it did not reach, and a pass clears a failure.
+cp bad.json again.json
+expect 1 "$REGCC" virtual --hang-job 1 -- "$REGCC" selftest -o again.json --repeat 0
+has out "weight-reuse    failed: in an earlier self-test"
+only failed again.json weight-reuse
+only passed again.json ""
+cp bad.json again.json
+expect 0 "$REGCC" selftest -o again.json --device sim --repeat 0
+has out "weight-reuse    passed"
+expect 0 "$REGCC" virtual --driver rocket -- "$REGCC" selftest -o good.json --repeat 0
+has good.json '"submit_us"'
+expect 0 "$REGCC" virtual --driver rknpu -- "$REGCC" selftest -o good.json --repeat 0
+! grep -q '"costs"' good.json || fail "another driver's costs were kept"
+
+# After a reboot with no driver, the simulator does not replace what the board gave.
+board false lut failed
+cp made.json real.json
+expect 1 "$REGCC" selftest -o real.json --device sim
+has err "holds a board's results, and this run is simulated"
+cmp made.json real.json
+
 # A fault that only a workload meets, and then a reboot in one.
 expect 1 "$REGCC" virtual --corrupt CNA_CBUF_CON0.DATA_BANK=8 -- "$REGCC" selftest -o load.json --repeat 1
 has out "macs            failed"
@@ -92,6 +113,10 @@ has err "the workload 'macs' did not pass"
 expect 1 "$REGCC" replay load.json.cases/macs/*/case.json
 expect 0 "$REGCC" compile net.rcg --board load.json -o net.rcb
 has err "the workload 'macs' did not pass"
+expect 1 "$REGCC" selftest -o load.json --device sim --repeat 0
+has err "the workload 'macs' did not pass"
+cp load.json again.json
+expect 0 "$REGCC" selftest -o again.json --device sim --repeat 1
 sed -i 's/"verdict": "failed"/"verdict": "running"/' load.json
 expect 1 "$REGCC" selftest -o load.json --device sim --repeat 1
 has out "macs            hung: an earlier self-test"
