@@ -10,8 +10,8 @@ enum { COUNT = RCC_COST_CONSTANT_COUNT, ROUNDS = 60, SWEEPS = 200 };
 
 #define MEMBER(name) #name, offsetof(struct rcc_machine, name)
 
-/* The runtime sets timeouts and cuts jobs by the tasks' modelled times, with a margin for a slow clock. The
- * upper limits of the clock and of the rates for each cycle keep a fit from using up that margin. */
+/* The runtime sets timeouts and refuses overlong jobs by the tasks' modelled times, so no fit may move them
+ * far. */
 const struct rcc_cost_constant rcc_cost_constants[COUNT] = {
     {MEMBER(mhz), 100, 1500},
     {MEMBER(submit_us), 1, 5000},

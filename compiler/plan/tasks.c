@@ -1,4 +1,5 @@
 /* Turns each block of a kernel into tasks, and chains them into jobs. */
+#include <math.h>
 #include <string.h>
 
 #include "compiler/plan/planner.h"
@@ -10,6 +11,8 @@ enum {
     MAX_JOB_TASKS = 4095, /* the width of the PC's task count */
     /* rocket ends a job after 500 ms, and its stock clock is a fifth of the modelled one. */
     MAX_JOB_US = 20000,
+    /* It also restarts the core for each task, which a model of rknpu leaves out. */
+    MAX_ROCKET_JOB_TASKS = 3000,
 };
 
 struct tasking {
@@ -61,6 +64,20 @@ static bool keeps_weights_together(const struct tasking *t, const struct rcc_sto
            !(t->p->schedule->target & RCC_TARGET_RKNPU);
 }
 
+static bool has_room(const struct tasking *t, const struct rcc_job *job)
+{
+    size_t most = t->p->schedule->target & RCC_TARGET_ROCKET ? MAX_ROCKET_JOB_TASKS : MAX_JOB_TASKS;
+    return job->tasks.count < most && t->job_us < MAX_JOB_US;
+}
+
+/* A board file's costs may shorten a job but not lengthen it: the bundle may also run on a slower board. */
+static double cautious_us(const struct tasking *t, const struct rcc_task *task)
+{
+    struct rcc_machine usual = rcc_machine_for(t->p->schedule->target);
+    return fmax(rcc_task_cost(&t->p->search->machine, task, RCC_CORES).total_us,
+                rcc_task_cost(&usual, task, RCC_CORES).total_us);
+}
+
 static void append_task(struct tasking *t, struct rcc_task task, const struct rcc_storage *weights)
 {
     struct rcc_arena *arena = &t->p->ctx->arena;
@@ -69,8 +86,7 @@ static void append_task(struct tasking *t, struct rcc_task task, const struct rc
     struct rcc_task *before = job && job->core == t->core ? &job->tasks.items[job->tasks.count - 1] : NULL;
     uint64_t chain =
         before && search->optimise ? rcc_chain_recipes(before, &task) & search->allowed_recipes : 0;
-    if (chain && job->tasks.count < MAX_JOB_TASKS && t->job_us < MAX_JOB_US &&
-        keeps_weights_together(t, weights)) {
+    if (chain && has_room(t, job) && keeps_weights_together(t, weights)) {
         set_reuse(search, before, &task);
         task.recipes = chain & -chain;
     } else {
@@ -83,7 +99,7 @@ static void append_task(struct tasking *t, struct rcc_task task, const struct rc
     t->job_weights = weights ? weights : t->job_weights;
     load_lut_if_new(t, job, &task);
     task.recipes |= rcc_task_recipes(&task);
-    t->job_us += rcc_task_cost(&search->machine, &task, RCC_CORES).total_us;
+    t->job_us += cautious_us(t, &task);
     t->task_count++;
     RCC_PUSH(arena, &job->tasks, task);
 }

@@ -5,7 +5,8 @@
 #include "compiler/cli/selftest_trial.h"
 #include "compiler/plan/cost_fit.h"
 #include "ir/base/numbers.h"
-#include "tests/support/checked_run.h"
+#include "runtime/commands.h"
+#include "tests/support/graph_run.h"
 #include "tests/support/support.h"
 
 static struct rcc_ctx ctx;
@@ -124,6 +125,60 @@ static void test_absurd_times_stay_within_the_limits(void **state)
     }
 }
 
+static struct rcc_machine at_the_limits(bool is_fast)
+{
+    struct rcc_machine board = rcc_machine_for(RCC_TARGET_ROCKET);
+    for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++) {
+        const struct rcc_cost_constant *constant = &rcc_cost_constants[i];
+        bool is_rate = strstr(constant->name, "_per_") || !strcmp(constant->name, "mhz");
+        rcc_set_cost_constant(&board, i, is_rate == is_fast ? constant->high : constant->low);
+    }
+    return board;
+}
+
+/* Tasks that share a table or the CBUF cannot be parted, so the planner's cuts are the only ones. rocket
+ * allows 500 ms, and the runtime means to stay below 300. */
+static void assert_suits_a_stock_rocket(const char *text, struct rcc_machine board, uint64_t refused_recipes)
+{
+    struct rcc_options options = RCC_DEFAULT_OPTIONS;
+    options.cores = 1;
+    options.costs = &board;
+    options.refused_recipes = refused_recipes;
+    struct rcc_compilation built = test_build_text(&ctx, text, options).compilation;
+    struct rcc_commands commands;
+    regcc_error error;
+    if (rcc_place_commands(built.bundle, false, &commands, &error))
+        fail_msg("%s%s", text, error.message);
+    rcc_commands_free(&commands);
+
+    struct rcc_machine stock = rcc_machine_for(RCC_TARGET_ROCKET);
+    stock.mhz = 200;
+    const struct rcc_entry *entry = built.schedule->entries.items;
+    for (size_t s = 0; s < entry->stages.count; s++)
+        for (size_t j = 0; j < entry->stages.items[s].jobs.count; j++) {
+            const struct rcc_job *job = &entry->stages.items[s].jobs.items[j];
+            double us = 0;
+            for (size_t t = 0; t < job->tasks.count; t++)
+                us += rcc_task_cost(&stock, &job->tasks.items[t], RCC_CORES).total_us;
+            assert_true(us < 300000);
+        }
+}
+
+static void test_fitted_costs_give_jobs_that_a_stock_rocket_ends_in_time(void **state)
+{
+    (void)state;
+    for (int is_fast = 0; is_fast < 2; is_fast++)
+        assert_suits_a_stock_rocket("input x: f16[16384, 8192]\noutput y = sigmoid(x)\n",
+                                    at_the_limits(is_fast), 0);
+
+    /* Here the 4095 tasks that a chain can hold would take just under the planner's 20 ms. */
+    struct rcc_machine board = rcc_machine_for(RCC_TARGET_RKNPU);
+    board.next_task_us = 3.8;
+    assert_suits_a_stock_rocket("input x: i4[4200, 64]\nweight w: i4[64, 4096] = random(1, 7)\n"
+                                "output y = matmul(x, w, out=i16)\n",
+                                board, RCC_RECIPE_BIT(I4_CUBE));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +186,7 @@ int main(void)
         cmocka_unit_test(test_exact_times_give_the_constants_back),
         cmocka_unit_test(test_noisy_times_predict_another_graph),
         cmocka_unit_test(test_absurd_times_stay_within_the_limits),
+        cmocka_unit_test(test_fitted_costs_give_jobs_that_a_stock_rocket_ends_in_time),
     };
     int failures = cmocka_run_group_tests(tests, build_programs, NULL);
     rcc_arena_free(&ctx.arena);
