@@ -73,14 +73,15 @@ bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task 
            !(rcc_task_recipes(task) & ~search->allowed_recipes);
 }
 
-bool rcc_task_may_chain(const struct rcc_search *search, const struct rcc_task *task)
+/* False if the task must be a job of its own. */
+static bool may_chain(const struct rcc_search *search, const struct rcc_task *task)
 {
     return search->optimise && rcc_chain_recipes(task, task) & search->allowed_recipes;
 }
 
 static double task_us(const struct rcc_search *search, const struct rcc_task *task)
 {
-    double start_us = rcc_task_may_chain(search, task) ? 0 : search->machine.submit_us;
+    double start_us = may_chain(search, task) ? 0 : search->machine.submit_us;
     return start_us + rcc_task_cost(&search->machine, task, search->cores).total_us;
 }
 
@@ -107,8 +108,7 @@ static double run_us(const struct share *share, int64_t cols, int64_t count, boo
     double first_us = task_us(share->search, &first);
     later.weight_reuse = keeps_weights;
     later.data_reuse = !keeps_weights;
-    bool reuses =
-        count > 1 && rcc_task_is_allowed(share->search, &later) && rcc_task_may_chain(share->search, &later);
+    bool reuses = count > 1 && rcc_task_is_allowed(share->search, &later) && may_chain(share->search, &later);
     return first_us + (double)(count - 1) * (reuses ? task_us(share->search, &later) : first_us);
 }
 

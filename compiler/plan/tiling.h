@@ -52,9 +52,6 @@ struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, en
 
 bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task);
 
-/* False if the task must be a job of its own. */
-bool rcc_task_may_chain(const struct rcc_search *search, const struct rcc_task *task);
-
 /* The cheapest way through `tiles` tiles of `cols` columns on one core. */
 struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,
                                   int64_t tile_rows, int64_t tiles, int64_t cols);

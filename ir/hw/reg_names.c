@@ -1,12 +1,5 @@
 #include "ir/hw/regs.h"
 
-const char *rcc_block_name(enum rcc_block block)
-{
-    static const char *const names[RCC_BLOCK_COUNT] = {"PC",       "CNA", "CORE",     "DPU",
-                                                       "DPU_RDMA", "PPU", "PPU_RDMA", "ENABLE"};
-    return names[block];
-}
-
 const char *rcc_reg_name(enum rcc_reg reg)
 {
     static const char *const names[RCC_REG_COUNT] = {

@@ -49,7 +49,6 @@ extern const struct rcc_reg_info rcc_regs[RCC_REG_COUNT];
 extern const struct rcc_field_info rcc_fields[RCC_FIELD_COUNT];
 
 /* The names are in an object file of their own, so that a runtime that prints none links none. */
-const char *rcc_block_name(enum rcc_block block); /* "CNA" */
 const char *rcc_reg_name(enum rcc_reg reg);       /* "CNA_CBUF_CON0" */
 const char *rcc_field_name(enum rcc_field field); /* "WEIGHT_BANK" */
 
