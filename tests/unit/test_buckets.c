@@ -1,6 +1,8 @@
 /* Picking an entry point, and padding to it. */
 #include <string.h>
 
+#include "compiler/emit/emit.h"
+#include "compiler/passes/padding.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
@@ -295,6 +297,56 @@ static void sizes_are_listed_rising_and_once(void **state)
     regcc_model_destroy(model);
 }
 
+/* As a faulty writer would leave it: an axis of 4 is said to follow a dimension of 8. */
+static void sizes_out_of_proportion_never_shrink_to_nothing(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    struct bundle b = load(ctx, with_rows(ctx, "output y = slice(x, axis=1, start=0, end=4)"), "M=8,1");
+    const struct rcc_bundle *bundle = b.build.compilation.bundle;
+    uint32_t *dimensions = bundle->buckets.items[bundle->entries.items[0].outputs.first].dimensions;
+    assert_true(dimensions[0]);
+    dimensions[1] = dimensions[0];
+    const char *path = rcc_format(&ctx->arena, "%s/faulty.rcb", test_temp_dir());
+    assert_true(rcc_write_bundle(ctx, bundle, b.build.compilation.schedule, path) &&
+                rcc_map_file(ctx, RCC_NOWHERE, path, &b.build.file));
+    b.instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &b.build);
+    assert_non_null(b.instance);
+
+    const struct rcc_graph *graph = graph_at(&b, "M=5");
+    assert_int_equal(set_inputs(&b, graph, test_random_inputs(ctx, graph, 1)), REGCC_OK);
+    assert_int_equal(regcc_run(b.instance, NULL), REGCC_OK);
+    const regcc_tensor_info *y = regcc_instance_output(b.instance, 0);
+    assert_in_range(y->dims[1], 1, 4);
+    assert_int_equal(y->bytes, 5 * y->dims[1] * 2);
+    assert_int_equal(
+        regcc_get_output(b.instance, "y", REGCC_F16, rcc_alloc(&ctx->arena, y->bytes, 1), y->bytes, NULL),
+        REGCC_OK);
+}
+
+static const struct rcc_graph *reread_without_memory(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                                     struct rcc_dim changed)
+{
+    (void)graph, (void)changed;
+    rcc_format(&ctx->arena, "a leak check sees whether this is freed");
+    return rcc_alloc(&ctx->arena, SIZE_MAX, 1);
+}
+
+static void the_search_reports_running_out_of_memory(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    size_t count;
+    const struct rcc_named_graph *graphs =
+        test_graphs_at(ctx, with_rows(ctx, "output y = x @ w"), "M=1,8", &count);
+    struct rcc_compilation compilation;
+    assert_true(rcc_compile(ctx, graphs, count, &RCC_DEFAULT_OPTIONS, &compilation));
+    static jmp_buf on_exhausted;
+    ctx->arena.on_exhausted = &on_exhausted;
+    if (setjmp(on_exhausted))
+        return;
+    rcc_find_buckets(ctx, graphs, reread_without_memory, compilation.schedule);
+    fail_msg("the search went on without memory");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +357,8 @@ int main(void)
         TEST_WITH_CTX(the_smallest_entry_point_is_taken),
         TEST_WITH_CTX(a_position_picks_the_shortest_length_that_holds_it),
         TEST_WITH_CTX(sizes_are_listed_rising_and_once),
+        TEST_WITH_CTX(sizes_out_of_proportion_never_shrink_to_nothing),
+        TEST_WITH_CTX(the_search_reports_running_out_of_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -100,6 +100,24 @@ static void layers_of_every_form_match_the_reference(void **state)
     }
 }
 
+/* The rewrite recurses once for each view, so a chain past the limit stays in floats. */
+static void weights_are_followed_through_a_bounded_number_of_views(void **state)
+{
+    (void)state;
+    for (int views = 64; views <= 65; views++) {
+        struct rcc_ctx ctx = {0};
+        const char *text = X "weight w0: f16[96, 200] = random(1, 0.3)\n";
+        for (int i = 1; i <= views; i++)
+            text = rcc_format(&ctx.arena, "%sw%d = slice(w%d, axis=1, start=1, end=%d)\n", text, i, i - 1,
+                              201 - i);
+        text = rcc_format(&ctx.arena, "%soutput y = x @ w%d\n", text, views);
+        struct test_build built = build(&ctx, graph_of(&ctx, text, 4), w8a8());
+        assert_int_equal(built.compilation.quantization->int8_layers, views == 64);
+        assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, built.graph, 1)) < 0.02);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
 static void each_row_has_its_own_scale(void **state)
 {
     (void)state;
@@ -261,6 +279,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_of_every_form_match_the_reference),
+        cmocka_unit_test(weights_are_followed_through_a_bounded_number_of_views),
         cmocka_unit_test(each_row_has_its_own_scale),
         cmocka_unit_test(a_tied_embedding_is_in_int8_for_both_users_or_neither),
         cmocka_unit_test(smoothing_removes_the_error_of_outliers),
