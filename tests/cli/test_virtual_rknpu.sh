@@ -17,6 +17,7 @@ for version in 0.8.3 0.9.6 0.9.8; do
         has out "first buffer ends at 0xffffffff"
     done
 done
+client 1 misspelt
 client 0 leak --report
 has err "left: descriptors=1 buffers=1 mappings=1"
 

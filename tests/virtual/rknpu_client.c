@@ -1,6 +1,6 @@
 /* A program that drives rknpu with raw requests. Its one argument names a scenario: a correct run, or one
  * that breaks a rule. The status is 0 for right results, WRONG_DATA, or CALL_FAILED after printing the error.
- */
+ * It runs only under `regcc virtual`, since most scenarios would harm a board. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -49,13 +49,16 @@ struct submit {
 };
 
 static const char *scenario;
+static bool is_known;
 static int device;
 static uint32_t domain;
 static struct buffer input, output, commands, tasks;
 
 static bool is(const char *name)
 {
-    return !strcmp(scenario, name);
+    bool matches = !strcmp(scenario, name);
+    is_known |= matches;
+    return matches;
 }
 
 static void must(bool worked, const char *what)
@@ -350,19 +353,29 @@ static void work(void)
 
 int main(int argc, char **argv)
 {
+    if (!getenv("REGCC_VIRTUAL_soc")) {
+        fputs("run this under 'regcc virtual'\n", stderr);
+        return EXIT_FAILURE;
+    }
     scenario = argv[argc - 1];
     set_up();
     printf("first buffer ends at 0x%llx\n", (unsigned long long)input.is.iova + input.is.size - 1);
     work();
     if (!is("no-invalidate"))
         sync_all(&output, TO_DEVICE | FROM_DEVICE);
-    bool right = !memcmp(output.bytes, input.bytes, BYTES);
+    bool right = true;
+    for (int i = is("threads") ? 3 : is("two-cores") ? 2 : 1; i-- > 0;)
+        right &= !memcmp(output.bytes + i * BYTES, input.bytes, BYTES);
     release(&input);
     release(&output);
     release(&commands);
     if (!is("leak")) {
         release(&tasks);
         close(device);
+    }
+    if (!is("clean") && !is_known) {
+        fprintf(stderr, "there is no scenario '%s'\n", scenario);
+        return EXIT_FAILURE;
     }
     return right ? 0 : WRONG_DATA;
 }
