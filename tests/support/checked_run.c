@@ -1,7 +1,5 @@
 #include "tests/support/checked_run.h"
 
-#include <stdlib.h>
-
 #include "compiler/reference/reference.h"
 #include "tests/support/support.h"
 
@@ -26,18 +24,4 @@ struct rcc_distance test_distance_from_reference(struct rcc_ctx *ctx, const stru
     assert_true(rcc_reference_run(ctx, build->graph, inputs, NULL, &reference));
     return rcc_distance_between(test_run(ctx, test_strict_simulator(ctx, 1), build, inputs).outputs,
                                 &reference);
-}
-
-int test_new_ctx(void **state)
-{
-    *state = calloc(1, sizeof(struct rcc_ctx));
-    return !*state;
-}
-
-int test_free_ctx(void **state)
-{
-    struct rcc_ctx *ctx = *state;
-    rcc_arena_free(&ctx->arena);
-    free(ctx);
-    return 0;
 }

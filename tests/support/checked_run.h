@@ -10,8 +10,3 @@ const struct rcc_task *test_first_task(const struct test_build *build, enum rcc_
 /* Runs on the strict simulator. */
 struct rcc_distance test_distance_from_reference(struct rcc_ctx *ctx, const struct test_build *build,
                                                  const struct rcc_tensor *inputs);
-
-/* A test whose state is a fresh struct rcc_ctx. */
-int test_new_ctx(void **state);
-int test_free_ctx(void **state);
-#define CTX_TEST(function) cmocka_unit_test_setup_teardown(function, test_new_ctx, test_free_ctx)

@@ -6,8 +6,8 @@
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
-struct rcc_named_graph *test_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
-                                       size_t *out_count)
+struct rcc_named_graph *test_try_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
+                                           size_t *out_count)
 {
     const char *path = rcc_format(&ctx->arena, "%s/entries.rcg", test_temp_dir());
     remove(path); /* an earlier graph may still map it */
@@ -18,7 +18,13 @@ struct rcc_named_graph *test_graphs_at(struct rcc_ctx *ctx, const char *text, co
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     for (char *rest = rcc_format(&ctx->arena, "%s", dims), *dim; (dim = strsep(&rest, " "));)
         assert_true(rcc_request_set(ctx, &request, "dim", dim));
-    struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, path, out_count);
+    return rcc_request_graphs(ctx, &request, path, out_count);
+}
+
+struct rcc_named_graph *test_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
+                                       size_t *out_count)
+{
+    struct rcc_named_graph *graphs = test_try_graphs_at(ctx, text, dims, out_count);
     if (!graphs)
         fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
     return graphs;

@@ -7,6 +7,10 @@
 struct rcc_named_graph *test_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
                                        size_t *out_count);
 
+/* The same, but NULL after reporting errors in the text. */
+struct rcc_named_graph *test_try_graphs_at(struct rcc_ctx *ctx, const char *text, const char *dims,
+                                           size_t *out_count);
+
 /* The build's graph is that of the first entry point. */
 struct test_build test_build_entries(struct rcc_ctx *ctx, const char *text, const char *dims,
                                      struct rcc_options options);

@@ -1,11 +1,18 @@
 #include "tests/support/support.h"
 
 #include <ftw.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { EXIT_SKIP = 77 };
+
+void test_assert_near_at(double got, double wanted, double gap, const char *file, int line)
+{
+    if (got != wanted && !(fabs(got - wanted) <= gap))
+        fail_msg("%s:%d: %.9g is not within %g of %.9g", file, line, got, gap, wanted);
+}
 
 const char *test_need_folder(const char *path)
 {

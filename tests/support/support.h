@@ -8,6 +8,11 @@
 
 #include <cmocka.h>
 
+/* cmocka 1.1 takes NaN and the infinities to equal any number. */
+#undef assert_float_equal
+#define test_assert_near(got, wanted, gap) test_assert_near_at(got, wanted, gap, __FILE__, __LINE__)
+void test_assert_near_at(double got, double wanted, double gap, const char *file, int line);
+
 /* Returns `path`. Where it is absent, this ends the test program with a notice: as a skip, or in CI as a
  * failure. */
 const char *test_need_folder(const char *path);

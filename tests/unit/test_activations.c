@@ -7,6 +7,7 @@
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/support.h"
 
 #define ERF_GELU "0.5 * x * (1 + erf(x / 1.4142135))"
@@ -296,19 +297,19 @@ static void a_value_with_another_user_ends_a_run(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CTX_TEST(common_activations_are_one_table),
-        CTX_TEST(other_functions_are_right_wherever_they_run),
-        CTX_TEST(piecewise_ops_are_exact),
-        CTX_TEST(casts_and_plain_arithmetic_make_no_table),
-        CTX_TEST(integer_ops_saturate),
-        CTX_TEST(broadcasts_keep_the_operand_order),
-        CTX_TEST(long_tensors_fit_the_size_fields),
-        CTX_TEST(gelu_is_right_beyond_its_table),
-        CTX_TEST(a_written_out_norm_does_not_square_in_fp16),
-        CTX_TEST(swiglu_has_only_layout_changes_on_the_host),
-        CTX_TEST(the_host_takes_only_its_neighbours),
-        CTX_TEST(layers_share_a_table),
-        CTX_TEST(a_value_with_another_user_ends_a_run),
+        TEST_WITH_CTX(common_activations_are_one_table),
+        TEST_WITH_CTX(other_functions_are_right_wherever_they_run),
+        TEST_WITH_CTX(piecewise_ops_are_exact),
+        TEST_WITH_CTX(casts_and_plain_arithmetic_make_no_table),
+        TEST_WITH_CTX(integer_ops_saturate),
+        TEST_WITH_CTX(broadcasts_keep_the_operand_order),
+        TEST_WITH_CTX(long_tensors_fit_the_size_fields),
+        TEST_WITH_CTX(gelu_is_right_beyond_its_table),
+        TEST_WITH_CTX(a_written_out_norm_does_not_square_in_fp16),
+        TEST_WITH_CTX(swiglu_has_only_layout_changes_on_the_host),
+        TEST_WITH_CTX(the_host_takes_only_its_neighbours),
+        TEST_WITH_CTX(layers_share_a_table),
+        TEST_WITH_CTX(a_value_with_another_user_ends_a_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* The cost model against published timings, and the rules of its host and driver terms. */
 #include "compiler/plan/cost.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/host_builder.h"
 #include "tests/support/support.h"
 #include "tests/support/timings.h"
@@ -8,7 +9,7 @@
 static void test_model_is_near_board_timings(void **state)
 {
     struct test_model_errors errors = test_model_errors(*state, test_silicon_dir());
-    assert_float_equal(rcc_machine_for(RCC_TARGET_RKNPU).next_task_us, 2.4, 1e-6);
+    test_assert_near(rcc_machine_for(RCC_TARGET_RKNPU).next_task_us, 2.4, 1e-6);
     assert_true(errors.rows >= 138);
     assert_true(errors.median <= TEST_MEDIAN_ERROR_TARGET);
     assert_true(errors.ninth_decile <= TEST_NINTH_DECILE_ERROR_TARGET);
@@ -39,7 +40,7 @@ static void test_host_steps_are_bound_by_threads_and_memory(void **state)
     assert_true(step_us(4, 2048, RCC_HOST_LOG, 0) < step_us(1, 2048, RCC_HOST_LOG, 0) / 3);
     assert_true(step_us(64, 8192, RCC_HOST_LOAD, 0) >= 8192.0 * 1024 * 4 / 30000);
     assert_true(step_us(1, 16, RCC_HOST_EXP, 0) > step_us(1, 16, RCC_HOST_ADD, 0));
-    assert_float_equal((step_us(4, 16, RCC_HOST_LOAD, 268000) - step_us(4, 16, RCC_HOST_LOAD, 0)), 10, 1e-3);
+    test_assert_near(step_us(4, 16, RCC_HOST_LOAD, 268000) - step_us(4, 16, RCC_HOST_LOAD, 0), 10, 1e-3);
 }
 
 static double transfers_us(struct rcc_ctx *ctx, enum rcc_target target)
@@ -67,8 +68,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_host_steps_are_bound_by_threads_and_memory),
-        CTX_TEST(test_rocket_pays_for_copies_and_whole_buffers),
-        CTX_TEST(test_model_is_near_board_timings),
+        TEST_WITH_CTX(test_rocket_pays_for_copies_and_whole_buffers),
+        TEST_WITH_CTX(test_model_is_near_board_timings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -43,9 +43,9 @@ static void a_matmul_has_its_bound_and_limit(void **state)
     struct rcc_node_verdict vector = matmul_verdict(&ctx, 1, 1024, 2048),
                             square = matmul_verdict(&ctx, 1024, 1024, 1024);
     assert_int_equal(vector.bound, RCC_BOUND_WEIGHTS);
-    assert_float_equal(vector.note->limit_us, submit_us + 2.0 * (1024 + 1024 * 2048) / 30000, 1e-3);
+    test_assert_near(vector.note->limit_us, submit_us + 2.0 * (1024 + 1024 * 2048) / 30000, 1e-3);
     assert_int_equal(square.bound, RCC_BOUND_MACS);
-    assert_float_equal(square.note->limit_us, submit_us + 1024.0 * 1024 * 1024 / (3 * 512 * 1000), 1e-3);
+    test_assert_near(square.note->limit_us, submit_us + 1024.0 * 1024 * 1024 / (3 * 512 * 1000), 1e-3);
     /* One row leaves only a single core or another K slicing, and neither is faster. */
     assert_true(vector.note->runner_up_us > vector.modelled_us);
     rcc_arena_free(&ctx.arena);
@@ -111,9 +111,9 @@ static void check_trace(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
         int64_t from = llround(ts * 1000), to = from + llround(dur * 1000);
         assert_true(track < RCC_TRACK_COUNT && to > from);
         if (strstr(category, "task"))
-            assert_float_equal(dur, bundle->tasks.items[tasks++].modelled_us, 0.01);
+            test_assert_near(dur, bundle->tasks.items[tasks++].modelled_us, 0.01);
         if (strstr(category, "step"))
-            assert_float_equal(dur, bundle->step_notes.items[steps++].modelled_us, 0.01);
+            test_assert_near(dur, bundle->step_notes.items[steps++].modelled_us, 0.01);
         if (strstr(category, "task") || strstr(category, "submit")) {
             assert_true(from == inner_end[track] && to <= end[track]);
             inner_end[track] = to;

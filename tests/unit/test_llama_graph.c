@@ -171,7 +171,7 @@ static void assert_logits(const struct rcc_graph *graph, struct rows expected)
     assert_int_equal(rcc_shape_elements(&logits.shape), (TOKENS - 1) * VOCAB);
     /* The graph rounds queries, keys and values to fp16. Logits are about 1. */
     for (int i = 0; i < (TOKENS - 1) * VOCAB; i++)
-        assert_float_equal(((const float *)logits.data)[i], expected.at[1 + i / VOCAB][i % VOCAB], 5e-3);
+        test_assert_near(((const float *)logits.data)[i], expected.at[1 + i / VOCAB][i % VOCAB], 5e-3);
 }
 
 static void llama_has_tied_embeddings(void **state)

@@ -3,6 +3,7 @@
 
 #include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/support.h"
 
 /* Ends with the definition of `s`, the product. */
@@ -230,16 +231,16 @@ static void what_a_task_cannot_hold_stays_on_the_host(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CTX_TEST(integer_products_are_exact),
-        CTX_TEST(int4_sums_never_saturate),
-        CTX_TEST(bf16_keeps_its_range_and_sums_in_fp32),
-        CTX_TEST(a_few_long_int8_rows_are_folded),
-        CTX_TEST(each_column_has_its_own_scale),
-        CTX_TEST(representable_scales_are_exact),
-        CTX_TEST(batches_are_requantised),
-        CTX_TEST(other_scales_err_only_beside_a_tie),
-        CTX_TEST(nothing_is_fused_at_o0),
-        CTX_TEST(what_a_task_cannot_hold_stays_on_the_host),
+        TEST_WITH_CTX(integer_products_are_exact),
+        TEST_WITH_CTX(int4_sums_never_saturate),
+        TEST_WITH_CTX(bf16_keeps_its_range_and_sums_in_fp32),
+        TEST_WITH_CTX(a_few_long_int8_rows_are_folded),
+        TEST_WITH_CTX(each_column_has_its_own_scale),
+        TEST_WITH_CTX(representable_scales_are_exact),
+        TEST_WITH_CTX(batches_are_requantised),
+        TEST_WITH_CTX(other_scales_err_only_beside_a_tie),
+        TEST_WITH_CTX(nothing_is_fused_at_o0),
+        TEST_WITH_CTX(what_a_task_cannot_hold_stays_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

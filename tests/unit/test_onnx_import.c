@@ -207,7 +207,7 @@ static void assert_output(struct model *m, size_t index, const double *expected,
     assert_true(rcc_reference_run(&m->ctx, graph, &in, NULL, out));
     assert_int_equal(rcc_shape_elements(&out[index].shape), count);
     for (size_t i = 0; i < count; i++)
-        assert_float_equal(rcc_load_real(out[index].dtype, out[index].data, (int64_t)i), expected[i], 0);
+        test_assert_near(rcc_load_real(out[index].dtype, out[index].data, (int64_t)i), expected[i], 0);
 }
 
 static void shape_arithmetic_disappears(void **state)

@@ -6,6 +6,7 @@
 
 #include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/onnx_case.h"
 #include "tests/support/support.h"
 
@@ -137,8 +138,8 @@ int main(int argc, char **argv)
 {
     const char *root = argc > 1 ? argv[1] : test_need_folder(debian_cases);
     const struct CMUnitTest tests[] = {
-        CTX_TEST(layers_beyond_the_node_tests_pass),
-        CTX_TEST(dequantized_operands_multiply_as_int8),
+        TEST_WITH_CTX(layers_beyond_the_node_tests_pass),
+        TEST_WITH_CTX(dequantized_operands_multiply_as_int8),
         cmocka_unit_test_prestate(each_case_passes_or_is_refused, (void *)root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

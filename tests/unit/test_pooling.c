@@ -3,6 +3,7 @@
 
 #include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
@@ -113,9 +114,9 @@ static void pools_read_views_and_feed_matmuls(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CTX_TEST(the_host_pools_every_type),         CTX_TEST(the_ppu_pools_for_rknpu_alone),
-        CTX_TEST(an_average_may_hold_only_padding),  CTX_TEST(absurd_padding_is_refused),
-        CTX_TEST(pools_read_views_and_feed_matmuls),
+        TEST_WITH_CTX(the_host_pools_every_type),         TEST_WITH_CTX(the_ppu_pools_for_rknpu_alone),
+        TEST_WITH_CTX(an_average_may_hold_only_padding),  TEST_WITH_CTX(absurd_padding_is_refused),
+        TEST_WITH_CTX(pools_read_views_and_feed_matmuls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

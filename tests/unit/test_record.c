@@ -96,8 +96,8 @@ static void cases_end_at_host_steps_and_replay(void **state)
     assert_int_equal(mask.size, 2 * SHIFT_COLS + 20);
     for (size_t i = 0; i < mask.size; i++)
         assert_int_equal(mask.data[i], i % SHIFT_COLS < 20);
-    assert_float_equal(json_real_value(json_object_get(json_array_get(expect, 3), "atol")), 8, 1e-6);
-    assert_float_equal(json_real_value(json_object_get(json_array_get(expect, 3), "rtol")), 2e-3, 1e-9);
+    test_assert_near(json_real_value(json_object_get(json_array_get(expect, 3), "atol")), 8, 1e-6);
+    test_assert_near(json_real_value(json_object_get(json_array_get(expect, 3), "rtol")), 2e-3, 1e-9);
     json_decref(second);
 
     assert_int_equal(truncate(in_case(ctx, 1, "scratch3.bin"), 16), 0);

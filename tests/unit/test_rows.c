@@ -114,8 +114,8 @@ static void masked_scores_give_zero(void **state)
         }
         struct rcc_tensor y =
             test_run(ctx, test_strict_simulator(ctx, 1), &trial.build, trial.inputs).outputs[0];
-        assert_float_equal(get(&y, 0), 0.7311, 1e-3);
-        assert_float_equal(get(&y, 1), 0.2689, 1e-3);
+        test_assert_near(get(&y, 0), 0.7311, 1e-3);
+        test_assert_near(get(&y, 1), 0.2689, 1e-3);
         assert_true(get(&y, 2) == 0 && get(&y, 3) == 0);
         for (int i = 4; i < 8 && isfinite(masks[m]); i++)
             assert_true(isfinite(get(&y, i)));
@@ -135,8 +135,8 @@ static void norms_survive_outliers_and_tiny_rows(void **state)
         for (int i = 0; i < 2 * 768; i++)
             set(trial.inputs, i, (i % 2 ? -1 : 1) * (i == 0 ? 800 : i < 768 ? 1 : 1e-4));
         struct rcc_tensor y = assert_close(ctx, &trial, 5e-3, 0);
-        assert_float_equal(get(&y, 0), 27.678, 0.02);
-        assert_float_equal(get(&y, 1), -0.0707, 1e-4);
+        test_assert_near(get(&y, 0), 27.678, 0.02);
+        test_assert_near(get(&y, 1), -0.0707, 1e-4);
     }
 }
 

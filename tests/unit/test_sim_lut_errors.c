@@ -139,6 +139,7 @@ static double worst_error(struct rig *rig, const struct sweep *sweep)
     for (int i = 0; i < sweep->count; i++) {
         double x = rig_get(rig, RIG_A, TEST_F16, i), got = rig_get(rig, RIG_C, TEST_F16, i);
         double want = exact(&sweep->table, x);
+        assert_false(isnan(got)); /* which fmax would drop */
         if (sweep->flags & TIMES_X) {
             got = as_fp16(x * got);
             want *= x;

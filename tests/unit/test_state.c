@@ -4,44 +4,20 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/emit/emit.h"
 #include "compiler/reference/random_inputs.h"
 #include "compiler/reference/reference.h"
-#include "compiler/request.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
+#include "tests/support/entry_points.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_run.h"
 
-struct loaded {
-    const struct rcc_schedule *schedule;
-    regcc_instance *instance;
-};
-
-/* `dims` is a list of -D values that ends with NULL. The schedule is NULL after an error. */
-static struct loaded load(struct rcc_ctx *ctx, const char *text, const char *const *dims)
+static regcc_instance *load(struct rcc_ctx *ctx, const struct test_build *build)
 {
-    const char *source = rcc_format(&ctx->arena, "%s/state.rcg", test_temp_dir());
-    const char *bundle = rcc_format(&ctx->arena, "%s/state.rcb", test_temp_dir());
-    struct rcc_output *file = rcc_output_open(ctx, source);
-    fputs(text, file->stream);
-    assert_true(rcc_output_commit(ctx, file));
-    struct rcc_request request = RCC_DEFAULT_REQUEST;
-    for (; *dims; dims++)
-        assert_true(rcc_request_set(ctx, &request, "dim", *dims));
-    size_t count;
-    struct test_build build = {0};
-    const struct rcc_named_graph *graphs = rcc_request_graphs(ctx, &request, source, &count);
-    if (!graphs || !rcc_compile(ctx, graphs, count, &request.options, &build.compilation))
-        return (struct loaded){0};
-    assert_true(rcc_write_bundle(ctx, build.compilation.bundle, build.compilation.schedule, bundle));
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, bundle, &build.file));
-    struct loaded loaded = {build.compilation.schedule, test_try_instance(ctx, test_device(ctx, 1), &build)};
-    assert_non_null(loaded.instance);
-    return loaded;
+    regcc_instance *instance = test_try_instance(ctx, test_device(ctx, 1), build);
+    assert_non_null(instance);
+    return instance;
 }
-
-static const char *const no_dims[] = {NULL};
 
 static int32_t step(regcc_instance *instance, int32_t x)
 {
@@ -55,11 +31,10 @@ static int32_t step(regcc_instance *instance, int32_t x)
 static void state_persists_until_a_reset(void **state)
 {
     /* The update's own value is unused, and the output reads the value from before it. */
-    regcc_instance *instance = load(*state,
-                                    "input x: i32[1]\nstate total: i32[1]\nnext = update(total, total + x, "
-                                    "0)\noutput y = total * 10 + x\n",
-                                    no_dims)
-                                   .instance;
+    static const char text[] = "input x: i32[1]\nstate total: i32[1]\nnext = update(total, total + x, 0)\n"
+                               "output y = total * 10 + x\n";
+    struct test_build build = test_build_text(*state, text, RCC_DEFAULT_OPTIONS);
+    regcc_instance *instance = load(*state, &build);
     assert_int_equal(step(instance, 1), 1);
     assert_int_equal(step(instance, 2), 12);
     assert_int_equal(step(instance, 4), 34);
@@ -82,6 +57,11 @@ static const char cached_attention[] =
     "length=L)\n"
     "output y = transpose(attention(q, k, v, mask), perm=[1, 0, 2])\n";
 
+static struct test_build attention_at(struct rcc_ctx *ctx, const char *dims)
+{
+    return test_build_entries(ctx, cached_attention, dims, RCC_DEFAULT_OPTIONS);
+}
+
 static regcc_status attend(regcc_instance *instance, size_t entry, const uint16_t *x, int32_t position,
                            size_t rows, size_t length, uint16_t *y)
 {
@@ -101,12 +81,12 @@ static void decoding_through_buckets_agrees_with_one_prefill(void **state)
     static uint16_t x[TOKENS][64], at_once[TOKENS][HEADS * WIDTH], in_steps[TOKENS][HEADS * WIDTH];
     for (size_t i = 0; i < sizeof x / sizeof x[0][0]; i++)
         x[i / 64][i % 64] = rcc_f32_to_f16((float)(rcc_random_at(5, i) % 2001) / 1000 - 1);
-    regcc_instance *whole = load(*state, cached_attention, (const char *const[]){"M=70", NULL}).instance;
-    assert_int_equal(attend(whole, 0, x[0], 0, TOKENS, 96, at_once[0]), REGCC_OK);
+    struct test_build whole = attention_at(*state, "M=70");
+    assert_int_equal(attend(load(*state, &whole), 0, x[0], 0, TOKENS, 96, at_once[0]), REGCC_OK);
 
     /* Entries: M=1 with L=32, 50 and 96, then M=20 with the same. */
-    regcc_instance *instance =
-        load(*state, cached_attention, (const char *const[]){"M=1,20", "L=32,50,96", NULL}).instance;
+    struct test_build buckets = attention_at(*state, "M=1,20 L=32,50,96");
+    regcc_instance *instance = load(*state, &buckets);
     assert_int_equal(attend(instance, 3, x[0], 0, 20, 32, in_steps[0]), REGCC_OK);
     for (int32_t t = 20; t < TOKENS; t++) {
         size_t entry = t < 32 ? 0 : t < 50 ? 1 : 2;
@@ -140,11 +120,10 @@ static void a_first_run_matches_the_reference(void **state)
 
 static void a_step_costs_by_its_length_and_not_by_the_capacity(void **state)
 {
-    struct rcc_entry_note small = load(*state, cached_attention, no_dims).schedule->entries.items[0].note;
+    struct rcc_entry_note small =
+        attention_at(*state, "CAPACITY=256").compilation.schedule->entries.items[0].note;
     struct rcc_entry_note large =
-        load(*state, cached_attention, (const char *const[]){"CAPACITY=32768", NULL})
-            .schedule->entries.items[0]
-            .note;
+        attention_at(*state, "CAPACITY=32768").compilation.schedule->entries.items[0].note;
     assert_int_equal(small.dram_bytes, large.dram_bytes);
     assert_true(large.modelled_us < 1.02 * small.modelled_us);
 }
@@ -163,7 +142,10 @@ static void what_state_cannot_do_is_an_error(void **state)
         ctx->diagnostics.count = ctx->error_count = 0;
         const char *text =
             rcc_format(&ctx->arena, "dim N = 4\ninput x: f16[1, 8]\nstate s: f16[N, 8]\n%s", faults[i][0]);
-        assert_null(load(ctx, text, (const char *const[]){"N=4,8", NULL}).schedule);
+        size_t count;
+        const struct rcc_named_graph *graphs = test_try_graphs_at(ctx, text, "N=4,8", &count);
+        struct test_build build;
+        assert_false(graphs && test_try_build_all(ctx, graphs, count, RCC_DEFAULT_OPTIONS, &build));
         assert_non_null(strstr(ctx->diagnostics.items[0].message, faults[i][1]));
     }
 }
