@@ -14,8 +14,6 @@
 #include "compiler/emit/emit.h"
 #include "compiler/reference/random_inputs.h"
 
-#define DEFAULT_TOLERANCE 0.01
-
 static const char help[] =
     "Usage: regcc check GRAPH [OPTION]..\n\n"
     "Compiles and runs a graph, and prints each output's error against the reference interpreter.\n\n"
@@ -288,13 +286,13 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .request = RCC_DEFAULT_REQUEST,
                       .given.option = 'i',
                       .seed = 1,
-                      .tolerance = DEFAULT_TOLERANCE};
+                      .tolerance = RCC_DEFAULT_TOLERANCE};
     for (int option;
          (option = getopt_long(argc, argv, ":hi:" RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1;) {
         if (option == 'h')
             return rcc_cli_help_or_refuse(ctx, option, argv, help);
         if (!take_option(&c, option, argv))
-            return rcc_compile_args_status(option);
+            return RCC_EXIT_USAGE;
     }
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "check takes one graph, not %d", argc - optind);

@@ -147,7 +147,7 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
             return rcc_cli_help_or_refuse(ctx, option, argv, help);
         default:
             if (!rcc_compile_args_take(ctx, &job.request, option, argv))
-                return rcc_compile_args_status(option);
+                return RCC_EXIT_USAGE;
         }
     }
     if (argc - optind != 1)

@@ -20,15 +20,5 @@ bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int
         rcc_cli_bad_option(ctx, option, argv);
         return false;
     }
-    if (rcc_request_set(ctx, request, name, optarg))
-        return true;
-    if (rcc_compile_args_status(option) == RCC_EXIT_USAGE)
-        rcc_hint(ctx, "see 'regcc %s --help'", argv[0]);
-    return false;
-}
-
-/* The board file is read as it is named, and a bad one is bad input rather than wrong usage. */
-int rcc_compile_args_status(int option)
-{
-    return option == RCC_OPTION_BOARD ? RCC_EXIT_FAILED : RCC_EXIT_USAGE;
+    return rcc_request_set(ctx, request, name, optarg) || rcc_hint(ctx, "see 'regcc %s --help'", argv[0]);
 }

@@ -52,9 +52,6 @@ enum {
     "  --calibrate NAME=FILE samples of an input, in a .npy file, to choose scales by\n"     \
     "  --error-budget X      the relative error above which a layer stays in fp16 (0.05)\n"
 
-/* Takes what getopt_long returned, with `optarg`. Returns false after reporting, as it does for any option
- * that is not one of these. */
+/* Takes what getopt_long returned, with `optarg`. Returns false after reporting wrong usage, as for any
+ * option that is not one of these. */
 bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int option, char **argv);
-
-/* The exit status when `option` was refused. */
-int rcc_compile_args_status(int option);

@@ -3,16 +3,13 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "ir/base/numbers.h"
+
 static double now_us(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 regcc_status rcc_time_runs(struct rcc_arena *arena, regcc_instance *instance, size_t count,
@@ -28,7 +25,7 @@ regcc_status rcc_time_runs(struct rcc_arena *arena, regcc_instance *instance, si
             return status;
         times[i] = now_us() - start;
     }
-    qsort(times, count, sizeof *times, compare_times);
+    qsort(times, count, sizeof *times, rcc_compare_doubles);
     *out_times =
         (struct rcc_run_times){times[0], (times[(count - 1) / 2] + times[count / 2]) / 2, times[count - 1]};
     return REGCC_OK;

@@ -264,10 +264,8 @@ int rcc_cli_selftest(struct rcc_ctx *ctx, int argc, char **argv)
     struct selftest s = {.ctx = ctx, .timed_runs = 15};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return RCC_EXIT_OK;
-        }
+        if (option == 'h')
+            return rcc_cli_help_or_refuse(ctx, option, argv, help);
         if (option == 'n') {
             if (!rcc_cli_integer(optarg, 0, RCC_MAX_TIMED_RUNS, &s.timed_runs))
                 return rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 0 to %d, not '%s'",

@@ -15,9 +15,6 @@
 #include "ir/base/file.h"
 #include "ir/base/inner_ctx.h"
 
-/* That of `regcc check`. */
-#define TOLERANCE 0.01
-
 static const char *file_of(const struct rcc_probe_trial *trial, const char *ending)
 {
     return rcc_format(&trial->ctx->arena, "%s.%s", trial->stem, ending);
@@ -98,7 +95,7 @@ static bool compare(struct loaded *l, const void *data, bool *out_is_right)
     const struct rcc_tensor **by_node =
         RCC_NEW_ARRAY(&l->ctx->arena, const struct rcc_tensor *, l->graph->nodes.count);
     by_node[node->id] = &output;
-    struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, TOLERANCE, false};
+    struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, RCC_DEFAULT_TOLERANCE, false};
     struct rcc_accuracy accuracy;
     if (!rcc_measure_accuracy(l->ctx, &compared, &accuracy))
         return false;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "compiler/plan/price.h"
+#include "ir/base/numbers.h"
 
 enum { COUNT = RCC_COST_CONSTANT_COUNT, ROUNDS = 60, SWEEPS = 200 };
 
@@ -99,11 +100,6 @@ static void step(const struct equations *equations, struct rcc_machine *machine)
     }
 }
 
-static int compare_errors(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 double rcc_fit_costs(struct rcc_arena *arena, struct rcc_machine *machine, const struct rcc_timing *timings,
                      size_t count)
 {
@@ -121,6 +117,6 @@ double rcc_fit_costs(struct rcc_arena *arena, struct rcc_machine *machine, const
     double *errors = RCC_NEW_ARRAY(arena, double, count);
     for (size_t t = 0; t < count; t++)
         errors[t] = fabs(rcc_timing_model_us(arena, machine, &timings[t]) / timings[t].us - 1);
-    qsort(errors, count, sizeof *errors, compare_errors);
+    qsort(errors, count, sizeof *errors, rcc_compare_doubles);
     return errors[count / 2];
 }

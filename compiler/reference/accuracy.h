@@ -3,6 +3,8 @@
 
 #include "ir/graph/graph.h"
 
+#define RCC_DEFAULT_TOLERANCE 0.01
+
 /* Of a tensor from its reference. The figures cover the elements that are finite in both. */
 struct rcc_distance {
     double largest;  /* absolute */

@@ -1,4 +1,4 @@
-/* Small integer helpers. */
+/* Small helpers for numbers. */
 #pragma once
 
 #include <stdint.h>
@@ -24,6 +24,12 @@ static inline int64_t rcc_ceil_div(int64_t a, int64_t b)
 static inline int64_t rcc_round_up(int64_t a, int64_t multiple)
 {
     return rcc_ceil_div(a, multiple) * multiple;
+}
+
+/* For qsort: rising. */
+static inline int rcc_compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 /* SplitMix64 (Steele, Lea and Flood): the index-th number of a seeded sequence, in any order. */

@@ -84,8 +84,8 @@ void rcc_virtual_evict(struct rcc_virtual_buffer *buffer, int64_t first, int64_t
 
 /* Makes the simulator's accesses those of `core` in `space`, until the next call. */
 void rcc_virtual_watch(int core, struct rcc_virtual_space *space);
-/* Lets dirty lines fall on what the start has written. */
 void rcc_virtual_corrupt_results(int core);
+/* Lets dirty lines fall on what the start has written. */
 void rcc_virtual_evict_over_results(int core);
 void rcc_virtual_clear_accesses(int core);
 void rcc_virtual_forget_buffer(const struct rcc_virtual_buffer *buffer);

@@ -89,11 +89,6 @@ static double modelled_us(const struct test_row *row)
            (test_cell_is(row, "includes", "call") ? ork_host_us(row, &task) : 0);
 }
 
-static int rising(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *silicon_dir)
 {
     test_rows rows = test_read_table(ctx, silicon_dir, "timings.tsv");
@@ -105,7 +100,7 @@ struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *sili
                 fabs(modelled_us(&rows.items[i]) / strtod(test_cell(&rows.items[i], "us"), NULL) - 1);
     if (!count)
         return (struct test_model_errors){0};
-    qsort(errors, count, sizeof *errors, rising);
+    qsort(errors, count, sizeof *errors, rcc_compare_doubles);
     return (struct test_model_errors){count, (errors[(count - 1) / 2] + errors[count / 2]) / 2,
                                       errors[(count * 9 + 9) / 10 - 1], errors[count - 1]};
 }
