@@ -1,8 +1,16 @@
-/* Seeded inputs for trying a graph. */
+/* Seeded, plausible inputs for trying a graph. What an input is follows from its uses, not from its name. */
 #pragma once
 
 #include "ir/graph/graph.h"
 
-/* One tensor for each of graph->inputs, in the arena. Floats lie from -1 to 1 and integers in the range of
- * i8. An input that is used as gather indices stays inside the table, and one used as a divisor is not 0. */
+/* One tensor for each of graph->inputs, in the arena.
+ * - An index stays inside every table and state that it reaches, so token and type ids are valid.
+ * - Positions count up along the last axis, from a start that keeps them valid.
+ * - A mask shows all but a tail of at most a quarter of its last axis.
+ * - An integer that is compared with a table of integers, as a length is, lies among them.
+ * - Other floats lie from -1 to 1, and other integers in the range of i8. A divisor is not 0. */
 struct rcc_tensor *rcc_random_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed);
+
+/* The same for the opening of a text, which is what empty state goes with: positions start at their least,
+ * and masks hide nothing. */
+struct rcc_tensor *rcc_opening_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed);
