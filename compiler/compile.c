@@ -6,6 +6,7 @@
 #include "compiler/passes/lower.h"
 #include "compiler/passes/padding.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/passes/taps.h"
 #include "compiler/plan/plan.h"
 #include "compiler/samples.h"
 #include "ir/verify/verify.h"
@@ -46,9 +47,12 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     struct rcc_program *programs = rcc_lower(ctx, simplified, graph_count, &search);
     if (!programs)
         return false;
-    for (struct rcc_program *program = programs; program && options->optimise; program = program->next) {
-        rcc_fuse_output_stages(ctx, program, &search);
-        rcc_fuse_host_kernels(ctx, program);
+    for (struct rcc_program *program = programs; program; program = program->next) {
+        if (options->optimise)
+            rcc_fuse_output_stages(ctx, program, &search);
+        rcc_attach_taps(ctx, program);
+        if (options->optimise)
+            rcc_fuse_host_kernels(ctx, program);
     }
     if (options->cores != RCC_CORES)
         search = rcc_search_new(&ctx->arena, options, options->cores);
@@ -56,7 +60,8 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;
-    rcc_find_buckets(ctx, graphs, rcc_reread_graph, schedule);
+    if (!programs->tap_count) /* nothing is known of how padding reaches a tap */
+        rcc_find_buckets(ctx, graphs, rcc_reread_graph, schedule);
     *out_compilation =
         (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule), quantization};
     rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);

@@ -70,6 +70,8 @@ struct rcc_program {
     rcc_kernel_list kernels; /* writers come before readers */
     rcc_kernel_list setup;   /* host kernels that fill PREPARED storages */
     int64_t macs, npu_macs;
+    struct rcc_tap *taps; /* one for each of the graph's tapped values; see taps.h */
+    size_t tap_count;
 };
 
 /* The index-th view of a kernel, and whether it is written; NULL past the last. */

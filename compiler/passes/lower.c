@@ -1,6 +1,7 @@
 #include "compiler/passes/lower.h"
 
 #include "compiler/passes/lowering.h"
+#include "compiler/passes/taps.h"
 
 static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *name, enum rcc_home home)
 {
@@ -109,6 +110,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         lower_graph(&l);
         if (ctx->error_count != errors_before)
             return NULL;
+        rcc_prepare_taps(&l);
         rcc_tie_weights(&l);
         rcc_link_kernels(ctx, l.program);
     }

@@ -97,5 +97,8 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
         output.node = rcc_copy_of(&r, output.node);
         RCC_PUSH(arena, &r.to->outputs, output);
     }
+    for (size_t i = 0; i < graph->tapped.count; i++)
+        RCC_PUSH(arena, &r.to->tapped,
+                 graph->tapped.items[i] ? rcc_copy_of(&r, graph->tapped.items[i]) : NULL);
     return rcc_graph_validate(ctx, r.to, pass) ? r.to : NULL;
 }

@@ -16,6 +16,7 @@ struct rcc_evaluation {
 };
 
 /* Each fills `out`, or returns false after reporting. */
+bool rcc_evaluate_node(const struct rcc_evaluation *e);
 bool rcc_evaluate_matmul(const struct rcc_evaluation *e);
 bool rcc_evaluate_attention(const struct rcc_evaluation *e);
 bool rcc_evaluate_elementwise(const struct rcc_evaluation *e);

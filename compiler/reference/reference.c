@@ -91,35 +91,41 @@ static struct rcc_tensor round_value(struct rcc_arena *arena, const struct rcc_n
     return (struct rcc_tensor){node->dtype, node->shape, data};
 }
 
-static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,
-                     const struct rcc_reference_value *operands, struct rcc_reference_value out)
+bool rcc_evaluate_node(const struct rcc_evaluation *e)
 {
-    struct rcc_evaluation e = {ctx, node, operands, out, rcc_shape_elements(&node->shape)};
+    const struct rcc_node *node = e->node;
     switch (rcc_ops[node->op].group) {
     case RCC_GROUP_SOURCE:
         if (node->constant) /* state is zero, as in a first run */
-            read_constant(node->constant, &out);
+            read_constant(node->constant, &e->out);
         return true;
     case RCC_GROUP_PRODUCT:
-        return node->op == RCC_OP_MATMUL ? rcc_evaluate_matmul(&e) : rcc_evaluate_attention(&e);
+        return node->op == RCC_OP_MATMUL ? rcc_evaluate_matmul(e) : rcc_evaluate_attention(e);
     case RCC_GROUP_LOGIC:
-        return rcc_evaluate_logic(&e);
+        return rcc_evaluate_logic(e);
     case RCC_GROUP_PERIODIC:
     case RCC_GROUP_ELEMENTWISE:
     case RCC_GROUP_PIECEWISE:
     case RCC_GROUP_CURVE:
-        return rcc_evaluate_elementwise(&e);
+        return rcc_evaluate_elementwise(e);
     case RCC_GROUP_ROW:
-        return rcc_evaluate_rows(&e);
+        return rcc_evaluate_rows(e);
     case RCC_GROUP_STATE:
     case RCC_GROUP_SHAPE:
-        return rcc_evaluate_shape(&e);
+        return rcc_evaluate_shape(e);
     case RCC_GROUP_TYPE:
-        return rcc_evaluate_conversion(&e);
+        return rcc_evaluate_conversion(e);
     case RCC_GROUP_WINDOW:
-        return rcc_evaluate_pool(&e);
+        return rcc_evaluate_pool(e);
     }
-    return rcc_internal_error(ctx, node->loc, "%s has no reference", rcc_ops[node->op].name);
+    return rcc_internal_error(e->ctx, node->loc, "%s has no reference", rcc_ops[node->op].name);
+}
+
+static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,
+                     const struct rcc_reference_value *operands, struct rcc_reference_value out)
+{
+    return rcc_evaluate_node(
+        &(struct rcc_evaluation){ctx, node, operands, out, rcc_shape_elements(&node->shape)});
 }
 
 static void count_uses(const struct rcc_graph *graph, struct slot *slots)

@@ -92,6 +92,9 @@ struct rcc_graph {
     RCC_VEC(struct rcc_node *) nodes;    /* inputs come before their users */
     RCC_VEC(struct rcc_node *) inputs;
     RCC_VEC(struct rcc_graph_output) outputs;
+    /* Values to copy out of the bundle, if it holds them anyway. Unlike outputs they keep nothing alive and
+     * steer no pass: a rewrite leaves NULL in place of one that is gone. */
+    RCC_VEC(struct rcc_node *) tapped;
     RCC_VEC(struct rcc_dim) dims;
     RCC_VEC(const char *) files; /* every file read, for depfiles */
     bool full;                   /* RCC_MAX_NODES was reached and reported */
