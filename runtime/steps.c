@@ -56,6 +56,11 @@ regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which,
             return RCC_FAIL(error, REGCC_BAD_DATA,
                             "node '%s' divided an integer by 0; check the inputs that the divisor comes from",
                             node);
+        case RCC_HOST_OVERFLOW:
+            return RCC_FAIL(error, REGCC_OUT_OF_RANGE,
+                            "node '%s' overflowed fp16 on these inputs; compile with --overflow avoid, "
+                            "which keeps it in fp32",
+                            node);
         }
     }
     return REGCC_OK;

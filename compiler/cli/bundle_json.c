@@ -188,13 +188,13 @@ json_t *rcc_bundle_json(const struct rcc_bundle *bundle)
 {
     static const char *const targets[] = {
         [RCC_TARGET_RKNPU] = "rknpu", [RCC_TARGET_ROCKET] = "rocket", [RCC_TARGET_ANY] = "any"};
-    return json_pack("{si ss sb sI sI so so so}", "format", RCC_BUNDLE_FORMAT, "target",
-                     targets[bundle->target], "has_notes", bundle->entry_notes.count != 0, "weight_bytes",
-                     INT(rcc_bundle_weight_bytes(bundle)), "command_bytes",
-                     INT(rcc_bundle_command_bytes(bundle)), "buffers",
-                     pack_table(bundle, bundle->buffers.count, pack_buffer), "setup_steps",
-                     pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "entries",
-                     pack_table(bundle, bundle->entries.count, pack_entry));
+    return json_pack(
+        "{si ss sb sI sI so so so}", "format", bundle->format ? (int)bundle->format : RCC_BUNDLE_FORMAT,
+        "target", targets[bundle->target], "has_notes", bundle->entry_notes.count != 0, "weight_bytes",
+        INT(rcc_bundle_weight_bytes(bundle)), "command_bytes", INT(rcc_bundle_command_bytes(bundle)),
+        "buffers", pack_table(bundle, bundle->buffers.count, pack_buffer), "setup_steps",
+        pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "entries",
+        pack_table(bundle, bundle->entries.count, pack_entry));
 }
 
 bool rcc_bundle_print_json(struct rcc_ctx *ctx, const struct rcc_bundle *bundle, FILE *out)

@@ -5,6 +5,7 @@
 #include "ir/bundle/records.h"
 
 struct rcc_bundle {
+    uint32_t format; /* of the file that it was read from; 0 if it is fresh from the emitter */
     enum rcc_target target;
 #define RCC_TABLE(section, type, name, required) RCC_VEC(type) name;
 #include "ir/bundle/tables.def"

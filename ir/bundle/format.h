@@ -7,7 +7,7 @@
 #define RCC_BUNDLE_MAGIC "\x89RCB\r\n\x1a\n"
 
 enum {
-    RCC_BUNDLE_FORMAT = 1,
+    RCC_BUNDLE_FORMAT = 2, /* each format only adds to the one before, so one reader serves all */
     RCC_TABLE_ALIGNMENT = 8,
     RCC_DATA_ALIGNMENT = 4096,
     RCC_MAX_BUFFERS = 1024,

@@ -54,14 +54,14 @@ static bool read_header(const void *bytes, size_t size, struct rcc_file_header *
     /* Before the hash, which a later format may compute in another way. */
     if (header->format > RCC_BUNDLE_FORMAT)
         return rcc_bundle_refuse(fault, RCC_BUNDLE_TOO_NEW,
-                                 "it has format version %" PRIu32 ", and this regcc reads version %d",
+                                 "it has format version %" PRIu32 ", and this regcc reads up to version %d",
                                  header->format, RCC_BUNDLE_FORMAT);
     if (!header_hash_matches(header))
         return rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED, "its header does not match its checksum");
     if (size != header->size)
         return rcc_bundle_refuse(fault, size < header->size ? RCC_BUNDLE_CUT_SHORT : RCC_BUNDLE_DAMAGED,
                                  "it has %zu bytes, but %" PRIu64 " were written", size, header->size);
-    if (header->format != RCC_BUNDLE_FORMAT || header->reserved)
+    if (!header->format || header->reserved)
         return rcc_bundle_refuse(fault, RCC_BUNDLE_MALFORMED, "its header has an unknown value");
     return true;
 }
@@ -211,6 +211,7 @@ bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out
                                            "put them in memory from malloc or mmap"};
         return false;
     }
+    out_file->bundle.format = header.format;
     out_file->bundle.target = (enum rcc_target)header.target;
     return read_directory(out_file, &header, fault) && check_placement(out_file, fault) &&
            check_sections(out_file, fault) && find_tables(out_file, fault) &&

@@ -17,7 +17,7 @@ void rcc_host_plan_destroy(struct rcc_host_plan *plan);
 /* Bytes that a run on `pool` needs, at any alignment. One workspace of the largest size serves every step. */
 size_t rcc_host_workspace_size(const struct rcc_host_plan *plan, const struct rcc_pool *pool);
 
-enum rcc_host_status { RCC_HOST_OK, RCC_HOST_BAD_INDEX, RCC_HOST_DIVISION_BY_ZERO };
+enum rcc_host_status { RCC_HOST_OK, RCC_HOST_BAD_INDEX, RCC_HOST_DIVISION_BY_ZERO, RCC_HOST_OVERFLOW };
 
 struct rcc_host_result {
     enum rcc_host_status status;

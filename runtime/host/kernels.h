@@ -118,6 +118,7 @@ struct rcc_kernels {
     rcc_move_kernel *move[RCC_MOVE_COUNT];
     rcc_each_kernel *each_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_each_kernel *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
+    bool (*holds_infinity)(const struct rcc_view *in, int64_t rows, int64_t cols);
     rcc_row_kernel *row_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_scaling_kernel *scaling[RCC_OPCODE_COUNT];
     rcc_finish_kernel *finish[RCC_FINISH_COUNT];

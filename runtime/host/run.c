@@ -328,6 +328,12 @@ static void run_each(struct tile *tile, const struct rcc_op *op)
     struct rcc_view out = view_of(tile, op), in[3];
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
+    if (op->in.opcode == RCC_HOST_GUARD) {
+        if (kernels->holds_infinity(in, rows_of(tile, op), cols_of(tile, op)))
+            tile->result.status = RCC_HOST_OVERFLOW;
+        if (out.data == in->data)
+            return;
+    }
     rcc_each_kernel *kernel = rcc_dtypes[op->in.dtype].is_float ? kernels->each_f32[op->in.opcode]
                               : op->in.dtype == RCC_I32         ? kernels->each_i32[op->in.opcode]
                                                                 : NULL;

@@ -64,9 +64,9 @@ static void rehash_directory(const struct sample *s)
 static void a_later_format_gives_both_versions(void **state)
 {
     struct sample *s = *state;
-    ((struct rcc_file_header *)s->bytes)->format = 2;
+    ((struct rcc_file_header *)s->bytes)->format = 3;
     assert_int_equal(load(s, s->bytes, s->size), RCC_BUNDLE_TOO_NEW);
-    assert_says(s, "format version 2, and this regcc reads version 1", "update regcc");
+    assert_says(s, "format version 3, and this regcc reads up to version 2", "update regcc");
 }
 
 /* Each prefix has an allocation of its own size, so that a sanitizer sees a read past it. */

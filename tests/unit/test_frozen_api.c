@@ -19,7 +19,8 @@ static void enums_keep_their_numbers(void **state)
     const int statuses[] = {REGCC_OK,           REGCC_BAD_ARGUMENT,  REGCC_NOT_READY,
                             REGCC_NO_MEMORY,    REGCC_BAD_FILE,      REGCC_BAD_BUNDLE,
                             REGCC_WRONG_TARGET, REGCC_NO_DEVICE,     REGCC_DEVICE_FAILED,
-                            REGCC_BAD_DATA,     REGCC_NO_PERMISSION, REGCC_WRONG_SOC};
+                            REGCC_BAD_DATA,     REGCC_NO_PERMISSION, REGCC_WRONG_SOC,
+                            REGCC_OUT_OF_RANGE};
     const int dtypes[] = {REGCC_F16, REGCC_F32, REGCC_BF16, REGCC_I4,  REGCC_I8,
                           REGCC_I16, REGCC_I32, REGCC_I64,  REGCC_BOOL};
     const int drivers[] = {REGCC_DRIVER_AUTO, REGCC_DRIVER_RKNPU, REGCC_DRIVER_ROCKET,

@@ -44,6 +44,28 @@ INLINE floats periodic(enum rcc_opcode opcode, floats a, floats b)
     return a;
 }
 
+INLINE floats binade(floats a)
+{
+    return choose(magnitude(a) < INFINITY, (floats)((ints)a & 0x7f800000), splat(1));
+}
+
+/* Padding may hold anything, so the lanes past the end of a row are left out. */
+static bool holds_infinity(const struct rcc_view *in, int64_t rows, int64_t cols)
+{
+    ints found = {0};
+    for (int64_t row = 0; row < rows; row++) {
+        const float *values = (const float *)(in->data + row * in->pitch);
+        int64_t col = 0;
+        for (; col + LANES <= cols; col += LANES)
+            found |= magnitude(load(values + col)) == INFINITY;
+        for (; col < cols; col++)
+            found[0] |= isinf(values[col]);
+    }
+    for (int i = 1; i < LANES; i++)
+        found[0] |= found[i];
+    return found[0];
+}
+
 #define EACH_KERNEL(name, width, expression)                                                                 \
     INLINE floats name##_lanes(floats a, __attribute__((unused)) floats b, __attribute__((unused)) floats c) \
     {                                                                                                        \
@@ -80,4 +102,6 @@ EACH_KERNEL(each_exp, RCC_BATCH, exponential(a))
 EACH_KERNEL(each_sigmoid, RCC_BATCH, sigmoid(a))
 EACH_KERNEL(each_tanh, RCC_BATCH, hyperbolic_tangent(a))
 EACH_KERNEL(each_erf, RCC_BATCH, error_function(a))
+EACH_KERNEL(each_binade, LANES, binade(a))
+EACH_KERNEL(each_same, RCC_BATCH, a)
 EACH_KERNEL(each_add_i32, RCC_BATCH, (floats)add_saturating((ints)a, (ints)b))
