@@ -1,7 +1,7 @@
 /* Searches the ways to build a function from a core, which is a line or a table, and the tasks around it. */
 #include "compiler/passes/curve_parts.h"
 
-enum { MAX_FORMS = 10, MAX_CANDIDATES = 4 * MAX_FORMS };
+enum { MAX_FORMS = 12, MAX_CANDIDATES = 4 * MAX_FORMS };
 
 struct candidate {
     struct rcc_curve curve; /* task_count may pass the limit, and then the tasks beyond it are dropped */
@@ -87,6 +87,8 @@ static int add_ramp(struct candidate *c, int core, const double *slopes)
 
 static int add_shape(struct candidate *c, const struct rcc_curve_form *form, int core)
 {
+    if (form->is_squared)
+        core = add_combine(c, core, RCC_TIMES_X, core);
     switch (form->shape) {
     case RCC_CURVE_GATE:
         return add_combine(c, core, RCC_TIMES_X, add_limits(c, 0, form->low, form->high));
@@ -96,8 +98,6 @@ static int add_shape(struct candidate *c, const struct rcc_curve_form *form, int
         return add_combine(c, core, RCC_MIN_X, 0);
     case RCC_CURVE_RAMP:
         return add_ramp(c, core, form->slopes);
-    case RCC_CURVE_SQUARED:
-        return add_combine(c, core, RCC_TIMES_X, core);
     case RCC_CURVE_CORE:
         break;
     }
@@ -124,6 +124,40 @@ static void add_form(struct search *search, struct rcc_curve_form form)
     search->forms[search->form_count++] = form;
 }
 
+static bool has_sign_of_input(const struct rcc_samples *samples)
+{
+    for (int i = 0; i < samples->count; i = rcc_next_sample(samples, i))
+        if (samples->x[i] * samples->y[i] < 0)
+            return false;
+    return true;
+}
+
+/* Only a product with x keeps the digits of a result next to the origin. */
+static void list_gates(struct search *search)
+{
+    const struct rcc_samples *samples = &search->samples;
+    struct rcc_curve_form gate = {.shape = RCC_CURVE_GATE, .low = -INFINITY, .high = INFINITY},
+                          squared = gate;
+    add_form(search, gate);
+    squared.is_squared = true;
+    if (has_sign_of_input(samples))
+        add_form(search, squared);
+
+    /* Where the function levels off other than at 0, x must stop. */
+    const struct rcc_curve_form plain = {.shape = RCC_CURVE_CORE};
+    struct rcc_span span = rcc_moving_span(samples, &plain, RCC_CURVE_TOLERANCE / 16);
+    double low = samples->x[span.first], high = samples->x[span.last];
+    bool stops_below = span.first > 0 && low < 0 && rcc_nearest_f16(samples->y[0]) != 0;
+    bool stops_above =
+        span.last < samples->count - 1 && high > 0 && rcc_nearest_f16(samples->y[samples->count - 1]) != 0;
+    if (stops_below)
+        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = low, .high = INFINITY});
+    if (stops_above)
+        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = -INFINITY, .high = high});
+    if (stops_below && stops_above)
+        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = low, .high = high});
+}
+
 static void list_forms(struct search *search)
 {
     const struct rcc_samples *samples = &search->samples;
@@ -131,19 +165,7 @@ static void list_forms(struct search *search)
     add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_CORE});
     add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_MAX});
     add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_MIN});
-    add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = -INFINITY, .high = INFINITY});
-
-    /* A table that scales its own result never gives zero, so where the function has gone flat, x must stop.
-     */
-    struct rcc_span span = rcc_moving_span(samples, &search->forms[0], RCC_CURVE_TOLERANCE / 16);
-    double low = samples->x[span.first], high = samples->x[span.last];
-    if (span.first > 0 && low < 0)
-        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = low, .high = INFINITY});
-    if (span.last < last && high > 0)
-        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = -INFINITY, .high = high});
-    /* A function that saturates far out, such as a soft cap, needs a gate for its accuracy near zero. */
-    if (span.first > 0 && low < 0 && span.last < last && high > 0)
-        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_GATE, .low = low, .high = high});
+    list_gates(search);
 
     double left = slope_between(samples, 0, inset), right = slope_between(samples, last - inset, last);
     if (left != 0 || right != 0)
@@ -152,8 +174,10 @@ static void list_forms(struct search *search)
     double trend = rcc_nearest_f16(slope_between(samples, 0, last));
     if (trend != 0 && isfinite(trend) && left != right)
         add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_RAMP, .slopes = {trend, trend}});
-    if (samples->lowest >= 0)
-        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_SQUARED});
+    if (samples->lowest >= 0) {
+        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_CORE, .is_squared = true});
+        add_form(search, (struct rcc_curve_form){.shape = RCC_CURVE_MAX, .is_squared = true});
+    }
 }
 
 static struct candidate *start_candidate(struct search *search, bool rounds_down)
@@ -171,10 +195,9 @@ static bool finish_candidate(struct search *search, struct candidate *c, const s
         add_task(c, (struct rcc_curve_task){.stage.affine = {.multiplies = true, .multiplier = 1}});
     if (c->curve.task_count > RCC_MAX_CURVE_TASKS || search->candidate_count == MAX_CANDIDATES - 1)
         return false;
-    struct rcc_curve_errors errors = rcc_estimate_curve(&search->samples, &c->curve);
-    c->rank = errors.relative;
-    search->candidate_count += errors.promised <= RCC_CURVE_TOLERANCE;
-    return errors.promised <= RCC_CURVE_TOLERANCE;
+    c->rank = rcc_estimate_curve(&search->samples, &c->curve);
+    search->candidate_count += c->rank <= RCC_CURVE_TOLERANCE;
+    return c->rank <= RCC_CURVE_TOLERANCE;
 }
 
 static void propose(struct search *search, const struct rcc_curve_form *form)
@@ -212,27 +235,21 @@ static struct candidate *best_untried(struct search *search, int most_tasks)
     return best;
 }
 
-/* The shortest design that meets the strict bound, or else the shortest that keeps the promise. */
+/* The shortest design that keeps the bound. */
 static const struct candidate *find_design(struct search *search)
 {
-    const struct candidate *fallback = NULL;
     list_forms(search);
     for (int tasks = 1; tasks <= RCC_MAX_CURVE_TASKS; tasks++) {
         for (int i = 0; i < search->form_count; i++)
             if (tasks_around_core(&search->forms[i]) + 1 == tasks)
                 propose(search, &search->forms[i]);
         for (struct candidate *c; (c = best_untried(search, tasks));) {
-            struct rcc_curve_errors errors = rcc_prove_curve(&search->samples, &c->curve);
             c->is_tried = true;
-            c->curve.worst_error = errors.promised;
-            if (errors.promised > RCC_CURVE_TOLERANCE)
-                continue;
-            if (errors.strict <= RCC_CURVE_TOLERANCE)
+            if (rcc_prove_curve(&search->samples, &c->curve) <= RCC_CURVE_TOLERANCE)
                 return c;
-            fallback = fallback ? fallback : c;
         }
     }
-    return fallback;
+    return NULL;
 }
 
 bool rcc_design_curve(struct rcc_arena *arena, const double *wanted, struct rcc_curve *out_curve)

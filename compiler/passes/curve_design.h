@@ -10,6 +10,11 @@ enum { RCC_FP16_VALUES = 65536, RCC_MAX_CURVE_TASKS = 4 };
 /* The error that a curve may have, as a share of max(1, |result|). */
 #define RCC_CURVE_TOLERANCE 2e-3
 
+/* The error that a curve may have where the input `x` should give `y`. It is within the tolerance, and
+ * shrinks with a small result, since a later op may scale that up or add thousands of them. `through_origin`
+ * says that an input of 0 gives 0. */
+double rcc_curve_error_bound(double x, double y, bool through_origin);
+
 /* Value 0 is the input, and value i + 1 is the result of task i. */
 enum { RCC_CURVE_NUMBER = -1 };
 
@@ -23,11 +28,10 @@ struct rcc_curve_task {
 struct rcc_curve {
     struct rcc_curve_task tasks[RCC_MAX_CURVE_TASKS];
     int task_count;
-    double worst_error;
 };
 
 /* `wanted` holds the true result for each fp16 bit pattern, and NaN for an input that cannot occur or whose
- * result does not matter. Picks the fewest tasks that meet the tolerance. Returns false if there are none. */
+ * result does not matter. Picks the fewest tasks that keep the bound. Returns false if there are none. */
 bool rcc_design_curve(struct rcc_arena *arena, const double *wanted, struct rcc_curve *out_curve);
 
 /* What an fp16 task with this stage writes for the input `a` and the operand `x`. */

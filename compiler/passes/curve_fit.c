@@ -7,32 +7,40 @@ enum { SAMPLES_PER_SEGMENT = 4 };
 /* An error that only the rounding of `wanted` explains. */
 #define EXACT 1e-6
 
-/* What the core should give at one sample. */
+/* What a line or a table should give at one sample. */
 struct target {
     double value;
     double weight; /* the result's error for each unit of the core's */
 };
 
-static inline struct target target_at(const struct rcc_samples *samples, const struct rcc_curve_form *form,
-                                      int i)
+static inline struct target core_at(const struct rcc_samples *samples, const struct rcc_curve_form *form,
+                                    int i)
 {
     /* Any gate is right at zero, so it follows a neighbour. */
     while (form->shape == RCC_CURVE_GATE && samples->x[i] == 0 && i + 1 < samples->count)
         i++;
     while (form->shape == RCC_CURVE_GATE && samples->x[i] == 0 && i > 0)
         i--;
-    double x = samples->x[i], y = samples->y[i], weight = 1 / rcc_larger(fabs(y), samples->unit);
+    double x = samples->x[i], y = samples->y[i], weight = samples->weight[i];
     switch (form->shape) {
     case RCC_CURVE_GATE:
         x = rcc_within(x, form->low, form->high);
         return (struct target){x == 0 ? 0 : y / x, weight * fabs(x)};
     case RCC_CURVE_RAMP:
         return (struct target){y - form->slopes[x > 0] * x, weight};
-    case RCC_CURVE_SQUARED:
-        return (struct target){sqrt(fabs(y)), weight * (2 * sqrt(fabs(y)) + 0x1p-5)};
     default:
         return (struct target){y, weight};
     }
+}
+
+static inline struct target target_at(const struct rcc_samples *samples, const struct rcc_curve_form *form,
+                                      int i)
+{
+    struct target core = core_at(samples, form, i);
+    if (!form->is_squared)
+        return core;
+    double root = sqrt(fabs(core.value));
+    return (struct target){root, core.weight * (2 * root + 0x1p-15)};
 }
 
 /* Whether a maximum or minimum can take this result from x, whatever the core gives. */
@@ -40,7 +48,7 @@ static bool x_suffices(const struct rcc_samples *samples, const struct rcc_curve
                        double slack)
 {
     return (form->shape == RCC_CURVE_MAX || form->shape == RCC_CURVE_MIN) &&
-           fabs(samples->y[i] - samples->x[i]) <= slack * rcc_larger(fabs(samples->y[i]), samples->unit);
+           fabs(samples->y[i] - samples->x[i]) * samples->weight[i] <= slack;
 }
 
 /* The innermost sample of the tail that starts at `end`. */
@@ -96,8 +104,7 @@ bool rcc_fit_line(const struct rcc_samples *samples, const struct rcc_curve_form
                    ((double)samples->x[last] - samples->x[first]);
     int central = (int)rcc_within(samples->rank[0], first, last);
     double intercept = target_at(samples, form, central).value - slope * samples->x[central];
-    *out = (struct rcc_line){slope, fabs(intercept) < EXACT * samples->unit ? 0 : intercept, -INFINITY,
-                             INFINITY};
+    *out = (struct rcc_line){slope, fabs(intercept) < EXACT ? 0 : intercept, -INFINITY, INFINITY};
     for (int side = 0; side < 2; side++) {
         int end = side ? samples->count - 1 : 0;
         struct target target = target_at(samples, form, end);
@@ -232,7 +239,7 @@ bool rcc_fit_knots(const struct rcc_samples *samples, const struct rcc_curve_for
     /* What is given up in the tails buys a finer grid. */
     static const double slacks[] = {RCC_CURVE_TOLERANCE / 64, RCC_CURVE_TOLERANCE / 16,
                                     RCC_CURVE_TOLERANCE / 4};
-    const double hopeless = 4 * RCC_CURVE_TOLERANCE / samples->unit;
+    const double hopeless = 4 * RCC_CURVE_TOLERANCE;
     struct fit fit = {.samples = samples, .form = form, .knots = out};
     out->error = hopeless;
     for (size_t i = 0; i < RCC_COUNT(slacks) && slacks[i] < out->error; i++) {

@@ -35,12 +35,12 @@ struct rcc_samples {
     const double *wanted;
     float x[RCC_FP16_VALUES];
     double y[RCC_FP16_VALUES];
+    float weight[RCC_FP16_VALUES];  /* turns an error at its bound into RCC_CURVE_TOLERANCE */
     uint16_t rank[RCC_FP16_VALUES]; /* by bit pattern: how many samples come before it */
     int count;
     int stride; /* between the samples that a search looks at */
     double lowest, highest;
-    double unit;         /* 1, or less for a function that is small everywhere */
-    bool through_origin; /* it is x times a bounded gate, next to x = 0 */
+    bool through_origin;
     bool overflows;
 };
 
@@ -53,31 +53,28 @@ static inline int rcc_next_sample(const struct rcc_samples *samples, int i)
 
 void rcc_collect_samples(struct rcc_samples *samples, const double *wanted);
 
-struct rcc_curve_errors {
-    double promised; /* as a share of max(1, |result|) */
-    double strict;   /* also against a small function's own size, and tighter next to the origin */
-    double relative; /* ranks designs: it rewards those that keep small inputs' digits */
-};
-
-/* Both stop once the promised error is past the tolerance. An estimate looks at some samples only. */
-struct rcc_curve_errors rcc_estimate_curve(const struct rcc_samples *samples, const struct rcc_curve *curve);
-struct rcc_curve_errors rcc_prove_curve(const struct rcc_samples *samples, const struct rcc_curve *curve);
+/* The worst weighted error. Both stop once it is past the tolerance. An estimate looks at some samples only.
+ */
+double rcc_estimate_curve(const struct rcc_samples *samples, const struct rcc_curve *curve);
+double rcc_prove_curve(const struct rcc_samples *samples, const struct rcc_curve *curve);
 
 /* curve_fit.c */
 
 /* How the result is made from the core c(x), which is a table or a line. */
 enum rcc_curve_shape {
-    RCC_CURVE_CORE,    /* c */
-    RCC_CURVE_GATE,    /* c * x, with x held between `low` and `high` */
-    RCC_CURVE_MAX,     /* max(c, x) */
-    RCC_CURVE_MIN,     /* min(c, x) */
-    RCC_CURVE_RAMP,    /* c + slopes[x > 0] * x */
-    RCC_CURVE_SQUARED, /* c * c */
+    RCC_CURVE_CORE, /* c */
+    RCC_CURVE_GATE, /* c * x, with x held between `low` and `high` */
+    RCC_CURVE_MAX,  /* max(c, x) */
+    RCC_CURVE_MIN,  /* min(c, x) */
+    RCC_CURVE_RAMP, /* c + slopes[x > 0] * x */
 };
 
 struct rcc_curve_form {
     enum rcc_curve_shape shape;
     double low, high, slopes[2];
+    /* c is the square of a table. That spans 30 bits where a table spans 15, and its floor, which the zero
+     * fault keeps above 0, underflows to exactly 0. */
+    bool is_squared;
 };
 
 /* The inputs outside which the core may stand still, as sample numbers. */
@@ -109,6 +106,6 @@ bool rcc_fit_knots(const struct rcc_samples *samples, const struct rcc_curve_for
 
 /* curve_entries.c */
 
-/* With `out_scale`, the table leaves its result to be multiplied by that, and so is free to give zero.
- * False if the values do not fit or cannot be kept off zero. */
+/* With `out_scale`, the table leaves its result to be multiplied by that, and so is free to give zero or
+ * less. False if the values do not fit. */
 bool rcc_round_knots(const struct rcc_knots *knots, struct rcc_lut *out_lut, float *out_scale);

@@ -6,10 +6,32 @@ enum { SIGN = 0x8000, F16_INFINITY = 0x7c00, SEARCHED_SAMPLES = 1024 };
 /* Results from here on round to infinity. */
 #define F16_OVERFLOW 65520.0
 
-/* Below SMALL_INPUT and SMALL_RESULT, a function through the origin should be within ORIGIN_TOLERANCE. */
-#define SMALL_INPUT 0x1p-4
-#define SMALL_RESULT 0x1p-3
-#define ORIGIN_TOLERANCE 5e-4
+/* A small result may be off by a share of itself, plus what a squared table's last unit is worth where the
+ * two meet. */
+#define SMALL_SHARE 5e-3
+#define SMALL_ERROR 0x1p-18
+#define F16_SMALLEST 0x1p-24
+
+static inline double smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+double rcc_curve_error_bound(double x, double y, bool through_origin)
+{
+    double size = fabs(y);
+    double absolute = F16_SMALLEST + SMALL_ERROR * (through_origin ? smaller(fabs(x), 1) : 1);
+    /* Up to an eighth of the smallest fp16 number, only 0 is this close. So a tail leaves nothing to add up.
+     */
+    double vanishing = 4 * size + F16_SMALLEST / 4;
+    return smaller(RCC_CURVE_TOLERANCE * rcc_larger(size, 1),
+                   SMALL_SHARE * size + smaller(absolute, vanishing));
+}
+
+static double weight_of(const struct rcc_samples *samples, double x, double y)
+{
+    return RCC_CURVE_TOLERANCE / rcc_curve_error_bound(x, y, samples->through_origin);
+}
 
 static float apply_affine(const struct rcc_affine *affine, float v)
 {
@@ -111,29 +133,17 @@ static double miss(const struct rcc_curve *curve, float x, double low, double hi
     return worst;
 }
 
-static struct rcc_curve_errors measure(const struct rcc_samples *samples, const struct rcc_curve *curve,
-                                       bool every_sample)
+static double measure(const struct rcc_samples *samples, const struct rcc_curve *curve, bool every_sample)
 {
-    struct rcc_curve_errors errors = {0};
-    for (int i = 0; i < samples->count && errors.promised <= RCC_CURVE_TOLERANCE;
-         i = every_sample ? i + 1 : rcc_next_sample(samples, i)) {
-        double y = samples->y[i], error = miss(curve, samples->x[i], y, y);
-        double input = fabsf(samples->x[i]), size = fabs(y), strict = rcc_larger(size, samples->unit);
-        double relative = strict;
-        if (samples->through_origin && input < 1) {
-            relative = rcc_larger(size, rcc_larger(input, 0x1p-10) * samples->unit);
-            if (input < SMALL_INPUT && size < SMALL_RESULT)
-                strict = rcc_within(strict, 0, ORIGIN_TOLERANCE / RCC_CURVE_TOLERANCE);
-        }
-        errors.promised = rcc_larger(errors.promised, error / rcc_larger(size, 1));
-        errors.strict = rcc_larger(errors.strict, error / strict);
-        if (!every_sample)
-            errors.relative = rcc_larger(errors.relative, error / relative);
-    }
-    return errors;
+    double worst = 0;
+    for (int i = 0; i < samples->count && worst <= RCC_CURVE_TOLERANCE;
+         i = every_sample ? i + 1 : rcc_next_sample(samples, i))
+        worst =
+            rcc_larger(worst, miss(curve, samples->x[i], samples->y[i], samples->y[i]) * samples->weight[i]);
+    return worst;
 }
 
-struct rcc_curve_errors rcc_estimate_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
+double rcc_estimate_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
 {
     return measure(samples, curve, false);
 }
@@ -154,26 +164,23 @@ static double error_at_extremes(const struct rcc_samples *samples, const struct 
             y = high = samples->lowest;
             low = -INFINITY;
         }
-        double error = miss(curve, rcc_f16_to_f32((uint16_t)bits), low, high);
-        worst = rcc_larger(worst, error / rcc_larger(fabs(y), 1));
+        float x = rcc_f16_to_f32((uint16_t)bits);
+        worst = rcc_larger(worst, miss(curve, x, low, high) * weight_of(samples, x, y));
     }
     return worst;
 }
 
-struct rcc_curve_errors rcc_prove_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
+double rcc_prove_curve(const struct rcc_samples *samples, const struct rcc_curve *curve)
 {
     double extremes = error_at_extremes(samples, curve);
-    struct rcc_curve_errors errors = {0};
-    if (extremes <= RCC_CURVE_TOLERANCE)
-        errors = measure(samples, curve, true);
-    errors.promised = rcc_larger(errors.promised, extremes);
-    return errors;
+    return extremes > RCC_CURVE_TOLERANCE ? extremes : rcc_larger(extremes, measure(samples, curve, true));
 }
 
 void rcc_collect_samples(struct rcc_samples *samples, const double *wanted)
 {
     int count = 0;
     double lowest = F16_OVERFLOW, highest = -F16_OVERFLOW;
+    samples->through_origin = wanted[0] == 0;
     for (int order = -F16_INFINITY; order < F16_INFINITY; order++) {
         uint16_t bits = (uint16_t)(order < 0 ? SIGN | (-order - 1) : order);
         double y = wanted[bits];
@@ -182,6 +189,7 @@ void rcc_collect_samples(struct rcc_samples *samples, const double *wanted)
         if (!(fabs(y) < F16_OVERFLOW))
             continue;
         samples->x[count] = rcc_f16_to_f32(bits);
+        samples->weight[count] = (float)weight_of(samples, samples->x[count], y);
         samples->y[count++] = y;
         lowest = y < lowest ? y : lowest;
         highest = rcc_larger(highest, y);
@@ -191,7 +199,4 @@ void rcc_collect_samples(struct rcc_samples *samples, const double *wanted)
     samples->stride = count / SEARCHED_SAMPLES | 1; /* odd, so as to meet every kind of mantissa */
     samples->lowest = lowest;
     samples->highest = highest;
-    /* A table's finest step is 2^-15, so it cannot keep the tolerance for a much smaller unit. */
-    samples->unit = rcc_within(rcc_larger(highest, -lowest), 0x1p-5, 1);
-    samples->through_origin = fabs(wanted[0]) < 0x1p-24;
 }

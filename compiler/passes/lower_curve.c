@@ -19,6 +19,7 @@ struct study {
     bool is_undefined;    /* somewhere the result is NaN, which no table gives */
     double least_magnitude;
     bool was_designed, has_curve;
+    bool was_rounded, loses_digits_apart;
     struct rcc_curve curve;
 };
 
@@ -48,17 +49,21 @@ static bool can_occur(const struct domain *domain, double x)
     return x >= domain->low && x <= domain->high;
 }
 
-/* An f32 value beyond fp16 arrives as an infinity. Where the function has levelled off, it must stay level.
- */
-static double wanted_at(const struct domain *domain, double x)
+static double exact_result(const struct domain *domain, double x)
 {
     double peak;
-    if (!can_occur(domain, x))
-        return NAN;
-    if (isfinite(x))
-        return rcc_formula_result(&domain->formula, x, false, &peak);
-    double edge = rcc_formula_result(&domain->formula, copysign(RCC_F16_MAX, x), false, &peak);
-    double far = rcc_formula_result(&domain->formula, copysign(FLT_MAX, x), false, &peak);
+    return rcc_formula_result(&domain->formula, x, RCC_STEPS_EXACT, &peak);
+}
+
+/* Where the function has levelled off, it must stay level at an infinity, unless the graph itself gives a NaN
+ * there, as a closed gate times an infinity does. */
+static double wanted_at(const struct domain *domain, double x)
+{
+    double result = can_occur(domain, x) ? exact_result(domain, x) : NAN;
+    if (isfinite(x) || isnan(result))
+        return result;
+    double edge = exact_result(domain, copysign(RCC_F16_MAX, x)),
+           far = exact_result(domain, copysign(FLT_MAX, x));
     return isfinite(far) && is_close(edge, far) ? far : NAN;
 }
 
@@ -69,11 +74,12 @@ static void survey(const struct domain *domain, struct study *study)
         double x = rcc_f16_to_f32((uint16_t)bits), peak;
         if (!isfinite(x) || !can_occur(domain, x))
             continue;
-        double result = rcc_formula_result(&domain->formula, x, false, &peak);
+        double result = rcc_formula_result(&domain->formula, x, RCC_STEPS_EXACT, &peak);
         study->is_undefined |= isnan(result) != 0;
         study->least_magnitude = fmin(study->least_magnitude, fabs(result));
         if (!study->overflows_apart && peak > RCC_F16_MAX && fabs(result) <= RCC_F16_MAX)
-            study->overflows_apart = !is_close(rcc_formula_result(&domain->formula, x, true, &peak), result);
+            study->overflows_apart =
+                !is_close(rcc_formula_result(&domain->formula, x, RCC_STEPS_OVERFLOW, &peak), result);
     }
 }
 
@@ -102,6 +108,22 @@ static const struct rcc_curve *curve_of(struct rcc_lowering *l, const struct dom
         study->was_designed = true;
     }
     return study->has_curve ? &study->curve : NULL;
+}
+
+/* Whether fp16 between the ops would break a curve's bound, as it does in exp(x) - 1 and 1000 * silu(x). */
+static bool loses_digits_apart(struct rcc_lowering *l, const struct domain *domain)
+{
+    struct study *study = study_of(l, domain);
+    bool through_origin = exact_result(domain, 0) == 0;
+    for (int bits = 0; bits < RCC_FP16_VALUES && !study->was_rounded && !study->loses_digits_apart; bits++) {
+        double x = rcc_f16_to_f32((uint16_t)bits), y = wanted_at(domain, x), peak;
+        if (isfinite(x) && fabs(y) <= RCC_F16_MAX)
+            study->loses_digits_apart =
+                !(fabs(rcc_formula_result(&domain->formula, x, RCC_STEPS_ROUND, &peak) - y) <=
+                  rcc_curve_error_bound(x, y, through_origin));
+    }
+    study->was_rounded = true;
+    return study->loses_digits_apart;
 }
 
 /* More than any curve takes, if some op has no exact tasks. A cast is no reason to give up exactness. */
@@ -156,7 +178,7 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
     if (curve && has_table(curve) && needs_no_table(l->search, run))
         curve = NULL;
     if (!curve && run->count > 1)
-        reason = "fp16 would overflow between its ops, and no table is accurate enough";
+        reason = "fp16 would overflow or lose digits between its ops, and no table is accurate enough";
     if (curve && !rcc_curve_is_allowed(l->search, RCC_F16, curve)) {
         curve = NULL;
         reason = RCC_RULED_OUT;
@@ -164,6 +186,8 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
 
     bool is_safe_apart =
         run->count > 1 && (!study_of(l, &shared)->overflows_apart || !study_of(l, &narrow)->overflows_apart);
+    if (is_safe_apart && !curve && !needs_no_table(l->search, run))
+        is_safe_apart = !loses_digits_apart(l, &narrow);
     if (is_safe_apart && (!curve || exact_passes(l->search, run) <= curve->task_count))
         return false;
     for (int i = 0; i < run->count; i++) {

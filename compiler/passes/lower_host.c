@@ -26,11 +26,20 @@ static int where_negative(struct rcc_host_builder *b, int x, int if_negative)
     return rcc_host_select(b, with_number(b, RCC_HOST_LESS, x, 0), if_negative, x);
 }
 
+/* exp(x) - 1 would cancel near 0. With t = tanh(x / 2) it is 2t / (1 - t), which does not for x < 0. */
+static int scaled_exp_minus_one(struct rcc_host_builder *b, int x, double scale)
+{
+    int t = rcc_host_unary(b, RCC_HOST_TANH, with_number(b, RCC_HOST_MUL, x, 0.5));
+    return with_number(b, RCC_HOST_MUL, rcc_host_binary(b, RCC_HOST_DIV, t, affine(b, t, -0.5, 0.5)), scale);
+}
+
+/* Neither form adds 1 to a value near -1, which would lose the tail. */
 static int gelu_gate(struct rcc_host_builder *b, int x, bool tanh_form)
 {
     if (!tanh_form)
-        return affine(b, rcc_host_unary(b, RCC_HOST_ERF, with_number(b, RCC_HOST_MUL, x, M_SQRT1_2)), 0.5,
-                      0.5);
+        return with_number(b, RCC_HOST_MUL,
+                           rcc_host_unary(b, RCC_HOST_ERFC, with_number(b, RCC_HOST_MUL, x, -M_SQRT1_2)),
+                           0.5);
     double scale = 2 * sqrt(M_2_PI); /* (1 + tanh(u)) / 2 is sigmoid(2u) */
     int slope = affine(b, rcc_host_binary(b, RCC_HOST_MUL, x, x), 0.044715 * scale, scale);
     return rcc_host_unary(b, RCC_HOST_SIGMOID, rcc_host_binary(b, RCC_HOST_MUL, x, slope));
@@ -105,8 +114,7 @@ static int compute(struct rcc_host_builder *b, const struct rcc_node *node, cons
     case RCC_OP_LEAKY_RELU:
         return where_negative(b, x, with_number(b, RCC_HOST_MUL, x, attrs->alpha));
     case RCC_OP_ELU:
-        return where_negative(b, x,
-                              affine(b, rcc_host_unary(b, RCC_HOST_EXP, x), attrs->alpha, -attrs->alpha));
+        return where_negative(b, x, scaled_exp_minus_one(b, x, attrs->alpha));
     case RCC_OP_SILU:
         return rcc_host_binary(b, RCC_HOST_MUL, x, rcc_host_unary(b, RCC_HOST_SIGMOID, x));
     case RCC_OP_GELU:

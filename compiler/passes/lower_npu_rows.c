@@ -6,13 +6,13 @@
 #include "compiler/plan/work.h"
 #include "ir/base/numbers.h"
 
-/* The table spans 10.7 below the largest score, where exp falls under its last unit. */
-enum { TABLE_GAIN = 3072, TABLE_END = (RCC_LUT_POINTS - 1) * RCC_LUT_STEP, TABLE_MINUS_EXP = 14 };
+/* The table spans 10.7 below its top, where exp falls under its last unit. */
+enum { TABLE_GAIN = 3072, TABLE_END = (RCC_LUT_POINTS - 1) * RCC_LUT_STEP, TABLE_MINUS_EXP = 15 };
 
-/* Each keeps the error within 1% of a probability, plus 5e-5. */
+/* Each keeps the error within 1% of a probability, plus 4e-6. */
 enum { NARROW_SPREAD = 4, LONGEST_NARROW_ROW = 1024, LONGEST_SHIFTED_ROW = 2 * RCC_K_BLOCK };
 
-/* The table never gives the 0 that a mask asks for. Masks lower a score by 100 or more. */
+/* Masks, which lower a score by 100 or more, are left to the host. */
 enum { MASK_DEPTH = 80 };
 
 /* Up to here the table's fp32 bias is exact enough, and 1 / length is a normal fp16 number. */
@@ -79,12 +79,12 @@ static struct rcc_view row_maximum(struct rcc_lowering *l, const struct rcc_view
     return cols > RCC_K_BLOCK ? rotated(l, &most, 0, cols) : most;
 }
 
-/* A multiple of exp(x - top). No entry is 0, which the output converter would turn into a large number. */
-static struct rcc_view exponentials(struct rcc_lowering *l, const struct rcc_view *x, double top)
+/* exp(rate * (x - top)). No entry is 0, which the output converter would turn into a large number. */
+static struct rcc_view exponentials(struct rcc_lowering *l, const struct rcc_view *x, double top, double rate)
 {
     struct rcc_lut *lut = RCC_NEW(&l->ctx->arena, struct rcc_lut);
-    lut->gain = TABLE_GAIN;
-    lut->bias = (float)(TABLE_END - top * TABLE_GAIN);
+    lut->gain = (float)(TABLE_GAIN * rate);
+    lut->bias = (float)(TABLE_END - top * lut->gain);
     lut->minus_exp = TABLE_MINUS_EXP;
     for (int table = 0; table < 2; table++) {
         for (int point = 0; point < RCC_LUT_POINTS; point++) {
@@ -93,6 +93,14 @@ static struct rcc_view exponentials(struct rcc_lowering *l, const struct rcc_vie
         }
     }
     return rcc_stream(l, x, NULL, RCC_F16, &(struct rcc_output_stage){.lut = lut});
+}
+
+/* The table's floor would add up in a product with the probabilities. Squared, it underflows to 0. */
+static struct rcc_view shifted_exponentials(struct rcc_lowering *l, const struct rcc_view *scores)
+{
+    struct rcc_view shifted = combined(l, *scores, RCC_MINUS_X, row_maximum(l, scores));
+    struct rcc_view roots = exponentials(l, &shifted, 0, 0.5);
+    return combined(l, roots, RCC_TIMES_X, roots);
 }
 
 static bool is_narrow(struct rcc_interval scores)
@@ -128,7 +136,7 @@ static bool chain_pays(struct rcc_search *search, const struct rcc_shape *shape,
                                      chain_work(shape, cols, cols > SHORT_ROW ? 1 : cols),
                                      chain_work(shape, 1, cols), chain_work(shape, 1, 1)};
     bool folds = shifts && cols > RCC_K_BLOCK;
-    const int64_t repeats[] = {2 + shifts, 1, folds || cols > SHORT_ROW, rotations + folds};
+    const int64_t repeats[] = {2 + 2 * shifts, 1, folds || cols > SHORT_ROW, rotations + folds};
     const struct rcc_machine *machine = &search->machine;
     double bytes = 2 * (double)rcc_shape_elements(shape) * rcc_dtypes[RCC_F16].size;
     return rcc_alone_us(search, works, repeats, RCC_COUNT(works)) <=
@@ -182,9 +190,8 @@ static struct rcc_view softmax_chain(struct rcc_lowering *l, struct rcc_view sco
     int64_t cols = cols_of(&scores);
     if (!chain_pays(l->search, &scores.shape, !is_narrow(range))) /* separate matrices take more tasks */
         return (struct rcc_view){0};
-    if (!is_narrow(range))
-        scores = combined(l, scores, RCC_MINUS_X, row_maximum(l, &scores));
-    struct rcc_view terms = exponentials(l, &scores, is_narrow(range) ? range.high : 0);
+    struct rcc_view terms =
+        is_narrow(range) ? exponentials(l, &scores, range.high, 1) : shifted_exponentials(l, &scores);
     struct rcc_view sum = summed(l, &terms, 1, cols > SHORT_ROW ? 1 : cols, RCC_F16);
     if (cols > SHORT_ROW)
         sum = summed(l, &sum, 1, cols, RCC_F16);

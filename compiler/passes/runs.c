@@ -98,7 +98,8 @@ void rcc_run_formula(const struct rcc_run *run, struct rcc_formula *out_formula)
     }
 }
 
-double rcc_formula_result(const struct rcc_formula *formula, double x, bool overflows, double *out_peak)
+double rcc_formula_result(const struct rcc_formula *formula, double x, enum rcc_step_storage storage,
+                          double *out_peak)
 {
     double values[RCC_MAX_RUN + 1];
     struct rcc_attrs attrs = {0};
@@ -116,7 +117,8 @@ double rcc_formula_result(const struct rcc_formula *formula, double x, bool over
         x = step->op == RCC_OP_CAST ? rcc_round_to((enum rcc_dtype)step->cast_to, a)
                                     : rcc_reference_scalar((enum rcc_op)step->op, &attrs, a, b);
         *out_peak = fabs(x) > *out_peak ? fabs(x) : *out_peak;
-        values[i + 1] = overflows && fabs(x) > RCC_F16_MAX ? rcc_round_to(RCC_F16, x) : x;
+        bool rounds = storage == RCC_STEPS_ROUND || (storage == RCC_STEPS_OVERFLOW && fabs(x) > RCC_F16_MAX);
+        values[i + 1] = rounds ? rcc_round_to(RCC_F16, x) : x;
     }
     return values[formula->count];
 }

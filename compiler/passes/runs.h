@@ -26,6 +26,11 @@ struct rcc_formula {
 bool rcc_find_run(const struct rcc_placement *placements, const struct rcc_node *end, int limit,
                   struct rcc_run *out_run);
 void rcc_run_formula(const struct rcc_run *run, struct rcc_formula *out_formula);
-/* `out_peak` gets the largest magnitude of any step's result. With `overflows`, a result beyond fp16 goes on
- * as an infinity, as it would between two tasks. */
-double rcc_formula_result(const struct rcc_formula *formula, double x, bool overflows, double *out_peak);
+
+/* What happens to each step's result: nothing; beyond fp16 it becomes an infinity; or it is rounded to fp16,
+ * as between two tasks. */
+enum rcc_step_storage { RCC_STEPS_EXACT, RCC_STEPS_OVERFLOW, RCC_STEPS_ROUND };
+
+/* `out_peak` gets the largest magnitude of any step's result. */
+double rcc_formula_result(const struct rcc_formula *formula, double x, enum rcc_step_storage storage,
+                          double *out_peak);

@@ -29,6 +29,8 @@ static double instruction_ratio(const struct rcc_instruction *instruction)
     case RCC_HOST_TANH:
     case RCC_HOST_ERF:
         return 6;
+    case RCC_HOST_ERFC:
+        return 7.5;
     case RCC_HOST_LOG:
     case RCC_HOST_SOFTPLUS:
         return 11;

@@ -144,6 +144,7 @@ static const struct extra {
     {"exp", RCC_HOST_EXP, RCC_F32, DENSE},
     {"tanh", RCC_HOST_TANH, RCC_F32, DENSE},
     {"erf", RCC_HOST_ERF, RCC_F32, DENSE},
+    {"erfc", RCC_HOST_ERFC, RCC_F32, DENSE},
     {"log", RCC_HOST_LOG, RCC_F32, DENSE},
     {"pow", RCC_HOST_POW, RCC_F32, DENSE},
     {"row_sum", RCC_HOST_ROW_SUM, RCC_F32, DENSE},

@@ -7,6 +7,7 @@
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "tests/support/checked_run.h"
+#include "tests/support/curve_bound.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/support.h"
 
@@ -84,13 +85,38 @@ static void assert_as_reference(struct rcc_ctx *ctx, const struct test_build *b,
     }
 }
 
+static struct rcc_tensor *all_fp16(struct rcc_ctx *ctx, const struct test_build *b)
+{
+    struct rcc_tensor *x = test_random_inputs(ctx, b->graph, 1);
+    for (int bits = 0; bits < RCC_FP16_VALUES; bits++)
+        ((uint16_t *)x->data)[bits] = isfinite(rcc_f16_to_f32((uint16_t)bits)) ? (uint16_t)bits : 0;
+    return x;
+}
+
 static struct test_build check_on_all_fp16(struct rcc_ctx *ctx, const char *function, double tolerance)
 {
     struct test_build b = build_function(ctx, "f16[256, 256]", function);
-    struct rcc_tensor *x = test_random_inputs(ctx, b.graph, 1);
-    for (int bits = 0; bits < RCC_FP16_VALUES; bits++)
-        ((uint16_t *)x->data)[bits] = isfinite(rcc_f16_to_f32((uint16_t)bits)) ? (uint16_t)bits : 0;
-    assert_as_reference(ctx, &b, x, tolerance, function);
+    assert_as_reference(ctx, &b, all_fp16(ctx, &b), tolerance, function);
+    return b;
+}
+
+/* The reference runs in f32, so that it does not round between a function's ops. */
+static struct test_build check_curve(struct rcc_ctx *ctx, const char *function)
+{
+    struct test_build b = build_function(ctx, "f16[256, 256]", function);
+    struct test_build wide =
+        build(ctx, rcc_format(&ctx->arena, "input h: f16[256, 256]\nx = cast(h, to=f32)\noutput y = %s\n",
+                              function));
+    struct rcc_tensor *x = all_fp16(ctx, &b), wanted;
+    assert_true(rcc_reference_run(ctx, wide.graph, x, NULL, &wanted));
+    const struct rcc_tensor *got = run(ctx, &b, x);
+    bool through_origin = rcc_load_real(RCC_F32, wanted.data, 0) == 0;
+    for (int i = 0; i < RCC_FP16_VALUES; i++) {
+        double input = rcc_load_real(RCC_F16, x->data, i), y = rcc_load_real(RCC_F32, wanted.data, i);
+        double result = rcc_load_real(RCC_F16, got->data, i);
+        if (fabs(y) <= RCC_F16_MAX && !(fabs(result - y) <= test_curve_bound(input, y, through_origin)))
+            fail_msg("%s is %g at %g, not %g", function, result, input, y);
+    }
     return b;
 }
 
@@ -100,7 +126,7 @@ static void common_activations_are_one_table(void **state)
                                             "gelu(x)",    "x * sigmoid(x)", "x / (1 + exp(-x))",
                                             ERF_GELU,     TANH_GELU,        "tanh(x * 0.25) * 0.5 + 0.5"};
     for (size_t i = 0; i < RCC_COUNT(functions); i++) {
-        struct test_build b = check_on_all_fp16(*state, functions[i], RCC_CURVE_TOLERANCE);
+        struct test_build b = check_curve(*state, functions[i]);
         if (count_on_host(&b, RCC_OP_COUNT) || count_tables(&b) != 1)
             fail_msg("%s is not one table", functions[i]);
     }
@@ -120,11 +146,58 @@ static void other_functions_are_right_wherever_they_run(void **state)
                                             "rsqrt(x)",
                                             "reciprocal(x)",
                                             "x * x * 0.001",
-                                            "log(sigmoid(x / 128))",
+                                            "log(sigmoid(x / 1024))",
                                             "rsqrt(clip(x, min=1, max=4))",
-                                            "x * relu6(x + 3) / 6"};
+                                            "x * relu6(x + 3) / 6",
+                                            "elu(x, alpha=1.5)",
+                                            "exp(min(x, 1)) - 1",
+                                            "log(clip(x, min=0.5, max=8))",
+                                            "tanh(x) - 0.25",
+                                            "silu(relu6(x)) * 1000",
+                                            "sigmoid(x) * 1000",
+                                            "gelu(x) * 1000"};
     for (size_t i = 0; i < RCC_COUNT(functions); i++)
-        check_on_all_fp16(*state, functions[i], RCC_CURVE_TOLERANCE);
+        check_curve(*state, functions[i]);
+}
+
+static void tails_do_not_add_up_in_a_product(void **state)
+{
+    static const char *const functions[] = {"softplus", "sigmoid", "silu", "gelu", "mish", "hardswish"};
+    static const double xs[] = {-4.5, -9, -12, -15, -50, -1000, -65504};
+    struct rcc_ctx *ctx = *state;
+    for (size_t f = 0; f < RCC_COUNT(functions); f++) {
+        struct test_build b =
+            build(ctx, rcc_format(&ctx->arena,
+                                  "input x: f16[7, 4096]\ninput w: f16[4096, 1]\noutput y = %s(x) @ w\n",
+                                  functions[f]));
+        struct rcc_tensor *inputs = test_random_inputs(ctx, b.graph, 1);
+        for (int i = 0; i < 7 * 4096; i++) {
+            rcc_store_real(RCC_F16, inputs[0].data, i, xs[i / 4096]);
+            rcc_store_real(RCC_F16, inputs[1].data, i % 4096, 1);
+        }
+        assert_as_reference(ctx, &b, inputs, 0.005, functions[f]);
+        const struct rcc_tensor *y = run(ctx, &b, inputs);
+        for (int row = 4; row < 7; row++)
+            assert_true(rcc_load_real(RCC_F16, y->data, row) == 0);
+        assert_int_equal(count_tables(&b), strcmp(functions[f], "hardswish") != 0);
+    }
+}
+
+/* A divisor is computed on the host. */
+static void host_curves_keep_small_values(void **state)
+{
+    static const char *const functions[] = {"elu(x)",     "elu(x, alpha=0.5)", "tanh(x)", "erf(x)",
+                                            "gelu(x)",    "silu(x)",           "mish(x)", "softplus(x)",
+                                            "sigmoid(x)", "hardswish(x)"};
+    static const double xs[] = {-1e-20, -1e-9, -1e-4, -1, -5, -8, 1e-20, 30};
+    struct rcc_ctx *ctx = *state;
+    for (size_t f = 0; f < RCC_COUNT(functions); f++) {
+        struct test_build b = build_function(ctx, "f32[8]", rcc_format(&ctx->arena, "1 / %s", functions[f]));
+        struct rcc_tensor *x = test_random_inputs(ctx, b.graph, 1);
+        for (int i = 0; i < 8; i++)
+            rcc_store_real(RCC_F32, x->data, i, xs[i]);
+        assert_as_reference(ctx, &b, x, 2e-5, functions[f]);
+    }
 }
 
 static void piecewise_ops_are_exact(void **state)
@@ -212,16 +285,16 @@ static void long_tensors_fit_the_size_fields(void **state)
 
 static void gelu_is_right_beyond_its_table(void **state)
 {
-    static const double xs[] = {-1500, -100, -13.25, 0, 11, 41, 1500, -1e6};
+    static const double xs[] = {-1500, -100, -13.25, 0, 11, 41, 1500, -65504};
     static const char *const functions[] = {"gelu(x)", "gelu(x, approximate=\"tanh\")", ERF_GELU, TANH_GELU};
     for (size_t f = 0; f < RCC_COUNT(functions); f++) {
-        struct test_build b = build_function(*state, "f32[8]", functions[f]);
+        struct test_build b = build_function(*state, "f16[8]", functions[f]);
         struct rcc_tensor *x = test_random_inputs(*state, b.graph, 1);
         for (int i = 0; i < 8; i++)
-            rcc_store_real(RCC_F32, x->data, i, xs[i]);
+            rcc_store_real(RCC_F16, x->data, i, xs[i]);
         const struct rcc_tensor *y = run(*state, &b, x);
         for (int i = 0; i < 8; i++)
-            assert_near(rcc_load_real(RCC_F32, y->data, i), fmax(xs[i], 0), RCC_CURVE_TOLERANCE, functions[f],
+            assert_near(rcc_load_real(RCC_F16, y->data, i), fmax(xs[i], 0), RCC_CURVE_TOLERANCE, functions[f],
                         i);
         assert_int_equal(count_on_host(&b, RCC_OP_COUNT), 0);
     }
@@ -299,6 +372,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(common_activations_are_one_table),
         TEST_WITH_CTX(other_functions_are_right_wherever_they_run),
+        TEST_WITH_CTX(tails_do_not_add_up_in_a_product),
+        TEST_WITH_CTX(host_curves_keep_small_values),
         TEST_WITH_CTX(piecewise_ops_are_exact),
         TEST_WITH_CTX(casts_and_plain_arithmetic_make_no_table),
         TEST_WITH_CTX(integer_ops_saturate),

@@ -64,7 +64,8 @@ static void curves_hold_for_every_half_and_across_f32(void **state)
         double (*function)(double), ulps;
     } curves[] = {{RCC_HOST_EXP, exp, 2},   {RCC_HOST_LOG, log, 1},         {RCC_HOST_TANH, tanh, 3},
                   {RCC_HOST_ERF, erf, 3},   {RCC_HOST_SIGMOID, sigmoid, 3}, {RCC_HOST_SOFTPLUS, softplus, 3},
-                  {RCC_HOST_SQRT, sqrt, 0}, {RCC_HOST_ROUND, rint, 0},      {RCC_HOST_FLOOR, floor, 0}};
+                  {RCC_HOST_SQRT, sqrt, 0}, {RCC_HOST_ROUND, rint, 0},      {RCC_HOST_FLOOR, floor, 0},
+                  {RCC_HOST_ERFC, erfc, 6}};
     (void)state;
     for (int i = 0; i < INPUTS; i++)
         x[i] = i < HALVES ? rcc_f16_to_f32((uint16_t)i) : random_float(1, i);
@@ -173,7 +174,7 @@ static void softmax_honours_masks(void **state)
 static void every_cpu_gives_the_same_bytes(void **state)
 {
     (void)state;
-    assert_int_equal(digest, UINT64_C(0xa5ee640558c2543d));
+    assert_int_equal(digest, UINT64_C(0x96d6af0d53ba5221));
 }
 
 int main(void)

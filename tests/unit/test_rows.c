@@ -88,8 +88,22 @@ static void the_chain_keeps_its_bound(void **state)
             fail_msg("[%s, %d] is on the host", cases[c].rows, cases[c].cols);
         assert_int_equal(trial.build.compilation.kernels->macs,
                          2 * rcc_shape_elements(&trial.inputs[0].shape) * cases[c].cols);
-        assert_close(*state, &trial, 1e-2, 5e-5);
+        assert_close(*state, &trial, 1e-2, 4e-6);
     }
+}
+
+static void the_tables_floor_does_not_add_up(void **state)
+{
+    struct trial trial =
+        prepare(*state, "input x: f16[16, 64]\ninput same: f16[64, 64]\ninput v: f16[64, 1]\n"
+                        "output y = softmax(clip(x @ same, min=-30, max=30)) @ v\n");
+    for (int i = 0; i < 64 * 64; i++) {
+        set(&trial.inputs[0], i % (16 * 64), i % 64 ? -30 : 30);
+        set(&trial.inputs[1], i, i / 64 == i % 64);
+        set(&trial.inputs[2], i % 64, i % 64 ? 1000 : 0);
+    }
+    assert_false(uses_host(&trial, RCC_OP_SOFTMAX));
+    assert_close(*state, &trial, 0, 0);
 }
 
 static void long_rows_and_masks_stay_on_the_host(void **state)
@@ -192,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(the_chain_keeps_its_bound),
+        TEST_WITH_CTX(the_tables_floor_does_not_add_up),
         TEST_WITH_CTX(long_rows_and_masks_stay_on_the_host),
         TEST_WITH_CTX(masked_scores_give_zero),
         TEST_WITH_CTX(norms_survive_outliers_and_tiny_rows),

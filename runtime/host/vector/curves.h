@@ -179,3 +179,15 @@ INLINE floats error_function(floats x)
                                                         -0.000205864446F, 0.0193218254F, -0.102814451F,
                                                         -0.636616468F, -1.12837923F)));
 }
+
+/* The polynomial is a minimax fit of the relative error of erfc(a) exp(a^2) / t, up to where erfc underflows.
+ */
+INLINE floats complementary_error_function(floats x)
+{
+    floats a = at_most(magnitude(x), 11), square = a * a, t = 1 / fused(a, splat(0.4F), splat(1));
+    floats tail = t *
+                  POLYNOMIAL(t, 0.0414324254F, -0.141198575F, 0.085819684F, 0.0858498737F, 0.0812301561F,
+                             0.192759827F, 0.202051088F, 0.22642F, 0.225635603F) *
+                  exp_of_sum(-square, fused(-a, a, square));
+    return choose(x < 0, 2 - tail, tail);
+}

@@ -53,6 +53,7 @@ const struct rcc_kernels KERNELS = {
     .each_f32[RCC_HOST_SIGMOID] = each_sigmoid,
     .each_f32[RCC_HOST_TANH] = each_tanh,
     .each_f32[RCC_HOST_ERF] = each_erf,
+    .each_f32[RCC_HOST_ERFC] = each_erfc,
     .each_f32[RCC_HOST_SOFTPLUS] = each_softplus,
     .each_f32[RCC_HOST_MOD] = each_mod,
     .each_f32[RCC_HOST_SIN] = each_sin,
