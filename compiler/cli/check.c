@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compiler/board.h"
 #include "compiler/cli/check_report.h"
 #include "compiler/cli/cli.h"
 #include "compiler/cli/compile_args.h"
@@ -12,6 +13,7 @@
 #include "compiler/cli/table.h"
 #include "compiler/cli/tensor_args.h"
 #include "compiler/emit/emit.h"
+#include "compiler/passes/taps.h"
 #include "compiler/reference/random_inputs.h"
 
 static const char help[] =
@@ -19,9 +21,9 @@ static const char help[] =
     "Compiles and runs a graph, and prints each output's error against the reference interpreter.\n\n"
     "  -i NAME=FILE          an input; the others are random\n"
     "  --seed N              for the random inputs (1)\n"
-    "  --tolerance X         the error allowed in floats, relative to the largest value (0.01)\n"
-    "  --layers              also check every node, and name the first that does not fit "
-    "fp16\n" RCC_DEVICE_HELP RCC_COMPILE_HELP;
+    "  --tolerance X         the relative error allowed in floats (0.01)\n"
+    "  --layers              also show every node, and name the first that is wrong\n" RCC_DEVICE_HELP
+        RCC_COMPILE_HELP;
 
 struct check {
     struct rcc_ctx *ctx;
@@ -36,50 +38,34 @@ struct check {
     const struct rcc_named_graph *graphs;
     size_t graph_count;
     struct rcc_tensor **inputs; /* for each entry point; NULL for one that -i does not fit */
-    bool is_inaccurate;
+    bool is_inaccurate, has_stopped;
 };
 
 /* A graph for each entry point, compiled together and loaded. */
 struct program {
     const struct rcc_named_graph *graphs;
+    struct rcc_compilation compilation;
     regcc_instance *instance;
-    const struct rcc_quantization *quantization; /* NULL unless it was asked for */
 };
 
-typedef bool node_filter(const struct rcc_node *node);
-
-static bool is_computed(const struct rcc_node *node)
+/* The same graph, with taps on the live nodes that the check needs to see. */
+static struct rcc_graph *with_taps(const struct check *c, const struct rcc_graph *graph)
 {
-    return node->input_count > 0;
-}
-
-/* The same nodes, with the live ones that `wanted` picks as outputs too. Outputs are in the nodes' order. */
-static struct rcc_graph *expose(struct rcc_arena *arena, const struct rcc_graph *graph, node_filter *wanted)
-{
-    bool *is_output = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    struct rcc_arena *arena = &c->ctx->arena;
     bool *is_live = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
     for (size_t i = 0; i < graph->outputs.count; i++)
-        is_output[graph->outputs.items[i].node->id] = is_live[graph->outputs.items[i].node->id] = true;
+        is_live[graph->outputs.items[i].node->id] = true;
     for (size_t id = graph->nodes.count; id-- > 0;)
         for (int i = 0; is_live[id] && i < graph->nodes.items[id]->input_count; i++)
             is_live[graph->nodes.items[id]->inputs[i]->id] = true;
 
     struct rcc_graph *copy = rcc_copy(arena, graph, 1, sizeof *graph);
-    memset(&copy->outputs, 0, sizeof copy->outputs);
     for (size_t id = 0; id < graph->nodes.count; id++) {
         struct rcc_node *node = graph->nodes.items[id];
-        if (is_output[id] || (is_live[id] && wanted(node)))
-            RCC_PUSH(arena, &copy->outputs, (struct rcc_graph_output){node->name, node});
+        if (is_live[id] && node->input_count && (c->layers || rcc_rounds_floats(node)))
+            RCC_PUSH(arena, &copy->tapped, node);
     }
     return copy;
-}
-
-static const struct rcc_named_graph *expose_all(const struct check *c, node_filter *wanted)
-{
-    struct rcc_named_graph *copies = rcc_copy(&c->ctx->arena, c->graphs, c->graph_count, sizeof *copies);
-    for (size_t i = 0; i < c->graph_count; i++)
-        copies[i].graph = expose(&c->ctx->arena, c->graphs[i].graph, wanted);
-    return copies;
 }
 
 static regcc_model *load_through_file(const struct check *c, const struct rcc_compilation *compilation)
@@ -101,27 +87,52 @@ static regcc_model *load_through_file(const struct check *c, const struct rcc_co
     return model;
 }
 
-static bool build(const struct check *c, const struct rcc_named_graph *graphs, struct program *out_program)
+static bool build(const struct check *c, struct program *program)
 {
-    struct rcc_compilation compilation;
-    if (!rcc_compile(c->ctx, graphs, c->graph_count, &c->request.options, &compilation))
+    if (!rcc_compile(c->ctx, program->graphs, c->graph_count, &c->request.options, &program->compilation))
         return false;
-    const regcc_model *model = load_through_file(c, &compilation);
-    *out_program = (struct program){graphs, model ? rcc_cli_create_instance(c->ctx, model) : NULL,
-                                    compilation.quantization};
-    return out_program->instance != NULL;
+    const regcc_model *model = load_through_file(c, &program->compilation);
+    program->instance = model ? rcc_cli_create_instance(c->ctx, model) : NULL;
+    return program->instance != NULL;
 }
 
-static size_t bytes_of(const struct rcc_node *node)
+/* Leaves the program without an instance if there is nothing to tap. */
+static bool build_tapped(const struct check *c, struct program *out_program)
 {
-    return (size_t)(rcc_shape_elements(&node->shape) * rcc_dtypes[node->dtype].size);
+    struct rcc_named_graph *graphs = rcc_copy(&c->ctx->arena, c->graphs, c->graph_count, sizeof *graphs);
+    size_t taps = 0, diagnostics = c->ctx->diagnostics.count;
+    for (size_t i = 0; i < c->graph_count; i++) {
+        graphs[i].graph = with_taps(c, c->graphs[i].graph);
+        taps += graphs[i].graph->tapped.count;
+    }
+    *out_program = (struct program){.graphs = graphs};
+    if (taps && !build(c, out_program))
+        return false;
+    c->ctx->diagnostics.count = diagnostics; /* the first compilation has said the same */
+    return true;
 }
 
-/* The outputs last until the program runs again. Returns NULL after reporting. */
+static size_t bytes_of(enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    return (size_t)(rcc_shape_elements(shape) * rcc_dtypes[dtype].size);
+}
+
+/* The data lasts until the program runs again. */
+static bool read_output(const struct check *c, const struct program *program, const char *name,
+                        enum rcc_dtype dtype, const struct rcc_shape *shape, struct rcc_tensor *out_tensor)
+{
+    const void *data = NULL;
+    regcc_error error;
+    regcc_status status =
+        regcc_map_output(program->instance, name, (regcc_dtype)dtype, bytes_of(dtype, shape), &data, &error);
+    *out_tensor = (struct rcc_tensor){dtype, *shape, (void *)data};
+    return rcc_cli_runtime_ok(c->ctx, status, &error);
+}
+
+/* Returns the graph's outputs, or NULL after reporting. */
 static const struct rcc_tensor *run(const struct check *c, const struct program *program, size_t entry)
 {
     const struct rcc_graph *graph = program->graphs[entry].graph;
-    struct rcc_tensor *outputs = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor, graph->outputs.count);
     regcc_error error;
     /* The reference starts from zero state, whatever the entry point before this one left. */
     regcc_status status = regcc_reset_state(program->instance, &error);
@@ -130,67 +141,95 @@ static const struct rcc_tensor *run(const struct check *c, const struct program 
     for (size_t i = 0; status == REGCC_OK && i < graph->inputs.count; i++) {
         const struct rcc_node *node = graph->inputs.items[i];
         status = regcc_set_input(program->instance, node->name, (regcc_dtype)node->dtype,
-                                 c->inputs[entry][i].data, bytes_of(node), &error);
+                                 c->inputs[entry][i].data, bytes_of(node->dtype, &node->shape), &error);
     }
     if (status == REGCC_OK)
         status = regcc_run(program->instance, &error);
-    for (size_t i = 0; status == REGCC_OK && i < graph->outputs.count; i++) {
-        const struct rcc_node *node = graph->outputs.items[i].node;
-        const void *data = NULL;
-        status = regcc_map_output(program->instance, graph->outputs.items[i].name, (regcc_dtype)node->dtype,
-                                  bytes_of(node), &data, &error);
-        outputs[i] = (struct rcc_tensor){node->dtype, node->shape, (void *)data};
+    bool ok = rcc_cli_runtime_ok(c->ctx, status, &error);
+    struct rcc_tensor *outputs = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor, graph->outputs.count);
+    for (size_t i = 0; ok && i < graph->outputs.count; i++) {
+        const struct rcc_graph_output *output = &graph->outputs.items[i];
+        ok = read_output(c, program, output->name, output->node->dtype, &output->node->shape, &outputs[i]);
     }
-    return rcc_cli_runtime_ok(c->ctx, status, &error) ? outputs : NULL;
+    return ok ? outputs : NULL;
 }
 
-/* `probe` has every node that rounds floats among its outputs. It may be `program` itself.
- * Returns false if there is no result to judge. */
-static bool check_entry(struct check *c, const struct program *program, const struct program *probe,
-                        size_t entry, bool by_layer)
+/* Taps change no result, so the two bundles differ only if the device is unreliable. */
+static void compare_runs(struct check *c, const struct rcc_graph *graph, const struct rcc_tensor *plain,
+                         const struct rcc_tensor *tapped)
 {
-    const struct rcc_graph *graph = program->graphs[entry].graph, *probed = probe->graphs[entry].graph;
-    const struct rcc_tensor *outputs = run(c, program, entry);
-    const struct rcc_tensor *probes = !outputs || probe == program ? outputs : run(c, probe, entry);
-    if (!probes)
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        if (!rcc_distance_between(&tapped[i], &plain[i]).unequal)
+            continue;
+        rcc_error(
+            c->ctx, graph->outputs.items[i].node->loc,
+            "'%s' came out differently in the run that read the nodes, so what is said of them may not hold",
+            graph->outputs.items[i].name);
+        rcc_hint(c->ctx, "'regcc selftest' shows whether the device is at fault");
+        c->is_inaccurate = true;
+        return;
+    }
+}
+
+/* Fills `by_node` with the values that the bundle holds. */
+static bool read_taps(struct check *c, const struct program *tapped, size_t entry,
+                      const struct rcc_tensor *plain_outputs, const struct rcc_tensor **by_node)
+{
+    const struct rcc_graph *graph = tapped->graphs[entry].graph;
+    const struct rcc_tensor *outputs = run(c, tapped, entry);
+    if (!outputs)
         return false;
+    compare_runs(c, graph, plain_outputs, outputs);
+    const struct rcc_program *kernels = tapped->compilation.kernels;
+    for (size_t i = 0; i < entry; i++)
+        kernels = kernels->next;
+    struct rcc_tensor *values = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor, kernels->tap_count);
+    for (size_t i = 0; i < kernels->tap_count; i++) {
+        const struct rcc_program_tensor *tap = &kernels->taps[i].output;
+        if (!tap->name)
+            continue;
+        if (!read_output(c, tapped, tap->name, tap->storage->dtype, &tap->shape, &values[i]))
+            return false;
+        by_node[graph->tapped.items[i]->id] = &values[i];
+    }
+    return true;
+}
+
+/* Returns false if the reference cannot run. */
+static bool check_entry(struct check *c, const struct program *plain, const struct program *tapped,
+                        size_t entry)
+{
+    const struct rcc_graph *graph = tapped->graphs[entry].graph;
     const struct rcc_tensor **by_node =
         RCC_NEW_ARRAY(&c->ctx->arena, const struct rcc_tensor *, graph->nodes.count);
-    for (size_t i = 0; i < probed->outputs.count; i++)
-        by_node[probed->outputs.items[i].node->id] = &probes[i];
-
-    struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, by_layer};
+    const struct rcc_tensor *outputs = run(c, plain, entry);
+    if (!outputs || (tapped->instance && !read_taps(c, tapped, entry, outputs, by_node))) {
+        c->has_stopped = true;
+        return true;
+    }
+    struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers};
     struct rcc_accuracy accuracy;
     if (!rcc_measure_accuracy(c->ctx, &trial, &accuracy))
         return false;
     if (c->graph_count > 1)
-        printf("entry %s\n", rcc_printable(&c->ctx->arena, program->graphs[entry].name));
-    c->is_inaccurate |= !rcc_report_accuracy(c->ctx, &trial, &accuracy, by_layer ? "node" : "output");
+        printf("entry %s\n", rcc_printable(&c->ctx->arena, c->graphs[entry].name));
+    c->is_inaccurate |=
+        !rcc_report_accuracy(c->ctx, &trial, &accuracy, graph->tapped.items, graph->tapped.count);
     putchar('\n');
     return true;
 }
 
-static bool rounds_floats(const struct rcc_graph *graph)
+static bool check_entries(struct check *c)
 {
-    for (size_t id = 0; id < graph->nodes.count; id++)
-        if (rcc_rounds_floats(graph->nodes.items[id]))
-            return true;
-    return false;
-}
-
-static bool check_entries(struct check *c, bool by_layer)
-{
-    struct program program, probe;
-    bool needs_probe = !by_layer && rounds_floats(c->graphs[0].graph);
-    if (!build(c, by_layer ? expose_all(c, is_computed) : c->graphs, &program) ||
-        (needs_probe && !build(c, expose_all(c, rcc_rounds_floats), &probe)))
+    struct program plain = {.graphs = c->graphs}, tapped;
+    if (!build(c, &plain) || !build_tapped(c, &tapped))
         return false;
-    if (program.quantization && !by_layer) {
-        rcc_print_quantization(&c->ctx->arena, program.quantization, stdout);
+    if (plain.compilation.quantization) {
+        rcc_print_quantization(&c->ctx->arena, plain.compilation.quantization, stdout);
         putchar('\n');
     }
-    for (size_t entry = 0; entry < c->graph_count; entry++)
-        if (c->inputs[entry] && !check_entry(c, &program, needs_probe ? &probe : &program, entry, by_layer))
+    for (size_t entry = 0; entry < c->graph_count && !c->has_stopped; entry++)
+        if (c->inputs[entry] && !check_entry(c, &plain, &tapped, entry))
             return false;
     return true;
 }
@@ -229,18 +268,26 @@ static bool check_file(struct check *c, const char *path)
     c->graphs = rcc_request_graphs(c->ctx, &c->request, path, &c->graph_count);
     if (!c->graphs || !rcc_tensor_args_open(c->ctx, &c->given) || !choose_inputs(c))
         return false;
+    if (c->request.options.board_file && !rcc_board_apply(c->ctx, &c->request.options))
+        return false;
+    c->request.options.board_file = NULL; /* or each compilation would read it again */
     regcc_simulator_options simulator = {.size = sizeof simulator, .poison_scratch = true};
     c->device = rcc_cli_open_device(c->ctx, c->driver, &simulator);
     if (!c->device)
         return false;
     rcc_cli_flush(c->ctx);
-    if (!check_entries(c, false) || (c->layers && !check_entries(c, true)))
+    if (!check_entries(c))
         return false;
+    if (c->has_stopped) {
+        rcc_cli_flush(c->ctx);
+        puts("FAILED: the run ended with an error");
+        return false;
+    }
     if (c->is_inaccurate && c->request.options.quantize.is_on) {
         rcc_note(c->ctx, RCC_NOWHERE, "the reference is not quantised, so this includes the error of int8");
         rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --calibrate or --keep-fp16");
     }
-    printf("%s: floats may be off by %g of their largest value, and integers must be exact\n",
+    printf("%s: floats may have a relative error of %g, and integers must be exact\n",
            c->is_inaccurate ? "FAILED" : "passed", c->tolerance);
     return !c->is_inaccurate;
 }

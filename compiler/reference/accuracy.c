@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "compiler/reference/culprit.h"
+#include "compiler/reference/error_scales.h"
 #include "compiler/reference/evaluate.h"
 
+enum { F16_DIGITS = 11 };
 #define F16_EPSILON 0x1p-10
 
 static double integer_gap(int64_t a, int64_t b)
@@ -11,31 +14,67 @@ static double integer_gap(int64_t a, int64_t b)
     return (double)((uint64_t)rcc_max(a, b) - (uint64_t)rcc_min(a, b));
 }
 
-struct rcc_distance rcc_distance_between(const struct rcc_tensor *got, const struct rcc_tensor *reference)
+static double largest_finite(const struct rcc_tensor *tensor)
+{
+    double largest = 0;
+    for (int64_t i = 0, count = rcc_shape_elements(&tensor->shape); i < count; i++) {
+        double value = rcc_load_real(tensor->dtype, tensor->data, i);
+        largest = isfinite(value) ? fmax(largest, fabs(value)) : largest;
+    }
+    return largest;
+}
+
+static double gap_at(const struct rcc_tensor *got, const struct rcc_tensor *reference, int64_t i)
+{
+    enum rcc_dtype dtype = reference->dtype;
+    if (!rcc_dtypes[dtype].is_float)
+        return integer_gap(rcc_load_integer(dtype, got->data, i),
+                           rcc_load_integer(dtype, reference->data, i));
+    double gap = fabs(rcc_load_real(dtype, got->data, i) - rcc_load_real(dtype, reference->data, i));
+    return isnan(gap) ? INFINITY : gap;
+}
+
+/* `scales` may be NULL. */
+static struct rcc_distance measure(const struct rcc_tensor *got, const struct rcc_tensor *reference,
+                                   const double *scales)
 {
     struct rcc_distance distance = {0};
     enum rcc_dtype dtype = reference->dtype;
-    double peak = 0, dot = 0, got_squares = 0, reference_squares = 0;
+    double peak = largest_finite(reference), dot = 0, got_squares = 0, reference_squares = 0;
     for (int64_t i = 0, count = rcc_shape_elements(&reference->shape); i < count; i++) {
         double a = rcc_load_real(dtype, got->data, i), b = rcc_load_real(dtype, reference->data, i);
-        if (!isfinite(a) || !isfinite(b)) {
-            distance.non_finite += a != b && !(isnan(a) && isnan(b));
+        if (!isfinite(b) && (a == b || (isnan(a) && isnan(b))))
             continue;
-        }
-        double gap = rcc_dtypes[dtype].is_float ? fabs(a - b)
-                                                : integer_gap(rcc_load_integer(dtype, got->data, i),
-                                                              rcc_load_integer(dtype, reference->data, i));
+        double gap = gap_at(got, reference, i);
+        double relative = gap == 0 ? 0 : gap / (scales ? fmin(scales[i], peak) : peak);
+        distance.compared++;
         distance.unequal += gap != 0;
+        distance.non_finite += !isfinite(a) || !isfinite(b);
         distance.largest = fmax(distance.largest, gap);
-        peak = fmax(peak, fabs(b));
+        if (relative > distance.relative) {
+            distance.relative = relative;
+            distance.worst = i;
+        }
         dot += a * b;
         got_squares += a * a;
         reference_squares += b * b;
     }
-    distance.unequal += distance.non_finite;
-    distance.relative = distance.largest == 0 ? 0 : distance.largest / peak;
     distance.cosine = distance.largest == 0 ? 1 : dot == 0 ? 0 : dot / sqrt(got_squares * reference_squares);
+    if (distance.non_finite || !distance.compared)
+        distance.cosine = NAN;
+    if (!distance.compared)
+        distance.largest = distance.relative = NAN;
     return distance;
+}
+
+struct rcc_distance rcc_distance_between(const struct rcc_tensor *got, const struct rcc_tensor *reference)
+{
+    return measure(got, reference, NULL);
+}
+
+static bool is_beyond(struct rcc_distance distance, enum rcc_dtype dtype, double tolerance)
+{
+    return rcc_dtypes[dtype].is_float ? distance.relative > tolerance : distance.unequal != 0;
 }
 
 static bool is_source(const struct rcc_node *node)
@@ -50,34 +89,31 @@ bool rcc_rounds_floats(const struct rcc_node *node)
             rcc_dtypes[node->inputs[0]->dtype].is_float && !is_source(node->inputs[0]));
 }
 
+/* One run of the reference beside the device's values. */
 struct watch {
     struct rcc_ctx *ctx;
     const struct rcc_trial *trial;
     struct rcc_accuracy *accuracy;
+    bool follows_device;                /* it goes on from every value that the device gave */
     struct rcc_reference_value *values; /* by node id */
-    bool out_of_memory;
+    struct rcc_error_scales *scales;
+    const double **output_scales;
+    bool has_failed;
 };
 
-static double largest_finite(const struct rcc_node *node, const double *values)
+/* How far an element of the device's operand may lie from the reference's. Only a division stands between a
+ * source and its result. */
+static double slack(const struct watch *w, const struct rcc_node *operand, int64_t i)
 {
-    double largest = 0;
-    for (int64_t i = 0, count = rcc_shape_elements(&node->shape); i < count; i++)
-        if (isfinite(values[i]))
-            largest = fmax(largest, fabs(values[i]));
-    return largest;
-}
-
-/* How far the device's operand may lie from `x`. Only a division stands between a source and its result. */
-static double slack(const struct watch *w, const struct rcc_node *operand, double x, double largest)
-{
+    double x = w->values[operand->id].reals[i];
     if (!isfinite(x))
         return 0;
-    return is_source(operand) ? fabs(x) * F16_EPSILON : largest * w->trial->tolerance;
+    return is_source(operand) ? fabs(x) * F16_EPSILON
+                              : rcc_error_scales_of(w->scales, operand)[i] * w->trial->tolerance;
 }
 
 /* What the node gives when its operand errs as far as it may, up (1) or down (-1). NULL after reporting. */
-static int64_t *round_with_error(const struct watch *w, const struct rcc_node *node, double largest,
-                                 int direction)
+static int64_t *round_with_error(const struct watch *w, const struct rcc_node *node, int direction)
 {
     const struct rcc_node *operand = node->inputs[0];
     const double *exact = w->values[operand->id].reals;
@@ -86,7 +122,7 @@ static int64_t *round_with_error(const struct watch *w, const struct rcc_node *n
     int64_t *result = moved ? rcc_reference_allocate(w->ctx, node, count) : NULL;
     if (result) {
         for (int64_t i = 0; i < operand_count; i++)
-            moved[i] = exact[i] + direction * slack(w, operand, exact[i], largest);
+            moved[i] = exact[i] + direction * slack(w, operand, i);
         struct rcc_reference_value in[] = {{.reals = moved},
                                            w->values[node->inputs[node->input_count - 1]->id]};
         rcc_evaluate_conversion(&(struct rcc_evaluation){w->ctx, node, in, {.integers = result}, count});
@@ -95,19 +131,18 @@ static int64_t *round_with_error(const struct watch *w, const struct rcc_node *n
     return result;
 }
 
-static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node *node, const int64_t *exact)
+static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node *node)
 {
     struct rcc_rounding rounding = {.node = node};
     const struct rcc_node *operand = node->inputs[0];
     const double *x = w->values[operand->id].reals;
-    double largest = largest_finite(operand, x);
-    int64_t *down = round_with_error(w, node, largest, -1), *up = round_with_error(w, node, largest, 1);
-    w->out_of_memory |= !down || !up;
+    int64_t *down = round_with_error(w, node, -1), *up = round_with_error(w, node, 1);
+    w->has_failed |= !down || !up;
     for (int64_t i = 0, count = rcc_shape_elements(&node->shape); down && up && i < count; i++) {
-        int64_t got = rcc_load_integer(node->dtype, w->trial->rounded[node->id]->data, i);
-        if (got == exact[i])
+        int64_t got = rcc_load_integer(node->dtype, w->trial->nodes[node->id]->data, i);
+        if (got == w->values[node->id].integers[i])
             continue;
-        if (node->dtype == RCC_BOOL ? fabs(x[i]) <= slack(w, operand, x[i], largest)
+        if (node->dtype == RCC_BOOL ? fabs(x[i]) <= slack(w, operand, i)
                                     : got >= rcc_min(down[i], up[i]) && got <= rcc_max(down[i], up[i]))
             rounding.excused++;
         else
@@ -118,43 +153,79 @@ static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node
     return rounding;
 }
 
-/* Going on from the device's integers keeps every later integer exact. */
-static void adopt_rounding(const struct watch *w, const struct rcc_node *node, int64_t *integers)
+static struct rcc_node_error judge_node(struct watch *w, const struct rcc_node *node)
 {
-    for (int64_t i = 0, count = rcc_shape_elements(&node->shape); i < count; i++)
-        integers[i] = rcc_load_integer(node->dtype, w->trial->rounded[node->id]->data, i);
-}
-
-static bool fits_f16(double value)
-{
-    return isfinite(rcc_round_to(RCC_F16, value));
-}
-
-static struct rcc_overflow find_overflow(const struct watch *w, const struct rcc_node *node)
-{
-    if (node->dtype != RCC_F16 && node->dtype != RCC_F32)
-        return (struct rcc_overflow){0};
-    struct rcc_overflow found = {node, largest_finite(node, w->values[node->id].reals), false};
-    if (fits_f16(found.magnitude) && node->op == RCC_OP_MATMUL) {
-        found.in_partial_sum = true;
-        found.magnitude = rcc_reference_largest_partial_sum(node, w->values[node->inputs[0]->id].reals,
-                                                            w->values[node->inputs[1]->id].reals);
+    const struct rcc_tensor *got = w->trial->nodes[node->id];
+    const struct rcc_reference_value *value = &w->values[node->id];
+    int64_t count = rcc_shape_elements(&node->shape);
+    struct rcc_tensor reference = {got->dtype, node->shape, rcc_reference_allocate(w->ctx, node, count)};
+    if (!reference.data) {
+        w->has_failed = true;
+        return (struct rcc_node_error){0};
     }
-    return fits_f16(found.magnitude) ? (struct rcc_overflow){0} : found;
+    for (int64_t i = 0; i < count; i++) {
+        if (value->reals)
+            rcc_store_real(got->dtype, reference.data, i, value->reals[i]);
+        else
+            rcc_store_integer(got->dtype, reference.data, i, value->integers[i]);
+    }
+    struct rcc_distance distance = measure(got, &reference, rcc_error_scales_of(w->scales, node));
+    free(reference.data);
+    return (struct rcc_node_error){distance, is_beyond(distance, node->dtype, w->trial->tolerance)};
 }
 
-static void watch_exact_run(void *user, const struct rcc_node *node, const struct rcc_reference_value *value)
+static void adopt(const struct rcc_tensor *got, const struct rcc_reference_value *value)
+{
+    for (int64_t i = 0, count = rcc_shape_elements(&got->shape); i < count; i++) {
+        if (value->reals)
+            value->reals[i] = rcc_load_real(got->dtype, got->data, i);
+        else
+            value->integers[i] = rcc_load_integer(got->dtype, got->data, i);
+    }
+}
+
+static void keep_output_scales(const struct watch *w, const struct rcc_node *node)
+{
+    const double *scales = rcc_error_scales_of(w->scales, node);
+    for (size_t i = 0; scales && i < w->trial->graph->outputs.count; i++)
+        if (w->trial->graph->outputs.items[i].node == node)
+            w->output_scales[i] =
+                rcc_copy(&w->ctx->arena, scales, (size_t)rcc_shape_elements(&node->shape), sizeof *scales);
+}
+
+static void watch_node(void *user, const struct rcc_node *node, const struct rcc_reference_value *value)
 {
     struct watch *w = user;
     w->values[node->id] = *value;
-    if (w->trial->finds_overflow && !w->accuracy->overflow.node)
-        w->accuracy->overflow = find_overflow(w, node);
-    if (!rcc_rounds_floats(node))
+    w->has_failed = w->has_failed || !rcc_error_scales_add(w->scales, node, w->values);
+    if (w->has_failed)
         return;
-    struct rcc_rounding rounding = judge_rounding(w, node, value->integers);
-    if (rounding.excused || rounding.wrong)
-        RCC_PUSH(&w->ctx->arena, &w->accuracy->roundings, rounding);
-    adopt_rounding(w, node, value->integers);
+    if (!w->follows_device)
+        keep_output_scales(w, node);
+    const struct rcc_tensor *got = w->trial->nodes[node->id];
+    if (!got)
+        return;
+    struct rcc_node_accuracy *judged = &w->accuracy->nodes[node->id];
+    struct rcc_node_error *error = w->follows_device ? &judged->own : &judged->total;
+    if (w->trial->judges_nodes)
+        *error = judge_node(w, node);
+    if (rcc_rounds_floats(node)) {
+        struct rcc_rounding rounding = judge_rounding(w, node);
+        error->is_wrong = rounding.wrong != 0;
+        if (!w->follows_device && (rounding.excused || rounding.wrong))
+            RCC_PUSH(&w->ctx->arena, &w->accuracy->roundings, rounding);
+    }
+    /* Going on from the device's roundings keeps every later integer exact. */
+    if (w->follows_device || rcc_rounds_floats(node))
+        adopt(got, value);
+}
+
+static bool run_watched(struct watch *w, struct rcc_tensor *out_outputs)
+{
+    w->scales = rcc_error_scales_new(w->ctx, w->trial->graph, w->trial->tolerance);
+    return rcc_reference_run(w->ctx, w->trial->graph, w->trial->inputs,
+                             &(struct rcc_reference_observer){watch_node, w}, out_outputs) &&
+           !w->has_failed;
 }
 
 static bool is_f32_source(const struct rcc_node *node)
@@ -162,29 +233,29 @@ static bool is_f32_source(const struct rcc_node *node)
     return is_source(node) && node->dtype == RCC_F32;
 }
 
-static void watch_narrowed_run(void *user, const struct rcc_node *node,
-                               const struct rcc_reference_value *value)
+/* Only the digits are cut, as the compiler scales values into fp16's range. */
+static void narrow_source(void *user, const struct rcc_node *node, const struct rcc_reference_value *value)
 {
-    if (rcc_rounds_floats(node))
-        adopt_rounding(user, node, value->integers);
-    for (int64_t i = 0, count = rcc_shape_elements(&node->shape); is_f32_source(node) && i < count; i++)
-        value->reals[i] = rcc_round_to(RCC_F16, value->reals[i]);
-}
-
-static double relative_or_infinite(struct rcc_distance distance)
-{
-    return distance.non_finite ? INFINITY : distance.relative;
+    const struct watch *w = user;
+    if (rcc_rounds_floats(node) && w->trial->nodes[node->id])
+        adopt(w->trial->nodes[node->id], value);
+    for (int64_t i = 0, count = rcc_shape_elements(&node->shape); is_f32_source(node) && i < count; i++) {
+        int exponent;
+        double digits = nearbyint(ldexp(frexp(value->reals[i], &exponent), F16_DIGITS));
+        value->reals[i] = ldexp(digits, exponent - F16_DIGITS);
+    }
 }
 
 static struct rcc_output_accuracy judge_output(const struct rcc_tensor *got, const struct rcc_tensor *exact,
-                                               const struct rcc_tensor *narrowed, double tolerance)
+                                               const struct rcc_tensor *narrowed, const double *scales,
+                                               double tolerance)
 {
-    struct rcc_output_accuracy result = {.total = rcc_distance_between(got, exact)};
-    double total = relative_or_infinite(result.total);
-    result.input_rounding = relative_or_infinite(rcc_distance_between(narrowed, exact));
+    struct rcc_output_accuracy result = {.total = measure(got, exact, scales)};
+    result.input_rounding = measure(narrowed, exact, scales).relative;
     /* Host steps read f32 as it is, so the device may be nearer to either reference. */
-    result.arithmetic = fmin(total, relative_or_infinite(rcc_distance_between(got, narrowed)));
-    result.passes = rcc_dtypes[exact->dtype].is_float ? total <= tolerance : !result.total.unequal;
+    result.arithmetic = fmin(result.total.relative, measure(got, narrowed, scales).relative);
+    result.worst_reference = rcc_load_real(exact->dtype, exact->data, result.total.worst);
+    result.passes = result.total.compared && !is_beyond(result.total, exact->dtype, tolerance);
     for (int64_t i = 0, count = rcc_shape_elements(&exact->shape); i < count; i++)
         result.reference_nans += isnan(rcc_load_real(exact->dtype, exact->data, i)) != 0;
     return result;
@@ -193,28 +264,39 @@ static struct rcc_output_accuracy judge_output(const struct rcc_tensor *got, con
 bool rcc_measure_accuracy(struct rcc_ctx *ctx, const struct rcc_trial *trial,
                           struct rcc_accuracy *out_accuracy)
 {
+    struct rcc_arena *arena = &ctx->arena;
     const struct rcc_graph *graph = trial->graph;
     size_t count = graph->outputs.count;
     *out_accuracy =
-        (struct rcc_accuracy){.outputs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_output_accuracy, count)};
-    struct watch w = {ctx, trial, out_accuracy,
-                      RCC_NEW_ARRAY(&ctx->arena, struct rcc_reference_value, graph->nodes.count), false};
-    struct rcc_tensor *exact = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, count), *narrowed = exact;
-    struct rcc_reference_observer observer = {watch_exact_run, &w};
-    if (!rcc_reference_run(ctx, graph, trial->inputs, &observer, exact) || w.out_of_memory)
+        (struct rcc_accuracy){.outputs = RCC_NEW_ARRAY(arena, struct rcc_output_accuracy, count),
+                              .nodes = RCC_NEW_ARRAY(arena, struct rcc_node_accuracy, graph->nodes.count)};
+    struct watch w = {.ctx = ctx,
+                      .trial = trial,
+                      .accuracy = out_accuracy,
+                      .values = RCC_NEW_ARRAY(arena, struct rcc_reference_value, graph->nodes.count),
+                      .output_scales = RCC_NEW_ARRAY(arena, const double *, count)};
+    struct rcc_tensor *exact = RCC_NEW_ARRAY(arena, struct rcc_tensor, count), *narrowed = exact;
+    if (!run_watched(&w, exact))
         return false;
 
     bool has_f32_source = false;
     for (size_t id = 0; id < graph->nodes.count; id++)
         has_f32_source |= is_f32_source(graph->nodes.items[id]);
     if (has_f32_source) {
-        narrowed = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, count);
-        observer.on_value = watch_narrowed_run;
-        if (!rcc_reference_run(ctx, graph, trial->inputs, &observer, narrowed))
+        narrowed = RCC_NEW_ARRAY(arena, struct rcc_tensor, count);
+        if (!rcc_reference_run(ctx, graph, trial->inputs, &(struct rcc_reference_observer){narrow_source, &w},
+                               narrowed))
             return false;
     }
     for (size_t i = 0; i < count; i++)
         out_accuracy->outputs[i] =
-            judge_output(&trial->outputs[i], &exact[i], &narrowed[i], trial->tolerance);
+            judge_output(&trial->outputs[i], &exact[i], &narrowed[i], w.output_scales[i], trial->tolerance);
+    if (!trial->judges_nodes)
+        return true;
+
+    w.follows_device = true;
+    if (!run_watched(&w, RCC_NEW_ARRAY(arena, struct rcc_tensor, count)))
+        return false;
+    out_accuracy->culprit = rcc_find_culprit(arena, trial, out_accuracy);
     return true;
 }

@@ -92,33 +92,6 @@ bool rcc_evaluate_matmul(const struct rcc_evaluation *e)
     return true;
 }
 
-/* For one row of `a` and at most K_BLOCK columns of `b`. */
-static double largest_prefix(const struct product *p, const double *a, const double *b, int64_t cols)
-{
-    double sums[K_BLOCK] = {0}, largest = 0;
-    for (int64_t i = 0; i < p->k; i++) {
-        for (int64_t col = 0; col < cols; col++) {
-            sums[col] += a[i] * b[i * p->n + col];
-            if (fabs(sums[col]) > largest && isfinite(sums[col]))
-                largest = fabs(sums[col]);
-        }
-    }
-    return largest;
-}
-
-double rcc_reference_largest_partial_sum(const struct rcc_node *matmul, const double *a, const double *b)
-{
-    struct product p = product_of(matmul);
-    double largest = 0;
-    for (int64_t item = 0; item < rcc_shape_elements(&p.batch); item++)
-        for (int64_t col = 0; col < p.n; col += K_BLOCK)
-            for (int64_t row = 0; row < p.m; row++)
-                largest = fmax(largest,
-                               largest_prefix(&p, a + left_offset(&p, item) + row * p.k,
-                                              b + right_offset(&p, item) + col, rcc_min(K_BLOCK, p.n - col)));
-    return largest;
-}
-
 struct attention {
     int64_t queries, keys, width, value_width;
     int64_t group; /* query heads that share one head of keys and values */

@@ -27,6 +27,3 @@ struct rcc_constant *rcc_reference_fold(struct rcc_ctx *ctx, const struct rcc_no
 
 /* One element of a float elementwise, piecewise or curve op other than `where`. Unary ops ignore `b`. */
 double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b);
-
-/* The largest finite magnitude that any sum of a float matmul reaches on its way along K. */
-double rcc_reference_largest_partial_sum(const struct rcc_node *matmul, const double *a, const double *b);

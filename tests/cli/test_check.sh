@@ -41,26 +41,55 @@ printf 'input a: f32[1, 4096]\ninput b: f32[4096, 1]\noutput y = a @ b\n' >tenth
 expect 0 check tenths.rcg -i a=a.npy -i b=b.npy
 [ "$(cell y 3) $(cell y 2)" = "2.44e-04 0" ] || fail "rounding and arithmetic are not apart: $(cat out)"
 expect 1 check tenths.rcg -i a=a.npy -i b=b.npy --tolerance 1e-5
-has err "rounding the f32 inputs and weights to fp16 explains it"
+has err "element 0 is 409.5 in place of 409.6"
 expect 1 check tenths.rcg -i a=b.npy
 has err "input 'a' is f32[1, 4096]"
 
-cat >overflow.rcg <<'END'
-input x: f16[4, 32]
-weight w: f16[32, 32] = random(1, 60000)
-weight v: f16[32, 16] = random(2, 0.001)
-big = x @ w
-output y = big @ v
-END
-expect 1 check overflow.rcg --layers
-has err "'y' differs from the reference by an infinity or a NaN"
-has err "matmul 'big' is the first node that does not fit fp16: a value reaches"
-has err "divide one operand by"
+printf 'input x: f32[4, 32]\nweight w: f32[32, 32] = random(1)\noutput y = sqrt(-abs(x) - 1) @ w\n' >nan.rcg
+expect 1 check nan.rcg
+has err "nothing in 'y' could be compared"
+[ "$(cell y 4) $(cell y 1)" = "- FAILED" ] || fail "a row of NaN has figures: $(cat out)"
 
-printf 'input x: f16[1, 1]\nweight w: f16[4, 1] = [60000, 60000, -60000, -50000]\n' >partial.rcg
-echo 'output y = (concat(x, x, x, x, axis=1) * 0 + 1) @ w' >>partial.rcg
-expect 0 check partial.rcg --layers
-has err "a partial sum along K reaches 120000"
+# A mask value beside a product hides neither fp16's error nor int8's.
+cat >masked.rcg <<'END'
+input x: f32[8, 64]
+weight w: f32[64, 64] = random(1)
+weight mask: f32[8, 1] = [-1e9, -1e9, -1e9, -1e9, -1e9, -1e9, -1e9, -1e9]
+product = x @ w
+output y = concat(product, mask, axis=1)
+END
+expect 0 check masked.rcg --tolerance 0.002
+expect 1 check masked.rcg --tolerance 0.002 --quantize w8a8 --layers
+has err "matmul 'product' is the first node that is wrong"
+
+# The bias goes into the matmul's output stage, and the scale into its weights.
+cat >fused.rcg <<'END'
+input x: f16[64, 256]
+weight w: f16[256, 256] = random(1)
+weight b: f16[256] = random(2)
+product = x @ w
+biased = product + b
+again = biased @ w
+output y = again * 0.25
+END
+expect 0 check fused.rcg --layers
+[ "$(cell product 1) $(cell biased 1) $(cell again 1) $(cell y 1)" = "away ok away ok" ] ||
+    fail "--layers does not show the bundle that compile makes: $(cat out)"
+expect 0 check fused.rcg --layers -O0
+[ "$(cell product 1)" = ok ] || fail "-O0 fuses: $(cat out)"
+
+# Only the second matmul is in int8, and the softmax does no more than pass its error on.
+cat >blame.rcg <<'END'
+input x: f16[8, 64]
+weight w: f16[64, 64] = random(1)
+weight v: f16[64, 64] = random(2)
+first = x @ w
+second = (first @ v) * 0.1
+output y = softmax(second)
+END
+expect 1 check blame.rcg --layers --tolerance 0.002 --quantize w8a8 --keep-fp16 w
+has err "'second' is the first node that is wrong"
+[ "$(cell first 1)" = ok ] || fail "a right node is marked: $(cat out)"
 
 # The second entry point reads the row that the first one wrote.
 cat >state.rcg <<'END'
@@ -78,6 +107,10 @@ has out "in 1 of 1 layers"
 has err "includes the error of int8"
 expect 0 check net.rcg --tolerance 0.002 --quantize w8a8 --keep-fp16 w
 expect 0 check net.rcg --tolerance 0.05 --quantize w8a8 --layers
+
+# A pipe can be read only once.
+expect 0 "$REGCC" selftest --device sim --repeat 0 -o board.json
+expect 0 check net.rcg --layers --board <(cat board.json)
 
 expect 1 check net.rcg --board absent.json
 expect 2 check net.rcg --tolerance nan
