@@ -50,6 +50,12 @@ expect 1 check nan.rcg
 has err "nothing in 'y' could be compared"
 [ "$(cell y 4) $(cell y 1)" = "- FAILED" ] || fail "a row of NaN has figures: $(cat out)"
 
+printf 'weight ids: i32[5] = [0, 1, 2, 3, 7]\noutput y = ids + 0\n' >ids.rcg
+expect 0 "$REGCC" eval ids.rcg -o y=ids.npy
+expect 1 check net.rcg -i ids=ids.npy --layers
+has out "FAILED: the run ended with an error"
+has err "'h.1'"
+
 # A mask value beside a product hides neither fp16's error nor int8's.
 cat >masked.rcg <<'END'
 input x: f32[8, 64]
@@ -108,9 +114,9 @@ has err "includes the error of int8"
 expect 0 check net.rcg --tolerance 0.002 --quantize w8a8 --keep-fp16 w
 expect 0 check net.rcg --tolerance 0.05 --quantize w8a8 --layers
 
-# A pipe can be read only once.
-expect 0 "$REGCC" selftest --device sim --repeat 0 -o board.json
-expect 0 check net.rcg --layers --board <(cat board.json)
+echo '{"regcc_board": 1, "simulated": true, "recipes": {}, "costs": {"mhz": 1000}}' >board.json
+expect 0 check net.rcg --layers --board board.json
+[ "$(grep -c "its costs are left out" err)" = 1 ] || fail "the board's note is not there once: $(cat err)"
 
 expect 1 check net.rcg --board absent.json
 expect 2 check net.rcg --tolerance nan
