@@ -113,10 +113,17 @@ void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantizati
     fprintf(out, "int8: %.1f%% of the matmuls' weights, in %zu of %zu layers",
             100 * (double)report->int8_weights / (double)report->weights, report->int8_layers,
             report->int8_layers + report->kept.count);
-    if (report->is_calibrated)
-        fprintf(out, "; %zu smoothed, %zu with static scales", report->smoothed_layers,
-                report->static_layers);
-    fputc('\n', out);
+    fprintf(out, "; %zu smoothed\n", report->smoothed_layers);
+    if (report->observed.layers)
+        fprintf(out, "  estimated error of %zu: at most %.2g, on %s\n", report->observed.layers,
+                report->observed.largest,
+                report->samples ? "the samples" : "made-up inputs (--calibrate takes real ones)");
+    if (report->worst_case.layers)
+        fprintf(out, "  estimated error of %zu: at most %.2g, with an outlier in any channel\n",
+                report->worst_case.layers, report->worst_case.largest);
+    for (size_t i = 0; i < report->float_tables.count; i++)
+        fprintf(out, "  stored twice: %s, because int8 is too coarse for the gather that reads it\n",
+                rcc_table_name(arena, report->float_tables.items[i], NAME_WIDTH));
     for (size_t i = 0; i < report->kept.count; i++)
         fprintf(out, "  in fp16: %s, because %s\n",
                 rcc_table_name(arena, report->kept.items[i].name, NAME_WIDTH),

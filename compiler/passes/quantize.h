@@ -20,12 +20,21 @@ struct rcc_kept_layer {
     const char *name, *reason;
 };
 
+struct rcc_layer_errors {
+    size_t layers;
+    double largest;
+};
+
 /* A layer is one matrix of weights, however many matmuls and entry points use it. */
 struct rcc_quantization {
     int64_t weights, int8_weights;
-    size_t int8_layers, smoothed_layers, static_layers;
-    bool is_calibrated;
+    size_t int8_layers, smoothed_layers;
+    int64_t samples;                    /* 0 if the inputs were made up */
+    struct rcc_layer_errors observed;   /* int8 layers that were judged by the rows that those gave them */
+    struct rcc_layer_errors worst_case; /* the others, judged by their worst outlier as well */
     RCC_VEC(struct rcc_kept_layer) kept;
+    RCC_VEC(const char *)
+    float_tables; /* int8 layers whose weights are also stored as floats, for a gather */
 };
 
 /* Replaces each of `graphs`, and gives them all the same int8 weights. If the options ask for nothing, it

@@ -1,9 +1,12 @@
 /* Chooses how activations are scaled, by the error that each choice gives on the rows that were observed.
- * Smoothing is that of Xiao and others, "SmoothQuant" (2023), with its exponent found for each tensor. */
+ * Smoothing is that of Xiao and others, "SmoothQuant" (2023), with its exponent found for each tensor.
+ * An open group must also meet the budget with the worst outlier. Two things see to that: a smoothing that
+ * gives every term equal weights, so that a value is large only if it matters, and short blocks. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "compiler/passes/quantize_parts.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
 /* How much of a channel's size moves into the weights. */
@@ -14,80 +17,103 @@ static const double strengths[] = {0.35, 0.5, 0.65, 0.8};
 /* A channel that was quiet in the samples may not be later, so it counts as at least this share of the
  * median. */
 #define QUIET_SHARE 0.5
-/* Room in a static scale for values beyond those of the samples. */
-#define HEADROOM 1.125
-/* A static scale may have this many times the error of scales for each row. */
-#define STATIC_MAY_COST 2.0
+/* The search sees only some channels, so it leaves a little of the budget for the rest. */
+#define SEARCH_MARGIN 0.98
 
-static bool is_observed(const struct rcc_layer_group *group)
-{
-    for (size_t i = 0; i < group->layers.count; i++)
-        if (!group->layers.items[i]->activations.kept)
-            return false;
-    return true;
-}
-
-static int64_t terms_of(const struct rcc_layer_group *group)
-{
-    return group->layers.items[0]->k;
-}
-
-/* The sum of squares of a row's error. The activations are really rounded, and errors of different terms are
- * taken to be independent. `weight_noise` is the sum of the variances of one weight from each channel. */
-static double row_error(const struct rcc_layer *layer, const float *row, const double *smoothing,
-                        double static_scale, double weight_noise)
-{
-    double largest = 0, error = 0;
-    for (int64_t k = 0; k < layer->k; k++)
-        largest = fmax(largest, fabs(row[k] / rcc_smoothing_at(smoothing, k)));
-    double scale = static_scale > 0 ? static_scale : largest / INT8_MAX;
-    for (int64_t k = 0; k < layer->k; k++) {
-        double factor = rcc_smoothing_at(smoothing, k), value = row[k] / factor;
-        double lost = (nearbyint(value / scale) * scale - value) * factor;
-        error += lost * lost * layer->activations.weight_energies[k] + value * value * weight_noise;
-    }
-    return error;
-}
-
-/* With layer->scales as they are. Each row counts alike, or one huge row would hide the errors of the rest.
+/* Smoothing that is fitted to fewer rows than this fits their chance values. */
+enum { LEAST_ROWS = 8 };
+/* The NPU pads K to a multiple of 32. Each block gives the host all the sums once more, so none is shorter.
  */
-static double layer_error(const struct rcc_layer *layer, const double *smoothing, double static_scale)
-{
-    const struct rcc_activations *a = &layer->activations;
-    double weight_noise = 0, sum = 0;
-    for (int64_t n = 0; n < layer->n; n++)
-        weight_noise += layer->scales[n] * layer->scales[n] / 12;
-    for (int64_t row = 0; row < a->kept; row++)
-        sum += row_error(layer, a->rows + row * layer->k, smoothing, static_scale, weight_noise) /
-               a->results[row];
-    return sqrt(sum / (double)a->kept);
-}
+enum { BLOCK_MULTIPLE = 32, LEAST_BLOCK = 128 };
+enum { SEARCHED_CHANNELS = 256 };
 
-/* Leaves each layer with the scales and the error of this smoothing. */
-static double try_smoothing(struct rcc_arena *arena, const struct rcc_layer_group *group,
-                            const double *smoothing)
+struct search {
+    struct rcc_arena *arena;
+    struct rcc_layer_group *group;
+    struct rcc_layer
+        *spreads; /* of each layer's channels, which stand for all, so that weights are read once */
+    int64_t terms;
+    double budget;
+};
+
+struct outcome {
+    double observed_error; /* of all layers together */
+    size_t within_worst;   /* layers that meet the budget with the worst outlier */
+};
+
+static struct outcome try_choice(const struct search *s, double *smoothing, int64_t block)
 {
-    double sum = 0;
-    for (size_t i = 0; i < group->layers.count; i++) {
-        struct rcc_layer *layer = group->layers.items[i];
-        layer->error =
-            rcc_find_weight_scales(arena, layer, smoothing) ? layer_error(layer, smoothing, 0) : INFINITY;
-        sum += layer->error * layer->error;
+    struct outcome outcome = {0};
+    s->group->smoothing = smoothing;
+    s->group->block = block;
+    for (size_t i = 0; i < s->group->layers.count; i++) {
+        struct rcc_layer *spread = &s->spreads[i];
+        if (!rcc_find_weight_scales(s->arena, spread, smoothing))
+            return (struct outcome){INFINITY, 0};
+        spread->weight_noise *= (double)s->group->layers.items[i]->n / (double)spread->n;
+        rcc_estimate_errors(spread);
+        outcome.observed_error = hypot(outcome.observed_error, spread->observed_error);
+        outcome.within_worst += spread->worst_error <= s->budget * SEARCH_MARGIN;
     }
-    return sqrt(sum);
+    return outcome;
 }
 
-static int ascending(const void *left, const void *right)
+/* For each term, its share of each layer's squared weights, summed over the layers. */
+static double *weight_shares(const struct search *s)
 {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    double *shares = RCC_NEW_ARRAY(s->arena, double, s->terms);
+    for (size_t i = 0; i < s->group->layers.count; i++) {
+        const double *energies = s->group->layers.items[i]->weight_energies;
+        double total = 0;
+        for (int64_t k = 0; k < s->terms; k++)
+            total += energies[k];
+        for (int64_t k = 0; total > 0 && isfinite(total) && k < s->terms; k++)
+            shares[k] += energies[k] / total;
+    }
+    return shares;
+}
+
+/* No factor stays below 1, so smoothing cannot make an activation overflow. */
+static double *from_one(double *smoothing, int64_t count)
+{
+    double least = RCC_IGNORING_FACTOR;
+    for (int64_t k = 0; k < count; k++)
+        least = fmin(least, smoothing[k]);
+    for (int64_t k = 0; k < count; k++)
+        smoothing[k] = fmin(smoothing[k] / least, RCC_IGNORING_FACTOR);
+    return smoothing;
+}
+
+/* The plainest choice under which the most layers withstand any outlier. */
+static void choose_for_outliers(const struct search *s)
+{
+    double *equalising = weight_shares(s), *smoothing = NULL;
+    for (int64_t k = 0; k < s->terms; k++)
+        equalising[k] = 1 / sqrt(equalising[k]);
+    from_one(equalising, s->terms);
+    int64_t block = s->terms;
+    size_t most = try_choice(s, NULL, block).within_worst;
+    for (int64_t next = s->terms; most < s->group->layers.count;) {
+        size_t within = try_choice(s, equalising, next).within_worst;
+        if (within > most) {
+            most = within;
+            smoothing = equalising;
+            block = next;
+        }
+        if (next <= LEAST_BLOCK)
+            break;
+        int64_t count = rcc_ceil_div(s->terms, rcc_round_up(next, BLOCK_MULTIPLE) - BLOCK_MULTIPLE);
+        next = rcc_max(rcc_round_up(rcc_ceil_div(s->terms, count), BLOCK_MULTIPLE), LEAST_BLOCK);
+    }
+    s->group->smoothing = smoothing;
+    s->group->block = block;
 }
 
 /* Raises each sum to `power`, and divides it by the median of those that are not zero. */
 static void make_relative(struct rcc_arena *arena, double *sums, int64_t count, double power)
 {
     double *sorted = rcc_copy(arena, sums, (size_t)count, sizeof *sums);
-    qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+    qsort(sorted, (size_t)count, sizeof *sorted, rcc_compare_doubles);
     int64_t zeros = 0;
     while (zeros < count - 1 && sorted[zeros] == 0)
         zeros++;
@@ -95,93 +121,49 @@ static void make_relative(struct rcc_arena *arena, double *sums, int64_t count, 
         sums[k] = fmax(pow(sums[k] / sorted[(zeros + count) / 2], power), QUIET_SHARE);
 }
 
-struct channel_sizes {
-    double *activations, *weights;
-};
-
-static struct channel_sizes find_sizes(struct rcc_arena *arena, const struct rcc_layer_group *group)
+static void choose_for_observed_rows(const struct search *s)
 {
-    int64_t count = terms_of(group);
-    struct channel_sizes sizes = {RCC_NEW_ARRAY(arena, double, count), RCC_NEW_ARRAY(arena, double, count)};
-    for (size_t i = 0; i < group->layers.count; i++) {
-        struct rcc_activations *a = &group->layers.items[i]->activations;
-        a->weight_energies = rcc_weight_energies(arena, group->layers.items[i]);
-        double total = 0;
-        for (int64_t k = 0; k < count; k++)
-            total += a->weight_energies[k];
-        for (int64_t k = 0; k < count; k++) {
-            sizes.activations[k] += a->moments[k];
-            sizes.weights[k] += a->weight_energies[k] / total;
-        }
-    }
-    make_relative(arena, sizes.activations, count, 0.25);
-    make_relative(arena, sizes.weights, count, 0.5);
-    return sizes;
-}
-
-static void choose_smoothing(struct rcc_arena *arena, struct rcc_layer_group *group)
-{
-    struct channel_sizes sizes = find_sizes(arena, group);
-    double least = try_smoothing(arena, group, NULL) * SMOOTHING_MUST_LEAVE;
+    double *activations = RCC_NEW_ARRAY(s->arena, double, s->terms), *weights = weight_shares(s);
+    for (size_t i = 0; i < s->group->layers.count; i++)
+        for (int64_t k = 0; k < s->terms; k++)
+            activations[k] += s->group->layers.items[i]->activations.moments[k];
+    make_relative(s->arena, activations, s->terms, 0.25);
+    make_relative(s->arena, weights, s->terms, 0.5);
+    double *best = s->group->smoothing;
+    struct outcome first = try_choice(s, best, s->group->block);
+    double least = first.observed_error * SMOOTHING_MUST_LEAVE;
     for (size_t i = 0; i < RCC_COUNT(strengths); i++) {
-        double *smoothing = RCC_NEW_ARRAY(arena, double, terms_of(group));
-        for (int64_t k = 0; k < terms_of(group); k++)
-            smoothing[k] = pow(sizes.activations[k], strengths[i]) / pow(sizes.weights[k], 1 - strengths[i]);
-        double error = try_smoothing(arena, group, smoothing);
-        if (error < least) {
-            least = error;
-            group->smoothing = smoothing;
+        double *smoothing = RCC_NEW_ARRAY(s->arena, double, s->terms);
+        for (int64_t k = 0; k < s->terms; k++)
+            smoothing[k] = pow(activations[k], strengths[i]) / pow(weights[k], 1 - strengths[i]);
+        struct outcome outcome = try_choice(s, from_one(smoothing, s->terms), s->group->block);
+        if (outcome.observed_error < least && outcome.within_worst >= first.within_worst) {
+            least = outcome.observed_error;
+            best = smoothing;
         }
     }
-    try_smoothing(arena, group, group->smoothing);
+    s->group->smoothing = best;
 }
 
-/* 0 if it would lose too much. */
-static double harmless_static_scale(const struct rcc_quantizer *q, const struct rcc_layer_group *group)
+void rcc_choose_activation_scales(const struct rcc_quantizer *q, struct rcc_layer_group *group)
 {
-    if (!is_observed(group))
-        return 0;
-    double largest = 0;
-    for (size_t i = 0; i < group->layers.count; i++)
-        for (int64_t k = 0; k < terms_of(group); k++)
-            largest = fmax(largest, group->layers.items[i]->activations.ranges[k] /
-                                        rcc_smoothing_at(group->smoothing, k));
-    double scale = (float)(largest * HEADROOM / INT8_MAX);
+    struct rcc_ctx *own = rcc_new_inner_ctx(&q->ctx->arena);
+    struct search s = {&own->arena, group, RCC_NEW_ARRAY(&own->arena, struct rcc_layer, group->layers.count),
+                       group->layers.items[0]->k, q->error_budget};
+    bool is_observed = true;
     for (size_t i = 0; i < group->layers.count; i++) {
-        const struct rcc_layer *layer = group->layers.items[i];
-        if (!(layer_error(layer, group->smoothing, scale) <=
-              fmin(layer->error * STATIC_MAY_COST, q->error_budget)))
-            return 0;
+        struct rcc_layer *layer = group->layers.items[i];
+        is_observed &= layer->activations.kept >= LEAST_ROWS;
+        layer->weight_energies = rcc_weight_energies(&q->ctx->arena, layer);
+        s.spreads[i] = rcc_spread_of_channels(s.arena, layer, SEARCHED_CHANNELS);
     }
-    return scale;
-}
-
-/* Elsewhere the host has each row in hand anyway, and a static scale would save next to nothing. */
-static void fix_scales_of_links(const struct rcc_quantizer *q, const struct rcc_graph *graph,
-                                const struct rcc_layer_use *uses)
-{
-    for (size_t id = 0; id < graph->nodes.count; id++) {
-        const struct rcc_node *node = graph->nodes.items[id];
-        struct rcc_link link;
-        if (node->op != RCC_OP_MATMUL || !rcc_is_in_int8(&uses[id]) ||
-            !rcc_find_link(uses, node->inputs[0], &link))
-            continue;
-        struct rcc_layer *first = uses[link.product->id].layer, *second = uses[id].layer;
-        double in = first->feeds ? 0 : harmless_static_scale(q, first->group);
-        double out = in > 0 ? harmless_static_scale(q, second->group) : 0;
-        if (out > 0) {
-            first->group->static_scale = in;
-            second->group->static_scale = out;
-            first->feeds = second->group;
-        }
-    }
-}
-
-void rcc_choose_activation_scales(const struct rcc_quantizer *q)
-{
-    for (size_t i = 0; i < q->groups.count; i++)
-        if (is_observed(q->groups.items[i]))
-            choose_smoothing(&q->ctx->arena, q->groups.items[i]);
-    for (size_t g = 0; g < q->graph_count; g++)
-        fix_scales_of_links(q, q->graphs[g].graph, q->uses[g]);
+    group->block = s.terms;
+    group->is_open |= !is_observed;
+    if (group->is_open)
+        choose_for_outliers(&s);
+    if (is_observed)
+        choose_for_observed_rows(&s);
+    if (group->smoothing)
+        group->smoothing = rcc_copy(&q->ctx->arena, group->smoothing, (size_t)s.terms, sizeof(double));
+    rcc_reset_inner_ctx(own);
 }

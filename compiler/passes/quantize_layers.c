@@ -176,25 +176,6 @@ static void group_readers(struct rcc_arena *arena, const struct rcc_graph *graph
     }
 }
 
-bool rcc_find_link(const struct rcc_layer_use *uses, const struct rcc_node *value, struct rcc_link *out_link)
-{
-    *out_link = (struct rcc_link){.has_relu = value->op == RCC_OP_RELU};
-    const struct rcc_node *node = out_link->has_relu ? value->inputs[0] : value;
-    if (node->op == RCC_OP_ADD) {
-        int place = node->inputs[0]->constant != NULL;
-        const struct rcc_constant *bias = out_link->bias = node->inputs[1 - place]->constant;
-        if (!bias ||
-            (bias->shape.rank && rcc_shape_elements(&bias->shape) != bias->shape.dims[bias->shape.rank - 1]))
-            return false;
-        node = node->inputs[place];
-    }
-    const struct rcc_layer_use *use = &uses[node->id];
-    out_link->product = node;
-    return node->op == RCC_OP_MATMUL && rcc_is_in_int8(use) && use->step == 1 &&
-           rcc_shape_equal(&node->shape, &value->shape) &&
-           node->shape.dims[node->shape.rank - 1] == use->layer->n;
-}
-
 static bool all_globs_matched(const struct survey *s)
 {
     bool ok = true;

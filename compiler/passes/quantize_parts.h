@@ -3,14 +3,17 @@
 
 #include "compiler/passes/quantize.h"
 
-/* What calibration saw of a layer's left operand. */
+/* Of rounding to whole steps. */
+#define RCC_ROUNDING_VARIANCE (1.0 / 12)
+/* The smoothing of a term whose weights are all zero. It all but removes the term, yet keeps a NaN. */
+#define RCC_IGNORING_FACTOR 0x1p126
+
+/* What the trial runs showed of a layer's left operand. */
 struct rcc_activations {
-    double *ranges;  /* for each k: the largest magnitude */
-    double *moments; /* for each k: the sum of fourth powers, with each row scaled to a mean square of 1 */
+    double *moments; /* for each k: the sum of fourth powers, with each row scaled to a result of length 1 */
     float *rows;     /* a random choice of those seen */
     double *results; /* for each of them: the sum of squares of its product */
     int64_t seen, kept;
-    double *weight_energies; /* for each k: the sum of squares of its weights */
 };
 
 struct rcc_layer {
@@ -19,21 +22,25 @@ struct rcc_layer {
     int channel_axis; /* of `source`: the one that becomes the result's columns */
     int64_t k, n;
     bool is_tied;            /* a gather reads the same weights */
+    bool table_stays_float;  /* that gather needs them more exact than they are in int8 */
     const char *kept_reason; /* NULL for a layer in int8 */
     struct rcc_activations activations;
-    double error; /* relative to its result, on those activations */
+    double *weight_energies; /* for each k: the sum of squares of its weights */
+    double observed_error;   /* relative to its result, on those activations */
+    double worst_error;      /* the same with the worst outlier, if its group is open; or 0 */
 
     struct rcc_layer_group *group;
-    double *scales; /* for each channel, of the smoothed weights */
+    double *scales;      /* for each channel, of the smoothed weights */
+    double weight_noise; /* the sum of the variances of one rounded weight from each channel */
     const struct rcc_constant *int8;
-    struct rcc_layer_group *feeds; /* the group that reads its result through a link, or NULL */
 };
 
 /* Layers that read one tensor, in any entry point. They share its quantised copy. */
 struct rcc_layer_group {
     RCC_VEC(struct rcc_layer *) layers;
-    double *smoothing;   /* for each k: weights are multiplied by it, and activations divided. May be NULL */
-    double static_scale; /* of the smoothed activations; 0 if each row finds its own at run time */
+    double *smoothing; /* for each k: weights are multiplied by it, and activations divided. May be NULL */
+    int64_t block;     /* this many terms of a row share a scale */
+    bool is_open;      /* no trial can tell which of its channels will be large */
 };
 
 static inline double rcc_smoothing_at(const double *smoothing, int64_t k)
@@ -52,13 +59,6 @@ static inline bool rcc_is_in_int8(const struct rcc_layer_use *use)
     return use->layer && !use->layer->kept_reason;
 }
 
-/* The value relu(product + bias), where the bias and the relu are optional. One task can give it in int8. */
-struct rcc_link {
-    const struct rcc_node *product;
-    const struct rcc_constant *bias; /* one value, or one for each column */
-    bool has_relu;
-};
-
 struct rcc_quantizer {
     struct rcc_ctx *ctx;
     const struct rcc_quantize_options *options;
@@ -73,22 +73,29 @@ struct rcc_quantizer {
 /* Fills `uses`, `layers` and `groups`, and keeps in fp16 what is named or cannot be quantised. */
 bool rcc_find_layers(struct rcc_quantizer *q);
 
-/* False unless `value` is a link from all the channels of a layer in int8. */
-bool rcc_find_link(const struct rcc_layer_use *uses, const struct rcc_node *value, struct rcc_link *out_link);
+/* Opens the groups whose operand takes its sizes from the caller's data, with no layer in between. */
+void rcc_open_groups_at_inputs(const struct rcc_quantizer *q);
 
-/* Runs the reference on the samples, and fills each layer's activations. Returns false after reporting. */
-bool rcc_observe_samples(const struct rcc_quantizer *q, const struct rcc_samples *samples);
-/* Chooses each group's smoothing and static scale from those, and sets each layer's error. */
-void rcc_choose_activation_scales(const struct rcc_quantizer *q);
+/* Runs the samples, or else made-up inputs, and fills each layer's activations. Returns false after
+ * reporting.
+ */
+bool rcc_observe_activations(const struct rcc_quantizer *q, const struct rcc_samples *samples);
+/* Chooses the group's smoothing and block. */
+void rcc_choose_activation_scales(const struct rcc_quantizer *q, struct rcc_layer_group *group);
+/* Sets the layer's errors from its scales and those choices. */
+void rcc_estimate_errors(struct rcc_layer *layer);
 
+/* out[rows, cols] = x[rows, k] times the use's channels. `out` starts as zeros. */
+void rcc_multiply_by_weights(const struct rcc_layer_use *use, const float *x, int64_t rows, int64_t cols,
+                             float *out);
 /* For each k, the sum of squares of its weights. */
 double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *layer);
-/* Sets layer->scales, which the caller allocates, to each channel's largest smoothed magnitude over 127.
- * Returns false if a weight is not finite. */
+/* Sets layer->scales, which the caller allocates, to each channel's largest smoothed magnitude over 127,
+ * and the noise from them. Returns false if a weight is not finite, or so near the limits of f32 that a
+ * scaled sum may pass them. */
 bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, const double *smoothing);
-/* Raises the scales a little, so that a task's multipliers take the sums exactly to what layer->feeds reads.
- */
-void rcc_fit_scales_to_multipliers(struct rcc_layer *layer);
+/* At most `most` of the layer's channels, evenly spread and in memory, as a layer of their own. */
+struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most);
 /* Sets layer->int8 from its scales and its group's smoothing. */
 void rcc_make_int8_weights(struct rcc_arena *arena, struct rcc_layer *layer);
 /* The root mean square of a channel's rounding errors over that of its weights, for a spread of channels. */

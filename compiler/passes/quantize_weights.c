@@ -1,4 +1,5 @@
 /* Passes over a layer's weights, which stream from their file and are never held whole. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -7,8 +8,8 @@
 
 enum { CHUNK = 1024, LANES = 8, MEASURED_CHANNELS = 256 };
 
-/* Keeps a scale, and its product with a row's, a normal f32. */
-#define LEAST_SCALE 0x1p-60
+/* Any i32 sum times this is a finite f32. */
+#define LARGEST_SCALE 0x1p96
 
 /* The bits of magnitudes are ordered as integers, with NaN above all. */
 static int32_t magnitude_bits(float value)
@@ -95,10 +96,13 @@ bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, co
 {
     (layer->channel_axis ? find_column_maxima : find_row_maxima)(smoothed(arena, layer, smoothing),
                                                                  layer->scales);
+    layer->weight_noise = 0;
     for (int64_t n = 0; n < layer->n; n++) {
-        if (!isfinite(layer->scales[n]))
+        double scale = layer->scales[n] == 0 ? FLT_MIN : layer->scales[n] / INT8_MAX;
+        if (!(scale >= FLT_MIN && scale <= LARGEST_SCALE))
             return false;
-        layer->scales[n] = (float)fmax(layer->scales[n] / INT8_MAX, LEAST_SCALE);
+        layer->weight_noise += layer->scales[n] == 0 ? 0 : scale * scale * RCC_ROUNDING_VARIANCE;
+        layer->scales[n] = (float)scale;
     }
     return true;
 }
@@ -118,24 +122,19 @@ double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *lay
     return energies;
 }
 
-static double requantising_ratio(const struct rcc_layer *layer, int64_t n)
+struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most)
 {
-    return layer->group->static_scale * layer->scales[n] /
-           (layer->feeds->static_scale * rcc_smoothing_at(layer->feeds->smoothing, n));
-}
-
-/* Multipliers have 15 bits and share a shift. One bit is left for the rounding up of the largest. */
-void rcc_fit_scales_to_multipliers(struct rcc_layer *layer)
-{
-    enum { BITS = 14, MAX_SHIFT = 31 };
-    double largest = 0;
-    for (int64_t n = 0; n < layer->n; n++)
-        largest = fmax(largest, requantising_ratio(layer, n));
-    int shift = (int)rcc_min(BITS - 1 - ilogb(largest), MAX_SHIFT);
-    for (int64_t n = 0; n < layer->n; n++) {
-        double multiplier = ldexp(requantising_ratio(layer, n), shift);
-        layer->scales[n] *= ceil(multiplier) / multiplier;
-    }
+    struct rcc_layer spread = *layer;
+    spread.n = rcc_min(layer->n, most);
+    spread.channel_axis = 0;
+    spread.scales = RCC_NEW_ARRAY(arena, double, spread.n);
+    float *values = RCC_NEW_ARRAY(arena, float, spread.n * layer->k);
+    for (int64_t i = 0; i < spread.n; i++)
+        rcc_constant_read_floats(layer->source, i * layer->n / spread.n * channel_stride(layer),
+                                 term_stride(layer), layer->k, values + i * layer->k);
+    spread.source =
+        rcc_constant_of_tensor(arena, &(struct rcc_tensor){RCC_F32, {2, {spread.n, layer->k}}, values});
+    return spread;
 }
 
 void rcc_make_int8_weights(struct rcc_arena *arena, struct rcc_layer *layer)

@@ -187,13 +187,11 @@ static void fill_mask(const struct rcc_tensor *tensor, int64_t length, enum rcc_
 }
 
 static struct rcc_tensor *make_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed,
-                                      bool is_opening)
+                                      uint64_t start, uint64_t tail)
 {
     const struct need *needs = find_needs(arena, graph);
     const enum rcc_mask_kind *masks = rcc_find_mask_inputs(arena, graph);
     struct rcc_tensor *inputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->inputs.count);
-    /* One choice for all inputs, so that positions agree with each other, and so do masks. */
-    uint64_t choice = is_opening ? 0 : rcc_random_at(seed, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const struct rcc_node *node = graph->inputs.items[i];
         const struct need *need = &needs[node->id];
@@ -202,9 +200,9 @@ static struct rcc_tensor *make_inputs(struct rcc_arena *arena, const struct rcc_
         inputs[i] = (struct rcc_tensor){node->dtype, node->shape, data};
         /* Token ids hide their padding too, and are no mask for that. */
         if (masks[node->id] && !need->valid.is_set)
-            fill_mask(&inputs[i], row_length(node), masks[node->id], choice);
+            fill_mask(&inputs[i], row_length(node), masks[node->id], tail);
         else if (is_position(graph, needs, node))
-            fill_positions(&inputs[i], row_length(node), need, choice);
+            fill_positions(&inputs[i], row_length(node), need, start);
         else
             fill_at_random(&inputs[i], need, rcc_random_at(seed, i));
     }
@@ -213,10 +211,13 @@ static struct rcc_tensor *make_inputs(struct rcc_arena *arena, const struct rcc_
 
 struct rcc_tensor *rcc_random_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed)
 {
-    return make_inputs(arena, graph, seed, false);
+    /* One choice for all inputs, so that positions agree with each other, and so do masks. */
+    uint64_t choice = rcc_random_at(seed, graph->inputs.count);
+    return make_inputs(arena, graph, seed, choice, choice);
 }
 
-struct rcc_tensor *rcc_opening_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed)
+struct rcc_tensor *rcc_random_inputs_at(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed,
+                                        int64_t position)
 {
-    return make_inputs(arena, graph, seed, true);
+    return make_inputs(arena, graph, seed, (uint64_t)position, 0);
 }

@@ -11,6 +11,7 @@
  * - Other floats lie from -1 to 1, and other integers in the range of i8. A divisor is not 0. */
 struct rcc_tensor *rcc_random_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed);
 
-/* The same for the opening of a text, which is what empty state goes with: positions start at their least,
- * and masks hide nothing. */
-struct rcc_tensor *rcc_opening_inputs(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed);
+/* The same for one run of a text that is read from its beginning: positions start `position` above their
+ * least, and masks hide nothing. */
+struct rcc_tensor *rcc_random_inputs_at(struct rcc_arena *arena, const struct rcc_graph *graph, uint64_t seed,
+                                        int64_t position);

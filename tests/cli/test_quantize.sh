@@ -22,6 +22,8 @@ w8a8() {
 
 w8a8 0
 has out "int8: 100.0% of the matmuls' weights, in 2 of 2 layers"
+has out "on made-up inputs"
+has out "with an outlier in any channel"
 for name in 'u?' 'hid*'; do
     w8a8 0 --keep-fp16 "$name"
     has out "int8: 33.3%"
@@ -45,7 +47,7 @@ has err "add --quantize w8a8"
 
 samples several.npy "3, 4, 64"
 w8a8 0 -D M=4,1 --calibrate x=several.npy --depfile layers.d
-has out "smoothed"
+has out "on the samples"
 has layers.d several.npy
 w8a8 1 --calibrate x=several.npy -o several.npy
 w8a8 1 -D M=5 --calibrate x=several.npy

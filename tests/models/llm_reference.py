@@ -1,6 +1,6 @@
-"""Puts SmolLM2-135M-Instruct in a folder, with what transformers makes of real text in fp32.
+"""Puts a language model in a folder, with what transformers makes of real text in fp32.
 
-Usage: llm_reference.py FOLDER
+Usage: llm_reference.py FOLDER, whose name chooses the model
 """
 
 import sys
@@ -11,7 +11,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REPOSITORIES = {"llm": "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2": "distilbert/distilgpt2"}
 LICENCES = Path("/usr/share/common-licenses")
 PASSAGES, LENGTH = 2, 512
 
@@ -19,12 +19,13 @@ PASSAGES, LENGTH = 2, 512
 @torch.no_grad()
 def prepare(folder: Path) -> None:
     torch.set_num_threads(1)
+    repository = REPOSITORIES[folder.name]
     folder.mkdir(parents=True, exist_ok=True)
     weights = folder / "model.safetensors"
     weights.unlink(missing_ok=True)
-    weights.symlink_to(hf_hub_download(REPOSITORY, weights.name))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(REPOSITORY)
-    model = transformers.AutoModelForCausalLM.from_pretrained(REPOSITORY, dtype=torch.float32)
+    weights.symlink_to(hf_hub_download(repository, weights.name))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
 
     def tokens(licence: str) -> torch.Tensor:
         return torch.tensor(tokenizer.encode(" ".join((LICENCES / licence).read_text().split())))

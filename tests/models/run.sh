@@ -24,13 +24,15 @@ in_venv() {
 
 need_packages python3
 
-# The language model is slow, so it runs only when it is named.
+# The language models are slow, so they run only when they are named.
 others=()
 for name; do
     [ "${name,,}" = llm ] || others+=("$name")
 done
 if [ ${#others[@]} != $# ]; then
-    [ -f "$REGCC_CACHE/models/llm/expected.npz" ] || in_venv export llm_reference.py "$REGCC_CACHE/models/llm"
+    for folder in "$REGCC_CACHE"/models/{llm,distilgpt2}; do
+        [ -f "$folder/expected.npz" ] || in_venv export llm_reference.py "$folder"
+    done
     in_venv fetch llm_check.py "$regcc"
     [ ${#others[@]} != 0 ] || exit 0
     set -- "${others[@]}"

@@ -1,7 +1,9 @@
 /* --quantize w8a8: its results against the float reference, and its choices. */
 #include <math.h>
+#include <string.h>
 
 #include "compiler/front/tensor_file.h"
+#include "compiler/reference/random_inputs.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
 #include "tests/support/graph_run.h"
@@ -143,19 +145,20 @@ static bool stores_floats_of(const struct test_build *built, int64_t elements)
     return false;
 }
 
-static void a_tied_embedding_is_in_int8_for_both_users_or_neither(void **state)
+static void a_tied_embedding_is_stored_once_if_int8_is_exact_enough(void **state)
 {
     (void)state;
     for (int is_strict = 0; is_strict < 2; is_strict++) {
         struct rcc_ctx ctx = {0};
         struct rcc_options options = w8a8();
-        options.quantize.error_budget = is_strict ? 0.01 : 0;
+        options.quantize.error_budget = is_strict ? 0.015 : 0;
         struct test_build built = build(
             &ctx,
             graph_of(&ctx, "input ids: i32[3]\n" V "output h = gather(v, ids)\noutput y = h @ transpose(v)\n",
                      1),
             options);
-        assert_int_equal(built.compilation.quantization->kept.count, is_strict);
+        assert_int_equal(built.compilation.quantization->int8_layers, 1);
+        assert_int_equal(built.compilation.quantization->float_tables.count, is_strict);
         assert_int_equal(stores_floats_of(&built, INT64_C(200) * 96), is_strict);
         assert_true(worst_error(&ctx, &built,
                                 &(struct rcc_tensor){RCC_I32, {1, {3}}, (int32_t[]){199, 0, 31}}) < 0.01);
@@ -170,74 +173,177 @@ static struct rcc_tensor *with_outliers(struct rcc_ctx *ctx, const struct rcc_gr
     return x;
 }
 
-/* The weights ignore the channel that holds the outliers, which is what makes them harmful. */
-static void smoothing_removes_the_error_of_outliers(void **state)
+/* 96 values for a graph's text: `odd` at the channel that holds the outliers, and ones. */
+static const char *ones_but(struct rcc_ctx *ctx, const char *name, double odd)
+{
+    const char *text = rcc_format(&ctx->arena, "weight %s: f16[96] = [1, 1, 1, 1, 1, %g", name, odd);
+    for (int k = 6; k < 96; k++)
+        text = rcc_format(&ctx->arena, "%s, 1", text);
+    return rcc_format(&ctx->arena, "%s]\n", text);
+}
+
+/* The model makes the outliers, and the weights all but ignore them, which is what makes them harmful. */
+static void outliers_are_smoothed_without_samples(void **state)
 {
     (void)state;
-    static const char *const operands[] = {"x", "rmsnorm(x, g)", "layernorm(x, g, g * 0.01)"};
-    for (size_t i = 0; i < RCC_COUNT(operands); i++) {
+    static const char *const operands[] = {
+        "h * loud",
+        "rmsnorm(h, loud)",
+        "layernorm(h, loud, loud * 0.01)",
+        "rmsnorm(slice(h, start=M - 1), loud)",
+        "reshape(attention(heads, heads, heads, causal=true), shape=[M, 96]) * loud",
+        "reshape(attention(heads, seen, seen, less_equal(range(128), places)), shape=[M, 96]) * loud",
+    };
+    static const int heights[] = {1, 20, 70};
+    for (size_t i = 0; i < RCC_COUNT(operands) * RCC_COUNT(heights); i++) {
         struct rcc_ctx ctx = {0};
-        const char *mask = "1, 1, 1, 1, 1, 0.01";
-        for (int k = 6; k < 96; k++)
-            mask = rcc_format(&ctx.arena, "%s, 1", mask);
-        const struct rcc_graph *graph =
-            graph_of(&ctx,
-                     rcc_format(&ctx.arena,
-                                X V "weight g: f16[96] = random(3, 1)\nweight mask: f16[96] = [%s]\noutput y "
-                                    "= %s @ transpose(v * mask)\n",
-                                mask, operands[i]),
-                     64);
-        struct test_build plain = build(&ctx, graph, w8a8());
-        struct test_build smoothed = build(&ctx, graph, calibrated(&ctx, with_outliers(&ctx, graph, 1)));
-        const struct rcc_tensor *unseen = with_outliers(&ctx, graph, 2);
-        assert_int_equal(smoothed.compilation.quantization->smoothed_layers, 1);
-        assert_true(worst_error(&ctx, &smoothed, unseen) < worst_error(&ctx, &plain, unseen) / 3);
+        const char *text = rcc_format(
+            &ctx.arena,
+            "input ids: i32[M]\ninput at: i32[]\nweight table: f16[500, 96] = random(3, 1)\n" V "%s%s"
+            "h = gather(table, ids)\nheads = reshape(h, shape=[1, M, 96])\nstate cache: f16[1, 128, 96]\n"
+            "seen = update(cache, heads, at, axis=1)\nplaces = reshape(range(M) + at, shape=[M, 1])\n"
+            "output y = (%s) @ transpose(v * quiet)\n",
+            ones_but(&ctx, "loud", 300), ones_but(&ctx, "quiet", 0.003), operands[i / RCC_COUNT(heights)]);
+        struct test_build built = build(&ctx, graph_of(&ctx, text, heights[i % RCC_COUNT(heights)]), w8a8());
+        assert_int_equal(built.compilation.quantization->observed.layers, 1);
+        assert_int_equal(built.compilation.quantization->smoothed_layers, 1);
+        assert_true(worst_error(&ctx, &built, rcc_random_inputs_at(&ctx.arena, built.graph, 77, 0)) < 0.02);
         rcc_arena_free(&ctx.arena);
     }
 }
 
-static int count_requantising_matmuls(const struct test_build *built)
-{
-    int count = 0;
-    for (size_t i = 0; i < built->compilation.kernels->kernels.count; i++) {
-        const struct rcc_kernel *kernel = built->compilation.kernels->kernels.items[i];
-        count += kernel->kind == RCC_KERNEL_MATMUL && kernel->c.storage->dtype == RCC_I8;
-    }
-    return count;
-}
-
-static void static_scales_chain_layers_unless_rows_differ_in_size(void **state)
+/* No smoothing helps here: the result is the small difference of large terms. */
+static void a_layer_over_the_budget_stays_in_fp16_without_samples(void **state)
 {
     (void)state;
-    for (int rows_differ = 0; rows_differ < 2; rows_differ++) {
+    struct rcc_ctx ctx = {0};
+    struct test_build built = build(
+        &ctx,
+        graph_of(&ctx,
+                 "input ids: i32[M]\n" V W "h = gather(v, ids)\nweight u: f16[96, 70] = random(5, 0.3)\n"
+                 "output y = concat(h + 8, h * 0.5 + 8, axis=1) @ concat(w, -w)\noutput z = h @ u\n",
+                 16),
+        w8a8());
+    assert_int_equal(built.compilation.quantization->int8_layers, 1);
+    assert_int_equal(built.compilation.quantization->kept.count, 1);
+    assert_non_null(strstr(built.compilation.quantization->kept.items[0].reason, "over the budget"));
+    rcc_arena_free(&ctx.arena);
+}
+
+/* Each row has its outlier in another channel and of another size, and no sample showed any. */
+static void a_layer_on_an_input_withstands_any_outlier(void **state)
+{
+    (void)state;
+    enum { ROWS = 24, K = 2000 };
+    for (int i = 0; i < 4; i++) {
         struct rcc_ctx ctx = {0};
-        const struct rcc_graph *graph =
-            graph_of(&ctx,
-                     X "weight a: f16[96, 64] = random(1, 0.3)\nweight b: f16[64] = random(2, 0.5)\n"
-                       "weight c: f16[64, 64] = random(3, 0.3)\noutput y = relu(x @ a + b) @ c\n",
-                     1024);
-        struct rcc_tensor *samples = test_random_inputs(&ctx, graph, 1);
-        scale_elements(samples, 0, 1, 96, rows_differ ? 30 : 1);
-        struct test_build built = build(&ctx, graph, calibrated(&ctx, samples));
-        assert_int_equal(built.compilation.quantization->static_layers, rows_differ ? 0 : 2);
-        assert_int_equal(count_requantising_matmuls(&built), !rows_differ);
-        assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, graph, 2)) < 0.04);
+        const char *text = rcc_format(&ctx.arena,
+                                      "input x: f32[M, 2000]\nweight w: f32[2000, 64] = random(1, 0.1)\n"
+                                      "weight e: f32[2000, 1] = random(2, %d)\noutput y = x @ (w * exp(e))\n",
+                                      i % 2 * 6);
+        const struct rcc_graph *graph = graph_of(&ctx, text, ROWS);
+        struct rcc_tensor *samples = test_random_inputs(&ctx, graph, 1),
+                          *x = test_random_inputs(&ctx, graph, 2);
+        scale_elements(samples, 5, K, (int64_t)ROWS * K, 1e4);
+        struct test_build built = build(&ctx, graph, i / 2 ? calibrated(&ctx, samples) : w8a8());
+        assert_int_equal(built.compilation.quantization->worst_case.layers, 1);
+        for (int64_t row = 0; row < ROWS; row++)
+            rcc_store_real(RCC_F32, x->data, row * K + row * 83, pow(1.6, (double)row + 6));
+        assert_true(worst_error(&ctx, &built, x) < 0.05);
         rcc_arena_free(&ctx.arena);
     }
+}
+
+static void weights_of_zero_ignore_any_value(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    const char *text = rcc_format(
+        &ctx.arena, "input x: f32[M, 96]\n" V "%soutput y = x @ transpose(cast(v * used, to=f32))\n",
+        ones_but(&ctx, "used", 0));
+    struct test_build built = build(&ctx, graph_of(&ctx, text, 4), w8a8());
+    struct rcc_tensor *x = test_random_inputs(&ctx, built.graph, 1);
+    scale_elements(x, 5, 96, INT64_C(4) * 96, 1e20);
+    assert_int_equal(built.compilation.quantization->int8_layers, 1);
+    assert_true(worst_error(&ctx, &built, x) < 0.02);
+    rcc_arena_free(&ctx.arena);
+}
+
+static const struct rcc_graph *two_layers(struct rcc_ctx *ctx, int terms, double first, double second)
+{
+    const char *text = rcc_format(&ctx->arena,
+                                  "input x: f32[M, %d]\nweight a: f32[%d, 64] = random(1, %g)\n"
+                                  "weight b: f32[64, 32] = random(2, %g)\noutput y = relu(x @ a) @ b\n",
+                                  terms, terms, first, second);
+    return graph_of(ctx, text, 8);
+}
+
+static void sizes_do_not_matter_with_or_without_samples(void **state)
+{
+    (void)state;
+    static const struct {
+        double x, first, second;
+    } sizes[] = {{1, 0.2, 0.2},      {1e12, 1e12, 1e-12}, {1e-12, 1e-12, 1e12}, {1e-32, 1e25, 1},
+                 {1e34, 1e-32, 1e5}, {1e5, 1e-9, 1e-9},   {1e-9, 1e6, 1e20}};
+    static const double rows[] = {0, 4, 0.01, 1e3};
+    for (size_t i = 0; i < 4 * RCC_COUNT(sizes); i++) {
+        struct rcc_ctx ctx = {0};
+        int64_t terms = i % 2 ? 64 : 600;
+        const struct rcc_graph *graph = two_layers(&ctx, (int)terms, sizes[i / 4].first, sizes[i / 4].second);
+        struct rcc_tensor *samples = test_random_inputs(&ctx, graph, 1),
+                          *x = test_random_inputs(&ctx, graph, 2);
+        scale_elements(samples, 0, 1, 8 * terms, sizes[i / 4].x);
+        scale_elements(x, 0, 1, 8 * terms, sizes[i / 4].x);
+        for (int64_t row = 0; row < (int64_t)RCC_COUNT(rows); row++)
+            scale_elements(x, row * terms, 1, (row + 1) * terms, rows[row]);
+        struct test_build built = build(&ctx, graph, i / 2 % 2 ? calibrated(&ctx, samples) : w8a8());
+        assert_int_equal(built.compilation.quantization->int8_layers, 2);
+        assert_true(worst_error(&ctx, &built, x) < 0.02);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+static void what_is_not_finite_shows_in_its_row_alone(void **state)
+{
+    (void)state;
+    static const double wild[] = {NAN, INFINITY, -INFINITY};
+    for (int i = 0; i < 4; i++) {
+        struct rcc_ctx ctx = {0};
+        int64_t terms = i % 2 ? 64 : 600;
+        const struct rcc_graph *graph = two_layers(&ctx, (int)terms, 0.2, 0.2);
+        struct rcc_tensor *x = test_random_inputs(&ctx, graph, 1);
+        struct test_build built = build(&ctx, graph, i / 2 ? calibrated(&ctx, x) : w8a8());
+        for (int64_t row = 0; row < 3; row++)
+            rcc_store_real(RCC_F32, x->data, row * terms + row * (terms - 1) / 2, wild[row]);
+        const struct rcc_tensor *y = test_run(&ctx, test_strict_simulator(&ctx, 1), &built, x).outputs;
+        for (int64_t at = 0; at < rcc_shape_elements(&y->shape); at++)
+            assert_int_equal(isfinite(rcc_load_real(RCC_F32, y->data, at)) != 0, at / 32 >= 3);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+static void a_layer_that_made_up_inputs_never_reach_is_judged_by_its_worst_case(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    struct test_build built =
+        build(&ctx, graph_of(&ctx, X V "output y = log(x @ transpose(v) - 100) @ v\n", 16), w8a8());
+    assert_int_equal(built.compilation.quantization->worst_case.layers, 2);
+    rcc_arena_free(&ctx.arena);
 }
 
 static void the_budget_is_met_by_the_real_error(void **state)
 {
     (void)state;
     struct rcc_ctx ctx = {0};
-    const struct rcc_graph *graph = graph_of(&ctx, X V "output y = x @ transpose(v)\n", 32);
-    const struct rcc_tensor *x = test_random_inputs(&ctx, graph, 1);
-    struct rcc_options options = calibrated(&ctx, x);
+    const struct rcc_graph *graph =
+        graph_of(&ctx, "input ids: i32[M]\n" V W "output y = gather(v, ids) @ w\n", 32);
+    struct rcc_options options = w8a8();
     struct test_build built = build(&ctx, graph, options);
-    double worst = worst_error(&ctx, &built, x);
+    double worst = worst_error(&ctx, &built, rcc_random_inputs(&ctx.arena, graph, 5));
     options.quantize.error_budget = worst;
     assert_int_equal(build(&ctx, graph, options).compilation.quantization->kept.count, 0);
-    options.quantize.error_budget = 0.75 * worst;
+    options.quantize.error_budget = 0.7 * worst;
     assert_int_equal(build(&ctx, graph, options).compilation.quantization->kept.count, 1);
     rcc_arena_free(&ctx.arena);
 }
@@ -281,9 +387,14 @@ int main(void)
         cmocka_unit_test(layers_of_every_form_match_the_reference),
         cmocka_unit_test(weights_are_followed_through_a_bounded_number_of_views),
         cmocka_unit_test(each_row_has_its_own_scale),
-        cmocka_unit_test(a_tied_embedding_is_in_int8_for_both_users_or_neither),
-        cmocka_unit_test(smoothing_removes_the_error_of_outliers),
-        cmocka_unit_test(static_scales_chain_layers_unless_rows_differ_in_size),
+        cmocka_unit_test(a_tied_embedding_is_stored_once_if_int8_is_exact_enough),
+        cmocka_unit_test(outliers_are_smoothed_without_samples),
+        cmocka_unit_test(a_layer_over_the_budget_stays_in_fp16_without_samples),
+        cmocka_unit_test(a_layer_on_an_input_withstands_any_outlier),
+        cmocka_unit_test(weights_of_zero_ignore_any_value),
+        cmocka_unit_test(sizes_do_not_matter_with_or_without_samples),
+        cmocka_unit_test(what_is_not_finite_shows_in_its_row_alone),
+        cmocka_unit_test(a_layer_that_made_up_inputs_never_reach_is_judged_by_its_worst_case),
         cmocka_unit_test(the_budget_is_met_by_the_real_error),
         cmocka_unit_test(entry_points_share_calibrated_weights),
         cmocka_unit_test(quantized_constants_read_at_any_step)};

@@ -15,7 +15,8 @@ enum { LENGTH = 16, SEEDS = 20 };
 static const struct rcc_tensor *first_input(struct rcc_ctx *ctx, const char *text, uint64_t seed)
 {
     const struct rcc_graph *graph = test_graph_text(ctx, "inputs.rcg", text);
-    struct rcc_tensor *inputs = (seed ? rcc_random_inputs : rcc_opening_inputs)(&ctx->arena, graph, seed);
+    struct rcc_tensor *inputs =
+        seed ? rcc_random_inputs(&ctx->arena, graph, seed) : rcc_random_inputs_at(&ctx->arena, graph, 0, 0);
     assert_true(rcc_reference_run(ctx, graph, inputs, NULL,
                                   RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->outputs.count)));
     return inputs;
