@@ -137,9 +137,37 @@ static void shrink(regcc_instance *instance, const struct request *r, struct rcc
     }
 }
 
+static regcc_status check_pointers(const regcc_input *inputs, size_t count, regcc_error *error)
+{
+    regcc_status status = REGCC_OK;
+    for (size_t i = 0; !status && i < count; i++)
+        status = inputs[i].data ? rcc_check_given_shape(inputs[i].name, inputs[i].rank, inputs[i].dims, error)
+                                : rcc_null_argument(error, "an input's `data`");
+    return status;
+}
+
+/* Only once an entry point fits are the sizes known to be sound. */
+static regcc_status check_values(const struct request *r, regcc_error *error)
+{
+    regcc_status status = REGCC_OK;
+    for (size_t i = 0; !status && i < r->count; i++) {
+        const regcc_input *input = &r->inputs[i];
+        size_t elements = 1;
+        for (size_t d = 0; d < input->rank; d++)
+            elements *= (size_t)input->dims[d];
+        status = rcc_check_values(input->name, input->dtype, input->data, elements, error);
+    }
+    return status;
+}
+
 regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *inputs, size_t count,
                               regcc_error *error)
 {
+    if (!instance || (count && !inputs))
+        return rcc_null_argument(error, "`instance` or `inputs`");
+    regcc_status status = check_pointers(inputs, count, error);
+    if (status)
+        return status;
     const struct rcc_bundle *bundle = instance->model->bundle;
     struct request r = {instance->model, inputs, count};
     struct fit best = {0};
@@ -153,6 +181,9 @@ regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *input
     }
     if (best.verdict != FITS)
         return check_inputs(&r, error) ? REGCC_BAD_ARGUMENT : refuse(&r, &best, error);
+    status = check_values(&r, error);
+    if (status)
+        return status;
 
     regcc_select_entry(instance, entry, error);
     struct rcc_span own = instance->entry->inputs;
@@ -167,6 +198,8 @@ regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *input
 size_t regcc_model_sizes(const regcc_model *model, const char *input, size_t axis, int64_t *out_sizes,
                          size_t capacity)
 {
+    if (!model || !input || (capacity && !out_sizes))
+        return 0;
     int64_t latest = 0;
     for (size_t count = 0;; count++) {
         int64_t next = INT64_MAX;

@@ -19,6 +19,8 @@ static regcc_status open_kernel_device(const regcc_device_options *options, regc
 regcc_status regcc_device_open(const regcc_device_options *options, regcc_device **out_device,
                                regcc_error *error)
 {
+    if (!out_device)
+        return rcc_null_argument(error, "`out_device`");
     *out_device = NULL;
     regcc_device_options known = {0};
     regcc_status status = rcc_read_options(&known, sizeof known, options, error);
@@ -40,7 +42,7 @@ regcc_status regcc_device_open(const regcc_device_options *options, regcc_device
 
 regcc_driver regcc_device_driver(const regcc_device *device)
 {
-    return device->backend->driver;
+    return device ? device->backend->driver : REGCC_DRIVER_AUTO;
 }
 
 void regcc_device_close(regcc_device *device)

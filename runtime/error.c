@@ -37,6 +37,11 @@ void rcc_append(regcc_error *error, const char *format, ...)
     va_end(arguments);
 }
 
+regcc_status rcc_null_argument(regcc_error *error, const char *what)
+{
+    return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s is NULL; check the call that should have given it", what);
+}
+
 regcc_status rcc_read_options(void *out_options, size_t known, const void *given, regcc_error *error)
 {
     if (!given)

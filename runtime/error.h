@@ -15,6 +15,9 @@ static inline regcc_status rcc_no_memory(regcc_error *error)
     return RCC_FAIL(error, REGCC_NO_MEMORY, "out of host memory; free some, or use fewer instances");
 }
 
+/* `what` is a parameter of the public header, or the ones among which the NULL is. */
+regcc_status rcc_null_argument(regcc_error *error, const char *what);
+
 /* Copies a caller's options, which start with their size, over `known` zeroed bytes. An older caller's struct
  * is shorter. A newer one's is longer, and is accepted if it leaves what we do not know at the default. So an
  * options struct must never end in padding, which a caller need not zero and a later field would fall in. */

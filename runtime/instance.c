@@ -123,7 +123,11 @@ static regcc_status warm_up_entry(regcc_instance *instance, size_t entry, regcc_
 regcc_status regcc_instance_create(const regcc_model *model, const regcc_instance_options *options,
                                    regcc_instance **out_instance, regcc_error *error)
 {
+    if (!out_instance)
+        return rcc_null_argument(error, "`out_instance`");
     *out_instance = NULL;
+    if (!model)
+        return rcc_null_argument(error, "`model`");
     regcc_instance_options known = {0};
     regcc_status status = rcc_read_options(&known, sizeof known, options, error);
     if (status)
@@ -179,6 +183,8 @@ regcc_status rcc_fill_buffers(regcc_instance *instance, enum rcc_buffer_kind kin
 
 regcc_status regcc_reset_state(regcc_instance *instance, regcc_error *error)
 {
+    if (!instance)
+        return rcc_null_argument(error, "`instance`");
     regcc_status status = rcc_fill_buffers(instance, RCC_BUFFER_STATE, 0, error);
     instance->state_is_lost = status != REGCC_OK;
     return status;

@@ -125,7 +125,11 @@ static regcc_status load(regcc_model *model, const void *bytes, regcc_error *err
 regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, size_t size,
                                      regcc_model **out_model, regcc_error *error)
 {
+    if (!out_model)
+        return rcc_null_argument(error, "`out_model`");
     *out_model = NULL;
+    if (!device || (!bytes && size))
+        return rcc_null_argument(error, "`device` or `bytes`");
     if (strcmp(device->backend->release, REGCC_VERSION) != 0)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "the simulator's library is release %s, and the runtime's " REGCC_VERSION
@@ -180,7 +184,11 @@ static regcc_status map_file(const char *path, void **out_mapping, size_t *out_s
 regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_model **out_model,
                               regcc_error *error)
 {
+    if (!out_model)
+        return rcc_null_argument(error, "`out_model`");
     *out_model = NULL;
+    if (!device || !path)
+        return rcc_null_argument(error, "`device` or `path`");
     void *mapping = NULL;
     size_t size = 0;
     regcc_error cause;

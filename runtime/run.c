@@ -1,6 +1,6 @@
 /* The stage loop. */
 #include "runtime/error.h"
-#include "runtime/instance.h"
+#include "runtime/tensors.h"
 
 /* Bytes of all ones are a NaN in every float type. */
 enum { NAN_BYTE = 0xff };
@@ -68,7 +68,7 @@ static regcc_status check_ready(const regcc_instance *instance, regcc_error *err
     if (instance->state_is_lost)
         return RCC_FAIL(error, REGCC_NOT_READY,
                         "a failed run left the state half updated; call regcc_reset_state");
-    return REGCC_OK;
+    return rcc_check_held_inputs(instance, error);
 }
 
 static regcc_status poison_scratch(regcc_instance *instance, regcc_error *error)
@@ -94,6 +94,8 @@ static regcc_status write_back_unclean(regcc_instance *instance, regcc_error *er
 
 regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
 {
+    if (!instance)
+        return rcc_null_argument(error, "`instance`");
     const regcc_device *device = instance->model->device;
     const struct rcc_entry_record *entry = instance->entry;
     rcc_mark_tensors(instance, entry->outputs, false);

@@ -13,24 +13,24 @@ _Static_assert(SAME_NUMBER(F16) && SAME_NUMBER(F32) && SAME_NUMBER(BF16) && SAME
 
 size_t regcc_model_entry_count(const regcc_model *model)
 {
-    return model->bundle->entries.count;
+    return model ? model->bundle->entries.count : 0;
 }
 
 const regcc_entry_info *regcc_model_entry(const regcc_model *model, size_t entry)
 {
-    return entry < model->bundle->entries.count ? &model->entries[entry] : NULL;
+    return entry < regcc_model_entry_count(model) ? &model->entries[entry] : NULL;
 }
 
 const regcc_tensor_info *regcc_model_input(const regcc_model *model, size_t entry, size_t index)
 {
-    if (entry >= model->bundle->entries.count || index >= model->entries[entry].input_count)
+    if (entry >= regcc_model_entry_count(model) || index >= model->entries[entry].input_count)
         return NULL;
     return &model->tensors[model->bundle->entries.items[entry].inputs.first + index];
 }
 
 const regcc_tensor_info *regcc_model_output(const regcc_model *model, size_t entry, size_t index)
 {
-    if (entry >= model->bundle->entries.count || index >= model->entries[entry].output_count)
+    if (entry >= regcc_model_entry_count(model) || index >= model->entries[entry].output_count)
         return NULL;
     return &model->tensors[model->bundle->entries.items[entry].outputs.first + index];
 }
@@ -100,9 +100,19 @@ static bool takes_shapes(const regcc_model *model, size_t entry, const regcc_inp
     return true;
 }
 
+regcc_status rcc_check_given_shape(const char *name, size_t rank, const int64_t *dims, regcc_error *error)
+{
+    return !name || (rank && !dims) ? rcc_null_argument(error, "an input's `name` or `dims`") : REGCC_OK;
+}
+
 regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_shape *shapes, size_t count,
                                     size_t *out_entry, regcc_error *error)
 {
+    if (!model || (count && !shapes) || !out_entry)
+        return rcc_null_argument(error, "`model`, `shapes` or `out_entry`");
+    for (size_t i = 0; i < count; i++)
+        if (rcc_check_given_shape(shapes[i].name, shapes[i].rank, shapes[i].dims, error))
+            return REGCC_BAD_ARGUMENT;
     for (size_t entry = 0; entry < model->bundle->entries.count; entry++) {
         if (takes_shapes(model, entry, shapes, count)) {
             *out_entry = entry;
@@ -130,6 +140,8 @@ static bool restore_shapes(regcc_instance *instance, struct rcc_span tensors)
 
 regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error)
 {
+    if (!instance)
+        return rcc_null_argument(error, "`instance`");
     const struct rcc_bundle *bundle = instance->model->bundle;
     if (entry >= bundle->entries.count)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "there is no entry point %zu; choose from 0 to %zu", entry,
@@ -148,41 +160,50 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
 
 size_t regcc_instance_entry(const regcc_instance *instance)
 {
-    return (size_t)(instance->entry - instance->model->bundle->entries.items);
+    return instance ? (size_t)(instance->entry - instance->model->bundle->entries.items) : 0;
 }
 
 const regcc_tensor_info *regcc_instance_output(const regcc_instance *instance, size_t index)
 {
-    struct rcc_span outputs = instance->entry->outputs;
+    struct rcc_span outputs = instance ? instance->entry->outputs : (struct rcc_span){0};
     return index < outputs.count ? &instance->tensors[outputs.first + index].info : NULL;
 }
 
 /* What a caller says of an input or output. */
 struct claim {
-    const char *role, *name;
+    bool is_input;
+    const char *name;
+    const void *pointer; /* the caller's data, or its place for a mapping */
     regcc_dtype dtype;
     size_t bytes;
     bool maps;
 };
 
-static regcc_status check_claim(const regcc_instance *instance, struct rcc_span tensors, struct claim claim,
-                                size_t *out_tensor, regcc_error *error)
+static regcc_status check_claim(const regcc_instance *instance, struct claim claim, size_t *out_tensor,
+                                regcc_error *error)
 {
+    if (!instance || !claim.name || !claim.pointer)
+        return rcc_null_argument(error, !instance     ? "`instance`"
+                                        : !claim.name ? "`name`"
+                                        : claim.maps  ? "`out_data`"
+                                                      : "`data`");
+    const char *role = claim.is_input ? "input" : "output";
+    struct rcc_span tensors = claim.is_input ? instance->entry->inputs : instance->entry->outputs;
     const regcc_model *model = instance->model;
     const regcc_tensor_info *tensor = rcc_tensor_named(model, tensors, claim.name);
     if (!tensor) {
-        rcc_say(error, "there is no %s '%s'; the entry point has", claim.role, claim.name);
+        rcc_say(error, "there is no %s '%s'; the entry point has", role, claim.name);
         append_tensors(error, model, tensors);
         return REGCC_BAD_ARGUMENT;
     }
     *out_tensor = (size_t)(tensor - model->tensors);
     tensor = &instance->tensors[*out_tensor].info;
     if (claim.maps && tensor->bytes != model->tensors[*out_tensor].bytes)
-        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it",
-                        claim.role, claim.name);
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it", role,
+                        claim.name);
     if (tensor->dtype == claim.dtype && tensor->bytes == claim.bytes)
         return REGCC_OK;
-    rcc_say(error, "%s", claim.role);
+    rcc_say(error, "%s", role);
     rcc_append_shape(error, tensor->name, tensor->rank, tensor->dims);
     rcc_append(error, " is %zu bytes of %s, not %zu bytes of %s; pass it in its declared type and shape",
                tensor->bytes, rcc_dtypes[tensor->dtype].name, claim.bytes,
@@ -194,6 +215,37 @@ static uint8_t *tensor_data(const regcc_instance *instance, size_t tensor)
 {
     const struct rcc_tensor_record *record = &instance->model->bundle->tensors.items[tensor];
     return instance->buffers.host[record->buffer] + record->offset;
+}
+
+/* Eight bytes at a time, as every run pays for it. In an i4, the upper five bits of the byte are equal. */
+regcc_status rcc_check_values(const char *name, regcc_dtype dtype, const void *data, size_t count,
+                              regcc_error *error)
+{
+    const int8_t *values = data;
+    size_t at = dtype == REGCC_I4 ? 0 : count;
+    for (uint64_t eight; at + sizeof eight <= count; at += sizeof eight) {
+        memcpy(&eight, values + at, sizeof eight);
+        if ((eight ^ eight << 1) & UINT64_C(0xf0f0f0f0f0f0f0f0))
+            break;
+    }
+    for (; at < count; at++)
+        if (values[at] < rcc_dtypes[RCC_I4].min || values[at] > rcc_dtypes[RCC_I4].max)
+            return RCC_FAIL(error, REGCC_OUT_OF_RANGE,
+                            "element %zu of input '%s' is %d, but i4 holds -8 to 7; give each value a byte, "
+                            "with its sign extended",
+                            at, name, values[at]);
+    return REGCC_OK;
+}
+
+regcc_status rcc_check_held_inputs(const regcc_instance *instance, regcc_error *error)
+{
+    struct rcc_span inputs = instance->entry->inputs;
+    regcc_status status = REGCC_OK;
+    for (uint32_t i = inputs.first; !status && i < inputs.first + inputs.count; i++) {
+        const regcc_tensor_info *input = &instance->model->tensors[i];
+        status = rcc_check_values(input->name, input->dtype, tensor_data(instance, i), input->bytes, error);
+    }
+    return status;
 }
 
 /* A tensor, or a part of one, in the caller's shape and in the entry point's. */
@@ -243,10 +295,11 @@ void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)
 regcc_status regcc_map_input(regcc_instance *instance, const char *name, regcc_dtype dtype, size_t bytes,
                              void **out_data, regcc_error *error)
 {
-    *out_data = NULL;
+    if (out_data)
+        *out_data = NULL;
     size_t tensor;
-    struct claim claim = {"input", name, dtype, bytes, true};
-    regcc_status status = check_claim(instance, instance->entry->inputs, claim, &tensor, error);
+    struct claim claim = {true, name, out_data, dtype, bytes, true};
+    regcc_status status = check_claim(instance, claim, &tensor, error);
     if (status)
         return status;
     instance->is_valid[tensor] = true;
@@ -258,8 +311,10 @@ regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_d
                              size_t bytes, regcc_error *error)
 {
     size_t tensor;
-    struct claim claim = {"input", name, dtype, bytes, false};
-    regcc_status status = check_claim(instance, instance->entry->inputs, claim, &tensor, error);
+    struct claim claim = {true, name, data, dtype, bytes, false};
+    regcc_status status = check_claim(instance, claim, &tensor, error);
+    if (!status)
+        status = rcc_check_values(name, dtype, data, bytes, error);
     if (!status)
         rcc_write_input(instance, tensor, data);
     return status;
@@ -268,7 +323,7 @@ regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_d
 static regcc_status find_output(const regcc_instance *instance, struct claim claim, size_t *out_tensor,
                                 regcc_error *error)
 {
-    regcc_status status = check_claim(instance, instance->entry->outputs, claim, out_tensor, error);
+    regcc_status status = check_claim(instance, claim, out_tensor, error);
     if (!status && !instance->is_valid[*out_tensor])
         return RCC_FAIL(error, REGCC_NOT_READY,
                         "output '%s' has no value; fetch it after regcc_run has succeeded", claim.name);
@@ -280,8 +335,9 @@ regcc_status regcc_map_output(const regcc_instance *instance, const char *name, 
 {
     size_t tensor;
     regcc_status status =
-        find_output(instance, (struct claim){"output", name, dtype, bytes, true}, &tensor, error);
-    *out_data = status ? NULL : tensor_data(instance, tensor);
+        find_output(instance, (struct claim){false, name, out_data, dtype, bytes, true}, &tensor, error);
+    if (out_data)
+        *out_data = status ? NULL : tensor_data(instance, tensor);
     return status;
 }
 
@@ -290,7 +346,7 @@ regcc_status regcc_get_output(const regcc_instance *instance, const char *name, 
 {
     size_t tensor;
     regcc_status status =
-        find_output(instance, (struct claim){"output", name, dtype, bytes, false}, &tensor, error);
+        find_output(instance, (struct claim){false, name, data, dtype, bytes, false}, &tensor, error);
     if (status)
         return status;
     struct block block = whole_block(instance, tensor, data);

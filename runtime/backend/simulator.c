@@ -308,6 +308,8 @@ static const struct rcc_backend simulator = {
 regcc_status regcc_device_open_simulator(const regcc_simulator_options *options, regcc_device **out_device,
                                          regcc_error *error)
 {
+    if (!out_device)
+        return rcc_null_argument(error, "`out_device`");
     *out_device = NULL;
     regcc_simulator_options known = {0};
     regcc_status status = rcc_read_options(&known, sizeof known, options, error);
@@ -335,6 +337,7 @@ regcc_status regcc_device_open_simulator(const regcc_simulator_options *options,
 
 const regcc_simulator_counters *regcc_simulator_last_run(const regcc_instance *instance)
 {
-    return instance->model->device->backend->driver == REGCC_DRIVER_SIMULATOR ? counters_of(instance->queue)
-                                                                              : NULL;
+    return instance && instance->model->device->backend->driver == REGCC_DRIVER_SIMULATOR
+               ? counters_of(instance->queue)
+               : NULL;
 }

@@ -9,7 +9,8 @@
  *
  * Threads may share devices and models; an instance serves one thread at a time. Destroy instances before
  * their model, and models before their device. A failed call sets the handle or pointer that it would have
- * returned to NULL, and destroying NULL does nothing. */
+ * returned to NULL, and destroying NULL does nothing. Any other NULL handle, name, path or pointer is
+ * REGCC_BAD_ARGUMENT, or gives 0 or NULL where there is no status. */
 #ifndef REGCC_RUNTIME_H
 #define REGCC_RUNTIME_H
 
@@ -36,7 +37,7 @@ typedef enum regcc_status {
     REGCC_BAD_DATA,      /* a value that the graph cannot take, such as an index out of range */
     REGCC_NO_PERMISSION, /* to open the NPU's node */
     REGCC_WRONG_SOC,     /* there is an NPU, but it is not known to be an RK3588's */
-    REGCC_OUT_OF_RANGE,  /* a value left the range of the type that holds it on the NPU */
+    REGCC_OUT_OF_RANGE,  /* a value left the range of the type that holds it */
     REGCC_STATUS_MAX_ENUM = INT32_MAX
 } regcc_status;
 
@@ -46,7 +47,8 @@ typedef struct regcc_error {
     char message[512];
 } regcc_error;
 
-/* An i4 or a bool takes a whole byte. */
+/* An i4 or a bool takes a whole byte. An i4 input beyond -8 to 7 is REGCC_OUT_OF_RANGE, and a bool is true
+ * unless it is 0. */
 typedef enum regcc_dtype {
     REGCC_F16,
     REGCC_F32,
