@@ -367,6 +367,8 @@ static struct bounds of_op(const struct rcc_node *node, const struct bounds *all
         return between(floor(a.low), ceil(a.high), a.is_finite);
     case RCC_OP_MOD:
         return between(fmin(b.low, 0), fmax(b.high, 0), a.is_finite && b.is_finite && !spans_zero(b));
+    case RCC_OP_WORD:
+        return anything();
     case RCC_OP_SIN:
     case RCC_OP_COS:
         return between(-1, 1, a.is_finite);

@@ -60,6 +60,23 @@ static int power(struct rcc_host_builder *b, int x, int exponent)
     return times == 2 ? square : rcc_host_binary(b, RCC_HOST_MUL, square, x);
 }
 
+/* The instruction works on integers alone, so an f32 comes and goes as its bits. */
+static int word(struct rcc_host_builder *b, enum rcc_word which, int x, int y)
+{
+    if (which == RCC_WORD_F64_FROM_F32) {
+        b->dtype = RCC_I32;
+        x = y = rcc_host_cast(b, rcc_host_unary(b, RCC_HOST_BITS, x), RCC_I64);
+        b->dtype = RCC_I64;
+    }
+    x = rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_WORD,
+                                                  .sources = {(uint16_t)x, (uint16_t)y},
+                                                  .integer = which});
+    if (which != RCC_WORD_F64_TO_F32)
+        return x;
+    b->dtype = RCC_F32;
+    return rcc_host_unary(b, RCC_HOST_BITS, rcc_host_cast(b, x, RCC_I32));
+}
+
 static const enum rcc_opcode same_opcodes[RCC_OP_COUNT] = {
     [RCC_OP_ADD] = RCC_HOST_ADD,
     [RCC_OP_SUB] = RCC_HOST_SUB,
@@ -95,6 +112,8 @@ static int compute(struct rcc_host_builder *b, const struct rcc_node *node, cons
     switch (node->op) {
     case RCC_OP_POW:
         return power(b, x, y);
+    case RCC_OP_WORD:
+        return word(b, attrs->word, x, operands[node->input_count - 1]);
     case RCC_OP_WHERE:
         return rcc_host_select(b, x, y, operands[2]);
     case RCC_OP_EQUAL:

@@ -246,8 +246,7 @@ static const char *follow_elementwise(const struct walk *w, const struct rcc_nod
                                       struct rcc_flow *flow)
 {
     struct rcc_flow divisor = operand_flow(w, node, 1);
-    if ((node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && !rcc_dtypes[node->dtype].is_float &&
-        divisor.inner && !divisor.repeats)
+    if (rcc_divides_integers(node) && divisor.inner && !divisor.repeats)
         return "may get padded divisors that are 0";
     return follow_broadcast(w, node, flow);
 }

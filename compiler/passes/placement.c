@@ -58,6 +58,8 @@ static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placem
         enum rcc_op_group group = rcc_ops[graph->nodes.items[i]->op].group;
         if (group == RCC_GROUP_LOGIC)
             placements[i].host_reason = "no task gives a bool";
+        else if (graph->nodes.items[i]->op == RCC_OP_WORD)
+            placements[i].host_reason = "no task wraps around or computes in doubles";
         else if (group == RCC_GROUP_PERIODIC)
             placements[i].host_reason = "no table holds steps or waves without end";
     }

@@ -24,8 +24,8 @@ struct rcc_node *rcc_delay_expand(struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
     enum rcc_op_group group = rcc_ops[node->op].group;
-    bool is_elementwise =
-        node->op == RCC_OP_CAST || group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_LOGIC;
+    bool is_elementwise = node->op == RCC_OP_CAST || node->op == RCC_OP_WORD ||
+                          group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_LOGIC;
     struct rcc_node *inputs[3];
     bool any = false;
     for (int i = 0; is_elementwise && i < node->input_count; i++) {

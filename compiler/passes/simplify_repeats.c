@@ -60,6 +60,9 @@ static bool passes_through(const struct rcc_rewrite *r, int place)
     case RCC_OP_SUB:
     case RCC_OP_DIV:
         return place == 0 && is_all(r, node->inputs[1], node->op == RCC_OP_DIV);
+    case RCC_OP_WORD:
+        return (node->attrs.word == RCC_WORD_WRAP_ADD || node->attrs.word == RCC_WORD_WRAP_MUL) &&
+               is_all(r, node->inputs[1 - place], node->attrs.word == RCC_WORD_WRAP_MUL);
     case RCC_OP_CAST:
         return cast_has_no_effect(node->inputs[0]);
     case RCC_OP_TRANSPOSE:

@@ -36,6 +36,8 @@ static double instruction_ratio(const struct rcc_instruction *instruction)
         return 11;
     case RCC_HOST_POW:
         return 36;
+    case RCC_HOST_WORD:
+    case RCC_HOST_BITS:
     case RCC_HOST_MOD:
     case RCC_HOST_SIN:
     case RCC_HOST_COS: /* one element at a time, as an integer division is */

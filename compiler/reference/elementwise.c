@@ -153,6 +153,8 @@ static __int128 integer_scalar(const struct rcc_node *node, int64_t a, int64_t b
         return a < 0 ? -wide : wide;
     case RCC_OP_POW:
         return integer_power(a, b);
+    case RCC_OP_WORD:
+        return rcc_word_apply(node->attrs.word, node->dtype, a, b);
     case RCC_OP_RELU:
         return rcc_max(a, 0);
     case RCC_OP_RELU6:
@@ -171,11 +173,26 @@ static void evaluate_where(const struct rcc_evaluation *e)
     }
 }
 
+/* The words that lead from f32 to doubles and back. */
+static void convert_word(const struct rcc_evaluation *e)
+{
+    for (int64_t i = 0; i < e->count; i++) {
+        if (e->out.reals)
+            e->out.reals[i] = (float)(union rcc_double_bits){.bits = e->in[0].integers[i]}.real;
+        else
+            e->out.integers[i] = (union rcc_double_bits){.real = (float)e->in[0].reals[i]}.bits;
+    }
+}
+
 bool rcc_evaluate_elementwise(const struct rcc_evaluation *e)
 {
     const struct rcc_node *node = e->node;
     if (node->op == RCC_OP_WHERE) {
         evaluate_where(e);
+        return true;
+    }
+    if (node->op == RCC_OP_WORD && (e->in[0].reals || e->out.reals)) {
+        convert_word(e);
         return true;
     }
     int last = node->input_count - 1;
@@ -187,7 +204,7 @@ bool rcc_evaluate_elementwise(const struct rcc_evaluation *e)
             continue;
         }
         int64_t a = e->in[0].integers[left], b = e->in[last].integers[right];
-        if ((node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && b == 0) {
+        if (b == 0 && rcc_divides_integers(node)) {
             rcc_error(e->ctx, node->loc, "%s '%s': integer division by zero at element %lld of '%s'",
                       rcc_ops[node->op].name, node->name, (long long)right, node->inputs[last]->name);
             return rcc_hint(e->ctx, "replace the zeros first, as with where(), or divide floats");

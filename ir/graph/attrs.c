@@ -55,6 +55,7 @@ static const struct rcc_attr_info table[] = {
     ATTR(AVG_POOL, "pad", PADDING, pad, .preset = 0),
     ATTR(UPDATE, "axis", AXIS, axis, .preset = 0),
     ATTR(UPDATE, "length", INTEGER, end, .preset = (double)RCC_SLICE_OPEN),
+    ATTR(WORD, "op", WORD, word, .required = true),
 };
 
 const struct rcc_attr_info *rcc_attrs_of(enum rcc_op op, size_t *out_count)
@@ -181,6 +182,11 @@ static bool store(enum rcc_attr_kind kind, const struct rcc_literal *value, int 
     case RCC_ATTR_GELU_FORM:
         *(bool *)field = is_word(value, "tanh");
         return is_word(value, "tanh") || is_word(value, "none") || is_word(value, "erf");
+    case RCC_ATTR_WORD:
+        while (whole[0] < RCC_WORD_COUNT && !is_word(value, rcc_words[whole[0]].name))
+            whole[0]++;
+        *(enum rcc_word *)field = (enum rcc_word)(whole[0] % RCC_WORD_COUNT);
+        return whole[0] < RCC_WORD_COUNT;
     case RCC_ATTR_SHAPE: {
         struct rcc_shape *shape = field;
         if (value->kind != RCC_LITERAL_LIST || value->count > RCC_MAX_RANK)
@@ -212,6 +218,7 @@ bool rcc_attr_set(struct rcc_ctx *ctx, const struct rcc_attr_info *attr, const s
         [RCC_ATTR_BOOL] = "true or false",
         [RCC_ATTR_DTYPE] = "a type: f16, f32, bf16, i4, i8, i16, i32, i64 or bool",
         [RCC_ATTR_GELU_FORM] = "\"tanh\" or \"none\"",
+        [RCC_ATTR_WORD] = "one of the names in docs/language.md, such as \"wrap_add\"",
         [RCC_ATTR_SHAPE] = "a list of at most 8 integers",
         [RCC_ATTR_PERM] = "a list that names each axis of the operand once",
         [RCC_ATTR_WINDOW] = "[height, width], each at least 1",
@@ -250,6 +257,9 @@ struct rcc_literal rcc_attr_get(struct rcc_arena *arena, const struct rcc_attr_i
                                     .word = rcc_dtypes[*(const enum rcc_dtype *)field].name};
     case RCC_ATTR_GELU_FORM:
         return (struct rcc_literal){.kind = RCC_LITERAL_WORD, .word = *(const bool *)field ? "tanh" : "none"};
+    case RCC_ATTR_WORD:
+        return (struct rcc_literal){.kind = RCC_LITERAL_WORD,
+                                    .word = rcc_words[*(const enum rcc_word *)field].name};
     case RCC_ATTR_SHAPE: {
         const struct rcc_shape *shape = field;
         return integer_list(arena, shape->dims, (size_t)shape->rank);

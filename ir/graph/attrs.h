@@ -39,6 +39,7 @@ enum rcc_attr_kind {
     RCC_ATTR_BOOL,
     RCC_ATTR_DTYPE,
     RCC_ATTR_GELU_FORM,
+    RCC_ATTR_WORD,
     RCC_ATTR_SHAPE,
     RCC_ATTR_PERM,
     RCC_ATTR_WINDOW,  /* height and width, each at least 1 */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/base/diag.h"
-#include "ir/base/dtype.h"
+#include "ir/base/words.h"
 #include "ir/graph/constant.h"
 
 #define RCC_MAX_ELEMENTS (INT64_C(1) << 40) /* in one tensor */
@@ -50,6 +50,7 @@ struct rcc_attrs {
     bool causal;            /* attention */
     bool tanh_form;         /* gelu */
     enum rcc_dtype dtype;   /* matmul's out, cast's to */
+    enum rcc_word word;     /* word's op */
     double alpha;           /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
     double beta;            /* hardsigmoid */
     double min, max;        /* clip; infinite where absent */
@@ -74,6 +75,14 @@ struct rcc_node {
     struct rcc_attrs attrs;
     const struct rcc_constant *constant; /* RCC_OP_CONSTANT only */
 };
+
+/* Whether a 0 in its second operand is an error. */
+static inline bool rcc_divides_integers(const struct rcc_node *node)
+{
+    if (node->op == RCC_OP_WORD)
+        return rcc_word_divides(node->attrs.word);
+    return (node->op == RCC_OP_DIV || node->op == RCC_OP_MOD) && !rcc_dtypes[node->dtype].is_float;
+}
 
 struct rcc_graph_output {
     const char *name;

@@ -247,6 +247,23 @@ static bool infer_arithmetic(struct rcc_ctx *ctx, struct rcc_node *node)
            need_number(ctx, node, node->inputs[0]) && broadcast_inputs(ctx, node);
 }
 
+static bool infer_word(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    enum rcc_word word = node->attrs.word;
+    if (node->input_count != rcc_words[word].operands)
+        return refuse(ctx, node, "%s takes %s", rcc_words[word].name,
+                      node->input_count == 1 ? "two operands" : "one operand");
+    if (rcc_word_wraps(word))
+        return need_integer(ctx, node, x) && infer_arithmetic(ctx, node);
+    enum rcc_dtype taken = word == RCC_WORD_F64_FROM_F32 ? RCC_F32 : RCC_I64;
+    node->dtype = word == RCC_WORD_F64_TO_F32 ? RCC_F32 : RCC_I64;
+    if (x->dtype != taken)
+        return refuse(ctx, node, "'%s' is %s, but %s takes %s", x->name, rcc_dtypes[x->dtype].name,
+                      rcc_words[word].name, rcc_dtypes[taken].name);
+    return infer_arithmetic(ctx, node);
+}
+
 static bool infer_where(struct rcc_ctx *ctx, struct rcc_node *node)
 {
     if (!need_bool(ctx, node, "the condition", node->inputs[0]))
@@ -544,6 +561,7 @@ static rule *rule_of(enum rcc_op op)
         [RCC_OP_EXPAND] = infer_expand,   [RCC_OP_ISNAN] = infer_isnan,
         [RCC_OP_NOT] = infer_connective,  [RCC_OP_AND] = infer_connective,
         [RCC_OP_OR] = infer_connective,   [RCC_OP_MOD] = infer_arithmetic,
+        [RCC_OP_WORD] = infer_word,
     };
     static rule *const by_group[] = {
         [RCC_GROUP_ELEMENTWISE] = infer_arithmetic,

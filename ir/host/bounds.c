@@ -2,6 +2,7 @@
 #include "ir/host/bounds.h"
 
 #include "ir/base/numbers.h"
+#include "ir/base/words.h"
 
 /* Far above any real size, and low enough that the executor's sums cannot overflow. */
 #define LIMIT (INT64_C(1) << 40)
@@ -119,7 +120,9 @@ static const char *source_fault(const struct rcc_host_step *step, size_t at)
     for (int i = 0; i < info->sources; i++) {
         if (in->sources[i] >= at || rcc_opcode_stores(step->instructions[in->sources[i]].opcode))
             return "an instruction reads a value that is not defined before it";
-        if (!converts && source_domain(step, in, i) != rcc_domain_of(in->dtype))
+        enum rcc_domain from = source_domain(step, in, i), to = rcc_domain_of(in->dtype);
+        if (in->opcode == RCC_HOST_BITS ? from == RCC_DOMAIN_I64 || to == RCC_DOMAIN_I64
+                                        : !converts && from != to)
             return "an instruction reads a value of another domain";
     }
     return NULL;
@@ -149,6 +152,8 @@ static const char *instruction_fault(const struct rcc_host_step *step, size_t at
         return "an instruction does not exist for its type";
     if (in->opcode == RCC_HOST_POSITION && !within(in->integer, 0, step->rank - 1))
         return "a position names a dimension that does not exist";
+    if (in->opcode == RCC_HOST_WORD && !within(in->integer, 0, RCC_WORD_COUNT - 1))
+        return "an instruction has an unknown opcode or type";
     const char *fault = source_fault(step, at);
     return fault || info->class != RCC_CLASS_MEMORY ? fault : access_fault(step, in);
 }

@@ -1,6 +1,7 @@
 /* Host steps as text. */
 #include <inttypes.h>
 
+#include "ir/base/words.h"
 #include "ir/host/bounds.h"
 
 static bool is_worth_naming(int opcode)
@@ -90,6 +91,8 @@ static void print_instruction(const struct rcc_host_step *step, size_t at, FILE 
         fprintf(out, "%s v%d", i ? "," : "", in->sources[i]);
     if (info->class == RCC_CLASS_MEMORY)
         print_operand(&step->operands[in->operand], step->rank, out);
+    else if (in->opcode == RCC_HOST_WORD)
+        fprintf(out, ", %s", rcc_words[in->integer].name);
     else if (in->opcode == RCC_HOST_POSITION)
         fprintf(out, " i%" PRId64, in->integer);
     else if (in->opcode == RCC_HOST_CONSTANT && !rcc_dtypes[in->dtype].is_float)

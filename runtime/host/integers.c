@@ -1,5 +1,6 @@
 /* Integer instructions that have no vector kernel. */
 #include "ir/base/numbers.h"
+#include "ir/base/words.h"
 #include "runtime/host/plan.h"
 
 static int64_t extreme(bool is_negative)
@@ -38,10 +39,10 @@ static int64_t modulo(int64_t a, int64_t b)
     return rest && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static int64_t apply(int opcode, int64_t a, int64_t b, int64_t c)
+static int64_t apply(const struct rcc_instruction *in, int64_t a, int64_t b, int64_t c)
 {
     int64_t sum;
-    switch (opcode) {
+    switch (in->opcode) {
     case RCC_HOST_ADD:
         return __builtin_add_overflow(a, b, &sum) ? extreme(a < 0) : sum;
     case RCC_HOST_SUB:
@@ -68,6 +69,10 @@ static int64_t apply(int opcode, int64_t a, int64_t b, int64_t c)
         return a < b;
     case RCC_HOST_LESS_EQUAL:
         return a <= b;
+    case RCC_HOST_WORD:
+        return rcc_word_apply((enum rcc_word)in->integer, in->dtype, a, b);
+    case RCC_HOST_BITS:
+        return a;
     default:
         return a ? b : c;
     }
@@ -85,15 +90,18 @@ static void put(uint8_t *row, int64_t col, enum rcc_dtype dtype, int64_t value)
 bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *out,
                       const struct rcc_view *sources, int64_t rows, int64_t cols)
 {
+    bool divides = in->opcode == RCC_HOST_DIV || in->opcode == RCC_HOST_MOD ||
+                   (in->opcode == RCC_HOST_WORD && rcc_word_divides((enum rcc_word)in->integer));
+    enum rcc_dtype dtype = in->opcode == RCC_HOST_BITS ? RCC_I32 : in->dtype;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t col = 0; col < cols; col++) {
             int64_t x[3];
             for (int i = 0; i < 3; i++)
                 x[i] = rcc_integer_at(sources[i].data + row * sources[i].pitch, col * sources[i].step,
                                       in->dtype == RCC_I64);
-            if ((in->opcode == RCC_HOST_DIV || in->opcode == RCC_HOST_MOD) && !x[1])
+            if (divides && !x[1])
                 return false;
-            put(out->data + row * out->pitch, col, in->dtype, apply(in->opcode, x[0], x[1], x[2]));
+            put(out->data + row * out->pitch, col, dtype, apply(in, x[0], x[1], x[2]));
         }
     }
     return true;

@@ -58,6 +58,8 @@ static void each_fault_is_named(void **state)
     FAULT(b->operands[0].row_step[0] = -1, "rows or columns");
     FAULT(b->operands[0].row_step[0] = INT64_MIN, "rows or columns");
     FAULT(b->instructions[2].opcode = RCC_OPCODE_COUNT, "unknown opcode");
+    FAULT((b->instructions[2].opcode = RCC_HOST_WORD, b->instructions[2].integer = -1), "unknown opcode");
+    FAULT((b->instructions[2].opcode = RCC_HOST_BITS, b->instructions[2].dtype = RCC_I64), "another domain");
     FAULT(b->instructions[2].opcode = RCC_HOST_EXP, "for its type");
     FAULT((b->instructions[2].opcode = RCC_HOST_POSITION, b->instructions[2].integer = 2), "dimension");
     FAULT(b->instructions[2].sources[1] = 2, "not defined");

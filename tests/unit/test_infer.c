@@ -18,6 +18,8 @@ struct example {
 
 static const struct example sound[] = {
     {"x @ w", "f16[4, 3]"},
+    {"word(n, 3, op=\"wrap_mul\")", "i8[4, 4]"},
+    {"word(word(s, op=\"f64_from_f32\"), op=\"f64_to_f32\")", "f32[]"},
     {"v @ w", "f16[3]"},
     {"x @ v", "f16[4]"},
     {"v @ v", "f16[]"},
@@ -113,6 +115,10 @@ static const struct example refused[] = {
     {"concat(x, w)", "only on axis 0"},
     {"concat([x, x])", "no brackets"},
     {"gather(w, x)", "an integer type is needed"},
+    {"word(n, n, op=\"f64_add\")", "takes i64"},
+    {"word(n, op=\"wrap_add\")", "two operands"},
+    {"word(x, x, op=\"wrap_add\")", "an integer type"},
+    {"word(n, n, op=\"add\")", "one of the names"},
     {"quantize(n, 1)", "a float type"},
     {"dequantize(x, 1)", "an integer type"},
     {"max_pool(x, kernel=[1, 1])", "[N, C, H, W]"},

@@ -11,7 +11,17 @@
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
-enum { FLOAT = 1, UINT8 = 2, INT8 = 3, INT64 = 7, FLOAT16 = 10, DOUBLE = 11, UINT32 = 12, WEIGHT = 5000 };
+enum {
+    FLOAT = 1,
+    UINT8 = 2,
+    INT8 = 3,
+    INT32 = 6,
+    INT64 = 7,
+    FLOAT16 = 10,
+    DOUBLE = 11,
+    UINT32 = 12,
+    WEIGHT = 5000
+};
 
 struct model {
     struct rcc_ctx ctx;
@@ -301,6 +311,52 @@ static void integers_wrap_or_are_refused(void **state)
     assert_refused(m, 1, "'same' is uint8");
 }
 
+static void folded_integers_wrap(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "x", INT32, 2);
+    t->int32_data = (int32_t[]){30000, 12345}, t->n_int32_data = 2;
+    t = vector(m, "factor", INT32, 1);
+    t->int32_data = (int32_t[]){1000003}, t->n_int32_data = 1;
+    node(m, "Mul", "y x factor");
+    output(m, "y");
+    assert_output(m, 0, VALUES(-64681072, -539864853));
+    assert_int_equal(import(m)->nodes.count, 1);
+}
+
+static void doubles_are_exact_or_refused(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "minute", DOUBLE, 1);
+    t->double_data = (double[]){60}, t->n_double_data = 1;
+    integers(m, "seconds", LIST(1700000039, 1700000099));
+    attr(m, node(m, "Cast", "wide seconds"), "to", DOUBLE);
+    Onnx__NodeProto *middle = node(m, "Div", "minutes wide minute");
+    attr(m, node(m, "Cast", "y minutes"), "to", INT64);
+    output(m, "y");
+    assert_output(m, 0, VALUES(28333333, 28333334));
+    middle->op_type = text(m, "Tanh");
+    middle->n_input = 1;
+    assert_refused(m, 1, "Cast: it needs the exact value of a double, but Tanh computes 'minutes' in f32");
+}
+
+static void a_double_input_decides_nothing(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", DOUBLE, "3");
+    node(m, "Neg", "negated x");
+    output(m, "negated");
+    assert_output(m, 0, VALUES(0, -1, -2));
+    node(m, "Less", "less negated x");
+    node(m, "Floor", "whole x");
+    attr(m, node(m, "Cast", "byte x"), "to", UINT8);
+    attr(m, node(m, "Cast", "single x"), "to", FLOAT);
+    node(m, "Floor", "allowed single");
+    for (size_t i = 1; i < m->graph.n_node; i++)
+        output(m, m->graph.node[i]->name);
+    assert_refused(m, 3, "the input 'x' is passed in f32");
+}
+
 static void a_place_among_unsigned_values_is_signed(void **state)
 {
     struct model *m = *state;
@@ -500,6 +556,9 @@ int main(void)
         TEST(every_unsupported_node_is_listed_once),
         TEST(typed_fields_are_read),
         TEST(integers_wrap_or_are_refused),
+        TEST(folded_integers_wrap),
+        TEST(doubles_are_exact_or_refused),
+        TEST(a_double_input_decides_nothing),
         TEST(a_place_among_unsigned_values_is_signed),
         TEST(quantizing_rounds_once),
         TEST(indexing_runs_on_inputs),

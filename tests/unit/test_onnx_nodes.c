@@ -113,6 +113,7 @@ static struct test_build passing_sample(struct rcc_ctx *ctx, const char *name)
         ctx, rcc_format(&ctx->arena, REGCC_SOURCE_DIR "/tests/samples/onnx_layers/test_%s", name));
     if (result.verdict != TEST_ONNX_PASSED)
         fail_msg("%s: %s", name, result.detail);
+    assert_false(result.has_bound_inputs);
     return result.build;
 }
 
@@ -121,6 +122,13 @@ static void layers_beyond_the_node_tests_pass(void **state)
     static const char *const names[] = {"conv_lines", "conv_planes", "attention", "norms", "zero_points"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         passing_sample(*state, names[i]);
+}
+
+/* Their outputs are all integers, so each must equal ONNX Runtime's. */
+static void integers_wrap_and_doubles_are_exact(void **state)
+{
+    passing_sample(*state, "integers");
+    passing_sample(*state, "doubles");
 }
 
 static void dequantized_operands_multiply_as_int8(void **state)
@@ -139,6 +147,7 @@ int main(int argc, char **argv)
     const char *root = argc > 1 ? argv[1] : test_need_folder(debian_cases);
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(layers_beyond_the_node_tests_pass),
+        TEST_WITH_CTX(integers_wrap_and_doubles_are_exact),
         TEST_WITH_CTX(dequantized_operands_multiply_as_int8),
         cmocka_unit_test_prestate(each_case_passes_or_is_refused, (void *)root),
     };

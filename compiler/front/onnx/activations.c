@@ -169,7 +169,7 @@ const struct rcc_onnx_converter rcc_onnx_activation_ops[] = {
     {"Mish", rcc_onnx_convert_same, 18, 1, 1, RCC_OP_MISH, 0},
     {"LeakyRelu", convert_with_alpha, 6, 1, 1, RCC_OP_LEAKY_RELU, 0},
     {"Elu", convert_with_alpha, 6, 1, 1, RCC_OP_ELU, 0},
-    {"PRelu", convert_prelu, 7, 2, 2, 0, 0},
+    {"PRelu", convert_prelu, 7, 2, 2, 0, RCC_ONNX_WRAPS},
     {"Selu", convert_selu, 6, 1, 1, 0, 0},
     {"Celu", convert_celu, 12, 1, 1, 0, 0},
     {"HardSigmoid", convert_hard_sigmoid, 6, 1, 1, 0, 0},

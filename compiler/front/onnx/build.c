@@ -128,8 +128,8 @@ static bool fold(struct rcc_ctx *ctx, struct rcc_node *node)
     return true;
 }
 
-struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
-                              int input_count, const struct rcc_attrs *attrs)
+struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
+                                    int input_count, const struct rcc_attrs *attrs)
 {
     struct rcc_onnx_model *model = op->state->model;
     struct rcc_ctx *ctx = op->ctx;
@@ -160,6 +160,24 @@ struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct r
         RCC_PUSH(&ctx->arena, &model->is_constant, false);
     model->is_constant.items[node->id] = is_constant;
     return node;
+}
+
+struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
+                              int input_count, const struct rcc_attrs *attrs)
+{
+    for (int i = 0; i < input_count; i++)
+        if (rcc_onnx_double_of(op, inputs[i]))
+            return rcc_onnx_add_on_doubles(op, kind, inputs, input_count, attrs);
+    const struct rcc_onnx_type *type = op->state->wrapping_type;
+    bool wraps = type && inputs[0] && inputs[0]->dtype == type->dtype;
+    return (wraps ? rcc_onnx_add_wrapping : rcc_onnx_add_plain)(op, kind, inputs, input_count, attrs);
+}
+
+struct rcc_node *rcc_onnx_word(struct rcc_onnx_op *op, enum rcc_word word, struct rcc_node *a,
+                               struct rcc_node *b)
+{
+    return rcc_onnx_add_plain(op, RCC_OP_WORD, (struct rcc_node *[]){a, b}, rcc_words[word].operands,
+                              &(struct rcc_attrs){.word = word});
 }
 
 struct rcc_node *rcc_onnx_unary(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x)

@@ -22,9 +22,12 @@ struct rcc_onnx_op {
 enum {
     /* Operands may have a dimension of 0. Such a tensor is a constant node outside the graph. */
     RCC_ONNX_TAKES_EMPTY = 1,
-    /* Operands may be unsigned. They arrive widened to a signed type, so this is only for ops that cannot
-     * wrap around: those that move, compare or choose values. */
+    /* Operands may be unsigned. They arrive widened to a signed type, so this is only for ops that move or
+     * choose values. */
     RCC_ONNX_TAKES_UNSIGNED = 2,
+    /* Operands may be unsigned, and what the converter computes in the first one's integer type wraps around
+     * and is ordered as in that ONNX type. */
+    RCC_ONNX_WRAPS = 4,
 };
 
 struct rcc_onnx_converter {
@@ -79,7 +82,8 @@ double rcc_onnx_input_real(struct rcc_onnx_op *op, int index, double fallback);
 struct rcc_onnx_ints rcc_onnx_input_or_attr_ints(struct rcc_onnx_op *op, int index, const char *name);
 
 /* As rcc_graph_add, with a name and a place taken from the ONNX node. A small result of constant operands
- * comes back as a constant. `attrs` may be NULL; otherwise start from rcc_default_attrs. */
+ * comes back as a constant. Doubles look like f32 to a converter, and are computed as doubles.
+ * `attrs` may be NULL; otherwise start from rcc_default_attrs. */
 struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
                               int input_count, const struct rcc_attrs *attrs);
 struct rcc_node *rcc_onnx_unary(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x);
@@ -102,6 +106,10 @@ struct rcc_node *rcc_onnx_pad(struct rcc_onnx_op *op, struct rcc_node *x, int ax
 struct rcc_node *rcc_onnx_concat(struct rcc_onnx_op *op, struct rcc_node *const *parts, int count, int axis);
 struct rcc_node *rcc_onnx_gather(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *indices,
                                  int axis);
+
+/* Joins one half of `axis` to the other with ADD, MUL or MAX until one element is left on it. */
+struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x,
+                                           int axis, bool keepdims);
 
 struct rcc_node *rcc_onnx_constant(struct rcc_onnx_op *op, const struct rcc_constant *constant);
 /* Of rank 0. */

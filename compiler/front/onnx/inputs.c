@@ -90,9 +90,12 @@ static const char *bound_path(const struct rcc_bindings *bindings, const char *n
 }
 
 /* `shape` is NULL if the model declares none. */
-static struct rcc_node *bound_constant(struct rcc_onnx_model *model, const char *name, const char *path,
-                                       enum rcc_dtype dtype, const struct rcc_shape *shape)
+static struct rcc_node *bound_constant(struct rcc_onnx_model *model, struct rcc_onnx_value *value,
+                                       const char *path, const struct rcc_onnx_type *type,
+                                       const struct rcc_shape *shape)
 {
+    const char *name = value->name;
+    enum rcc_dtype dtype = type->dtype;
     struct rcc_ctx *ctx = model->ctx;
     struct rcc_stored_tensor stored;
     if (!rcc_open_tensor(ctx, model->file, path, name, &stored))
@@ -110,8 +113,9 @@ static struct rcc_node *bound_constant(struct rcc_onnx_model *model, const char 
     RCC_PUSH(&ctx->arena, &model->graph->files, stored.path);
     if (stored.side_path)
         RCC_PUSH(&ctx->arena, &model->graph->files, stored.side_path);
-    return rcc_onnx_constant_node(model, name, model->file,
-                                  rcc_onnx_stored_constant(ctx, model->file, name, &stored, dtype));
+    return rcc_onnx_constant_node(
+        model, name, model->file,
+        rcc_onnx_stored_constant(ctx, model->file, name, stored, type, &value->as_double));
 }
 
 /* Why regcc cannot take an input of this type, or NULL. */
@@ -148,10 +152,14 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
     struct rcc_shape shape = {0};
     bool known = type->shape && declared_shape(model, value->name, type->shape, &shape);
     value->unsigned_type = rcc_onnx_if_unsigned(element);
+    if (element == RCC_ONNX_TYPE(DOUBLE) && !path) {
+        value->as_double = RCC_NEW(&ctx->arena, struct rcc_onnx_double);
+        value->as_double->rounded_by = rcc_format(&ctx->arena, "the input '%s' is passed", value->name);
+    }
     if (known || !path)
         note_dims(model, dims, value->name, type->shape, &shape);
     if (path)
-        value->node = bound_constant(model, value->name, path, element->dtype, type->shape ? &shape : NULL);
+        value->node = bound_constant(model, value, path, element, type->shape ? &shape : NULL);
     else if (known && rcc_onnx_is_empty(&shape))
         rcc_error(ctx, model->file, "input '%s' is %s, and an empty input is not supported", value->name,
                   rcc_type_text(element->dtype, &shape).text);

@@ -57,8 +57,8 @@ struct rcc_node *rcc_onnx_along_axis(struct rcc_onnx_op *op, struct rcc_node *va
 }
 
 const struct rcc_onnx_converter rcc_onnx_layer_ops[] = {
-    {"MatMul", rcc_onnx_matmul, 1, 2, 2, 0, 0},
-    {"Gemm", rcc_onnx_gemm, 7, 2, 3, 0, 0},
+    {"MatMul", rcc_onnx_matmul, 1, 2, 2, 0, RCC_ONNX_WRAPS},
+    {"Gemm", rcc_onnx_gemm, 7, 2, 3, 0, RCC_ONNX_WRAPS},
     {"Conv", rcc_onnx_conv, 1, 2, 3, 0, 0},
     {"Attention", rcc_onnx_attention, 23, 3, 6, 0, RCC_ONNX_TAKES_EMPTY},
     {"RotaryEmbedding", rcc_onnx_rotary_embedding, 23, 3, 4, 0, 0},

@@ -1,11 +1,9 @@
-/* Converts arithmetic, comparisons and logic.
- *
- * Integers wrap around in ONNX and saturate here. The two differ only after an overflow, which the arithmetic
- * on shapes and indices that models do in integers never reaches. */
+/* Converts arithmetic, comparisons and logic. */
 #include <limits.h>
 #include <math.h>
 
 #include "compiler/front/onnx/formula.h"
+#include "compiler/front/onnx/model.h"
 
 void rcc_onnx_convert_same(struct rcc_onnx_op *op)
 {
@@ -46,26 +44,49 @@ static void convert_mean(struct rcc_onnx_op *op)
 /* The exponent may have any type, and the result has that of the base. */
 static void convert_pow(struct rcc_onnx_op *op)
 {
-    struct rcc_node *base = rcc_onnx_input(op, 0), *exponent = rcc_onnx_input(op, 1);
-    enum rcc_dtype result = base->dtype, common = result;
-    if (exponent->dtype != result)
-        common = rcc_dtypes[result].is_float || rcc_dtypes[exponent->dtype].is_float ? RCC_F32 : RCC_I64;
-    base = rcc_onnx_cast(op, base, common);
-    exponent = rcc_onnx_cast(op, exponent, common);
-    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, rcc_onnx_binary(op, RCC_OP_POW, base, exponent), result));
+    const struct rcc_onnx_type *result = rcc_onnx_input_type(op, 0), *given = rcc_onnx_input_type(op, 1);
+    const struct rcc_onnx_type *common = result;
+    if (given != result && rcc_dtypes[result->dtype].is_float)
+        common = result == RCC_ONNX_TYPE(DOUBLE) ? result : RCC_ONNX_TYPE(FLOAT);
+    else if (given != result)
+        common = rcc_dtypes[given->dtype].is_float ? RCC_ONNX_TYPE(DOUBLE) : RCC_ONNX_TYPE(INT64);
+    op->state->result_type = result;
+    op->state->wrapping_type = rcc_dtypes[common->dtype].is_float ? NULL : common;
+    struct rcc_node *base = rcc_onnx_convert(op, rcc_onnx_input(op, 0), result, common);
+    struct rcc_node *exponent = rcc_onnx_convert(op, rcc_onnx_input(op, 1), given, common);
+    rcc_onnx_set_output(
+        op, 0, rcc_onnx_convert(op, rcc_onnx_binary(op, RCC_OP_POW, base, exponent), common, result));
 }
 
-/* With `fmod` the remainder has the sign of the dividend, so the divisor is given that sign. */
+/* The least integer has no negation, so the remainder is moved instead of the divisor. */
+static struct rcc_node *integer_fmod(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
+{
+    struct rcc_node *rest = rcc_onnx_binary(op, RCC_OP_MOD, a, b);
+    struct rcc_node *is_a_negative = rcc_onnx_with_number(op, RCC_OP_LESS, a, 0);
+    struct rcc_node *alike =
+        rcc_onnx_binary(op, RCC_OP_EQUAL, is_a_negative, rcc_onnx_with_number(op, RCC_OP_LESS, b, 0));
+    struct rcc_node *stays =
+        rcc_onnx_binary(op, RCC_OP_OR, alike, rcc_onnx_with_number(op, RCC_OP_EQUAL, rest, 0));
+    return rcc_onnx_where(op, stays, rest, rcc_onnx_binary(op, RCC_OP_SUB, rest, b));
+}
+
+static struct rcc_node *real_fmod(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
+{
+    struct rcc_node *negated = rcc_onnx_unary(op, RCC_OP_NEG, b);
+    struct rcc_node *negative = rcc_onnx_binary(op, RCC_OP_MIN, b, negated);
+    struct rcc_node *positive = rcc_onnx_binary(op, RCC_OP_MAX, b, negated);
+    b = rcc_onnx_where(op, rcc_onnx_with_number(op, RCC_OP_LESS, a, 0), negative, positive);
+    return rcc_onnx_binary(op, RCC_OP_MOD, a, b);
+}
+
+/* With `fmod` the remainder has the sign of the dividend, and otherwise that of the divisor. */
 static void convert_mod(struct rcc_onnx_op *op)
 {
     struct rcc_node *a = rcc_onnx_input(op, 0), *b = rcc_onnx_input(op, 1);
-    if (rcc_onnx_attr_int(op, "fmod", 0)) {
-        struct rcc_node *negated = rcc_onnx_unary(op, RCC_OP_NEG, b);
-        struct rcc_node *negative = rcc_onnx_binary(op, RCC_OP_MIN, b, negated);
-        struct rcc_node *positive = rcc_onnx_binary(op, RCC_OP_MAX, b, negated);
-        b = rcc_onnx_where(op, rcc_onnx_with_number(op, RCC_OP_LESS, a, 0), negative, positive);
-    }
-    rcc_onnx_set_output(op, 0, rcc_onnx_binary(op, RCC_OP_MOD, a, b));
+    if (rcc_onnx_attr_int(op, "fmod", 0))
+        rcc_onnx_set_output(op, 0, (rcc_dtypes[a->dtype].is_float ? real_fmod : integer_fmod)(op, a, b));
+    else
+        rcc_onnx_set_output(op, 0, rcc_onnx_binary(op, RCC_OP_MOD, a, b));
 }
 
 /* Zero and NaN are their own signs. */
@@ -102,7 +123,7 @@ static bool is_known_real(const struct rcc_node *bound)
 static void convert_clip(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0), *low = rcc_onnx_input(op, 1), *high = rcc_onnx_input(op, 2);
-    if (is_known_real(low) && is_known_real(high)) {
+    if (is_known_real(low) && is_known_real(high) && rcc_dtypes[x->dtype].is_float) {
         struct rcc_attrs attrs = {
             .min = rcc_onnx_input_real(op, 1, rcc_onnx_attr_float(op, "min", -INFINITY)),
             .max = rcc_onnx_input_real(op, 2, rcc_onnx_attr_float(op, "max", INFINITY))};
@@ -133,14 +154,14 @@ static void convert_is_inf(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_math_ops[] = {
-    {"Add", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_ADD, 0},
-    {"Sub", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_SUB, 0},
-    {"Mul", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_MUL, 0},
-    {"Div", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_DIV, RCC_ONNX_TAKES_UNSIGNED},
-    {"Pow", convert_pow, 7, 2, 2, 0, 0},
-    {"Mod", convert_mod, 10, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"Neg", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_NEG, 0},
-    {"Abs", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_ABS, 0},
+    {"Add", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_ADD, RCC_ONNX_WRAPS},
+    {"Sub", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_SUB, RCC_ONNX_WRAPS},
+    {"Mul", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_MUL, RCC_ONNX_WRAPS},
+    {"Div", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_DIV, RCC_ONNX_WRAPS},
+    {"Pow", convert_pow, 7, 2, 2, 0, RCC_ONNX_WRAPS},
+    {"Mod", convert_mod, 10, 2, 2, 0, RCC_ONNX_WRAPS},
+    {"Neg", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_NEG, RCC_ONNX_WRAPS},
+    {"Abs", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_ABS, RCC_ONNX_WRAPS},
     {"Sqrt", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_SQRT, 0},
     {"Exp", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_EXP, 0},
     {"Log", rcc_onnx_convert_same, 6, 1, 1, RCC_OP_LOG, 0},
@@ -150,20 +171,20 @@ const struct rcc_onnx_converter rcc_onnx_math_ops[] = {
     {"Round", rcc_onnx_convert_same, 11, 1, 1, RCC_OP_ROUND, 0},
     {"Sin", rcc_onnx_convert_same, 7, 1, 1, RCC_OP_SIN, 0},
     {"Cos", rcc_onnx_convert_same, 7, 1, 1, RCC_OP_COS, 0},
-    {"Sign", convert_sign, 9, 1, 1, 0, 0},
+    {"Sign", convert_sign, 9, 1, 1, 0, RCC_ONNX_WRAPS},
     {"Ceil", convert_ceil, 6, 1, 1, 0, 0},
     {"Tan", convert_tan, 7, 1, 1, 0, 0},
-    {"Min", convert_variadic, 6, 1, INT_MAX, RCC_OP_MIN, RCC_ONNX_TAKES_UNSIGNED},
-    {"Max", convert_variadic, 6, 1, INT_MAX, RCC_OP_MAX, RCC_ONNX_TAKES_UNSIGNED},
-    {"Sum", convert_variadic, 6, 1, INT_MAX, RCC_OP_ADD, 0},
+    {"Min", convert_variadic, 6, 1, INT_MAX, RCC_OP_MIN, RCC_ONNX_WRAPS},
+    {"Max", convert_variadic, 6, 1, INT_MAX, RCC_OP_MAX, RCC_ONNX_WRAPS},
+    {"Sum", convert_variadic, 6, 1, INT_MAX, RCC_OP_ADD, RCC_ONNX_WRAPS},
     {"Mean", convert_mean, 6, 1, INT_MAX, RCC_OP_ADD, 0},
-    {"Clip", convert_clip, 6, 1, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Clip", convert_clip, 6, 1, 3, 0, RCC_ONNX_WRAPS},
     {"Where", rcc_onnx_convert_same, 9, 3, 3, RCC_OP_WHERE, RCC_ONNX_TAKES_UNSIGNED},
     {"Equal", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
-    {"Less", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_TAKES_UNSIGNED},
-    {"LessOrEqual", rcc_onnx_convert_same, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
-    {"Greater", convert_swapped, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_TAKES_UNSIGNED},
-    {"GreaterOrEqual", convert_swapped, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_TAKES_UNSIGNED},
+    {"Less", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_WRAPS},
+    {"LessOrEqual", rcc_onnx_convert_same, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_WRAPS},
+    {"Greater", convert_swapped, 7, 2, 2, RCC_OP_LESS, RCC_ONNX_WRAPS},
+    {"GreaterOrEqual", convert_swapped, 12, 2, 2, RCC_OP_LESS_EQUAL, RCC_ONNX_WRAPS},
     {"And", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_AND, 0},
     {"Or", rcc_onnx_convert_same, 7, 2, 2, RCC_OP_OR, 0},
     {"Xor", convert_xor, 7, 2, 2, 0, 0},

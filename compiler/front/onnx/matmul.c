@@ -38,10 +38,35 @@ static bool scales_whole_sums(const struct factor *f, int back)
     return shape->rank < back || shape->dims[shape->rank - back] == 1;
 }
 
+static struct rcc_node *with_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
+{
+    struct rcc_shape shape = {.rank = x->shape.rank + 1};
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = i == axis ? 1 : x->shape.dims[i - (i > axis)];
+    return rcc_onnx_reshape(op, x, &shape);
+}
+
+/* No task multiplies wide integers or wraps around, so the terms are written out. */
+static struct rcc_node *integer_product(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
+{
+    if (!rcc_onnx_need_rank(op, a, 1, RCC_MAX_RANK - 1) || !rcc_onnx_need_rank(op, b, 1, RCC_MAX_RANK - 1))
+        return NULL;
+    int back = b->shape.rank > 1 ? 2 : 1;
+    if (a->shape.dims[a->shape.rank - 1] != b->shape.dims[b->shape.rank - back])
+        rcc_onnx_refuse(op, "the columns of '%s' do not match the rows of '%s'", a->name, b->name);
+    if (back == 2 && a->shape.rank > 1)
+        b = with_axis(op, b, b->shape.rank - 2);
+    struct rcc_node *terms =
+        rcc_onnx_binary(op, RCC_OP_MUL, back == 2 ? with_axis(op, a, a->shape.rank) : a, b);
+    return terms ? rcc_onnx_reduce_by_halves(op, RCC_OP_ADD, terms, terms->shape.rank - back, false) : NULL;
+}
+
 static struct rcc_node *product(struct rcc_onnx_op *op, struct factor a, struct factor b)
 {
     if (!a.real || !b.real)
         return NULL;
+    if (!rcc_dtypes[a.real->dtype].is_float)
+        return integer_product(op, a.real, b.real);
     if (!scales_whole_sums(&a, 1) || !scales_whole_sums(&b, 2))
         return rcc_onnx_cast(op, rcc_onnx_binary(op, RCC_OP_MATMUL, a.real, b.real), a.real->dtype);
     struct rcc_node *sums = rcc_onnx_binary(op, RCC_OP_MATMUL, a.integers, b.integers);

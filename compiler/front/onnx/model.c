@@ -27,28 +27,46 @@ const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *typ
     return type->kind == RCC_STORED_UNSIGNED ? type : NULL;
 }
 
-struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
-                                              const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
+static struct rcc_onnx_double *stored_double(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                                             struct rcc_stored_tensor stored)
 {
-    struct rcc_constant *constant =
-        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "tensor '%s'", name), stored, dtype);
+    struct rcc_onnx_double *as_double = RCC_NEW(&ctx->arena, struct rcc_onnx_double);
+    stored.kind = RCC_STORED_SIGNED;
+    as_double->stored = rcc_stored_to_constant(ctx, blame, subject, &stored, RCC_I64);
+    return as_double;
+}
+
+struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
+                                              struct rcc_stored_tensor stored,
+                                              const struct rcc_onnx_type *type,
+                                              struct rcc_onnx_double **out_double)
+{
+    const char *subject = rcc_format(&ctx->arena, "tensor '%s'", name);
+    enum rcc_dtype dtype = type->dtype;
+    if (type == RCC_ONNX_TYPE(UINT64) && stored.size == type->size)
+        stored.kind = RCC_STORED_SIGNED;
+    struct rcc_constant *constant = rcc_stored_to_constant(ctx, blame, subject, &stored, dtype);
+    if (type == RCC_ONNX_TYPE(DOUBLE) && !rcc_onnx_is_empty(&stored.shape))
+        *out_double = stored.size == type->size ? stored_double(ctx, blame, subject, stored)
+                                                : RCC_NEW(&ctx->arena, struct rcc_onnx_double);
     bool is_index_or_mask = dtype == RCC_I64 || dtype == RCC_I32 || dtype == RCC_BOOL;
     if (constant &&
-        rcc_shape_elements(&stored->shape) >= (is_index_or_mask ? RCC_ONNX_FOLD_LIMIT : SMALLEST_WEIGHT)) {
-        constant->path = stored->path;
-        constant->key = stored->key;
+        rcc_shape_elements(&stored.shape) >= (is_index_or_mask ? RCC_ONNX_FOLD_LIMIT : SMALLEST_WEIGHT)) {
+        constant->path = stored.path;
+        constant->key = stored.key;
     }
     return constant;
 }
 
 struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struct rcc_loc blame,
-                                             const char *name, const Onnx__TensorProto *tensor)
+                                             const char *name, const Onnx__TensorProto *tensor,
+                                             struct rcc_onnx_double **out_double)
 {
     struct rcc_stored_tensor stored;
     if (!rcc_onnx_locate_tensor(model->ctx, blame, &model->files, name, tensor, &stored))
         return NULL;
-    return rcc_onnx_stored_constant(model->ctx, blame, name, &stored,
-                                    rcc_onnx_type(tensor->data_type)->dtype);
+    return rcc_onnx_stored_constant(model->ctx, blame, name, stored, rcc_onnx_type(tensor->data_type),
+                                    out_double);
 }
 
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
@@ -57,9 +75,9 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
     if (tensor) {
         value->initializer = NULL;
         value->unsigned_type = rcc_onnx_if_unsigned(rcc_onnx_type(tensor->data_type));
-        value->node =
-            rcc_onnx_constant_node(model, value->name, model->file,
-                                   rcc_onnx_proto_constant(model, model->file, value->name, tensor));
+        value->node = rcc_onnx_constant_node(
+            model, value->name, model->file,
+            rcc_onnx_proto_constant(model, model->file, value->name, tensor, &value->as_double));
     }
     return value->node;
 }

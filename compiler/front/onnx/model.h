@@ -13,6 +13,14 @@ enum { RCC_ONNX_TAKES_ANY = RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED };
 
 #define RCC_ONNX_TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
 
+/* A double has two nodes: the f32 one that converters see, and an i64 one with its bits. The graph keeps
+ * whichever is used. */
+struct rcc_onnx_double {
+    struct rcc_node *bits;
+    const struct rcc_constant *stored; /* a tensor's bits, which get their node at its first use */
+    const char *rounded_by;            /* if there are no bits: what is only f32, for messages */
+};
+
 /* What a name in the model stands for. One that is defined but has no node is the result of a reported
  * error. */
 struct rcc_onnx_value {
@@ -20,6 +28,7 @@ struct rcc_onnx_value {
     bool defined, wanted;
     struct rcc_node *node;
     const struct rcc_onnx_type *unsigned_type; /* what it was widened from, or NULL */
+    struct rcc_onnx_double *as_double;         /* NULL for other types */
     const Onnx__TensorProto *initializer;      /* until its first use */
     const Onnx__TypeProto *declared;           /* or NULL */
 };
@@ -44,8 +53,10 @@ struct rcc_onnx_op_state {
     const char *name;                          /* of its first output */
     struct rcc_onnx_value **inputs, **outputs; /* NULL where omitted */
     bool *attr_was_read;
-    const struct rcc_onnx_type *result_type; /* set by ops whose operands do not decide it */
-    size_t first_id;                         /* of the nodes made for it */
+    const struct rcc_onnx_type *result_type;   /* set by ops whose operands do not decide it */
+    const struct rcc_onnx_type *wrapping_type; /* of the integers that wrap around, or NULL */
+    struct rcc_map doubles;                    /* struct rcc_onnx_double by the address of a node */
+    size_t first_id;                           /* of the nodes made for it */
     int inner_count;
 };
 
@@ -58,12 +69,19 @@ struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *
 /* Its node, read from its initializer if need be. */
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value);
 const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type);
+const struct rcc_onnx_type *rcc_onnx_input_type(const struct rcc_onnx_op *op, int index);
 
-/* A constant of `dtype` over a stored tensor. A weight gets an origin, and is never folded. */
+#define RCC_ONNX_TYPE(name) rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__##name)
+
+/* A constant of `type` over a stored tensor. A weight gets an origin, and is never folded. `out_double` is
+ * set only for doubles. */
 struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *name,
-                                              const struct rcc_stored_tensor *stored, enum rcc_dtype dtype);
+                                              struct rcc_stored_tensor stored,
+                                              const struct rcc_onnx_type *type,
+                                              struct rcc_onnx_double **out_double);
 struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struct rcc_loc blame,
-                                             const char *name, const Onnx__TensorProto *tensor);
+                                             const char *name, const Onnx__TensorProto *tensor,
+                                             struct rcc_onnx_double **out_double);
 /* An empty constant gets a node outside the graph. */
 struct rcc_node *rcc_onnx_constant_node(struct rcc_onnx_model *model, const char *name, struct rcc_loc loc,
                                         const struct rcc_constant *constant);
@@ -85,3 +103,33 @@ struct rcc_node *rcc_onnx_empty(struct rcc_onnx_op *op, enum rcc_dtype dtype, co
 bool rcc_onnx_shape_of_list(struct rcc_onnx_op *op, struct rcc_onnx_ints list, struct rcc_shape *out_shape);
 /* An i64 table that a converter fills, or NULL after refusing one that is too large. */
 int64_t *rcc_onnx_new_table(struct rcc_onnx_op *op, int64_t count);
+
+/* rcc_onnx_add picks one of these three. The first gives the op the meaning that it has in a graph. */
+struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
+                                    int input_count, const struct rcc_attrs *attrs);
+struct rcc_node *rcc_onnx_add_wrapping(struct rcc_onnx_op *op, enum rcc_op kind,
+                                       struct rcc_node *const *inputs, int input_count,
+                                       const struct rcc_attrs *attrs);
+struct rcc_node *rcc_onnx_add_on_doubles(struct rcc_onnx_op *op, enum rcc_op kind,
+                                         struct rcc_node *const *inputs, int input_count,
+                                         const struct rcc_attrs *attrs);
+/* `b` is ignored by a word of one operand. */
+struct rcc_node *rcc_onnx_word(struct rcc_onnx_op *op, enum rcc_word word, struct rcc_node *a,
+                               struct rcc_node *b);
+
+/* ONNX's Cast. */
+struct rcc_node *rcc_onnx_convert(struct rcc_onnx_op *op, struct rcc_node *x,
+                                  const struct rcc_onnx_type *from, const struct rcc_onnx_type *to);
+/* The low bits of any integers, as the integer type `to`. */
+struct rcc_node *rcc_onnx_wrap(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_onnx_type *to);
+
+/* NULL unless `x` is a double to this op, or was decided by one that has no bits. */
+struct rcc_onnx_double *rcc_onnx_double_of(const struct rcc_onnx_op *op, const struct rcc_node *x);
+/* Makes `x` a double to this op, unless `as_double` is NULL. Returns `x`. */
+struct rcc_node *rcc_onnx_note_double(struct rcc_onnx_op *op, struct rcc_node *x,
+                                      struct rcc_onnx_double *as_double);
+struct rcc_node *rcc_onnx_double_from_bits(struct rcc_onnx_op *op, struct rcc_node *bits);
+/* Of a double or of any other float. A double that has none refuses the node. */
+struct rcc_node *rcc_onnx_double_bits(struct rcc_onnx_op *op, struct rcc_node *x);
+/* For a result that the rounding of a double without bits could change. */
+void rcc_onnx_refuse_rounded(struct rcc_onnx_op *op, const struct rcc_onnx_double *as_double);

@@ -77,8 +77,8 @@ static void check_operand(struct rcc_onnx_op *op, struct rcc_onnx_value *value, 
     else if (rcc_onnx_is_empty(&node->shape) && !(flags & RCC_ONNX_TAKES_EMPTY))
         rcc_onnx_refuse(op, "'%s' is %s, and an empty operand is not supported", value->name,
                         RCC_ONNX_TYPE_OF(node));
-    else if (value->unsigned_type && !(flags & RCC_ONNX_TAKES_UNSIGNED))
-        rcc_onnx_refuse(op, "'%s' is %s, and unsigned arithmetic is not supported", value->name,
+    else if (value->unsigned_type && !(flags & (RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_WRAPS)))
+        rcc_onnx_refuse(op, "'%s' is %s, which is not supported for this op", value->name,
                         value->unsigned_type->name);
     value->defined = true;
 }
@@ -108,6 +108,12 @@ static void convert(struct rcc_onnx_op *op)
         return;
     op->variant = converter->variant;
     op->state->first_id = op->state->model->graph->nodes.count;
+    for (int i = 0; i < op->input_count; i++)
+        if (op->state->inputs[i])
+            rcc_onnx_note_double(op, op->state->inputs[i]->node, op->state->inputs[i]->as_double);
+    const struct rcc_onnx_type *type = converter->flags & RCC_ONNX_WRAPS ? rcc_onnx_input_type(op, 0) : NULL;
+    if (type && (type->kind == RCC_STORED_SIGNED || type->kind == RCC_STORED_UNSIGNED))
+        op->state->wrapping_type = type;
     converter->convert(op);
     check_result(op);
 }
@@ -167,7 +173,7 @@ bool rcc_onnx_wants_output(const struct rcc_onnx_op *op, int index)
     return index < op->output_count && op->state->outputs[index] && op->state->outputs[index]->wanted;
 }
 
-/* Ops that take unsigned operands only move or choose them, so a result of their type is unsigned too. */
+/* Unless the op says otherwise, a result in the type that holds an unsigned operand is unsigned too. */
 static const struct rcc_onnx_type *unsigned_type_of(const struct rcc_onnx_op *op, const struct rcc_node *node)
 {
     if (op->state->result_type)
@@ -183,7 +189,12 @@ void rcc_onnx_set_output(struct rcc_onnx_op *op, int index, struct rcc_node *nod
     if (op->failed || !node || !rcc_onnx_wants_output(op, index))
         return;
     struct rcc_onnx_value *value = op->state->outputs[index];
+    const struct rcc_onnx_type *stated = op->state->result_type;
+    struct rcc_onnx_double *as_double = rcc_onnx_double_of(op, node);
+    if (as_double && !rcc_dtypes[node->dtype].is_float)
+        rcc_onnx_refuse_rounded(op, as_double);
     value->node = node;
+    value->as_double = !stated || stated == RCC_ONNX_TYPE(DOUBLE) ? as_double : NULL;
     value->unsigned_type = unsigned_type_of(op, node);
     if (node->id >= op->state->first_id)
         node->name = value->name;

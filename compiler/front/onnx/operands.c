@@ -89,6 +89,19 @@ bool rcc_onnx_input_is_unsigned(const struct rcc_onnx_op *op, int index)
     return index < op->input_count && op->state->inputs[index] && op->state->inputs[index]->unsigned_type;
 }
 
+const struct rcc_onnx_type *rcc_onnx_input_type(const struct rcc_onnx_op *op, int index)
+{
+    const struct rcc_onnx_value *value = op->state->inputs[index];
+    if (value->unsigned_type || value->as_double)
+        return value->as_double ? RCC_ONNX_TYPE(DOUBLE) : value->unsigned_type;
+    for (int id = 1; id <= ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16; id++) {
+        const struct rcc_onnx_type *type = rcc_onnx_type(id);
+        if (type->size && type->dtype == value->node->dtype && !rcc_onnx_if_unsigned(type))
+            return type;
+    }
+    return RCC_ONNX_TYPE(UNDEFINED);
+}
+
 /* NULL if the operand is omitted, or after refusing the node. */
 static const struct rcc_constant *known_input(struct rcc_onnx_op *op, int index)
 {
@@ -145,6 +158,11 @@ double rcc_onnx_input_real(struct rcc_onnx_op *op, int index, double fallback)
     if (!constant)
         return fallback;
     int64_t element;
+    const struct rcc_onnx_double *as_double = rcc_onnx_double_of(op, rcc_onnx_input(op, index));
+    if (as_double && as_double->bits && as_double->bits->constant) {
+        rcc_constant_read_integers(as_double->bits->constant, 0, 1, 1, &element);
+        return (union rcc_double_bits){.bits = element}.real;
+    }
     rcc_constant_read_as(constant, 0, 1, 1, constant->dtype, &element);
     return rcc_load_real(constant->dtype, &element, 0);
 }

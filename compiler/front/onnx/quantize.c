@@ -136,6 +136,11 @@ static struct rcc_node *integer_product(struct rcc_onnx_op *op, int a_index, int
     struct shifted a = as_int8(op, a_index, per_row(op, rcc_onnx_input(op, a_point)));
     struct shifted b = as_int8(op, b_index, rcc_onnx_input(op, b_point));
     struct rcc_node *y = rcc_onnx_binary(op, RCC_OP_MATMUL, a.bytes, b.bytes);
+    int64_t length = y ? a.bytes->shape.dims[a.bytes->shape.rank - 1] : 0;
+    if (length > INT32_MAX / (HALF_RANGE * HALF_RANGE))
+        rcc_onnx_refuse(op, "a sum of more than 131071 products could wrap around, which no task does");
+    else if (length > INT32_MAX / (UINT8_MAX * UINT8_MAX))
+        op->state->wrapping_type = RCC_ONNX_TYPE(INT32);
     if (y && a.point) {
         struct rcc_node *sums =
             rcc_onnx_reduce_axis(op, RCC_OP_REDUCE_SUM, rcc_onnx_cast(op, b.bytes, RCC_I32), -2);
@@ -146,6 +151,7 @@ static struct rcc_node *integer_product(struct rcc_onnx_op *op, int a_index, int
         struct rcc_node *sums = rcc_onnx_reduce_axis(op, RCC_OP_REDUCE_SUM, terms, -1);
         y = minus(op, y, rcc_onnx_binary(op, RCC_OP_MUL, b.point, sums));
     }
+    op->state->wrapping_type = NULL;
     return y;
 }
 

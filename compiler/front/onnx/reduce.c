@@ -1,5 +1,6 @@
 /* Converts the ops that work along axes: reductions, ArgMax, CumSum and the softmax family. */
 #include <float.h>
+#include <math.h>
 
 #include "compiler/front/onnx/formula.h"
 #include "compiler/front/onnx/model.h"
@@ -26,17 +27,32 @@ static struct rcc_node *without_axis(struct rcc_onnx_op *op, struct rcc_node *x,
     return rcc_onnx_reshape(op, x, &shape);
 }
 
-/* Multiplies one half of the axis by the other until one element is left. */
-static struct rcc_node *product_along(struct rcc_onnx_op *op, struct rcc_node *x, int axis, bool keepdims)
+struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x,
+                                           int axis, bool keepdims)
 {
+    double neutral = kind == RCC_OP_MAX ? -INFINITY : kind == RCC_OP_MUL;
     while (x && x->shape.dims[axis] > 1) {
         int64_t length = x->shape.dims[axis], half = (length + 1) / 2;
         if (length % 2)
-            x = rcc_onnx_in_fp32(op, rcc_onnx_pad(op, x, axis, 0, 1, rcc_onnx_number_like(op, x, 1)));
+            x = rcc_onnx_in_fp32(op, rcc_onnx_pad(op, x, axis, 0, 1, rcc_onnx_number_like(op, x, neutral)));
         struct rcc_node *front = rcc_onnx_slice(op, x, axis, 0, half, 1);
-        x = rcc_onnx_binary(op, RCC_OP_MUL, front, rcc_onnx_slice(op, x, axis, half, half, 1));
+        x = rcc_onnx_binary(op, kind, front, rcc_onnx_slice(op, x, axis, half, half, 1));
     }
     return keepdims ? x : without_axis(op, x, axis);
+}
+
+/* The graph has no reduction for products, and none for doubles. */
+static struct rcc_node *reduce_axis(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x, int axis,
+                                    bool keepdims)
+{
+    const struct rcc_onnx_double *as_double = rcc_onnx_double_of(op, x);
+    if (kind != RCC_OP_MUL && !(as_double && as_double->bits))
+        return along(op, kind, x, axis, keepdims);
+    enum rcc_op pairwise = kind == RCC_OP_MUL ? kind : kind == RCC_OP_REDUCE_MAX ? RCC_OP_MAX : RCC_OP_ADD;
+    struct rcc_node *y = rcc_onnx_reduce_by_halves(op, pairwise, x, axis, keepdims);
+    return y && kind == RCC_OP_REDUCE_MEAN
+               ? rcc_onnx_with_number(op, RCC_OP_DIV, y, (double)x->shape.dims[axis])
+               : y;
 }
 
 /* `kind` is a graph reduction, or RCC_OP_MUL. The last axis goes first, so that the others keep their
@@ -45,18 +61,19 @@ static struct rcc_node *over(struct rcc_onnx_op *op, enum rcc_op kind, struct rc
 {
     for (int axis = RCC_MAX_RANK - 1; axis >= 0; axis--)
         if (axes.set >> axis & 1)
-            x = kind == RCC_OP_MUL ? product_along(op, x, axis, axes.keepdims)
-                                   : along(op, kind, x, axis, axes.keepdims);
+            x = reduce_axis(op, kind, x, axis, axes.keepdims);
     return x;
 }
 
-/* Reverses the order of values, and is its own inverse. Negating the least integer would saturate. */
+/* Reverses the order of values, and is its own inverse. The least integer has no negation. */
 static struct rcc_node *mirrored(struct rcc_onnx_op *op, struct rcc_node *x)
 {
     return x && rcc_dtypes[x->dtype].is_float ? rcc_onnx_unary(op, RCC_OP_NEG, x)
                                               : rcc_onnx_number_with(op, RCC_OP_SUB, -1, x);
 }
 
+/* A sum of integers may overflow where their mean does not, so quotients and remainders are summed apart. The
+ * sign of the whole sum says which way to round. */
 static struct rcc_node *mean(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
 {
     if (rcc_dtypes[x->dtype].is_float)
@@ -64,8 +81,17 @@ static struct rcc_node *mean(struct rcc_onnx_op *op, struct rcc_node *x, struct 
     int64_t terms = 1;
     for (int axis = 0; axis < x->shape.rank; axis++)
         terms *= axes.set >> axis & 1 ? x->shape.dims[axis] : 1;
-    struct rcc_node *sum = over(op, RCC_OP_REDUCE_SUM, rcc_onnx_cast(op, x, RCC_I64), axes);
-    return rcc_onnx_with_number(op, RCC_OP_DIV, sum, (double)terms);
+    struct rcc_node *count = rcc_onnx_number_like(op, x, (double)terms);
+    struct rcc_node *shares = rcc_onnx_binary(op, RCC_OP_DIV, x, count);
+    struct rcc_node *rest =
+        rcc_onnx_binary(op, RCC_OP_SUB, x, rcc_onnx_binary(op, RCC_OP_MUL, shares, count));
+    rest = over(op, RCC_OP_REDUCE_SUM, rest, axes);
+    struct rcc_node *is_negative =
+        rcc_onnx_with_number(op, RCC_OP_LESS, over(op, RCC_OP_REDUCE_SUM, x, axes), 0);
+    struct rcc_node *step = rcc_onnx_where(op, is_negative, rcc_onnx_unary(op, RCC_OP_NEG, count), count);
+    rest = rcc_onnx_binary(op, RCC_OP_SUB, rest, rcc_onnx_binary(op, RCC_OP_MOD, rest, step));
+    shares = over(op, RCC_OP_REDUCE_SUM, shares, axes);
+    return rcc_onnx_binary(op, RCC_OP_ADD, shares, rcc_onnx_binary(op, RCC_OP_DIV, rest, count));
 }
 
 static struct rcc_node *sum_of_squares(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
@@ -127,7 +153,7 @@ static struct axes read_axes(struct rcc_onnx_op *op, int rank)
     return axes;
 }
 
-/* Only the list of axes may be empty. */
+/* Only the list of axes may be empty. ONNX Runtime reduces integers in a wider type, and saturates once. */
 static void convert_reduction(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0);
@@ -135,7 +161,8 @@ static void convert_reduction(struct rcc_onnx_op *op)
     struct axes axes = read_axes(op, x->shape.rank);
     if (rcc_shape_elements(&x->shape) == 0)
         rcc_onnx_refuse(op, "its operand has no elements");
-    x = rcc_onnx_cast(op, x, dtype == RCC_BOOL ? RCC_I8 : dtype);
+    bool may_overflow = !rcc_dtypes[dtype].is_float && op->variant != MAX && op->variant != MIN;
+    x = rcc_onnx_cast(op, x, may_overflow ? RCC_I64 : dtype == RCC_BOOL ? RCC_I8 : dtype);
     if (!op->failed)
         rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, reduce(op, x, axes), dtype));
 }
@@ -211,17 +238,17 @@ static void convert_softmax(struct rcc_onnx_op *op)
 const struct rcc_onnx_converter rcc_onnx_reduce_ops[] = {
     {"ReduceSum", convert_reduction, 1, 1, 2, SUM, RCC_ONNX_TAKES_EMPTY},
     {"ReduceMean", convert_reduction, 1, 1, 2, MEAN, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceMax", convert_reduction, 1, 1, 2, MAX, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
-    {"ReduceMin", convert_reduction, 1, 1, 2, MIN, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
+    {"ReduceMax", convert_reduction, 1, 1, 2, MAX, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS},
+    {"ReduceMin", convert_reduction, 1, 1, 2, MIN, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS},
     {"ReduceProd", convert_reduction, 1, 1, 2, PRODUCT, RCC_ONNX_TAKES_EMPTY},
     {"ReduceL1", convert_reduction, 1, 1, 2, L1, RCC_ONNX_TAKES_EMPTY},
     {"ReduceL2", convert_reduction, 1, 1, 2, L2, RCC_ONNX_TAKES_EMPTY},
     {"ReduceSumSquare", convert_reduction, 1, 1, 2, SUM_SQUARE, RCC_ONNX_TAKES_EMPTY},
     {"ReduceLogSum", convert_reduction, 1, 1, 2, LOG_SUM, RCC_ONNX_TAKES_EMPTY},
     {"ReduceLogSumExp", convert_reduction, 1, 1, 2, LOG_SUM_EXP, RCC_ONNX_TAKES_EMPTY},
-    {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_TAKES_UNSIGNED},
-    {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_TAKES_UNSIGNED},
-    {"CumSum", convert_cum_sum, 11, 2, 2, 0, 0},
+    {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_WRAPS},
+    {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_WRAPS},
+    {"CumSum", convert_cum_sum, 11, 2, 2, 0, RCC_ONNX_WRAPS},
     {"Softmax", convert_softmax, 1, 1, 1, RCC_OP_SOFTMAX, 0},
     {"LogSoftmax", convert_softmax, 1, 1, 1, RCC_OP_LOG, 0},
     {0},

@@ -23,8 +23,10 @@ static struct rcc_node *tensor_attr(struct rcc_onnx_op *op)
         return NULL;
     }
     op->state->result_type = rcc_onnx_type(attr->t->data_type);
-    return rcc_onnx_constant(op,
-                             rcc_onnx_proto_constant(op->state->model, op->loc, op->state->name, attr->t));
+    struct rcc_onnx_double *as_double = NULL;
+    struct rcc_node *value = rcc_onnx_constant(
+        op, rcc_onnx_proto_constant(op->state->model, op->loc, op->state->name, attr->t, &as_double));
+    return rcc_onnx_note_double(op, value, as_double);
 }
 
 static struct rcc_node *integer(struct rcc_onnx_op *op, int64_t value)
@@ -113,9 +115,17 @@ static struct rcc_node *real_range(struct rcc_onnx_op *op, enum rcc_dtype dtype)
         rcc_onnx_refuse(op, "steps of %g do not lead from %g to %g", delta, start, limit);
     int64_t count = (int64_t)fmin(fmax(steps, 0), 0x1p62);
     void *items = rcc_onnx_new_table(op, count);
-    for (int64_t i = 0; items && i < count; i++)
-        rcc_store_real(dtype, items, i, start + (double)i * delta);
-    return list(op, dtype, items, count);
+    bool is_double = count && rcc_onnx_double_of(op, rcc_onnx_input(op, 0));
+    for (int i = 0; is_double && i < op->input_count; i++)
+        rcc_onnx_double_bits(op, rcc_onnx_input(op, i));
+    for (int64_t i = 0; items && i < count; i++) {
+        if (is_double)
+            ((double *)items)[i] = start + (double)i * delta;
+        else
+            rcc_store_real(dtype, items, i, start + (double)i * delta);
+    }
+    return is_double ? rcc_onnx_double_from_bits(op, list(op, RCC_I64, items, count))
+                     : list(op, dtype, items, count);
 }
 
 static struct rcc_node *integer_range(struct rcc_onnx_op *op, enum rcc_dtype dtype)
@@ -138,35 +148,62 @@ static void convert_range(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, 0, (rcc_dtypes[dtype].is_float ? real_range : integer_range)(op, dtype));
 }
 
-/* ONNX drops the high bits where the graph's cast saturates. */
-static struct rcc_node *wrap_around(struct rcc_onnx_op *op, struct rcc_node *x,
-                                    const struct rcc_onnx_type *to)
+/* Whether every value of the integer or bool type `from` keeps its bits in `to`. */
+static bool fits_in(const struct rcc_onnx_type *from, const struct rcc_onnx_type *to)
 {
-    int64_t span = INT64_C(1) << 8 * to->size;
-    x = rcc_onnx_binary(op, RCC_OP_MOD, rcc_onnx_cast(op, x, RCC_I64), integer(op, span));
-    if (to->kind == RCC_STORED_UNSIGNED)
-        return x;
-    struct rcc_node *is_positive = rcc_onnx_binary(op, RCC_OP_LESS, x, integer(op, span / 2));
-    return rcc_onnx_where(op, is_positive, x, rcc_onnx_binary(op, RCC_OP_SUB, x, integer(op, span)));
+    if (from->kind == RCC_STORED_BOOL || to->size == 8)
+        return true;
+    if (from->kind == to->kind)
+        return from->size <= to->size;
+    return from->kind == RCC_STORED_UNSIGNED && from->size < to->size;
+}
+
+static struct rcc_node *to_double(struct rcc_onnx_op *op, struct rcc_node *x,
+                                  const struct rcc_onnx_type *from)
+{
+    if (rcc_dtypes[from->dtype].is_float)
+        return rcc_onnx_note_double(op, rcc_onnx_cast(op, x, RCC_F32),
+                                    RCC_NEW(&op->ctx->arena, struct rcc_onnx_double));
+    enum rcc_word word = from == RCC_ONNX_TYPE(UINT64) ? RCC_WORD_F64_FROM_U64 : RCC_WORD_F64_FROM_I64;
+    return rcc_onnx_double_from_bits(op, rcc_onnx_word(op, word, rcc_onnx_cast(op, x, RCC_I64), NULL));
+}
+
+/* ONNX leaves a float beyond the type open. ONNX Runtime takes it through a wide integer and keeps the low
+ * bits, and for int32 and int64 it does as the processor does: an Arm saturates. */
+static struct rcc_node *float_to_integer(struct rcc_onnx_op *op, struct rcc_node *x,
+                                         const struct rcc_onnx_type *to)
+{
+    if (to == RCC_ONNX_TYPE(UINT64))
+        return rcc_onnx_word(op, RCC_WORD_F64_TO_U64, rcc_onnx_double_bits(op, x), NULL);
+    if (to->kind == RCC_STORED_SIGNED && to->size >= 4)
+        return rcc_onnx_cast(op, x, to->dtype);
+    return rcc_onnx_wrap(op, rcc_onnx_cast(op, x, RCC_I64), to);
+}
+
+struct rcc_node *rcc_onnx_convert(struct rcc_onnx_op *op, struct rcc_node *x,
+                                  const struct rcc_onnx_type *from, const struct rcc_onnx_type *to)
+{
+    if (!x || from == to || rcc_onnx_is_empty(&x->shape) || to->kind == RCC_STORED_BOOL)
+        return rcc_onnx_cast(op, x, to->dtype);
+    if (to == RCC_ONNX_TYPE(DOUBLE))
+        return to_double(op, x, from);
+    if (rcc_dtypes[to->dtype].is_float)
+        return rcc_onnx_cast(op, from == RCC_ONNX_TYPE(UINT64) ? to_double(op, x, from) : x, to->dtype);
+    if (rcc_dtypes[from->dtype].is_float)
+        return float_to_integer(op, x, to);
+    return fits_in(from, to) ? rcc_onnx_cast(op, x, to->dtype) : rcc_onnx_wrap(op, x, to);
 }
 
 static void cast_to(struct rcc_onnx_op *op, const struct rcc_onnx_type *to)
 {
-    struct rcc_node *x = rcc_onnx_input(op, 0);
-    const struct rcc_onnx_type *from_unsigned = op->state->inputs[0]->unsigned_type;
+    const struct rcc_onnx_type *from = rcc_onnx_input_type(op, 0);
     rcc_onnx_has_attr(op, "saturate"); /* these two concern only 8-bit floats */
     rcc_onnx_has_attr(op, "round_mode");
     op->state->result_type = to;
-    bool from_integer =
-        !rcc_dtypes[x->dtype].is_float && x->dtype != RCC_BOOL && !rcc_onnx_is_empty(&x->shape);
-    bool to_unsigned = to->kind == RCC_STORED_UNSIGNED, to_signed = to->kind == RCC_STORED_SIGNED;
-    bool may_wrap = to_unsigned ? !from_unsigned || from_unsigned->size > to->size
-                                : to_signed && rcc_dtypes[x->dtype].size > to->size;
-    if (!to->size || (from_integer && may_wrap && to->size == 8))
-        rcc_onnx_refuse(op, "a cast of %s to %s is not supported", rcc_dtypes[x->dtype].name, to->name);
-    else if (from_integer && may_wrap)
-        x = wrap_around(op, x, to);
-    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, x, to->dtype));
+    if (to->size)
+        rcc_onnx_set_output(op, 0, rcc_onnx_convert(op, rcc_onnx_input(op, 0), from, to));
+    else
+        rcc_onnx_refuse(op, "a cast of %s to %s is not supported", from->name, to->name);
 }
 
 static void convert_cast(struct rcc_onnx_op *op)
@@ -176,14 +213,7 @@ static void convert_cast(struct rcc_onnx_op *op)
 
 static void convert_cast_like(struct rcc_onnx_op *op)
 {
-    const struct rcc_onnx_value *like = op->state->inputs[1];
-    const struct rcc_onnx_type *to = like->unsigned_type;
-    for (int id = 1; !to && id <= ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16; id++) {
-        const struct rcc_onnx_type *type = rcc_onnx_type(id);
-        if (type->size && type->dtype == like->node->dtype && !rcc_onnx_if_unsigned(type))
-            to = type;
-    }
-    cast_to(op, to ? to : rcc_onnx_type(0));
+    cast_to(op, rcc_onnx_input_type(op, 1));
 }
 
 const struct rcc_onnx_converter rcc_onnx_value_ops[] = {

@@ -46,11 +46,14 @@ class Case:
         graph = helper.make_graph(self.nodes, self.name, [described("x", self.x)], outputs, self.weights)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)])
 
+    def evaluate(self, model: onnx.ModelProto) -> list[Any]:
+        return list(ReferenceEvaluator(model).run(None, {"x": self.x}))
+
     def write(self) -> None:
         read = {name for node in self.nodes for name in node.input}
         names = [node.output[0] for node in self.nodes if node.output[0] not in read]
         untyped = self.model([helper.make_empty_tensor_value_info(name) for name in names])
-        results: Any = ReferenceEvaluator(untyped).run(None, {"x": self.x})
+        results = self.evaluate(untyped)
         data = Path(__file__).parent / f"test_{self.name}" / "test_data_set_0"
         data.mkdir(parents=True, exist_ok=True)
         onnx.save(self.model(list(map(described, names, results))), data.parent / "model.onnx")
