@@ -5,24 +5,18 @@
 #include <string.h>
 
 #include "compiler/cli/bundle_facts.h"
+#include "compiler/cli/report_ranges.h"
 #include "ir/base/map.h"
 #include "ir/base/numbers.h"
-
-/* A part of a block that nothing has overwritten. */
-struct piece {
-    size_t block;
-    int64_t low, high;
-};
-
-typedef RCC_VEC(struct piece) pieces;
 
 struct tracer {
     struct rcc_arena *arena;
     const struct rcc_bundle *bundle;
     struct rcc_flow flow;
     struct rcc_map names, edges;
-    pieces *live; /* by buffer */
-    size_t node;  /* that is running */
+    struct rcc_range_set *live; /* by buffer: the parts of blocks that nothing has overwritten */
+    rcc_range_list found;
+    size_t node; /* that is running */
     double start_us, end_us;
 };
 
@@ -49,11 +43,9 @@ static struct rcc_flow_node *enter_node(struct tracer *t, uint32_t name_offset)
 
 static void read_bytes(struct tracer *t, uint32_t buffer, int64_t low, int64_t high)
 {
-    for (size_t i = 0; i < t->live[buffer].count; i++) {
-        struct piece piece = t->live[buffer].items[i];
-        if (piece.high <= low || high <= piece.low)
-            continue;
-        struct rcc_flow_block *block = &t->flow.blocks.items[piece.block];
+    rcc_range_set_find(t->arena, &t->live[buffer], low, high, &t->found);
+    for (size_t i = 0; i < t->found.count; i++) {
+        struct rcc_flow_block *block = &t->flow.blocks.items[t->found.items[i]->owner];
         struct rcc_flow_edge edge = {block->node, t->node};
         block->is_read = true;
         block->end_us = fmax(block->end_us, t->end_us);
@@ -66,35 +58,40 @@ static void read_bytes(struct tracer *t, uint32_t buffer, int64_t low, int64_t h
 
 /* A strided write is known only by its two ends, and may pass between the bytes of another, as the parts of a
  * concat do. So what nobody has read yet is taken to survive. */
-static void overwrite(struct tracer *t, pieces *live, int64_t low, int64_t high)
+static void overwrite(struct tracer *t, struct rcc_range_set *live, int64_t low, int64_t high)
 {
-    for (size_t i = live->count; i-- > 0;) {
-        struct piece old = live->items[i];
-        if (old.high <= low || high <= old.low || !t->flow.blocks.items[old.block].is_read)
+    rcc_range_set_find(t->arena, live, low, high, &t->found);
+    for (size_t i = 0; i < t->found.count; i++) {
+        const struct rcc_owned_range *old = t->found.items[i];
+        if (!t->flow.blocks.items[old->owner].is_read)
             continue;
-        live->items[i] = live->items[--live->count];
-        if (old.low < low)
-            RCC_PUSH(t->arena, live, (struct piece){old.block, old.low, low});
-        if (high < old.high)
-            RCC_PUSH(t->arena, live, (struct piece){old.block, high, old.high});
+        rcc_range_set_remove(live, old);
+        if (old->low < low)
+            rcc_range_set_add(t->arena, live, old->low, low, old->owner);
+        if (high < old->high)
+            rcc_range_set_add(t->arena, live, high, old->high, old->owner);
     }
 }
 
 static void write_bytes(struct tracer *t, uint32_t buffer, int64_t low, int64_t high)
 {
-    pieces *live = &t->live[buffer];
+    struct rcc_range_set *live = &t->live[buffer];
     overwrite(t, live, low, high);
-    for (size_t i = 0; i < live->count; i++) {
-        struct piece *piece = &live->items[i];
-        struct rcc_flow_block *block = &t->flow.blocks.items[piece->block];
-        if (block->node != t->node || block->is_read || piece->high < low || high < piece->low)
+    /* A write joins a block of the same node that it overlaps or touches. */
+    rcc_range_set_find(t->arena, live, low - 1, high + 1, &t->found);
+    for (size_t i = 0; i < t->found.count; i++) {
+        const struct rcc_owned_range *piece = t->found.items[i];
+        struct rcc_flow_block *block = &t->flow.blocks.items[piece->owner];
+        if (block->node != t->node || block->is_read)
             continue;
-        block->low = piece->low = rcc_min(piece->low, low);
-        block->high = piece->high = rcc_max(piece->high, high);
+        block->low = rcc_min(piece->low, low);
+        block->high = rcc_max(piece->high, high);
         block->end_us = fmax(block->end_us, t->end_us);
+        rcc_range_set_remove(live, piece);
+        rcc_range_set_add(t->arena, live, block->low, block->high, piece->owner);
         return;
     }
-    RCC_PUSH(t->arena, live, (struct piece){t->flow.blocks.count, low, high});
+    rcc_range_set_add(t->arena, live, low, high, t->flow.blocks.count);
     RCC_PUSH(t->arena, &t->flow.blocks,
              (struct rcc_flow_block){t->node, buffer, low, high, t->start_us, t->end_us, false});
 }
@@ -166,7 +163,7 @@ struct rcc_flow rcc_entry_flow(struct rcc_arena *arena, const struct rcc_bundle 
     struct tracer t = {.arena = arena,
                        .bundle = bundle,
                        .flow.events = rcc_entry_timeline(arena, bundle, entry),
-                       .live = RCC_NEW_ARRAY(arena, pieces, bundle->buffers.count)};
+                       .live = RCC_NEW_ARRAY(arena, struct rcc_range_set, bundle->buffers.count)};
     if (t.flow.events.count)
         qsort(t.flow.events.items, t.flow.events.count, sizeof(struct rcc_event), by_start);
     t.flow.event_nodes = RCC_NEW_ARRAY(arena, size_t, t.flow.events.count);
