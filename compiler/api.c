@@ -82,9 +82,13 @@ static bool compile_file(struct rcc_ctx *ctx, struct rcc_request *request, const
     size_t count;
     struct rcc_compilation compilation;
     const struct rcc_named_graph *graphs = rcc_request_graphs(ctx, request, graph_path, &count);
-    return graphs && !rcc_overwrites_an_input(ctx, graphs[0].graph, bundle_path) &&
-           rcc_compile(ctx, graphs, count, &request->options, &compilation) &&
-           rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, bundle_path);
+    bool ok = graphs && !rcc_overwrites_an_input(ctx, graphs[0].graph, bundle_path) &&
+              rcc_compile(ctx, graphs, count, &request->options, &compilation) &&
+              rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, bundle_path);
+    /* A file that changed may be the cause of any other error. */
+    if (!ok)
+        rcc_check_files_unchanged(ctx);
+    return ok;
 }
 
 bool regcc_compile_file(regcc_compiler *compiler, const char *graph_path, const char *bundle_path)

@@ -295,6 +295,9 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     for (size_t i = 0; i < request->dims.count; i++)
         count *= request->dims.items[i].values.count;
     struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
+    /* The file is read again for each entry point, so it must stay as it is now. */
+    if (count > 1 && !rcc_open_file(ctx, RCC_NOWHERE, path, &(struct rcc_extent){0}))
+        return NULL;
     struct rcc_graph *first = NULL;
     for (size_t i = 0; i < count; i++) {
         rcc_report(&ctx->progress, RCC_READING, i, count);

@@ -1,19 +1,18 @@
 #include "runtime/model.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "ir/bundle/loader.h"
 #include "runtime/backend/domains.h"
 #include "runtime/error.h"
 
 static regcc_status refuse_bundle(const struct rcc_bundle_fault *fault, regcc_error *error)
 {
-    return RCC_FAIL(error, REGCC_BAD_BUNDLE, "%s", fault->message);
+    if (fault->kind == RCC_BUNDLE_NO_MEMORY)
+        return rcc_no_memory(error);
+    return RCC_FAIL(error, fault->kind == RCC_BUNDLE_UNREADABLE ? REGCC_BAD_FILE : REGCC_BAD_BUNDLE, "%s",
+                    fault->message);
 }
 
 static regcc_status check_target(const regcc_model *model, regcc_error *error)
@@ -104,11 +103,8 @@ static regcc_status load_buffers(regcc_model *model, regcc_error *error)
     return status;
 }
 
-static regcc_status load(regcc_model *model, const void *bytes, regcc_error *error)
+static regcc_status set_up(regcc_model *model, regcc_error *error)
 {
-    struct rcc_bundle_fault fault;
-    if (!rcc_bundle_open(bytes, model->size, &model->file, &fault))
-        return refuse_bundle(&fault, error);
     const struct rcc_bundle *bundle = model->bundle = &model->file.bundle;
     regcc_status status = check_target(model, error);
     if (!status)
@@ -122,8 +118,9 @@ static regcc_status load(regcc_model *model, const void *bytes, regcc_error *err
     return status ? status : load_buffers(model, error);
 }
 
-regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, size_t size,
-                                     regcc_model **out_model, regcc_error *error)
+/* From the file at `path`, or else from the caller's bytes. */
+static regcc_status load(regcc_device *device, const char *path, const void *bytes, size_t size,
+                         regcc_model **out_model, regcc_error *error)
 {
     if (!out_model)
         return rcc_null_argument(error, "`out_model`");
@@ -142,8 +139,12 @@ regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, si
     if (!model)
         return rcc_no_memory(error);
     model->device = device;
-    model->size = size;
-    regcc_status status = load(model, bytes, error);
+    struct rcc_bundle_fault fault;
+    bool is_open =
+        path ? rcc_bundle_load(path, &model->file, &fault) && rcc_bundle_keep_host_data(&model->file, &fault)
+             : rcc_bundle_open(bytes, size, &model->file, &fault);
+    regcc_status status = is_open ? set_up(model, error) : refuse_bundle(&fault, error);
+    rcc_bundle_end_reading(&model->file);
     if (status)
         regcc_model_destroy(model);
     else
@@ -151,34 +152,10 @@ regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, si
     return status;
 }
 
-static regcc_status cannot_read(regcc_error *error)
+regcc_status regcc_model_load_memory(regcc_device *device, const void *bytes, size_t size,
+                                     regcc_model **out_model, regcc_error *error)
 {
-    return RCC_FAIL(error, REGCC_BAD_FILE, "cannot read it: %m; check the path and its permissions");
-}
-
-/* An empty file has no mapping, and is left for the reader to refuse. */
-static regcc_status map_file(const char *path, void **out_mapping, size_t *out_size, regcc_error *error)
-{
-    /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return cannot_read(error);
-    struct stat facts;
-    regcc_status status = fstat(file, &facts) ? cannot_read(error) : REGCC_OK;
-    if (!status && !S_ISREG(facts.st_mode))
-        status = RCC_FAIL(error, REGCC_BAD_FILE,
-                          "not a regular file; name the .rcb file that 'regcc compile' wrote");
-    if (!status && facts.st_size) {
-        void *mapping = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-        if (mapping == MAP_FAILED) {
-            status = errno == ENOMEM ? rcc_no_memory(error) : cannot_read(error);
-        } else {
-            *out_mapping = mapping;
-            *out_size = (size_t)facts.st_size;
-        }
-    }
-    close(file);
-    return status;
+    return load(device, NULL, bytes, size, out_model, error);
 }
 
 regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_model **out_model,
@@ -189,18 +166,10 @@ regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_mode
     *out_model = NULL;
     if (!device || !path)
         return rcc_null_argument(error, "`device` or `path`");
-    void *mapping = NULL;
-    size_t size = 0;
     regcc_error cause;
-    regcc_status status = map_file(path, &mapping, &size, &cause);
+    regcc_status status = load(device, path, NULL, 0, out_model, &cause);
     if (!status)
-        status = regcc_model_load_memory(device, mapping, size, out_model, &cause);
-    if (!status) {
-        (*out_model)->mapping = mapping;
         return REGCC_OK;
-    }
-    if (mapping)
-        munmap(mapping, size);
     /* The end of a long path says most, and leaves room for the cause. */
     enum { SHOWN = 200 };
     size_t hidden = strlen(path) > SHOWN ? strlen(path) - SHOWN : 0;
@@ -223,7 +192,6 @@ void regcc_model_destroy(regcc_model *model)
     rcc_commands_free(&model->commands);
     free(model->entries);
     free(model->tensors);
-    if (model->mapping)
-        munmap(model->mapping, model->size);
+    rcc_bundle_unload(&model->file);
     free(model);
 }

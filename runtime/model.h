@@ -7,12 +7,10 @@
 
 struct regcc_model {
     regcc_device *device; /* the caller's, or one made of its domains */
-    void *mapping;        /* of the file; NULL if the bytes are the caller's */
-    size_t size;
     struct rcc_bundle_file file;
     const struct rcc_bundle *bundle; /* the file's */
 
-    struct rcc_buffers buffers;
+    struct rcc_buffers buffers; /* loaded from a file, stored ones have on the host only what steps read */
     struct rcc_commands commands;
     struct rcc_steps steps;
     regcc_entry_info *entries;

@@ -2,25 +2,34 @@
 
 #include <string.h>
 
+#include "ir/base/read_at.h"
+#include "ir/bundle/loader.h"
+
 bool rcc_cli_is_bundle(const char *path)
 {
-    struct rcc_ctx quiet = {0};
-    struct rcc_bytes bytes;
-    size_t length = strlen(RCC_BUNDLE_MAGIC);
-    bool is_bundle = rcc_map_file(&quiet, RCC_NOWHERE, path, &bytes) && bytes.size >= length &&
-                     !memcmp(bytes.data, RCC_BUNDLE_MAGIC, length);
-    rcc_arena_free(&quiet.arena);
+    char start[sizeof RCC_BUNDLE_MAGIC - 1];
+    int descriptor = rcc_open_to_read(path);
+    if (descriptor < 0)
+        return false;
+    bool is_bundle =
+        !rcc_read_at(descriptor, 0, sizeof start, start) && !memcmp(start, RCC_BUNDLE_MAGIC, sizeof start);
+    close(descriptor);
     return is_bundle;
+}
+
+static void unload(void *file)
+{
+    rcc_bundle_unload(file);
 }
 
 const struct rcc_bundle_file *rcc_cli_open_bundle(struct rcc_ctx *ctx, const char *path)
 {
-    struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
-        return NULL;
     struct rcc_bundle_file *file = RCC_NEW(&ctx->arena, struct rcc_bundle_file);
+    rcc_defer(&ctx->arena, unload, file);
     struct rcc_bundle_fault fault;
-    if (rcc_bundle_open(bytes.data, bytes.size, file, &fault) && rcc_bundle_check_all_data(file, &fault))
+    bool ok = rcc_bundle_load(path, file, &fault) && rcc_bundle_check_all_data(file, &fault);
+    rcc_bundle_end_reading(file);
+    if (ok)
         return file;
     rcc_error(ctx, rcc_file_loc(ctx, path), "%s", fault.message);
     return NULL;

@@ -74,7 +74,7 @@ static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct
     else
         rcc_bundle_print(&ctx->arena, compilation->bundle,
                          (struct rcc_text_style){.colour = rcc_cli_use_colour(out)}, out);
-    return !ctx->error_count && (!output || rcc_output_commit(ctx, output));
+    return rcc_check_files_unchanged(ctx) && !ctx->error_count && (!output || rcc_output_commit(ctx, output));
 }
 
 static bool write_bundle(struct rcc_ctx *ctx, const struct job *job,

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "compiler/cli/cli.h"
+#include "ir/base/file.h"
 #include "ir/base/numbers.h"
 
 static const char *const driver_names[] = {
@@ -79,6 +80,20 @@ regcc_model *rcc_cli_load_model(struct rcc_ctx *ctx, regcc_device *device, const
     regcc_model *model;
     regcc_error error;
     if (rcc_cli_runtime_ok(ctx, regcc_model_load(device, path, &model, &error), &error))
+        rcc_defer(&ctx->arena, destroy_model, model);
+    return model;
+}
+
+regcc_model *rcc_cli_load_whole_model(struct rcc_ctx *ctx, regcc_device *device, const char *path)
+{
+    struct rcc_bytes bytes;
+    if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
+        return NULL;
+    regcc_model *model;
+    regcc_error error;
+    if (regcc_model_load_memory(device, bytes.data, bytes.size, &model, &error))
+        rcc_error(ctx, rcc_file_loc(ctx, path), "%s", error.message);
+    else
         rcc_defer(&ctx->arena, destroy_model, model);
     return model;
 }

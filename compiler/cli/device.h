@@ -17,6 +17,8 @@ bool rcc_cli_parse_device(struct rcc_ctx *ctx, const char *command, const char *
 regcc_device *rcc_cli_open_device(struct rcc_ctx *ctx, regcc_driver driver,
                                   const regcc_simulator_options *simulator);
 regcc_model *rcc_cli_load_model(struct rcc_ctx *ctx, regcc_device *device, const char *path);
+/* Keeps on the host even the weights that only the NPU reads, as rcc_record_run needs. */
+regcc_model *rcc_cli_load_whole_model(struct rcc_ctx *ctx, regcc_device *device, const char *path);
 regcc_instance *rcc_cli_create_instance(struct rcc_ctx *ctx, const regcc_model *model);
 
 /* The same, with the runtime's options. */

@@ -27,7 +27,7 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const s
         const struct rcc_node *node = graph->inputs.items[i];
         ok &= rcc_tensor_args_read(ctx, inputs, node->name, node->dtype, &node->shape, &given[i]);
     }
-    ok = ok && rcc_reference_run(ctx, graph, given, NULL, results);
+    ok = ok && rcc_reference_run(ctx, graph, given, NULL, results) && rcc_check_files_unchanged(ctx);
     for (size_t i = 0; ok && i < graph->outputs.count; i++)
         ok = rcc_tensor_args_write(ctx, outputs, graph->outputs.items[i].name, &results[i]);
     return ok;

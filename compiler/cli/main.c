@@ -67,7 +67,7 @@ static void end_by_signal(int number)
 /* Half a bundle can be gigabytes, in a hidden file. A signal that the caller ignores stays ignored. */
 static void clean_up_on_signals(void)
 {
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ};
     const struct sigaction ending = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
     for (size_t i = 0; i < RCC_COUNT(numbers); i++) {
         struct sigaction before;
@@ -88,6 +88,9 @@ int main(int argc, char **argv)
     }
     clean_up_on_signals();
     int status = dispatch(&context, argc, argv);
+    /* A file that changed may be the cause of any other error. */
+    if (status == RCC_EXIT_FAILED)
+        rcc_check_files_unchanged(&context);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         rcc_error(&context, RCC_NOWHERE, "cannot write to standard output: %s", strerror(errno));
         status = RCC_EXIT_FAILED;

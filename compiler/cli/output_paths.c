@@ -1,8 +1,6 @@
 #include "compiler/cli/output_paths.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,7 +22,9 @@ bool rcc_is_same_file(struct rcc_arena *arena, const char *a, const char *b)
 {
     if (access(a, F_OK) == 0)
         return exist_as_one(a, b);
-    return !strcmp(basename(a), basename(b)) &&
+    a = rcc_output_target(arena, a);
+    b = rcc_output_target(arena, b);
+    return a && b && !strcmp(basename(a), basename(b)) &&
            exist_as_one(rcc_path_beside(arena, a, "."), rcc_path_beside(arena, b, "."));
 }
 
@@ -38,11 +38,10 @@ bool rcc_is_standard_output(const char *path)
 static int obstacle_to(struct rcc_arena *arena, const char *output)
 {
     struct stat status;
-    if (stat(output, &status) == 0 && !S_ISREG(status.st_mode))
-        return S_ISDIR(status.st_mode) ? EISDIR : 0;
-    char resolved[PATH_MAX];
-    const char *folder = rcc_path_beside(arena, realpath(output, resolved) ? resolved : output, ".");
-    return access(folder, W_OK | X_OK) == 0 ? 0 : errno;
+    const char *target = rcc_output_target(arena, output);
+    if (target)
+        return access(rcc_path_beside(arena, target, "."), W_OK | X_OK) == 0 ? 0 : errno;
+    return stat(output, &status) != 0 ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
 }
 
 bool rcc_check_writable(struct rcc_ctx *ctx, const char *output)

@@ -288,6 +288,8 @@ static void release_recorder(void *recorder)
 
 bool rcc_record_run(struct rcc_ctx *ctx, regcc_instance *instance, const char *folder)
 {
+    if (instance->model->file.is_loaded)
+        return rcc_internal_error(ctx, RCC_NOWHERE, "a recording needs all of the weights on the host");
     const struct rcc_bundle *bundle = instance->model->bundle;
     if (bundle->task_notes.count != bundle->tasks.count) {
         rcc_error(ctx, RCC_NOWHERE,

@@ -186,7 +186,9 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
     if (!rcc_tensor_args_check_paths(ctx, &request->outputs, &request->inputs, &request->bundle, 1))
         return false;
     regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
-    run.model = device ? rcc_cli_load_model(ctx, device, request->bundle) : NULL;
+    run.model = device ? (request->record ? rcc_cli_load_whole_model : rcc_cli_load_model)(ctx, device,
+                                                                                           request->bundle)
+                       : NULL;
     if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) ||
         (request->entry && !find_named_entry(&run)))
         return false;

@@ -68,7 +68,7 @@ static bool load(struct loaded *l, const struct rcc_probe_trial *trial, regcc_de
 {
     l->graph = trial->graph;
     l->inputs = rcc_random_inputs(&l->ctx->arena, trial->graph, 1);
-    const regcc_model *model = rcc_cli_load_model(l->ctx, device, file_of(trial, "rcb"));
+    const regcc_model *model = rcc_cli_load_whole_model(l->ctx, device, file_of(trial, "rcb"));
     l->instance = model ? rcc_cli_create_instance(l->ctx, model) : NULL;
     for (size_t i = 0; l->instance && i < trial->graph->inputs.count; i++) {
         const regcc_tensor_info *info = regcc_model_input(model, 0, i);

@@ -165,7 +165,7 @@ bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inp
     *out_tensor = (struct rcc_tensor){dtype, *shape,
                                       rcc_alloc(&ctx->arena, (size_t)count, (size_t)rcc_dtypes[dtype].size)};
     rcc_constant_read_as(values, 0, 1, count, dtype, out_tensor->data);
-    return true;
+    return rcc_check_file_unchanged(ctx, arg->stored.elements.file);
 }
 
 static void print_first_values(const char *name, const struct rcc_tensor *tensor)

@@ -88,7 +88,7 @@ static bool reads_by_column(const struct rcc_packed_constant *constant)
 __attribute__((always_inline)) static inline void prefetch_run(const struct rcc_constant *source,
                                                                int64_t first, int64_t count)
 {
-    if (source->kind != RCC_CONSTANT_ARRAY)
+    if (!source->data)
         return;
     int64_t size = rcc_dtypes[source->stored_dtype].size;
     for (int64_t at = first * size; at < (first + count) * size; at += RCC_LINE_BYTES)

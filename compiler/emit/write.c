@@ -121,6 +121,9 @@ bool rcc_write_bundle(struct rcc_ctx *ctx, const struct rcc_bundle *bundle,
             return false;
         }
     }
+    /* Before the directory, so that not even a pipe gets a whole bundle of mixed weights. */
+    if (!rcc_check_files_unchanged(ctx))
+        return false;
     write_directory(&layout, output->stream);
     return rcc_output_commit(ctx, output);
 }

@@ -1,6 +1,7 @@
 #include "compiler/front/front.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "compiler/front/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
@@ -10,14 +11,15 @@ enum { MAX_TEXT_MIB = 256 };
 
 static const struct rcc_source *read_text(struct rcc_ctx *ctx, struct rcc_loc file)
 {
-    struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
-        return NULL;
-    if (bytes.size > (size_t)MAX_TEXT_MIB << 20) {
+    struct stat status;
+    if (stat(file.source->path, &status) == 0 && status.st_size > (off_t)MAX_TEXT_MIB << 20) {
         rcc_error(ctx, file, "the file is larger than %d MiB, the limit for a graph", MAX_TEXT_MIB);
         rcc_hint(ctx, "keep weights in .npy or safetensors files");
         return NULL;
     }
+    struct rcc_bytes bytes;
+    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+        return NULL;
     if (memchr(bytes.data, 0, bytes.size)) {
         rcc_error(ctx, file, "the file holds zero bytes, so it is UTF-16 or not text at all");
         rcc_hint(ctx, "save it as UTF-8");

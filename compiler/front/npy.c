@@ -12,9 +12,9 @@
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_BYTES = 6, VERSION_END = 8, HEADER_LIMIT = 1 << 20, DATA_ALIGNMENT = 64 };
 
-bool rcc_is_npy(struct rcc_bytes bytes)
+bool rcc_is_npy(struct rcc_bytes start)
 {
-    return bytes.size >= MAGIC_BYTES && !memcmp(bytes.data, MAGIC, MAGIC_BYTES);
+    return start.size >= MAGIC_BYTES && !memcmp(start.data, MAGIC, MAGIC_BYTES);
 }
 
 struct header {
@@ -146,10 +146,11 @@ static bool report_cut_short(struct rcc_ctx *ctx, struct rcc_loc blame, const ch
     return rcc_hint(ctx, "copy or save the file again");
 }
 
-bool rcc_parse_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes bytes,
+bool rcc_parse_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_extent whole,
                    struct rcc_stored_tensor *out_stored)
 {
     uint32_t length = 0;
+    struct rcc_bytes bytes = rcc_read_start(&ctx->arena, whole, VERSION_END + sizeof length);
     if (bytes.size < VERSION_END + sizeof length)
         return report_cut_short(ctx, blame, path, "it ends inside its header");
     int version = bytes.data[MAGIC_BYTES];
@@ -159,18 +160,20 @@ bool rcc_parse_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, 
     }
     size_t start = VERSION_END + (version == 1 ? 2 : 4);
     memcpy(&length, bytes.data + VERSION_END, start - VERSION_END);
-    if (length > bytes.size - start)
+    if (length > whole.size - start)
         return report_cut_short(ctx, blame, path, "it ends inside its header");
-    *out_stored = (struct rcc_stored_tensor){.path = path, .data = bytes.data + start + length};
-    char *text =
-        rcc_strndup(&ctx->arena, (const char *)bytes.data + start, (size_t)rcc_min(length, HEADER_LIMIT));
+    *out_stored = (struct rcc_stored_tensor){.path = path};
+    size_t text_bytes = (size_t)rcc_min(length, HEADER_LIMIT);
+    char *text = rcc_alloc(&ctx->arena, text_bytes + 1, 1);
+    rcc_read_bytes(&whole, start, text_bytes, text);
     if (!parse_header(ctx, blame, text, out_stored))
         return false;
-    int64_t needed, present = (int64_t)(bytes.size - start - length);
+    int64_t needed, present = (int64_t)(whole.size - start - length);
     if (!rcc_stored_bytes(out_stored, &needed) || needed > present)
         return report_cut_short(ctx, blame, path,
                                 rcc_format(&ctx->arena, "%" PRId64 " bytes of data are too few for %s",
                                            present, rcc_stored_text(&ctx->arena, out_stored)));
+    out_stored->elements = rcc_extent_part(whole, start + length, (uint64_t)needed);
     return true;
 }
 

@@ -13,12 +13,12 @@ enum { LENGTH_BYTES = 8, HEADER_LIMIT = 100000000, NAMES_SHOWN = 4 };
 struct rcc_safetensors {
     const char *path;
     json_t *table;
-    struct rcc_bytes data;
+    struct rcc_extent data;
 };
 
-bool rcc_is_safetensors(struct rcc_bytes bytes)
+bool rcc_is_safetensors(struct rcc_bytes start)
 {
-    return bytes.size > LENGTH_BYTES && bytes.data[LENGTH_BYTES] == '{';
+    return start.size > LENGTH_BYTES && start.data[LENGTH_BYTES] == '{';
 }
 
 static bool report_damage(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, const char *detail)
@@ -28,26 +28,28 @@ static bool report_damage(struct rcc_ctx *ctx, struct rcc_loc blame, const char 
 }
 
 struct rcc_safetensors *rcc_parse_safetensors(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                                              struct rcc_bytes bytes)
+                                              struct rcc_extent whole)
 {
     uint64_t length;
-    memcpy(&length, bytes.data, sizeof length);
-    if (length > bytes.size - LENGTH_BYTES || length > HEADER_LIMIT) {
+    rcc_read_bytes(&whole, 0, sizeof length, &length);
+    if (length > whole.size - LENGTH_BYTES || length > HEADER_LIMIT) {
         report_damage(
             ctx, blame, path,
             rcc_format(&ctx->arena, "its header claims %" PRIu64 " bytes, more than %s", length,
-                       length > bytes.size - LENGTH_BYTES ? "the file has" : "the format's 100 MB"));
+                       length > whole.size - LENGTH_BYTES ? "the file has" : "the format's 100 MB"));
         return NULL;
     }
     json_error_t error;
-    json_t *table = rcc_load_json(&ctx->arena, (struct rcc_bytes){bytes.data + LENGTH_BYTES, length}, &error);
+    struct rcc_bytes header =
+        rcc_read_start(&ctx->arena, rcc_extent_part(whole, LENGTH_BYTES, length), length);
+    json_t *table = rcc_load_json(&ctx->arena, header, &error);
     if (!table) {
         report_damage(ctx, blame, path, rcc_format(&ctx->arena, "in its header, %s", error.text));
         return NULL;
     }
     json_object_del(table, "__metadata__");
     struct rcc_safetensors file = {
-        path, table, {bytes.data + LENGTH_BYTES + length, bytes.size - LENGTH_BYTES - length}};
+        path, table, rcc_extent_part(whole, LENGTH_BYTES + length, whole.size - LENGTH_BYTES - length)};
     return rcc_copy(&ctx->arena, &file, 1, sizeof file);
 }
 
@@ -153,10 +155,11 @@ static bool parse_entry(struct rcc_ctx *ctx, struct rcc_loc blame, const struct 
     if (begin < 0 || end < begin || (uint64_t)end > file->data.size || !rcc_stored_bytes(stored, &bytes) ||
         bytes != end - begin)
         return report_damage(ctx, blame, file->path,
-                             rcc_format(&ctx->arena, "'%s' is %s, but lies from byte %lld to %lld of %zu",
-                                        key, rcc_stored_text(&ctx->arena, stored), (long long)begin,
+                             rcc_format(&ctx->arena,
+                                        "'%s' is %s, but lies from byte %lld to %lld of %" PRIu64, key,
+                                        rcc_stored_text(&ctx->arena, stored), (long long)begin,
                                         (long long)end, file->data.size));
-    stored->data = file->data.data + begin;
+    stored->elements = rcc_extent_part(file->data, (uint64_t)begin, (uint64_t)bytes);
     return true;
 }
 

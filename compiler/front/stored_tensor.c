@@ -62,23 +62,38 @@ bool rcc_stored_bytes(const struct rcc_stored_tensor *stored, int64_t *out_bytes
     return true;
 }
 
-/* Where the file keeps element `index` of the row-major order. */
-static int64_t position_of(const struct rcc_stored_tensor *stored, int64_t index)
+/* The place in the row-major order of the element that the file keeps at `position`. */
+static int64_t index_of(const struct rcc_stored_tensor *stored, int64_t position)
 {
     if (!stored->column_major)
-        return index;
-    int64_t position = 0;
-    for (int axis = stored->shape.rank - 1; axis >= 0; axis--) {
-        position = position * stored->shape.dims[axis] + index % stored->shape.dims[axis];
-        index /= stored->shape.dims[axis];
+        return position;
+    int64_t index = 0;
+    for (int axis = 0; axis < stored->shape.rank; axis++) {
+        index = index * stored->shape.dims[axis] + position % stored->shape.dims[axis];
+        position /= stored->shape.dims[axis];
     }
-    return position;
+    return index;
+}
+
+enum { WINDOW_BYTES = 32768 };
+
+/* Up to WINDOW_BYTES of the elements from `position` on, as a tensor of one axis in `buffer`. The functions
+ * that take an index read such windows. */
+static struct rcc_stored_tensor window_at(const struct rcc_stored_tensor *stored, int64_t position,
+                                          uint8_t *buffer)
+{
+    struct rcc_stored_tensor window = *stored;
+    int64_t count = rcc_min(WINDOW_BYTES / stored->size, rcc_shape_elements(&stored->shape) - position);
+    window.shape = (struct rcc_shape){1, {count}};
+    window.elements = (struct rcc_extent){.size = (uint64_t)(count * stored->size), .data = buffer};
+    rcc_read_bytes(&stored->elements, (uint64_t)(position * stored->size), window.elements.size, buffer);
+    return window;
 }
 
 static uint64_t bits_at(const struct rcc_stored_tensor *stored, int64_t index)
 {
     uint64_t bits = 0;
-    memcpy(&bits, stored->data + position_of(stored, index) * stored->size, (size_t)stored->size);
+    memcpy(&bits, stored->elements.data + index * stored->size, (size_t)stored->size);
     return stored->big_endian ? __builtin_bswap64(bits) >> (64 - 8 * stored->size) : bits;
 }
 
@@ -113,7 +128,8 @@ static bool element_fits(const struct rcc_stored_tensor *stored, int64_t index, 
 }
 
 static bool report_misfit(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
-                          const struct rcc_stored_tensor *stored, int64_t index, enum rcc_dtype dtype)
+                          const struct rcc_stored_tensor *stored, int64_t index, int64_t place,
+                          enum rcc_dtype dtype)
 {
     const struct rcc_dtype_info *info = &rcc_dtypes[dtype];
     const char *value;
@@ -123,7 +139,7 @@ static bool report_misfit(struct rcc_ctx *ctx, struct rcc_loc blame, const char 
         value = rcc_format(&ctx->arena, "%" PRId64, (int64_t)integer_at(stored, index));
     else
         value = rcc_format(&ctx->arena, "%" PRIu64, (uint64_t)integer_at(stored, index));
-    rcc_error(ctx, blame, "%s: element %" PRId64 " of '%s' is %s, which does not fit %s", subject, index,
+    rcc_error(ctx, blame, "%s: element %" PRId64 " of '%s' is %s, which does not fit %s", subject, place,
               stored->path, value, info->name);
     if (!info->is_float)
         return rcc_hint(ctx, "%s holds %" PRId64 " to %" PRId64 "; declare a wider type", info->name,
@@ -174,13 +190,14 @@ static bool always_fits(enum rcc_dtype from, enum rcc_dtype to)
     return rcc_dtypes[from].min >= rcc_dtypes[to].min && rcc_dtypes[from].max <= rcc_dtypes[to].max;
 }
 
-/* The first element of a tensor in the host's layout that does not fit, or -1. */
+/* The first element of a window in the host's layout that does not fit, or -1. */
 static int64_t find_misfit(const struct rcc_stored_tensor *stored, enum rcc_dtype from, enum rcc_dtype to)
 {
-    int64_t count = always_fits(from, to) ? 0 : rcc_shape_elements(&stored->shape);
+    int64_t count = rcc_shape_elements(&stored->shape);
     for (int64_t start = 0; start < count; start += SCAN_BLOCK) {
         int64_t end = rcc_min(start + SCAN_BLOCK, count);
-        if (end - start == SCAN_BLOCK && !block_needs_look(from, stored->data + start * stored->size, to))
+        if (end - start == SCAN_BLOCK &&
+            !block_needs_look(from, stored->elements.data + start * stored->size, to))
             continue;
         for (int64_t i = start; i < end; i++)
             if (!element_fits(stored, i, to))
@@ -189,17 +206,18 @@ static int64_t find_misfit(const struct rcc_stored_tensor *stored, enum rcc_dtyp
     return -1;
 }
 
-/* Fills `tensor`, and returns the first element that does not fit, or -1. */
-static int64_t copy_elements(const struct rcc_stored_tensor *stored, const struct rcc_tensor *tensor)
+/* Puts the window at `position` into `tensor`, and returns its first element that does not fit, or -1. */
+static int64_t copy_elements(const struct rcc_stored_tensor *stored, const struct rcc_stored_tensor *window,
+                             int64_t position, const struct rcc_tensor *tensor)
 {
-    int64_t count = rcc_shape_elements(&stored->shape);
-    for (int64_t i = 0; i < count; i++) {
-        if (!element_fits(stored, i, tensor->dtype))
+    for (int64_t i = 0; i < window->shape.dims[0]; i++) {
+        if (!element_fits(window, i, tensor->dtype))
             return i;
+        int64_t index = index_of(stored, position + i);
         if (rcc_dtypes[tensor->dtype].is_float)
-            rcc_store_real(tensor->dtype, tensor->data, i, real_at(stored, i));
+            rcc_store_real(tensor->dtype, tensor->data, index, real_at(window, i));
         else
-            rcc_store_integer(tensor->dtype, tensor->data, i, (int64_t)integer_at(stored, i));
+            rcc_store_integer(tensor->dtype, tensor->data, index, (int64_t)integer_at(window, i));
     }
     return -1;
 }
@@ -207,23 +225,31 @@ static int64_t copy_elements(const struct rcc_stored_tensor *stored, const struc
 struct rcc_constant *rcc_stored_to_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
                                             const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
 {
-    struct rcc_tensor tensor = {.shape = stored->shape, .data = (void *)stored->data};
-    int64_t misfit;
-    if (!stored->big_endian && !stored->column_major && rcc_stored_dtype(stored, &tensor.dtype)) {
-        misfit = find_misfit(stored, tensor.dtype, dtype);
-        if (tensor.dtype == RCC_I8 && dtype == RCC_I4)
-            tensor.dtype = RCC_I4;
-    } else {
+    int64_t count = rcc_shape_elements(&stored->shape);
+    struct rcc_tensor tensor = {.shape = stored->shape, .data = (void *)stored->elements.data};
+    bool stays = !stored->big_endian && !stored->column_major && rcc_stored_dtype(stored, &tensor.dtype);
+    if (!stays) {
         tensor.dtype = dtype;
-        tensor.data = rcc_alloc(&ctx->arena, (size_t)rcc_shape_elements(&stored->shape),
-                                (size_t)rcc_dtypes[dtype].size);
-        misfit = copy_elements(stored, &tensor);
+        tensor.data = rcc_alloc(&ctx->arena, (size_t)count, (size_t)rcc_dtypes[dtype].size);
     }
-    if (misfit >= 0) {
-        report_misfit(ctx, blame, subject, stored, misfit, dtype);
-        return NULL;
+    for (int64_t position = stays && always_fits(tensor.dtype, dtype) ? count : 0; position < count;) {
+        uint8_t buffer[WINDOW_BYTES];
+        struct rcc_stored_tensor window = window_at(stored, position, buffer);
+        int64_t misfit = stays ? find_misfit(&window, tensor.dtype, dtype)
+                               : copy_elements(stored, &window, position, &tensor);
+        if (misfit >= 0) {
+            report_misfit(ctx, blame, subject, &window, misfit, index_of(stored, position + misfit), dtype);
+            return NULL;
+        }
+        position += window.shape.dims[0];
     }
+    if (tensor.dtype == RCC_I8 && dtype == RCC_I4)
+        tensor.dtype = RCC_I4;
     struct rcc_constant *constant = rcc_constant_of_tensor(&ctx->arena, &tensor);
     constant->dtype = dtype;
+    if (stays)
+        constant->in_file = stored->elements;
+    if (stored->elements.size <= RCC_ONE_READ_BYTES)
+        rcc_constant_hold(&ctx->arena, constant);
     return constant;
 }

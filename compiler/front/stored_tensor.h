@@ -19,7 +19,7 @@ struct rcc_stored_tensor {
     int size; /* bytes of an element */
     bool big_endian, column_major;
     struct rcc_shape shape;
-    const uint8_t *data; /* all of it is inside the file */
+    struct rcc_extent elements;
 };
 
 /* The type that regcc has for these elements, if any. */
@@ -36,21 +36,21 @@ const char *rcc_stored_text(struct rcc_arena *arena, const struct rcc_stored_ten
 /* False if the count of bytes overflows. */
 bool rcc_stored_bytes(const struct rcc_stored_tensor *stored, int64_t *out_bytes);
 
-/* The values as a constant of `dtype`, which is a float type if and only if the stored one is. It reads the
- * file in place when the layout allows. A value that does not fit is an error about `subject`, such as
+/* The values as a constant of `dtype`, which is a float type if and only if the stored one is. A large one
+ * stays in its file when the layout allows. A value that does not fit is an error about `subject`, such as
  * "weight 'w'", and gives NULL. */
 struct rcc_constant *rcc_stored_to_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
                                             const struct rcc_stored_tensor *stored, enum rcc_dtype dtype);
 
 /* The formats. Each reader returns false or NULL after reporting at `blame`. */
 
-bool rcc_is_npy(struct rcc_bytes bytes);
-bool rcc_parse_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes bytes,
+bool rcc_is_npy(struct rcc_bytes start);
+bool rcc_parse_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_extent whole,
                    struct rcc_stored_tensor *out_stored);
 
-bool rcc_is_safetensors(struct rcc_bytes bytes);
+bool rcc_is_safetensors(struct rcc_bytes start);
 struct rcc_safetensors *rcc_parse_safetensors(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                                              struct rcc_bytes bytes);
+                                              struct rcc_extent whole);
 size_t rcc_safetensors_count(const struct rcc_safetensors *file);
 /* `key` may be NULL for a file of one tensor. */
 bool rcc_safetensors_find(struct rcc_ctx *ctx, struct rcc_loc blame, const struct rcc_safetensors *file,

@@ -28,22 +28,23 @@ static bool report_unknown_format(struct rcc_ctx *ctx, struct rcc_loc blame, con
 
 static bool open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct tensor_file *file)
 {
-    struct rcc_bytes bytes;
+    struct rcc_extent whole;
     *file = (struct tensor_file){0};
     path = rcc_format(&ctx->arena, "%s", path);
-    if (!rcc_map_file(ctx, blame, path, &bytes))
+    if (!rcc_open_file(ctx, blame, path, &whole))
         return false;
+    struct rcc_bytes bytes = rcc_read_start(&ctx->arena, whole, RCC_SIGNATURE_BYTES);
     if (rcc_is_npy(bytes))
-        return rcc_parse_npy(ctx, blame, path, bytes, &file->only);
+        return rcc_parse_npy(ctx, blame, path, whole, &file->only);
     if (rcc_path_ends_in(path, ".pb"))
-        return rcc_parse_onnx_tensor(ctx, blame, path, bytes, &file->only);
+        return rcc_parse_onnx_tensor(ctx, blame, path, whole, &file->only);
     if (rcc_path_ends_in(path, ".onnx")) {
-        file->model = rcc_parse_onnx_weights(ctx, blame, path, bytes);
+        file->model = rcc_parse_onnx_weights(ctx, blame, path, whole);
         return file->model;
     }
     if (!rcc_is_safetensors(bytes))
         return report_unknown_format(ctx, blame, path, bytes);
-    file->safetensors = rcc_parse_safetensors(ctx, blame, path, bytes);
+    file->safetensors = rcc_parse_safetensors(ctx, blame, path, whole);
     return file->safetensors;
 }
 
@@ -108,11 +109,11 @@ static const char *checkpoint_in_folder(struct rcc_ctx *ctx, struct rcc_tensor_f
 static const json_t *open_index(struct rcc_ctx *ctx, struct rcc_tensor_files *files, struct rcc_loc blame,
                                 const char *path)
 {
-    struct rcc_bytes bytes;
-    if (!is_first_time(ctx, &files->tried, path) || !rcc_map_file(ctx, blame, path, &bytes))
+    struct rcc_extent whole;
+    if (!is_first_time(ctx, &files->tried, path) || !rcc_open_file(ctx, blame, path, &whole))
         return rcc_map_get(&files->indexes, path, strlen(path));
     json_error_t error;
-    json_t *index = rcc_load_json(&ctx->arena, bytes, &error);
+    json_t *index = rcc_load_json(&ctx->arena, rcc_read_start(&ctx->arena, whole, whole.size), &error);
     json_t *shards = json_object_get(index, "weight_map");
     if (!json_is_object(shards)) {
         rcc_error(ctx, blame, "'%s' is not an index of shards: %s", path,
@@ -214,14 +215,11 @@ bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, s
     struct rcc_stored_tensor stored;
     if (!rcc_open_tensor(ctx, blame, path, NULL, &stored))
         return false;
-    const struct rcc_constant *values =
+    struct rcc_constant *values =
         rcc_stored_to_constant(ctx, blame, "reading a tensor", &stored, rcc_stored_nearest_dtype(&stored));
     if (!values)
         return false;
-    size_t size = (size_t)rcc_dtypes[values->dtype].size;
+    rcc_constant_hold(&ctx->arena, values);
     *out_tensor = (struct rcc_tensor){values->dtype, values->shape, (void *)values->data};
-    if ((uintptr_t)values->data % size)
-        out_tensor->data =
-            rcc_copy(&ctx->arena, values->data, (size_t)rcc_shape_elements(&values->shape), size);
-    return true;
+    return rcc_check_file_unchanged(ctx, stored.elements.file);
 }

@@ -6,7 +6,7 @@
 #include "ir/base/map.h"
 #include "ir/graph/constant.h"
 
-/* Keeps each file mapped and indexed once, however many weights it holds. A zeroed struct is empty. */
+/* Keeps each file opened and indexed once, however many weights it holds. A zeroed struct is empty. */
 struct rcc_tensor_files {
     struct rcc_map by_path, indexes, constants;
     struct rcc_map tried, listed; /* sets of paths */
@@ -23,7 +23,7 @@ struct rcc_constant *rcc_load_weight(struct rcc_ctx *ctx, struct rcc_tensor_file
                                      const char *key, enum rcc_dtype dtype, const struct rcc_shape *shape);
 
 /* Reads a .npy file as it is stored, but row-major and little-endian. Types that regcc lacks are widened
- * (unsigned integers) or narrowed (float64). The data may be a read-only mapping. */
+ * (unsigned integers) or narrowed (float64). */
 bool rcc_read_npy(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_tensor *out_tensor);
 
 /* Writes i4 as i8 and bf16 as f32. The file appears whole or not at all. */

@@ -16,3 +16,6 @@ json_t *rcc_load_json(struct rcc_arena *arena, struct rcc_bytes bytes, json_erro
 /* The way out for a file of an unknown format: `otherwise`, unless Git left a pointer in its place. Returns
  * false. */
 bool rcc_hint_unknown_format(struct rcc_ctx *ctx, struct rcc_bytes bytes, const char *otherwise);
+
+/* Enough of the start of a file to tell its format. */
+enum { RCC_SIGNATURE_BYTES = 32 };

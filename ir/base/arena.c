@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef __has_feature
 #define HAS_FEATURE(name) __has_feature(name)
@@ -64,6 +65,28 @@ void *rcc_alloc(struct rcc_arena *arena, size_t count, size_t size)
     arena->next += bytes;
     arena->left -= bytes;
     return result;
+}
+
+struct pages {
+    void *start;
+    size_t bytes;
+};
+
+static void unmap(void *object)
+{
+    const struct pages *pages = object;
+    munmap(pages->start, pages->bytes);
+}
+
+void *rcc_alloc_pages(struct rcc_arena *arena, size_t bytes)
+{
+    struct pages *pages = RCC_NEW(arena, struct pages);
+    *pages =
+        (struct pages){mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes};
+    if (pages->start == MAP_FAILED)
+        exhausted(arena);
+    rcc_defer(arena, unmap, pages);
+    return pages->start;
 }
 
 void *rcc_copy(struct rcc_arena *arena, const void *items, size_t count, size_t size)

@@ -17,6 +17,8 @@ struct rcc_arena {
 
 /* Zeroed, and aligned for any type. */
 void *rcc_alloc(struct rcc_arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+/* Zeroed, and taking memory only where it is touched. */
+void *rcc_alloc_pages(struct rcc_arena *arena, size_t bytes);
 void *rcc_copy(struct rcc_arena *arena, const void *items, size_t count, size_t size);
 char *rcc_strndup(struct rcc_arena *arena, const char *text, size_t length);
 char *rcc_format(struct rcc_arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));

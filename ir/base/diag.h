@@ -36,6 +36,7 @@ struct rcc_ctx {
     RCC_VEC(struct rcc_diagnostic) diagnostics;
     size_t error_count;
     struct rcc_progress progress;
+    struct rcc_input_files *inputs;            /* every file that was opened to be read */
     const struct rcc_output *volatile outputs; /* the latest that was opened; a signal handler reads it */
 };
 

@@ -1,14 +1,9 @@
 /* Reading whole files, and writing files that appear whole or not at all. */
 #pragma once
 
-#include "ir/base/diag.h"
+#include "ir/base/input_file.h"
 
-struct rcc_bytes {
-    const uint8_t *data;
-    size_t size;
-};
-
-/* Maps a regular file until the arena is freed. A failure is reported at `blame`. */
+/* Copies a regular file into the arena. A failure, or a change meanwhile, is reported at `blame`. */
 bool rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes *out_bytes);
 
 /* `path` as seen from the folder that holds the file `beside`. An absolute path is returned as it is. */
@@ -18,14 +13,20 @@ const char *rcc_path_beside(struct rcc_arena *arena, const char *beside, const c
 bool rcc_path_ends_in(const char *path, const char *ending);
 
 struct rcc_output {
-    FILE *stream; /* seekable, unless the path names a device or a pipe */
+    FILE *stream; /* seekable if there is a temporary file */
     const char *path, *final_path, *temporary_path;
     struct rcc_ctx *ctx;
     const struct rcc_output *earlier;
 };
 
-/* Returns NULL after reporting. An output that is never committed is discarded with the arena. */
+/* Links are followed, and a file that is replaced passes on its permissions. A device, a pipe or a stream of
+ * this process, such as /dev/stdout, is written in place.
+ * Returns NULL after reporting. An output that is never committed is discarded with the arena. */
 struct rcc_output *rcc_output_open(struct rcc_ctx *ctx, const char *path);
+
+/* The path of the file that an output at `path` would create or replace, or NULL if it is written in place.
+ */
+const char *rcc_output_target(struct rcc_arena *arena, const char *path);
 
 /* Reports any earlier write error on the stream; otherwise puts the file in place. */
 bool rcc_output_commit(struct rcc_ctx *ctx, struct rcc_output *output);

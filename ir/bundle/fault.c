@@ -1,5 +1,8 @@
 #include "ir/bundle/fault.h"
 
+#include <errno.h>
+#include <string.h>
+
 static const struct {
     const char *opening, *way_out;
 } wordings[] = {
@@ -10,6 +13,8 @@ static const struct {
     [RCC_BUNDLE_DAMAGED] = {"the bundle is damaged", "copy or compile it again"},
     [RCC_BUNDLE_MALFORMED] = {"the bundle is malformed",
                               "report this to the maker of the tool that wrote it"},
+    [RCC_BUNDLE_UNREADABLE] = {"cannot read it", "check the path and its permissions"},
+    [RCC_BUNDLE_NO_MEMORY] = {"cannot load it", "free some memory"},
 };
 
 bool rcc_bundle_refuse(struct rcc_bundle_fault *fault, enum rcc_bundle_fault_kind kind, const char *format,
@@ -24,4 +29,10 @@ bool rcc_bundle_refuse(struct rcc_bundle_fault *fault, enum rcc_bundle_fault_kin
     snprintf(fault->message, sizeof fault->message, "%s: %s; %s", wordings[kind].opening, detail,
              wordings[kind].way_out);
     return false;
+}
+
+bool rcc_bundle_refuse_errno(struct rcc_bundle_fault *fault, int number)
+{
+    return rcc_bundle_refuse(fault, number == ENOMEM ? RCC_BUNDLE_NO_MEMORY : RCC_BUNDLE_UNREADABLE, "%s",
+                             strerror(number));
 }

@@ -5,29 +5,38 @@
 #include <string.h>
 
 #include "ir/base/hash.h"
+#include "ir/base/read_at.h"
 #include "ir/bundle/fault.h"
 
-/* Also copies the bytes, if there is a `destination`. Every hash comes through here, so that the runtime's
- * library holds one form of XXH3. */
-static uint64_t hash_of(const void *bytes, size_t size, uint8_t *destination)
+/* In the same way as data is hashed, so that the runtime's library holds one form of XXH3. */
+static uint64_t hash_of(const void *bytes, size_t size)
 {
-    /* Small enough that the hash reads what the copy has just brought into the first-level cache. */
-    enum { PIECE_BYTES = 16384 };
     struct rcc_hasher hasher;
     rcc_hasher_start(&hasher);
-    for (size_t at = 0; at < size; at += PIECE_BYTES) {
-        const uint8_t *piece = (const uint8_t *)bytes + at;
-        size_t count = size - at < PIECE_BYTES ? size - at : PIECE_BYTES;
-        if (destination)
-            memcpy(destination + at, piece, count);
-        rcc_hasher_add(&hasher, piece, count);
-    }
+    rcc_hasher_add(&hasher, bytes, size);
     return rcc_hasher_result(&hasher);
+}
+
+static bool read_into(const struct rcc_bundle_file *file, uint64_t offset, size_t size, const uint8_t *out,
+                      struct rcc_bundle_fault *fault)
+{
+    int failure = file->is_loaded ? rcc_read_at(file->descriptor, offset, size, (void *)out) : 0;
+    if (failure == RCC_ENDED_EARLY)
+        return rcc_bundle_refuse(fault, RCC_BUNDLE_CUT_SHORT, "it shrank while it was being read");
+    return !failure || rcc_bundle_refuse_errno(fault, failure);
+}
+
+/* Brings bytes of a file into its image. Each is fetched once, before it is checked, so a file that changes
+ * meanwhile fails a checksum. */
+static bool fetch(const struct rcc_bundle_file *file, uint64_t offset, size_t size,
+                  struct rcc_bundle_fault *fault)
+{
+    return !size || read_into(file, offset, size, file->bytes + offset, fault);
 }
 
 static bool header_hash_matches(const struct rcc_file_header *header)
 {
-    return header->hash == hash_of(header, offsetof(struct rcc_file_header, hash), NULL);
+    return header->hash == hash_of(header, offsetof(struct rcc_file_header, hash));
 }
 
 static bool check_magic(const struct rcc_file_header *header, size_t size, struct rcc_bundle_fault *fault)
@@ -72,11 +81,13 @@ static bool read_directory(struct rcc_bundle_file *file, const struct rcc_file_h
     uint64_t hash, directory_size = (uint64_t)header->section_count * sizeof(struct rcc_section);
     if (header->size % RCC_TABLE_ALIGNMENT || directory_size + sizeof hash > header->size - sizeof *header)
         return rcc_bundle_refuse(fault, RCC_BUNDLE_MALFORMED, "its directory does not fit");
+    if (!fetch(file, header->size - sizeof hash - directory_size, directory_size + sizeof hash, fault))
+        return false;
     const uint8_t *end = file->bytes + header->size - sizeof hash;
     memcpy(&hash, end, sizeof hash);
     file->sections = (const void *)(end - directory_size);
     file->section_count = header->section_count;
-    if (hash != hash_of(file->sections, directory_size, NULL))
+    if (hash != hash_of(file->sections, directory_size))
         return rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED, "its directory does not match its checksum");
     return true;
 }
@@ -84,6 +95,8 @@ static bool read_directory(struct rcc_bundle_file *file, const struct rcc_file_h
 static bool check_padding(const struct rcc_bundle_file *file, uint64_t from, uint64_t to,
                           struct rcc_bundle_fault *fault)
 {
+    if (!fetch(file, from, to - from, fault))
+        return false;
     for (uint64_t at = from; at < to; at++)
         if (file->bytes[at])
             return rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED, "byte %" PRIu64 " should be 0", at);
@@ -111,7 +124,22 @@ static bool check_placement(const struct rcc_bundle_file *file, struct rcc_bundl
 static bool check_section(const struct rcc_bundle_file *file, const struct rcc_section *section,
                           uint8_t *destination, struct rcc_bundle_fault *fault)
 {
-    return hash_of(file->bytes + section->offset, section->size, destination) == section->hash ||
+    uint8_t passing[RCC_BUNDLE_PIECE_BYTES];
+    struct rcc_hasher hasher;
+    rcc_hasher_start(&hasher);
+    for (uint64_t at = section->offset, end = at + section->size, count; at < end; at += count) {
+        count = sizeof passing - at % sizeof passing;
+        count = count < end - at ? count : end - at;
+        bool stays = !file->is_loaded || section->kind != RCC_SECTION_DATA ||
+                     (file->kept_pieces && file->kept_pieces[at / sizeof passing]);
+        const uint8_t *piece = stays ? file->bytes + at : passing;
+        if (!read_into(file, at, count, piece, fault))
+            return false;
+        if (destination)
+            memcpy(destination + (at - section->offset), piece, count);
+        rcc_hasher_add(&hasher, piece, count);
+    }
+    return rcc_hasher_result(&hasher) == section->hash ||
            rcc_bundle_refuse(fault, RCC_BUNDLE_DAMAGED,
                              "the %" PRIu64 " bytes from offset %" PRIu64 " do not match their checksum",
                              section->size, section->offset);
@@ -197,25 +225,30 @@ static bool match_data_sections(const struct rcc_bundle_file *file, struct rcc_b
     return true;
 }
 
-bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out_file,
-                     struct rcc_bundle_fault *fault)
+bool rcc_bundle_read_tables(struct rcc_bundle_file *file, struct rcc_bundle_fault *fault)
 {
     *fault = (struct rcc_bundle_fault){0};
-    *out_file = (struct rcc_bundle_file){.bytes = bytes};
     struct rcc_file_header header = {0};
-    if (!read_header(bytes, size, &header, fault))
+    if (!fetch(file, 0, file->size < sizeof header ? file->size : sizeof header, fault) ||
+        !read_header(file->bytes, file->size, &header, fault))
         return false;
-    if ((uintptr_t)bytes % RCC_TABLE_ALIGNMENT) {
+    if ((uintptr_t)file->bytes % RCC_TABLE_ALIGNMENT) {
         *fault = (struct rcc_bundle_fault){RCC_BUNDLE_MALFORMED,
                                            "the bundle's bytes are not at a multiple of 8 in memory; "
                                            "put them in memory from malloc or mmap"};
         return false;
     }
-    out_file->bundle.format = header.format;
-    out_file->bundle.target = (enum rcc_target)header.target;
-    return read_directory(out_file, &header, fault) && check_placement(out_file, fault) &&
-           check_sections(out_file, fault) && find_tables(out_file, fault) &&
-           rcc_bundle_check_records(&out_file->bundle, fault) && match_data_sections(out_file, fault);
+    file->bundle.target = (enum rcc_target)header.target;
+    return read_directory(file, &header, fault) && check_placement(file, fault) &&
+           check_sections(file, fault) && find_tables(file, fault) &&
+           rcc_bundle_check_records(&file->bundle, fault) && match_data_sections(file, fault);
+}
+
+bool rcc_bundle_open(const void *bytes, size_t size, struct rcc_bundle_file *out_file,
+                     struct rcc_bundle_fault *fault)
+{
+    *out_file = (struct rcc_bundle_file){.bytes = bytes, .size = size};
+    return rcc_bundle_read_tables(out_file, fault);
 }
 
 static const struct rcc_section *data_section(const struct rcc_bundle_file *file, uint32_t buffer)

@@ -13,6 +13,9 @@
 /* Values pass through buffers of this many elements, which stay in the first-level cache. */
 enum { CHUNK = 512, LANES = 8 };
 
+/* What may come from a file is fetched in longer runs, as each costs a system call. */
+enum { FETCH_BYTES = 32768, SCALED_RUN = 4096 };
+
 /* The vector converters do whole groups of LANES, and return how many elements that was. */
 #if defined(__x86_64__)
 
@@ -272,15 +275,6 @@ static void read_declared(const struct rcc_constant *constant, int64_t first, in
             random_integers(constant, first, step, count, out);
         return;
     }
-    if (has_factors(constant)) {
-        float scaled[CHUNK];
-        scaled_floats(constant, first, step, count, scaled);
-        if (constant->kind == RCC_CONSTANT_QUANTIZED)
-            round_to_i8(scaled, count, out);
-        else
-            narrow(scaled, count, constant->dtype, out);
-        return;
-    }
     int64_t gathered[CHUNK];
     const void *stored = stored_at(constant, first);
     if (step != 1) {
@@ -316,9 +310,63 @@ static void read_joined(const struct rcc_constant *constant, int64_t first, int6
     }
 }
 
+/* Reads `count` elements that lie in memory as `constant` would store them. */
+static void read_fetched(const struct rcc_constant *constant, enum rcc_dtype stored_dtype, const void *stored,
+                         int64_t count, enum rcc_dtype dtype, void *out)
+{
+    struct rcc_constant fetched = {.dtype = constant->dtype, .stored_dtype = stored_dtype, .data = stored};
+    rcc_constant_read_as(&fetched, 0, 1, count, dtype, out);
+}
+
+__attribute__((noinline)) static void read_scaled(const struct rcc_constant *constant, int64_t first,
+                                                  int64_t step, int64_t count, enum rcc_dtype dtype,
+                                                  char *out)
+{
+    for (int64_t done = 0; done < count; done += SCALED_RUN) {
+        int64_t length = rcc_min(SCALED_RUN, count - done);
+        float scaled[SCALED_RUN];
+        int8_t rounded[SCALED_RUN];
+        char *target = out + done * rcc_dtypes[dtype].size;
+        scaled_floats(constant, first + done * step, step, length, scaled);
+        if (constant->kind == RCC_CONSTANT_QUANTIZED) {
+            round_to_i8(scaled, length, rounded);
+            read_fetched(constant, RCC_I8, rounded, length, dtype, target);
+        } else {
+            read_fetched(constant, RCC_F32, scaled, length, dtype, target);
+        }
+    }
+}
+
+__attribute__((noinline)) static void read_file(const struct rcc_constant *constant, int64_t first,
+                                                int64_t step, int64_t count, enum rcc_dtype dtype, char *out)
+{
+    int64_t size = rcc_dtypes[constant->stored_dtype].size, run = FETCH_BYTES / size;
+    bool is_as_stored =
+        keeps_bytes(constant->stored_dtype, constant->dtype) && keeps_bytes(constant->dtype, dtype);
+    for (int64_t done = 0; done < count; done += run) {
+        int64_t fetched[FETCH_BYTES / sizeof(int64_t)], length = rcc_min(run, count - done);
+        uint64_t offset = (uint64_t)((first + done * step) * size);
+        void *target = out + done * rcc_dtypes[dtype].size, *stored = is_as_stored ? target : fetched;
+        if (step == 1)
+            rcc_read_bytes(&constant->in_file, offset, (size_t)(length * size), stored);
+        else
+            rcc_read_strided(&constant->in_file, offset, step * size, (size_t)length, (size_t)size, stored);
+        if (!is_as_stored)
+            read_fetched(constant, constant->stored_dtype, stored, length, dtype, target);
+    }
+}
+
 void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
                           enum rcc_dtype dtype, void *out)
 {
+    if (has_factors(constant)) {
+        read_scaled(constant, first, step, count, dtype, out);
+        return;
+    }
+    if (constant->kind == RCC_CONSTANT_ARRAY && constant->in_file.file) {
+        read_file(constant, first, step, count, dtype, out);
+        return;
+    }
     if (constant->kind == RCC_CONSTANT_JOINED) {
         read_joined(constant, first, step, count, dtype, out);
         return;
@@ -364,6 +412,13 @@ struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struc
     constant->shape = tensor->shape;
     constant->data = tensor->data;
     return constant;
+}
+
+void rcc_constant_hold(struct rcc_arena *arena, struct rcc_constant *constant)
+{
+    if (constant->in_file.file)
+        constant->data = rcc_read_start(arena, constant->in_file, constant->in_file.size).data;
+    constant->in_file = (struct rcc_extent){0};
 }
 
 struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype dtype, double value)
@@ -420,7 +475,7 @@ static const void *content(const struct rcc_constant *constant, size_t *out_byte
         *out_bytes = (size_t)constant->factors.count * sizeof(double);
         return constant->factors.values;
     }
-    bool is_literal = constant->kind == RCC_CONSTANT_ARRAY && !constant->path;
+    bool is_literal = constant->kind == RCC_CONSTANT_ARRAY && !constant->path && constant->data;
     *out_bytes =
         is_literal ? (size_t)(rcc_shape_elements(&constant->shape) * rcc_dtypes[constant->stored_dtype].size)
                    : 0;
@@ -446,6 +501,9 @@ static const char *origin(struct rcc_arena *arena, struct rcc_map *known, const 
     if (constant->path)
         return rcc_format(arena, "< %zu %s %s", strlen(constant->path), constant->path,
                           constant->key ? constant->key : "");
+    if (!constant->data)
+        return rcc_format(arena, "@ %p %llu", (const void *)constant->in_file.file,
+                          (unsigned long long)constant->in_file.offset);
     return rcc_format(arena, "= %d", constant->stored_dtype);
 }
 

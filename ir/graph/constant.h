@@ -3,6 +3,7 @@
 
 #include "ir/base/arena.h"
 #include "ir/base/dtype.h"
+#include "ir/base/input_file.h"
 #include "ir/base/map.h"
 
 /* A plain row-major array. */
@@ -40,7 +41,8 @@ struct rcc_constant {
     struct rcc_shape shape;
 
     enum rcc_dtype stored_dtype; /* of `data`, which is row-major and need not be aligned */
-    const void *data;
+    const void *data;            /* NULL if the elements are `in_file` */
+    struct rcc_extent in_file;
     const char *path, *key; /* where `data` came from, for printing; NULL for literal values */
 
     uint64_t seed; /* random: the same values on every host */
@@ -64,6 +66,8 @@ void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, in
 
 /* A constant over `tensor->data`, which must outlive it. */
 struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor);
+/* Brings the elements of an array into memory, if they are in a file. */
+void rcc_constant_hold(struct rcc_arena *arena, struct rcc_constant *constant);
 /* A constant of rank 0. */
 struct rcc_constant *rcc_constant_scalar(struct rcc_arena *arena, enum rcc_dtype dtype, double value);
 /* Both types are floats. However often a constant is scaled, only the last result is rounded to its type. */

@@ -49,10 +49,13 @@ static uint64_t mix_constant(uint64_t hash, const struct rcc_constant *constant)
     if (constant->key)
         return mix_bytes(hash, constant->key, strlen(constant->key));
     /* A path depends on the folder and a file may be huge, so its first values stand for it. */
-    int64_t count = rcc_shape_elements(&constant->shape);
-    return mix_bytes(
-        hash, constant->data,
-        (size_t)((constant->path ? rcc_min(count, 1024) : count) * rcc_dtypes[constant->stored_dtype].size));
+    int64_t first[1024], count = rcc_shape_elements(&constant->shape);
+    if (constant->path || !constant->data)
+        count = rcc_min(count, RCC_COUNT(first));
+    size_t bytes = (size_t)(count * rcc_dtypes[constant->stored_dtype].size);
+    if (!constant->data)
+        rcc_read_bytes(&constant->in_file, 0, bytes, first);
+    return mix_bytes(hash, constant->data ? constant->data : first, bytes);
 }
 
 static uint64_t signature_of(const struct walk *walk, const struct rcc_node *node)

@@ -16,6 +16,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                          struct rcc_bytes *out_bytes);
+bool __wrap_rcc_open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                          struct rcc_extent *out_whole);
 
 struct target {
     const char *name, *path;
@@ -32,12 +34,21 @@ static const uint8_t side_file[96] =
     "{\"w\": {\"dtype\": \"F16\", \"shape\": [2, 3], \"data_offsets\": [0, 12]}}           "
     "0123456789ab";
 
-/* No file is opened. The bytes are not mapped, as ASan cannot see a read past the end of a mapping. */
+/* No file is opened. The bytes stay where they are, so that ASan sees a read past their end. */
 bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                          struct rcc_bytes *out_bytes)
 {
     *out_bytes = strcmp(path, target->path) ? (struct rcc_bytes){side_file, sizeof side_file} : input;
     return !strstr(path, "absent") || rcc_error(ctx, blame, "cannot read '%s'", path);
+}
+
+bool __wrap_rcc_open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                          struct rcc_extent *out_whole)
+{
+    struct rcc_bytes bytes;
+    bool ok = __wrap_rcc_map_file(ctx, blame, path, &bytes);
+    *out_whole = (struct rcc_extent){.size = bytes.size, .data = bytes.data};
+    return ok;
 }
 
 static _Noreturn void fail(const struct rcc_ctx *ctx, const char *fault)

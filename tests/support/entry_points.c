@@ -10,7 +10,7 @@ struct rcc_named_graph *test_try_graphs_at(struct rcc_ctx *ctx, const char *text
                                            size_t *out_count)
 {
     const char *path = rcc_format(&ctx->arena, "%s/entries.rcg", test_temp_dir());
-    remove(path); /* an earlier graph may still map it */
+    assert_true(rcc_check_files_unchanged(ctx)); /* which lets the earlier text go */
     FILE *file = fopen(path, "w");
     assert_non_null(file);
     fputs(text, file);

@@ -9,7 +9,6 @@
 struct rcc_graph *test_try_graph_text(struct rcc_ctx *ctx, const char *file_name, const char *text)
 {
     const char *path = rcc_format(&ctx->arena, "%s/%s", test_temp_dir(), file_name);
-    remove(path); /* an earlier graph may still have the old file mapped */
     FILE *file = fopen(path, "w");
     assert_non_null(file);
     fputs(text, file);

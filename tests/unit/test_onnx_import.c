@@ -417,11 +417,12 @@ static void weights_stay_in_the_file(void **state)
     struct rcc_bytes bytes = model_bytes(m);
     const char *fault;
     const Onnx__ModelProto *read =
-        rcc_onnx_unpack(&m->ctx.arena, &onnx__model_proto__descriptor, bytes, &fault);
+        rcc_onnx_unpack(&m->ctx.arena, &onnx__model_proto__descriptor,
+                        (struct rcc_extent){.size = bytes.size, .data = bytes.data}, &fault);
     struct rcc_stored_tensor stored;
     assert_true(rcc_onnx_locate_tensor(&m->ctx, RCC_NOWHERE, &(struct rcc_onnx_files){0}, "w",
                                        read->graph->initializer[0], &stored));
-    assert_ptr_equal(stored.data, memmem(bytes.data, bytes.size, w->raw_data.data, WEIGHT));
+    assert_ptr_equal(stored.elements.data, memmem(bytes.data, bytes.size, w->raw_data.data, WEIGHT));
 
     struct rcc_map known = {0};
     const struct rcc_constant *first = import(m)->nodes.items[0]->constant;

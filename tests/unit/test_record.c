@@ -33,7 +33,7 @@ static void record(struct rcc_ctx *ctx, const struct rcc_schedule *schedule, con
     regcc_simulator_options options = {sizeof options, .poison_scratch = true, .separate_memory = true};
     regcc_device *device = rcc_cli_open_device(ctx, REGCC_DRIVER_SIMULATOR, &options);
     regcc_model *model =
-        rcc_cli_load_model(ctx, device, shift_bundle_write(ctx, schedule, "shift.rcb", NULL));
+        rcc_cli_load_whole_model(ctx, device, shift_bundle_write(ctx, schedule, "shift.rcb", NULL));
     assert_non_null(model);
     regcc_instance *instance = rcc_cli_create_instance(ctx, model);
     assert_int_equal(regcc_set_input(instance, "x", REGCC_F16, x, CELLS * sizeof *x, NULL), REGCC_OK);

@@ -54,6 +54,8 @@ struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_lo
         rcc_shape_elements(&stored.shape) >= (is_index_or_mask ? RCC_ONNX_FOLD_LIMIT : SMALLEST_WEIGHT)) {
         constant->path = stored.path;
         constant->key = stored.key;
+    } else if (constant) {
+        rcc_constant_hold(&ctx->arena, constant);
     }
     return constant;
 }
@@ -83,18 +85,19 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
 }
 
 const Onnx__ModelProto *rcc_onnx_parse_model(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
-                                             struct rcc_bytes bytes)
+                                             struct rcc_extent whole)
 {
     const char *fault;
     const Onnx__ModelProto *model =
-        rcc_onnx_unpack(&ctx->arena, &onnx__model_proto__descriptor, bytes, &fault);
+        rcc_onnx_unpack(&ctx->arena, &onnx__model_proto__descriptor, whole, &fault);
     if (model && model->graph)
         return model;
     rcc_error(ctx, blame, "%s is not an ONNX model: %s", subject,
-              !bytes.size ? "the file is empty"
+              !whole.size ? "the file is empty"
               : model     ? "it holds no graph"
                           : fault);
-    rcc_hint_unknown_format(ctx, bytes, "download or export it again");
+    rcc_hint_unknown_format(ctx, rcc_read_start(&ctx->arena, whole, RCC_SIGNATURE_BYTES),
+                            "download or export it again");
     return NULL;
 }
 
@@ -213,10 +216,10 @@ struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const 
     struct rcc_graph *graph = RCC_NEW(&ctx->arena, struct rcc_graph);
     struct rcc_onnx_model model = {
         .ctx = ctx, .file = file, .bindings = bindings, .graph = graph, .files.path = file.source->path};
-    struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+    struct rcc_extent whole;
+    if (!rcc_open_file(ctx, RCC_NOWHERE, file.source->path, &whole))
         return NULL;
-    const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, file, "this", bytes);
+    const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, file, "this", whole);
     if (!proto || !read_opset(&model, proto))
         return NULL;
     model.proto = proto->graph;

@@ -62,7 +62,7 @@ struct rcc_onnx_op_state {
 
 /* One that has a graph, or NULL after reporting about `subject`. */
 const Onnx__ModelProto *rcc_onnx_parse_model(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
-                                             struct rcc_bytes bytes);
+                                             struct rcc_extent whole);
 
 /* Makes an undefined value for a new name. */
 struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name);

@@ -5,15 +5,15 @@
 #include "ir/base/map.h"
 #include "onnx.pb-c.h"
 
-/* What an unpacked tensor's raw_data holds in place of the elements, which stay in the file's mapping. */
+/* What an unpacked tensor's raw_data holds in place of the elements, which stay in the file. */
 struct rcc_onnx_payload {
-    struct rcc_bytes bytes;
+    struct rcc_extent bytes;
     int only_type; /* the DataType that the field was made for, or 0 if it serves any */
 };
 
 /* The message lives in the arena. Returns NULL with the cause in `out_fault`. */
-void *rcc_onnx_unpack(struct rcc_arena *arena, const ProtobufCMessageDescriptor *type, struct rcc_bytes bytes,
-                      const char **out_fault);
+void *rcc_onnx_unpack(struct rcc_arena *arena, const ProtobufCMessageDescriptor *type,
+                      struct rcc_extent whole, const char **out_fault);
 
 /* How elements of a TensorProto.DataType are stored, and the type that holds them in a graph. */
 struct rcc_onnx_type {
@@ -25,7 +25,7 @@ struct rcc_onnx_type {
 
 const struct rcc_onnx_type *rcc_onnx_type(int64_t data_type);
 
-/* The file that tensors come from, and the side files mapped so far. */
+/* The file that tensors come from, and the side files opened so far. */
 struct rcc_onnx_files {
     const char *path;
     struct rcc_map by_location;

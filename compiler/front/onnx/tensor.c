@@ -52,7 +52,7 @@ struct search {
 
 struct side_file {
     const char *path;
-    struct rcc_bytes bytes;
+    struct rcc_extent bytes;
     bool usable; /* cleared by the first fault, so that a file gives one error and not one for each tensor */
 };
 
@@ -81,7 +81,7 @@ static bool is_with_model(struct rcc_arena *arena, const char *real_path, const 
            (realpath(model, real_model) && is_inside(real_path, rcc_path_beside(arena, real_model, ".")));
 }
 
-static bool map_side_file(const struct search *s, const char *location, struct side_file *file)
+static bool open_side_file(const struct search *s, const char *location, struct side_file *file)
 {
     struct rcc_arena *arena = &s->ctx->arena;
     char real[PATH_MAX];
@@ -98,7 +98,7 @@ static bool map_side_file(const struct search *s, const char *location, struct s
         return rcc_hint(s->ctx, "keep the data beside the model, with no '..', absolute path or link out");
     }
     RCC_PUSH(arena, &s->files->side_paths, file->path);
-    return rcc_map_file(s->ctx, s->blame, file->path, &file->bytes);
+    return rcc_open_file(s->ctx, s->blame, file->path, &file->bytes);
 }
 
 static const char *external_entry(const Onnx__TensorProto *tensor, const char *key)
@@ -140,19 +140,19 @@ static bool locate_external(const struct search *s, struct rcc_stored_tensor *st
     if (!file) {
         file = RCC_NEW(&s->ctx->arena, struct side_file);
         rcc_map_put(&s->ctx->arena, &s->files->by_location, location, strlen(location), file);
-        file->usable = map_side_file(s, location, file);
+        file->usable = open_side_file(s, location, file);
     }
     if (!file->usable)
         return false;
     if (offset > file->bytes.size || length > file->bytes.size - offset) {
         file->usable = false;
         rcc_error(s->ctx, s->blame,
-                  "'%s' is too short: it has %zu bytes, but tensor '%s' is %" PRIu64
+                  "'%s' is too short: it has %" PRIu64 " bytes, but tensor '%s' is %" PRIu64
                   " bytes at offset %" PRIu64,
                   file->path, file->bytes.size, s->name, length, offset);
         return rcc_hint(s->ctx, "copy or download it again; it must come from the same export as the model");
     }
-    stored->data = file->bytes.data + offset;
+    stored->elements = rcc_extent_part(file->bytes, offset, length);
     stored->side_path = file->path;
     return true;
 }
@@ -161,7 +161,7 @@ static bool locate_raw(const struct search *s, struct rcc_stored_tensor *stored)
 {
     struct rcc_onnx_payload payload;
     memcpy(&payload, s->tensor->raw_data.data, sizeof payload);
-    stored->data = payload.bytes.data;
+    stored->elements = payload.bytes;
     return has_size(s,
                     payload.only_type && payload.only_type != s->tensor->data_type ? 0 : payload.bytes.size);
 }
@@ -188,7 +188,7 @@ static bool locate_typed(const struct search *s, struct rcc_stored_tensor *store
     uint8_t *data = rcc_alloc(&s->ctx->arena, items.count, size);
     for (size_t i = 0; i < items.count; i++)
         memcpy(data + i * size, (const uint8_t *)items.data + i * items.size, size);
-    stored->data = data;
+    stored->elements = (struct rcc_extent){.size = s->bytes, .data = data};
     return true;
 }
 
@@ -219,11 +219,11 @@ bool rcc_onnx_locate_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, struct rc
 }
 
 bool rcc_parse_onnx_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                           struct rcc_bytes bytes, struct rcc_stored_tensor *out_stored)
+                           struct rcc_extent whole, struct rcc_stored_tensor *out_stored)
 {
     const char *fault;
     const Onnx__TensorProto *tensor =
-        rcc_onnx_unpack(&ctx->arena, &onnx__tensor_proto__descriptor, bytes, &fault);
+        rcc_onnx_unpack(&ctx->arena, &onnx__tensor_proto__descriptor, whole, &fault);
     if (!tensor)
         return rcc_error(ctx, blame, "'%s' is not an ONNX TensorProto: %s", path, fault);
     bool found =

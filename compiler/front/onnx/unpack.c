@@ -1,6 +1,6 @@
 /* protobuf-c copies every field and recurses without limit. So it is given an outline of the file: checked
  * for depth, without the fields that it does not know, and with each tensor's elements replaced by their
- * place in the mapping. This also lets a model exceed what protobuf-c could hold. */
+ * place in the file. This also lets a model exceed what protobuf-c could hold. */
 #include <string.h>
 
 #include "compiler/front/onnx/proto.h"
@@ -9,15 +9,15 @@ enum { MAX_DEPTH = 100, LENGTH_BYTES = 5, MAX_OUTLINE_MIB = 1024 };
 enum { FLOAT_DATA = 4, RAW_DATA = 9, DOUBLE_DATA = 10 };
 
 struct outline {
-    uint8_t *data; /* NULL while measuring */
-    size_t size;
+    uint8_t *data;     /* NULL while measuring */
+    size_t size, room; /* a file that changes after it is measured may need more than there is */
     const char *fault;
 };
 
 struct field {
     uint64_t number;
     bool has_length;
-    struct rcc_bytes whole, content;
+    struct rcc_extent whole, content;
 };
 
 static bool fail(struct outline *outline, const char *fault)
@@ -26,28 +26,31 @@ static bool fail(struct outline *outline, const char *fault)
     return false;
 }
 
-static bool take(struct rcc_bytes *in, uint64_t count)
+static bool take(struct rcc_extent *in, uint64_t count)
 {
     if (count > in->size)
         return false;
-    *in = (struct rcc_bytes){in->data + count, in->size - count};
+    *in = rcc_extent_part(*in, count, in->size - count);
     return true;
 }
 
-static bool take_varint(struct rcc_bytes *in, uint64_t *out_value)
+static bool take_varint(struct rcc_extent *in, uint64_t *out_value)
 {
     *out_value = 0;
-    for (size_t i = 0; i < in->size && i < 10; i++) {
-        *out_value |= (uint64_t)(in->data[i] & 0x7f) << 7 * i;
-        if (in->data[i] < 0x80)
+    uint8_t bytes[10];
+    size_t count = in->size < sizeof bytes ? in->size : sizeof bytes;
+    rcc_read_bytes(in, 0, count, bytes);
+    for (size_t i = 0; i < count; i++) {
+        *out_value |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+        if (bytes[i] < 0x80)
             return take(in, i + 1);
     }
     return false;
 }
 
-static bool take_field(struct outline *outline, struct rcc_bytes *in, struct field *field)
+static bool take_field(struct outline *outline, struct rcc_extent *in, struct field *field)
 {
-    const uint8_t *start = in->data;
+    struct rcc_extent start = *in;
     uint64_t tag, length = 0, ignored;
     bool complete = take_varint(in, &tag);
     uint64_t wire_type = tag & 7;
@@ -61,25 +64,25 @@ static bool take_field(struct outline *outline, struct rcc_bytes *in, struct fie
         tag = 0;
     if (tag >> 3 == 0 || tag > UINT32_MAX)
         return fail(outline, "it is not in the protobuf format");
-    *field = (struct field){
-        tag >> 3, wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, {start, 0}, {in->data, length}};
+    *field = (struct field){tag >> 3, wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, start,
+                            rcc_extent_part(*in, 0, length)};
     if (!complete || !take(in, length))
         return fail(outline, "a field runs past its end, so it is cut short or damaged");
-    field->whole.size = (size_t)(in->data - start);
+    field->whole.size = start.size - in->size;
     return true;
 }
 
-static void put(struct outline *outline, const void *bytes, size_t count)
+static void put(struct outline *outline, struct rcc_extent bytes)
 {
-    if (outline->data)
-        memcpy(outline->data + outline->size, bytes, count);
-    outline->size += count;
+    if (outline->data && outline->size + bytes.size <= outline->room)
+        rcc_read_bytes(&bytes, 0, bytes.size, outline->data + outline->size);
+    outline->size += bytes.size;
 }
 
 /* Padded to a fixed width, so that a length can be filled in afterwards. */
 static void set_varint(struct outline *outline, size_t at, uint64_t value)
 {
-    for (size_t i = 0; outline->data && i < LENGTH_BYTES; i++)
+    for (size_t i = 0; at + LENGTH_BYTES <= outline->room && i < LENGTH_BYTES; i++)
         outline->data[at + i] = (uint8_t)((value >> 7 * i & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
 }
 
@@ -109,11 +112,11 @@ static void put_payload(struct outline *outline, const struct field *field)
         payload.only_type = field->number == FLOAT_DATA ? ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT
                                                         : ONNX__TENSOR_PROTO__DATA_TYPE__DOUBLE;
     size_t start = open_field(outline, RAW_DATA);
-    put(outline, &payload, sizeof payload);
+    put(outline, (struct rcc_extent){.size = sizeof payload, .data = (const uint8_t *)&payload});
     close_field(outline, start);
 }
 
-static bool put_message(struct outline *outline, const ProtobufCMessageDescriptor *type, struct rcc_bytes in,
+static bool put_message(struct outline *outline, const ProtobufCMessageDescriptor *type, struct rcc_extent in,
                         int depth)
 {
     if (depth > MAX_DEPTH)
@@ -141,7 +144,7 @@ static bool put_message(struct outline *outline, const ProtobufCMessageDescripto
                 return false;
             close_field(outline, start);
         } else {
-            put(outline, field.whole.data, field.whole.size);
+            put(outline, field.whole);
         }
         if (outline->size > (size_t)MAX_OUTLINE_MIB << 20)
             return fail(outline, "it holds more than 1 GiB besides raw tensor data, which is the limit");
@@ -159,16 +162,18 @@ static void leave_to_arena(void *arena, void *pointer)
     (void)arena, (void)pointer;
 }
 
-void *rcc_onnx_unpack(struct rcc_arena *arena, const ProtobufCMessageDescriptor *type, struct rcc_bytes bytes,
-                      const char **out_fault)
+void *rcc_onnx_unpack(struct rcc_arena *arena, const ProtobufCMessageDescriptor *type,
+                      struct rcc_extent whole, const char **out_fault)
 {
     struct outline outline = {0};
-    if (!put_message(&outline, type, bytes, 0)) {
+    if (!put_message(&outline, type, whole, 0)) {
         *out_fault = outline.fault;
         return NULL;
     }
-    outline = (struct outline){.data = rcc_alloc(arena, outline.size, 1)};
-    put_message(&outline, type, bytes, 0);
+    outline = (struct outline){.data = rcc_alloc(arena, outline.size, 1), .room = outline.size};
+    *out_fault = "it changed while it was being read";
+    if (!put_message(&outline, type, whole, 0) || outline.size != outline.room)
+        return NULL;
     ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
     *out_fault = "its fields do not have the types that ONNX gives them";
     return protobuf_c_message_unpack(type, &allocator, outline.size, outline.data);

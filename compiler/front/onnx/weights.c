@@ -16,10 +16,10 @@ static void add_tensor(struct rcc_ctx *ctx, struct rcc_onnx_weights *weights, co
 }
 
 struct rcc_onnx_weights *rcc_parse_onnx_weights(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                                                struct rcc_bytes bytes)
+                                                struct rcc_extent whole)
 {
     const Onnx__ModelProto *model =
-        rcc_onnx_parse_model(ctx, blame, rcc_format(&ctx->arena, "'%s'", path), bytes);
+        rcc_onnx_parse_model(ctx, blame, rcc_format(&ctx->arena, "'%s'", path), whole);
     if (!model)
         return NULL;
     struct rcc_onnx_weights *weights = RCC_NEW(&ctx->arena, struct rcc_onnx_weights);

@@ -91,7 +91,7 @@ REGCC_API void regcc_device_close(regcc_device *device);
 
 typedef struct regcc_model regcc_model;
 
-/* The file must not be rewritten in place while the model lives. */
+/* Once this returns, the file may be replaced, cut or removed. */
 REGCC_API regcc_status regcc_model_load(regcc_device *device, const char *path, regcc_model **out_model,
                                         regcc_error *error);
 /* The bytes are borrowed until the model is destroyed, and must be aligned to 8. */
