@@ -1,5 +1,23 @@
 #include "compiler/passes/rewrite.h"
 
+#include "ir/base/inner_ctx.h"
+
+struct rewritten {
+    struct rcc_graph graph; /* first, as callers know only this */
+    struct rcc_ctx *memory; /* of the nodes that were copied */
+};
+
+static struct rcc_arena *arena_of(const struct rcc_graph *rewritten)
+{
+    return &((const struct rewritten *)rewritten)->memory->arena;
+}
+
+void rcc_rewrite_release(const struct rcc_graph *graph)
+{
+    if (graph)
+        rcc_arena_free(arena_of(graph));
+}
+
 static const char *part_name(struct rcc_rewrite *r, const struct rcc_node *origin)
 {
     size_t part = r->to->nodes.count - r->first_added + 1;
@@ -43,7 +61,7 @@ static size_t *count_users(struct rcc_arena *arena, const struct rcc_graph *grap
 
 static struct rcc_node *copy_node(struct rcc_rewrite *r)
 {
-    struct rcc_arena *arena = &r->ctx->arena;
+    struct rcc_arena *arena = arena_of(r->to);
     struct rcc_node *copy = rcc_copy(arena, r->node, 1, sizeof *copy);
     copy->id = r->to->nodes.count;
     copy->inputs = RCC_NEW_ARRAY(arena, struct rcc_node *, copy->input_count);
@@ -73,13 +91,16 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
     if (!graph)
         return NULL;
     struct rcc_arena *arena = &ctx->arena;
-    struct rcc_graph empty = {.source = graph->source, .dims = graph->dims, .files = graph->files};
+    struct rcc_arena *scratch = &rcc_new_inner_ctx(arena)->arena;
+    struct rewritten empty = {{.source = graph->source, .dims = graph->dims, .files = graph->files},
+                              rcc_new_inner_ctx(arena)};
     struct rcc_rewrite r = {
         .ctx = ctx,
         .from = graph,
         .to = rcc_copy(arena, &empty, 1, sizeof empty),
-        .users = count_users(arena, graph),
-        .copies = RCC_NEW_ARRAY(arena, struct rcc_node *, graph->nodes.count),
+        .users = count_users(scratch, graph),
+        .copies = RCC_NEW_ARRAY(scratch, struct rcc_node *, graph->nodes.count),
+        .scratch = scratch,
         .state = state,
     };
     size_t errors_before = ctx->error_count;
@@ -100,5 +121,6 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
     for (size_t i = 0; i < graph->tapped.count; i++)
         RCC_PUSH(arena, &r.to->tapped,
                  graph->tapped.items[i] ? rcc_copy_of(&r, graph->tapped.items[i]) : NULL);
+    rcc_arena_free(scratch);
     return rcc_graph_validate(ctx, r.to, pass) ? r.to : NULL;
 }

@@ -13,6 +13,7 @@ struct rcc_rewrite {
     struct rcc_node **copies;     /* by old id: the new node with the same value */
     size_t first_added;           /* the id of the first new node that was made for `node` */
     const struct rcc_node *named; /* a new node that keeps its name even if the rule returns it */
+    struct rcc_arena *scratch;    /* for what is not needed after this rewrite */
     void *state;                  /* the rule's own */
 };
 
@@ -23,6 +24,10 @@ typedef struct rcc_node *rcc_rule(struct rcc_rewrite *r);
  * the next rewrite. `rule` may be NULL. Returns NULL after reporting, or silently if `graph` is NULL. */
 const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                           const char *pass, rcc_rule *rule, void *state);
+
+/* Frees a graph that rcc_rewrite_graph returned, so that a series of passes holds two graphs and not all of
+ * them. Its names and constants stay. `graph` may be NULL. */
+void rcc_rewrite_release(const struct rcc_graph *graph);
 
 /* These add a node at the location of the old node `origin`, and name it after that. The one that a rule
  * returns takes the name of r->node. As with rcc_graph_add, a NULL operand gives NULL. */

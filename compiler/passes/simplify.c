@@ -2,6 +2,7 @@
 
 #include "compiler/passes/recognise.h"
 #include "compiler/passes/simplify_rules.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
 struct pass {
@@ -55,23 +56,38 @@ static struct rcc_node *apply(struct rcc_rewrite *r)
     return running->rule(r);
 }
 
+/* Releases `graph`, unless it is the caller's. */
+static const struct rcc_graph *move_on(const struct rcc_graph *given, const struct rcc_graph *graph,
+                                       const struct rcc_graph *next)
+{
+    if (graph != given)
+        rcc_rewrite_release(graph);
+    return next;
+}
+
 static const struct rcc_graph *run_passes(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                           const struct pass *passes, size_t count, bool optimise)
 {
+    const struct rcc_graph *given = graph;
+    struct rcc_arena *scratch = &rcc_new_inner_ctx(&ctx->arena)->arena;
     for (size_t i = 0; graph && i < count; i++) {
         if (!optimise && !passes[i].at_every_level)
             continue;
         struct running_pass running = {{.optimise = optimise}, passes[i].reads_values, passes[i].survey};
-        running.simplifier.values =
-            RCC_NEW_ARRAY(&ctx->arena, const struct rcc_constant *, graph->nodes.count);
-        running.simplifier.stays_wide = RCC_NEW_ARRAY(&ctx->arena, bool, graph->nodes.count);
-        running.simplifier.wide = RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, graph->nodes.count);
-        if (running.rule && !rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running))
-            return NULL;
+        running.simplifier.values = RCC_NEW_ARRAY(scratch, const struct rcc_constant *, graph->nodes.count);
+        running.simplifier.stays_wide = RCC_NEW_ARRAY(scratch, bool, graph->nodes.count);
+        running.simplifier.wide = RCC_NEW_ARRAY(scratch, struct rcc_node *, graph->nodes.count);
+        if (running.rule) {
+            const struct rcc_graph *surveyed = rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running);
+            if (!surveyed)
+                return NULL;
+            rcc_rewrite_release(surveyed);
+        }
         running.rule = passes[i].rule;
-        graph = rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running);
+        graph = move_on(given, graph, rcc_rewrite_graph(ctx, graph, passes[i].name, apply, &running));
+        rcc_arena_free(scratch);
     }
-    return rcc_rewrite_graph(ctx, graph, "removing dead nodes", NULL, NULL);
+    return move_on(given, graph, rcc_rewrite_graph(ctx, graph, "removing dead nodes", NULL, NULL));
 }
 
 const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)

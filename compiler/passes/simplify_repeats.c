@@ -12,7 +12,7 @@ struct node_key {
 struct rcc_node *rcc_merge_repeats(struct rcc_rewrite *r)
 {
     struct rcc_simplifier *s = r->state;
-    struct rcc_arena *arena = &r->ctx->arena;
+    struct rcc_arena *arena = r->scratch;
     const struct rcc_node *node = r->node;
     size_t bytes =
         sizeof(struct node_key) + (size_t)(node->constant ? 1 : node->input_count) * sizeof(void *);

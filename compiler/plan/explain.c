@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/plan/planner.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
 struct account {
@@ -21,7 +22,7 @@ typedef RCC_VEC(struct account *) account_list;
 
 struct ledger {
     struct rcc_planner *p;
-    struct rcc_arena *arena;
+    struct rcc_arena *arena, *scratch;
     struct rcc_map by_name;
     account_list accounts;
 };
@@ -30,10 +31,10 @@ static struct account *account_of(struct ledger *l, const char *name)
 {
     struct account *account = rcc_map_get(&l->by_name, name, strlen(name));
     if (!account) {
-        account = RCC_NEW(l->arena, struct account);
+        account = RCC_NEW(l->scratch, struct account);
         account->node.name = name;
-        rcc_map_put(l->arena, &l->by_name, name, strlen(name), account);
-        RCC_PUSH(l->arena, &l->accounts, account);
+        rcc_map_put(l->scratch, &l->by_name, name, strlen(name), account);
+        RCC_PUSH(l->scratch, &l->accounts, account);
     }
     return account;
 }
@@ -199,7 +200,7 @@ static struct contest open_contest(struct ledger *l, const struct account *accou
         if (i > first && (work.rows != c.works.items[0].rows || kernel->window || lead->window ||
                           (kernel->kind == RCC_KERNEL_MATMUL && !kernel->first_k)))
             break;
-        RCC_PUSH(l->arena, &c.works, work);
+        RCC_PUSH(l->scratch, &c.works, work);
         c.slices += kernel->kind == RCC_KERNEL_MATMUL && kernel->first_k;
         c.chosen_us +=
             rcc_split_us(c.search, &work, kernel->c.storage->tile_rows, l->p->assignments[kernel->id].split);
@@ -309,7 +310,7 @@ static void close_account(struct ledger *l, struct account *account)
 
 void rcc_explain_entry(struct rcc_planner *p)
 {
-    struct ledger l = {.p = p, .arena = &p->ctx->arena};
+    struct ledger l = {.p = p, .arena = &p->ctx->arena, .scratch = &rcc_new_inner_ctx(&p->ctx->arena)->arena};
     for (size_t s = 0; s < p->entry->stages.count; s++) {
         const struct rcc_stage *stage = &p->entry->stages.items[s];
         for (size_t i = 0; i < stage->steps.count; i++)
@@ -321,8 +322,9 @@ void rcc_explain_entry(struct rcc_planner *p)
         if (kernel->kind == RCC_KERNEL_HOST || kernel->is_removed)
             continue;
         struct account *account = account_of(&l, kernel->node->name);
-        RCC_PUSH(l.arena, &account->kernels, kernel);
+        RCC_PUSH(l.scratch, &account->kernels, kernel);
     }
     for (size_t i = 0; i < l.accounts.count; i++)
         close_account(&l, l.accounts.items[i]);
+    rcc_arena_free(l.scratch);
 }
