@@ -113,11 +113,15 @@ void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantizati
     fprintf(out, "int8: %.1f%% of the matmuls' weights, in %zu of %zu layers",
             100 * (double)report->int8_weights / (double)report->weights, report->int8_layers,
             report->int8_layers + report->kept.count);
-    fprintf(out, "; %zu smoothed\n", report->smoothed_layers);
+    fprintf(out, "; %zu smoothed", report->smoothed_layers);
+    if (report->split_layers)
+        fprintf(out, ", %zu with outliers in fp16", report->split_layers);
+    fputc('\n', out);
     if (report->observed.layers)
         fprintf(out, "  estimated error of %zu: at most %.2g, on %s\n", report->observed.layers,
                 report->observed.largest,
-                report->samples ? "the samples" : "made-up inputs (--calibrate takes real ones)");
+                report->samples ? "the samples and on made-up inputs"
+                                : "made-up inputs (--calibrate takes real ones)");
     if (report->worst_case.layers)
         fprintf(out, "  estimated error of %zu: at most %.2g, with an outlier in any channel\n",
                 report->worst_case.layers, report->worst_case.largest);

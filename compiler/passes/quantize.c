@@ -29,7 +29,8 @@ static void quantize_layer(const struct rcc_quantizer *q, struct rcc_layer *laye
     rcc_estimate_errors(layer);
     rcc_make_int8_weights(arena, layer);
     keep_if_over_budget(q, layer);
-    layer->table_stays_float = layer->is_tied && rcc_weight_error(layer) > q->error_budget * TIED_SHARE;
+    layer->table_stays_float = layer->is_tied && (layer->group->float_terms ||
+                                                  rcc_weight_error(layer) > q->error_budget * TIED_SHARE);
 }
 
 static const struct rcc_quantization *make_report(const struct rcc_quantizer *q,
@@ -44,9 +45,10 @@ static const struct rcc_quantization *make_report(const struct rcc_quantizer *q,
             RCC_PUSH(&q->ctx->arena, &report->kept, (struct rcc_kept_layer){layer->name, layer->kept_reason});
             continue;
         }
-        report->int8_weights += layer->k * layer->n;
+        report->int8_weights += (layer->k - layer->group->float_terms) * layer->n;
         report->int8_layers++;
         report->smoothed_layers += layer->group->smoothing != NULL;
+        report->split_layers += layer->group->float_terms > 0;
         if (layer->table_stays_float)
             RCC_PUSH(&q->ctx->arena, &report->float_tables, layer->name);
         struct rcc_layer_errors *errors = layer->group->is_open ? &report->worst_case : &report->observed;

@@ -29,7 +29,8 @@ struct rcc_layer_errors {
 struct rcc_quantization {
     int64_t weights, int8_weights;
     size_t int8_layers, smoothed_layers;
-    int64_t samples;                    /* 0 if the inputs were made up */
+    size_t split_layers;                /* int8 layers that leave their largest terms in floats */
+    int64_t samples;                    /* that were run beside the made-up inputs */
     struct rcc_layer_errors observed;   /* int8 layers that were judged by the rows that those gave them */
     struct rcc_layer_errors worst_case; /* the others, judged by their worst outlier as well */
     RCC_VEC(struct rcc_kept_layer) kept;

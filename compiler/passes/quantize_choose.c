@@ -25,6 +25,8 @@ enum { LEAST_ROWS = 8 };
 /* The NPU pads K to a multiple of 32. Each block gives the host all the sums once more, so none is shorter.
  */
 enum { BLOCK_MULTIPLE = 32, LEAST_BLOCK = 128 };
+/* One more step of K in fp16 is cheap beside a long product, and only there. */
+enum { FLOAT_TERMS = 32, LEAST_TERMS_TO_SPLIT = 256 };
 enum { SEARCHED_CHANNELS = 256 };
 
 struct search {
@@ -37,8 +39,9 @@ struct search {
 };
 
 struct outcome {
-    double observed_error; /* of all layers together */
-    size_t within_worst;   /* layers that meet the budget with the worst outlier */
+    double observed_error;  /* of all layers together */
+    size_t within_observed; /* layers that meet the budget on their rows */
+    size_t within_worst;    /* layers that meet the budget with the worst outlier */
 };
 
 static struct outcome try_choice(const struct search *s, double *smoothing, int64_t block)
@@ -49,10 +52,11 @@ static struct outcome try_choice(const struct search *s, double *smoothing, int6
     for (size_t i = 0; i < s->group->layers.count; i++) {
         struct rcc_layer *spread = &s->spreads[i];
         if (!rcc_find_weight_scales(s->arena, spread, smoothing))
-            return (struct outcome){INFINITY, 0};
+            return (struct outcome){.observed_error = INFINITY};
         spread->weight_noise *= (double)s->group->layers.items[i]->n / (double)spread->n;
         rcc_estimate_errors(spread);
         outcome.observed_error = hypot(outcome.observed_error, spread->observed_error);
+        outcome.within_observed += spread->observed_error <= s->budget * SEARCH_MARGIN;
         outcome.within_worst += spread->worst_error <= s->budget * SEARCH_MARGIN;
     }
     return outcome;
@@ -121,19 +125,53 @@ static void make_relative(struct rcc_arena *arena, double *sums, int64_t count, 
         sums[k] = fmax(pow(sums[k] / sorted[(zeros + count) / 2], power), QUIET_SHARE);
 }
 
+/* A few terms can be so large that no share between activations and weights fits both. They then stay in
+ * floats, as in Dettmers and others, "LLM.int8()" (2022), if that brings a layer within the budget. */
+static void split_off_outliers(const struct search *s, double *sizes, double *const *smoothings, size_t count)
+{
+    double *best = s->group->smoothing;
+    struct outcome whole = try_choice(s, best, s->group->block);
+    if (whole.within_observed == s->group->layers.count || s->terms < LEAST_TERMS_TO_SPLIT)
+        return;
+    for (int i = 0; i < FLOAT_TERMS; i++) {
+        int64_t largest = 0;
+        for (int64_t k = 1; k < s->terms; k++)
+            largest = sizes[k] > sizes[largest] ? k : largest;
+        sizes[largest] = 0;
+    }
+    double least = INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        double *split = RCC_NEW_ARRAY(s->arena, double, s->terms);
+        for (int64_t k = 0; k < s->terms; k++)
+            split[k] = sizes[k] == 0 ? 0 : rcc_smoothing_at(smoothings[i], k);
+        struct outcome outcome = try_choice(s, split, s->group->block);
+        if (outcome.within_observed > whole.within_observed && outcome.within_worst >= whole.within_worst &&
+            outcome.observed_error < least) {
+            least = outcome.observed_error;
+            best = split;
+            s->group->float_terms = FLOAT_TERMS;
+        }
+    }
+    s->group->smoothing = best;
+}
+
 static void choose_for_observed_rows(const struct search *s)
 {
     double *activations = RCC_NEW_ARRAY(s->arena, double, s->terms), *weights = weight_shares(s);
-    for (size_t i = 0; i < s->group->layers.count; i++)
-        for (int64_t k = 0; k < s->terms; k++)
-            activations[k] += s->group->layers.items[i]->activations.moments[k];
+    for (size_t i = 0; i < s->group->layers.count; i++) {
+        for (int source = 0; source < RCC_ROW_SOURCES; source++) {
+            const struct rcc_activations *a = &s->group->layers.items[i]->activations[source];
+            for (int64_t k = 0; a->seen && k < s->terms; k++)
+                activations[k] += a->moments[k] / (double)a->seen;
+        }
+    }
     make_relative(s->arena, activations, s->terms, 0.25);
     make_relative(s->arena, weights, s->terms, 0.5);
-    double *best = s->group->smoothing;
+    double *best = s->group->smoothing, *tried[1 + RCC_COUNT(strengths)] = {best};
     struct outcome first = try_choice(s, best, s->group->block);
     double least = first.observed_error * SMOOTHING_MUST_LEAVE;
     for (size_t i = 0; i < RCC_COUNT(strengths); i++) {
-        double *smoothing = RCC_NEW_ARRAY(s->arena, double, s->terms);
+        double *smoothing = tried[1 + i] = RCC_NEW_ARRAY(s->arena, double, s->terms);
         for (int64_t k = 0; k < s->terms; k++)
             smoothing[k] = pow(activations[k], strengths[i]) / pow(weights[k], 1 - strengths[i]);
         struct outcome outcome = try_choice(s, from_one(smoothing, s->terms), s->group->block);
@@ -143,6 +181,7 @@ static void choose_for_observed_rows(const struct search *s)
         }
     }
     s->group->smoothing = best;
+    split_off_outliers(s, activations, tried, RCC_COUNT(tried));
 }
 
 void rcc_choose_activation_scales(const struct rcc_quantizer *q, struct rcc_layer_group *group)
@@ -153,7 +192,8 @@ void rcc_choose_activation_scales(const struct rcc_quantizer *q, struct rcc_laye
     bool is_observed = true;
     for (size_t i = 0; i < group->layers.count; i++) {
         struct rcc_layer *layer = group->layers.items[i];
-        is_observed &= layer->activations.kept >= LEAST_ROWS;
+        is_observed &=
+            layer->activations[RCC_MADE_UP].kept + layer->activations[RCC_SAMPLED].kept >= LEAST_ROWS;
         layer->weight_energies = rcc_weight_energies(&q->ctx->arena, layer);
         s.spreads[i] = rcc_spread_of_channels(s.arena, layer, SEARCHED_CHANNELS);
     }

@@ -12,10 +12,11 @@ static double block_error(const struct rcc_layer *layer, const float *row, int64
     const double *smoothing = layer->group->smoothing;
     double largest = 0, error = 0;
     for (int64_t k = first; k < end; k++)
-        largest = fmax(largest, fabs(row[k] / rcc_smoothing_at(smoothing, k)));
+        largest = fmax(largest, fabs(row[k] * rcc_inverse_smoothing_at(smoothing, k)));
     double scale = largest / INT8_MAX;
     for (int64_t k = first; scale > 0 && k < end; k++) {
-        double factor = rcc_smoothing_at(smoothing, k), value = row[k] / factor;
+        double factor = rcc_smoothing_at(smoothing, k),
+               value = row[k] * rcc_inverse_smoothing_at(smoothing, k);
         double lost = (nearbyint(value / scale) * scale - value) * factor;
         error += lost * lost * layer->weight_energies[k] + value * value * layer->weight_noise;
     }
@@ -23,9 +24,8 @@ static double block_error(const struct rcc_layer *layer, const float *row, int64
 }
 
 /* Each row counts alike, or one huge row would hide the errors of the rest. */
-static double observed_error(const struct rcc_layer *layer)
+static double observed_error(const struct rcc_layer *layer, const struct rcc_activations *a)
 {
-    const struct rcc_activations *a = &layer->activations;
     int64_t block = layer->group->block;
     double sum = 0;
     for (int64_t row = 0; row < a->kept; row++)
@@ -55,7 +55,7 @@ static double worst_error(const struct rcc_layer *layer)
             double factor = rcc_smoothing_at(group->smoothing, k),
                    energy = layer->weight_energies[k] * factor * factor;
             sum += energy;
-            if (factor != RCC_IGNORING_FACTOR || !is_ignored_by_group(group, k))
+            if (factor != 0 && (factor != RCC_IGNORING_FACTOR || !is_ignored_by_group(group, k)))
                 least = fmin(least, energy);
         }
         if (sum > 0)
@@ -67,6 +67,7 @@ static double worst_error(const struct rcc_layer *layer)
 
 void rcc_estimate_errors(struct rcc_layer *layer)
 {
-    layer->observed_error = observed_error(layer);
+    layer->observed_error = fmax(observed_error(layer, &layer->activations[RCC_MADE_UP]),
+                                 observed_error(layer, &layer->activations[RCC_SAMPLED]));
     layer->worst_error = layer->group->is_open ? worst_error(layer) : 0;
 }

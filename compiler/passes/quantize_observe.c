@@ -1,4 +1,4 @@
-/* Runs the user's samples, or inputs of its own, and notes what each layer is given. */
+/* Runs the user's samples and inputs of its own, and notes what each layer is given. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -13,6 +13,7 @@ enum { KEPT_ROWS = 128, MADE_UP_ROWS = 32, MOST_MADE_UP_RUNS = 16 };
 struct observer {
     struct rcc_arena *arena;
     const struct rcc_layer_use *uses;
+    enum rcc_row_source source;
     int64_t room;                /* for rows, in each layer */
     const struct rcc_node *wild; /* the first matmul with a result that is not finite */
 };
@@ -40,7 +41,7 @@ static void on_row(void *user, const struct rcc_node *matmul, const float *row, 
 {
     struct observer *o = user;
     struct rcc_layer *layer = o->uses[matmul->id].layer;
-    struct rcc_activations *a = &layer->activations;
+    struct rcc_activations *a = &layer->activations[o->source];
     if (!a->rows)
         *a = (struct rcc_activations){.moments = RCC_NEW_ARRAY(o->arena, double, layer->k),
                                       .rows = RCC_NEW_ARRAY(o->arena, float, o->room * layer->k),
@@ -71,7 +72,7 @@ static bool run_samples(const struct rcc_quantizer *q, struct rcc_arena *scratch
 {
     struct rcc_ctx *ctx = q->ctx, *own = rcc_new_inner_ctx(scratch);
     const struct rcc_graph *graph = q->graphs[samples->entry].graph;
-    struct observer observer = {&ctx->arena, q->uses[samples->entry], KEPT_ROWS, NULL};
+    struct observer observer = {&ctx->arena, q->uses[samples->entry], RCC_SAMPLED, KEPT_ROWS, NULL};
     struct rcc_layer_trial *trial = rcc_new_layer_trial(
         scratch, &(struct rcc_trial_plan){graph, observer.uses, INT64_MAX, false, on_row, &observer});
     for (int64_t i = 0; i < samples->runs; i++) {
@@ -129,7 +130,7 @@ static void run_made_up_inputs(const struct rcc_quantizer *q, struct rcc_arena *
         return;
     const struct rcc_graph *graph = q->graphs[best.entry].graph;
     int64_t runs = rcc_min(rcc_ceil_div(MADE_UP_ROWS, best.rows), MOST_MADE_UP_RUNS);
-    struct observer observer = {&q->ctx->arena, q->uses[best.entry], MADE_UP_ROWS, NULL};
+    struct observer observer = {&q->ctx->arena, q->uses[best.entry], RCC_MADE_UP, MADE_UP_ROWS, NULL};
     struct rcc_layer_trial *trial = rcc_new_layer_trial(
         scratch, &(struct rcc_trial_plan){graph, observer.uses, MADE_UP_ROWS, runs > 1, on_row, &observer});
     struct rcc_ctx *own = rcc_new_inner_ctx(scratch);
@@ -144,10 +145,9 @@ static void run_made_up_inputs(const struct rcc_quantizer *q, struct rcc_arena *
 bool rcc_observe_activations(const struct rcc_quantizer *q, const struct rcc_samples *samples)
 {
     struct rcc_ctx *scratch = rcc_new_inner_ctx(&q->ctx->arena);
-    if (!samples->runs)
-        run_made_up_inputs(q, &scratch->arena);
-    else if (!run_samples(q, &scratch->arena, samples))
+    if (samples->runs && !run_samples(q, &scratch->arena, samples))
         return false;
+    run_made_up_inputs(q, &scratch->arena);
     rcc_reset_inner_ctx(scratch);
     return true;
 }

@@ -16,6 +16,9 @@ struct rcc_activations {
     int64_t seen, kept;
 };
 
+/* A layer must do well on both, so that samples which miss a case do not take away what was right. */
+enum rcc_row_source { RCC_MADE_UP, RCC_SAMPLED, RCC_ROW_SOURCES };
+
 struct rcc_layer {
     const char *name;
     const struct rcc_constant *source;
@@ -24,9 +27,9 @@ struct rcc_layer {
     bool is_tied;            /* a gather reads the same weights */
     bool table_stays_float;  /* that gather needs them more exact than they are in int8 */
     const char *kept_reason; /* NULL for a layer in int8 */
-    struct rcc_activations activations;
+    struct rcc_activations activations[RCC_ROW_SOURCES];
     double *weight_energies; /* for each k: the sum of squares of its weights */
-    double observed_error;   /* relative to its result, on those activations */
+    double observed_error;   /* relative to its result, on the worse of those */
     double worst_error;      /* the same with the worst outlier, if its group is open; or 0 */
 
     struct rcc_layer_group *group;
@@ -38,14 +41,20 @@ struct rcc_layer {
 /* Layers that read one tensor, in any entry point. They share its quantised copy. */
 struct rcc_layer_group {
     RCC_VEC(struct rcc_layer *) layers;
-    double *smoothing; /* for each k: weights are multiplied by it, and activations divided. May be NULL */
-    int64_t block;     /* this many terms of a row share a scale */
-    bool is_open;      /* no trial can tell which of its channels will be large */
+    double *smoothing;   /* for each k: weights are multiplied by it, and activations divided. May be NULL */
+    int64_t block;       /* this many terms of a row share a scale */
+    int64_t float_terms; /* how many have a smoothing of 0: they leave int8, for a float matmul beside it */
+    bool is_open;        /* no trial can tell which of its channels will be large */
 };
 
 static inline double rcc_smoothing_at(const double *smoothing, int64_t k)
 {
     return smoothing ? smoothing[k] : 1;
+}
+
+static inline double rcc_inverse_smoothing_at(const double *smoothing, int64_t k)
+{
+    return rcc_smoothing_at(smoothing, k) == 0 ? 0 : 1 / rcc_smoothing_at(smoothing, k);
 }
 
 /* A matmul's columns are channels first, first + step, .. of its layer. */
@@ -76,7 +85,7 @@ bool rcc_find_layers(struct rcc_quantizer *q);
 /* Opens the groups whose operand takes its sizes from the caller's data, with no layer in between. */
 void rcc_open_groups_at_inputs(const struct rcc_quantizer *q);
 
-/* Runs the samples, or else made-up inputs, and fills each layer's activations. Returns false after
+/* Runs the samples and made-up inputs, and fills each layer's activations. Returns false after
  * reporting.
  */
 bool rcc_observe_activations(const struct rcc_quantizer *q, const struct rcc_samples *samples);
@@ -94,6 +103,9 @@ double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *lay
  * and the noise from them. Returns false if a weight is not finite, or so near the limits of f32 that a
  * scaled sum may pass them. */
 bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, const double *smoothing);
+/* The weights of one term, in the use's `count` channels. */
+void rcc_read_term(const struct rcc_layer_use *use, int64_t k, int64_t count, enum rcc_dtype dtype,
+                   void *out);
 /* At most `most` of the layer's channels, evenly spread and in memory, as a layer of their own. */
 struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most);
 /* Sets layer->int8 from its scales and its group's smoothing. */

@@ -42,6 +42,11 @@ static struct rcc_node *number(struct rcc_rewrite *r, double value)
     return rcc_rewrite_constant(r, r->node, rcc_constant_scalar(&r->ctx->arena, RCC_F32, value));
 }
 
+static struct rcc_node *constant(struct rcc_rewrite *r, struct rcc_tensor tensor)
+{
+    return rcc_rewrite_constant(r, r->node, rcc_constant_of_tensor(&r->ctx->arena, &tensor));
+}
+
 /* Every `step`th of `values`. */
 static struct rcc_node *vector(struct rcc_rewrite *r, const double *values, int64_t step,
                                struct rcc_shape shape)
@@ -50,8 +55,7 @@ static struct rcc_node *vector(struct rcc_rewrite *r, const double *values, int6
     float *data = RCC_NEW_ARRAY(&r->ctx->arena, float, count);
     for (int64_t i = 0; i < count; i++)
         data[i] = (float)values[i * step];
-    return rcc_rewrite_constant(
-        r, r->node, rcc_constant_of_tensor(&r->ctx->arena, &(struct rcc_tensor){RCC_F32, shape, data}));
+    return constant(r, (struct rcc_tensor){RCC_F32, shape, data});
 }
 
 static struct rcc_shape row_of(int64_t count)
@@ -94,8 +98,8 @@ static struct rcc_node *smoothed_operand(struct rcc_rewrite *r, const struct rcc
         return as_type(r, rcc_copy_of(r, old), RCC_F32);
     double *inverses = RCC_NEW_ARRAY(&r->ctx->arena, double, layer->k);
     for (int64_t k = 0; k < layer->k; k++)
-        inverses[k] = 1 / layer->group->smoothing[k];
-    if (!takes_smoothing(r, old, layer->k)) {
+        inverses[k] = rcc_inverse_smoothing_at(layer->group->smoothing, k);
+    if (layer->group->float_terms || !takes_smoothing(r, old, layer->k)) {
         struct rcc_node *x = as_type(r, rcc_copy_of(r, old), RCC_F32);
         return binary(r, RCC_OP_MUL, x, vector(r, inverses, 1, row_of(layer->k)));
     }
@@ -138,6 +142,28 @@ static struct rcc_node *int8_view(struct rcc_rewrite *r, const struct rcc_node *
     return *copy;
 }
 
+static struct rcc_node *float_terms_product(struct rcc_rewrite *r, const struct rcc_layer_use *use)
+{
+    struct rcc_arena *arena = &r->ctx->arena;
+    const struct rcc_layer_group *group = use->layer->group;
+    const struct rcc_node *x = r->node->inputs[0];
+    int64_t cols = r->node->shape.dims[r->node->shape.rank - 1], line = cols * rcc_dtypes[x->dtype].size;
+    int32_t *terms = RCC_NEW_ARRAY(arena, int32_t, group->float_terms);
+    char *weights = RCC_NEW_ARRAY(arena, char, group->float_terms *line);
+    for (int32_t k = 0, count = 0; k < use->layer->k; k++) {
+        if (group->smoothing[k] != 0)
+            continue;
+        rcc_read_term(use, k, cols, x->dtype, weights + count * line);
+        terms[count++] = k;
+    }
+    struct rcc_node *picked[] = {
+        rcc_copy_of(r, x), constant(r, (struct rcc_tensor){RCC_I32, row_of(group->float_terms), terms})};
+    struct rcc_node *operands[] = {
+        rcc_rewrite_add(r, r->node, RCC_OP_GATHER, picked, 2, &(struct rcc_attrs){.axis = x->shape.rank - 1}),
+        constant(r, (struct rcc_tensor){x->dtype, {2, {group->float_terms, cols}}, weights})};
+    return rcc_rewrite_add(r, r->node, RCC_OP_MATMUL, operands, 2, &(struct rcc_attrs){.dtype = RCC_F32});
+}
+
 static struct rcc_node *multiply(struct rcc_rewrite *r, const struct rcc_layer_use *use)
 {
     const struct rcc_node *node = r->node;
@@ -159,6 +185,8 @@ static struct rcc_node *multiply(struct rcc_rewrite *r, const struct rcc_layer_u
             binary(r, RCC_OP_MUL, binary(r, RCC_OP_DEQUANTIZE, sums, scales), (*x)[i].row_scales);
         result = i ? binary(r, RCC_OP_ADD, result, part) : part;
     }
+    if (layer->group->float_terms)
+        result = binary(r, RCC_OP_ADD, result, float_terms_product(r, use));
     result = as_type(r, result, node->dtype);
     r->named = result; /* tasks keep the name of the matmul that the user wrote */
     return result;

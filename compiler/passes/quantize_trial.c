@@ -149,15 +149,26 @@ static const struct rcc_constant *attend(struct rcc_ctx *own, const struct rcc_n
     return first ? resized(own, first, 2, queries) : NULL;
 }
 
+/* A softmax or a norm ignores what a whole row has in common, so that must not excuse an error: GPT-2's
+ * logits all lie near -100. A few values can be alike by chance, so they count as they are. */
+static double spread_of(const float *row, int64_t count)
+{
+    enum { LEAST_CENTRED = 16 };
+    double mean = 0, sum = 0;
+    for (int64_t i = 0; count >= LEAST_CENTRED && i < count; i++)
+        mean += row[i] / (double)count;
+    for (int64_t i = 0; i < count; i++)
+        sum += (row[i] - mean) * (row[i] - mean);
+    return sum;
+}
+
 static void show_rows(const struct rcc_layer_trial *t, const struct rcc_node *node, const float *x,
                       const float *results, int64_t rows)
 {
     const struct rcc_layer *layer = t->plan.uses[node->id].layer;
     int64_t cols = node->shape.dims[node->shape.rank - 1];
     for (int64_t row = 0; !layer->kept_reason && row < rows; row++) {
-        double sum = 0;
-        for (int64_t i = row * cols; i < (row + 1) * cols; i++)
-            sum += (double)results[i] * results[i];
+        double sum = spread_of(results + row * cols, cols);
         /* A slice of the channels stands for all of them. */
         t->plan.on_row(t->plan.user, node, x + row * layer->k, sum * (double)layer->n / (double)cols);
     }

@@ -10,7 +10,8 @@ struct rcc_trial_plan {
      * a causal model stay exact, and any other model sees a text that repeats itself. */
     int64_t most_rows;
     bool keeps_state; /* from one run to the next; if not, it is zero in each */
-    /* Sees a row of an int8 matmul's left operand, and the sum of squares of its result over all channels. */
+    /* Sees a row of an int8 matmul's left operand, and the sum of squares of its result, less its mean, over
+     * all channels. */
     void (*on_row)(void *user, const struct rcc_node *matmul, const float *row, double result);
     void *user;
 };

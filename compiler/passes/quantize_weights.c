@@ -122,6 +122,13 @@ double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *lay
     return energies;
 }
 
+void rcc_read_term(const struct rcc_layer_use *use, int64_t k, int64_t count, enum rcc_dtype dtype, void *out)
+{
+    const struct rcc_layer *layer = use->layer;
+    rcc_constant_read_as(layer->source, k * term_stride(layer) + use->first * channel_stride(layer),
+                         use->step * channel_stride(layer), count, dtype, out);
+}
+
 struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most)
 {
     struct rcc_layer spread = *layer;

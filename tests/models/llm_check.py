@@ -106,13 +106,15 @@ def require_int8(name: str, summary: str, scores: Scores, expected: store.Tensor
 
 def check_w8a8(regcc: Tool, expected: store.Tensors) -> None:
     summary = compile_model(regcc, "-D", "M=64", "--quantize", "w8a8", "-o", "w8a8.rcb")
-    require_int8("w8a8", summary, score_llama(regcc, "w8a8.rcb", expected["passages"]), expected, MIN_INT8_SHARE)
+    require_int8(
+        "w8a8", summary, score_llama(regcc, "w8a8.rcb", expected["passages"]), expected, MIN_INT8_SHARE
+    )
 
 
 def check_calibrated(regcc: Tool, expected: store.Tensors) -> None:
     np.save(regcc.work / "tokens.npy", expected["calibration"][:CALIBRATED].astype(np.int32))
     np.save(regcc.work / "position.npy", np.int32(0))
-    options = ["-D", f"M={CALIBRATED}", "--quantize", "w8a8", "--error-budget", "0.1"]
+    options = ["-D", f"M={CALIBRATED}", "--quantize", "w8a8"]
     options += ["--calibrate", "tokens=tokens.npy", "--calibrate", "position=position.npy"]
     summary = compile_model(regcc, *options, "-o", "w8a8.rcb")
     scores = score_llama(regcc, "w8a8.rcb", expected["passages"])

@@ -87,6 +87,10 @@ static void layers_of_every_form_match_the_reference(void **state)
         {"input x: f32[2, M, 96]\n" W "output y = x @ cast(w, to=f32)\n", 1, 0},
         {"input x: bf16[96]\nweight w: bf16[96, 40] = random(1, 9)\noutput y = matmul(x, w, out=f32)\n", 1,
          0},
+        {"input x: f16[1100]\nweight w: f16[40, 1100] = random(1, 1)\noutput y = x @ transpose(w)\n", 1, 0},
+        {"input x: f16[2, M, 700]\nweight w: f16[700, 90] = random(1, 1)\noutput y = x @ slice(w, axis=1, "
+         "step=2)\n",
+         1, 0},
         {X V "output y = v @ transpose(x)\noutput z = x @ transpose(v)\n", 1, 1},
         {X "weight w: f16[2, 96, 40] = random(1, 1)\noutput y = x @ w\n", 0, 1},
     };
@@ -212,6 +216,27 @@ static void outliers_are_smoothed_without_samples(void **state)
     }
 }
 
+/* As in GPT-2's last layer: a huge term adds the same to each logit, and only their differences count. */
+static void a_common_offset_excuses_no_error(void **state)
+{
+    (void)state;
+    for (int is_sliced = 0; is_sliced < 2; is_sliced++) {
+        struct rcc_ctx ctx = {0};
+        const char *text =
+            rcc_format(&ctx.arena,
+                       "input ids: i32[M]\nweight table: f32[500, 511] = random(1, 1)\nweight u: f32[511, "
+                       "80] = random(2, 0.02)\n"
+                       "weight one: f32[1, 1] = [1]\nx = concat(expand(one * 1024, shape=[M, 1]), "
+                       "gather(table, ids), axis=1)\n"
+                       "w = concat(expand(one / 128, shape=[1, 80]), u)\noutput y = x @ %s - 8\n",
+                       is_sliced ? "slice(w, axis=1, start=3, step=2)" : "w");
+        struct test_build built = build(&ctx, graph_of(&ctx, text, 16), w8a8());
+        assert_int_equal(built.compilation.quantization->split_layers, 1);
+        assert_true(worst_error(&ctx, &built, rcc_random_inputs(&ctx.arena, built.graph, 5)) < 0.05);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
 /* No smoothing helps here: the result is the small difference of large terms. */
 static void a_layer_over_the_budget_stays_in_fp16_without_samples(void **state)
 {
@@ -252,6 +277,22 @@ static void a_layer_on_an_input_withstands_any_outlier(void **state)
         assert_true(worst_error(&ctx, &built, x) < 0.05);
         rcc_arena_free(&ctx.arena);
     }
+}
+
+/* Only token 0 has the outlier, and the samples hold nothing else. */
+static void lopsided_samples_do_not_spoil_other_inputs(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    const char *text = rcc_format(&ctx.arena,
+                                  "input x: i32[M]\n" V W "%sodd = reshape(loud, shape=[1, 96])\n"
+                                  "output y = gather(concat(odd, v), x) @ w\n",
+                                  ones_but(&ctx, "loud", 3000));
+    const struct rcc_graph *graph = graph_of(&ctx, text, 16);
+    struct test_build built =
+        build(&ctx, graph, calibrated(&ctx, &(struct rcc_tensor){RCC_I32, {1, {16}}, (int32_t[16]){0}}));
+    assert_true(worst_error(&ctx, &built, rcc_random_inputs(&ctx.arena, graph, 5)) < 0.015);
+    rcc_arena_free(&ctx.arena);
 }
 
 static void weights_of_zero_ignore_any_value(void **state)
@@ -389,8 +430,10 @@ int main(void)
         cmocka_unit_test(each_row_has_its_own_scale),
         cmocka_unit_test(a_tied_embedding_is_stored_once_if_int8_is_exact_enough),
         cmocka_unit_test(outliers_are_smoothed_without_samples),
+        cmocka_unit_test(a_common_offset_excuses_no_error),
         cmocka_unit_test(a_layer_over_the_budget_stays_in_fp16_without_samples),
         cmocka_unit_test(a_layer_on_an_input_withstands_any_outlier),
+        cmocka_unit_test(lopsided_samples_do_not_spoil_other_inputs),
         cmocka_unit_test(weights_of_zero_ignore_any_value),
         cmocka_unit_test(sizes_do_not_matter_with_or_without_samples),
         cmocka_unit_test(what_is_not_finite_shows_in_its_row_alone),

@@ -66,8 +66,7 @@ static void positions_count_up(void **state)
     static const char *const texts[] = {
         "input p: i32[16]" WORDS "weight t: f32[20, 8] = random(2)\noutput y = h + gather(t, p + 2)",
         "input p: i32[16]" WORDS "output y = rotary(h, p, length=4096)",
-        "input p: i64[16]\nweight f: f32[1, 4] = random(1)\n"
-        "output y = cos(reshape(cast(p, to=f32), shape=[16, 1]) @ f)",
+        "input p: i64[16]\noutput y = cos(reshape(cast(p, to=f32), shape=[16, 1]) * 0.01)",
     };
     for (size_t c = 0; c < RCC_COUNT(texts); c++) {
         for (uint64_t seed = 0; seed < SEEDS; seed++) {
