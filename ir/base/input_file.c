@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,14 +17,14 @@
 /* A model may keep each of a thousand tensors in its own file, which is more than a process may hold open. */
 enum { OPEN_FILES = 32 };
 
-/* Short reads share lines of a cache, to save system calls. The count is prime, so that the rows of a column
- * fall in different lines. */
-enum { SHORT_READ = 256, LINE_BYTES = 512, LINE_COUNT = 16381 };
+/* A matrix is often read down its columns, a short run from each row. Reads shorter than a line go through a
+ * cache, so that one system call serves the next columns too. The count of lines is prime, so that up to so
+ * many rows fall in different lines. */
+enum { LINE_BYTES = 4096, LINE_COUNT = 16381, LOCK_COUNT = 256 };
 
 struct line {
     const struct rcc_input_file *file;
     uint64_t number;
-    uint8_t bytes[LINE_BYTES];
 };
 
 struct rcc_input_file {
@@ -45,8 +46,10 @@ struct rcc_input_files {
     pthread_mutex_t descriptors_lock; /* also guards each file's `descriptor` and `readers` */
     size_t open_count, next_to_close;
 
-    pthread_mutex_t cache_lock;
+    pthread_mutex_t line_locks[LOCK_COUNT];
     struct line *lines;
+    atomic_size_t miss_count;
+    uint8_t (*line_bytes)[LINE_BYTES];
 };
 
 static bool is_same_time(struct timespec a, struct timespec b)
@@ -124,15 +127,24 @@ static void read_cached(struct rcc_input_file *file, uint64_t offset, size_t siz
 {
     for (size_t done = 0, run; done < size; done += run) {
         uint64_t number = (offset + done) / LINE_BYTES, within = (offset + done) % LINE_BYTES;
-        struct line *line = &file->all->lines[(file->first_line + number) % LINE_COUNT];
+        size_t place = (file->first_line + number) % LINE_COUNT;
+        struct line *line = &file->all->lines[place];
+        uint8_t *bytes = file->all->line_bytes[place];
+        pthread_mutex_t *lock = &file->all->line_locks[place % LOCK_COUNT];
+        pthread_mutex_lock(lock);
         if (line->file != file || line->number != number) {
+            /* Once the cache is in earnest use, small pages would cost more in faults than the reads do. */
+            if (++file->all->miss_count == LINE_COUNT / 16)
+                madvise(file->all->line_bytes, (size_t)LINE_COUNT * LINE_BYTES, MADV_HUGEPAGE);
             uint64_t left = (uint64_t)file->opened.st_size - number * LINE_BYTES;
-            read_directly(file, number * LINE_BYTES, left < LINE_BYTES ? left : LINE_BYTES, line->bytes);
+            read_directly(file, number * LINE_BYTES, left < LINE_BYTES ? left : LINE_BYTES, bytes);
             line->file = file;
             line->number = number;
         }
         run = size - done < LINE_BYTES - within ? size - done : LINE_BYTES - within;
-        memcpy(out + done, line->bytes + within, run);
+        /* gcc would inline a memcpy of bounded size as a slow string instruction. */
+        memmove(out + done, bytes + within, run);
+        pthread_mutex_unlock(lock);
     }
 }
 
@@ -145,15 +157,13 @@ void rcc_read_strided(const struct rcc_extent *from, uint64_t offset, int64_t st
             memcpy((uint8_t *)out + i * size, from->data + offset, size);
         return;
     }
-    pthread_mutex_lock(&file->all->cache_lock);
     for (size_t i = 0; i < count; i++, offset += (uint64_t)stride)
         read_cached(file, from->offset + offset, size, (uint8_t *)out + i * size);
-    pthread_mutex_unlock(&file->all->cache_lock);
 }
 
 void rcc_read_bytes(const struct rcc_extent *from, uint64_t offset, size_t size, void *out)
 {
-    if (from->file && size >= SHORT_READ)
+    if (from->file && (size >= LINE_BYTES || size == (uint64_t)from->file->opened.st_size))
         read_directly(from->file, from->offset + offset, size, out);
     else
         rcc_read_strided(from, offset, 0, 1, size, out);
@@ -181,10 +191,11 @@ static struct rcc_input_files *files_of(struct rcc_ctx *ctx)
 {
     if (!ctx->inputs) {
         struct rcc_input_files *all = RCC_NEW(&ctx->arena, struct rcc_input_files);
-        *all =
-            (struct rcc_input_files){.descriptors_lock = PTHREAD_MUTEX_INITIALIZER,
-                                     .cache_lock = PTHREAD_MUTEX_INITIALIZER,
-                                     .lines = rcc_alloc_pages(&ctx->arena, LINE_COUNT * sizeof *all->lines)};
+        pthread_mutex_init(&all->descriptors_lock, NULL);
+        for (size_t i = 0; i < LOCK_COUNT; i++)
+            pthread_mutex_init(&all->line_locks[i], NULL);
+        all->lines = rcc_alloc_pages(&ctx->arena, LINE_COUNT * sizeof *all->lines);
+        all->line_bytes = rcc_alloc_pages(&ctx->arena, LINE_COUNT * sizeof *all->line_bytes);
         ctx->inputs = all;
         rcc_defer(&ctx->arena, close_all, ctx);
     }
