@@ -83,7 +83,9 @@ int main(int argc, char **argv)
     if (setjmp(on_exhausted)) {
         rcc_cli_flush(&context);
         rcc_arena_free(&context.arena);
-        fputs("regcc: error: out of memory\n", stderr);
+        fputs("regcc: error: out of memory\n  hint: free some, or use a smaller graph: 4 GB compiles about "
+              "250,000 nodes\n",
+              stderr);
         return RCC_EXIT_FAILED;
     }
     clean_up_on_signals();

@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 
-#include "ir/base/hash.h"
 #include "ir/base/numbers.h"
 
 typedef struct rcc_owned_range range;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "compiler/plan/planner.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
 
@@ -44,6 +45,7 @@ struct group {
 
 struct grouping {
     struct rcc_planner *p;
+    struct rcc_arena *scratch;
     struct rcc_sets group_sets, form_sets;
     struct group *groups;       /* by the storage that names the set */
     struct form_class *classes; /* the same */
@@ -93,7 +95,7 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
                           rcc_view_is_whole(from) && rcc_view_is_whole(to);
     if (has_same_bytes && (is_input || to->storage->home == RCC_HOME_OUTPUT)) {
         class_of(g, tiled)->is_result |= !is_input;
-        RCC_PUSH(&g->p->ctx->arena, &group_of(g, tiled)->boundaries, boundary);
+        RCC_PUSH(g->scratch, &group_of(g, tiled)->boundaries, boundary);
     }
 }
 
@@ -110,7 +112,7 @@ static enum rcc_split cheapest_split(struct rcc_search *search, const struct rcc
 
 static void find_groups(struct grouping *g)
 {
-    struct rcc_arena *arena = &g->p->ctx->arena;
+    struct rcc_arena *arena = g->scratch;
     const struct rcc_program *program = g->p->program;
     for (size_t i = 0; i < program->kernels.count; i++)
         if (program->kernels.items[i]->kind != RCC_KERNEL_HOST && !program->kernels.items[i]->window)
@@ -292,9 +294,12 @@ static bool plan_group(struct grouping *g, struct group *group)
 
 bool rcc_plan_groups(struct rcc_planner *p)
 {
-    struct rcc_arena *arena = &p->ctx->arena;
+    struct rcc_arena *arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena;
     size_t count = p->program->storages.count;
-    struct grouping g = {p, rcc_sets_new(arena, count), rcc_sets_new(arena, count),
+    struct grouping g = {p,
+                         arena,
+                         rcc_sets_new(arena, count),
+                         rcc_sets_new(arena, count),
                          RCC_NEW_ARRAY(arena, struct group, count),
                          RCC_NEW_ARRAY(arena, struct form_class, count)};
     find_groups(&g);
@@ -303,5 +308,6 @@ bool rcc_plan_groups(struct rcc_planner *p)
         if (g.groups[i].members.count && !plan_group(&g, &g.groups[i]))
             return false;
     }
+    rcc_arena_free(arena);
     return true;
 }

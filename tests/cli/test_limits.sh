@@ -110,3 +110,11 @@ done
 expect 0 compile_within 4096 -
 ! cmp -s "$bundle" folder/model.rcb || fail "a compile that finished kept the old bundle"
 expect 0 "$REGCC" inspect folder/model.rcb
+
+# A quarter of the nodes that 4 GB must hold, in a quarter of that memory.
+awk 'BEGIN {
+    print "input h0: f16[4, 32]"
+    for (i = 0; i < 62500; i++) printf "h%d = h%d %s h0\n", i + 1, i, i % 2 ? "*" : "+"
+    print "output h62500"
+}' >long.rcg
+expect 0 capped compile long.rcg -o /dev/null
