@@ -20,6 +20,7 @@ struct rcc_options {
     enum rcc_target target;
     enum rcc_grade evidence; /* the worst grade allowed */
     bool optimise;           /* false is -O0: no fusion, reuse or chaining */
+    bool avoids_overflow;    /* keep in fp32 what would otherwise be guarded in fp16 */
     int64_t domain_bytes;    /* of weights in one address space; 0 for the default. Only tests set it */
     /* Recipes that are allowed whatever their grade, and recipes that never are. */
     uint64_t proven_recipes, refused_recipes;

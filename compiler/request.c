@@ -182,6 +182,7 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
         TARGET,
         EVIDENCE,
         OPTIMISE,
+        OVERFLOW,
         DIM,
         BIND,
         QUANTIZE,
@@ -190,14 +191,16 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
         ERROR_BUDGET,
         BOARD
     };
-    static const char *const names[] = {"cores",    "target",    "evidence",  "optimise",     "dim",   "bind",
-                                        "quantize", "keep-fp16", "calibrate", "error-budget", "board", NULL};
+    static const char *const names[] = {"cores",        "target", "evidence", "optimise",  "overflow",
+                                        "dim",          "bind",   "quantize", "keep-fp16", "calibrate",
+                                        "error-budget", "board",  NULL};
     /* Each list is in the order of the numbers that it stands for. */
     static const char *const choices[][4] = {
         [CORES] = {"1", "2", "3"},
         [TARGET] = {"rknpu", "rocket", "any"},
         [EVIDENCE] = {"measured", "derived"},
         [OPTIMISE] = {"0", "1"},
+        [OVERFLOW] = {"catch", "avoid"},
     };
     int option = choose(ctx, "an option's name", name, names);
     if (option == DIM)
@@ -228,6 +231,8 @@ bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const cha
         request->options.target = (enum rcc_target)(RCC_TARGET_RKNPU + choice);
     else if (option == EVIDENCE)
         request->options.evidence = (enum rcc_grade)(RCC_MEASURED + choice);
+    else if (option == OVERFLOW)
+        request->options.avoids_overflow = choice;
     else
         request->options.optimise = choice;
     return true;

@@ -10,6 +10,7 @@ bool rcc_compile_args_take(struct rcc_ctx *ctx, struct rcc_request *request, int
                        : option == RCC_OPTION_TARGET       ? "target"
                        : option == RCC_OPTION_EVIDENCE     ? "evidence"
                        : option == RCC_OPTION_BOARD        ? "board"
+                       : option == RCC_OPTION_OVERFLOW     ? "overflow"
                        : option == RCC_OPTION_BIND         ? "bind"
                        : option == RCC_OPTION_QUANTIZE     ? "quantize"
                        : option == RCC_OPTION_KEEP_FP16    ? "keep-fp16"

@@ -10,6 +10,7 @@ enum {
     RCC_OPTION_TARGET,
     RCC_OPTION_EVIDENCE,
     RCC_OPTION_BOARD,
+    RCC_OPTION_OVERFLOW,
     RCC_OPTION_BIND,
     RCC_OPTION_QUANTIZE,
     RCC_OPTION_KEEP_FP16,
@@ -27,6 +28,7 @@ enum {
     {"cores", required_argument, NULL, RCC_OPTION_CORES},           \
     {"target", required_argument, NULL, RCC_OPTION_TARGET},         \
     {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE},     \
+    {"overflow", required_argument, NULL, RCC_OPTION_OVERFLOW},     \
     {"quantize", required_argument, NULL, RCC_OPTION_QUANTIZE},     \
     {"keep-fp16", required_argument, NULL, RCC_OPTION_KEEP_FP16},   \
     {"calibrate", required_argument, NULL, RCC_OPTION_CALIBRATE},   \
@@ -46,6 +48,8 @@ enum {
     "  --evidence measured|derived\n"                                                        \
     "                        derived also allows recipes that no board has run (measured)\n" \
     "  --board FILE          take the recipes and costs that 'regcc selftest' found\n"       \
+    "  --overflow catch|avoid\n"                                                             \
+    "                        avoid keeps in fp32 what a run would have to check (catch)\n"   \
     "  -O0                   no fusion, reuse or chaining\n"                                 \
     "  --quantize none|w8a8  w8a8 multiplies by constant weights in int8 (none)\n"           \
     "  --keep-fp16 GLOB      but not in the layers whose node or weights have such a name\n" \

@@ -101,7 +101,7 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
     rcc_bundle_print_summary(arena, bundle, out);
     print_fallbacks(arena, bundle, out);
     if (computes_f32(graph))
-        fputs("f32 values are computed in fp16 on the NPU, and keep their type at inputs and outputs\n", out);
+        fputs("f32 products are computed to fp16 accuracy, at scales that fit their values\n", out);
 }
 
 void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantization *report, FILE *out)

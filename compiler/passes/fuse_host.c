@@ -37,10 +37,23 @@ static const struct rcc_instruction *store_to(const struct rcc_host_program *hos
     return NULL;
 }
 
+/* A step that fails blames one node. */
+static bool would_share_blame(const struct rcc_host_program *guarding, const struct rcc_host_program *other)
+{
+    const struct rcc_node *guarded = rcc_guarded_node(guarding);
+    for (size_t i = 0; guarded && i < other->operands.count; i++) {
+        const struct rcc_host_access *access = &other->operands.items[i];
+        if (access->index_count || (access->view.held.guarded && access->view.held.guarded != guarded))
+            return true;
+    }
+    return false;
+}
+
 static bool can_merge(const struct rcc_host_program *producer, const struct rcc_host_program *consumer,
                       const struct rcc_shape *shape)
 {
     if (producer->keeps_its_stage || producer->fills_tile || consumer->fills_tile ||
+        would_share_blame(producer, consumer) || would_share_blame(consumer, producer) ||
         !fits_in(producer, shape) || !fits_in(consumer, shape) ||
         producer->instructions.count + consumer->instructions.count > RCC_MAX_STEP_INSTRUCTIONS)
         return false;

@@ -25,12 +25,13 @@ static bool pays(struct rcc_search *search, const struct rcc_kernel *matmul,
                rcc_alone_us(search, &apart, NULL, 1) + rcc_alone_us(search, &task, NULL, 1);
 }
 
-/* An addend joins the first K slice, whose EW stage is free. Anything else needs the whole sum. */
+/* An addend joins the first K slice, whose EW stage is free, if no partial sum can then overflow. Anything
+ * else needs the whole sum. */
 static bool try_fuse(struct rcc_search *search, struct rcc_kernel *matmul, struct rcc_kernel *stream,
                      const struct rcc_view *other)
 {
     struct rcc_kernel *target = matmul;
-    while (stream->stage.combine == RCC_PLUS_X && target->earlier_slice)
+    while (stream->stage.combine == RCC_PLUS_X && stream->is_bounded && target->earlier_slice)
         target = target->earlier_slice;
     /* The pipeline's order is affine, table, second operand, and a task has one of them. */
     struct rcc_output_stage stage = target->stage;

@@ -1,4 +1,6 @@
 /* Writes host programs. */
+#include <math.h>
+
 #include "compiler/passes/lowering.h"
 
 /* Leading dimensions of size 1 are dropped, so that equal work has an equal shape and can be fused. */
@@ -77,6 +79,18 @@ static int load(struct rcc_host_builder *b, const struct rcc_host_access *access
     enum rcc_dtype dtype = working_type(access->view.storage->dtype);
     instruction.operand = add_operand(b, *access);
     int value = append(b, dtype, instruction);
+    const struct rcc_holding *held = &access->view.held;
+    if (held->guarded)
+        value = append(b, dtype,
+                       (struct rcc_instruction){.opcode = RCC_HOST_GUARD, .sources = {(uint16_t)value}});
+    if (held->exponent) {
+        int scale =
+            append(b, dtype,
+                   (struct rcc_instruction){.opcode = RCC_HOST_CONSTANT, .real = ldexpf(1, held->exponent)});
+        value = append(
+            b, dtype,
+            (struct rcc_instruction){.opcode = RCC_HOST_MUL, .sources = {(uint16_t)value, (uint16_t)scale}});
+    }
     return rcc_domain_of(dtype) == rcc_domain_of(b->dtype) ? value : rcc_host_cast(b, value, b->dtype);
 }
 
@@ -152,6 +166,17 @@ void rcc_host_copy(struct rcc_lowering *l, const struct rcc_view *from, const st
     rcc_host_store(&b, rcc_host_load(&b, from), to);
 }
 
+struct rcc_view rcc_host_scaled(struct rcc_lowering *l, const struct rcc_view *view, double factor)
+{
+    struct rcc_view stored = *view;
+    stored.held.exponent = 0;
+    factor = ldexp(factor, view->held.exponent);
+    struct rcc_host_builder b = rcc_host_begin(l, &view->shape, RCC_F32, NULL);
+    int value = rcc_host_load(&b, &stored);
+    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_MUL, value, rcc_host_number(&b, factor)),
+                           &view->shape);
+}
+
 struct rcc_view rcc_reshaped(struct rcc_lowering *l, const struct rcc_view *view,
                              const struct rcc_shape *shape)
 {
@@ -159,6 +184,9 @@ struct rcc_view rcc_reshaped(struct rcc_lowering *l, const struct rcc_view *view
     if (rcc_view_reshape(view, shape, &result))
         return result;
     struct rcc_view copy = rcc_new_dense(l, view->storage->dtype, &view->shape);
-    rcc_host_copy(l, view, &copy);
-    return rcc_dense_view(copy.storage, shape);
+    struct rcc_view stored = rcc_view_as_stored(view);
+    rcc_host_copy(l, &stored, &copy);
+    result = rcc_dense_view(copy.storage, shape);
+    result.held = view->held;
+    return result;
 }

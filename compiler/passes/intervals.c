@@ -1,6 +1,8 @@
 #include "compiler/passes/intervals.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "compiler/passes/curve_design.h"
 #include "compiler/passes/view.h"
@@ -9,24 +11,25 @@
 #include "ir/base/numbers.h"
 
 #define ROUNDING 0x1p-11 /* of fp16, as a share of the value */
-#define SMALLEST 0x1p-24
 /* Several roundings, as when a scale is folded into weights. */
 #define ARITHMETIC_ERROR (4 * ROUNDING)
 /* Of a softmax or a pooled average, whose weights need not add up to exactly 1. */
 #define AVERAGING_ERROR 0x1p-6
 
-enum { ALWAYS_SCANNED = 64, SCAN_CHUNK = 2048, SCAN_LANES = 8 };
+/* A larger integer constant is quantised weights, which their type bounds about as well. */
+enum { MOST_SURVEYED_INTEGERS = 64 * 1024 };
 
 struct bounds {
     double low, high;
     double row, column; /* the greatest Euclidean length along the last axis, and along the one before */
     bool is_finite;
     bool may_end_table; /* a run of elementwise ops from a curve to here may become one table */
+    double whole;       /* the length of all the elements of a constant together; 0 if it is not known */
 };
 
 static struct bounds between(double low, double high, bool is_finite)
 {
-    return (struct bounds){low, high, INFINITY, INFINITY, is_finite, false};
+    return (struct bounds){low, high, INFINITY, INFINITY, is_finite, false, 0};
 }
 
 static struct bounds anything(void)
@@ -57,21 +60,32 @@ static struct bounds widened(struct bounds b, double share, double least)
     return b;
 }
 
-/* The error of a sum follows its largest terms, however they cancel. Each K slice rounds it once more. */
-static struct bounds as_sum(struct bounds b, int64_t terms)
+/* An f32 value is held in fp16 only at a scale where the subnormals are too small to matter. */
+static double smallest_step(enum rcc_dtype dtype)
 {
-    double roundings = 4 + (double)rcc_ceil_div(terms, RCC_K_BLOCK);
-    return widened(b, expm1(roundings * ROUNDING), magnitude(b) + SMALLEST / ROUNDING);
+    return dtype == RCC_F16 ? 0x1p-24 : FLT_TRUE_MIN;
 }
 
-/* The NPU holds f32 values in fp16 too. */
+double rcc_with_sum_error(double most, int64_t terms)
+{
+    return most * exp((4 + (double)rcc_ceil_div(terms, RCC_K_BLOCK)) * ROUNDING);
+}
+
+/* The error of a sum follows its largest terms, however they cancel. */
+static struct bounds as_sum(const struct rcc_node *node, struct bounds b, int64_t terms)
+{
+    return widened(b, rcc_with_sum_error(1, terms) - 1, magnitude(b) + smallest_step(node->dtype) / ROUNDING);
+}
+
+/* An f32 value may have no more digits than fp16, but it keeps its own range. */
 static double rounded_up(enum rcc_dtype dtype, double value)
 {
-    if (fabs(value) > RCC_F16_MAX)
-        return value > 0 ? INFINITY : -RCC_F16_MAX;
+    double largest = dtype == RCC_F16 ? RCC_F16_MAX : 0x1p127;
+    if (fabs(value) > largest)
+        return value > 0 ? INFINITY : -largest;
     int exponent;
     frexp(value, &exponent);
-    double step = fmax(ldexp(1, exponent - (dtype == RCC_BF16 ? 8 : 11)), SMALLEST);
+    double step = fmax(ldexp(1, exponent - (dtype == RCC_BF16 ? 8 : 11)), smallest_step(dtype));
     return ceil(value / step) * step;
 }
 
@@ -79,9 +93,11 @@ static double settled_length(const struct rcc_node *node, struct bounds b, doubl
 {
     double root = sqrt((double)rcc_last_dim(&node->shape, back));
     double share = node->dtype == RCC_BF16 ? 0x1p-7 : ARITHMETIC_ERROR;
-    if (!rcc_dtypes[node->dtype].is_float || b.may_end_table || isinf(magnitude(b)))
+    if (!rcc_dtypes[node->dtype].is_float || isinf(magnitude(b)))
         length = INFINITY;
-    return fmin(root * magnitude(b), length * (1 + share) + root * SMALLEST);
+    if (b.may_end_table)
+        length += RCC_CURVE_TOLERANCE * (length + root);
+    return fmin(root * magnitude(b), length * (1 + share) + root * smallest_step(node->dtype));
 }
 
 /* Allows for storing the value in the node's type. */
@@ -105,100 +121,12 @@ static struct bounds settled(const struct rcc_node *node, struct bounds b)
     return b;
 }
 
-/* Separate lanes let the compiler vectorise the scan. */
-struct scan {
-    float low[SCAN_LANES], high[SCAN_LANES];
-    double row[SCAN_LANES];
-};
-
-static void scan_chunk(struct scan *restrict s, const float *restrict values, double *restrict columns,
-                       int64_t count)
+static struct bounds of_constant(const struct rcc_node *node, const struct rcc_survey *survey)
 {
-    /* The lanes stay in registers only if their loops are unrolled. */
-    for (int64_t first = 0; first < count; first += SCAN_LANES) {
-#pragma GCC unroll 2
-        for (int lane = 0; lane < SCAN_LANES; lane++) {
-            float value = values[first + lane];
-            s->low[lane] = value < s->low[lane] ? value : s->low[lane];
-            s->high[lane] = value > s->high[lane] ? value : s->high[lane];
-        }
-    }
-    for (int64_t first = 0; first + SCAN_LANES <= count; first += SCAN_LANES) {
-#pragma GCC unroll 4
-        for (int lane = 0; lane < SCAN_LANES; lane++) {
-            double square = (double)values[first + lane] * values[first + lane];
-            s->row[lane] += square;
-            columns[first + lane] += square;
-        }
-    }
-    for (int64_t i = count - count % SCAN_LANES; i < count; i++) {
-        s->row[0] += (double)values[i] * values[i];
-        columns[i] += (double)values[i] * values[i];
-    }
-}
-
-/* Returns the row's sum of squares. */
-static double scan_row(struct scan *s, const struct rcc_constant *constant, int64_t row, double *columns)
-{
-    float values[SCAN_CHUNK + SCAN_LANES];
-    int64_t cols = rcc_last_dim(&constant->shape, 1);
-    for (int64_t first = 0; first < cols; first += SCAN_CHUNK) {
-        int64_t count = rcc_min(cols - first, SCAN_CHUNK);
-        rcc_constant_read_floats(constant, row * cols + first, 1, count, values);
-        for (int lane = 0; lane < SCAN_LANES; lane++)
-            values[count + lane] = values[0];
-        scan_chunk(s, values, columns + first, count);
-    }
-    double squares = 0;
-    for (int lane = 0; lane < SCAN_LANES; lane++) {
-        squares += s->row[lane];
-        s->row[lane] = 0;
-    }
-    return squares;
-}
-
-static struct bounds scan_constant(const struct rcc_constant *constant, double *columns)
-{
-    int64_t cols = rcc_last_dim(&constant->shape, 1), rows = rcc_last_dim(&constant->shape, 2);
-    struct scan s = {0};
-    for (int lane = 0; lane < SCAN_LANES; lane++) {
-        s.low[lane] = INFINITY;
-        s.high[lane] = -INFINITY;
-    }
-    struct bounds b = {.low = INFINITY, .high = -INFINITY, .is_finite = true};
-    for (int64_t batch = 0; batch < rcc_batch_count(&constant->shape); batch++) {
-        for (int64_t row = 0; row < rows; row++) {
-            double squares = scan_row(&s, constant, batch * rows + row, columns);
-            b.is_finite &= isfinite(squares);
-            b.row = fmax(b.row, squares);
-        }
-        for (int64_t col = 0; col < cols; col++) {
-            b.column = fmax(b.column, columns[col]);
-            columns[col] = 0;
-        }
-    }
-    /* Not fmin and fmax: GCC 12 for aarch64 crashes when it vectorises them over widened floats. */
-    for (int lane = 0; lane < SCAN_LANES; lane++) {
-        b.low = s.low[lane] < b.low ? s.low[lane] : b.low;
-        b.high = s.high[lane] > b.high ? s.high[lane] : b.high;
-    }
-    b.row = b.is_finite ? sqrt(b.row) : INFINITY;
-    b.column = b.is_finite ? sqrt(b.column) : INFINITY;
+    struct bounds b = {survey->low,       survey->high, survey->rows.longest, survey->columns.longest,
+                       survey->is_finite, false,        survey->length};
     /* Reading as floats rounds large integers. */
-    return rcc_dtypes[constant->dtype].is_float || magnitude(b) < 0x1p24 ? b : widened(b, ROUNDING, 0);
-}
-
-static struct bounds of_constant(struct rcc_arena *arena, struct rcc_map *scans,
-                                 const struct rcc_constant *constant)
-{
-    uintptr_t key = (uintptr_t)constant;
-    struct bounds *known = rcc_map_get(scans, &key, sizeof key);
-    if (!known) {
-        known = RCC_NEW(arena, struct bounds);
-        *known = scan_constant(constant, RCC_NEW_ARRAY(arena, double, rcc_last_dim(&constant->shape, 1)));
-        rcc_map_put(arena, scans, &key, sizeof key, known);
-    }
-    return *known;
+    return rcc_dtypes[node->dtype].is_float || magnitude(b) < 0x1p24 ? b : widened(b, ROUNDING, 0);
 }
 
 /* Where an infinity gives no result, as in 0 times it, the largest numbers stand in for it. */
@@ -312,14 +240,18 @@ static struct bounds of_norm(const struct rcc_node *node, const struct bounds *a
 static struct bounds of_matmul(const struct rcc_node *node, struct bounds a, struct bounds b)
 {
     double most = a.row * (node->inputs[1]->shape.rank == 1 ? b.row : b.column);
-    return as_sum(between(-most, most, a.is_finite && b.is_finite), rcc_last_dim(&node->inputs[0]->shape, 1));
+    struct bounds r = as_sum(node, between(-most, most, a.is_finite && b.is_finite),
+                             rcc_last_dim(&node->inputs[0]->shape, 1));
+    if (b.whole > 0 && most > 0 && node->inputs[1]->shape.rank > 1)
+        r.row = a.row * b.whole * (r.high / most);
+    return r;
 }
 
 static struct bounds of_reduction(const struct rcc_node *node, struct bounds a)
 {
     int64_t terms = node->inputs[0]->shape.dims[node->attrs.axis];
     double count = node->op == RCC_OP_REDUCE_SUM ? (double)terms : 1;
-    struct bounds r = as_sum(between(a.low * count, a.high * count, a.is_finite), terms);
+    struct bounds r = as_sum(node, between(a.low * count, a.high * count, a.is_finite), terms);
     r.low = a.low >= 0 ? fmax(r.low, 0) : r.low;
     return r;
 }
@@ -330,6 +262,8 @@ static struct bounds of_shape_op(const struct rcc_node *node, const struct bound
     int last = node->shape.rank - 1;
     for (int i = 1; node->op == RCC_OP_CONCAT && i < node->input_count; i++)
         r = either(r, all[node->inputs[i]->id]);
+    if (node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE)
+        r.whole = a.whole;
     if (node->op == RCC_OP_SLICE)
         r = a;
     if (node->op == RCC_OP_RESHAPE &&
@@ -343,9 +277,18 @@ static struct bounds of_shape_op(const struct rcc_node *node, const struct bound
     return r;
 }
 
-static struct bounds of_op(const struct rcc_node *node, const struct bounds *all)
+static struct bounds of_state(const struct rcc_node *state, const struct rcc_map *states)
 {
-    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE || node->op == RCC_OP_UPDATE)
+    const struct bounds *known = rcc_map_get(states, state->name, strlen(state->name));
+    return known ? *known : anything();
+}
+
+static struct bounds of_op(const struct rcc_node *node, const struct bounds *all,
+                           const struct rcc_map *states)
+{
+    if (node->op == RCC_OP_STATE || node->op == RCC_OP_UPDATE)
+        return of_state(node->op == RCC_OP_STATE ? node : node->inputs[0], states);
+    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE)
         return anything();
     if (rcc_ops[node->op].group == RCC_GROUP_SHAPE)
         return of_shape_op(node, all);
@@ -358,7 +301,7 @@ static struct bounds of_op(const struct rcc_node *node, const struct bounds *all
     case RCC_OP_ATTENTION: {
         struct bounds v = including(all[node->inputs[2]->id], 0);
         v.is_finite = false; /* scores may overflow */
-        return as_sum(widened(v, AVERAGING_ERROR, 0), rcc_last_dim(&node->inputs[2]->shape, 2));
+        return as_sum(node, widened(v, AVERAGING_ERROR, 0), rcc_last_dim(&node->inputs[2]->shape, 2));
     }
     case RCC_OP_WHERE:
         return either(b, all[node->inputs[2]->id]);
@@ -388,57 +331,61 @@ static struct bounds of_op(const struct rcc_node *node, const struct bounds *all
     case RCC_OP_AVG_POOL:
         return widened(including(a, 0), AVERAGING_ERROR, 0);
     case RCC_OP_CAST:
+        a.whole = 0;
         return node->dtype == RCC_BOOL ? anything() : a;
+    case RCC_OP_MUL: {
+        struct bounds r = of_elementwise(node, a, b);
+        r.row =
+            fmin(row_as_operand(node, all, 0) * magnitude(b), row_as_operand(node, all, 1) * magnitude(a));
+        return r;
+    }
     default:
         return of_elementwise(node, a, b);
     }
 }
 
-/* These bound their result whatever their first operand holds. */
-static bool forgets_operand(const struct rcc_node *node, int index)
-{
-    if (node->op == RCC_OP_ATTENTION)
-        return index != 2;
-    return index == 0 && (node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM);
-}
-
-/* Marks the nodes whose bounds can reach a curve or a softmax, given the best that constants could do. */
-static const bool *find_wanted(struct rcc_arena *arena, const struct rcc_graph *graph, struct bounds *all)
-{
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const struct rcc_node *node = graph->nodes.items[i];
-        all[i] = settled(node, node->constant ? between(1, 1, true) : of_op(node, all));
-        if (node->op == RCC_OP_MATMUL &&
-            isfinite(all[node->inputs[0]->id].row + all[node->inputs[1]->id].row))
-            all[i] = settled(node, between(1, 1, true));
-    }
-    bool *is_wanted = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
-    for (size_t i = graph->nodes.count; i-- > 0;) {
-        const struct rcc_node *node = graph->nodes.items[i];
-        bool asks = rcc_ops[node->op].group == RCC_GROUP_CURVE || node->op == RCC_OP_SOFTMAX;
-        bool passes_on = is_wanted[i] && (isfinite(all[i].low) || isfinite(all[i].high));
-        for (int j = 0; j < node->input_count; j++)
-            is_wanted[node->inputs[j]->id] |= asks || (passes_on && !forgets_operand(node, j));
-    }
-    return is_wanted;
-}
-
 const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                                              struct rcc_map *scans)
+                                              struct rcc_range_facts *facts)
 {
     struct rcc_arena *arena = &ctx->arena;
     struct bounds *all = RCC_NEW_ARRAY(arena, struct bounds, graph->nodes.count);
     struct rcc_interval *intervals = RCC_NEW_ARRAY(arena, struct rcc_interval, graph->nodes.count);
-    const bool *is_wanted = find_wanted(arena, graph, all);
-    /* Enough for BERT-base. A bound saves a task in a layer, which is not worth reading gigabytes twice. */
-    int64_t budget = INT64_C(32) << 20;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        int64_t elements = rcc_shape_elements(&node->shape);
-        bool is_read = node->constant && (elements <= ALWAYS_SCANNED || (is_wanted[i] && elements <= budget));
-        budget -= is_read ? elements : 0;
-        all[i] = settled(node, is_read ? of_constant(arena, scans, node->constant) : of_op(node, all));
-        intervals[i] = (struct rcc_interval){all[i].low, all[i].high, all[i].is_finite};
+        bool is_read = node->constant && (rcc_shape_elements(&node->shape) <= MOST_SURVEYED_INTEGERS ||
+                                          rcc_dtypes[node->dtype].is_float);
+        const struct rcc_survey *survey =
+            is_read ? rcc_survey_constant(arena, &facts->surveys, node->constant) : NULL;
+        all[i] = settled(node, survey ? of_constant(node, survey) : of_op(node, all, &facts->states));
+        intervals[i] = (struct rcc_interval){all[i].low,    all[i].high,      all[i].row,
+                                             all[i].column, all[i].is_finite, survey};
     }
     return intervals;
+}
+
+/* A state holds zeros and what the updates of any entry point wrote, which are bounded here as if it held
+ * anything. */
+void rcc_bound_states(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                      struct rcc_range_facts *facts)
+{
+    struct rcc_map states = {0};
+    for (const struct rcc_named_graph *entry = graphs; entry < graphs + graph_count; entry++) {
+        const struct rcc_interval *intervals = NULL;
+        for (size_t i = 0; i < entry->graph->nodes.count; i++) {
+            const struct rcc_node *node = entry->graph->nodes.items[i];
+            if (node->op != RCC_OP_UPDATE)
+                continue;
+            intervals = intervals ? intervals : rcc_find_intervals(ctx, entry->graph, facts);
+            const struct rcc_interval *written = &intervals[node->inputs[1]->id];
+            const char *name = node->inputs[0]->name;
+            struct bounds *held = rcc_map_get(&states, name, strlen(name));
+            if (!held) {
+                held = RCC_NEW(&ctx->arena, struct bounds);
+                held->is_finite = true;
+                rcc_map_put(&ctx->arena, &states, name, strlen(name), held);
+            }
+            *held = either(*held, between(written->low, written->high, written->is_finite));
+        }
+    }
+    facts->states = states;
 }

@@ -55,3 +55,11 @@ bool rcc_host_needs_rows(const struct rcc_host_program *host)
     }
     return false;
 }
+
+const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host)
+{
+    for (size_t i = 0; i < host->operands.count; i++)
+        if (host->operands.items[i].view.held.guarded)
+            return host->operands.items[i].view.held.guarded;
+    return NULL;
+}

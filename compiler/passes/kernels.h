@@ -47,6 +47,7 @@ struct rcc_kernel {
     struct rcc_view columns; /* a dense i8 constant: the table of stage.requant, padding columns included */
     const struct rcc_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
     bool x_per_channel;              /* set by the planner */
+    bool is_bounded;                 /* a stream whose result provably fits, whatever order it is summed in */
     int64_t first_k;
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 
@@ -81,6 +82,9 @@ const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t i
 void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 
 void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
+
+/* The node whose overflow the program checks for, or NULL. */
+const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host);
 
 /* True if the program has an instruction that depends on where a row starts and ends. */
 bool rcc_host_needs_rows(const struct rcc_host_program *host);

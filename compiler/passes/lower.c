@@ -14,7 +14,9 @@ static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *
 static struct rcc_view lower_constant(struct rcc_lowering *l)
 {
     struct rcc_view view = rcc_constant_view(l, l->node->constant);
-    view.storage->may_narrow = l->node->dtype == RCC_F32 && !l->placements[l->node->id].needs_fp32;
+    const struct rcc_placement *placement = &l->placements[l->node->id];
+    view.storage->may_narrow = l->node->dtype == RCC_F32 && !placement->is_read_whole &&
+                               !placement->is_exact && rcc_fits_unscaled(l->extents[l->node->id]);
     return view;
 }
 
@@ -93,6 +95,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         rcc_note_caches(&l, graphs[i].graph);
         rcc_note_tables(&l, graphs[i].graph);
     }
+    rcc_bound_states(ctx, graphs, graph_count, &l.facts);
     size_t errors_before = ctx->error_count;
     struct rcc_program *programs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_program, graph_count);
     for (size_t i = 0; i < graph_count; i++) {
@@ -102,7 +105,8 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         programs[i].next = i + 1 < graph_count ? &programs[i + 1] : NULL;
         l.graph = graphs[i].graph;
         l.program = &programs[i];
-        l.intervals = rcc_find_intervals(ctx, l.graph, &l.scans);
+        l.intervals = rcc_find_intervals(ctx, l.graph, &l.facts);
+        l.extents = rcc_find_extents(&ctx->arena, l.graph, l.intervals);
         rcc_place_nodes(&l);
         rcc_absorb_requantisations(&l);
         l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);

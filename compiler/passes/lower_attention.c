@@ -10,8 +10,7 @@
 enum {
     BLOCK_SCORES = 800 * 1024, /* enough work to pay for the stage that each block adds */
     FEWEST_BLOCK_ROWS = 48,
-    MOST_WIDE_SCORES = 64 * 1024, /* so few cost no more time in fp32 */
-    MOST_FOLDED_ROWS = 96,        /* with fewer rows than this, a matmul waits for its weights */
+    MOST_FOLDED_ROWS = 96, /* with fewer rows than this, a matmul waits for its weights */
 };
 
 /* Every view is [batches, key heads, queries to a key head, rows, columns]. */
@@ -20,6 +19,7 @@ enum { BATCHES, HEADS, GROUP, ROWS, COLS, RANK };
 struct attention {
     struct rcc_lowering *l;
     struct rcc_view q, k, v, mask;
+    struct rcc_extent q_extent, k_extent, scores_extent; /* once scaled */
     double key_scale, late_scale;
     int64_t tokens;
     struct rcc_kernel *latest_scores;
@@ -56,12 +56,12 @@ static struct rcc_view operand(struct rcc_lowering *l, const struct rcc_view *vi
  */
 static struct rcc_view scaled(struct rcc_lowering *l, struct rcc_view view, double scale)
 {
-    if (scale == 1)
-        return view;
-    struct rcc_host_builder b = rcc_host_begin(l, &view.shape, RCC_F32, NULL);
-    int keys = rcc_host_load(&b, &view);
-    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_MUL, keys, rcc_host_number(&b, scale)),
-                           &view.shape);
+    return scale == 1 ? view : rcc_host_scaled(l, &view, scale);
+}
+
+static struct rcc_extent scaled_extent(struct rcc_extent extent, double scale)
+{
+    return (struct rcc_extent){extent.most * fabs(scale), extent.least * fabs(scale), extent.is_fp16};
 }
 
 static int position(struct rcc_host_builder *b, int back)
@@ -77,9 +77,12 @@ static struct rcc_view softmax(struct attention *a, const struct rcc_view *score
 {
     struct rcc_host_builder b =
         rcc_host_begin(a->l, &scores->shape, RCC_F32, "attention's softmax needs fp32 and exact zeros");
-    int value = rcc_host_load(&b, scores);
-    if (a->late_scale != 1)
-        value = rcc_host_binary(&b, RCC_HOST_MUL, value, rcc_host_number(&b, a->late_scale));
+    struct rcc_view stored = *scores;
+    stored.held.exponent = 0;
+    int value = rcc_host_load(&b, &stored);
+    double scale = ldexp(a->late_scale, scores->held.exponent);
+    if (scale != 1)
+        value = rcc_host_binary(&b, RCC_HOST_MUL, value, rcc_host_number(&b, scale));
     if (mask->storage) {
         int given = rcc_host_load(&b, mask);
         value = mask->storage->dtype == RCC_BOOL
@@ -100,9 +103,9 @@ static struct rcc_view softmax(struct attention *a, const struct rcc_view *score
 }
 
 /* Heads that share their keys can share each pass over them, as more rows of one matmul. */
-static struct rcc_view product(struct rcc_lowering *l, const struct rcc_view *left,
-                               const struct rcc_view *right, enum rcc_dtype out)
+static struct rcc_view product(struct rcc_lowering *l, struct rcc_float_product p)
 {
+    const struct rcc_view *left = &p.a, *right = &p.b;
     struct rcc_shape shape = left->shape,
                      result = rcc_with_matrix(&shape, shape.dims[ROWS], right->shape.dims[COLS]);
     if (shape.dims[GROUP] * shape.dims[ROWS] <= MOST_FOLDED_ROWS) {
@@ -110,10 +113,11 @@ static struct rcc_view product(struct rcc_lowering *l, const struct rcc_view *le
         shape.dims[GROUP] = 1;
     }
     struct rcc_shape right_shape = rcc_with_matrix(&shape, right->shape.dims[ROWS], right->shape.dims[COLS]);
-    struct rcc_view rows = rcc_reshaped(l, left, &shape), weights = rcc_view_broadcast(right, &right_shape);
-    struct rcc_view value =
-        rcc_multiply(l, &rows, &weights, l->node->dtype == RCC_BF16 ? RCC_BF16 : RCC_F16, out);
-    return value.storage ? rcc_reshaped(l, &value, &result) : rcc_new_dense(l, out, &result);
+    p.a = rcc_reshaped(l, left, &shape);
+    p.b = rcc_view_broadcast(right, &right_shape);
+    struct rcc_view value = l->node->dtype == RCC_BF16 ? rcc_multiply(l, &p.a, &p.b, RCC_BF16, RCC_F32, true)
+                                                       : rcc_multiply_floats(l, &p);
+    return value.storage ? rcc_reshaped(l, &value, &result) : rcc_new_dense(l, RCC_F32, &result);
 }
 
 static struct rcc_view part_of(const struct rcc_view *view, struct rcc_range heads,
@@ -131,12 +135,12 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
     struct rcc_view q = part_of(&a->q, heads, &rows), keys = rcc_view_swap(k, ROWS, COLS),
                     v = part_of(&a->v, heads, NULL);
     struct rcc_view mask = a->mask.storage ? part_of(&a->mask, heads, &rows) : a->mask;
-    bool is_bf16 = l->node->dtype == RCC_BF16;
-    bool is_wide = is_bf16 || rcc_shape_elements(&q.shape) / q.shape.dims[COLS] * keys.shape.dims[COLS] <=
-                                  MOST_WIDE_SCORES;
+    enum rcc_result_needs needs = rcc_result_needs_of(l);
 
     size_t first_kernel = kernels->count;
-    struct rcc_view scores = product(l, &q, &keys, is_wide ? RCC_F32 : RCC_F16);
+    struct rcc_view scores =
+        product(l, (struct rcc_float_product){q, keys, a->q_extent, a->k_extent, a->scores_extent,
+                                              needs == RCC_EVERY_DIGIT ? needs : RCC_HOST_RESULT});
     struct rcc_kernel *earlier = a->latest_scores;
     for (size_t i = first_kernel; i < kernels->count; i++) {
         if (kernels->items[i]->kind == RCC_KERNEL_MATMUL) {
@@ -145,7 +149,13 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
         }
     }
     struct rcc_view weights = softmax(a, &scores, &mask, rows.first);
-    return product(l, &weights, &v, is_bf16 ? RCC_F32 : RCC_F16);
+    /* The weights add up to 1, so no partial sum is larger than the values. */
+    return product(l, (struct rcc_float_product){weights,
+                                                 v,
+                                                 {.most = 1, .is_fp16 = true},
+                                                 l->extents[l->node->inputs[2]->id],
+                                                 l->extents[l->node->id],
+                                                 needs});
 }
 
 /* The size of equal parts, none larger than `most`. */
@@ -194,6 +204,15 @@ struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
                           .key_scale = scales_keys && !is_cached ? node->attrs.scale : 1,
                           .late_scale = scales_keys ? 1 : node->attrs.scale,
                           .tokens = rcc_last_dim(&q.shape, 2)};
+    size_t q_id = node->inputs[0]->id, k_id = node->inputs[1]->id;
+    double early_scale = scales_keys ? node->attrs.scale : 1;
+    a.q_extent = scaled_extent(l->extents[q_id], is_cached ? early_scale : 1);
+    a.k_extent = scaled_extent(l->extents[k_id], a.key_scale);
+    /* A softmax needs its scores to a fixed step, whatever their size. */
+    a.scores_extent = (struct rcc_extent){
+        rcc_with_sum_error(fabs(early_scale) * l->intervals[q_id].row * l->intervals[k_id].row,
+                           rcc_last_dim(&q.shape, 1)),
+        1 / fabs(a.late_scale), false};
     a.q = operand(l, &q, query_heads, heads);
     a.v = operand(l, &v, heads, heads);
     a.k = operand(l, &k, heads, heads);

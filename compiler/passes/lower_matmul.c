@@ -4,6 +4,7 @@
 
 #include "compiler/passes/lowering.h"
 #include "compiler/plan/slicing.h"
+#include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 
 typedef RCC_VEC(int64_t) row_count_list;
@@ -39,9 +40,10 @@ static bool is_input_in_place(const struct rcc_view *a, enum rcc_dtype in)
 
 static const struct rcc_slicing *choose_slicing(struct rcc_lowering *l, const struct rcc_view *a,
                                                 const struct rcc_view *b, enum rcc_dtype in,
-                                                enum rcc_dtype out)
+                                                enum rcc_dtype out, bool sums_fit)
 {
     struct rcc_matmul matmul = {
+        .needs_wide_sums = !sums_fit && out == RCC_F16,
         .in = in,
         .out = out,
         .batches = rcc_batch_count(&a->shape),
@@ -132,14 +134,14 @@ static struct rcc_view add_slices(struct rcc_lowering *l, const struct rcc_view 
 }
 
 struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *b,
-                             enum rcc_dtype in, enum rcc_dtype out)
+                             enum rcc_dtype in, enum rcc_dtype out, bool sums_fit)
 {
-    const struct rcc_slicing *slicing = choose_slicing(l, a, b, in, out);
+    const struct rcc_slicing *slicing = choose_slicing(l, a, b, in, out, sums_fit);
     int64_t k = rcc_last_dim(&a->shape, 1);
     int64_t macs = rcc_shape_elements(&a->shape) * rcc_last_dim(&b->shape, 1);
-    l->program->macs += macs;
     if (!slicing && l->search->lacks_recipes)
-        return rcc_multiply_on_host(l, a, b, in, out);
+        return rcc_multiply_on_host(l, a, b, in, out, RCC_RULED_OUT);
+    l->program->macs += macs;
     if (!slicing) {
         rcc_error(l->ctx, l->node->loc, "%s '%s': no allowed recipe multiplies %s into %s over %lld terms",
                   rcc_ops[l->node->op].name, l->node->name, rcc_dtypes[in].name, rcc_dtypes[out].name,
@@ -198,17 +200,43 @@ static void broadcast_batches(struct rcc_view *a, struct rcc_view *b)
     }
 }
 
+/* An f16 product whose partial sums might overflow can be computed at a smaller scale, which its constant
+ * weights take and the host undoes. Only finite operands matter, as any other gives no finite sum. */
+static bool can_shrink_sums(const struct rcc_lowering *l, struct rcc_float_product *p)
+{
+    const struct rcc_node *node = l->node;
+    if (node->dtype != RCC_F16 || !p->b.storage->constant || node->inputs[1]->shape.rank < 2 ||
+        !l->placements[node->id].is_read_by_host)
+        return false;
+    double root = sqrt((double)rcc_last_dim(&p->a.shape, 1));
+    double row = fmin(l->intervals[node->inputs[0]->id].row, RCC_F16_MAX * root);
+    struct rcc_extent sums = {
+        rcc_with_sum_error(row * l->intervals[node->inputs[1]->id].column, rcc_last_dim(&p->a.shape, 1)),
+        p->c_extent.least, false};
+    struct rcc_exponents exponents = rcc_exponents_for(sums);
+    if (exponents.low > rcc_min(exponents.high, rcc_exponents_for(p->b_extent).high))
+        return false;
+    p->c_extent = sums;
+    return true;
+}
+
 struct rcc_view rcc_lower_matmul(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
-    enum rcc_dtype in = node->inputs[0]->dtype, out = node->dtype;
-    if (in == RCC_F32) {
-        in = RCC_F16;
-        out = l->placements[node->id].is_output ? out : RCC_F16;
-    }
+    enum rcc_dtype in = node->inputs[0]->dtype;
     struct rcc_view a = as_matrices(l, 0), b = as_matrices(l, 1);
-    if (!flatten_batches(l, &a, &b, in))
+    if (!flatten_batches(l, &a, &b, rcc_stream_dtype(in)))
         broadcast_batches(&a, &b);
-    struct rcc_view product = rcc_multiply(l, &a, &b, in, out);
+    struct rcc_float_product floats = {a,
+                                       b,
+                                       l->extents[node->inputs[0]->id],
+                                       l->extents[node->inputs[1]->id],
+                                       l->extents[node->id],
+                                       rcc_result_needs_of(l)};
+    /* The bound of a product is one of each partial sum too. */
+    bool sums_fit = isfinite(floats.c_extent.most);
+    struct rcc_view product = in == RCC_F32 || (!sums_fit && can_shrink_sums(l, &floats))
+                                  ? rcc_multiply_floats(l, &floats)
+                                  : rcc_multiply(l, &a, &b, in, node->dtype, sums_fit);
     return product.storage ? rcc_reshaped(l, &product, &node->shape) : product;
 }

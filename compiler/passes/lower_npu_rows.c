@@ -34,7 +34,7 @@ static struct rcc_view times(struct rcc_lowering *l, const struct rcc_view *a,
     struct rcc_shape shape = rcc_with_matrix(&a->shape, cols_of(a), cols);
     matrix = rcc_view_broadcast(&matrix, &shape);
     int64_t macs = l->program->macs, npu_macs = l->program->npu_macs;
-    struct rcc_view product = rcc_multiply(l, a, &matrix, RCC_F16, out);
+    struct rcc_view product = rcc_multiply(l, a, &matrix, RCC_F16, out, true);
     l->program->macs = macs;
     l->program->npu_macs = npu_macs;
     return product;
@@ -180,8 +180,8 @@ static bool suits_chain(struct rcc_search *search, const struct rcc_node *node,
 void rcc_place_softmaxes(struct rcc_lowering *l)
 {
     for (size_t i = 0; i < l->graph->nodes.count; i++)
-        l->placements[i].suits_chain =
-            !l->placements[i].is_output && suits_chain(l->search, l->graph->nodes.items[i], l->intervals);
+        l->placements[i].suits_chain = !l->placements[i].is_output && !l->placements[i].host_reason &&
+                                       suits_chain(l->search, l->graph->nodes.items[i], l->intervals);
 }
 
 static struct rcc_view softmax_chain(struct rcc_lowering *l, struct rcc_view scores)
@@ -223,7 +223,7 @@ struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l)
     struct rcc_shape matrix = as_one_matrix(&rows.shape);
     if (rcc_view_reshape(&rows, &matrix, &joined) && rcc_is_npu_matrix(&joined, RCC_F16))
         rows = joined;
-    if (!is_along_rows(node) || !rcc_is_npu_matrix(&rows, RCC_F16))
+    if (l->placements[node->id].host_reason || !is_along_rows(node) || !rcc_is_npu_matrix(&rows, RCC_F16))
         return result;
     if (node->op == RCC_OP_REDUCE_SUM || node->op == RCC_OP_REDUCE_MEAN)
         result = row_sum(l, &rows);

@@ -40,7 +40,7 @@ static struct rcc_view pad_side(struct rcc_lowering *l, const struct rcc_view *x
         rcc_hint(l->ctx, "use less padding");
         return (struct rcc_view){0};
     }
-    struct rcc_view padded = rcc_new_dense(l, x->storage->dtype, &shape);
+    struct rcc_view padded = rcc_new_dense(l, rcc_view_is_plain(x) ? x->storage->dtype : RCC_F32, &shape);
     struct rcc_view middle = rcc_view_slice(&padded, axis, before, size, 1);
     fill_padding(l, &padded, axis, 0, before);
     rcc_host_copy(l, x, &middle);

@@ -65,6 +65,8 @@ static const char *host_reason(const struct rcc_lowering *l)
 {
     switch (l->node->op) {
     case RCC_OP_SOFTMAX:
+        if (l->placements[l->node->id].host_reason)
+            return l->placements[l->node->id].host_reason;
         return rcc_has_softmax_recipes(l->search) ? "the NPU's softmax would be slower or less accurate here"
                                                   : RCC_RULED_OUT;
     case RCC_OP_RMSNORM:

@@ -48,20 +48,27 @@ struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, s
 {
     struct rcc_view whole = {.shape = parts[0].shape};
     enum rcc_dtype dtype = parts[0].storage->dtype;
+    struct rcc_holding held = parts[0].held;
+    bool is_held_alike = true;
     for (size_t i = 1; i < count; i++) {
         whole.shape.dims[axis] += parts[i].shape.dims[axis];
         dtype = parts[i].storage->dtype == dtype ? dtype : RCC_F32;
+        is_held_alike &= parts[i].held.exponent == held.exponent && parts[i].held.guarded == held.guarded;
     }
     if (count == 1)
         return parts[0];
-    if (may_move && l->search->optimise && join_in_place(l, parts, count, axis, &whole))
-        return whole;
-    whole = rcc_new_dense(l, dtype, &whole.shape);
-    int64_t start = 0;
-    for (size_t i = 0; i < count; start += parts[i++].shape.dims[axis]) {
-        struct rcc_view place = rcc_view_slice(&whole, axis, start, parts[i].shape.dims[axis], 1);
-        rcc_host_copy(l, &parts[i], &place);
+    if (!is_held_alike || !may_move || !l->search->optimise ||
+        !join_in_place(l, parts, count, axis, &whole)) {
+        whole = rcc_new_dense(l, is_held_alike ? dtype : RCC_F32, &whole.shape);
+        int64_t start = 0;
+        for (size_t i = 0; i < count; start += parts[i++].shape.dims[axis]) {
+            struct rcc_view place = rcc_view_slice(&whole, axis, start, parts[i].shape.dims[axis], 1);
+            struct rcc_view part = is_held_alike ? rcc_view_as_stored(&parts[i]) : parts[i];
+            rcc_host_copy(l, &part, &place);
+        }
     }
+    if (is_held_alike)
+        whole.held = held;
     return whole;
 }
 
@@ -85,7 +92,7 @@ static struct rcc_view gather(struct rcc_lowering *l)
     struct rcc_view table = rcc_operand_value(l, 0), index = rcc_operand_value(l, 1);
     int axis = node->attrs.axis, index_rank = index.shape.rank;
     struct rcc_host_access access = {
-        .view = {.storage = table.storage, .shape = node->shape, .first = table.first},
+        .view = {.storage = table.storage, .shape = node->shape, .first = table.first, .held = table.held},
         .index_step = table.step[axis],
         .index_count = table.shape.dims[axis]};
     struct rcc_view spread = {.storage = index.storage, .shape = node->shape, .first = index.first};

@@ -43,6 +43,7 @@ struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, con
     kernel->a = first;
     kernel->x = second;
     kernel->stage = *stage;
+    kernel->is_bounded = isfinite(l->extents[l->node->id].most);
     kernel->c = rcc_new_result(l, dtype, &a->shape, rcc_round_up(rcc_last_dim(&a->shape, 1), RCC_K_BLOCK));
     kernel->c.padding = padding_after(stage, first.padding, second.padding);
     if (needs.has_form) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/passes/curve_design.h"
-#include "compiler/passes/intervals.h"
+#include "compiler/passes/extents.h"
 #include "compiler/passes/lower.h"
 #include "ir/base/map.h"
 
@@ -11,13 +11,16 @@
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
-    int update_count;              /* of state */
-    bool needs_fp32;               /* some user does more than look it up, add it or take it as weights */
-    int user_count;                /* operands of live nodes and outputs that name it */
-    bool is_absorbed;              /* a later node computes it as part of its own work */
-    bool suits_chain;              /* a softmax that stays on the NPU if its operand is there */
+    int update_count;   /* of state */
+    bool stays_fp32;    /* an f32 value that is never rounded to fp16, but as a product's operand */
+    bool is_exact;      /* and not even there */
+    bool is_read_whole; /* some user does more than look it up or round it to fp16 */
+    int user_count;     /* operands of live nodes and outputs that name it */
+    bool is_absorbed;   /* a later node computes it as part of its own work */
+    bool suits_chain;   /* a softmax that stays on the NPU if its operand is there */
+    bool is_read_by_host;
     bool is_near_matmul;           /* a run of elementwise ops joins it to one */
-    const char *host_reason;       /* why an elementwise op runs on the host; NULL on the NPU */
+    const char *host_reason;       /* why an elementwise or row op must run on the host, or NULL */
     bool needs_relative_accuracy;  /* as a divisor does: small values matter as much as large ones */
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
     const struct rcc_node *source;
@@ -32,11 +35,12 @@ struct rcc_lowering {
     struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
     struct rcc_map curves;     /* by function and range, over all entry points */
     double *wanted;            /* room for the values of the curve being designed */
-    struct rcc_map scans;      /* what range analysis found in constants */
+    struct rcc_range_facts facts;
 
     const struct rcc_graph *graph;
     struct rcc_program *program;
     const struct rcc_interval *intervals; /* by node */
+    const struct rcc_extent *extents;
     struct rcc_placement *placements;
     struct rcc_view *values;     /* by node; no storage after an error */
     struct rcc_map copies;       /* conversions already made, by what was asked for */
@@ -56,6 +60,9 @@ static inline enum rcc_dtype rcc_stream_dtype(enum rcc_dtype dtype)
 /* placement.c */
 bool rcc_is_elementwise(const struct rcc_node *node);
 void rcc_place_nodes(struct rcc_lowering *l);
+
+/* precision.c: sets stays_fp32, is_exact and the host_reason that follows from them. */
+void rcc_place_precision(struct rcc_lowering *l);
 
 /* lower_curve.c: gives a table or a host_reason to each float op that exact tasks cannot compute. */
 void rcc_place_curves(struct rcc_lowering *l);
@@ -108,6 +115,7 @@ int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype);
 /* Stores into a new dense array of `shape`: f32 for floats, so that a pass over memory costs no accuracy. */
 struct rcc_view rcc_host_result(struct rcc_host_builder *b, int value, const struct rcc_shape *shape);
 void rcc_host_copy(struct rcc_lowering *l, const struct rcc_view *from, const struct rcc_view *to);
+struct rcc_view rcc_host_scaled(struct rcc_lowering *l, const struct rcc_view *view, double factor);
 /* Copies only if no view can express it. */
 struct rcc_view rcc_reshaped(struct rcc_lowering *l, const struct rcc_view *view,
                              const struct rcc_shape *shape);
@@ -121,6 +129,11 @@ struct rcc_operand_needs {
     bool may_repeat_rows;
 };
 
+enum rcc_conversion { RCC_TO_TILES, RCC_TO_WEIGHTS, RCC_TO_EXPONENT, RCC_TO_SCALED_ROWS };
+
+/* Where a conversion of `view` is kept for its next user. It has no storage until the conversion is made. */
+struct rcc_view *rcc_conversion(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_conversion kind,
+                                int64_t variant);
 /* True if tasks can address the view, as [.., rows, cols], where it lies. */
 bool rcc_is_npu_matrix(const struct rcc_view *view, enum rcc_dtype dtype);
 /* The view itself if it meets the needs, otherwise a copy that does. */
@@ -135,10 +148,46 @@ int64_t rcc_exact_int4_terms(struct rcc_ctx *ctx, const struct rcc_view *weights
 
 /* lower_matmul.c */
 void rcc_note_row_counts(struct rcc_lowering *l, const struct rcc_graph *graph);
-/* a[.., m, k] times b[.., k, n] with equal leading dimensions. The result is exact for integers. */
+/* a[.., m, k] times b[.., k, n] with equal leading dimensions. The result is exact for integers. Unless
+ * `sums_fit`, no partial sum is rounded to fp16. */
 struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *b,
-                             enum rcc_dtype in, enum rcc_dtype out);
+                             enum rcc_dtype in, enum rcc_dtype out, bool sums_fit);
 struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
+
+/* fit_product.c */
+enum rcc_result_needs {
+    RCC_ANY_RESULT,
+    RCC_HOST_RESULT, /* the host reads it, so fp32 is better where it is as fast */
+    RCC_FP32_RESULT,
+    RCC_EVERY_DIGIT, /* nor may the operands be rounded to fp16 */
+};
+
+struct rcc_float_product {
+    struct rcc_view a, b; /* as for rcc_multiply */
+    struct rcc_extent a_extent, b_extent, c_extent;
+    enum rcc_result_needs result;
+};
+
+struct rcc_view rcc_multiply_floats(struct rcc_lowering *l, const struct rcc_float_product *p);
+static inline enum rcc_result_needs rcc_result_needs_of(const struct rcc_lowering *l)
+{
+    const struct rcc_placement *placement = &l->placements[l->node->id];
+    bool is_f32_output = placement->is_output && l->node->dtype == RCC_F32;
+    return placement->is_exact                      ? RCC_EVERY_DIGIT
+           : placement->stays_fp32 || is_f32_output ? RCC_FP32_RESULT
+                                                    : RCC_ANY_RESULT;
+}
+
+/* balance_weights.c. At most one of these is filled in, and none unless `view` is of a constant. */
+struct rcc_balanced_weights {
+    struct rcc_exponents exponents; /* that serve the whole matrix */
+    bool has_holes;                 /* only the host can multiply it */
+    /* weights[k][n] * row_scales[k] * column_scales[n] * 2^-top is the matrix. */
+    struct rcc_view weights, row_scales, column_scales;
+};
+
+struct rcc_balanced_weights rcc_balance_weights(struct rcc_lowering *l, const struct rcc_view *view,
+                                                bool left_is_bounded, int top);
 
 /* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the stage takes none. */
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
@@ -157,9 +206,10 @@ struct rcc_view rcc_lower_stream(struct rcc_lowering *l);
 /* lower_host.c */
 struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason);
 
-/* lower_host_matmul.c: rcc_multiply, for a product that no allowed recipe takes. */
+/* lower_host_matmul.c: as rcc_multiply, in fp32 or exactly. */
 struct rcc_view rcc_multiply_on_host(struct rcc_lowering *l, const struct rcc_view *a,
-                                     const struct rcc_view *b, enum rcc_dtype in, enum rcc_dtype out);
+                                     const struct rcc_view *b, enum rcc_dtype in, enum rcc_dtype out,
+                                     const char *reason);
 
 /* lower_rows.c */
 struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);

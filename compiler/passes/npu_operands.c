@@ -20,7 +20,7 @@ static bool starts_a_block(struct rcc_position position)
 bool rcc_is_npu_matrix(const struct rcc_view *view, enum rcc_dtype dtype)
 {
     const struct rcc_storage *storage = view->storage;
-    if (storage->arrangement != RCC_TILED || storage->dtype != dtype ||
+    if (!rcc_view_is_plain(view) || storage->arrangement != RCC_TILED || storage->dtype != dtype ||
         storage->rows != rcc_last_dim(&view->shape, 2) || !starts_a_block(view->first) ||
         !steps_by(view, 2, (struct rcc_position){.row = 1}) ||
         !steps_by(view, 1, (struct rcc_position){.col = 1}))
@@ -47,15 +47,16 @@ static bool meets(const struct rcc_view *view, const struct rcc_operand_needs *n
 }
 
 struct copy_key {
-    int64_t storage, request;
+    int64_t storage, kind, variant, exponent;
     struct rcc_position first, step[RCC_MAX_RANK];
     int64_t dims[RCC_MAX_RANK];
 };
 
-/* The slot for a conversion of `view`; it has no storage until the conversion is made. */
-static struct rcc_view *copy_slot(struct rcc_lowering *l, const struct rcc_view *view, int64_t request)
+struct rcc_view *rcc_conversion(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_conversion kind,
+                                int64_t variant)
 {
-    struct copy_key key = {.storage = (int64_t)view->storage->id, .request = request, .first = view->first};
+    struct copy_key key = {(int64_t)view->storage->id, kind, variant, view->held.exponent,
+                           .first = view->first};
     memcpy(key.step, view->step, (size_t)view->shape.rank * sizeof key.step[0]);
     memcpy(key.dims, view->shape.dims, (size_t)view->shape.rank * sizeof key.dims[0]);
     struct rcc_view *slot = rcc_map_get(&l->copies, &key, sizeof key);
@@ -109,8 +110,9 @@ struct rcc_view rcc_npu_operand(struct rcc_lowering *l, const struct rcc_view *v
         bool is_broadcast =
             rcc_position_is_zero(view->step[view->shape.rank - 2]) && rcc_last_dim(&view->shape, 2) > 1;
         int64_t form = needs->has_form && needs->dtype != RCC_F16 ? 1 + needs->form : 0;
-        struct rcc_view *slot =
-            view->storage->constant || is_broadcast ? &own : copy_slot(l, &distinct, 4 * needs->dtype + form);
+        struct rcc_view *slot = view->storage->constant || is_broadcast
+                                    ? &own
+                                    : rcc_conversion(l, &distinct, RCC_TO_TILES, 4 * needs->dtype + form);
         if (!slot->storage)
             *slot = copy_to_tiles(l, &distinct, needs);
         result = rcc_view_broadcast(slot, &view->shape);
@@ -153,7 +155,7 @@ struct rcc_view rcc_npu_weights(struct rcc_lowering *l, const struct rcc_view *v
     if (lies_as_weights(view, dtype))
         return *view;
     struct rcc_view distinct = rcc_view_unbroadcast(view, view->shape.rank - 2);
-    struct rcc_view *slot = copy_slot(l, &distinct, -1 - (int64_t)dtype);
+    struct rcc_view *slot = rcc_conversion(l, &distinct, RCC_TO_WEIGHTS, dtype);
     if (!slot->storage) {
         *slot = new_matrices(l, RCC_PACKED, dtype, &distinct);
         slot->storage->tile_rows = rcc_kernel_group(dtype);

@@ -19,18 +19,12 @@ static bool is_view(const struct rcc_node *node)
            node->op == RCC_OP_EXPAND;
 }
 
-static bool tolerates_fp16(const struct rcc_node *user)
-{
-    return user->op == RCC_OP_GATHER || user->op == RCC_OP_ADD || user->op == RCC_OP_MATMUL;
-}
-
 static void mark_live(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_node *node = graph->outputs.items[i].node;
         placements[node->id].is_live = true;
         placements[node->id].user_count++;
-        placements[node->id].needs_fp32 = true;
         for (; is_view(node) && !placements[node->id].is_output; node = node->inputs[0])
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
@@ -46,8 +40,6 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
             struct rcc_placement *operand = &placements[graph->nodes.items[i]->inputs[j]->id];
             operand->is_live = true;
             operand->user_count++;
-            operand->needs_fp32 |= is_view(graph->nodes.items[i]) ? placements[i].needs_fp32
-                                                                  : !tolerates_fp16(graph->nodes.items[i]);
         }
 }
 
@@ -65,48 +57,18 @@ static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placem
     }
 }
 
-/* A wide value is one that the graph takes care to keep in more than fp16. */
-static bool starts_wide(const struct rcc_node *node, const struct rcc_placement *placement)
+/* A table that is looked up is rounded as weights are, and so is an addend where the sum may be. */
+static void mark_whole_reads(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
-    if (node->op == RCC_OP_MATMUL)
-        return node->dtype == RCC_F32 && (node->inputs[0]->dtype != RCC_F32 || placement->is_output);
-    return node->dtype == RCC_F32 &&
-           (node->op == RCC_OP_DEQUANTIZE || (node->op == RCC_OP_CAST && node->inputs[0]->dtype != RCC_F16));
-}
-
-struct width {
-    const struct rcc_node *base; /* behind any views */
-    bool is_wide, was_scanned;
-};
-
-/* A constant is scanned once, and only if an elementwise op reads it. */
-static bool is_wide(struct width *widths, const struct rcc_node *operand)
-{
-    const struct rcc_node *base = widths[operand->id].base;
-    struct width *width = &widths[base->id];
-    if (base->constant && !width->was_scanned) {
-        width->is_wide = rcc_is_beyond_fp16(base->constant);
-        width->was_scanned = true;
-    }
-    return width->is_wide;
-}
-
-static void place_wide_values(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                              struct rcc_placement *placements)
-{
-    struct width *widths = RCC_NEW_ARRAY(&ctx->arena, struct width, graph->nodes.count);
-    for (size_t i = 0; i < graph->nodes.count; i++) {
+    for (size_t i = graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (!placements[i].is_live)
-            continue;
-        widths[i].base = is_view(node) ? widths[node->inputs[0]->id].base : node;
-        widths[i].is_wide = starts_wide(node, &placements[i]);
-        for (int j = 0; rcc_is_elementwise(node) && j < node->input_count; j++) {
-            if (is_wide(widths, node->inputs[j])) {
-                placements[i].host_reason = "an operand needs fp32, which no standalone task reads";
-                widths[i].is_wide = node->dtype == RCC_F32;
-            }
-        }
+        struct rcc_placement *placement = &placements[i];
+        placement->is_read_whole |= placement->is_output;
+        bool rounds = node->op == RCC_OP_GATHER || node->op == RCC_OP_MATMUL ||
+                      (node->op == RCC_OP_ADD && !placement->stays_fp32);
+        for (int j = 0; placement->is_live && j < node->input_count; j++)
+            placements[node->inputs[j]->id].is_read_whole |=
+                is_view(node) ? placement->is_read_whole : !rounds;
     }
 }
 
@@ -246,6 +208,7 @@ static void place_beside_host_ops(struct rcc_lowering *l)
         struct rcc_placement *placement = &l->placements[i];
         if (!placement->is_live || placement->is_absorbed)
             continue;
+        placement->is_read_by_host = all[i].host_reads;
         bool must = must_run_on_host(node, placement);
         const char *reason = rcc_is_elementwise(node) && !placement->host_reason && !is_fusable_bias(l, node)
                                  ? reason_to_join_host(placement, all[i])
@@ -288,7 +251,8 @@ void rcc_place_nodes(struct rcc_lowering *l)
     struct rcc_placement *placements = RCC_NEW_ARRAY(&ctx->arena, struct rcc_placement, graph->nodes.count);
     l->placements = placements;
     mark_live(graph, placements);
-    place_wide_values(ctx, graph, placements);
+    rcc_place_precision(l);
+    mark_whole_reads(graph, placements);
     place_host_only_ops(graph, placements);
     place_statistics(l);
     rcc_place_softmaxes(l);

@@ -1,4 +1,5 @@
-/* Moves a scale ahead of the rounding of a product to fp16, where the unscaled product could overflow. */
+/* Folds a scale into the weights of a product, and moves it ahead of the rounding of an f16 product, which
+ * could overflow unscaled. An f32 product needs no such care: lowering fits it to its range. */
 #include <math.h>
 
 #include "compiler/passes/simplify_rules.h"
@@ -26,7 +27,7 @@ struct chain {
     bool is_shared, has_bias;
 };
 
-/* Operands of f32 are multiplied as fp16 too. With out=f32, f16 operands give a wide result already. */
+/* With out=f32, f16 operands give a wide result already. */
 static bool is_rounded_product(const struct rcc_node *node)
 {
     return node->op == RCC_OP_MATMUL && (node->dtype == RCC_F16 || node->inputs[0]->dtype == RCC_F32);
@@ -174,7 +175,8 @@ static struct rcc_node *scale_right_operand(struct rcc_rewrite *r, struct chain 
     struct rcc_node *value = NULL;
     if (rcc_is_weight(right))
         value = product_with(r, chain->product, rcc_scaled_weight(r, right, factors, right->dtype));
-    else if (gain.least >= LEAST_ACTIVATION_FACTOR && gain.least < 1 && gain.largest <= 1)
+    else if (right->dtype == RCC_F16 && gain.least >= LEAST_ACTIVATION_FACTOR && gain.least < 1 &&
+             gain.largest <= 1)
         value = scale_activation(r, chain->product, factors);
     for (int i = chain->count; value && i-- > 0;) {
         const struct link *link = &chain->links[i];
@@ -194,13 +196,6 @@ static struct rcc_node *cast(struct rcc_rewrite *r, const struct rcc_node *origi
     return rcc_rewrite_add(r, origin, RCC_OP_CAST, &value, 1, &(struct rcc_attrs){.dtype = dtype});
 }
 
-static struct rcc_node *as_fp16(struct rcc_rewrite *r, const struct rcc_node *old)
-{
-    struct rcc_node *weight =
-        old->dtype == RCC_F16 ? NULL : rcc_scaled_weight(r, old, rcc_unit_factors(), RCC_F16);
-    return weight ? weight : cast(r, old, rcc_copy_of(r, old), RCC_F16);
-}
-
 static struct rcc_node *known_as_fp32(struct rcc_rewrite *r, const struct rcc_node *old)
 {
     return rcc_rewrite_constant(
@@ -209,9 +204,7 @@ static struct rcc_node *known_as_fp32(struct rcc_rewrite *r, const struct rcc_no
 
 static struct rcc_node *wide_product(struct rcc_rewrite *r, const struct rcc_node *product)
 {
-    struct rcc_node *operands[2];
-    for (int i = 0; i < 2; i++)
-        operands[i] = as_fp16(r, product->inputs[i]);
+    struct rcc_node *operands[] = {rcc_copy_of(r, product->inputs[0]), rcc_copy_of(r, product->inputs[1])};
     return named_as(
         r, product,
         rcc_rewrite_add(r, product, RCC_OP_MATMUL, operands, 2, &(struct rcc_attrs){.dtype = RCC_F32}));
@@ -298,7 +291,9 @@ static struct rcc_node *distribute(struct rcc_rewrite *r, const struct rcc_node 
 /* (product + x) * s becomes product * s + x * s, in which each scale has a chain to its product. */
 struct rcc_node *rcc_distribute_scales(struct rcc_rewrite *r)
 {
-    return rcc_scaled_operand(r, r->node) < 0 ? NULL : distribute(r, r->node, (struct chain){0}, 0);
+    return r->node->dtype != RCC_F16 || rcc_scaled_operand(r, r->node) < 0
+               ? NULL
+               : distribute(r, r->node, (struct chain){0}, 0);
 }
 
 /* A product that is needed both as it is and shrunk stays in fp32: a host step costs less than a second
@@ -307,7 +302,8 @@ struct rcc_node *rcc_find_shared_products(struct rcc_rewrite *r)
 {
     struct rcc_simplifier *s = r->state;
     struct chain chain = {0};
-    if (find_chain(r, &chain) && chain.is_shared && chain_gain(r, &chain).least < 1)
+    if (r->node->dtype == RCC_F16 && find_chain(r, &chain) && chain.is_shared &&
+        chain_gain(r, &chain).least < 1)
         s->stays_wide[chain.product->id] = true;
     return NULL;
 }
@@ -326,7 +322,7 @@ struct rcc_node *rcc_fold_product_scales(struct rcc_rewrite *r)
     if (!find_chain(r, &chain))
         return NULL;
     struct rcc_magnitudes gain = chain_gain(r, &chain);
-    bool shrinks = gain.least < 1;
+    bool shrinks = gain.least < 1 && r->node->dtype == RCC_F16;
     if (s->stays_wide[chain.product->id])
         return shrinks ? keep_wide(r, &chain, s->wide[chain.product->id]) : NULL;
     if (!shrinks && (!s->optimise || chain.is_shared))

@@ -1,6 +1,5 @@
 /* Makes the storages and kernels of a program. */
 #include "compiler/passes/lowering.h"
-#include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 
 struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
@@ -73,24 +72,4 @@ struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind k
     kernel->node = l->node;
     RCC_PUSH(&l->ctx->arena, &l->program->kernels, kernel);
     return kernel;
-}
-
-bool rcc_is_beyond_fp16(const struct rcc_constant *constant)
-{
-    if (constant->dtype != RCC_F32)
-        return false;
-    uint32_t largest = 0; /* magnitudes are in the order of their bits */
-    float chunk[1024] = {0};
-    int64_t elements = rcc_shape_elements(&constant->shape);
-    for (int64_t first = 0; first < elements; first += (int64_t)RCC_COUNT(chunk)) {
-        int64_t count = rcc_min(elements - first, RCC_COUNT(chunk));
-        rcc_constant_read_floats(constant, first, 1, count, chunk);
-        for (int64_t group = 0; group < count; group += 8) {
-            for (int64_t i = group; i < group + 8; i++) {
-                uint32_t bits = rcc_f32_bits(chunk[i]) & 0x7fffffff;
-                largest = bits > largest && bits < 0x7f800000 ? bits : largest;
-            }
-        }
-    }
-    return !rcc_fits_fp16(rcc_f32_from_bits(largest));
 }

@@ -30,8 +30,11 @@ static void set_dim(struct rcc_view *view, int axis, int64_t size, struct rcc_po
 
 static struct rcc_view empty_like(const struct rcc_view *view, int rank)
 {
-    return (struct rcc_view){
-        .storage = view->storage, .shape = {.rank = rank}, .first = view->first, .padding = NAN};
+    return (struct rcc_view){.storage = view->storage,
+                             .shape = {.rank = rank},
+                             .first = view->first,
+                             .padding = NAN,
+                             .held = view->held};
 }
 
 /* What follows a row stays known only while the row itself is the same. */

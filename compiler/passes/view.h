@@ -35,7 +35,7 @@ struct rcc_storage {
     enum rcc_arrangement arrangement;
     int64_t batches, rows, cols, padded_cols;
     bool repeats_rows; /* all rows are equal, so one tile serves for each */
-    bool may_narrow;   /* an f32 constant that is only looked up or added, so that fp16 serves */
+    bool may_narrow;   /* an f32 constant whose users need no more than fp16 holds */
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;
@@ -55,13 +55,33 @@ struct rcc_position {
     int64_t batch, row, col;
 };
 
+/* How stored elements stand for values. A host load gives the value; a task may read only plain elements. */
+struct rcc_holding {
+    int exponent;                   /* the value is the element times 2^exponent */
+    const struct rcc_node *guarded; /* an infinity is an overflow in this node, and fails the run */
+};
+
 /* Index i[] names the element at first + sum(i[d] * step[d]). A dimension of size 1 has a step of 0. */
 struct rcc_view {
     struct rcc_storage *storage;
     struct rcc_shape shape;
     struct rcc_position first, step[RCC_MAX_RANK];
     double padding; /* what follows each row, up to a multiple of RCC_K_BLOCK; NaN if it may be anything */
+    struct rcc_holding held;
 };
+
+static inline bool rcc_view_is_plain(const struct rcc_view *view)
+{
+    return !view->held.exponent && !view->held.guarded;
+}
+
+/* The elements themselves, whatever they stand for. */
+static inline struct rcc_view rcc_view_as_stored(const struct rcc_view *view)
+{
+    struct rcc_view stored = *view;
+    stored.held = (struct rcc_holding){0};
+    return stored;
+}
 
 static inline struct rcc_position rcc_position_after(struct rcc_position from, struct rcc_position step,
                                                      int64_t count)
@@ -85,9 +105,6 @@ static inline int64_t rcc_last_dim(const struct rcc_shape *shape, int back)
 {
     return back <= shape->rank ? shape->dims[shape->rank - back] : 1;
 }
-
-/* True if rounding to fp16 would lose the constant's largest value, to infinity or among the subnormals. */
-bool rcc_is_beyond_fp16(const struct rcc_constant *constant);
 
 /* The product of all dimensions but the last two. */
 int64_t rcc_batch_count(const struct rcc_shape *shape);

@@ -55,10 +55,8 @@ struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storag
 static void place_constant(struct rcc_planner *p, struct rcc_storage *storage, uint32_t buffer)
 {
     /* Large tables, such as embeddings, are stored as fp16 like the weights. */
-    if (storage->may_narrow && storage->dtype == RCC_F32 && storage->cols >= SMALLEST_NARROWED_TABLE) {
-        storage->dtype = rcc_is_beyond_fp16(storage->constant) ? RCC_F32 : RCC_F16;
-        storage->may_narrow = false;
-    }
+    if (storage->may_narrow && storage->cols >= SMALLEST_NARROWED_TABLE)
+        storage->dtype = RCC_F16;
     struct rcc_bytes key = rcc_constant_key(p, storage, buffer);
     const struct rcc_storage *equal = rcc_map_get(&p->placed_constants, key.data, key.size);
     if (equal) {

@@ -101,6 +101,8 @@ static void describe(struct rcc_arena *arena, const struct rcc_kernel *kernel, s
         if (i > 0 && fallback->node != fallback[-1].node && ++named <= MAX_NAMED_NODES)
             out->nodes = rcc_format(arena, "%s, %s", out->nodes, fallback->node->name);
     }
+    if (rcc_guarded_node(host))
+        out->node = rcc_guarded_node(host)->name;
     if (named > MAX_NAMED_NODES)
         out->nodes = rcc_format(arena, "%s and %zu more", out->nodes, named - MAX_NAMED_NODES);
 }

@@ -24,7 +24,7 @@ static enum rcc_dtype widest_result(enum rcc_dtype in)
 static bool is_exact(const struct rcc_matmul *matmul, const struct rcc_slicing *slicing)
 {
     if (rcc_dtypes[matmul->in].is_float)
-        return true;
+        return !matmul->needs_wide_sums || slicing->k >= matmul->k || slicing->partial == RCC_F32;
     if (slicing->k >= matmul->k && slicing->partial == matmul->out && matmul->in != RCC_I4)
         return true;
     int64_t terms = slicing->sum >= RCC_SUM_HOST ? rcc_min(slicing->k, matmul->k) : matmul->k;
@@ -198,6 +198,7 @@ const struct rcc_slicing *rcc_choose_slicing(struct rcc_search *search, const st
                            matmul->writes_output,
                            matmul->exact_terms,
                            matmul->prefers_whole_k,
+                           matmul->needs_wide_sums,
                            (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
     struct rcc_slicing *slicing = rcc_map_get(&search->slicings, key, sizeof key);
     if (!slicing) {

@@ -8,6 +8,7 @@ struct rcc_matmul {
     enum rcc_dtype in, out;
     int64_t batches, rows, k, n;
     int64_t exact_terms; /* of i4: how many terms in a row cannot saturate with these weights; 0 if unknown */
+    bool needs_wide_sums; /* a partial sum might overflow fp16 where the whole does not */
     bool prefers_whole_k; /* a gather reads rows of the same weights, which are then stored once */
     bool reads_flat;      /* its left operand is row-major already, so a cube costs a copy */
     bool writes_output;   /* the same for its result */

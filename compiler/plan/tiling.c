@@ -21,6 +21,7 @@ struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_optio
         .allowed_recipes = allowed_recipes(options),
         .lacks_recipes = options->refused_recipes != 0,
         .optimise = options->optimise,
+        .avoids_overflow = options->avoids_overflow,
         .cores = cores,
         /* An eighth of the 4 GiB is left for everything else. */
         .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 29,

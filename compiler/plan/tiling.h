@@ -11,7 +11,7 @@ struct rcc_search {
     struct rcc_machine machine;
     uint64_t allowed_recipes;
     bool lacks_recipes; /* a board file has ruled some out, so a kernel may have no plan */
-    bool optimise;
+    bool optimise, avoids_overflow;
     int cores;
     int64_t domain_bytes;
     struct rcc_map split_costs, slicings;

@@ -126,7 +126,7 @@ static void every_value_lies_in_its_interval(void **state)
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         watch.text = random_text(&ctx->arena, seed);
         const struct rcc_graph *graph = test_graph_text(ctx, "ranges.rcg", watch.text);
-        watch.intervals = rcc_find_intervals(ctx, graph, &(struct rcc_map){0});
+        watch.intervals = rcc_find_intervals(ctx, graph, &(struct rcc_range_facts){0});
         for (uint64_t rarity = 1; rarity <= 256; rarity *= 4) {
             struct rcc_tensor *x = test_random_inputs(ctx, graph, seed + rarity), outputs[STEPS];
             for (int64_t i = 0; i < rcc_shape_elements(&x->shape); i++) {
@@ -141,10 +141,10 @@ static void every_value_lies_in_its_interval(void **state)
     assert_true(watch.bounded > GRAPHS * STEPS);
 }
 
-static struct rcc_interval first_output(struct rcc_ctx *ctx, const char *text, struct rcc_map *scans)
+static struct rcc_interval first_output(struct rcc_ctx *ctx, const char *text)
 {
     const struct rcc_graph *graph = test_graph_text(ctx, "ranges.rcg", text);
-    return rcc_find_intervals(ctx, graph, scans)[graph->outputs.items[0].node->id];
+    return rcc_find_intervals(ctx, graph, &(struct rcc_range_facts){0})[graph->outputs.items[0].node->id];
 }
 
 #define LAYER "input x: f16[4, 768]\nweight w: f16[768, 2100] = random(1, 0.05)\n"
@@ -152,20 +152,27 @@ static struct rcc_interval first_output(struct rcc_ctx *ctx, const char *text, s
 /* A row of length sqrt(768) can point along a column, whose length is near 0.05 * sqrt(768 / 3). */
 static void a_matmul_after_a_norm_is_bounded_tightly(void **state)
 {
-    struct rcc_interval h =
-        first_output(*state, LAYER "output h = layernorm(x) @ w\noutput y = gelu(h)\n", &(struct rcc_map){0});
+    struct rcc_interval h = first_output(*state, LAYER "output h = layernorm(x) @ w\noutput y = gelu(h)\n");
     assert_true(h.high > 22.2 && h.high < 25 && h.low == -h.high);
     assert_false(h.is_finite);
 }
 
-static void weights_are_read_only_for_a_bound_that_is_used(void **state)
+static void a_state_holds_what_any_entry_point_writes(void **state)
 {
-    struct rcc_map scans = {0};
-    first_output(*state, LAYER "output y = gelu(x @ w)\n", &scans);
-    first_output(*state, LAYER "output y = gelu(rmsnorm(rmsnorm(x) @ w))\n", &scans);
-    assert_int_equal(scans.count, 0);
-    first_output(*state, LAYER "output y = gelu(rmsnorm(x) @ w) + tanh(layernorm(x) @ w)\n", &scans);
-    assert_int_equal(scans.count, 1);
+    struct rcc_ctx *ctx = *state;
+    struct rcc_named_graph entries[2];
+    for (int i = 0; i < 2; i++)
+        entries[i].graph =
+            test_graph_text(ctx, "ranges.rcg",
+                            rcc_format(&ctx->arena,
+                                       "input x: f16[1, 8]\ninput at: i32[]\nstate s: f16[4, 8]\n"
+                                       "output y = update(s, clip(x, min=1, max=%d), at, axis=0)\n",
+                                       i ? 300 : 2));
+    struct rcc_range_facts facts = {0};
+    rcc_bound_states(ctx, entries, 2, &facts);
+    struct rcc_interval y =
+        rcc_find_intervals(ctx, entries[0].graph, &facts)[entries[0].graph->outputs.items[0].node->id];
+    assert_true(y.low == 0 && y.high == 300);
 }
 
 int main(void)
@@ -173,7 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(every_value_lies_in_its_interval),
         TEST_WITH_CTX(a_matmul_after_a_norm_is_bounded_tightly),
-        TEST_WITH_CTX(weights_are_read_only_for_a_bound_that_is_used),
+        TEST_WITH_CTX(a_state_holds_what_any_entry_point_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,7 @@
-/* Conv as a matmul with a row for each window. The weights are only viewed, so they stay in their file. */
+/* Conv as a matmul with a row for each window. */
 #include <inttypes.h>
 
 #include "compiler/front/onnx/layers.h"
-
-enum {
-    FEWEST_TAP_CHANNELS = 32, /* a matmul pads fewer terms up to this */
-    MOST_SUMMED_TAPS = 8,     /* each sum of two taps rounds to fp16 */
-};
 
 /* `rows` is [batches, windows, terms]; the terms are in the order of one kernel's elements. */
 static struct rcc_node *times_kernels(struct rcc_onnx_op *op, struct rcc_node *rows, struct rcc_node *weights)
@@ -52,25 +47,36 @@ static struct rcc_node *patch_rows(struct rcc_onnx_op *op, struct rcc_node *x,
     return rcc_onnx_reshape(op, rcc_onnx_transpose(op, rcc_onnx_reshape(op, x, &split), perm), &rows);
 }
 
-/* A matmul for each tap reads a shifted view of the input, and the NPU adds the products. */
-static struct rcc_node *sum_of_taps(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
-                                    const struct rcc_onnx_side *side)
+/* As [kernels, taps, channels], which no view of the stored weights can give as a matrix. */
+static struct rcc_node *weights_by_tap(struct rcc_onnx_op *op, const struct rcc_constant *weights)
 {
-    struct rcc_node *sum = NULL;
+    const int64_t *dims = weights->shape.dims;
+    struct rcc_tensor tensor = {.dtype = weights->dtype, .shape = {3, {dims[0], dims[2], dims[1]}}};
+    int64_t size = rcc_dtypes[tensor.dtype].size;
+    tensor.data = rcc_alloc(&op->ctx->arena, (size_t)rcc_shape_elements(&tensor.shape), (size_t)size);
+    for (int64_t line = 0; line < dims[0] * dims[2]; line++)
+        rcc_constant_read_as(weights, line / dims[2] * dims[1] * dims[2] + line % dims[2], dims[2], dims[1],
+                             tensor.dtype, (char *)tensor.data + line * dims[1] * size);
+    return rcc_onnx_constant(op, rcc_constant_of_tensor(&op->ctx->arena, &tensor));
+}
+
+/* With the channels last, the host copies each tap in long runs. */
+static struct rcc_node *taps_side_by_side(struct rcc_onnx_op *op, struct rcc_node *x,
+                                          const struct rcc_onnx_side *side)
+{
+    struct rcc_node **taps = RCC_NEW_ARRAY(&op->ctx->arena, struct rcc_node *, side->kernel);
     x = rcc_onnx_pad(op, rcc_onnx_swap_axes(op, x, 1, 2), 1, side->before, side->overhang, NULL);
-    for (int64_t tap = 0; tap < side->kernel; tap++) {
-        struct rcc_node *rows = rcc_onnx_slice(op, x, 1, tap * side->dilation, side->count, side->stride);
-        struct rcc_node *product = times_kernels(op, rows, rcc_onnx_slice(op, weights, 2, tap, 1, 1));
-        sum = tap ? rcc_onnx_binary(op, RCC_OP_ADD, product, sum) : product;
-    }
-    return sum;
+    for (int64_t tap = 0; tap < side->kernel; tap++)
+        taps[tap] = rcc_onnx_slice(op, x, 1, tap * side->dilation, side->count, side->stride);
+    return rcc_onnx_concat(op, taps, (int)side->kernel, 2);
 }
 
 static struct rcc_node *convolve_line(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
                                       const struct rcc_onnx_side *side)
 {
-    if (x->shape.dims[1] >= FEWEST_TAP_CHANNELS && side->kernel <= MOST_SUMMED_TAPS)
-        return sum_of_taps(op, x, weights, side);
+    if (weights->constant && x->shape.dims[1] >= side->kernel &&
+        side->kernel <= rcc_ops[RCC_OP_CONCAT].max_inputs)
+        return times_kernels(op, taps_side_by_side(op, x, side), weights_by_tap(op, weights->constant));
     struct rcc_shape columns = {3, {x->shape.dims[0], x->shape.dims[1] * side->kernel, side->count}};
     x = rcc_onnx_reshape(op, rcc_onnx_stack_taps(op, x, RCC_ONNX_FIRST_SIDE, side, NULL), &columns);
     return times_kernels(op, rcc_onnx_swap_axes(op, x, 1, 2), weights);

@@ -46,7 +46,7 @@ INLINE floats periodic(enum rcc_opcode opcode, floats a, floats b)
 
 INLINE floats binade(floats a)
 {
-    return choose(magnitude(a) < INFINITY, (floats)((ints)a & 0x7f800000), splat(1));
+    return minimum((floats)((ints)a & 0x7f800000), splat(0x1p127F));
 }
 
 /* Padding may hold anything, so the lanes past the end of a row are left out. */
