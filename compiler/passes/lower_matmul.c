@@ -202,11 +202,11 @@ static void broadcast_batches(struct rcc_view *a, struct rcc_view *b)
 
 /* An f16 product whose partial sums might overflow can be computed at a smaller scale, which its constant
  * weights take and the host undoes. Only finite operands matter, as any other gives no finite sum. */
-static bool can_shrink_sums(const struct rcc_lowering *l, struct rcc_float_product *p)
+static bool can_shrink_sums(struct rcc_lowering *l, struct rcc_float_product *p)
 {
     const struct rcc_node *node = l->node;
     if (node->dtype != RCC_F16 || !p->b.storage->constant || node->inputs[1]->shape.rank < 2 ||
-        !l->placements[node->id].is_read_by_host)
+        !l->placements[node->id].meets_host)
         return false;
     double root = sqrt((double)rcc_last_dim(&p->a.shape, 1));
     double row = fmin(l->intervals[node->inputs[0]->id].row, RCC_F16_MAX * root);
@@ -215,6 +215,9 @@ static bool can_shrink_sums(const struct rcc_lowering *l, struct rcc_float_produ
         p->c_extent.least, false};
     struct rcc_exponents exponents = rcc_exponents_for(sums);
     if (exponents.low > rcc_min(exponents.high, rcc_exponents_for(p->b_extent).high))
+        return false;
+    const struct rcc_slicing *fastest = choose_slicing(l, &p->a, &p->b, RCC_F16, RCC_F16, true);
+    if (!fastest || fastest->k >= rcc_last_dim(&p->a.shape, 1))
         return false;
     p->c_extent = sums;
     return true;

@@ -11,17 +11,17 @@
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
-    int update_count;   /* of state */
-    bool stays_fp32;    /* an f32 value that is never rounded to fp16, but as a product's operand */
-    bool is_exact;      /* and not even there */
-    bool is_read_whole; /* some user does more than look it up or round it to fp16 */
-    int user_count;     /* operands of live nodes and outputs that name it */
-    bool is_absorbed;   /* a later node computes it as part of its own work */
-    bool suits_chain;   /* a softmax that stays on the NPU if its operand is there */
-    bool is_read_by_host;
-    bool is_near_matmul;           /* a run of elementwise ops joins it to one */
-    const char *host_reason;       /* why an elementwise or row op must run on the host, or NULL */
-    bool needs_relative_accuracy;  /* as a divisor does: small values matter as much as large ones */
+    int update_count;             /* of state */
+    bool stays_fp32;              /* an f32 value that is never rounded to fp16, but as a product's operand */
+    bool is_exact;                /* and not even there */
+    bool is_read_whole;           /* some user does more than look it up or round it to fp16 */
+    int user_count;               /* operands of live nodes and outputs that name it */
+    bool is_absorbed;             /* a later node computes it as part of its own work */
+    bool suits_chain;             /* a softmax that stays on the NPU if its operand is there */
+    bool meets_host;              /* the host reads it, and not for a bias that more rows would fuse */
+    bool is_near_matmul;          /* a run of elementwise ops joins it to one */
+    const char *host_reason;      /* why an elementwise or row op must run on the host, or NULL */
+    bool needs_relative_accuracy; /* as a divisor does: small values matter as much as large ones */
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
     const struct rcc_node *source;
 };

@@ -208,7 +208,6 @@ static void place_beside_host_ops(struct rcc_lowering *l)
         struct rcc_placement *placement = &l->placements[i];
         if (!placement->is_live || placement->is_absorbed)
             continue;
-        placement->is_read_by_host = all[i].host_reads;
         bool must = must_run_on_host(node, placement);
         const char *reason = rcc_is_elementwise(node) && !placement->host_reason && !is_fusable_bias(l, node)
                                  ? reason_to_join_host(placement, all[i])
@@ -221,6 +220,9 @@ static void place_beside_host_ops(struct rcc_lowering *l)
             bool must_read = must || (rcc_ops[node->op].group == RCC_GROUP_PRODUCT && j > 0) ||
                              (is_view(node) && all[i].host_must_read);
             operand->host_must_read |= must_read;
+            bool is_bias = node->op == RCC_OP_ADD && node->inputs[!j]->constant;
+            l->placements[node->inputs[j]->id].meets_host |=
+                (must_read || placement->host_reason) && !is_bias;
             operand->host_reads |=
                 must_read || placement->host_reason || (is_view(node) && all[i].host_reads);
         }

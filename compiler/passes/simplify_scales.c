@@ -142,24 +142,30 @@ static struct rcc_node *product_with(struct rcc_rewrite *r, const struct rcc_nod
     return named_as(r, product, rcc_rewrite_like(r, product, rcc_copy_of(r, product->inputs[0]), right));
 }
 
-/* The activation takes a power of two, which rounds none of its normal values. The rest, from 1 to 2, follows
- * the product, which is therefore no larger than the result. */
-static struct rcc_node *scale_activation(struct rcc_rewrite *r, const struct rcc_node *product,
-                                         struct rcc_factors factors)
+/* An f16 operand takes a power of two, which does not round it a second time. The rest, from 1 to 2, follows
+ * the product, which is therefore no larger than the result. NULL if that would leave a scale for no gain. */
+static struct rcc_node *scale_fp16_operand(struct rcc_rewrite *r, const struct rcc_node *product,
+                                           struct rcc_factors factors, bool shrinks)
 {
     struct rcc_arena *arena = &r->ctx->arena;
     double *powers = RCC_NEW_ARRAY(arena, double, factors.count),
            *rests = RCC_NEW_ARRAY(arena, double, factors.count);
     bool has_rest = false;
     for (int64_t i = 0; i < factors.count; i++) {
-        powers[i] = copysign(ldexp(1, ilogb(factors.values[i])), factors.values[i]);
-        rests[i] = factors.values[i] / powers[i];
+        double factor = factors.values[i];
+        powers[i] = factor ? copysign(ldexp(1, ilogb(factor)), factor) : 0;
+        rests[i] = factor ? factor / powers[i] : 1;
         has_rest |= rests[i] != 1;
     }
+    if (has_rest && !shrinks)
+        return NULL;
     const struct rcc_node *right = product->inputs[1];
     factors.values = powers;
-    struct rcc_node *value = product_with(
-        r, product, times(r, rcc_copy_of(r, right), rcc_factors_constant(arena, factors, &right->shape)));
+    struct rcc_node *value =
+        product_with(r, product,
+                     rcc_is_weight(right) ? rcc_scaled_weight(r, right, factors, RCC_F16)
+                                          : times(r, rcc_copy_of(r, right),
+                                                  rcc_factors_constant(arena, factors, &right->shape)));
     factors.values = rests;
     return has_rest ? times(r, value, rcc_factors_constant(arena, factors, &product->shape)) : value;
 }
@@ -173,11 +179,11 @@ static struct rcc_node *scale_right_operand(struct rcc_rewrite *r, struct chain 
     if ((chain->has_bias && gain.largest > 1) || !gather_factors(r, chain, &factors))
         return NULL;
     struct rcc_node *value = NULL;
-    if (rcc_is_weight(right))
+    bool suits_activation = gain.least >= LEAST_ACTIVATION_FACTOR && gain.least < 1 && gain.largest <= 1;
+    if (right->dtype != RCC_F16)
         value = product_with(r, chain->product, rcc_scaled_weight(r, right, factors, right->dtype));
-    else if (right->dtype == RCC_F16 && gain.least >= LEAST_ACTIVATION_FACTOR && gain.least < 1 &&
-             gain.largest <= 1)
-        value = scale_activation(r, chain->product, factors);
+    else if (rcc_is_weight(right) || suits_activation)
+        value = scale_fp16_operand(r, chain->product, factors, gain.least < 1);
     for (int i = chain->count; value && i-- > 0;) {
         const struct link *link = &chain->links[i];
         if (link->kind != SCALE)

@@ -63,8 +63,8 @@ size=$(stat -c %s net.rcb)
 head -c $((size / 2)) net.rcb >short.rcb
 refused short.rcb 'cut short'
 cp net.rcb later.rcb
-printf '\2' | dd of=later.rcb bs=1 seek=8 conv=notrunc status=none
-refused later.rcb 'version 2, and this regcc reads version 1'
+printf '\3' | dd of=later.rcb bs=1 seek=8 conv=notrunc status=none
+refused later.rcb 'version 3, and this regcc reads up to version 2'
 cp net.rcb changed.rcb
 dd if=net.rcb bs=1 skip=$((size / 2)) count=1 status=none | LC_ALL=C tr '\0-\377' '\1-\377\0' |
     dd of=changed.rcb bs=1 seek=$((size / 2)) conv=notrunc status=none

@@ -139,6 +139,7 @@ static void track(void *user, const struct rcc_node *node, const struct rcc_refe
     case RCC_OP_SUB:
     case RCC_OP_MUL:
     case RCC_OP_RELU:
+    case RCC_OP_CLIP:
         track_elementwise(t, node);
         break;
     default:

@@ -229,6 +229,9 @@ static void grow(struct generator *g)
     sizes = test_draw_sizes(&g->dice, dtype, sizes, g->budget);
     struct value *latest =
         new_input(g, (struct value){.dtype = dtype, .batches = batches, .rows = sizes.m, .cols = sizes.k});
+    /* K slices are summed in fp16 only where the sums are known to fit. */
+    if (is_float(latest) && g->dice.seed % 2)
+        latest = define(g, *latest, rcc_format(g->arena, "clip(%s, min=-1, max=1)", use(latest)));
     if (test_one_in(&g->dice, 4))
         latest = move_binary(g, test_one_in(&g->dice, 2) ? "add" : "mul", latest);
     latest = times_factor(g, latest, sizes.n);

@@ -24,7 +24,7 @@ static const char *const graphs[] = {
     MATMUL(i8, 1024, 32, 127) "weight b: i32[64] = random(2, 20000)\nweight s: f32[64] = random(3, 1)\n"
                               "output y = quantize(relu(dequantize(x @ w + b, abs(s) * 3e-5 + 3e-5)), 0.05)",
     "input a: f16[16, 64]\ninput b: f16[16, 64]\noutput y = clip(max(a * b, a) * 3 + 0.5, min=0, max=2)",
-    "input a: f16[16, 64]\noutput y = silu(a * 20)",
+    "input a: f16[16, 64]\noutput y = sigmoid(a * 40)",
     IMAGE "output y = max_pool(x, kernel=[3, 3], stride=[2, 2], pad=[1, 1, 1, 1])",
     IMAGE "output y = avg_pool(x, kernel=[2, 2], stride=[2, 2])",
 };

@@ -348,7 +348,7 @@ static void refuses_spoilt_bundles(void **state)
     assert_int_equal(regcc_model_load_memory(f->device, bytes + 1, 8, &model, NULL), REGCC_BAD_ARGUMENT);
     bytes[offsetof(struct rcc_file_header, format)]++;
     assert_refused(f, regcc_model_load_memory(f->device, bytes, file.size, &model, &f->error),
-                   REGCC_BAD_BUNDLE, "version 2, and this regcc reads version 1");
+                   REGCC_BAD_BUNDLE, "version 3, and this regcc reads up to version 2");
     bytes[offsetof(struct rcc_file_header, format)]--;
     for (size_t at = 12; at < file.size; at += 7) {
         bytes[at] ^= 0x10;

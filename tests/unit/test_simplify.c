@@ -11,7 +11,7 @@
 
 #define SOURCES                                                                    \
     "input a: f16[4, 32]\ninput b: f16[32, 4]\nweight w: f16[32, 4] = random(1)\n" \
-    "weight t: f16[4, 32] = random(2)\nweight c: f16[4] = [0.5, -0.25, 0.125, 0.75]\n"
+    "weight t: f16[4, 32] = random(2)\nweight c: f16[4] = [0.5, -0.25, 0.125, 0.5]\n"
 #define LARGE "input a: f16[1, 512]\nweight w: f16[512, 512] = random(1)\n"
 
 static const char *spell(struct rcc_ctx *ctx, const struct rcc_node *node)
@@ -70,12 +70,13 @@ static void rules_give_these_graphs(void **state)
         {"b * (c * 1000 * 1000 / 2000)", "mul(b,const)", "mul(b,div(mul(mul(const,const),const),const))"},
         {"b / (c * 1000 * 1000)", "div(b,mul(const,const))", "div(b,mul(mul(const,const),const))"},
         {"(a @ w) * 0.25", "matmul(a,scaled)"},
-        {"0.3 * (a @ w) / 7 * c", "matmul(a,scaled)"},
+        {"0.3 * (a @ w) / 7 * c", "mul(matmul(a,scaled),const)"},
         {"(a @ transpose(t)) * c", "matmul(a,const)", "matmul(a,transpose(scaled))"},
         {"transpose(a @ w) * reshape(c, shape=[4, 1])", "transpose(matmul(a,scaled))"},
         {"reshape(a @ w, shape=[2, 2, 4]) * c", "reshape(matmul(a,scaled))"},
         {"(c - a @ w) * c", "sub(const,matmul(a,scaled))", "sub(mul(const,const),matmul(a,scaled))"},
-        {"(a @ w) * 3", "matmul(a,scaled)", "mul(matmul(a,const),const)"},
+        {"(a @ w) * 4", "matmul(a,scaled)", "mul(matmul(a,const),const)"},
+        {"(a @ w) * 3", "mul(matmul(a,const),const)"},
         {"(a @ w + c) * 3", "mul(add(matmul(a,const),const),const)"},
         {"transpose(a @ w) * c", "cast(mul(transpose(matmul(a,const)),scaled))"},
         {"(a @ w) / 10000", "cast(div(matmul(a,const),scaled))"},
@@ -136,7 +137,7 @@ static void equal_scaled_weights_are_one_constant(void **state)
     struct rcc_map known = {0};
     const struct rcc_constant *weights[3];
     for (int i = 0; i < 3; i++) {
-        const char *text = rcc_format(&ctx->arena, SOURCES "output y = (a @ w) / %d\n", 2 + i / 2);
+        const char *text = rcc_format(&ctx->arena, SOURCES "output y = (a @ w) / %d\n", 2 << i / 2);
         const struct rcc_node *y = becomes(ctx, true, text, "matmul(a,scaled)")->outputs.items[0].node;
         weights[i] = rcc_constant_intern(&ctx->arena, &known, y->inputs[1]->constant);
     }
