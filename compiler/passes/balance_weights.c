@@ -103,7 +103,7 @@ struct rcc_balanced_weights rcc_balance_weights(struct rcc_lowering *l, const st
                         (m.is_transposed ? &survey->columns : &survey->rows)->zero_share > 0;
     bool is_even = spread(&survey->rows) * spread(&survey->columns) <= EVEN_SPREAD && !ignores_some;
     if (is_even)
-        result.exponents = rcc_exponents_for((struct rcc_extent){
+        result.exponents = rcc_exponents_for((struct rcc_value_extent){
             fmax(-survey->low, survey->high), fmin(survey->rows.quietest, survey->columns.quietest), false});
     bool is_exposed = !left_is_bounded && m.lines * m.length <= FEW_WEIGHTS;
     bool has_exponent = result.exponents.low <= result.exponents.high;

@@ -14,7 +14,7 @@ enum { LEAST_BINADE = -14 + 2 };
 /* The sum of two exponents must still give an f32 number. */
 enum { LARGEST_EXPONENT = 60 };
 
-struct rcc_exponents rcc_exponents_for(struct rcc_extent extent)
+struct rcc_exponents rcc_exponents_for(struct rcc_value_extent extent)
 {
     double low =
         isnan(extent.most) ? INFINITY : fmax(ceil(log2(extent.most / RCC_F16_MAX)), -LARGEST_EXPONENT);
@@ -39,7 +39,7 @@ struct node_sizes {
 struct analysis {
     const struct rcc_interval *intervals;
     struct node_sizes *nodes;
-    struct rcc_extent *extents;
+    struct rcc_value_extent *extents;
 };
 
 static const struct size unknown;
@@ -348,15 +348,15 @@ static bool is_fp16(const struct analysis *a, const struct rcc_node *node)
            (node->dtype == RCC_F32 && keeps_values && a->extents[node->inputs[0]->id].is_fp16);
 }
 
-const struct rcc_extent *rcc_find_extents(struct rcc_arena *arena, const struct rcc_graph *graph,
-                                          const struct rcc_interval *intervals)
+const struct rcc_value_extent *rcc_find_extents(struct rcc_arena *arena, const struct rcc_graph *graph,
+                                                const struct rcc_interval *intervals)
 {
     struct analysis a = {intervals, RCC_NEW_ARRAY(arena, struct node_sizes, graph->nodes.count),
-                         RCC_NEW_ARRAY(arena, struct rcc_extent, graph->nodes.count)};
+                         RCC_NEW_ARRAY(arena, struct rcc_value_extent, graph->nodes.count)};
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         find_size(&a, node);
-        a.extents[i] = (struct rcc_extent){most_of(&a, node), INFINITY, is_fp16(&a, node)};
+        a.extents[i] = (struct rcc_value_extent){most_of(&a, node), INFINITY, is_fp16(&a, node)};
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         size_t id = graph->outputs.items[i].node->id;

@@ -3,7 +3,7 @@
 
 #include "compiler/passes/intervals.h"
 
-struct rcc_extent {
+struct rcc_value_extent {
     double most;  /* proved of every element; may be infinite */
     double least; /* values of this size need all of fp16's digits, and smaller ones no finer steps. 0 if
                      unknown */
@@ -15,14 +15,14 @@ struct rcc_exponents {
     int low, high;
 };
 
-struct rcc_exponents rcc_exponents_for(struct rcc_extent extent);
+struct rcc_exponents rcc_exponents_for(struct rcc_value_extent extent);
 
-static inline bool rcc_fits_unscaled(struct rcc_extent extent)
+static inline bool rcc_fits_unscaled(struct rcc_value_extent extent)
 {
     struct rcc_exponents exponents = rcc_exponents_for(extent);
     return exponents.low <= 0 && exponents.high >= 0;
 }
 
 /* By node. */
-const struct rcc_extent *rcc_find_extents(struct rcc_arena *arena, const struct rcc_graph *graph,
-                                          const struct rcc_interval *intervals);
+const struct rcc_value_extent *rcc_find_extents(struct rcc_arena *arena, const struct rcc_graph *graph,
+                                                const struct rcc_interval *intervals);

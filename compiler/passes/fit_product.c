@@ -64,7 +64,7 @@ static struct rcc_view at_exponent(struct rcc_lowering *l, const struct rcc_view
 }
 
 /* What the NPU holds in fp16 already stays as it is, unless the host is about to pack it anyway. */
-static struct rcc_exponents operand_exponents(const struct rcc_view *view, struct rcc_extent extent,
+static struct rcc_exponents operand_exponents(const struct rcc_view *view, struct rcc_value_extent extent,
                                               bool is_packed)
 {
     struct rcc_exponents exponents = rcc_exponents_for(extent);
@@ -99,7 +99,8 @@ static struct rcc_view multiply_to_fp16(struct rcc_lowering *l, const struct rcc
     bool is_guarded = is_empty(c);
     if (is_guarded) {
         /* The operands are bounded, so an infinity in the result can only be our own. */
-        struct rcc_extent likely = {ldexp(p->c_extent.most, -MOST_GUARDED_BINADES), p->c_extent.least, false};
+        struct rcc_value_extent likely = {ldexp(p->c_extent.most, -MOST_GUARDED_BINADES), p->c_extent.least,
+                                          false};
         c = both(rcc_exponents_for(likely), reachable);
         if (is_empty(c) || !has_many_results(p) || l->search->avoids_overflow)
             return (struct rcc_view){0};

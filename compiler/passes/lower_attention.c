@@ -19,7 +19,7 @@ enum { BATCHES, HEADS, GROUP, ROWS, COLS, RANK };
 struct attention {
     struct rcc_lowering *l;
     struct rcc_view q, k, v, mask;
-    struct rcc_extent q_extent, k_extent, scores_extent; /* once scaled */
+    struct rcc_value_extent q_extent, k_extent, scores_extent; /* once scaled */
     double key_scale, late_scale;
     int64_t tokens;
     struct rcc_kernel *latest_scores;
@@ -59,9 +59,9 @@ static struct rcc_view scaled(struct rcc_lowering *l, struct rcc_view view, doub
     return scale == 1 ? view : rcc_host_scaled(l, &view, scale);
 }
 
-static struct rcc_extent scaled_extent(struct rcc_extent extent, double scale)
+static struct rcc_value_extent scaled_extent(struct rcc_value_extent extent, double scale)
 {
-    return (struct rcc_extent){extent.most * fabs(scale), extent.least * fabs(scale), extent.is_fp16};
+    return (struct rcc_value_extent){extent.most * fabs(scale), extent.least * fabs(scale), extent.is_fp16};
 }
 
 static int position(struct rcc_host_builder *b, int back)
@@ -209,7 +209,7 @@ struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
     a.q_extent = scaled_extent(l->extents[q_id], is_cached ? early_scale : 1);
     a.k_extent = scaled_extent(l->extents[k_id], a.key_scale);
     /* A softmax needs its scores to a fixed step, whatever their size. */
-    a.scores_extent = (struct rcc_extent){
+    a.scores_extent = (struct rcc_value_extent){
         rcc_with_sum_error(fabs(early_scale) * l->intervals[q_id].row * l->intervals[k_id].row,
                            rcc_last_dim(&q.shape, 1)),
         1 / fabs(a.late_scale), false};

@@ -210,7 +210,7 @@ static bool can_shrink_sums(struct rcc_lowering *l, struct rcc_float_product *p)
         return false;
     double root = sqrt((double)rcc_last_dim(&p->a.shape, 1));
     double row = fmin(l->intervals[node->inputs[0]->id].row, RCC_F16_MAX * root);
-    struct rcc_extent sums = {
+    struct rcc_value_extent sums = {
         rcc_with_sum_error(row * l->intervals[node->inputs[1]->id].column, rcc_last_dim(&p->a.shape, 1)),
         p->c_extent.least, false};
     struct rcc_exponents exponents = rcc_exponents_for(sums);

@@ -40,7 +40,7 @@ struct rcc_lowering {
     const struct rcc_graph *graph;
     struct rcc_program *program;
     const struct rcc_interval *intervals; /* by node */
-    const struct rcc_extent *extents;
+    const struct rcc_value_extent *extents;
     struct rcc_placement *placements;
     struct rcc_view *values;     /* by node; no storage after an error */
     struct rcc_map copies;       /* conversions already made, by what was asked for */
@@ -164,7 +164,7 @@ enum rcc_result_needs {
 
 struct rcc_float_product {
     struct rcc_view a, b; /* as for rcc_multiply */
-    struct rcc_extent a_extent, b_extent, c_extent;
+    struct rcc_value_extent a_extent, b_extent, c_extent;
     enum rcc_result_needs result;
 };
 
