@@ -1,6 +1,7 @@
 #include "compiler/cli/bundle_facts.h"
 
 #include "ir/bundle/format.h"
+#include "ir/bundle/syncs.h"
 #include "ir/hw/regs.h"
 
 const char *const rcc_buffer_kind_names[RCC_BUFFER_KIND_COUNT] = {
@@ -46,6 +47,10 @@ struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
         counts.stages += stage->jobs.count || stage->steps.count;
         counts.submits += stage->jobs.count;
         counts.host_steps += stage->steps.count;
+        if (stage->transfers.count)
+            counts.sync_calls +=
+                rcc_count_syncs(&bundle->transfers.items[stage->transfers.first], stage->transfers.count)
+                    .calls;
         RCC_EACH (j, stage->jobs) {
             RCC_EACH (t, bundle->jobs.items[j].tasks) {
                 const struct rcc_task_note *note = RCC_NOTE_OF(bundle, task_notes, t);

@@ -27,7 +27,7 @@ double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job
 
 struct rcc_entry_counts {
     int64_t stages; /* without one that holds only transfers */
-    int64_t submits, tasks, host_steps, derived_tasks;
+    int64_t submits, tasks, host_steps, derived_tasks, sync_calls;
 };
 
 struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
