@@ -113,6 +113,8 @@ static regcc_status set_up(regcc_model *model, regcc_error *error)
         status = rcc_place_commands(bundle, model->device->backend->links_tasks, &model->commands, error);
     if (!status)
         status = rcc_open_domains(bundle, &model->commands, &model->device, error);
+    if (!status && model->device->backend->sync)
+        status = rcc_list_syncs(bundle, &model->syncs, error);
     if (!status)
         status = rcc_steps_prepare(bundle, bundle->steps.items, bundle->steps.count, &model->steps, error);
     return status ? status : load_buffers(model, error);
@@ -189,6 +191,7 @@ void regcc_model_destroy(regcc_model *model)
     free(model->buffers.host);
     free(model->buffers.memories);
     rcc_steps_free(&model->steps);
+    rcc_stage_syncs_free(&model->syncs);
     rcc_commands_free(&model->commands);
     free(model->entries);
     free(model->tensors);

@@ -4,6 +4,7 @@
 #include "ir/bundle/reader.h"
 #include "runtime/device.h"
 #include "runtime/steps.h"
+#include "runtime/syncs.h"
 
 struct regcc_model {
     regcc_device *device; /* the caller's, or one made of its domains */
@@ -13,6 +14,7 @@ struct regcc_model {
     struct rcc_buffers buffers; /* loaded from a file, stored ones have on the host only what steps read */
     struct rcc_commands commands;
     struct rcc_steps steps;
+    struct rcc_stage_syncs syncs; /* if the back end has `sync` */
     regcc_entry_info *entries;
     regcc_tensor_info *tensors;
 };

@@ -18,6 +18,18 @@ static regcc_status run_transfers(regcc_instance *instance, struct rcc_span tran
     return status;
 }
 
+static regcc_status run_syncs(regcc_instance *instance, size_t stage, regcc_error *error)
+{
+    regcc_device *device = instance->model->device;
+    const struct rcc_stage_syncs *syncs = &instance->model->syncs;
+    regcc_status status = REGCC_OK;
+    for (size_t i = syncs->firsts[stage]; !status && i < syncs->firsts[stage + 1]; i++) {
+        const struct rcc_sync *sync = &syncs->items[i];
+        status = device->backend->sync(device, instance->buffers.memories[sync->buffer], sync, error);
+    }
+    return status;
+}
+
 static regcc_status finish_jobs(regcc_instance *instance, regcc_error *error)
 {
     const struct rcc_bundle *bundle = instance->model->bundle;
@@ -38,7 +50,9 @@ static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_r
 {
     const regcc_model *model = instance->model;
     const struct rcc_stage_observer *observer = instance->observer;
-    regcc_status status = run_transfers(instance, stage->transfers, error);
+    regcc_status status = model->device->backend->sync
+                              ? run_syncs(instance, (size_t)(stage - model->bundle->stages.items), error)
+                              : run_transfers(instance, stage->transfers, error);
     if (status)
         return status;
     if (observer)

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "ir/bundle/syncs.h"
 #include "runtime/commands.h"
 
 enum { RCC_TO_CORES = (1 << RCC_CORES) - 1, RCC_TO_HOST = 1 << RCC_HOST };
@@ -77,6 +78,9 @@ struct rcc_backend {
     /* Called only while no chain that touches the memory runs. The region's `buffer` is not used. */
     regcc_status (*transfer)(regcc_device *device, struct rcc_memory *memory,
                              const struct rcc_transfer *transfer, regcc_error *error);
+    /* NULL unless every transfer is a cache sync. Then a run makes each stage's syncs in their place. */
+    regcc_status (*sync)(regcc_device *device, struct rcc_memory *memory, const struct rcc_sync *sync,
+                         regcc_error *error);
 
     regcc_status (*create_queue)(regcc_device *device, const struct rcc_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error);

@@ -403,6 +403,7 @@ regcc_status rcc_open_domains(const struct rcc_bundle *bundle, struct rcc_comman
     made.backend.create_memory = create_memory;
     made.backend.destroy_memory = destroy_memory;
     made.backend.transfer = copy_between_places;
+    made.backend.sync = NULL;
     made.backend.create_queue = create_queue;
     made.backend.destroy_queue = destroy_queue;
     made.backend.begin_run = begin_run;

@@ -32,6 +32,7 @@ struct device {
     uint32_t cores, domain;
     struct gate *gate; /* that of domain 0 */
     struct gate own_gate;
+    bool syncs_exactly;
 };
 
 struct memory {
@@ -178,20 +179,25 @@ static regcc_status create_memory(regcc_device *device, const struct rcc_memory_
     return status;
 }
 
+static regcc_status sync_cache(regcc_device *base, struct rcc_memory *memory, const struct rcc_sync *sync,
+                               regcc_error *error)
+{
+    const struct device *device = (struct device *)base;
+    /* 0.8 invalidates whole scatter segments, which would drop what the host has written beside the range. */
+    bool writes_back = sync->actions & RCC_WRITE_BACK || !device->syncs_exactly;
+    uint32_t flags =
+        (writes_back ? RKNPU_TO_DEVICE : 0) | (sync->actions & RCC_INVALIDATE ? RKNPU_FROM_DEVICE : 0);
+    return sync_range(device, (struct memory *)memory, flags, (uint64_t)sync->begin,
+                      (uint64_t)(sync->end - sync->begin), error);
+}
+
 static regcc_status sync_region(regcc_device *device, struct rcc_memory *memory,
                                 const struct rcc_transfer *transfer, regcc_error *error)
 {
-    if (transfer->from != RCC_HOST && !(transfer->to & RCC_TO_HOST))
-        return REGCC_OK;
-    uint32_t flags = transfer->from == RCC_HOST ? RKNPU_TO_DEVICE : RKNPU_FROM_DEVICE;
-    const struct rcc_region *region = &transfer->region;
     regcc_status status = REGCC_OK;
-    /* Run by run, because the gaps may hold lines that the host has written and an invalidation would drop.
-     */
-    for (int64_t run = 0; !status && run < region->count; run++)
-        status =
-            sync_range((struct device *)device, (struct memory *)memory, flags,
-                       (uint64_t)(region->offset + run * region->stride), (uint64_t)region->length, error);
+    struct rcc_sync_walk walk = rcc_walk_syncs(transfer, 1);
+    for (struct rcc_sync sync; !status && rcc_next_sync(&walk, &sync);)
+        status = sync_cache(device, memory, &sync, error);
     return status;
 }
 
@@ -421,7 +427,8 @@ static regcc_status open_domain(regcc_device *base, uint32_t domain, regcc_devic
     struct device *device = malloc(sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    *device = (struct device){*base, first->file, first->cores, domain, .gate = first->gate};
+    *device = (struct device){*base,  first->file,         first->cores,
+                              domain, .gate = first->gate, .syncs_exactly = first->syncs_exactly};
     *out_device = &device->base;
     return REGCC_OK;
 }
@@ -437,6 +444,7 @@ static const struct rcc_backend rknpu = {
     .destroy_memory = destroy_memory,
     .address = rcc_shared_address,
     .transfer = sync_region,
+    .sync = sync_cache,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,
     .start = start_stage,
@@ -459,8 +467,10 @@ regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_devic
     /* Another program may have left its own domain live. The first create would switch back without the wait
      * that a submit needs. 0.8 has one domain, and refuses the question. */
     struct rknpu_action live = {.action = RKNPU_GET_DOMAIN};
-    if (!ioctl(node->file, RKNPU_ACTION, &live))
+    if (!ioctl(node->file, RKNPU_ACTION, &live)) {
         device->gate->live = live.value;
+        device->syncs_exactly = true;
+    }
     if (reset && ioctl(node->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_ACT_RESET})) {
         regcc_status status = rcc_call_failed("reset the NPU", error);
         close_device(&device->base);

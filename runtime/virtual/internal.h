@@ -8,7 +8,7 @@
 /* process.c */
 
 struct rcc_virtual_counts {
-    int64_t calls, jobs, broken_rules;
+    int64_t calls, jobs, syncs, broken_rules;
     int64_t descriptors, buffers, mappings, bytes; /* at present */
 };
 

@@ -137,6 +137,9 @@ int rcc_virtual_handle_close(struct rcc_virtual_file *file, uint32_t handle);
 bool rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
 void rcc_virtual_invalidate(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
 
+/* For --report. */
+void rcc_virtual_count_sync(void);
+
 /* Cores */
 
 /* Counts a job. Returns false for the one that --hang-job names, which must not run. */

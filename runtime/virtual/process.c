@@ -121,6 +121,11 @@ int rcc_virtual_count_call(void)
     return -(int)settings.fail_errno;
 }
 
+void rcc_virtual_count_sync(void)
+{
+    rcc_virtual_counts.syncs++;
+}
+
 void rcc_virtual_log(const char *format, ...)
 {
     char line[2 * DETAIL_BYTES];
@@ -168,8 +173,8 @@ __attribute__((destructor)) static void print_counts(void)
 {
     const struct rcc_virtual_counts *counts = &rcc_virtual_counts;
     if (settings.report && counts->calls > 0)
-        rcc_virtual_log("calls=%" PRId64 " jobs=%" PRId64 " broken=%" PRId64 " left: descriptors=%" PRId64
-                        " buffers=%" PRId64 " mappings=%" PRId64,
-                        counts->calls, counts->jobs, counts->broken_rules, counts->descriptors,
+        rcc_virtual_log("calls=%" PRId64 " jobs=%" PRId64 " syncs=%" PRId64 " broken=%" PRId64
+                        " left: descriptors=%" PRId64 " buffers=%" PRId64 " mappings=%" PRId64,
+                        counts->calls, counts->jobs, counts->syncs, counts->broken_rules, counts->descriptors,
                         counts->buffers, counts->mappings);
 }

@@ -211,6 +211,13 @@ static int mem_sync(const struct mem_sync *request)
         rcc_virtual_broken(RKNPU_SYNC_EACH_WRITE,
                            "a sync of %" PRIu64 " bytes from byte %" PRIu64 " leaves a buffer of %" PRIu64,
                            request->size, request->offset, buffer->size);
+    /* 0.8 syncs each scatter segment that the range touches, and a segment may be the whole buffer. A program
+     * cannot count on that, so only a sync that may do harm is widened. */
+    if (rcc_rknpu_is_old() && request->flags & FROM_DEVICE && size) {
+        offset = 0;
+        size = buffer->size;
+    }
+    rcc_virtual_count_sync();
     rcc_virtual_buffer_hold(buffer);
     rcc_rknpu_enter_domain((int64_t)buffer->driver_data[RKNPU_DOMAIN]);
     if (request->flags & TO_DEVICE)

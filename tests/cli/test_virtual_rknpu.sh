@@ -56,6 +56,9 @@ done >results
 [ "$(sort -u results | xargs)" = "0 $wrong_data" ] || fail "the seed does not change the order"
 
 # The versions differ.
+client 0 wide-sync --strict
+client $broken_rule wide-sync --strict --driver-version 0.8.3
+has err "discards what the CPU wrote at byte 4096"
 client 0 long --strict
 client $wrong_data long --driver-version 0.8.3
 client $call_failed mask-5

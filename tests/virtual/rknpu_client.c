@@ -290,6 +290,8 @@ static void prepare(struct submit *submit)
         ioctl(device, CREATE, &input.is);
     if (is("5-line"))
         output.bytes[0] = 0x55;
+    if (is("wide-sync"))
+        output.bytes[4096] = 0x55, sync_range(&output, FROM_DEVICE, 0, BYTES);
     if (is("6"))
         put(0, copy(input.is.iova, 0x1000), 0, false);
     if (is("6-sign"))
