@@ -11,7 +11,8 @@ enum {
     ENTRY_BITS = 512,
     BANK_ENTRIES = 512,
     LONGEST_K = 10752,
-    MOST_KERNELS = 8192
+    MOST_KERNELS = 8192,
+    MOST_LINES_A_GRAIN = 6 /* that have run while weights stream; 7.5 gave wrong sums */
 };
 
 static void check_banks(struct rcc_verifier *v, const struct rcc_task_state *task)
@@ -38,6 +39,12 @@ static void check_banks(struct rcc_verifier *v, const struct rcc_task_state *tas
     rcc_require(v, k <= LONGEST_K, RCC_RULE_MAX_K, "K is %" PRId64 ", above %d", k, LONGEST_K);
     rcc_require(v, !group_fits || weights > 1 || 2 * group_bytes <= BANK_BYTES, RCC_RULE_WEIGHT_MARGIN,
                 "K is %" PRId64 " with one weight bank", k);
+    int64_t grains = FIELD(CNA_CONV_CON2_FEATURE_GRAINS);
+    rcc_require(
+        v,
+        FIELD(CNA_WEIGHT_SIZE0_WEIGHT_BYTES) <= weights * BANK_BYTES || lines <= MOST_LINES_A_GRAIN * grains,
+        RCC_RULE_FEATURE_GRAINS,
+        "FEATURE_GRAINS is %" PRId64 " for %" PRId64 " lines, while the weights stream", grains, lines);
 }
 
 static bool same_as_before(const struct rcc_core_state *core, const enum rcc_reg *regs, size_t count)

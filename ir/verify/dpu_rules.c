@@ -5,7 +5,7 @@
 
 #define FIELD(name) rcc_task_field(task, name)
 
-enum { ALU_DIVIDE = 3, ALU_SUBTRACT = 4, LONGEST_LINE = 8175 };
+enum { ALU_ADD = 2, ALU_DIVIDE = 3, ALU_SUBTRACT = 4, LONGEST_LINE = 8176 };
 
 static void check_write(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
@@ -67,8 +67,10 @@ static const char *untried_operation(const struct rcc_task_state *task)
     bool is_row_major = rcc_is_convolution(task) && FIELD(DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0);
     if (uses_alu && (algorithm > ALU_SUBTRACT || (algorithm == ALU_DIVIDE && !rcc_is_float(precision))))
         return "the EW stage divides integers, or has a code above 4";
-    if (!FIELD(DPU_BN_CFG_BN_BYPASS) && (FIELD(DPU_BN_CFG_BN_ALU_SRC) || FIELD(DPU_BN_MUL_CFG_BN_MUL_SRC)))
-        return "the BN stage takes an operand from memory";
+    bool bn_may_read = rcc_is_standalone_f16(task) && FIELD(DPU_BN_CFG_BN_ALU_ALGO) == ALU_ADD;
+    if (!FIELD(DPU_BN_CFG_BN_BYPASS) &&
+        ((FIELD(DPU_BN_CFG_BN_ALU_SRC) && !bn_may_read) || FIELD(DPU_BN_MUL_CFG_BN_MUL_SRC)))
+        return "the BN stage takes an operand from memory, outside a standalone fp16 add";
     if (rcc_uses_lut(task) && is_row_major && FIELD(DPU_DATA_FORMAT_OUT_PRECISION) == RCC_FP16)
         return "a LUT is fused into a row-major fp16 result";
     if (!rcc_takes_ew_operand(task))
@@ -76,8 +78,10 @@ static const char *untried_operation(const struct rcc_task_state *task)
     int64_t mode = FIELD(DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE);
     if (rcc_uses_lut(task))
         return "it joins the LUT with an operand from memory";
-    if (mode > 1 || (mode == 0 && (uses_alu || rcc_is_convolution(task))))
-        return "a per-channel operand is used outside a standalone multiply";
+    bool adds_by_channel =
+        rcc_is_standalone_f16(task) && algorithm == ALU_ADD && FIELD(DPU_EW_CFG_EW_DATA_MODE) == 0;
+    if (mode > 1 || (mode == 0 && (uses_alu ? !adds_by_channel : rcc_is_convolution(task))))
+        return "a per-channel operand is used outside a standalone multiply, or fp16 add with EW_DATA_MODE 0";
     return rcc_is_convolution(task) && FIELD(DPU_DATA_FORMAT_OUT_PRECISION) == RCC_INT32
                ? "an operand is fused into int32 sums"
                : NULL;
@@ -101,7 +105,8 @@ static void check_read_engines(struct rcc_verifier *v, const struct rcc_task_sta
         {"ERDMA", !FIELD(DPU_RDMA_ERDMA_CFG_ERDMA_DISABLE), takes_x},
         {"BRDMA", FIELD(DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE),
          !FIELD(DPU_BS_CFG_BS_BYPASS) && (FIELD(DPU_BS_CFG_BS_ALU_SRC) || FIELD(DPU_BS_MUL_CFG_BS_MUL_SRC))},
-        {"NRDMA", FIELD(DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE), false},
+        {"NRDMA", FIELD(DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE),
+         !FIELD(DPU_BN_CFG_BN_BYPASS) && FIELD(DPU_BN_CFG_BN_ALU_SRC)},
     };
     for (size_t i = 0; i < RCC_COUNT(engines); i++)
         rcc_require(v, (is_on && engines[i].is_armed) == engines[i].is_needed, RCC_RULE_READ_ENGINE,

@@ -5,7 +5,7 @@
 
 #define FIELD(name) rcc_task_field(task, name)
 
-enum { STEP = 32, HALF_RANGE = 16384, LONGEST_LINE = 4096 };
+enum { STEP = 32, HALF_RANGE = 16384 };
 
 static bool has_known_geometry(const struct rcc_task_state *task)
 {
@@ -38,8 +38,6 @@ void rcc_check_lut(struct rcc_verifier *v, const struct rcc_task_state *task)
         return;
     rcc_require(v, has_known_geometry(task), RCC_RULE_DATAPATH,
                 "the LUT has another geometry than two tables of 512 steps about 0");
-    rcc_require(v, rcc_is_convolution(task) || FIELD(DPU_DATA_CUBE_WIDTH_WIDTH) < LONGEST_LINE,
-                RCC_RULE_FIELD_RANGE, "a line through the LUT has more than %d atoms", LONGEST_LINE);
     bool is_loaded = core->lut_filled[0] == RCC_LUT_ENTRIES && core->lut_filled[1] == RCC_LUT_ENTRIES;
     rcc_require(v, is_loaded || !v->knows_history, RCC_RULE_LUT_LOADED,
                 "it uses the LUT, which its job has not loaded whole");

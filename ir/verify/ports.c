@@ -33,6 +33,11 @@ bool rcc_is_depthwise(const struct rcc_task_state *task)
     return FIELD(CNA_CONV_CON1_CONV_MODE) == DEPTHWISE;
 }
 
+bool rcc_is_standalone_f16(const struct rcc_task_state *task)
+{
+    return !rcc_is_convolution(task) && FIELD(DPU_DATA_FORMAT_PROC_PRECISION) == RCC_FP16;
+}
+
 bool rcc_uses_lut(const struct rcc_task_state *task)
 {
     return task->enable & RCC_ENABLE_DPU && !FIELD(DPU_EW_CFG_EW_BYPASS) && !FIELD(DPU_EW_CFG_EW_LUT_BYPASS);
@@ -142,11 +147,13 @@ static void add_operands(const struct rcc_task_state *task, struct rcc_dma_list 
         add_runs(operand, plane,
                  (struct repeat){surfaces, ATOM * FIELD(DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE)});
     }
-    /* An int32 bias for each channel, or with a scale 64 bytes for each 8 channels. */
+    /* A 32-bit bias for each channel, or with a scale 64 bytes for each 8 channels. */
     int64_t use = FIELD(DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE);
     if (use)
         add_runs((struct port){list, DPU_RDMA_BS_BASE_ADDR, RCC_ANY_PRECISION}, (use == 1 ? 4 : 8) * channels,
                  once);
+    if (FIELD(DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE))
+        add_runs((struct port){list, DPU_RDMA_BN_BASE_ADDR, RCC_ANY_PRECISION}, 4 * channels, once);
 }
 
 static void add_output(const struct rcc_task_state *task, struct rcc_dma_list *list)

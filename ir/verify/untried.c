@@ -40,13 +40,11 @@ static const struct fixed_fields {
     ONE(DPU_EW_CFG_EW_CVT_ROUND, 0),
     ONE(DPU_EW_CFG_EW_RELUX_EN, 0),
     ONE(DPU_EW_RELUX_CMP_VALUE_EW_RELUX_CMP_DAT, 0),
-    {DPU_EW_OP_VALUE_0_EW_OPERAND_0, DPU_EW_OP_VALUE_7_EW_OPERAND_7, 0},
     ONE(DPU_UNDOC_40C4_UNDOC_40C4, 0),
     ONE(DPU_LUT_LE_SLOPE_SCALE_LUT_LE_SLOPE_OFLOW_SCALE, 0),
     ONE(DPU_LUT_LE_SLOPE_SHIFT_LUT_LE_SLOPE_OFLOW_SHIFT, 0),
     ONE(DPU_LUT_LO_SLOPE_SCALE_LUT_LO_SLOPE_UFLOW_SCALE, 0),
     ONE(DPU_LUT_LO_SLOPE_SHIFT_LUT_LO_SLOPE_UFLOW_SHIFT, 0),
-    ONE(DPU_RDMA_BN_BASE_ADDR_BN_BASE_ADDR, 0),
     ONE(DPU_RDMA_FEATURE_MODE_CFG_BURST_LEN, 15),
     {DPU_RDMA_SRC_DMA_CFG_POOLING_METHOD, DPU_RDMA_SRC_DMA_CFG_KERNEL_WIDTH, 0},
     {DPU_RDMA_PAD_CFG_PAD_VALUE, DPU_RDMA_PAD_CFG_PAD_LEFT, 0},
@@ -75,6 +73,18 @@ void rcc_check_fixed_fields(struct rcc_verifier *v, enum rcc_reg reg, uint32_t v
                             rcc_field_name(field), rcc_field_get(field, value), row->value);
 }
 
+static void check_ew_scalar(struct rcc_verifier *v, const struct rcc_task_state *task)
+{
+    bool takes_scalar = rcc_is_standalone_f16(task) && !FIELD(DPU_EW_CFG_EW_BYPASS) &&
+                        !FIELD(DPU_EW_CFG_EW_OP_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_SRC);
+    for (enum rcc_reg reg = DPU_EW_OP_VALUE_0; reg <= DPU_EW_OP_VALUE_7; reg++)
+        if (task->values[reg] != (takes_scalar ? task->values[DPU_EW_OP_VALUE_0] : 0))
+            rcc_require(v, false, RCC_RULE_UNTRIED_VALUE,
+                        takes_scalar ? "%s differs from DPU_EW_OP_VALUE_0"
+                                     : "it sets %s without a standalone fp16 operation on a scalar",
+                        rcc_reg_name(reg));
+}
+
 /* Programs leave the settings of a unit at 0 while they do not use it. */
 void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
@@ -92,6 +102,7 @@ void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *
         {DPU_FEATURE_MODE_CFG_SURF_LEN, finds_extremes, "the min/max unit"},
         {DPU_OFFSET_PEND_OFFSET_PEND, finds_extremes, "the min/max unit"},
         {DPU_RDMA_ERDMA_CFG_OV4K_BYPASS, finds_extremes || !reads, "the min/max unit"},
+        {DPU_RDMA_BN_BASE_ADDR_BN_BASE_ADDR, FIELD(DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE) || !reads, "NRDMA"},
         {DPU_BN_CFG_BN_RELUX_EN, !FIELD(DPU_BN_CFG_BN_RELU_BYPASS), "BN's ReLU"},
         {DPU_BN_RELUX_CMP_VALUE_BN_RELUX_CMP_DAT, FIELD(DPU_BN_CFG_BN_RELUX_EN), "BN_RELUX_EN"},
         {DPU_EW_CFG_EW_CVT_TYPE, rcc_takes_ew_operand(task) && !takes_floats, "an integer operand"},
@@ -105,4 +116,5 @@ void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *
             rcc_require(v, false, RCC_RULE_UNTRIED_VALUE, "it sets %s.%s without %s",
                         rcc_reg_name(rcc_fields[field].reg), rcc_field_name(field), settings[i].use);
     }
+    check_ew_scalar(v, task);
 }

@@ -32,7 +32,7 @@ struct rcc_dma {
 };
 
 struct rcc_dma_list {
-    struct rcc_dma items[8];
+    struct rcc_dma items[9];
     int count;
 };
 
@@ -129,6 +129,7 @@ bool rcc_is_float(int64_t precision);
 bool rcc_is_written_through(enum rcc_reg reg);
 bool rcc_is_convolution(const struct rcc_task_state *task);
 bool rcc_is_depthwise(const struct rcc_task_state *task);
+bool rcc_is_standalone_f16(const struct rcc_task_state *task);
 bool rcc_uses_lut(const struct rcc_task_state *task);
 bool rcc_takes_ew_operand(const struct rcc_task_state *task);
 int64_t rcc_kernels_in_group(const struct rcc_task_state *task);

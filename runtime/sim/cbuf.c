@@ -37,6 +37,19 @@ static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *co
     return weight_banks >= banks_left || rcc_sim_unmodelled(core, CNA_CBUF_CON0_WEIGHT_BANK);
 }
 
+/* While weights stream, 17 grains gave wrong sums at 128 lines, and 32 are right at 192. Why is not known. */
+static bool check_grains(struct rcc_sim_core *core, const struct rcc_sim_conv *conv, int weight_banks)
+{
+    /* Programs that work let the count overflow its field by one bit. */
+    int64_t grains = rcc_sim_reg(core, CNA_CONV_CON2) >> rcc_fields[CNA_CONV_CON2_FEATURE_GRAINS].low;
+    if (rcc_sim_port_bytes(&conv->weights) <= (int64_t)weight_banks * BANK_BYTES ||
+        grains * 192 >= conv->height * 32)
+        return true;
+    return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, CNA_CONV_CON2,
+                        "%" PRId64 " grains are too few for %" PRId64 " lines while the weights stream",
+                        grains, conv->height);
+}
+
 static bool bad_reuse(struct rcc_sim_core *core, bool weights, const char *why)
 {
     return rcc_sim_halt(core, RCC_SIM_BAD_REUSE, CNA_CBUF_CON0, "%s is set, but %s",
@@ -71,7 +84,8 @@ bool rcc_sim_cbuf_admit(struct rcc_sim_core *core, const struct rcc_sim_conv *co
                                 .kernel_count = conv->kernel_count,
                                 .features = conv->features,
                                 .weights = conv->weights};
-    if (!check_banks(core, conv, next.data_banks, next.weight_banks))
+    if (!check_banks(core, conv, next.data_banks, next.weight_banks) ||
+        !check_grains(core, conv, next.weight_banks))
         return false;
     if (conv->reuse_features || conv->reuse_weights) {
         if ((conv->reuse_features && conv->reuse_weights) || !next.filled)

@@ -3,7 +3,13 @@
 
 #include "runtime/sim/core.h"
 
-enum rcc_sim_source { RCC_SIM_CONSTANT, RCC_SIM_EW_OPERAND, RCC_SIM_BS_BIAS, RCC_SIM_BS_SCALE };
+enum rcc_sim_source {
+    RCC_SIM_CONSTANT,
+    RCC_SIM_EW_OPERAND,
+    RCC_SIM_BS_BIAS,
+    RCC_SIM_BS_SCALE,
+    RCC_SIM_BN_BIAS
+};
 
 struct rcc_sim_step {
     enum rcc_sim_op op;
@@ -18,14 +24,14 @@ enum { RCC_SIM_MAX_STEPS = 16 };
 struct rcc_sim_dpu {
     const struct rcc_sim_kernels *kernels;
     int width, height, channels;
-    bool is_float;
+    bool is_float, stands_alone;
     enum rcc_sim_type type; /* of the input and the EW operand; in a fused task, of the operand */
     enum rcc_sim_type output_type;
-    struct rcc_sim_port input, operand, bs_operands, output;
+    struct rcc_sim_port input, operand, bs_operands, bn_biases, output;
 
     int weight_offset; /* CPEND: added to every weight */
     bool weight_offsets_in_memory;
-    bool uses_bias, uses_scale, uses_operand, uses_lut;
+    bool uses_bias, uses_scale, uses_bn_bias, uses_operand, uses_lut;
     bool bs_in_records; /* 64 bytes for each 8 channels, rather than a plain array of biases */
     struct rcc_sim_step steps[RCC_SIM_MAX_STEPS];
     int step_count;

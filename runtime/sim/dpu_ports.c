@@ -9,7 +9,6 @@ static const enum rcc_field dpu_always_zero[] = {
 
 static const enum rcc_field rdma_always_zero[] = {
     DPU_RDMA_DATA_CUBE_HEIGHT_EW_LINE_NOTCH_ADDR,
-    DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE,
     DPU_RDMA_ERDMA_CFG_ERDMA_SURF_MODE,
     DPU_RDMA_ERDMA_CFG_ERDMA_NONALIGN,
     DPU_RDMA_SRC_DMA_CFG_UNPOOLING_EN,
@@ -17,7 +16,7 @@ static const enum rcc_field rdma_always_zero[] = {
     DPU_RDMA_PAD_CFG_PAD_LEFT,
 };
 
-enum { TO_MEMORY = 2, SHARED_OPERAND_READ = 5 };
+enum { TO_MEMORY = 2, ALU_ADD = 2, SHARED_OPERAND_READ = 5 };
 enum { PER_CHANNEL, PER_ELEMENT };
 enum { FETCH_BIAS = 1, FETCH_RECORDS = 7 };
 
@@ -39,6 +38,7 @@ static struct rcc_sim_port cube_port(const struct rcc_sim_dpu *dpu, enum rcc_reg
 static bool decode_common(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool from_memory, bool packed)
 {
     dpu->kernels = core->kernels;
+    dpu->stands_alone = from_memory;
     dpu->width = rcc_sim_get(core, DPU_DATA_CUBE_WIDTH_WIDTH) + 1;
     dpu->height = rcc_sim_get(core, DPU_DATA_CUBE_HEIGHT_HEIGHT) + 1;
     dpu->channels = rcc_sim_get(core, DPU_DATA_CUBE_CHANNEL_CHANNEL) + 1;
@@ -88,15 +88,24 @@ static bool open_output(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, int 
 
 static bool open_bs_operands(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
-    dpu->bs_in_records =
-        dpu->uses_scale || dpu->weight_offsets_in_memory ||
-        (dpu->uses_bias && rcc_sim_get(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE) == FETCH_RECORDS);
+    dpu->bs_in_records = dpu->uses_scale || dpu->weight_offsets_in_memory ||
+                         (dpu->uses_bias && !dpu->is_float &&
+                          rcc_sim_get(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE) == FETCH_RECORDS);
     int fetched = dpu->bs_in_records ? FETCH_RECORDS : dpu->uses_bias ? FETCH_BIAS : 0;
     if (!rcc_sim_agree(core, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE, fetched) || !fetched)
         return rcc_sim_running(core);
     dpu->bs_operands =
         rcc_sim_plain_port(DPU_RDMA_BS_BASE_ADDR, (int64_t)dpu->channels * (dpu->bs_in_records ? 8 : 4));
     return rcc_sim_port_open(core, &dpu->bs_operands, false);
+}
+
+static bool open_bn_biases(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
+{
+    rcc_sim_agree(core, DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE, dpu->uses_bn_bias ? FETCH_BIAS : 0);
+    if (!dpu->uses_bn_bias)
+        return rcc_sim_running(core);
+    dpu->bn_biases = rcc_sim_plain_port(DPU_RDMA_BN_BASE_ADDR, 4 * (int64_t)dpu->channels);
+    return rcc_sim_port_open(core, &dpu->bn_biases, false);
 }
 
 static bool decode_rdma(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool from_memory)
@@ -118,13 +127,12 @@ static bool decode_rdma(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool
         int bits = rcc_sim_type_bits(dpu->type), size_code = bits == 8 ? 1 : bits == 16 ? 2 : 3;
         rcc_sim_only(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_SIZE, size_code);
         rcc_sim_only(core, DPU_EW_CFG_EDATA_SIZE, size_code);
-        rcc_sim_only(core, DPU_EW_CFG_EW_DATA_MODE, PER_ELEMENT);
     }
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_WIDTH_WIDTH, dpu->width - 1);
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_HEIGHT_HEIGHT, dpu->height - 1);
     rcc_sim_agree(core, DPU_RDMA_DATA_CUBE_CHANNEL_CHANNEL, dpu->channels - 1);
     return rcc_sim_only_zero(core, rdma_always_zero, RCC_COUNT(rdma_always_zero)) &&
-           open_bs_operands(core, dpu);
+           open_bs_operands(core, dpu) && open_bn_biases(core, dpu);
 }
 
 static int64_t surface_notch(struct rcc_sim_core *core, enum rcc_reg reg)
@@ -137,7 +145,11 @@ static bool open_fused_operand(struct rcc_sim_core *core, struct rcc_sim_dpu *dp
 {
     if (dpu->type != RCC_SIM_F16 && dpu->type != RCC_SIM_I8)
         return rcc_sim_unmodelled(core, DPU_EW_CFG_EW_OP_SRC);
+    if (dpu->output_type == RCC_SIM_I32) /* measured: gregordinary/rockchip-npu-notes */
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG,
+                            "an operand fused into int32 sums gives wrong results");
     rcc_sim_only(core, DPU_DATA_FORMAT_OUT_PRECISION, dpu->type);
+    rcc_sim_only(core, DPU_EW_CFG_EW_DATA_MODE, PER_ELEMENT);
     rcc_sim_only(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE, PER_ELEMENT);
     rcc_sim_only(core, DPU_RDMA_SRC_DMA_CFG_LINE_NOTCH_ADDR, 0);
     rcc_sim_only(core, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_FP16TOFP32_EN, 0);
@@ -233,8 +245,8 @@ static bool decode_standalone_types(struct rcc_sim_core *core, struct rcc_sim_dp
         rcc_sim_only(core, DPU_BS_OW_CFG_OW_SRC, 0);
         rcc_sim_only(core, DPU_BS_OW_OP_OW_OP, 0);
     }
-    /* 8000 atoms are measured to work, and 8191 to go wrong. */
-    if (dpu->width > 8175)
+    /* 8176 atoms are measured to work, and 8191 to go wrong. */
+    if (dpu->width > 8176)
         rcc_sim_unmodelled(core, DPU_DATA_CUBE_WIDTH_WIDTH);
     return rcc_sim_running(core);
 }
@@ -265,9 +277,13 @@ static bool open_standalone_operand(struct rcc_sim_core *core, struct rcc_sim_dp
 {
     int surfaces = surface_count(dpu, dpu->type);
     rcc_sim_only(core, DPU_RDMA_EW_SURF_NOTCH_EW_SURF_NOTCH, 0);
-    /* The one try at a per-channel add gave wrong values (oRKLLM/ork-driver). */
-    if (rcc_sim_get(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE) == PER_CHANNEL &&
-        rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE)) {
+    /* A per-channel multiply ran with only the reader in that mode, which made an add wrong
+     * (oRKLLM/ork-driver). An fp16 add works with the EW stage in that mode as well (allbilly/rk3588). */
+    bool per_channel = rcc_sim_get(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE) == PER_CHANNEL;
+    bool multiplies = rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE);
+    bool adds_f16 = dpu->is_float && !multiplies && rcc_sim_get(core, DPU_EW_CFG_EW_ALU_ALGO) == ALU_ADD;
+    rcc_sim_only(core, DPU_EW_CFG_EW_DATA_MODE, per_channel && adds_f16 ? PER_CHANNEL : PER_ELEMENT);
+    if (per_channel && (multiplies || adds_f16)) {
         dpu->operand = cube_port(dpu, DPU_RDMA_EW_BASE_ADDR, rcc_sim_even_axis(surfaces, RCC_SIM_ATOM), 0);
         dpu->operand.pixel_stride = 0;
     } else {
@@ -300,15 +316,16 @@ bool rcc_sim_dpu_decode_standalone(struct rcc_sim_core *core, struct rcc_sim_dpu
     return (!dpu->uses_operand || open_standalone_operand(core, dpu)) &&
            open_output(core, dpu, 8 * RCC_SIM_ATOM / rcc_sim_type_bits(dpu->type)) &&
            apart_or_in_place(core, dpu, &dpu->input) && apart_or_in_place(core, dpu, &dpu->operand) &&
-           rcc_sim_ports_apart(core, &dpu->output, &dpu->bs_operands);
+           rcc_sim_ports_apart(core, &dpu->output, &dpu->bs_operands) &&
+           rcc_sim_ports_apart(core, &dpu->output, &dpu->bn_biases);
 }
 
 void rcc_sim_dpu_count(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu)
 {
     /* A per-channel operand is counted once, not for each pixel. */
     int64_t repeats = dpu->operand.pixel_stride ? 1 : (int64_t)dpu->width * dpu->height;
-    core->counters.operand_bytes += rcc_sim_port_bytes(&dpu->input) +
-                                    rcc_sim_port_bytes(&dpu->operand) / repeats +
-                                    rcc_sim_port_bytes(&dpu->bs_operands);
+    core->counters.operand_bytes +=
+        rcc_sim_port_bytes(&dpu->input) + rcc_sim_port_bytes(&dpu->operand) / repeats +
+        rcc_sim_port_bytes(&dpu->bs_operands) + rcc_sim_port_bytes(&dpu->bn_biases);
     core->counters.written_bytes += rcc_sim_port_bytes(&dpu->output);
 }

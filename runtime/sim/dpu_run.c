@@ -28,19 +28,34 @@ static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port
     dpu->kernels->expand(RCC_SIM_FROM_F16, values, bytes, count_of(span));
 }
 
+/* What the step takes from memory for each value, or NULL for its constant. */
+static const float *float_operands(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step,
+                                   struct rcc_sim_span span, float *operands)
+{
+    if (step->source == RCC_SIM_CONSTANT)
+        return NULL;
+    if (step->source == RCC_SIM_EW_OPERAND) {
+        read_floats(dpu, &dpu->operand, span, operands);
+        return operands;
+    }
+    const struct rcc_sim_port *biases = step->source == RCC_SIM_BS_BIAS ? &dpu->bs_operands : &dpu->bn_biases;
+    for (size_t pixel = 0; pixel < (size_t)span.pixels; pixel++)
+        memcpy(operands + pixel * span.channels, biases->memory + span.first_channel * sizeof *operands,
+               span.channels * sizeof *operands);
+    return operands;
+}
+
 static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, float *values)
 {
     int count = count_of(span);
     float operands[BATCH];
-    if (dpu->uses_operand)
-        read_floats(dpu, &dpu->operand, span, operands);
     for (const struct rcc_sim_step *step = dpu->steps; step < dpu->steps + dpu->step_count; step++) {
         if (step->op == RCC_SIM_LOOK_UP)
             dpu->kernels->look_up_floats(&dpu->lookup, values, count);
         else if (step->op == RCC_SIM_BY_SIGN)
             dpu->kernels->scale_by_sign(values, (float)step->constant, (float)step->negative, count);
         else
-            dpu->kernels->apply(step->op, values, step->source == RCC_SIM_EW_OPERAND ? operands : NULL,
+            dpu->kernels->apply(step->op, values, float_operands(dpu, step, span, operands),
                                 (float)step->constant, count);
     }
     uint16_t output[2 * BATCH];

@@ -51,12 +51,9 @@ static int get_shift(struct rcc_sim_core *core, enum rcc_field field)
     return shift;
 }
 
-/* Only BS is known to take operands from memory, and only integers. */
-static bool from_memory(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu, const struct stage *stage,
-                        enum rcc_field source)
+static bool from_memory(struct rcc_sim_core *core, enum rcc_field source, bool is_known)
 {
-    return rcc_sim_get(core, source) &&
-           ((stage == &bs && !dpu->is_float) || rcc_sim_unmodelled(core, source));
+    return rcc_sim_get(core, source) && (is_known || rcc_sim_unmodelled(core, source));
 }
 
 static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
@@ -66,10 +63,16 @@ static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const
     int algo = rcc_sim_get(core, stage->alu_algo);
     if (algo != ALU_ADD && algo != ALU_SUBTRACT)
         rcc_sim_unmodelled(core, stage->alu_algo);
-    bool in_memory = from_memory(core, dpu, stage, stage->alu_source);
-    dpu->uses_bias |= in_memory;
-    add_step(dpu, algo == ALU_ADD ? RCC_SIM_ADD : RCC_SIM_SUBTRACT,
-             in_memory ? RCC_SIM_BS_BIAS : RCC_SIM_CONSTANT, wide_operand(core, dpu, stage->alu_operand));
+    /* fp16 tasks add an fp32 for each channel. Behind a convolution, every try through BN has hung. */
+    bool adds_to_f16 = dpu->type == RCC_SIM_F16 && algo == ALU_ADD;
+    bool is_known = stage == &bs ? adds_to_f16 || !dpu->is_float : adds_to_f16 && dpu->stands_alone;
+    enum rcc_sim_source source = RCC_SIM_CONSTANT;
+    if (from_memory(core, stage->alu_source, is_known))
+        source = stage == &bs ? RCC_SIM_BS_BIAS : RCC_SIM_BN_BIAS;
+    dpu->uses_bias |= source == RCC_SIM_BS_BIAS;
+    dpu->uses_bn_bias |= source == RCC_SIM_BN_BIAS;
+    add_step(dpu, algo == ALU_ADD ? RCC_SIM_ADD : RCC_SIM_SUBTRACT, source,
+             wide_operand(core, dpu, stage->alu_operand));
 }
 
 static void decode_multiplier(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
@@ -84,7 +87,7 @@ static void decode_multiplier(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu
     rcc_sim_only(core, stage->shift_source, 0);
     uint16_t bits = (uint16_t)rcc_sim_get(core, stage->mul_operand);
     double factor = dpu->is_float ? (double)rcc_f16_to_f32(bits) : (double)(int16_t)bits;
-    bool in_memory = from_memory(core, dpu, stage, stage->mul_source);
+    bool in_memory = from_memory(core, stage->mul_source, stage == &bs && !dpu->is_float);
     dpu->uses_scale |= in_memory;
     if (!prelu)
         add_step(dpu, RCC_SIM_MULTIPLY, in_memory ? RCC_SIM_BS_SCALE : RCC_SIM_CONSTANT, factor);
@@ -173,6 +176,20 @@ static enum rcc_sim_op ew_op(struct rcc_sim_core *core, const struct rcc_sim_dpu
     return RCC_SIM_ADD;
 }
 
+/* A standalone fp16 task takes an fp32 for the ALU, and an fp16 to multiply (measured: allbilly/rk3588).
+ * Other programs only ever leave 0 here. Which of the eight registers serves which channel is not known. */
+static double ew_scalar(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu, enum rcc_sim_op op)
+{
+    uint32_t bits = rcc_sim_reg(core, DPU_EW_OP_VALUE_0);
+    bool is_known = dpu->is_float && dpu->stands_alone && !dpu->uses_lut && op != RCC_SIM_DIVIDE &&
+                    (op != RCC_SIM_MULTIPLY || bits <= UINT16_MAX);
+    rcc_sim_only(core, DPU_EW_CFG_EW_OP_CVT_BYPASS, 1);
+    for (int field = DPU_EW_OP_VALUE_0_EW_OPERAND_0; field <= DPU_EW_OP_VALUE_7_EW_OPERAND_7; field++)
+        if (rcc_sim_reg(core, rcc_fields[field].reg) != (is_known ? bits : 0))
+            rcc_sim_unmodelled(core, field);
+    return op == RCC_SIM_MULTIPLY ? rcc_f16_to_f32((uint16_t)bits) : rcc_f32_from_bits(bits);
+}
+
 static void decode_ew_operation(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
     static const enum rcc_field zero[] = {DPU_EW_CFG_EW_BINARY_EN, DPU_EW_CFG_EW_MUL_PRELU,
@@ -187,13 +204,10 @@ static void decode_ew_operation(struct rcc_sim_core *core, struct rcc_sim_dpu *d
         if (dpu->uses_lut)
             rcc_sim_unmodelled(core, DPU_EW_CFG_EW_OP_SRC);
         decode_operand_converter(core, dpu, op);
+        add_step(dpu, op, RCC_SIM_EW_OPERAND, 0);
     } else {
-        /* Programs only ever leave the register operands at zero, so their format is not known. */
-        rcc_sim_only(core, DPU_EW_CFG_EW_OP_CVT_BYPASS, 1);
-        for (int field = DPU_EW_OP_VALUE_0_EW_OPERAND_0; field <= DPU_EW_OP_VALUE_7_EW_OPERAND_7; field++)
-            rcc_sim_only(core, field, 0);
+        add_step(dpu, op, RCC_SIM_CONSTANT, ew_scalar(core, dpu, op));
     }
-    add_step(dpu, op, dpu->uses_operand ? RCC_SIM_EW_OPERAND : RCC_SIM_CONSTANT, 0);
     if (!dpu->is_float)
         add_by_sign(dpu, 0, 0);
 }

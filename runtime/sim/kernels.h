@@ -43,7 +43,7 @@ enum rcc_sim_op {
     RCC_SIM_LOOK_UP
 };
 
-/* round((x + before) * scale / 2^shift) + after */
+/* round((x + before) * scale / 2^shift + after) */
 struct rcc_sim_converter {
     int32_t before, scale, after;
     int shift;

@@ -137,12 +137,14 @@ TARGET static void convert(const struct rcc_sim_converter *converter, double *va
 {
     double before = converter->before, scale = converter->scale, after = converter->after;
     double factor = shift_factor(converter->shift);
-    /* A quarter, with the product's sign, breaks a tie and moves no other result. */
-    masks nudge = (masks)all(converter->ties_away ? 0.25 : 0);
+    /* Only the offset's lowest bit can move a tie, and adding no more keeps the sum exact. */
+    double odd = converter->after & 1;
+    /* A quarter of the last place, with the result's sign, breaks a tie and moves no other result. */
+    masks nudge = (masks)all(converter->ties_away ? 0.25 * factor : 0);
     for (int i = 0; i < count; i += WIDE_LANES) {
-        doubles product = (load_wide(values + i) + before) * scale;
-        product += (doubles)(((masks)product & INT64_MIN) | nudge);
-        store_wide(values + i, round_to_even(product * factor) + after);
+        doubles scaled = (load_wide(values + i) + before) * scale * factor;
+        scaled += (doubles)(((masks)(scaled + after) & INT64_MIN) | nudge);
+        store_wide(values + i, round_to_even(scaled + odd) + (after - odd));
     }
 }
 

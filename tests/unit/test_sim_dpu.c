@@ -54,7 +54,117 @@ static void integer_shifts_round_to_even_and_follow_the_sign(void **state)
     maps(*state, &bn, in, even);
     test_set_reg(&out, DPU_OUT_CVT_SHIFT, 0x40000001);
     test_set_reg(&out, DPU_OUT_CVT_OFFSET, 10);
-    maps(*state, &out, in, (double[]){11, 12, 13, 14, 9, 7, 5, 4});
+    maps(*state, &out, in, (double[]){11, 12, 13, 14, 9, 7, 5, 5});
+}
+
+static void the_output_offset_comes_before_the_rounding(void **state)
+{
+    struct test_task task = one_atom(TEST_I16);
+    test_set_reg(&task, DPU_OUT_CVT_SHIFT, 1);
+    test_set(&task, DPU_OUT_CVT_OFFSET_OUT_CVT_OFFSET, -3);
+    maps(*state, &task, (double[]){1, 3, 5, 7, 9, -1, -3, 4}, (double[]){-2, -2, 0, 0, 2, -4, -4, -1});
+}
+
+static void results_from_65520_become_infinity(void **state)
+{
+    struct test_task task = one_atom(TEST_F16);
+    test_set_reg(&task, DPU_BS_CFG, 0x20050);
+    test_set_reg(&task, DPU_BS_ALU_CFG, rcc_f32_bits(65504));
+    maps(*state, &task, (double[]){0, 15, 15.9921875, 16, 17, 32, 65504, -65504},
+         (double[]){65504, 65504, 65504, INFINITY, INFINITY, INFINITY, INFINITY, 0});
+}
+
+static struct test_task with_scalar(int type, uint32_t ew_cfg, uint32_t bits)
+{
+    struct test_task task = one_atom(type);
+    test_set_reg(&task, DPU_EW_CFG, ew_cfg);
+    for (enum rcc_reg reg = DPU_EW_OP_VALUE_0; reg <= DPU_EW_OP_VALUE_7; reg++)
+        test_set_reg(&task, reg, bits);
+    return task;
+}
+
+static void ew_takes_an_fp32_scalar_or_multiplies_by_an_fp16(void **state)
+{
+    const double in[8] = {0, 1, 2, 3, -1, -2, -3, -4};
+    struct test_task floor = with_scalar(TEST_F16, 0x380, rcc_f32_bits(-2.5F)),
+                     times = with_scalar(TEST_F16, 0x384, rcc_f32_to_f16(-3)),
+                     integers = with_scalar(TEST_I16, 0x380, 1);
+    maps(*state, &floor, in, (double[]){0, 1, 2, 3, -1, -2, -2.5, -2.5});
+    maps(*state, &times, in, (double[]){0, -3, -6, -9, 3, 6, 9, 12});
+    rig_expect_stop(*state, &integers, 1, RCC_SIM_UNMODELLED, DPU_EW_OP_VALUE_0);
+    test_set_reg(&floor, DPU_EW_OP_VALUE_5, 0);
+    rig_expect_stop(*state, &floor, 1, RCC_SIM_UNMODELLED, DPU_EW_OP_VALUE_5);
+}
+
+/* ((x + bs) * 2 + bn) + ew */
+static void three_stages_add_by_channel_in_one_task(void **state)
+{
+    enum { M = 3, N = 40, BN = RIG_W + 4 * N };
+    struct rig *rig = *state;
+    for (int i = 0; i < M * N; i++)
+        rig_put(rig, RIG_A, TEST_F16, i, i);
+    for (int n = 0; n < N; n++) {
+        rig_put(rig, RIG_W, TEST_F32, n, 100000 + n);
+        rig_put(rig, BN, TEST_F32, n, -200000 + 5 * n);
+        rig_put(rig, RIG_X, TEST_F16, n, 11 * n);
+    }
+    struct test_task task = test_copy(TEST_F16, M, N, RIG_A, RIG_C);
+    test_set_reg(&task, DPU_BS_CFG, 0x20140);
+    test_set(&task, DPU_BS_MUL_CFG_BS_MUL_OPERAND, rcc_f32_to_f16(2));
+    test_set_reg(&task, DPU_RDMA_BRDMA_CFG, 2);
+    test_set_reg(&task, DPU_RDMA_BS_BASE_ADDR, RIG_W);
+    test_set_reg(&task, DPU_BN_CFG, 0x20150);
+    test_set_reg(&task, DPU_RDMA_NRDMA_CFG, 2);
+    test_set_reg(&task, DPU_RDMA_BN_BASE_ADDR, BN);
+    test_add_operand(&task, 0x108202c0, RIG_X);
+    test_set(&task, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE, 0);
+    rig_expect_stop(rig, &task, 1, RCC_SIM_UNMODELLED, DPU_EW_CFG);
+    test_set(&task, DPU_EW_CFG_EW_DATA_MODE, 0);
+    rig_run(rig, &task, 1);
+    for (int i = 0; i < M * N; i++)
+        assert_int_equal(rig_get(rig, RIG_C, TEST_F16, i), 2 * i + 18 * (i / (8 * M) * 8 + i % 8));
+}
+
+/* Cubes in and out, with a third added. */
+static struct test_task fused_add(int type, int output_type, int m, int size)
+{
+    struct test_task task = test_matmul(type, output_type, m, size, size, RIG_A, RIG_W, RIG_C);
+    task.enable |= RCC_ENABLE_DPU_RDMA;
+    test_set(&task, CNA_CONV_CON1_GROUP_LINE_OFF, 0);
+    test_set(&task, CNA_DMA_CON1_LINE_STRIDE, 4);
+    test_set(&task, CNA_DMA_CON2_SURF_STRIDE, m - 4);
+    test_set_reg(&task, DPU_DATA_CUBE_NOTCH_ADDR, 0);
+    test_set_reg(&task, DPU_DST_SURF_STRIDE, 16 * m);
+    test_set_reg(&task, DPU_SURFACE_ADD, task.values[DPU_SURFACE_ADD] * m);
+    test_set_reg(&task, DPU_RDMA_S_POINTER, 0xe);
+    test_set_reg(&task, DPU_RDMA_DATA_CUBE_HEIGHT, m - 1);
+    test_set_reg(&task, DPU_RDMA_DATA_CUBE_CHANNEL, size - 1);
+    test_set_reg(&task, DPU_RDMA_FEATURE_MODE_CFG, 0x7d00 | type << 15 | type << 5);
+    test_set_reg(&task, DPU_RDMA_SRC_BASE_ADDR, RIG_X);
+    test_set_reg(&task, DPU_RDMA_SURF_NOTCH, 16 * m);
+    test_set_reg(&task, DPU_RDMA_EW_SURF_NOTCH, 16 * m);
+    test_add_operand(&task, type == TEST_F16 ? 0x108202c0 : 0x104202c0, RIG_X + 16 * m);
+    return task;
+}
+
+static void cubes_of_a_few_rows_take_a_fused_add_but_not_in_int32(void **state)
+{
+    enum { SIZE = 32 };
+    struct rig *rig = *state;
+    for (int k = 0; k < SIZE; k++)
+        rig_put(rig, RIG_W, TEST_F16, test_weight_index(TEST_F16, SIZE, k, k), 2);
+    for (int m = 1; m <= 12; m++) {
+        for (int i = 0; i < m * SIZE; i++) {
+            rig_put(rig, RIG_A, TEST_F16, i, i);
+            rig_put(rig, RIG_X, TEST_F16, i, 3 * i + m);
+        }
+        struct test_task task = fused_add(TEST_F16, TEST_F16, m, SIZE);
+        rig_run(rig, &task, 1);
+        for (int i = 0; i < m * SIZE; i++)
+            assert_int_equal(rig_get(rig, RIG_C, TEST_F16, i), 5 * i + m);
+    }
+    struct test_task integers = fused_add(TEST_I8, TEST_I32, 12, SIZE);
+    rig_expect_stop(rig, &integers, 1, RCC_SIM_BAD_PROGRAM, DPU_EW_CFG);
 }
 
 static void the_ew_operand_is_offset_scaled_and_shifted_before_the_relu(void **state)
@@ -132,6 +242,17 @@ static void the_lut_rounds_its_index_and_floors_the_rest(void **state)
          (double[]){0, 1, 2, -1, -1536, -1541, 1536, 1544});
 }
 
+static void a_line_through_the_lut_has_up_to_8176_atoms(void **state)
+{
+    enum { ATOMS = 8176, LAST = 8 * ATOMS - 1 };
+    struct test_task longest = lookup(TEST_F16, ATOMS), longer = lookup(TEST_F16, ATOMS + 1);
+    load_lut(*state, three_a_step);
+    rig_put(*state, RIG_A, TEST_F16, LAST, 64);
+    rig_run(*state, &longest, 1);
+    assert_int_equal(rig_get(*state, RIG_C, TEST_F16, LAST), 6);
+    rig_expect_stop(*state, &longer, 1, RCC_SIM_UNMODELLED, DPU_DATA_CUBE_WIDTH);
+}
+
 static void the_lut_belongs_to_one_core_and_loads_without_ping_pong(void **state)
 {
     struct rig *rig = *state;
@@ -179,6 +300,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(bs_adds_first_and_bn_multiplies_first),
         RIG_TEST(integer_shifts_round_to_even_and_follow_the_sign),
+        RIG_TEST(the_output_offset_comes_before_the_rounding),
+        RIG_TEST(results_from_65520_become_infinity),
+        RIG_TEST(ew_takes_an_fp32_scalar_or_multiplies_by_an_fp16),
+        RIG_TEST(three_stages_add_by_channel_in_one_task),
+        RIG_TEST(cubes_of_a_few_rows_take_a_fused_add_but_not_in_int32),
+        RIG_TEST(a_line_through_the_lut_has_up_to_8176_atoms),
         RIG_TEST(the_ew_operand_is_offset_scaled_and_shifted_before_the_relu),
         RIG_TEST(notches_and_the_operand_stride_place_the_atoms),
         RIG_TEST(the_lut_rounds_its_index_and_floors_the_rest),

@@ -27,10 +27,12 @@ static int draw_shift(struct trial *trial, int limit)
     return (int)((uint32_t)draw(trial, 8) % limit);
 }
 
-static int64_t round_shift(int64_t value, int shift, bool ties_away)
+__extension__ typedef __int128 wide_int;
+
+static int64_t round_shift(wide_int value, int shift, bool ties_away)
 {
-    int64_t tie_goes_up = ties_away ? value >= 0 : value >> shift & 1;
-    return shift ? (value + (INT64_C(1) << (shift - 1)) - 1 + tie_goes_up) >> shift : value;
+    bool tie_goes_up = ties_away ? value >= 0 : value >> shift & 1;
+    return (int64_t)(shift ? (value + (INT64_C(1) << (shift - 1)) - 1 + tie_goes_up) >> shift : value);
 }
 
 static void for_each_trial(void (*check)(struct trial *))
@@ -63,7 +65,8 @@ static void check_converter(struct trial *trial)
     trial->kernels->widen(bits, narrowed, bytes, COUNT);
     for (int i = 0; i < COUNT; i++) {
         int64_t product = ((int64_t)trial->inputs[i] + converter.before) * converter.scale;
-        int64_t want = round_shift(product, converter.shift, converter.ties_away) + converter.after;
+        wide_int offset = (wide_int)converter.after * (INT64_C(1) << converter.shift);
+        int64_t want = round_shift(product + offset, converter.shift, converter.ties_away);
         assert_true(trial->values[i] == (double)want);
         assert_true(narrowed[i] == (double)rcc_sim_saturate(want, bits));
     }

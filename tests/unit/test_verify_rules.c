@@ -51,6 +51,7 @@ static void one_wrong_field_is_caught(void **state)
         {true, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, 32768, RULE(WEIGHT_BANKS)},
         {true, CNA_DATA_SIZE1_DATAIN_CHANNEL, 10784, RULE(MAX_K)},
         {true, CNA_CBUF_CON0_WEIGHT_BANK, 1, RULE(WEIGHT_MARGIN)},
+        {true, DPU_EW_OP_VALUE_3_EW_OPERAND_3, 1, RULE(UNTRIED_VALUE)},
         {true, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, 8208, RULE(FIELD_RANGE)},
         {true, CNA_CBUF_CON1_DATA_ENTRIES, 31, RULE(SIZES_AGREE)},
         {true, DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_1, 31, RULE(SIZES_AGREE)},
@@ -73,6 +74,36 @@ static void one_wrong_field_is_caught(void **state)
         test_set_field(words.items, words.count, faults[i].field, faults[i].value);
         assert_breaks(test_verify_words(&words), faults[i].rule);
     }
+}
+
+static void streaming_weights_need_enough_grains(void **state)
+{
+    (void)state;
+    struct rcc_task task = test_flat_matmul(RCC_F16, 8, 1024, 256);
+    struct test_words streams = test_emit_words(&task), stays = matmul();
+    test_set_field(streams.items, streams.count, CNA_CONV_CON2_FEATURE_GRAINS, 2);
+    test_set_field(stays.items, stays.count, CNA_CONV_CON2_FEATURE_GRAINS, 1);
+    assert_int_equal(test_verify_words(&streams).broken | test_verify_words(&stays).broken, 0);
+    test_set_field(streams.items, streams.count, CNA_CONV_CON2_FEATURE_GRAINS, 1);
+    assert_breaks(test_verify_words(&streams), RULE(FEATURE_GRAINS));
+}
+
+static void standalone_f16_tasks_take_scalars_and_channel_biases(void **state)
+{
+    (void)state;
+    struct test_words scalar = stream(RCC_ALONE), by_channel = stream(RCC_PLUS_X);
+    test_set_bits(scalar.items, scalar.count, DPU_EW_CFG, UINT32_MAX, 0x20380);
+    for (enum rcc_reg reg = DPU_EW_OP_VALUE_0; reg <= DPU_EW_OP_VALUE_7; reg++) {
+        test_set_bits(scalar.items, scalar.count, reg, UINT32_MAX, 0x40400000);
+        assert_int_equal(test_verify_words(&scalar).broken,
+                         reg < DPU_EW_OP_VALUE_7 ? RULE(UNTRIED_VALUE) : 0);
+    }
+    test_set_field(by_channel.items, by_channel.count, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE, 0);
+    test_set_field(by_channel.items, by_channel.count, DPU_EW_CFG_EW_DATA_MODE, 0);
+    test_set_bits(by_channel.items, by_channel.count, DPU_BN_CFG, UINT32_MAX, 0x20150);
+    assert_int_equal(test_verify_words(&by_channel).broken, RULE(READ_ENGINE));
+    test_set_field(by_channel.items, by_channel.count, DPU_RDMA_NRDMA_CFG_NRDMA_DATA_USE, 1);
+    assert_int_equal(test_verify_words(&by_channel).broken, 0);
 }
 
 static void one_wrong_word_is_caught(void **state)
@@ -214,6 +245,13 @@ static void faults_of_the_lut_are_caught(void **state)
                                     {DPU_LUT_LO_END, 0x4000}, {DPU_OUT_CVT_SHIFT, 0xf000}};
     for (size_t i = 0; i < RCC_COUNT(settings); i++)
         test_set_bits(lookup.items, lookup.count, settings[i][0], UINT32_MAX, settings[i][1]);
+    for (int64_t atoms = 8176; atoms <= 8177; atoms++) {
+        struct test_words line = lookup;
+        test_set_field(line.items, line.count, DPU_DATA_CUBE_WIDTH_WIDTH, atoms - 1);
+        test_set_field(line.items, line.count, DPU_WDMA_SIZE_1_WIDTH_WDMA, atoms - 1);
+        test_set_field(line.items, line.count, DPU_RDMA_DATA_CUBE_WIDTH_WIDTH, atoms - 1);
+        assert_int_equal(test_verify_words(&line).broken, atoms == 8176 ? 0 : RULE(FIELD_RANGE));
+    }
     static struct chain c;
     start_chain(&c, with_table(lookup, 1), lookup);
     assert_breaks(verify_chain(&c), RULE(LUT_PING_PONG));
@@ -293,6 +331,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_wrong_field_is_caught),
+        cmocka_unit_test(streaming_weights_need_enough_grains),
+        cmocka_unit_test(standalone_f16_tasks_take_scalars_and_channel_biases),
         cmocka_unit_test(one_wrong_word_is_caught),
         cmocka_unit_test(faults_of_a_submit_are_caught),
         cmocka_unit_test(tiles_with_gaps_may_interleave_but_not_overlap),

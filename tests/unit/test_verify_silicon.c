@@ -31,6 +31,7 @@ static struct rcc_verdict verify_envelope_row(const char *dtype, int64_t m, int6
         test_set_field(words.items, words.count, counts[i], m);
         test_set_field(words.items, words.count, lasts[i], m - 1);
     }
+    test_set_field(words.items, words.count, CNA_CONV_CON2_FEATURE_GRAINS, rcc_min(m + 1, 1023));
     test_set_bits(words.items, words.count, CNA_CBUF_CON0, UINT32_MAX, banks);
     return test_verify_words(&words);
 }
