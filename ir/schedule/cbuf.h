@@ -24,18 +24,36 @@ static inline int64_t rcc_data_banks_needed(enum rcc_dtype dtype, int64_t m, int
     return rcc_ceil_div(m * rcc_row_entries(dtype, k), RCC_BANK_ENTRIES);
 }
 
-/* Weights stream through a kernel group at a time, which takes 32 bytes for each k whatever the type. A group
- * that fills more than half of a single bank has given mixed results on boards, so it gets two. */
-static inline int64_t rcc_weight_banks_needed(int64_t k)
+/* Weights stream through a kernel group at a time, which takes 32 bytes for each k whatever the type. Groups
+ * lie end to end, and the core hangs at one that touches more banks than the weights have. */
+static inline int64_t rcc_banks_under_a_group(int64_t k)
 {
-    return k <= 512 ? 1 : rcc_max(2, rcc_ceil_div(32 * k, RCC_BANK_BYTES));
+    int64_t bytes = 32 * k, alignment = rcc_min(bytes & -bytes, RCC_BANK_BYTES);
+    return rcc_ceil_div(RCC_BANK_BYTES - alignment + bytes, RCC_BANK_BYTES);
+}
+
+/* The wider margin that gregordinary/rockchip-npu-notes keeps from those hangs. */
+static inline int64_t rcc_cautious_weight_banks(enum rcc_dtype dtype, int64_t k)
+{
+    return rcc_max(2, rcc_ceil_div(rcc_npu_bytes(dtype, 32 * k), RCC_BANK_BYTES)) + (dtype == RCC_I8);
+}
+
+/* Points inside that margin at which boards have streamed weights and given right results. */
+static inline bool rcc_weight_banks_have_run(enum rcc_dtype dtype, int64_t k, int banks)
+{
+    if (dtype == RCC_F16)
+        return (k == 512 && banks == 1) || (k == 8192 && banks == 11);
+    return dtype == RCC_I8 && (((k == 1024 || k == 2048) && banks == 2) || (k == 4096 && banks == 4) ||
+                               (k == RCC_MAX_TASK_K && banks == 11));
 }
 
 static inline bool rcc_banks_are_safe(enum rcc_dtype dtype, int64_t m, int64_t k, int data_banks,
                                       int weight_banks)
 {
     return data_banks + weight_banks == RCC_CBUF_BANKS && data_banks >= rcc_data_banks_needed(dtype, m, k) &&
-           weight_banks >= rcc_weight_banks_needed(k) && k <= RCC_MAX_TASK_K;
+           k <= RCC_MAX_TASK_K && weight_banks >= rcc_banks_under_a_group(k) &&
+           (weight_banks >= rcc_cautious_weight_banks(dtype, k) ||
+            rcc_weight_banks_have_run(dtype, k, weight_banks));
 }
 
 static inline bool rcc_weights_stay_resident(enum rcc_dtype dtype, int64_t k, int64_t n, int weight_banks)

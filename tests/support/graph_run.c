@@ -6,6 +6,7 @@
 #include "compiler/cli/device.h"
 #include "compiler/emit/emit.h"
 #include "ir/base/numbers.h"
+#include "tests/support/bank_rule.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
@@ -19,6 +20,8 @@ bool test_try_build_all(struct rcc_ctx *ctx, const struct rcc_named_graph *graph
                  rcc_write_bundle(ctx, compilation->bundle, compilation->schedule, path) &&
                  rcc_map_file(ctx, RCC_NOWHERE, path, &out_build->file);
     remove(path);
+    if (built)
+        test_assert_bank_rule(compilation->bundle);
     return built;
 }
 

@@ -50,7 +50,7 @@ static void survey_task(bool *has, const struct rcc_task *task)
     has[ROW_TILES] |= task->first_row > 0;
     has[COLUMN_TILES] |= task->first_col > 0;
     has[SEVERAL_DATA_BANKS] |= rcc_data_banks_needed(task->in, task->m, task->k) > 1;
-    has[SEVERAL_WEIGHT_BANKS] |= rcc_weight_banks_needed(task->k) > 2;
+    has[SEVERAL_WEIGHT_BANKS] |= rcc_banks_under_a_group(task->k) > 2;
     has[DATA_REUSE] |= task->data_reuse;
     has[WEIGHT_REUSE] |= task->weight_reuse;
     has[FUSED_OPERAND] |= task->stage.combine != RCC_ALONE;
