@@ -5,7 +5,7 @@
 #include "ir/schedule/cbuf.h"
 #include "ir/schedule/recipes.h"
 
-enum { MAX_TASK_COLS = 8192, MAX_PER_CHANNEL_COLS = 512 };
+enum { MAX_PER_CHANNEL_COLS = 512 };
 
 static uint64_t allowed_recipes(const struct rcc_options *options)
 {
@@ -125,7 +125,8 @@ static double matmul_us(const struct share *share, int64_t cols, bool cols_outer
 /* The most kernel groups that a task may take. A row-major result may be allowed only at its full width. */
 static int64_t widest_task(const struct share *share, int64_t group, bool keeps_weights)
 {
-    int64_t low = 0, high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, MAX_TASK_COLS) / group;
+    int64_t low = 0,
+            high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, RCC_MAX_TASK_COLS) / group;
     for (int64_t groups = high; low < high; groups = (low + high + 1) / 2) {
         struct rcc_task task = share_task(share, groups * group);
         task.weight_reuse = keeps_weights;
@@ -171,7 +172,7 @@ static double stream_us(const struct share *share, int64_t rows, int64_t cols)
 static int64_t widest_stream(const struct rcc_work *work, int64_t rows, int64_t line_cols)
 {
     if (work->window || work->x_per_channel)
-        return work->window ? MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
+        return work->window ? RCC_MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
     bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !work->stage.lut;
     return runs_as_cube ? rcc_max(line_cols, RCC_MAX_STREAM_COLS) : line_cols;
 }

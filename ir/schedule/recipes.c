@@ -149,8 +149,8 @@ static uint64_t fused_stage_recipes(const struct rcc_task *task)
 
 static uint64_t matmul_recipes(const struct rcc_task *task)
 {
-    /* FEATURE_GRAINS holds m + 1 in 10 bits, and the channel fields have 13. */
-    bool fits_fields = task->m <= 1022 && task->n <= 8192 &&
+    /* FEATURE_GRAINS holds m + 1 in 10 bits. */
+    bool fits_fields = task->m <= 1022 && task->n <= RCC_MAX_TASK_COLS &&
                        (task->a.form != RCC_FOLD || task->m * rcc_row_entries(task->in, task->k) < 8192);
     /* With several rows the row-major int4 form raises its interrupt before its last write. */
     bool is_unsafe_int4 =
@@ -202,12 +202,13 @@ static uint64_t stream_recipes(const struct rcc_task *task)
 static uint64_t pool_recipes(const struct rcc_task *task)
 {
     const struct rcc_window *window = task->window;
-    bool is_known = (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= 8192;
+    bool is_known =
+        (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= RCC_MAX_TASK_COLS;
     for (int d = 0; d < 2; d++) {
         /* An average multiplies by 65536 / side, which for a side of 1 does not fit its register's type. */
         is_known &= window->kernel[d] <= 16 && window->stride[d] <= 16 && window->pad[d] <= 7 &&
-                    window->pad[d + 2] <= 7 && window->in[d] <= 8192 && window->out[d] <= 8192 &&
-                    (window->takes_max || window->kernel[d] > 1);
+                    window->pad[d + 2] <= 7 && window->in[d] <= RCC_MAX_TASK_COLS &&
+                    window->out[d] <= RCC_MAX_TASK_COLS && (window->takes_max || window->kernel[d] > 1);
     }
     return is_known ? BIT(POOL) : BIT(UNKNOWN);
 }

@@ -28,6 +28,9 @@ enum { RCC_MAX_STREAM_ATOMS = 8000, RCC_MAX_LUT_ATOMS = 4096 };
  */
 enum { RCC_MAX_STREAM_ROWS = 256, RCC_MAX_STREAM_COLS = 4096 };
 
+/* Sizes at the limit of their 13-bit fields have given wrong results (gregordinary/rockchip-npu-notes). */
+enum { RCC_MAX_TASK_COLS = 8160 };
+
 #define RCC_RECIPE_BIT(id) (UINT64_C(1) << RCC_RECIPE_##id)
 
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */
