@@ -10,6 +10,8 @@ enum { FURTHEST_MOVE = 8 };
 struct load {
     double us[RCC_HOST + 1];
     int kernels[RCC_HOST + 1];
+    int weight_readers;
+    unsigned weights_home; /* of those */
 };
 
 static void add_load(struct load *load, const struct rcc_assignment *assignment, int sign)
@@ -19,6 +21,8 @@ static void add_load(struct load *load, const struct rcc_assignment *assignment,
         load->us[place] += sign * assignment->us;
         load->kernels[place] += sign;
     }
+    load->weight_readers += assignment->weights_home ? sign : 0;
+    load->weights_home = load->weight_readers ? load->weights_home | assignment->weights_home : 0;
 }
 
 static double stage_us(const struct rcc_machine *machine, const struct load *load)
@@ -44,7 +48,7 @@ static void move_later(const struct rcc_machine *machine, struct load *loads, st
     double best_us = -change_us(machine, loads[best], own, -1) - 1; /* a move must gain a microsecond */
     for (size_t stage = own->stage + 1; stage <= latest && stage <= own->stage + FURTHEST_MOVE; stage++) {
         double us = change_us(machine, loads[stage], own, 1);
-        if (us < best_us) {
+        if (us < best_us && !(own->weights_home && loads[stage].weights_home & ~own->weights_home)) {
             best_us = us;
             best = stage;
         }

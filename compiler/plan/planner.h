@@ -9,7 +9,8 @@
 struct rcc_assignment {
     enum rcc_split split;
     size_t stage;
-    uint32_t domain; /* of its constants, if it is on the NPU */
+    uint32_t domain;       /* of its constants, if it is on the NPU */
+    unsigned weights_home; /* a bit for the home of its weights, if its stage may read no other; or 0 */
     int block_count;
     struct rcc_block blocks[RCC_CORES];
     int cores[RCC_CORES];
@@ -58,8 +59,8 @@ int64_t rcc_storage_offset(const struct rcc_storage *storage, struct rcc_positio
  * numbers. */
 bool rcc_plan_groups(struct rcc_planner *p);
 
-/* stages.c. Leaves: each kernel is in the earliest stage that its inputs allow, with a core for each block.
- */
+/* stages.c. Leaves: each kernel is in the earliest stage that its inputs and the source of its weights allow,
+ * with a core for each block. */
 void rcc_plan_stages(struct rcc_planner *p);
 
 /* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */

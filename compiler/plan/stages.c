@@ -7,6 +7,7 @@
 
 struct stage_load {
     double core_us[RCC_CORES];
+    unsigned weights_home;
 };
 
 struct staging {
@@ -69,7 +70,7 @@ static void wait_for(const struct rcc_planner *p, const struct rcc_kernel *kerne
 static struct stage_load *load_of(struct staging *s, size_t stage)
 {
     while (s->loads.count <= stage)
-        RCC_PUSH(&s->p->ctx->arena, &s->loads, (struct stage_load){{0}});
+        RCC_PUSH(&s->p->ctx->arena, &s->loads, (struct stage_load){0});
     return &s->loads.items[stage];
 }
 
@@ -79,6 +80,14 @@ static double busiest_core_us(struct staging *s, size_t stage, int block_count, 
     for (int i = 0; i < block_count; i++)
         busiest = fmax(busiest, load_of(s, stage)->core_us[(i + turn) % s->p->search->cores]);
     return busiest;
+}
+
+/* On rknpu, cores that fetched weights from different buffers at once gave wrong results and crashed the
+ * kernel (oRKLLM/ork-driver). Only the end of a stage keeps them from drifting apart. */
+static unsigned weights_home(const struct rcc_planner *p, const struct rcc_kernel *kernel)
+{
+    bool matters = kernel->kind == RCC_KERNEL_MATMUL && p->schedule->target & RCC_TARGET_RKNPU;
+    return matters ? 1U << kernel->weights.storage->home : 0;
 }
 
 static void assign(struct staging *s, const struct rcc_kernel *kernel)
@@ -103,6 +112,11 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
             if (!view->storage->writers.items[w]->is_removed)
                 wait_for(p, kernel, view, view->storage->writers.items[w], earliest);
 
+    own->weights_home = weights_home(p, kernel);
+    for (int turn = 0; own->weights_home && turn < cores; turn++)
+        while (load_of(s, earliest[turn])->weights_home & ~own->weights_home)
+            earliest[turn]++;
+
     int best = 0;
     for (int turn = 1; turn < cores; turn++)
         if (earliest[turn] < earliest[best] ||
@@ -112,6 +126,7 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
             best = turn;
     own->stage = earliest[best];
     struct stage_load *load = load_of(s, own->stage);
+    load->weights_home |= own->weights_home;
     for (int i = 0; i < own->block_count; i++) {
         own->cores[i] = (i + best) % cores;
         load->core_us[own->cores[i]] += own->us;

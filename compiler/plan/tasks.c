@@ -21,8 +21,7 @@ struct tasking {
     struct rcc_stage *stage;
     int core;
     double job_us;
-    const struct rcc_lut *job_lut;         /* the latest that the job has loaded */
-    const struct rcc_storage *job_weights; /* any that the job reads */
+    const struct rcc_lut *job_lut; /* the latest that the job has loaded */
 };
 
 /* One bit at a time, from a task of the same sizes and banks, as measured by gregordinary/rocket-userspace.
@@ -57,13 +56,6 @@ static void load_lut_if_new(struct tasking *t, struct rcc_job *job, struct rcc_t
     t->job_lut = lut;
 }
 
-/* On rknpu, three cores that moved between buffers of weights have corrupted memory (oRKLLM/ork-driver). */
-static bool keeps_weights_together(const struct tasking *t, const struct rcc_storage *weights)
-{
-    return !weights || !t->job_weights || weights->home == t->job_weights->home ||
-           !(t->p->schedule->target & RCC_TARGET_RKNPU);
-}
-
 static bool has_room(const struct tasking *t, const struct rcc_job *job)
 {
     size_t most = t->p->schedule->target & RCC_TARGET_ROCKET ? MAX_ROCKET_JOB_TASKS : MAX_JOB_TASKS;
@@ -78,7 +70,7 @@ static double cautious_us(const struct tasking *t, const struct rcc_task *task)
                 rcc_task_cost(&usual, task, RCC_CORES).total_us);
 }
 
-static void append_task(struct tasking *t, struct rcc_task task, const struct rcc_storage *weights)
+static void append_task(struct tasking *t, struct rcc_task task)
 {
     struct rcc_arena *arena = &t->p->ctx->arena;
     const struct rcc_search *search = t->p->search;
@@ -86,7 +78,7 @@ static void append_task(struct tasking *t, struct rcc_task task, const struct rc
     struct rcc_task *before = job && job->core == t->core ? &job->tasks.items[job->tasks.count - 1] : NULL;
     uint64_t chain =
         before && search->optimise ? rcc_chain_recipes(before, &task) & search->allowed_recipes : 0;
-    if (chain && has_room(t, job) && keeps_weights_together(t, weights)) {
+    if (chain && has_room(t, job)) {
         set_reuse(search, before, &task);
         task.recipes = chain & -chain;
     } else {
@@ -94,9 +86,7 @@ static void append_task(struct tasking *t, struct rcc_task task, const struct rc
         job = &t->stage->jobs.items[t->stage->jobs.count - 1];
         t->job_us = 0;
         t->job_lut = NULL;
-        t->job_weights = NULL;
     }
-    t->job_weights = weights ? weights : t->job_weights;
     load_lut_if_new(t, job, &task);
     task.recipes |= rcc_task_recipes(&task);
     t->job_us += cautious_us(t, &task);
@@ -160,7 +150,7 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
                                      (block->tiles.first + y / per_tile) * tile_rows + row,
                                      block->cols.first + col},
                &task);
-        append_task(t, task, kernel->weights.storage);
+        append_task(t, task);
     }
     return true;
 }

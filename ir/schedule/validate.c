@@ -93,6 +93,20 @@ static void check_job(struct validator *v, const struct rcc_job *job)
     }
 }
 
+static void check_weights_together(struct validator *v, const struct rcc_stage *stage)
+{
+    const struct rcc_task *first = NULL;
+    for (size_t j = 0; j < stage->jobs.count; j++)
+        for (size_t t = 0; t < stage->jobs.items[j].tasks.count; t++) {
+            const struct rcc_task *task = &stage->jobs.items[j].tasks.items[t];
+            if (task->kind != RCC_TASK_MATMUL)
+                continue;
+            first = first ? first : task;
+            if (task->weights.buffer != first->weights.buffer)
+                fail(v, task->node, "its stage reads weights from two buffers");
+        }
+}
+
 static void check_step(struct validator *v, const struct rcc_scheduled_step *step)
 {
     const char *fault = rcc_host_step_fault(&step->step, v->buffer_sizes, v->schedule->buffers.count);
@@ -104,6 +118,8 @@ static void check_stage(struct validator *v, const struct rcc_stage *stage)
 {
     for (size_t j = 0; j < stage->jobs.count; j++)
         check_job(v, &stage->jobs.items[j]);
+    if (v->schedule->target & RCC_TARGET_RKNPU)
+        check_weights_together(v, stage);
     for (size_t s = 0; s < stage->steps.count; s++)
         check_step(v, &stage->steps.items[s]);
     if (!v->failed)
