@@ -1,13 +1,12 @@
 /* Lowers pooling over [N, C, H, W] to the PPU, or to a host pass down the height and one along the width. */
 #include <math.h>
-#include <string.h>
 
 #include "compiler/passes/lowering.h"
 #include "compiler/plan/tiling.h"
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
 
-enum { HEIGHT_AXIS = 2, MAX_UNROLLED_TAPS = 16 };
+enum { HEIGHT_AXIS = 2, WIDTH_AXIS = 3, MAX_UNROLLED_TAPS = 16 };
 
 static void fill_padding(struct rcc_lowering *l, const struct rcc_view *padded, int axis, int64_t start,
                          int64_t count)
@@ -95,15 +94,42 @@ static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *
     return rcc_dense_view(rcc_host_result(&b, value, &stored).storage, &shape);
 }
 
-static struct rcc_window window_of(const struct rcc_node *node)
+/* The work of one task: some columns of the result, and just the pixels that their windows read. */
+struct strip {
+    struct rcc_window window;
+    int64_t first[2]; /* in the input */
+};
+
+static struct strip strip_of(const struct rcc_node *node, int64_t first_col, int64_t cols)
 {
-    struct rcc_window window = {.takes_max = node->op == RCC_OP_MAX_POOL};
-    memcpy(window.in, &node->inputs[0]->shape.dims[HEIGHT_AXIS], sizeof window.in);
-    memcpy(window.out, &node->shape.dims[HEIGHT_AXIS], sizeof window.out);
-    memcpy(window.kernel, node->attrs.kernel, sizeof window.kernel);
-    memcpy(window.stride, node->attrs.stride, sizeof window.stride);
-    memcpy(window.pad, node->attrs.pad, sizeof window.pad);
-    return window;
+    struct strip strip = {
+        .window = {.takes_max = node->op == RCC_OP_MAX_POOL, .out = {node->shape.dims[HEIGHT_AXIS], cols}}};
+    struct rcc_window *w = &strip.window;
+    for (int side = 0; side < 2; side++) {
+        int64_t start = (side ? first_col : 0) * node->attrs.stride[side] - node->attrs.pad[side];
+        w->kernel[side] = node->attrs.kernel[side];
+        w->stride[side] = w->out[side] > 1 ? node->attrs.stride[side] : w->kernel[side];
+        int64_t end = start + (w->out[side] - 1) * w->stride[side] + w->kernel[side];
+        strip.first[side] = rcc_max(start, 0);
+        w->in[side] = rcc_min(end, node->inputs[0]->shape.dims[HEIGHT_AXIS + side]) - strip.first[side];
+        w->pad[side] = strip.first[side] - start;
+        w->pad[side + 2] = end - strip.first[side] - w->in[side];
+    }
+    return strip;
+}
+
+/* The whole result is one strip if cutting it cannot help. */
+static struct strip *cut_into_strips(struct rcc_lowering *l, size_t *out_count)
+{
+    int64_t width = l->node->shape.dims[WIDTH_AXIS];
+    struct rcc_window whole = strip_of(l->node, 0, width).window;
+    int64_t travel = rcc_widest_pool(&whole) - whole.kernel[1];
+    int64_t cols = travel < 0 || width > RCC_MAX_TASK_COLS ? width : travel / whole.stride[1] + 1;
+    *out_count = (size_t)rcc_ceil_div(width, cols);
+    struct strip *strips = RCC_NEW_ARRAY(&l->ctx->arena, struct strip, *out_count);
+    for (int64_t col = 0; col < width; col += cols)
+        strips[col / cols] = strip_of(l->node, col, rcc_min(cols, width - col));
+    return strips;
 }
 
 /* NULL if the PPU can pool the node, otherwise why not. */
@@ -146,26 +172,42 @@ static struct rcc_view as_planes(struct rcc_lowering *l, const struct rcc_view *
     return rcc_reshaped(l, &by_channel, planes);
 }
 
-static struct rcc_view pool_on_ppu(struct rcc_lowering *l, const struct rcc_view *x,
-                                   const struct rcc_window *window)
+static struct rcc_view pool_strip(struct rcc_lowering *l, const struct rcc_view *x, const struct strip *strip)
 {
-    struct rcc_view images = new_images(l, &x->shape), planes = as_planes(l, &images, &x->shape);
-    rcc_host_copy(l, x, &planes);
+    struct rcc_view read = *x;
+    struct rcc_shape pooled = x->shape;
+    for (int side = 0; side < 2; side++) {
+        read = rcc_view_slice(&read, HEIGHT_AXIS + side, strip->first[side], strip->window.in[side], 1);
+        pooled.dims[HEIGHT_AXIS + side] = strip->window.out[side];
+    }
+    struct rcc_view images = new_images(l, &read.shape), planes = as_planes(l, &images, &read.shape);
+    rcc_host_copy(l, &read, &planes);
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_POOL);
     kernel->a = images;
-    kernel->c = new_images(l, &l->node->shape);
-    kernel->window = window;
-    return as_planes(l, &kernel->c, &l->node->shape);
+    kernel->c = new_images(l, &pooled);
+    kernel->window = &strip->window;
+    return as_planes(l, &kernel->c, &pooled);
+}
+
+static struct rcc_view pool_on_ppu(struct rcc_lowering *l, const struct rcc_view *x,
+                                   const struct strip *strips, size_t count)
+{
+    struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, count);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = pool_strip(l, x, &strips[i]);
+    return count == 1 ? parts[0] : rcc_join(l, parts, count, WIDTH_AXIS, false);
 }
 
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l)
 {
     struct rcc_view x = rcc_operand_value(l, 0);
-    struct rcc_window *window = RCC_NEW(&l->ctx->arena, struct rcc_window);
-    *window = window_of(l->node);
-    const char *reason = ppu_obstacle(l, window);
+    size_t count;
+    const struct strip *strips = cut_into_strips(l, &count);
+    const char *reason = NULL;
+    for (size_t i = 0; i < count && !reason; i++)
+        reason = ppu_obstacle(l, &strips[i].window);
     if (!reason)
-        return pool_on_ppu(l, &x, window);
+        return pool_on_ppu(l, &x, strips, count);
     struct rcc_view rows = pool_side(l, &x, 0, reason);
     return rows.storage ? pool_side(l, &rows, 1, reason) : rows;
 }

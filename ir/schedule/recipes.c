@@ -199,16 +199,28 @@ static uint64_t stream_recipes(const struct rcc_task *task)
     return stage->lut ? BIT(LUT) : BIT(F16_AFFINE);
 }
 
+/* Overlapping windows have hung on wider maps, and none above 8 has run (boydjohnson/iree-rocket). */
+int64_t rcc_widest_pool(const struct rcc_window *window)
+{
+    int64_t side = rcc_max(window->kernel[0], window->kernel[1]);
+    bool overlaps = window->stride[0] < window->kernel[0] || window->stride[1] < window->kernel[1];
+    return !overlaps ? RCC_MAX_TASK_COLS : side <= 4 ? 34 : side <= 8 ? 20 : 0;
+}
+
 static uint64_t pool_recipes(const struct rcc_task *task)
 {
     const struct rcc_window *window = task->window;
     bool is_known =
         (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= RCC_MAX_TASK_COLS;
     for (int d = 0; d < 2; d++) {
+        int64_t kernel = window->kernel[d], padded = window->pad[d] + window->in[d] + window->pad[d + 2];
         /* An average multiplies by 65536 / side, which for a side of 1 does not fit its register's type. */
-        is_known &= window->kernel[d] <= 16 && window->stride[d] <= 16 && window->pad[d] <= 7 &&
-                    window->pad[d + 2] <= 7 && window->in[d] <= RCC_MAX_TASK_COLS &&
-                    window->out[d] <= RCC_MAX_TASK_COLS && (window->takes_max || window->kernel[d] > 1);
+        is_known &= kernel <= 16 && window->pad[d] <= 7 && window->pad[d + 2] <= 7 && window->in[d] > 0 &&
+                    padded <= (d ? rcc_widest_pool(window) : RCC_MAX_TASK_COLS) &&
+                    (window->takes_max || kernel > 1);
+        /* A row that no window reads has hung the core's next pool (boydjohnson/iree-rocket). */
+        is_known &=
+            window->stride[d] <= kernel && (window->out[d] - 1) * window->stride[d] + kernel == padded;
     }
     return is_known ? BIT(POOL) : BIT(UNKNOWN);
 }

@@ -74,6 +74,44 @@ static void the_ppu_pools_for_rknpu_alone(void **state)
     assert_false(check_every_window(*state, "max_pool", RCC_F16, RCC_TARGET_ROCKET, 0));
 }
 
+static int count_pools_within(const struct test_build *build, int64_t widest)
+{
+    int count = 0;
+    const rcc_kernel_list *kernels = &build->compilation.kernels->kernels;
+    for (size_t i = 0; i < kernels->count; i++) {
+        const struct rcc_window *w = kernels->items[i]->window;
+        for (int d = 0; w && d < 2; d++)
+            assert_int_equal(w->pad[d] + w->in[d] + w->pad[d + 2],
+                             (w->out[d] - 1) * w->stride[d] + w->kernel[d]);
+        assert_true(!w || w->in[1] <= widest);
+        count += w != NULL;
+    }
+    return count;
+}
+
+/* Wider maps under overlapping windows, and rows that no window reads, have hung boards. */
+static void the_ppu_gets_narrow_strips_that_it_reads_whole(void **state)
+{
+    static const struct {
+        const char *window;
+        int widest, strips;
+    } cases[] = {{"kernel=[2, 2]", 74, 1},
+                 {"kernel=[3, 3], stride=[2, 2]", 34, 3},
+                 {"kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]", 34, 3},
+                 {"kernel=[5, 5], stride=[1, 1], pad=[2, 2, 2, 2]", 20, 5},
+                 {"kernel=[9, 9], stride=[1, 1]", 0, 0},
+                 {"kernel=[2, 2], stride=[3, 3]", 0, 0}};
+    struct rcc_ctx *ctx = *state;
+    struct rcc_options options = RCC_DEFAULT_OPTIONS;
+    options.target = RCC_TARGET_RKNPU;
+    for (size_t i = 0; i < 2 * RCC_COUNT(cases); i++) {
+        const char *text = rcc_format(&ctx->arena, "input x: f16[2, 3, 14, 75]\noutput y = %s_pool(x, %s)\n",
+                                      i % 2 ? "avg" : "max", cases[i / 2].window);
+        struct test_build build = checked_build(ctx, text, options, i % 2 ? 0.002 : 0);
+        assert_int_equal(count_pools_within(&build, cases[i / 2].widest), cases[i / 2].strips);
+    }
+}
+
 static void an_average_may_hold_only_padding(void **state)
 {
     static const char *const padded[] = {"kernel=[2, 2], pad=[5, 4, 3, 6]",
@@ -114,9 +152,12 @@ static void pools_read_views_and_feed_matmuls(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST_WITH_CTX(the_host_pools_every_type),         TEST_WITH_CTX(the_ppu_pools_for_rknpu_alone),
-        TEST_WITH_CTX(an_average_may_hold_only_padding),  TEST_WITH_CTX(absurd_padding_is_refused),
+        TEST_WITH_CTX(the_host_pools_every_type),
+        TEST_WITH_CTX(the_ppu_pools_for_rknpu_alone),
+        TEST_WITH_CTX(an_average_may_hold_only_padding),
+        TEST_WITH_CTX(absurd_padding_is_refused),
         TEST_WITH_CTX(pools_read_views_and_feed_matmuls),
+        TEST_WITH_CTX(the_ppu_gets_narrow_strips_that_it_reads_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
