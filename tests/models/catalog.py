@@ -19,6 +19,7 @@ class Model:
     published: bool = False
     classifier: bool = False
     budget_ms: float = float("inf")
+    max_difference: float = float("inf")  # in any one value
     int8_of: str | None = None  # the model that this one is, compiled with --quantize w8a8
 
     @property
@@ -38,6 +39,9 @@ MODELS = [
     ),
     Model("vit", Export("vit", False, 17), published=True, classifier=True),
     Model("whisper", Export("whisper", False, 17), published=True),
+    Model("flan-t5-small", Export("flan_t5_small", False, 17), published=True),
+    Model("flan-t5-base", Export("flan_t5_base", False, 17), published=True),
+    Model("llama", Export("llama", False, 17), max_difference=0.02),
     *(
         Model(f"{subject.replace('_', '-')}-{exporter}", Export(subject, exporter == "dynamo", opset))
         for subject in ("clip_image", "clip_text", "qwen")

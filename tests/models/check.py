@@ -81,6 +81,7 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
     cosine = np.min([cosines(a.ravel(), b.ravel()) for a, b in pairs])
     row_cosine = np.min([cosines(a, b).min() for a, b in pairs])
     scale_error = np.max([abs(np.linalg.norm(a) / np.linalg.norm(b) - 1) for a, b in pairs])
+    difference = np.max([abs(a - b).max() for a, b in pairs])
 
     (entry,) = json.loads(regcc("inspect", "model.rcb", "--json"))["entries"]
     npu_share = entry["npu_macs"] / entry["macs"]
@@ -100,6 +101,7 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
         f"a cosine of at least {min_cosine}": cosine >= min_cosine,
         f"a cosine of at least {MIN_ROW_COSINE} in each row": row_cosine >= MIN_ROW_COSINE,
         f"a norm within {max_scale_error:.0%}": scale_error <= max_scale_error,
+        f"each value within {model.max_difference}, not {difference}": difference <= model.max_difference,
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
     }
     if model.published:

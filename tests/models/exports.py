@@ -3,6 +3,7 @@
 import wave
 from collections.abc import Callable
 
+import minilm
 import numpy as np
 import skimage.data
 import skimage.transform
@@ -49,6 +50,19 @@ class EncoderBlock(nn.Module):
         return {"y": x + self.mlp(x)}
 
 
+class RotaryByProduct(nn.Module):
+    """Takes its angles with a MatMul, as the Llamas that transformers 4 exported do."""
+
+    def __init__(self, frequencies: Tensor) -> None:
+        super().__init__()
+        self.frequencies = frequencies
+
+    def forward(self, _: Tensor, position_ids: Tensor) -> tuple[Tensor, Tensor]:
+        angles = (self.frequencies[None, :, None] @ position_ids[:, None].float()).transpose(1, 2)
+        angles = torch.cat((angles, angles), -1)
+        return angles.cos(), angles.sin()
+
+
 def randomized(model: nn.Module) -> nn.Module:
     """Fresh models have zero biases, unit gains and nearly uniform attention, which would hide faults."""
     for parameter in model.parameters():
@@ -84,6 +98,22 @@ def whisper() -> Subject:
     return encoder, {"input_features": features.input_features}, ["last_hidden_state"]
 
 
+def t5_encoder(repository: str) -> Subject:
+    """Its residual stream passes fp16's largest value on real text."""
+    tokenize = transformers.AutoTokenizer.from_pretrained(repository)
+    text = tokenize(minilm.TEXT, padding="max_length", max_length=96, return_tensors="pt")
+    encoder = transformers.T5EncoderModel.from_pretrained(repository)
+    return encoder, {name: text[name] for name in ("input_ids", "attention_mask")}, ["last_hidden_state"]
+
+
+def flan_t5_small() -> Subject:
+    return t5_encoder("google/flan-t5-small")
+
+
+def flan_t5_base() -> Subject:
+    return t5_encoder("google/flan-t5-base")
+
+
 def clip_image() -> Subject:
     config = transformers.CLIPVisionConfig(
         **SMALL, num_hidden_layers=2, image_size=64, patch_size=16, projection_dim=32
@@ -107,12 +137,24 @@ def qwen() -> Subject:
     return randomized(transformers.Qwen3Model(config)), padded_text(24, 19, 499), ["last_hidden_state"]
 
 
+def llama() -> Subject:
+    """Positions are an input, so the rotary angles are computed at run time. fp16 steps by 4 at 8000."""
+    config = transformers.LlamaConfig(
+        **SMALL, num_hidden_layers=2, vocab_size=500, max_position_embeddings=8192, use_cache=False
+    )
+    inputs = padded_text(24, 24, 499) | {"position_ids": torch.arange(7977, 8001)[None]}
+    model = transformers.LlamaForCausalLM(config)
+    model.model.rotary_emb = RotaryByProduct(model.model.rotary_emb.inv_freq)
+    return randomized(model), inputs, ["logits"]
+
+
 def block() -> Subject:
     return randomized(EncoderBlock(64, 4)), {"x": torch.randn(1, 24, 64)}, ["y"]
 
 
 SUBJECTS: dict[str, Callable[[], Subject]] = {
-    make.__name__: make for make in (vit, whisper, clip_image, clip_text, qwen, block)
+    make.__name__: make
+    for make in (vit, whisper, flan_t5_small, flan_t5_base, clip_image, clip_text, qwen, llama, block)
 }
 
 
