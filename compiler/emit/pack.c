@@ -102,9 +102,11 @@ static int64_t read_tile(const struct packer *p, struct range rows, struct range
     int64_t height = rows.end - rows.begin, width = cols.end - cols.begin;
     int64_t first = c->first + rows.begin * c->row_step + cols.begin * c->col_step;
     if (!reads_by_column(c)) {
-        for (int64_t row = 0; row < height; row++)
-            rcc_constant_read_as(c->source, first + row * c->row_step, c->col_step, width, c->dtype,
-                                 (uint8_t *)p->scratch->tile + row * width * p->size);
+        /* Rows that follow each other in a file are one system call. */
+        int64_t together = c->row_step == width * c->col_step ? height : 1;
+        for (int64_t row = 0; row < height; row += together)
+            rcc_constant_read_as(c->source, first + row * c->row_step, c->col_step, together * width,
+                                 c->dtype, (uint8_t *)p->scratch->tile + row * width * p->size);
         return width * p->size;
     }
     for (int64_t col = 0; col < width; col++) {

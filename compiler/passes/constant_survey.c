@@ -43,13 +43,13 @@ static void scan_chunk(struct scan *restrict s, const float *restrict values, do
 }
 
 /* Returns the row's sum of squares. */
-static double scan_row(struct scan *s, const struct rcc_constant *constant, int64_t row, double *columns)
+static double scan_row(struct scan *s, struct rcc_read_ahead *ahead, int64_t row, double *columns)
 {
     float values[SCAN_CHUNK + SCAN_LANES];
-    int64_t cols = rcc_last_dim(&constant->shape, 1);
+    int64_t cols = rcc_last_dim(&ahead->constant->shape, 1);
     for (int64_t first = 0; first < cols; first += SCAN_CHUNK) {
         int64_t count = rcc_min(cols - first, SCAN_CHUNK);
-        rcc_constant_read_floats(constant, row * cols + first, 1, count, values);
+        rcc_read_ahead_floats(ahead, row * cols + first, count, values);
         for (int lane = 0; lane < SCAN_LANES; lane++)
             values[count + lane] = values[0];
         scan_chunk(s, values, columns + first, count);
@@ -104,6 +104,8 @@ static struct rcc_survey survey(const struct rcc_constant *constant, double *col
 {
     int64_t cols = rcc_last_dim(&constant->shape, 1), rows = rcc_last_dim(&constant->shape, 2);
     struct tally across = {.length = cols}, down = {.length = rows};
+    struct rcc_read_ahead ahead;
+    rcc_start_read_ahead(&ahead, constant);
     struct scan s = {0};
     for (int lane = 0; lane < SCAN_LANES; lane++) {
         s.low[lane] = INFINITY;
@@ -111,7 +113,7 @@ static struct rcc_survey survey(const struct rcc_constant *constant, double *col
     }
     for (int64_t batch = 0; batch < rcc_batch_count(&constant->shape); batch++) {
         for (int64_t row = 0; row < rows; row++)
-            count_line(&across, scan_row(&s, constant, batch * rows + row, columns));
+            count_line(&across, scan_row(&s, &ahead, batch * rows + row, columns));
         for (int64_t col = 0; col < cols; col++) {
             count_line(&down, columns[col]);
             columns[col] = 0;

@@ -56,15 +56,16 @@ static void add_scaled_lines(const struct tile *tile, const float *x, float *out
             out[i] += factors[line] * tile->values[line][i];
 }
 
-static void read_line(const struct rcc_layer_use *use, int64_t line, int64_t first, int64_t count, float *out)
+static void read_line(const struct rcc_layer_use *use, struct rcc_read_ahead *ahead, int64_t line,
+                      int64_t first, int64_t count, float *out)
 {
     const struct rcc_layer *layer = use->layer;
-    if (layer->channel_axis)
-        rcc_constant_read_floats(layer->source, line * layer->n + use->first + first * use->step, use->step,
-                                 count, out);
+    int64_t start = layer->channel_axis ? line * layer->n + use->first + first * use->step
+                                        : (use->first + line * use->step) * layer->k + first;
+    if (layer->channel_axis && use->step != 1)
+        rcc_constant_read_floats(layer->source, start, use->step, count, out);
     else
-        rcc_constant_read_floats(layer->source, (use->first + line * use->step) * layer->k + first, 1, count,
-                                 out);
+        rcc_read_ahead_floats(ahead, start, count, out);
 }
 
 void rcc_multiply_by_weights(const struct rcc_layer_use *use, const float *x, int64_t rows, int64_t cols,
@@ -73,12 +74,14 @@ void rcc_multiply_by_weights(const struct rcc_layer_use *use, const float *x, in
     bool lines_are_terms = use->layer->channel_axis;
     int64_t k = use->layer->k, lines = lines_are_terms ? k : cols, length = lines_are_terms ? cols : k;
     struct tile tile;
+    struct rcc_read_ahead ahead;
+    rcc_start_read_ahead(&ahead, use->layer->source);
     for (int64_t first = 0; first < length; first += CHUNK) {
         for (int64_t line = 0; line < lines; line += LINES) {
             tile.lines = rcc_min(LINES, lines - line);
             tile.length = rcc_min(CHUNK, length - first);
             for (int64_t i = 0; i < tile.lines; i++)
-                read_line(use, line + i, first, tile.length, tile.values[i]);
+                read_line(use, &ahead, line + i, first, tile.length, tile.values[i]);
             memset(tile.values + tile.lines, 0, (size_t)(LINES - tile.lines) * sizeof *tile.values);
             for (int64_t row = 0; row < rows; row++) {
                 if (lines_are_terms)

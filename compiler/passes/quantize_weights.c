@@ -36,22 +36,23 @@ static inline void raise_lanes(int32_t *restrict largest, const float *restrict 
 }
 
 /* Fills `out` up to a multiple of LANES, with zeros past the row's end, and returns that length. */
-static int64_t read_chunk(const struct rcc_constant *matrix, int64_t row, int64_t col, float *out)
+static int64_t read_chunk(struct rcc_read_ahead *ahead, int64_t row, int64_t col, float *out)
 {
-    int64_t cols = matrix->shape.dims[1], count = rcc_min(CHUNK, cols - col),
+    int64_t cols = ahead->constant->shape.dims[1], count = rcc_min(CHUNK, cols - col),
             padded = rcc_round_up(count, LANES);
-    rcc_constant_read_floats(matrix, row * cols + col, 1, count, out);
+    rcc_read_ahead_floats(ahead, row * cols + col, count, out);
     memset(out + count, 0, (size_t)(padded - count) * sizeof *out);
     return padded;
 }
 
-static void find_row_maxima(const struct rcc_constant *matrix, double *out)
+static void find_row_maxima(struct rcc_read_ahead *ahead, double *out)
 {
+    const struct rcc_constant *matrix = ahead->constant;
     for (int64_t row = 0; row < matrix->shape.dims[0]; row++) {
         int32_t largest[LANES] = {0};
         for (int64_t col = 0; col < matrix->shape.dims[1]; col += CHUNK) {
             float values[CHUNK];
-            for (int64_t i = 0, count = read_chunk(matrix, row, col, values); i < count; i += LANES)
+            for (int64_t i = 0, count = read_chunk(ahead, row, col, values); i < count; i += LANES)
                 raise_lanes(largest, values + i);
         }
         int64_t bits = 0;
@@ -61,18 +62,19 @@ static void find_row_maxima(const struct rcc_constant *matrix, double *out)
     }
 }
 
-static void find_column_maxima(const struct rcc_constant *matrix, double *out)
+static void find_column_maxima(struct rcc_arena *arena, struct rcc_read_ahead *ahead, double *out)
 {
-    for (int64_t col = 0; col < matrix->shape.dims[1]; col += CHUNK) {
-        int32_t largest[CHUNK] = {0};
-        for (int64_t row = 0; row < matrix->shape.dims[0]; row++) {
+    int64_t cols = ahead->constant->shape.dims[1];
+    int32_t *largest = RCC_NEW_ARRAY(arena, int32_t, rcc_round_up(cols, LANES));
+    for (int64_t row = 0; row < ahead->constant->shape.dims[0]; row++) {
+        for (int64_t col = 0; col < cols; col += CHUNK) {
             float values[CHUNK];
-            for (int64_t i = 0, count = read_chunk(matrix, row, col, values); i < count; i += LANES)
-                raise_lanes(largest + i, values + i);
+            for (int64_t i = 0, count = read_chunk(ahead, row, col, values); i < count; i += LANES)
+                raise_lanes(largest + col + i, values + i);
         }
-        for (int64_t i = 0; i < rcc_min(CHUNK, matrix->shape.dims[1] - col); i++)
-            out[col + i] = magnitude_of(largest[i]);
     }
+    for (int64_t col = 0; col < cols; col++)
+        out[col] = magnitude_of(largest[col]);
 }
 
 static int64_t term_stride(const struct rcc_layer *layer)
@@ -94,8 +96,12 @@ static const struct rcc_constant *smoothed(struct rcc_arena *arena, const struct
 
 bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, const double *smoothing)
 {
-    (layer->channel_axis ? find_column_maxima : find_row_maxima)(smoothed(arena, layer, smoothing),
-                                                                 layer->scales);
+    struct rcc_read_ahead ahead;
+    rcc_start_read_ahead(&ahead, smoothed(arena, layer, smoothing));
+    if (layer->channel_axis)
+        find_column_maxima(arena, &ahead, layer->scales);
+    else
+        find_row_maxima(&ahead, layer->scales);
     layer->weight_noise = 0;
     for (int64_t n = 0; n < layer->n; n++) {
         double scale = layer->scales[n] == 0 ? FLT_MIN : layer->scales[n] / INT8_MAX;
@@ -107,16 +113,40 @@ bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, co
     return true;
 }
 
+/* `values` is padded as read_chunk leaves it. */
+static double sum_of_squares(const float *values, int64_t count)
+{
+    double sums[LANES] = {0}, total = 0;
+    for (int64_t i = 0; i < count; i += LANES)
+#pragma GCC unroll 4
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += (double)values[i + lane] * values[i + lane];
+    for (int lane = 0; lane < LANES; lane++)
+        total += sums[lane];
+    return total;
+}
+
+static void add_squares(double *restrict sums, const float *restrict values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[i + lane] += (double)values[i + lane] * values[i + lane];
+}
+
 double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *layer)
 {
-    double *energies = RCC_NEW_ARRAY(arena, double, layer->k);
+    double *energies = RCC_NEW_ARRAY(arena, double, rcc_round_up(layer->k, LANES));
     int64_t cols = layer->source->shape.dims[1];
+    struct rcc_read_ahead ahead;
+    rcc_start_read_ahead(&ahead, layer->source);
     for (int64_t row = 0; row < layer->source->shape.dims[0]; row++) {
         for (int64_t col = 0; col < cols; col += CHUNK) {
             float values[CHUNK];
-            read_chunk(layer->source, row, col, values);
-            for (int64_t i = 0; i < rcc_min(CHUNK, cols - col); i++)
-                energies[layer->channel_axis ? row : col + i] += (double)values[i] * values[i];
+            int64_t count = read_chunk(&ahead, row, col, values);
+            if (layer->channel_axis)
+                energies[row] += sum_of_squares(values, count);
+            else
+                add_squares(energies + col, values, count);
         }
     }
     return energies;
@@ -136,9 +166,21 @@ struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rc
     spread.channel_axis = 0;
     spread.scales = RCC_NEW_ARRAY(arena, double, spread.n);
     float *values = RCC_NEW_ARRAY(arena, float, spread.n * layer->k);
-    for (int64_t i = 0; i < spread.n; i++)
-        rcc_constant_read_floats(layer->source, i * layer->n / spread.n * channel_stride(layer),
-                                 term_stride(layer), layer->k, values + i * layer->k);
+    if (layer->channel_axis) {
+        /* A walk down each column would touch the whole file once for each. */
+        float *term = RCC_NEW_ARRAY(arena, float, layer->n);
+        struct rcc_read_ahead ahead;
+        rcc_start_read_ahead(&ahead, layer->source);
+        for (int64_t k = 0; k < layer->k; k++) {
+            rcc_read_ahead_floats(&ahead, k * layer->n, layer->n, term);
+            for (int64_t i = 0; i < spread.n; i++)
+                values[i * layer->k + k] = term[i * layer->n / spread.n];
+        }
+    } else {
+        for (int64_t i = 0; i < spread.n; i++)
+            rcc_constant_read_floats(layer->source, i * layer->n / spread.n * layer->k, 1, layer->k,
+                                     values + i * layer->k);
+    }
     spread.source =
         rcc_constant_of_tensor(arena, &(struct rcc_tensor){RCC_F32, {2, {spread.n, layer->k}}, values});
     return spread;

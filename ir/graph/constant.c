@@ -404,6 +404,32 @@ void rcc_constant_read_integers(const struct rcc_constant *constant, int64_t fir
     rcc_constant_read_as(constant, first, step, count, RCC_I64, out);
 }
 
+void rcc_start_read_ahead(struct rcc_read_ahead *ahead, const struct rcc_constant *constant)
+{
+    ahead->constant = constant;
+    ahead->next = ahead->first = ahead->end = 0;
+}
+
+void rcc_read_ahead_floats(struct rcc_read_ahead *ahead, int64_t first, int64_t count, float *out)
+{
+    bool is_in_order = first == ahead->next;
+    ahead->next = first + count;
+    if (!is_in_order) {
+        rcc_constant_read_floats(ahead->constant, first, 1, count, out);
+        return;
+    }
+    for (int64_t at = first, run; at < ahead->next; at += run) {
+        if (at < ahead->first || at >= ahead->end) {
+            ahead->first = at;
+            ahead->end =
+                rcc_min(at + (int64_t)RCC_COUNT(ahead->values), rcc_shape_elements(&ahead->constant->shape));
+            rcc_constant_read_floats(ahead->constant, at, 1, ahead->end - at, ahead->values);
+        }
+        run = rcc_min(ahead->next, ahead->end) - at;
+        memmove(out + (at - first), ahead->values + (at - ahead->first), (size_t)run * sizeof *out);
+    }
+}
+
 struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor)
 {
     struct rcc_constant *constant = RCC_NEW(arena, struct rcc_constant);

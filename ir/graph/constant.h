@@ -64,6 +64,16 @@ void rcc_constant_read_integers(const struct rcc_constant *constant, int64_t fir
 void rcc_constant_read_as(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
                           enum rcc_dtype dtype, void *out);
 
+/* Serves a pass through a constant in order from long reads, as each read of a file is a system call. */
+struct rcc_read_ahead {
+    const struct rcc_constant *constant;
+    int64_t next, first, end; /* where the last request ended, and the elements held */
+    float values[8192];
+};
+
+void rcc_start_read_ahead(struct rcc_read_ahead *ahead, const struct rcc_constant *constant);
+void rcc_read_ahead_floats(struct rcc_read_ahead *ahead, int64_t first, int64_t count, float *out);
+
 /* A constant over `tensor->data`, which must outlive it. */
 struct rcc_constant *rcc_constant_of_tensor(struct rcc_arena *arena, const struct rcc_tensor *tensor);
 /* Brings the elements of an array into memory, if they are in a file. */
