@@ -2,12 +2,14 @@
  * around the product is in f32, and in the forms that the host has single loops for.
  * Scales are found at run time, so nothing saturates, and a NaN or an infinity in a row reaches all of its
  * results through its scale. */
+#include <float.h>
+
 #include "compiler/passes/quantize_parts.h"
 #include "compiler/passes/rewrite.h"
 #include "ir/base/numbers.h"
 
 /* Stands in for the largest magnitude of a row of zeros, which nothing may be divided by. */
-#define LEAST_ROW_MAXIMUM 0x1p-120
+#define LEAST_ROW_MAXIMUM (INT8_MAX * (double)FLT_TRUE_MIN)
 
 struct operand {
     struct rcc_node *int8;
@@ -70,7 +72,9 @@ static struct operand quantize_rows(struct rcc_rewrite *r, struct rcc_node *x)
         unary(r, RCC_OP_REDUCE_MAX, unary(r, RCC_OP_ABS, x, (struct rcc_attrs){0}), along_rows);
     largest = binary(r, RCC_OP_MAX, largest, number(r, LEAST_ROW_MAXIMUM));
     struct rcc_node *scales = binary(r, RCC_OP_DIV, largest, number(r, INT8_MAX));
-    return (struct operand){binary(r, RCC_OP_QUANTIZE, x, scales), scales};
+    /* Over a finite divisor an infinity keeps its sign, and its row's scale makes the results infinite. */
+    struct rcc_node *divisors = binary(r, RCC_OP_MIN, scales, number(r, FLT_MAX));
+    return (struct operand){binary(r, RCC_OP_QUANTIZE, x, divisors), scales};
 }
 
 static struct rcc_node *divided_constant(struct rcc_rewrite *r, const struct rcc_node *old,

@@ -325,7 +325,7 @@ static void sizes_do_not_matter_with_or_without_samples(void **state)
     static const struct {
         double x, first, second;
     } sizes[] = {{1, 0.2, 0.2},      {1e12, 1e12, 1e-12}, {1e-12, 1e-12, 1e12}, {1e-32, 1e25, 1},
-                 {1e34, 1e-32, 1e5}, {1e5, 1e-9, 1e-9},   {1e-9, 1e6, 1e20}};
+                 {1e34, 1e-32, 1e5}, {1e5, 1e-9, 1e-9},   {1e-9, 1e6, 1e20},    {1e-38, 1e25, 1e5}};
     static const double rows[] = {0, 4, 0.01, 1e3};
     for (size_t i = 0; i < 4 * RCC_COUNT(sizes); i++) {
         struct rcc_ctx ctx = {0};
@@ -361,6 +361,21 @@ static void what_is_not_finite_shows_in_its_row_alone(void **state)
             assert_int_equal(isfinite(rcc_load_real(RCC_F32, y->data, at)) != 0, at / 32 >= 3);
         rcc_arena_free(&ctx.arena);
     }
+}
+
+static void an_infinity_keeps_its_sign(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    const struct rcc_graph *graph =
+        graph_of(&ctx, "input x: f32[M, 2]\nweight w: f32[2, 2] = [[1, -1], [2, 1]]\noutput y = x @ w\n", 2);
+    struct test_build built = build(&ctx, graph, w8a8());
+    assert_int_equal(built.compilation.quantization->int8_layers, 1);
+    struct rcc_tensor x = {RCC_F32, {2, {2, 2}}, (float[]){INFINITY, 3, 3, -INFINITY}};
+    const struct rcc_tensor *y = test_run(&ctx, test_strict_simulator(&ctx, 1), &built, &x).outputs;
+    static const float expected[] = {INFINITY, -INFINITY, -INFINITY, -INFINITY};
+    assert_memory_equal(y->data, expected, sizeof expected);
+    rcc_arena_free(&ctx.arena);
 }
 
 static void a_layer_that_made_up_inputs_never_reach_is_judged_by_its_worst_case(void **state)
@@ -437,6 +452,7 @@ int main(void)
         cmocka_unit_test(weights_of_zero_ignore_any_value),
         cmocka_unit_test(sizes_do_not_matter_with_or_without_samples),
         cmocka_unit_test(what_is_not_finite_shows_in_its_row_alone),
+        cmocka_unit_test(an_infinity_keeps_its_sign),
         cmocka_unit_test(a_layer_that_made_up_inputs_never_reach_is_judged_by_its_worst_case),
         cmocka_unit_test(the_budget_is_met_by_the_real_error),
         cmocka_unit_test(entry_points_share_calibrated_weights),
