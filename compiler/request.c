@@ -304,12 +304,19 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     if (count > 1 && !rcc_open_file(ctx, RCC_NOWHERE, path, &(struct rcc_extent){0}))
         return NULL;
     struct rcc_graph *first = NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, nodes = 0; i < count; i++) {
         rcc_report(&ctx->progress, RCC_READING, i, count);
         struct rcc_graph *graph = read_combination(ctx, request, path, i, &graphs[i].name);
         if (!graph) {
             if (count > 1)
                 rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);
+            return NULL;
+        }
+        nodes += graph->nodes.count;
+        if (nodes > RCC_MAX_NODES) {
+            rcc_error(ctx, RCC_NOWHERE,
+                      "the entry points together have more than %d nodes, which is the limit", RCC_MAX_NODES);
+            rcc_hint(ctx, "give -D fewer sizes, and compile the others into another bundle");
             return NULL;
         }
         graphs[i].graph = graph;

@@ -59,6 +59,8 @@ static void lower_graph(struct rcc_lowering *l)
         if (!l->placements[i].is_live || l->placements[i].is_absorbed || l->node->op == RCC_OP_INPUT)
             continue;
         l->values[i] = lower_node(l);
+        if (rcc_has_too_many_kernels(l))
+            return;
         /* A stand-in for a failed node lets the same compile report the nodes after it. */
         if (!l->values[i].storage)
             l->values[i] = rcc_new_dense(l, l->node->dtype, &l->node->shape);

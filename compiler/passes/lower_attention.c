@@ -184,6 +184,8 @@ static struct rcc_view attend_in_blocks(struct attention *a)
             if (r == 0)
                 keys[h] = scaled(a->l, part_of(&a->k, heads, NULL), a->key_scale);
             across[h] = attend(a, &keys[h], heads, rows);
+            if (rcc_has_too_many_kernels(a->l))
+                return (struct rcc_view){0};
         }
         down[r] = rcc_join(a->l, across, head_parts, HEADS, true);
     }
@@ -222,5 +224,5 @@ struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
         a.mask = grouped(l, &mask, heads);
     }
     struct rcc_view context = attend_in_blocks(&a);
-    return rcc_reshaped(l, &context, &node->shape);
+    return context.storage ? rcc_reshaped(l, &context, &node->shape) : context;
 }

@@ -36,6 +36,7 @@ struct rcc_lowering {
     struct rcc_map curves;     /* by function and range, over all entry points */
     double *wanted;            /* room for the values of the curve being designed */
     struct rcc_range_facts facts;
+    size_t kernel_count; /* over all entry points */
 
     const struct rcc_graph *graph;
     struct rcc_program *program;
@@ -87,6 +88,8 @@ struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_const
 /* True if the view is one constant number, however often it is repeated. */
 bool rcc_view_scalar(const struct rcc_view *view, double *out_value);
 struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind kind);
+/* A kernel costs about the memory of a node, so they share a limit. Passing it is reported. */
+bool rcc_has_too_many_kernels(const struct rcc_lowering *l);
 
 /* host_builder.c: values are the indices of instructions. */
 struct rcc_host_builder {

@@ -71,5 +71,17 @@ struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind k
     kernel->kind = kind;
     kernel->node = l->node;
     RCC_PUSH(&l->ctx->arena, &l->program->kernels, kernel);
+    if (l->kernel_count++ == RCC_MAX_NODES) {
+        rcc_error(l->ctx, l->node->loc,
+                  "'%s' takes the graph past the limit of %d nodes, where one that is computed in parts "
+                  "counts as that many",
+                  l->node->name, RCC_MAX_NODES);
+        rcc_hint(l->ctx, "use smaller dimensions or fewer entry points, or split the graph");
+    }
     return kernel;
+}
+
+bool rcc_has_too_many_kernels(const struct rcc_lowering *l)
+{
+    return l->kernel_count > RCC_MAX_NODES;
 }

@@ -28,7 +28,7 @@ bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name, 
 
 static struct rcc_node *append(struct rcc_ctx *ctx, struct rcc_graph *graph, struct rcc_node *node)
 {
-    if (graph->nodes.count == RCC_MAX_NODES) {
+    if (graph->nodes.count >= RCC_MAX_NODES) {
         if (!graph->full)
             rcc_error(ctx, node->loc, "the graph has more than %d nodes, which is the limit", RCC_MAX_NODES);
         graph->full = true;

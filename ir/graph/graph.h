@@ -6,7 +6,7 @@
 #include "ir/graph/constant.h"
 
 #define RCC_MAX_ELEMENTS (INT64_C(1) << 40) /* in one tensor */
-#define RCC_MAX_NODES 1000000
+#define RCC_MAX_NODES 250000                /* what compiles in 4 GB */
 
 /* As a slice's start or end: as far as the axis goes. */
 #define RCC_SLICE_OPEN INT64_MIN
