@@ -132,7 +132,7 @@ bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out
 {
     struct rcc_loc loc = rcc_file_loc(ctx, path);
     struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
+    if (!rcc_read_file(ctx, RCC_NOWHERE, path, &bytes))
         return false;
     if (bytes.size > MAX_BYTES)
         return rcc_error(ctx, loc, "this is not a board file: it is larger than 1 MiB");

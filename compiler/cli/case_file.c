@@ -95,7 +95,7 @@ static bool get_file(struct reader *reader, struct node node, const char *key, s
         return false;
     const char *path = rcc_path_beside(&reader->ctx->arena, reader->path, name);
     if (!rcc_is_regs_path(path))
-        return rcc_map_file(reader->ctx, place(reader, node, key), path, out_bytes);
+        return rcc_read_file(reader->ctx, place(reader, node, key), path, out_bytes);
     struct rcc_word_list words;
     if (!rcc_read_words(reader->ctx, place(reader, node, key), path, &words))
         return false;
@@ -260,7 +260,7 @@ static bool read_root(struct reader *reader, struct node root)
 bool rcc_read_case(struct rcc_ctx *ctx, const char *path, struct rcc_case *out_case)
 {
     struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
+    if (!rcc_read_file(ctx, RCC_NOWHERE, path, &bytes))
         return false;
     json_error_t error;
     json_t *json = rcc_load_json(&ctx->arena, bytes, &error);

@@ -285,7 +285,7 @@ static bool check_file(struct check *c, const char *path)
     }
     if (c->is_inaccurate && c->request.options.quantize.is_on) {
         rcc_note(c->ctx, RCC_NOWHERE, "the reference is not quantised, so this includes the error of int8");
-        rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --calibrate or --keep-fp16");
+        rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --error-budget or --keep-fp16");
     }
     printf("%s: floats may have a relative error of %g, and integers must be exact\n",
            c->is_inaccurate ? "FAILED" : "passed", c->tolerance);

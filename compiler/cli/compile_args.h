@@ -53,7 +53,7 @@ enum {
     "  -O0                   no fusion, reuse or chaining\n"                                 \
     "  --quantize none|w8a8  w8a8 multiplies by constant weights in int8 (none)\n"           \
     "  --keep-fp16 GLOB      but not in the layers whose node or weights have such a name\n" \
-    "  --calibrate NAME=FILE samples of an input, in a .npy file, to choose scales by\n"     \
+    "  --calibrate NAME=FILE samples of an input, in a .npy file, to judge layers by\n"      \
     "  --error-budget X      the relative error above which a layer stays in fp16 (0.05)\n"
 
 /* Takes what getopt_long returned, with `optarg`. Returns false after reporting wrong usage, as for any

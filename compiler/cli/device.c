@@ -87,7 +87,7 @@ regcc_model *rcc_cli_load_model(struct rcc_ctx *ctx, regcc_device *device, const
 regcc_model *rcc_cli_load_whole_model(struct rcc_ctx *ctx, regcc_device *device, const char *path)
 {
     struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, path, &bytes))
+    if (!rcc_read_file(ctx, RCC_NOWHERE, path, &bytes))
         return NULL;
     regcc_model *model;
     regcc_error error;

@@ -82,7 +82,7 @@ bool rcc_read_words(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                     struct rcc_word_list *out_words)
 {
     struct rcc_bytes bytes;
-    return rcc_map_file(ctx, blame, path, &bytes) &&
+    return rcc_read_file(ctx, blame, path, &bytes) &&
            (rcc_is_regs_path(path) ? parse_text : read_dump)(ctx, path, bytes, out_words);
 }
 

@@ -69,11 +69,11 @@ static bool check_nesting(struct rcc_elaborator *e, const struct rcc_expr *expr,
 }
 
 static bool fill(struct rcc_elaborator *e, const struct rcc_expr *expr, const struct rcc_tensor *tensor,
-                 int64_t *next)
+                 int64_t *next, double *largest)
 {
     if (expr->kind == RCC_EXPR_LIST) {
         for (const struct rcc_expr *item = expr->first; item; item = item->next)
-            if (!fill(e, item, tensor, next))
+            if (!fill(e, item, tensor, next, largest))
                 return false;
         return true;
     }
@@ -83,6 +83,7 @@ static bool fill(struct rcc_elaborator *e, const struct rcc_expr *expr, const st
     if (value.node || value.literal.kind == RCC_LITERAL_WORD || value.literal.kind == RCC_LITERAL_LIST)
         return rcc_error(e->ctx, expr->loc, "the values of a weight are numbers, but this is %s",
                          rcc_describe(&value));
+    *largest = fmax(*largest, fabs(rcc_literal_real(&value.literal)));
     return store_number(e->ctx, &value.literal, tensor->dtype, tensor->data, (*next)++);
 }
 
@@ -106,7 +107,13 @@ static struct rcc_constant *listed_weight(struct rcc_elaborator *e, const struct
         return NULL;
     }
     tensor.data = rcc_alloc(&e->ctx->arena, (size_t)elements, (size_t)rcc_dtypes[dtype].size);
-    return fill(e, values, &tensor, &next) ? rcc_constant_of_tensor(&e->ctx->arena, &tensor) : NULL;
+    double largest = 0;
+    if (!fill(e, values, &tensor, &next, &largest))
+        return NULL;
+    if (rcc_dtypes[dtype].is_float)
+        rcc_warn_if_largest_vanishes(e->ctx, values->loc, rcc_format(&e->ctx->arena, "weight '%s'", e->name),
+                                     largest, dtype);
+    return rcc_constant_of_tensor(&e->ctx->arena, &tensor);
 }
 
 /* Finds the one or two arguments of file() or random(). */

@@ -18,7 +18,7 @@ static const struct rcc_source *read_text(struct rcc_ctx *ctx, struct rcc_loc fi
         return NULL;
     }
     struct rcc_bytes bytes;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
+    if (!rcc_read_file(ctx, RCC_NOWHERE, file.source->path, &bytes))
         return NULL;
     if (memchr(bytes.data, 0, bytes.size)) {
         rcc_error(ctx, file, "the file holds zero bytes, so it is UTF-16 or not text at all");

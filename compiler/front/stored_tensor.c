@@ -206,6 +206,38 @@ static int64_t find_misfit(const struct rcc_stored_tensor *stored, enum rcc_dtyp
     return -1;
 }
 
+void rcc_warn_if_largest_vanishes(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                                  double largest, enum rcc_dtype dtype)
+{
+    if (largest == 0 || rcc_round_to(dtype, largest) != 0)
+        return;
+    rcc_warning(ctx, blame, "%s: its largest magnitude, %g, is too small for %s, so every value is 0",
+                subject, largest, rcc_dtypes[dtype].name);
+    rcc_hint(ctx, "%s", dtype == RCC_F16 ? "scale the tensor, or declare it f32" : "scale the tensor");
+}
+
+void rcc_warn_if_all_vanish(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                            const struct rcc_stored_tensor *stored, enum rcc_dtype dtype)
+{
+    enum rcc_dtype from;
+    if (!rcc_stored_is_float(stored) || (rcc_stored_dtype(stored, &from) && always_fits(from, dtype)))
+        return;
+    double largest = 0;
+    for (int64_t position = 0, count = rcc_shape_elements(&stored->shape); position < count;) {
+        uint8_t buffer[WINDOW_BYTES];
+        struct rcc_stored_tensor window = window_at(stored, position, buffer);
+        for (int64_t i = 0; i < window.shape.dims[0]; i++, position++) {
+            double size = bits_at(&window, i) ? fabs(real_at(&window, i)) : 0;
+            if (size <= largest)
+                continue;
+            if (rcc_round_to(dtype, size) != 0)
+                return;
+            largest = size;
+        }
+    }
+    rcc_warn_if_largest_vanishes(ctx, blame, subject, largest, dtype);
+}
+
 /* Puts the window at `position` into `tensor`, and returns its first element that does not fit, or -1. */
 static int64_t copy_elements(const struct rcc_stored_tensor *stored, const struct rcc_stored_tensor *window,
                              int64_t position, const struct rcc_tensor *tensor)

@@ -42,6 +42,14 @@ bool rcc_stored_bytes(const struct rcc_stored_tensor *stored, int64_t *out_bytes
 struct rcc_constant *rcc_stored_to_constant(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
                                             const struct rcc_stored_tensor *stored, enum rcc_dtype dtype);
 
+/* Warns if the values are not all 0, but become so in `dtype`. It stops at the first that survives. */
+void rcc_warn_if_all_vanish(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                            const struct rcc_stored_tensor *stored, enum rcc_dtype dtype);
+
+/* The same for values whose largest magnitude is known. */
+void rcc_warn_if_largest_vanishes(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
+                                  double largest, enum rcc_dtype dtype);
+
 /* The formats. Each reader returns false or NULL after reporting at `blame`. */
 
 bool rcc_is_npy(struct rcc_bytes start);

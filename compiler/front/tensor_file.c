@@ -175,10 +175,11 @@ static struct rcc_constant *convert_once(struct rcc_ctx *ctx, struct rcc_tensor_
     struct rcc_constant *constant = rcc_map_get(&files->constants, origin, strlen(origin));
     if (constant)
         return constant;
-    constant =
-        rcc_stored_to_constant(ctx, blame, rcc_format(&ctx->arena, "weight '%s'", name), stored, dtype);
+    const char *subject = rcc_format(&ctx->arena, "weight '%s'", name);
+    constant = rcc_stored_to_constant(ctx, blame, subject, stored, dtype);
     if (!constant)
         return NULL;
+    rcc_warn_if_all_vanish(ctx, blame, subject, stored, dtype);
     constant->path = stored->path;
     constant->key = stored->key;
     rcc_map_put(&ctx->arena, &files->constants, origin, strlen(origin), constant);

@@ -12,7 +12,7 @@
 
 #include "ir/base/inner_ctx.h"
 
-bool rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes *out_bytes)
+bool rcc_read_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes *out_bytes)
 {
     /* A context of its own, as the file is free to change once it is copied. */
     struct rcc_ctx *own = rcc_new_inner_ctx(&ctx->arena);

@@ -4,7 +4,7 @@
 #include "ir/base/input_file.h"
 
 /* Copies a regular file into the arena. A failure, or a change meanwhile, is reported at `blame`. */
-bool rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes *out_bytes);
+bool rcc_read_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path, struct rcc_bytes *out_bytes);
 
 /* `path` as seen from the folder that holds the file `beside`. An absolute path is returned as it is. */
 const char *rcc_path_beside(struct rcc_arena *arena, const char *beside, const char *path);

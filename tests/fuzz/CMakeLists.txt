@@ -10,5 +10,5 @@ if(REGCC_SANITIZE MATCHES "fuzzer-no-link")
   add_executable(fuzz_readers
     ${PROJECT_SOURCE_DIR}/compiler/cli/case_file.c ${PROJECT_SOURCE_DIR}/compiler/cli/regs_file.c)
   target_link_libraries(fuzz_readers PRIVATE rcc-fuzz-targets regcc-compiler)
-  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=rcc_map_file,--wrap=rcc_open_file)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=rcc_read_file,--wrap=rcc_open_file)
 endif()

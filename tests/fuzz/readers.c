@@ -14,8 +14,8 @@
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                         struct rcc_bytes *out_bytes);
+bool __wrap_rcc_read_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                          struct rcc_bytes *out_bytes);
 bool __wrap_rcc_open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
                           struct rcc_extent *out_whole);
 
@@ -35,8 +35,8 @@ static const uint8_t side_file[96] =
     "0123456789ab";
 
 /* No file is opened. The bytes stay where they are, so that ASan sees a read past their end. */
-bool __wrap_rcc_map_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
-                         struct rcc_bytes *out_bytes)
+bool __wrap_rcc_read_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
+                          struct rcc_bytes *out_bytes)
 {
     *out_bytes = strcmp(path, target->path) ? (struct rcc_bytes){side_file, sizeof side_file} : input;
     return !strstr(path, "absent") || rcc_error(ctx, blame, "cannot read '%s'", path);
@@ -46,7 +46,7 @@ bool __wrap_rcc_open_file(struct rcc_ctx *ctx, struct rcc_loc blame, const char 
                           struct rcc_extent *out_whole)
 {
     struct rcc_bytes bytes;
-    bool ok = __wrap_rcc_map_file(ctx, blame, path, &bytes);
+    bool ok = __wrap_rcc_read_file(ctx, blame, path, &bytes);
     *out_whole = (struct rcc_extent){.size = bytes.size, .data = bytes.data};
     return ok;
 }

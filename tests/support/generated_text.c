@@ -9,7 +9,7 @@
 void test_generated_text(struct rcc_ctx *ctx, const char *path, const char *start, const char *text)
 {
     struct rcc_bytes file;
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, path, &file));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, path, &file));
     const char *page = rcc_strndup(&ctx->arena, (const char *)file.data, file.size);
     const char *old = strstr(page, start);
     assert_non_null(old);

@@ -18,7 +18,7 @@ bool test_try_build_all(struct rcc_ctx *ctx, const struct rcc_named_graph *graph
     out_build->graph = graphs->graph;
     bool built = rcc_compile(ctx, graphs, count, &options, compilation) &&
                  rcc_write_bundle(ctx, compilation->bundle, compilation->schedule, path) &&
-                 rcc_map_file(ctx, RCC_NOWHERE, path, &out_build->file);
+                 rcc_read_file(ctx, RCC_NOWHERE, path, &out_build->file);
     remove(path);
     if (built)
         test_assert_bank_rule(compilation->bundle);

@@ -25,7 +25,7 @@ static void free_message(void *message)
 static void *read_message(struct rcc_ctx *ctx, const ProtobufCMessageDescriptor *type, const char *path)
 {
     struct rcc_bytes file;
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, path, &file));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, path, &file));
     ProtobufCMessage *message = protobuf_c_message_unpack(type, NULL, file.size, file.data);
     assert_non_null(message);
     rcc_defer(&ctx->arena, free_message, message);

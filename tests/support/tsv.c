@@ -20,7 +20,7 @@ test_rows test_read_table(struct rcc_ctx *ctx, const char *silicon_dir, const ch
     struct rcc_arena *arena = &ctx->arena;
     test_rows rows = {0};
     struct rcc_bytes file;
-    if (!rcc_map_file(ctx, RCC_NOWHERE, rcc_format(arena, "%s/tables/%s", silicon_dir, name), &file))
+    if (!rcc_read_file(ctx, RCC_NOWHERE, rcc_format(arena, "%s/tables/%s", silicon_dir, name), &file))
         return rows;
     char *text = memcpy(RCC_NEW_ARRAY(arena, char, file.size + 1), file.data, file.size);
     struct test_row *header = RCC_NEW_ARRAY(arena, struct test_row, 1);

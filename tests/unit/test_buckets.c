@@ -308,7 +308,7 @@ static void sizes_out_of_proportion_never_shrink_to_nothing(void **state)
     dimensions[1] = dimensions[0];
     const char *path = rcc_format(&ctx->arena, "%s/faulty.rcb", test_temp_dir());
     assert_true(rcc_write_bundle(ctx, bundle, b.build.compilation.schedule, path) &&
-                rcc_map_file(ctx, RCC_NOWHERE, path, &b.build.file));
+                rcc_read_file(ctx, RCC_NOWHERE, path, &b.build.file));
     b.instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &b.build);
     assert_non_null(b.instance);
 

@@ -28,7 +28,7 @@ static int set_up(void **state)
     struct rcc_ctx ctx = {0};
     struct rcc_bytes bytes;
     const char *path = shift_bundle_write(&ctx, shift_schedule(&ctx, 0), "shift.rcb", NULL);
-    assert_true(rcc_map_file(&ctx, RCC_NOWHERE, path, &bytes));
+    assert_true(rcc_read_file(&ctx, RCC_NOWHERE, path, &bytes));
     struct sample *s = *state = calloc(1, sizeof *s);
     s->size = bytes.size;
     s->bytes = memcpy(malloc(bytes.size), bytes.data, bytes.size);

@@ -99,7 +99,7 @@ static struct rcc_bytes save_matrix(struct rcc_ctx *ctx, const char *path, struc
         values[i] = (float)(first + i % 1000);
     struct rcc_bytes bytes;
     assert_true(rcc_write_npy(ctx, path, &(struct rcc_tensor){RCC_F32, shape, values}));
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, path, &bytes));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, path, &bytes));
     return bytes;
 }
 

@@ -46,7 +46,7 @@ static void assert_bundle(size_t entries, const char *last_entry, enum rcc_targe
     struct rcc_bytes bytes;
     struct rcc_bundle_file file;
     struct rcc_bundle_fault fault;
-    assert_true(rcc_map_file(&ctx, RCC_NOWHERE, "net.rcb", &bytes));
+    assert_true(rcc_read_file(&ctx, RCC_NOWHERE, "net.rcb", &bytes));
     assert_true(rcc_bundle_open(bytes.data, bytes.size, &file, &fault));
     assert_true(rcc_bundle_check_all_data(&file, &fault));
     assert_int_equal(file.bundle.entries.count, entries);

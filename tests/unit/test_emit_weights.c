@@ -30,7 +30,7 @@ static const uint8_t *written_weights(struct small_schedule *s)
     struct rcc_bundle_fault fault;
     assert_non_null(bundle);
     assert_true(rcc_write_bundle(&s->ctx, bundle, &s->schedule, path));
-    assert_true(rcc_map_file(&s->ctx, RCC_NOWHERE, path, &bytes));
+    assert_true(rcc_read_file(&s->ctx, RCC_NOWHERE, path, &bytes));
     assert_true(rcc_bundle_open(bytes.data, bytes.size, &file, &fault));
     assert_true(rcc_bundle_check_all_data(&file, &fault));
     return rcc_bundle_data(&file, RCC_BUFFER_WEIGHTS);

@@ -57,7 +57,7 @@ static bool is_noticed(const struct subject *subject)
     if (!noticed) {
         const char *path = rcc_format(&ctx.arena, "%s/changed.rcb", test_temp_dir());
         assert_true(rcc_write_bundle(&ctx, bundle, changed.compilation.schedule, path) &&
-                    rcc_map_file(&ctx, RCC_NOWHERE, path, &changed.file));
+                    rcc_read_file(&ctx, RCC_NOWHERE, path, &changed.file));
         struct test_outcome outcome;
         noticed = !test_try_run(&ctx, test_strict_simulator(&ctx, 2), &changed, subject->inputs, &outcome) ||
                   !test_same_outputs(changed.graph, &outcome, &subject->right);

@@ -25,7 +25,7 @@ static const char *double_quoted(struct rcc_ctx *ctx, const char *text)
 static const char *contents(struct rcc_ctx *ctx, const char *path)
 {
     struct rcc_bytes bytes;
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, path, &bytes));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, path, &bytes));
     return rcc_strndup(&ctx->arena, (const char *)bytes.data, bytes.size);
 }
 

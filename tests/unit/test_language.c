@@ -121,6 +121,8 @@ static void a_number_that_rounds_to_zero_is_a_warning(void **state)
     test_assert_reported(ctx, "warning: 1e-09 is too small for f16");
     test_graph_text(ctx, "g.rcg", "weight w: i8[2] = random(1, 0.05)\noutput w");
     test_assert_reported(ctx, "warning: a scale of 0.05 is too small for i8");
+    test_graph_text(ctx, "g.rcg", "weight w: f16[3] = [0, -2e-9, 1e-9]\noutput w");
+    test_assert_reported(ctx, "warning: weight 'w': its largest magnitude, 2e-09, is too small for f16");
 }
 
 static void numbers_alone_are_folded_exactly(void **state)

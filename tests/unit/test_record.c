@@ -92,7 +92,7 @@ static void cases_end_at_host_steps_and_replay(void **state)
         assert_string_equal(text(json_array_get(expect, i), "node"), nodes[i]);
     struct rcc_bytes mask;
     assert_true(
-        rcc_map_file(ctx, RCC_NOWHERE, in_case(ctx, 1, text(json_array_get(expect, 2), "mask")), &mask));
+        rcc_read_file(ctx, RCC_NOWHERE, in_case(ctx, 1, text(json_array_get(expect, 2), "mask")), &mask));
     assert_int_equal(mask.size, 2 * SHIFT_COLS + 20);
     for (size_t i = 0; i < mask.size; i++)
         assert_int_equal(mask.data[i], i % SHIFT_COLS < 20);

@@ -340,7 +340,7 @@ static void refuses_spoilt_bundles(void **state)
 {
     struct fixture *f = *state;
     struct rcc_bytes file;
-    assert_true(rcc_map_file(&f->ctx, RCC_NOWHERE, f->path, &file));
+    assert_true(rcc_read_file(&f->ctx, RCC_NOWHERE, f->path, &file));
     uint8_t *bytes = rcc_copy(&f->ctx.arena, file.data, file.size, 1);
     regcc_model *model;
     assert_refused(f, regcc_model_load_memory(f->device, bytes, file.size - 1, &model, &f->error),

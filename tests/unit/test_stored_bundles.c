@@ -18,7 +18,7 @@ static void format_1_runs(void **state)
         rcc_request_graphs(ctx, &request, REGCC_SOURCE_DIR "/tests/samples/format1_bundle.rcg", &count);
     assert_non_null(graphs);
     struct test_build stored = {.graph = graphs->graph};
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, REGCC_SOURCE_DIR "/tests/samples/format1.rcb", &stored.file));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, REGCC_SOURCE_DIR "/tests/samples/format1.rcb", &stored.file));
 
     struct rcc_tensor *inputs = test_random_inputs(ctx, stored.graph, 1), want[2];
     rcc_store_integer(RCC_I32, inputs[1].data, 0, 5);

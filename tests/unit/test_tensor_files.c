@@ -108,7 +108,7 @@ static void bad_npy_files_are_refused(void **state)
     assert_refused(ctx, save_npy(ctx, 1, "<i2", false, "2, 3", data), RCC_I8, "256");
     const char *path = save_npy(ctx, 2, "<f4", false, "2, 3", data);
     struct rcc_bytes whole;
-    assert_true(rcc_map_file(ctx, RCC_NOWHERE, path, &whole));
+    assert_true(rcc_read_file(ctx, RCC_NOWHERE, path, &whole));
     for (off_t size = (off_t)whole.size - 1; size >= 6; size--) {
         assert_int_equal(truncate(path, size), 0);
         assert_refused(ctx, path, RCC_F32, "cut short");
@@ -175,6 +175,29 @@ static void a_tensor_that_is_named_again_is_read_once(void **state)
         rcc_load_weight(ctx, &files, RCC_NOWHERE, "v", path, NULL, RCC_F32, &two_by_three)->dtype, RCC_F32);
 }
 
+static void a_weight_that_vanishes_in_its_type_is_a_warning(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    static const struct {
+        float values[6];
+        enum rcc_dtype dtype;
+        size_t warnings;
+    } cases[] = {{{0, 1e-9F, -2e-9F}, RCC_F16, 1},
+                 {{0, 1e-9F, -2e-9F}, RCC_BF16, 0},
+                 {{1e-9F, 0, 0, 0, 0, 1e-7F}, RCC_F16, 0},
+                 {{0, -0.0F}, RCC_F16, 0}};
+    for (size_t i = 0; i < 2 * RCC_COUNT(cases); i++) {
+        struct rcc_bytes data = {(const uint8_t *)cases[i / 2].values, sizeof cases->values};
+        const char *path = save_npy(ctx, 1, "<f4", i % 2, "2, 3", data);
+        ctx->diagnostics.count = 0;
+        assert_non_null(rcc_load_weight(ctx, &(struct rcc_tensor_files){0}, RCC_NOWHERE, "w", path, NULL,
+                                        cases[i / 2].dtype, &two_by_three));
+        assert_int_equal(ctx->diagnostics.count, cases[i / 2].warnings);
+        if (cases[i / 2].warnings)
+            test_assert_reported(ctx, "2e-09, is too small for f16, so every value is 0");
+    }
+}
+
 static void a_missing_file_is_one_error(void **state)
 {
     struct rcc_ctx *ctx = *state;
@@ -195,6 +218,7 @@ int main(void)
         TEST_WITH_CTX(safetensors_are_found_by_key_and_converted),
         TEST_WITH_CTX(safetensors_with_lying_lengths_are_refused),
         TEST_WITH_CTX(a_tensor_that_is_named_again_is_read_once),
+        TEST_WITH_CTX(a_weight_that_vanishes_in_its_type_is_a_warning),
         TEST_WITH_CTX(a_missing_file_is_one_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -318,7 +318,7 @@ static void every_rule_was_broken_and_is_documented(void **state)
     (void)state;
     struct rcc_ctx ctx = {0};
     struct rcc_bytes page;
-    assert_true(rcc_map_file(&ctx, RCC_NOWHERE, REGCC_SOURCE_DIR "/docs/verify.md", &page));
+    assert_true(rcc_read_file(&ctx, RCC_NOWHERE, REGCC_SOURCE_DIR "/docs/verify.md", &page));
     for (int rule = 0; rule < RCC_RULE_COUNT; rule++) {
         const char *row = rcc_format(&ctx.arena, "| `%s` |", rcc_rules[rule].name);
         if (!(caught >> rule & 1) || !memmem(page.data, page.size, row, strlen(row)))

@@ -46,7 +46,9 @@ struct rcc_constant *rcc_onnx_stored_constant(struct rcc_ctx *ctx, struct rcc_lo
     if (type == RCC_ONNX_TYPE(UINT64) && stored.size == type->size)
         stored.kind = RCC_STORED_SIGNED;
     struct rcc_constant *constant = rcc_stored_to_constant(ctx, blame, subject, &stored, dtype);
-    if (type == RCC_ONNX_TYPE(DOUBLE) && !rcc_onnx_is_empty(&stored.shape))
+    if (type != RCC_ONNX_TYPE(DOUBLE))
+        rcc_warn_if_all_vanish(ctx, blame, subject, &stored, dtype);
+    else if (!rcc_onnx_is_empty(&stored.shape))
         *out_double = stored.size == type->size ? stored_double(ctx, blame, subject, stored)
                                                 : RCC_NEW(&ctx->arena, struct rcc_onnx_double);
     bool is_index_or_mask = dtype == RCC_I64 || dtype == RCC_I32 || dtype == RCC_BOOL;
