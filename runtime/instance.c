@@ -5,6 +5,7 @@
 
 #include "runtime/backend/domains.h"
 #include "runtime/error.h"
+#include "runtime/refusal.h"
 
 static regcc_status create_buffers(regcc_instance *instance, regcc_error *error)
 {
@@ -135,6 +136,9 @@ regcc_status regcc_instance_create(const regcc_model *model, const regcc_instanc
     if (known.host_threads < 0)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "`host_threads` is %d; give 0 for the default, or more",
                         known.host_threads);
+    status = rcc_refuse_known_hangs(model, error);
+    if (status)
+        return status;
     regcc_instance *instance = calloc(1, sizeof *instance);
     if (!instance)
         return rcc_no_memory(error);

@@ -91,6 +91,8 @@ static void check_job(struct rcc_verifier *v, const struct rcc_bundle *bundle,
         if (rcc_start_task(v, task->enable)) {
             check_flags(v, task, job->tasks.count, is_tied_to_load);
             rcc_check_task_memory(v, bindings);
+            if (!bundle->task_notes.count || bundle->task_notes.items[v->index].grade == RCC_MEASURED)
+                rcc_check_unshown(v, bindings);
         }
     }
 }
@@ -145,6 +147,7 @@ struct rcc_verdict rcc_verify_bundle(struct rcc_ctx *ctx, struct rcc_loc file,
 {
     struct rcc_verifier *v = rcc_verifier_start(ctx, file);
     v->tracks_copies = true;
+    v->drivers = bundle->target;
     v->buffers = RCC_NEW_ARRAY(&v->arena, struct rcc_tracked_buffer, bundle->buffers.count);
     for (size_t i = 0; i < bundle->buffers.count; i++) {
         const struct rcc_buffer_record *buffer = &bundle->buffers.items[i];

@@ -10,6 +10,7 @@ enum {
     BANK_BYTES = 32768,
     ENTRY_BITS = 512,
     BANK_ENTRIES = 512,
+    LAST_ENTRY_OFFSET = 2047,
     LONGEST_K = 10752,
     MOST_KERNELS = 8192,
     MOST_LINES_A_GRAIN = 6 /* that have run while weights stream; 7.5 gave wrong sums */
@@ -33,9 +34,14 @@ static void check_banks(struct rcc_verifier *v, const struct rcc_task_state *tas
     rcc_require(v, lines * line_entries <= data * BANK_ENTRIES, RCC_RULE_DATA_BANKS,
                 "%" PRId64 " lines of %" PRId64 " entries do not fit %" PRId64 " data banks", lines,
                 line_entries, data);
-    bool group_fits = rcc_require(v, group_bytes <= weights * BANK_BYTES, RCC_RULE_WEIGHT_BANKS,
-                                  "a kernel group of %" PRId64 " bytes does not fit %" PRId64 " weight banks",
-                                  group_bytes, weights);
+    bool group_fits = group_bytes <= weights * BANK_BYTES;
+    /* Direct weights have a stricter rule, among the known hangs. */
+    rcc_require(v, group_fits || !rcc_is_depthwise(task), RCC_RULE_WEIGHT_BANKS,
+                "a kernel group of %" PRId64 " bytes does not fit %" PRId64 " weight banks", group_bytes,
+                weights);
+    int64_t width = FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH), depth = rcc_ceil_div(k * bits, ENTRY_BITS);
+    rcc_require(v, (depth - 1) * width <= LAST_ENTRY_OFFSET, RCC_RULE_LINE_DEPTH,
+                "a line is %" PRId64 " pixels wide and %" PRId64 " entries deep", width, depth);
     rcc_require(v, k <= LONGEST_K, RCC_RULE_MAX_K, "K is %" PRId64 ", above %d", k, LONGEST_K);
     rcc_require(v, !group_fits || weights > 1 || 2 * group_bytes <= BANK_BYTES, RCC_RULE_WEIGHT_MARGIN,
                 "K is %" PRId64 " with one weight bank", k);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/bundle/hangs.h"
 #include "ir/verify/verifier.h"
 
 enum { ALTERNATE = 0xe, STAY_IN_GROUP_0 = 0x30 };
@@ -112,6 +113,19 @@ static void take_registers(struct rcc_verifier *v, uint32_t enable)
         core->group[block] ^= enable & block_enables[block] && core->alternates[block];
 }
 
+static int64_t read_field(const void *task, enum rcc_field field)
+{
+    return rcc_task_field(task, field);
+}
+
+static void check_hangs(struct rcc_verifier *v, const struct rcc_task_state *task)
+{
+    enum rcc_hang hang = rcc_known_hang(task->enable, read_field, task);
+    if (hang)
+        rcc_require(v, false, hang == RCC_HANG_WEIGHT_BANKS ? RCC_RULE_WEIGHT_BANKS : RCC_RULE_POOL_HANG,
+                    "%s", rcc_hang_cause(hang));
+}
+
 bool rcc_start_task(struct rcc_verifier *v, uint32_t enable)
 {
     enum {
@@ -125,6 +139,8 @@ bool rcc_start_task(struct rcc_verifier *v, uint32_t enable)
     bool is_known = rcc_require(
         v, enable == MATMUL || enable == (MATMUL | STANDALONE) || enable == STANDALONE || enable == POOLING,
         RCC_RULE_ENABLE, "it starts the blocks 0x%" PRIx32 ", not 0xd, 0x1d, 0x18 or 0x60", enable);
+    if (is_known)
+        check_hangs(v, task);
     if (is_known && enable == POOLING) {
         rcc_check_ppu(v, task);
     } else if (is_known) {

@@ -51,6 +51,13 @@ struct rcc_task_state {
     uint64_t values[RCC_REG_COUNT];
 };
 
+/* The buffers that a core's weights came from in one stage. */
+struct rcc_weight_source {
+    uint32_t stage;
+    uint64_t buffer; /* the first */
+    bool has_others;
+};
+
 struct rcc_core_state {
     uint64_t groups[2][RCC_REG_COUNT];
     bool is_written[2][RCC_REG_COUNT]; /* in this job */
@@ -60,6 +67,7 @@ struct rcc_core_state {
     uint32_t lut_access;
     bool loads_lut; /* in the words of the present task */
     size_t tasks_in_job;
+    struct rcc_weight_source f16_weights;
     struct rcc_task_state task, before;
 };
 
@@ -93,7 +101,8 @@ struct rcc_verifier {
     struct rcc_core_state cores[RCC_CORES], *core;
     bool knows_history; /* false in a bare list of words, which may begin anywhere */
     bool ping_pong_chain;
-    void *fetched; /* room for the words of one task of a case */
+    enum rcc_target drivers; /* that may run a bundle */
+    void *fetched;           /* room for the words of one task of a case */
     int64_t fetch_room;
 
     struct rcc_tracked_buffer *buffers;
@@ -146,6 +155,9 @@ void rcc_check_lut(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_learn_fixed_fields(struct rcc_reg_facts *regs);
 void rcc_check_fixed_fields(struct rcc_verifier *v, enum rcc_reg reg, uint32_t value);
 void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *task);
+
+/* unshown.c: for the task just started. `bindings` is indexed by register. */
+void rcc_check_unshown(struct rcc_verifier *v, const struct rcc_binding *bindings);
 
 /* memory.c */
 void rcc_track_writes(struct rcc_verifier *v, struct rcc_tracked_buffer *buffer);

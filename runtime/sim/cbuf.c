@@ -14,6 +14,23 @@ static bool overflow(struct rcc_sim_core *core, const char *what, int64_t bytes,
                         "%" PRId64 " bytes for %s do not fit in %d x 32768", bytes, what, banks);
 }
 
+/* Groups lie end to end, and the core waits for ever for one that spans more banks than the weights have.
+ * This is inferred from the hangs that the notes and boydjohnson/iree-rocket measured. */
+static bool check_streaming(struct rcc_sim_core *core, const struct rcc_sim_conv *conv, int weight_banks)
+{
+    int64_t groups = conv->depthwise ? 0 : rcc_ceil_div(conv->kernel_count, conv->group_kernels);
+    for (int64_t group = 0; group < groups; group++) {
+        int64_t first = group * conv->group_bytes / BANK_BYTES,
+                last = ((group + 1) * conv->group_bytes - 1) / BANK_BYTES;
+        if (last - first >= weight_banks)
+            return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0,
+                                "kernel group %" PRId64 " touches %" PRId64
+                                " banks and the weights have %d, so the core would hang",
+                                group, last - first + 1, weight_banks);
+    }
+    return true;
+}
+
 static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *conv, int data_banks,
                         int weight_banks)
 {
@@ -26,6 +43,12 @@ static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *co
         return overflow(core, "the features", conv->height * entries * ENTRY_BYTES, data_banks);
     if (conv->group_bytes > (int64_t)weight_banks * BANK_BYTES)
         return overflow(core, "one kernel group", conv->group_bytes, weight_banks);
+    if (!check_streaming(core, conv, weight_banks))
+        return false;
+    /* Measured by boydjohnson/iree-rocket. */
+    if ((rcc_ceil_div(line_bytes / conv->width, ENTRY_BYTES) - 1) * conv->width > 2047)
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, CNA_DATA_SIZE0,
+                            "a line is too wide for its depth, so the last channels would be misread");
     if (conv->group_bytes > MAX_GROUP_BYTES)
         return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_WEIGHT_SIZE1,
                             "a kernel group of %" PRId64 " bytes hangs the core; the limit is %d",

@@ -72,6 +72,21 @@ static bool decode_window(struct rcc_sim_core *core, struct pooling *pooling)
     return rcc_sim_only_zero(core, zero, RCC_COUNT(zero));
 }
 
+/* Measured by boydjohnson/iree-rocket. An unread row hangs the next pooling task, which a second run brings.
+ */
+static bool check_hangs(struct rcc_sim_core *core, const struct side *x, const struct side *y)
+{
+    int widest = x->window > 4 || y->window > 4 ? 20 : 34;
+    if (x->window > 2 && y->window > 2 && x->stride * y->stride == 1 && x->in > widest)
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PPU_DATA_CUBE_IN_WIDTH,
+                            "these windows hang the core on a map wider than %d", widest);
+    if (x->window == 3 && y->window == 3 && x->stride == 2 && y->stride == 2 &&
+        y->pad + y->in > 2 * y->out + 1)
+        return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, PPU_DATA_CUBE_IN_HEIGHT,
+                            "no window reads the last row, so the next pooling task would hang");
+    return true;
+}
+
 static bool open_ports(struct rcc_sim_core *core, struct pooling *pooling)
 {
     int channels = rcc_sim_get(core, PPU_DATA_CUBE_IN_CHANNEL_CUBE_IN_CHANNEL) + 1;
@@ -141,7 +156,8 @@ static void pool_atom(struct rcc_sim_core *core, const struct pooling *pooling, 
 bool rcc_sim_run_pooling(struct rcc_sim_core *core)
 {
     struct pooling pooling = {0};
-    if (!decode_window(core, &pooling) || !open_ports(core, &pooling))
+    if (!decode_window(core, &pooling) || !check_hangs(core, &pooling.x, &pooling.y) ||
+        !open_ports(core, &pooling))
         return false;
     for (int surface = 0; surface < pooling.output.surfaces.count; surface++)
         for (int y = 0; y < pooling.y.out; y++)

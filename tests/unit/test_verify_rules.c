@@ -5,6 +5,7 @@
 
 #include "compiler/emit/emit.h"
 #include "ir/base/file.h"
+#include "ir/bundle/reader.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/hand_task.h"
 #include "tests/support/small_schedule.h"
@@ -51,6 +52,7 @@ static void one_wrong_field_is_caught(void **state)
         {true, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, 32768, RULE(WEIGHT_BANKS)},
         {true, CNA_DATA_SIZE1_DATAIN_CHANNEL, 10784, RULE(MAX_K)},
         {true, CNA_CBUF_CON0_WEIGHT_BANK, 1, RULE(WEIGHT_MARGIN)},
+        {true, CNA_DATA_SIZE0_DATAIN_WIDTH, 67, RULE(LINE_DEPTH)},
         {true, DPU_EW_OP_VALUE_3_EW_OPERAND_3, 1, RULE(UNTRIED_VALUE)},
         {true, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, 8208, RULE(FIELD_RANGE)},
         {true, CNA_CBUF_CON1_DATA_ENTRIES, 31, RULE(SIZES_AGREE)},
@@ -286,6 +288,49 @@ static void faults_of_a_bundle_are_caught(void **state)
     SPOIL(RULE(ROCKET_PPU), b->tasks.items[0].enable = RCC_ENABLE_PPU | RCC_ENABLE_PPU_RDMA);
 }
 
+/* The rules that a stored bundle breaks, were it for `target` and all its tasks of `grade`. */
+static uint64_t rules_broken_by_sample(const char *name, enum rcc_target target, enum rcc_grade grade)
+{
+    struct rcc_ctx ctx = {0};
+    struct rcc_bytes bytes;
+    struct rcc_bundle_file file;
+    struct rcc_bundle_fault fault;
+    assert_true(rcc_read_file(&ctx, RCC_NOWHERE,
+                              rcc_format(&ctx.arena, REGCC_SOURCE_DIR "/tests/samples/hazards/%s.rcb", name),
+                              &bytes));
+    assert_true(rcc_bundle_open(bytes.data, bytes.size, &file, &fault));
+    struct rcc_bundle bundle = file.bundle;
+    bundle.target = target;
+    bundle.task_notes.items = RCC_NEW_ARRAY(&ctx.arena, struct rcc_task_note, bundle.tasks.count);
+    for (size_t i = 0; i < bundle.tasks.count; i++)
+        bundle.task_notes.items[i].grade = (uint8_t)grade;
+    uint64_t broken = rcc_verify_bundle(&ctx, RCC_NOWHERE, &bundle).broken;
+    rcc_arena_free(&ctx.arena);
+    return broken;
+}
+
+static void what_no_board_has_shown_depends_on_target_and_grade(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        enum rcc_target target;
+        uint64_t always, if_measured;
+    } samples[] = {
+        {"wide_pool", RCC_TARGET_RKNPU, RULE(POOL_HANG), RULE(POOL_MARGIN)},
+        {"unread_row", RCC_TARGET_RKNPU, RULE(POOL_HANG), RULE(POOL_MARGIN)},
+        {"two_sources", RCC_TARGET_ANY, 0, RULE(WEIGHT_BUFFERS)},
+        {"two_sources", RCC_TARGET_ROCKET, 0, 0},
+    };
+    for (size_t i = 0; i < RCC_COUNT(samples); i++) {
+        uint64_t all = samples[i].always | samples[i].if_measured;
+        assert_int_equal(rules_broken_by_sample(samples[i].name, samples[i].target, RCC_MEASURED), all);
+        assert_int_equal(rules_broken_by_sample(samples[i].name, samples[i].target, RCC_DERIVED),
+                         samples[i].always);
+        caught |= all;
+    }
+}
+
 /* The host writes the first line of scratch, and then core 0 copies `bytes` from `source` over its start. */
 static uint64_t rules_broken_by_a_copy(enum rcc_buffer_kind source, int64_t bytes, bool has_transfers)
 {
@@ -338,6 +383,7 @@ int main(void)
         cmocka_unit_test(tiles_with_gaps_may_interleave_but_not_overlap),
         cmocka_unit_test(faults_of_the_lut_are_caught),
         cmocka_unit_test(faults_of_a_bundle_are_caught),
+        cmocka_unit_test(what_no_board_has_shown_depends_on_target_and_grade),
         cmocka_unit_test(state_and_partly_written_lines_need_a_transfer),
         cmocka_unit_test(every_rule_was_broken_and_is_documented),
     };

@@ -84,6 +84,15 @@ static uint64_t oddities(const struct test_words *words)
     return rules;
 }
 
+static struct test_words words_of(const json_t *row)
+{
+    const json_t *list = json_object_get(row, "words");
+    struct test_words words = {.count = json_array_size(list)};
+    for (size_t i = 0; i < words.count; i++)
+        words.items[i] = strtoull(json_string_value(json_array_get(list, i)), NULL, 16);
+    return words;
+}
+
 static void table_programs_are_accepted(void **state)
 {
     (void)state;
@@ -93,10 +102,7 @@ static void table_programs_are_accepted(void **state)
     for (size_t t = 0; t < RCC_COUNT(tables); t++) {
         FILE *file = open_table(&ctx, tables[t]);
         for (json_t *row; (row = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(row), rows++) {
-            const json_t *list = json_object_get(row, "words");
-            struct test_words words = {.count = json_array_size(list)};
-            for (size_t i = 0; i < words.count; i++)
-                words.items[i] = strtoull(json_string_value(json_array_get(list, i)), NULL, 16);
+            struct test_words words = words_of(row);
             uint64_t errors = test_verify_words(&words).broken & ~(RULE(WEIGHT_MARGIN) | RULE(LATE_WRITE));
             if (errors != oddities(&words))
                 fail_msg("row %d broke rules %#llx", rows, (unsigned long long)errors);
@@ -142,6 +148,24 @@ static void sound_cases_are_accepted(void **state)
     }
 }
 
+static void no_convolution_that_ran_is_said_to_fail(void **state)
+{
+    (void)state;
+    const uint64_t rules = RULE(WEIGHT_BANKS) | RULE(LINE_DEPTH) | RULE(FEATURE_GRAINS) | RULE(POOL_HANG);
+    assert_int_equal((rules_broken_by_cases("*") | rules_broken_by_cases("../conv-cases/*")) & rules, 0);
+    struct rcc_ctx ctx = {0};
+    FILE *file = open_table(&ctx, "conv.jsonl");
+    int rows = 0;
+    for (json_t *row; (row = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(row), rows++) {
+        struct test_words words = words_of(row);
+        struct rcc_verdict verdict = test_verify_words(&words);
+        assert_true(verdict.tasks && !(verdict.broken & rules));
+    }
+    assert_true(rows > 100);
+    fclose(file);
+    rcc_arena_free(&ctx.arena);
+}
+
 static void no_case_has_an_untried_value_or_misuses_memory(void **state)
 {
     (void)state;
@@ -157,6 +181,7 @@ int main(void)
         cmocka_unit_test(the_envelope_is_judged_as_measured),
         cmocka_unit_test(table_programs_are_accepted),
         cmocka_unit_test(sound_cases_are_accepted),
+        cmocka_unit_test(no_convolution_that_ran_is_said_to_fail),
         cmocka_unit_test(no_case_has_an_untried_value_or_misuses_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
