@@ -152,6 +152,8 @@ static uint64_t matmul_recipes(const struct rcc_task *task)
     /* FEATURE_GRAINS holds m + 1 in 10 bits. */
     bool fits_fields = task->m <= 1022 && task->n <= RCC_MAX_TASK_COLS &&
                        (task->a.form != RCC_FOLD || task->m * rcc_row_entries(task->in, task->k) < 8192);
+    /* Past this, a folded line's last channels are read from the wrong place (boydjohnson/iree-rocket). */
+    fits_fields &= task->a.form != RCC_FOLD || task->m * (rcc_row_entries(task->in, task->k) - 1) <= 2047;
     /* With several rows the row-major int4 form raises its interrupt before its last write. */
     bool is_unsafe_int4 =
         task->in == RCC_I4 && (task->a.form != RCC_CUBE || task->c.form != RCC_CUBE) && task->m > 1;
