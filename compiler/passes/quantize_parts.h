@@ -103,9 +103,9 @@ double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *lay
  * and the noise from them. Returns false if a weight is not finite, or so near the limits of f32 that a
  * scaled sum may pass them. */
 bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, const double *smoothing);
-/* The weights of one term, in the use's `count` channels. */
-void rcc_read_term(const struct rcc_layer_use *use, int64_t k, int64_t count, enum rcc_dtype dtype,
-                   void *out);
+/* Fills each row of `out` with the weights of one of `terms`, in one pass through the file. */
+void rcc_read_terms(struct rcc_arena *arena, const struct rcc_layer_use *use, const int32_t *terms,
+                    const struct rcc_tensor *out);
 /* At most `most` of the layer's channels, evenly spread and in memory, as a layer of their own. */
 struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most);
 /* Sets layer->int8 from its scales and its group's smoothing. */

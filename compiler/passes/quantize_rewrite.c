@@ -151,20 +151,21 @@ static struct rcc_node *float_terms_product(struct rcc_rewrite *r, const struct 
     struct rcc_arena *arena = &r->ctx->arena;
     const struct rcc_layer_group *group = use->layer->group;
     const struct rcc_node *x = r->node->inputs[0];
-    int64_t cols = r->node->shape.dims[r->node->shape.rank - 1], line = cols * rcc_dtypes[x->dtype].size;
+    int64_t cols = r->node->shape.dims[r->node->shape.rank - 1];
     int32_t *terms = RCC_NEW_ARRAY(arena, int32_t, group->float_terms);
-    char *weights = RCC_NEW_ARRAY(arena, char, group->float_terms *line);
-    for (int32_t k = 0, count = 0; k < use->layer->k; k++) {
-        if (group->smoothing[k] != 0)
-            continue;
-        rcc_read_term(use, k, cols, x->dtype, weights + count * line);
-        terms[count++] = k;
-    }
+    for (int32_t k = 0, count = 0; k < use->layer->k; k++)
+        if (group->smoothing[k] == 0)
+            terms[count++] = k;
+    struct rcc_tensor weights = {
+        x->dtype,
+        {2, {group->float_terms, cols}},
+        rcc_alloc(arena, (size_t)(group->float_terms * cols), (size_t)rcc_dtypes[x->dtype].size)};
+    rcc_read_terms(arena, use, terms, &weights);
     struct rcc_node *picked[] = {
         rcc_copy_of(r, x), constant(r, (struct rcc_tensor){RCC_I32, row_of(group->float_terms), terms})};
     struct rcc_node *operands[] = {
         rcc_rewrite_add(r, r->node, RCC_OP_GATHER, picked, 2, &(struct rcc_attrs){.axis = x->shape.rank - 1}),
-        constant(r, (struct rcc_tensor){x->dtype, {2, {group->float_terms, cols}}, weights})};
+        constant(r, weights)};
     return rcc_rewrite_add(r, r->node, RCC_OP_MATMUL, operands, 2, &(struct rcc_attrs){.dtype = RCC_F32});
 }
 

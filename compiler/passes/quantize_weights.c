@@ -152,11 +152,25 @@ double *rcc_weight_energies(struct rcc_arena *arena, const struct rcc_layer *lay
     return energies;
 }
 
-void rcc_read_term(const struct rcc_layer_use *use, int64_t k, int64_t count, enum rcc_dtype dtype, void *out)
+void rcc_read_terms(struct rcc_arena *arena, const struct rcc_layer_use *use, const int32_t *terms,
+                    const struct rcc_tensor *out)
 {
     const struct rcc_layer *layer = use->layer;
-    rcc_constant_read_as(layer->source, k * term_stride(layer) + use->first * channel_stride(layer),
-                         use->step * channel_stride(layer), count, dtype, out);
+    int64_t count = out->shape.dims[0], cols = out->shape.dims[1];
+    if (layer->channel_axis) {
+        for (int64_t i = 0; i < count; i++)
+            rcc_constant_read_as(layer->source, terms[i] * layer->n + use->first, use->step, cols, out->dtype,
+                                 (char *)out->data + i * cols * rcc_dtypes[out->dtype].size);
+        return;
+    }
+    float *channel = RCC_NEW_ARRAY(arena, float, layer->k);
+    struct rcc_read_ahead ahead;
+    rcc_start_read_ahead(&ahead, layer->source);
+    for (int64_t col = 0; col < cols; col++) {
+        rcc_read_ahead_floats(&ahead, (use->first + col * use->step) * layer->k, layer->k, channel);
+        for (int64_t i = 0; i < count; i++)
+            rcc_store_real(out->dtype, out->data, i * cols + col, channel[terms[i]]);
+    }
 }
 
 struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rcc_layer *layer, int64_t most)
