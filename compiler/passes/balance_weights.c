@@ -13,6 +13,10 @@
 /* A balanced weight below this cannot be relied on to carry a row's largest term. */
 #define HOLE 0x1p-10
 
+/* And one below this has lost digits. Among random weights, only one in millions does by chance. */
+#define FAINT 0x1p-24
+#define FAINT_BY_CHANCE 0x1p-16
+
 /* One block of the weight port, which the host multiplies about as soon as it could pack the activations. */
 enum { FEW_WEIGHTS = RCC_K_BLOCK * RCC_K_BLOCK };
 
@@ -21,6 +25,7 @@ struct matrix {
     int64_t lines, length; /* as it is stored */
     bool is_transposed;    /* a stored line is a column of the weights */
     float *line, *row_scales, *column_scales;
+    double counted, holes, faint; /* of the weights whose row and column are not all zeros */
 };
 
 static bool find_matrix(const struct rcc_view *view, struct matrix *m)
@@ -38,10 +43,8 @@ static bool find_matrix(const struct rcc_view *view, struct matrix *m)
 
 enum pass { SCALE_ROWS, SCALE_COLUMNS, COUNT_HOLES };
 
-/* Returns the share of holes among the weights whose row and column are not all zeros. */
-static double visit(const struct matrix *m, enum pass pass)
+static void visit(struct matrix *m, enum pass pass)
 {
-    int64_t holes = 0, counted = 0;
     for (int64_t i = 0; i < m->lines; i++) {
         rcc_constant_read_floats(m->constant, i * m->length, 1, m->length, m->line);
         for (int64_t j = 0; j < m->length; j++) {
@@ -53,12 +56,12 @@ static double visit(const struct matrix *m, enum pass pass)
             } else if (pass == SCALE_COLUMNS) {
                 *column = size > 0 && size / *row > *column ? size / *row : *column;
             } else if (*row > 0 && *column > 0) {
-                counted++;
-                holes += size / *row < HOLE * *column;
+                m->counted++;
+                m->holes += size / *row < HOLE * *column;
+                m->faint += size > 0 && size / *row < FAINT * *column;
             }
         }
     }
-    return counted ? (double)holes / (double)counted : 0;
 }
 
 static void round_to_binades(float *scales, int64_t count)
@@ -99,15 +102,19 @@ struct rcc_balanced_weights rcc_balance_weights(struct rcc_lowering *l, const st
     bool is_one_matrix = find_matrix(view, &m);
     /* A huge activation that meets a row of zeros would set its row's scale, and drown the terms that count.
      */
-    bool ignores_some = !left_is_bounded && is_one_matrix &&
-                        (m.is_transposed ? &survey->columns : &survey->rows)->zero_share > 0;
+    bool ignores_some =
+        !left_is_bounded &&
+        (view->step[view->shape.rank - 2].col == 1 && rcc_last_dim(&view->shape, 1) > 1 ? &survey->columns
+                                                                                        : &survey->rows)
+                ->zero_share > 0;
     bool is_even = spread(&survey->rows) * spread(&survey->columns) <= EVEN_SPREAD && !ignores_some;
     if (is_even)
         result.exponents = rcc_exponents_for((struct rcc_value_extent){
             fmax(-survey->low, survey->high), fmin(survey->rows.quietest, survey->columns.quietest), false});
-    bool is_exposed = !left_is_bounded && m.lines * m.length <= FEW_WEIGHTS;
+    result.are_few = m.lines * m.length <= FEW_WEIGHTS;
+    result.has_holes = !left_is_bounded && survey->is_sparse;
     bool has_exponent = result.exponents.low <= result.exponents.high;
-    if (!is_one_matrix || !survey->is_finite || (has_exponent && !is_exposed))
+    if (!is_one_matrix || !survey->is_finite || (has_exponent && (left_is_bounded || !result.are_few)))
         return result;
 
     int64_t k = rcc_last_dim(&view->shape, 2), n = rcc_last_dim(&view->shape, 1);
@@ -120,8 +127,10 @@ struct rcc_balanced_weights rcc_balance_weights(struct rcc_lowering *l, const st
     round_to_binades(m.column_scales, n);
     /* With many holes, a result may have no term from the largest activation, beside which the others vanish.
      */
-    result.has_holes = is_exposed && visit(&m, COUNT_HOLES) > 0.25;
-    if (has_exponent || result.has_holes)
+    visit(&m, COUNT_HOLES);
+    result.has_faint_weights = m.faint > FAINT_BY_CHANCE * m.counted;
+    result.has_holes = result.has_faint_weights || m.holes > RCC_SPARSE_SHARE * m.counted;
+    if (has_exponent)
         return result;
     const struct rcc_constant *by_rows =
         divided(arena, m.constant, m.row_scales, k, m.is_transposed ? 1 : n, 1);

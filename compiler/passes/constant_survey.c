@@ -14,6 +14,7 @@ enum { LEAST_BINADE = -192, STEPS_IN_BINADE = 4, STEPS = (128 - LEAST_BINADE) * 
 struct scan {
     float low[SCAN_LANES], high[SCAN_LANES];
     double row[SCAN_LANES];
+    int64_t non_zeros;
 };
 
 static void scan_chunk(struct scan *restrict s, const float *restrict values, double *restrict columns,
@@ -42,6 +43,19 @@ static void scan_chunk(struct scan *restrict s, const float *restrict values, do
     }
 }
 
+static int count_non_zeros(const float *values, int64_t count)
+{
+    int lanes[SCAN_LANES] = {0}, sum = 0;
+    for (int64_t first = 0; first + SCAN_LANES <= count; first += SCAN_LANES)
+        for (int lane = 0; lane < SCAN_LANES; lane++)
+            lanes[lane] += values[first + lane] != 0;
+    for (int64_t i = count - count % SCAN_LANES; i < count; i++)
+        sum += values[i] != 0;
+    for (int lane = 0; lane < SCAN_LANES; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
 /* Returns the row's sum of squares. */
 static double scan_row(struct scan *s, struct rcc_read_ahead *ahead, int64_t row, double *columns)
 {
@@ -53,6 +67,7 @@ static double scan_row(struct scan *s, struct rcc_read_ahead *ahead, int64_t row
         for (int lane = 0; lane < SCAN_LANES; lane++)
             values[count + lane] = values[0];
         scan_chunk(s, values, columns + first, count);
+        s->non_zeros += count_non_zeros(values, count);
     }
     double squares = 0;
     for (int lane = 0; lane < SCAN_LANES; lane++) {
@@ -119,9 +134,12 @@ static struct rcc_survey survey(const struct rcc_constant *constant, double *col
             columns[col] = 0;
         }
     }
+    double crossings = (double)(across.lines - across.zero_lines) * (double)(down.lines - down.zero_lines) /
+                       (double)rcc_batch_count(&constant->shape);
     struct rcc_survey found = {INFINITY,
                                -INFINITY,
                                isfinite(across.most_squares),
+                               (double)s.non_zeros < (1 - RCC_SPARSE_SHARE) * crossings,
                                isfinite(across.all_squares) ? sqrt(across.all_squares) : INFINITY,
                                sizes_of(&across),
                                sizes_of(&down)};

@@ -11,9 +11,13 @@ struct rcc_line_sizes {
     double zero_share;
 };
 
+/* With a larger share of zeros, many of a product's results miss the largest activation. */
+#define RCC_SPARSE_SHARE 0.25
+
 struct rcc_survey {
     double low, high;
     bool is_finite;
+    bool is_sparse;                      /* it has many zeros, apart from whole rows and columns of them */
     double length;                       /* Euclidean, of all its elements */
     struct rcc_line_sizes rows, columns; /* along the last axis, and along the one before */
 };

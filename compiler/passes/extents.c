@@ -1,7 +1,7 @@
 /* The small end of range analysis. Rounding errors follow the size of a value's terms, however they cancel,
  * so that size is what fp16 must resolve. A forward pass finds it from the constants and norms that a value
- * comes from. A backward pass then lowers it where a later op magnifies quiet channels, and raises it where a
- * later sum would drown the digits anyway. */
+ * comes from. A backward pass then lowers it where a later op magnifies quiet channels or shows them one by
+ * one, and raises it where a later sum would drown the digits anyway. */
 #include "compiler/passes/extents.h"
 
 #include "compiler/passes/view.h"
@@ -9,7 +9,7 @@
 #include "ir/base/fp16.h"
 
 /* Sizes are typical ones, so they keep this far above the subnormals. */
-enum { LEAST_BINADE = -14 + 2 };
+enum { SPARE_BINADES = 2, LEAST_BINADE = -14 + SPARE_BINADES };
 
 /* The sum of two exponents must still give an f32 number. */
 enum { LARGEST_EXPONENT = 60 };
@@ -33,6 +33,9 @@ struct size {
 struct node_sizes {
     struct size size;
     const struct rcc_line_sizes *rows, *columns; /* of a constant, or a view of one */
+    bool is_sparse;
+    double top;       /* the largest value of a row is likely to be no lower than this, if it is negative */
+    bool is_exposed;  /* a later op keeps some channels apart from the loud ones */
     double magnified; /* how much more a later op may make of one channel than of a typical one */
 };
 
@@ -40,6 +43,9 @@ struct analysis {
     const struct rcc_interval *intervals;
     struct node_sizes *nodes;
     struct rcc_value_extent *extents;
+    /* The forward pass runs twice: for typical channels, and then for the quietest, with the first at hand.
+     */
+    const struct analysis *typical, *quietest;
 };
 
 static const struct size unknown;
@@ -80,16 +86,54 @@ static struct size or_zero(struct size a)
     return (struct size){0, a.grain};
 }
 
-static struct size of_channels(const struct rcc_line_sizes *channels)
+static struct size of_channels(const struct analysis *a, const struct rcc_line_sizes *channels)
 {
-    return (struct size){channels->zero_share < 0.5 && isfinite(channels->median) ? channels->median : 0,
-                         channels->median};
+    double size = a->typical ? channels->quietest : channels->median;
+    bool has_floor = a->typical ? channels->zero_share == 0 : channels->zero_share < 0.5;
+    return (struct size){has_floor && isfinite(size) ? size : 0, size};
+}
+
+/* Beyond what the spare binades allow for. */
+static double quietest_over_median(const struct rcc_line_sizes *lines)
+{
+    if (!lines || isinf(lines->median))
+        return 1;
+    return lines->zero_share > 0 ? 0 : fmin(1, ldexp(lines->quietest / lines->median, SPARE_BINADES));
+}
+
+/* Of the right operand of a matmul: the lines that each meet one channel of the left. */
+static const struct rcc_line_sizes *summed_lines(const struct analysis *a, const struct rcc_node *node)
+{
+    const struct node_sizes *right = &a->nodes[node->inputs[1]->id];
+    return node->inputs[1]->shape.rank == 1 ? right->columns : right->rows;
+}
+
+static bool picks_channels(const struct analysis *a, const struct rcc_node *matmul)
+{
+    return a->nodes[matmul->inputs[1]->id].is_sparse;
+}
+
+/* These turn channels into rows, or leave some out. */
+static bool parts_channels(const struct rcc_node *node)
+{
+    int last = node->inputs[0]->shape.rank - 1;
+    switch (node->op) {
+    case RCC_OP_SLICE:
+    case RCC_OP_GATHER:
+        return node->attrs.axis == last;
+    case RCC_OP_TRANSPOSE:
+        return last > 0 && node->attrs.perm[last] != last;
+    case RCC_OP_RESHAPE:
+        return rcc_last_dim(&node->shape, 1) % rcc_last_dim(&node->inputs[0]->shape, 1) != 0;
+    default:
+        return false;
+    }
 }
 
 /* A few quiet channels do not make a row quiet, but each row may be a result of its own. */
-static struct size of_constant(const struct node_sizes *node)
+static struct size of_constant(const struct analysis *a, const struct node_sizes *node)
 {
-    struct size size = of_channels(node->columns);
+    struct size size = of_channels(a, node->columns);
     return either(size, (struct size){node->rows->zero_share ? 0 : size.floor, node->rows->quietest});
 }
 
@@ -98,10 +142,13 @@ static struct size of_matmul(const struct analysis *a, const struct rcc_node *no
     const struct rcc_node *right = node->inputs[1];
     const struct node_sizes *weights = &a->nodes[right->id];
     struct size column = weights->columns
-                             ? of_channels(right->shape.rank == 1 ? weights->rows : weights->columns)
+                             ? of_channels(a, right->shape.rank == 1 ? weights->rows : weights->columns)
                              : weights->size;
-    return times_number(times(operand_size(a, node, 0), column),
-                        sqrt((double)rcc_last_dim(&node->inputs[0]->shape, 1)));
+    const struct analysis *mixed = picks_channels(a, node) ? a->quietest : a->typical;
+    /* All of a row's size may lie in the channel that meets the quietest weights. */
+    double gain =
+        sqrt((double)rcc_last_dim(&node->inputs[0]->shape, 1)) * quietest_over_median(summed_lines(a, node));
+    return times(times(operand_size(mixed ? mixed : a, node, 0), column), (struct size){gain, gain});
 }
 
 /* A row that is quieter than the root of eps stays quiet. */
@@ -109,6 +156,8 @@ static struct size of_norm(const struct analysis *a, const struct rcc_node *node
 {
     struct size x = operand_size(a, node, 0);
     double knee = sqrt(node->attrs.eps);
+    if (a->typical && isfinite(x.grain))
+        knee = fmax(knee, operand_size(a->typical, node, 0).grain);
     struct size size = {x.floor ? fmin(1, x.floor / knee) : 0, fmin(1, x.grain / knee)};
     if (node->input_count > 1)
         size = times(size, operand_size(a, node, 1));
@@ -129,6 +178,10 @@ static struct size of_activation(const struct analysis *a, const struct rcc_node
     double at_zero = magnitude_at(node, 0);
     double at_ends = fmax(magnitude_at(node, fmax(range->low, -RCC_F16_MAX)),
                           magnitude_at(node, fmin(range->high, RCC_F16_MAX)));
+    if (rcc_ops[node->op].group == RCC_GROUP_CURVE) {
+        double lowest = a->typical ? fmax(range->low, -RCC_F16_MAX) : a->nodes[node->inputs[0]->id].top;
+        at_ends = lowest < -1 ? fmin(at_ends, magnitude_at(node, lowest)) : at_ends;
+    }
     if (at_zero > 0)
         return rcc_largest_magnitude(range) <= RCC_F16_MAX ? (struct size){0, fmin(at_zero, at_ends)}
                                                            : unknown;
@@ -183,8 +236,12 @@ static struct size of_op(const struct analysis *a, const struct rcc_node *node)
     case RCC_OP_RMSNORM:
     case RCC_OP_LAYERNORM:
         return of_norm(a, node);
-    case RCC_OP_SOFTMAX:
-        return times_number((struct size){1, 1}, 1 / (double)node->shape.dims[node->attrs.axis]);
+    case RCC_OP_SOFTMAX: {
+        const struct rcc_interval *scores = &a->intervals[node->inputs[0]->id];
+        double share =
+            (a->typical ? exp(scores->low - scores->high) : 1) / (double)node->shape.dims[node->attrs.axis];
+        return (struct size){share, share};
+    }
     case RCC_OP_SIN:
         return (struct size){0, fmin(1, operand_size(a, node, 0).grain)};
     case RCC_OP_COS:
@@ -200,20 +257,33 @@ static struct size of_op(const struct analysis *a, const struct rcc_node *node)
     case RCC_OP_NEG:
     case RCC_OP_ABS:
     case RCC_OP_CAST:
-    case RCC_OP_RESHAPE:
     case RCC_OP_EXPAND:
-    case RCC_OP_TRANSPOSE:
-    case RCC_OP_SLICE:
-    case RCC_OP_GATHER:
     case RCC_OP_REDUCE_SUM:
     case RCC_OP_REDUCE_MEAN:
     case RCC_OP_REDUCE_MAX:
     case RCC_OP_MAX_POOL:
     case RCC_OP_AVG_POOL:
         return operand_size(a, node, 0);
+    case RCC_OP_RESHAPE:
+    case RCC_OP_TRANSPOSE:
+    case RCC_OP_SLICE:
+    case RCC_OP_GATHER:
+        return operand_size(a->quietest && parts_channels(node) ? a->quietest : a, node, 0);
     default:
         return unknown;
     }
+}
+
+/* A product is taken to lie around 0, so only addends move whole rows into a curve's tail. */
+static double top_of(const struct analysis *a, const struct rcc_node *node)
+{
+    if (a->intervals[node->id].survey)
+        return a->intervals[node->id].high;
+    if (node->op == RCC_OP_ADD)
+        return a->nodes[node->inputs[0]->id].top + a->nodes[node->inputs[1]->id].top;
+    if (node->op == RCC_OP_SUB && node->inputs[1]->constant)
+        return a->nodes[node->inputs[0]->id].top - a->intervals[node->inputs[1]->id].low;
+    return rcc_ops[node->op].group == RCC_GROUP_SHAPE ? a->nodes[node->inputs[0]->id].top : 0;
 }
 
 static void find_size(struct analysis *a, const struct rcc_node *node)
@@ -223,6 +293,7 @@ static void find_size(struct analysis *a, const struct rcc_node *node)
     if (range->survey) {
         sizes->rows = &range->survey->rows;
         sizes->columns = &range->survey->columns;
+        sizes->is_sparse = range->survey->is_sparse;
     } else if (node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_RESHAPE || node->op == RCC_OP_SLICE ||
                node->op == RCC_OP_EXPAND) {
         const struct node_sizes *whole = &a->nodes[node->inputs[0]->id];
@@ -230,12 +301,14 @@ static void find_size(struct analysis *a, const struct rcc_node *node)
         bool swaps = node->op == RCC_OP_TRANSPOSE && last > 0 && node->attrs.perm[last] != last;
         sizes->rows = swaps ? whole->columns : whole->rows;
         sizes->columns = swaps ? whole->rows : whole->columns;
+        sizes->is_sparse = whole->is_sparse;
     }
     struct size size = !rcc_dtypes[node->dtype].is_float ? (struct size){0, 1}
-                       : sizes->rows                     ? of_constant(sizes)
+                       : sizes->rows                     ? of_constant(a, sizes)
                                                          : of_op(a, node);
     double proved = fmax(0, fmax(range->low, -range->high));
     sizes->size = isfinite(proved) ? (struct size){fmax(size.floor, proved), fmax(size.grain, proved)} : size;
+    sizes->top = top_of(a, node);
     sizes->magnified = 1;
 }
 
@@ -251,8 +324,12 @@ static double magnification(const struct analysis *a, const struct rcc_node *nod
     double later = a->nodes[node->id].magnified;
     switch (node->op) {
     case RCC_OP_MATMUL: /* which mixes the channels on its left, and has those of its weights */
-        return index ? later * loudest_over_median(other->columns)
-                     : loudest_over_median(node->inputs[1]->shape.rank == 1 ? other->columns : other->rows);
+    {
+        const struct rcc_line_sizes *lines = summed_lines(a, node);
+        if (index)
+            return later * loudest_over_median(other->columns);
+        return loudest_over_median(lines) / quietest_over_median(lines);
+    }
     case RCC_OP_ATTENTION:
         return index == 2 ? later : 1;
     case RCC_OP_MUL:
@@ -317,12 +394,22 @@ static double drowned_below(const struct analysis *a, const struct rcc_node *nod
     }
 }
 
+static bool exposes(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    if (node->op == RCC_OP_MATMUL && !index)
+        return picks_channels(a, node);
+    if (node->op == RCC_OP_ATTENTION && index != 2)
+        return false;
+    return a->nodes[node->id].is_exposed || parts_channels(node);
+}
+
 static double own_size(const struct analysis *a, const struct rcc_node *node, int index)
 {
     const struct rcc_node *operand = node->inputs[index];
     const struct node_sizes *sizes = &a->nodes[operand->id];
     bool is_weights = node->op == RCC_OP_MATMUL && index == 1 && sizes->columns && operand->shape.rank > 1;
-    return is_weights ? sizes->columns->median : sizes->size.grain;
+    return is_weights ? of_channels(a, sizes->columns).grain * quietest_over_median(sizes->rows)
+                      : sizes->size.grain;
 }
 
 static void pass_back(struct analysis *a, const struct rcc_node *node)
@@ -331,10 +418,14 @@ static void pass_back(struct analysis *a, const struct rcc_node *node)
         size_t id = node->inputs[j]->id;
         struct node_sizes *operand = &a->nodes[id];
         double magnified = magnification(a, node, j);
-        double least = fmax(0, fmax(own_size(a, node, j) / magnified, drowned_below(a, node, j)));
+        bool is_exposed = exposes(a, node, j);
+        double own =
+            fmin(own_size(a, node, j) / magnified, is_exposed ? own_size(a->quietest, node, j) : INFINITY);
+        double least = fmax(0, fmax(own, drowned_below(a, node, j)));
         /* A constant has no channel that is quieter than its quietest. */
         if (operand->columns)
             least = fmax(least, fmin(operand->columns->quietest, operand->rows->quietest));
+        operand->is_exposed |= is_exposed;
         operand->magnified = fmax(operand->magnified, magnified);
         a->extents[id].least = fmin(a->extents[id].least, least);
     }
@@ -352,15 +443,20 @@ const struct rcc_value_extent *rcc_find_extents(struct rcc_arena *arena, const s
                                                 const struct rcc_interval *intervals)
 {
     struct analysis a = {intervals, RCC_NEW_ARRAY(arena, struct node_sizes, graph->nodes.count),
-                         RCC_NEW_ARRAY(arena, struct rcc_value_extent, graph->nodes.count)};
+                         RCC_NEW_ARRAY(arena, struct rcc_value_extent, graph->nodes.count), NULL, NULL};
+    struct analysis quietest = {intervals, RCC_NEW_ARRAY(arena, struct node_sizes, graph->nodes.count), NULL,
+                                &a, NULL};
+    a.quietest = &quietest;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         find_size(&a, node);
+        find_size(&quietest, node);
         a.extents[i] = (struct rcc_value_extent){most_of(&a, node), INFINITY, is_fp16(&a, node)};
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         size_t id = graph->outputs.items[i].node->id;
-        a.extents[id].least = a.nodes[id].size.grain;
+        a.extents[id].least = fmin(a.nodes[id].size.grain, quietest.nodes[id].size.grain);
+        a.nodes[id].is_exposed = true;
     }
     for (size_t i = graph->nodes.count; i-- > 0;) {
         if (graph->nodes.items[i]->op == RCC_OP_UPDATE) /* a later run may make anything of it */

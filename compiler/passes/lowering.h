@@ -132,7 +132,7 @@ struct rcc_operand_needs {
     bool may_repeat_rows;
 };
 
-enum rcc_conversion { RCC_TO_TILES, RCC_TO_WEIGHTS, RCC_TO_EXPONENT, RCC_TO_SCALED_ROWS };
+enum rcc_conversion { RCC_TO_TILES, RCC_TO_WEIGHTS, RCC_TO_EXPONENT, RCC_TO_SCALED_ROWS, RCC_TO_ROW_SCALES };
 
 /* Where a conversion of `view` is kept for its next user. It has no storage until the conversion is made. */
 struct rcc_view *rcc_conversion(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_conversion kind,
@@ -181,11 +181,13 @@ static inline enum rcc_result_needs rcc_result_needs_of(const struct rcc_lowerin
                                                     : RCC_ANY_RESULT;
 }
 
-/* balance_weights.c. At most one of these is filled in, and none unless `view` is of a constant. */
+/* balance_weights.c. Nothing is filled in unless `view` is of a constant. */
 struct rcc_balanced_weights {
     struct rcc_exponents exponents; /* that serve the whole matrix */
-    bool has_holes;                 /* only the host can multiply it */
-    /* weights[k][n] * row_scales[k] * column_scales[n] * 2^-top is the matrix. */
+    bool has_holes;                 /* a result may have no term from its row's largest activation */
+    bool has_faint_weights;         /* which no scales of rows and columns bring into fp16 */
+    bool are_few;
+    /* If no exponent serves: weights[k][n] * row_scales[k] * column_scales[n] * 2^-top is the matrix. */
     struct rcc_view weights, row_scales, column_scales;
 };
 

@@ -347,9 +347,27 @@ static void the_search_reports_running_out_of_memory(void **state)
     fail_msg("the search went on without memory");
 }
 
+/* The padding must reach no scale that is found at run time. */
+static void entry_points_share_scaled_weights(void **state)
+{
+    struct bundle b = load(*state,
+                           "dim T = 1\ninput x: f32[1, T, 256]\n"
+                           "weight a: f32[256, 256] = random(1, 1e-9)\n"
+                           "weight b: f32[256, 256] = random(2, 1e7)\n"
+                           "h = relu(x @ a)\n"
+                           "output y = h @ b\n"
+                           "output z = attention(x, x, h + 1e-8, causal=true)\n",
+                           "T=1,8,40");
+    assert_true(b.build.file.size < 3 * sizeof(uint16_t[256][256]));
+    static const char *const lengths[] = {"T=40", "T=1", "T=5", "T=33"};
+    for (size_t i = 0; i < RCC_COUNT(lengths); i++)
+        assert_true(pads_correctly(&b, lengths[i], i));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST_WITH_CTX(entry_points_share_scaled_weights),
         cmocka_unit_test(whatever_is_padded_equals_the_reference),
         TEST_WITH_CTX(safe_kinds_are_padded),
         TEST_WITH_CTX(sizes_that_matter_only_together_are_refused),

@@ -1,6 +1,7 @@
 /* Host steps that are refused, and runs that fail. */
 #include "tests/support/support.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tests/support/host_builder.h"
@@ -105,6 +106,45 @@ static void integer_division_truncates_saturates_and_refuses_zero(void **state)
     build_end(b);
 }
 
+static void a_binade_is_the_power_of_two_below(void **state)
+{
+    static const float given[] = {1, -1.99F, 0x1.8p-126F, 1e-40F, 0, -3e38F, 6, INFINITY, NAN};
+    static const float wanted[] = {1, 1, 0x1p-126F, 0, 0, 0x1p127F, 4, 0x1p127F, 0x1p127F};
+    struct builder *b = build_begin(2, (int64_t[]){1, sizeof given / sizeof *given});
+    int x = build_load(b, build_dense(b, RCC_F32));
+    float *out = build_store(b, build_dense(b, RCC_F32), build_op(b, RCC_HOST_BINADE, RCC_F32, x, 0));
+    (void)state;
+    memcpy(b->buffers[0], given, sizeof given);
+    for (int best = 0; best < 2; best++) {
+        memset(out, 0xff, sizeof wanted);
+        assert_int_equal(build_run(b, best ? RCC_HOST_ISA_BEST : RCC_HOST_ISA_PORTABLE, NULL).status,
+                         RCC_HOST_OK);
+        assert_memory_equal(out, wanted, sizeof wanted);
+    }
+    build_end(b);
+}
+
+static void a_guard_fails_on_an_infinity_in_any_place_and_on_nothing_else(void **state)
+{
+    enum { ROWS = 3, COLS = 37 };
+    struct builder *b = build_begin(2, (int64_t[]){ROWS, COLS});
+    int x = build_load(b, build_dense(b, RCC_F16));
+    float *out = build_store(b, build_dense(b, RCC_F32), build_op(b, RCC_HOST_GUARD, RCC_F32, x, 0));
+    (void)state;
+    for (int i = 0; i < ROWS * COLS; i++)
+        rcc_store_real(RCC_F16, b->buffers[0], i, i ? -65504 : NAN);
+    for (int i = 1; i < 2 * ROWS * COLS; i++) {
+        enum rcc_host_isa isa = i % 2 ? RCC_HOST_ISA_BEST : RCC_HOST_ISA_PORTABLE;
+        double before = rcc_load_real(RCC_F16, b->buffers[0], i / 2);
+        assert_int_equal(build_run(b, isa, NULL).status, RCC_HOST_OK);
+        assert_true(isnan(out[0]) && out[ROWS * COLS - 1] == -65504);
+        rcc_store_real(RCC_F16, b->buffers[0], i / 2, i % 3 ? INFINITY : -INFINITY);
+        assert_int_equal(build_run(b, isa, NULL).status, RCC_HOST_OVERFLOW);
+        rcc_store_real(RCC_F16, b->buffers[0], i / 2, before);
+    }
+    build_end(b);
+}
+
 static void clears_zero_their_runs_alone(void **state)
 {
     struct builder *b = lookup(1);
@@ -126,6 +166,8 @@ int main(void)
         cmocka_unit_test(each_fault_is_named),
         cmocka_unit_test(the_first_bad_index_is_reported_on_any_number_of_threads),
         cmocka_unit_test(integer_division_truncates_saturates_and_refuses_zero),
+        cmocka_unit_test(a_binade_is_the_power_of_two_below),
+        cmocka_unit_test(a_guard_fails_on_an_infinity_in_any_place_and_on_nothing_else),
         cmocka_unit_test(clears_zero_their_runs_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
