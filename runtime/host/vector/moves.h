@@ -263,14 +263,20 @@ MOVE_KERNEL(add_from_f16, LINES_TOGETHER, add_to(to, widen_f16(load_atom(from.lo
 MOVE_KERNEL(add_from_f32, LINES_TOGETHER, add_to(to, get32(from), false))
 MOVE_KERNEL(add_from_i32, LINES_TOGETHER, add_to(to, get32(from), true))
 
+/* GCC has Clang's builtin only from version 12. */
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
+#endif
+
 INLINE u16x8 interleave(u16x8 a, u16x8 b, bool of_high_halves, int size)
 {
     if (size == 2)
-        return of_high_halves ? __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15)
-                              : __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+        return of_high_halves ? SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15)
+                              : SHUFFLE(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
     u32x4 x = (u32x4)a, y = (u32x4)b;
-    return (u16x8)(of_high_halves ? __builtin_shufflevector(x, y, 2, 6, 3, 7)
-                                  : __builtin_shufflevector(x, y, 0, 4, 1, 5));
+    return (u16x8)(of_high_halves ? SHUFFLE(x, y, 2, 6, 3, 7) : SHUFFLE(x, y, 0, 4, 1, 5));
 }
 
 /* A square whose lines are atoms. Each perfect shuffle moves one bit of the line number to the column. */
