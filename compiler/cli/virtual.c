@@ -30,6 +30,9 @@ static const char help[] =
     "  --hang-job N          the Nth job never ends\n"
     "  --corrupt REG.FIELD=N spoil the results of each task that has this value in a field\n"
     "  --deny                give no permission to open a device\n"
+    "  --mask-device-tree    hide the device tree, as a container does\n"
+    "  --no-npu              leave out the NPU's nodes, and keep the display's\n"
+    "  --dma-heap            show /dev/rknpu in place of rknpu's DRM nodes\n"
     "  --memory BYTES[K|M|G] the most device memory in use at once\n"
     "  --report              at exit, count the calls made and what was left open\n";
 
@@ -112,6 +115,9 @@ static const char *take_option(struct rcc_arena *arena, int option, struct rcc_v
     default:
         settings->strict |= option == 's';
         settings->deny |= option == 'n';
+        settings->masked |= option == 't';
+        settings->no_npu |= option == 'u';
+        settings->dma_heap |= option == 'p';
         settings->report |= option == 'r';
         return NULL;
     }
@@ -183,6 +189,9 @@ int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
                                             {"fail-call", required_argument, NULL, 'f'},
                                             {"hang-job", required_argument, NULL, 'j'},
                                             {"deny", no_argument, NULL, 'n'},
+                                            {"mask-device-tree", no_argument, NULL, 't'},
+                                            {"no-npu", no_argument, NULL, 'u'},
+                                            {"dma-heap", no_argument, NULL, 'p'},
                                             {"memory", required_argument, NULL, 'm'},
                                             {"report", no_argument, NULL, 'r'},
                                             {"corrupt", required_argument, NULL, 'x'},
@@ -199,6 +208,8 @@ int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
     }
     if (settings.rocket && settings.version)
         return rcc_cli_usage_error(ctx, argv[0], "--driver-version is for rknpu only");
+    if (settings.rocket && settings.dma_heap)
+        return rcc_cli_usage_error(ctx, argv[0], "--dma-heap is for rknpu only");
     if (!settings.rocket && !settings.version)
         settings.version = 908;
     if (optind == argc)

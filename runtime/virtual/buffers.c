@@ -48,21 +48,33 @@ static uint64_t mirror(const struct rcc_virtual_space *space, uint64_t place, ui
     return space->from_top ? SPACE_BYTES - place - size : place;
 }
 
+/* The first distance from `from` on at which the buffer may lie; SPACE_BYTES if there is none. */
+static uint64_t align_place(const struct rcc_virtual_buffer *buffer, uint64_t from)
+{
+    if (!buffer->is_size_aligned || from + buffer->size > SPACE_BYTES)
+        return from;
+    uint64_t alignment = RCC_VIRTUAL_PAGE;
+    while (alignment < buffer->size)
+        alignment *= 2;
+    uint64_t address = mirror(buffer->space, from, buffer->size) / alignment * alignment;
+    return address ? mirror(buffer->space, address, buffer->size) : SPACE_BYTES;
+}
+
 /* Gives the buffer the first gap that holds it. Returns its place in the list, or NULL. */
 static struct rcc_virtual_buffer **find_gap(struct rcc_virtual_buffer *buffer)
 {
     struct rcc_virtual_space *space = buffer->space;
     struct rcc_virtual_buffer **link = &space->buffers;
-    uint64_t free_from = 0;
+    uint64_t place = align_place(buffer, 0);
     for (; *link; link = &(*link)->next) {
         uint64_t taken_from = mirror(space, (*link)->iova, (*link)->size);
-        if (taken_from - free_from >= buffer->size)
+        if (place + buffer->size <= taken_from)
             break;
-        free_from = taken_from + (*link)->size;
+        place = align_place(buffer, taken_from + (*link)->size);
     }
-    if (SPACE_BYTES - free_from < buffer->size)
+    if (place + buffer->size > SPACE_BYTES)
         return NULL;
-    buffer->iova = (uint32_t)mirror(space, free_from, buffer->size);
+    buffer->iova = (uint32_t)mirror(space, place, buffer->size);
     return link;
 }
 
@@ -153,9 +165,11 @@ static int add_buffer(struct rcc_virtual_file *file, struct rcc_virtual_buffer w
 }
 
 int rcc_virtual_buffer_create(struct rcc_virtual_file *file, struct rcc_virtual_space *space, uint64_t size,
-                              enum rcc_virtual_caching caching, struct rcc_virtual_buffer **out_buffer)
+                              bool is_size_aligned, enum rcc_virtual_caching caching,
+                              struct rcc_virtual_buffer **out_buffer)
 {
-    struct rcc_virtual_buffer wanted = {.size = size, .space = space, .caching = caching};
+    struct rcc_virtual_buffer wanted = {
+        .size = size, .space = space, .caching = caching, .is_size_aligned = is_size_aligned};
     return add_buffer(file, wanted, file->store, out_buffer);
 }
 

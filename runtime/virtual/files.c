@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -82,10 +83,23 @@ static void close_if_unused(struct rcc_virtual_file *file)
     free(file);
 }
 
-/* The program's descriptor is a real one, so that poll, fcntl and the limit on descriptors work. */
+/* The program's descriptor is a real one, so that poll, fcntl and the limit on descriptors work. Those of one
+ * node share an inode, so that locks do too. */
+static int new_descriptor(const struct rcc_virtual_file *file, int flags)
+{
+    for (int other = 0; other < descriptor_limit; other++) {
+        if (open_nodes[other] == file->node) {
+            char path[32];
+            snprintf(path, sizeof path, "/proc/self/fd/%d", other);
+            return open(path, O_RDWR | (flags & O_CLOEXEC));
+        }
+    }
+    return memfd_create(file->driver->name, flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+}
+
 static int open_file(struct rcc_virtual_file *file, int flags)
 {
-    int descriptor = memfd_create(file->driver->name, flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    int descriptor = new_descriptor(file, flags);
     if (descriptor < 0)
         return -errno;
     file->store = memfd_create("buffers", MFD_CLOEXEC);
@@ -213,7 +227,7 @@ static int serve(struct rcc_virtual_file *file, uint32_t request, void *argument
 {
     unsigned direction = request >> 30;
     size_t size = (size_t)rcc_min(request >> 16 & 0x3fff, LARGEST_STRUCT);
-    if ((request >> 8 & 0xff) != DRM_TYPE)
+    if ((request >> 8 & 0xff) != DRM_TYPE || file->node->kind == RCC_VIRTUAL_HEAP)
         return -ENOTTY;
     if (direction && size && !argument)
         return -EFAULT;

@@ -30,14 +30,24 @@ enum rcc_virtual_node_kind {
     RCC_VIRTUAL_FOLDER,
     RCC_VIRTUAL_NPU,
     RCC_VIRTUAL_DISPLAY,
-    RCC_VIRTUAL_COMPATIBLE
+    RCC_VIRTUAL_HEAP, /* it opens, and takes no DRM request */
+    RCC_VIRTUAL_TEXT
+};
+
+enum rcc_virtual_presence {
+    RCC_VIRTUAL_ALWAYS,
+    RCC_VIRTUAL_WITH_RKNPU,
+    RCC_VIRTUAL_WITH_ROCKET,
+    RCC_VIRTUAL_WITH_HEAP,
+    RCC_VIRTUAL_UNLESS_MASKED
 };
 
 struct rcc_virtual_node {
     const char *path;
     enum rcc_virtual_node_kind kind;
-    const char *driver; /* with which it exists; NULL for both */
+    enum rcc_virtual_presence presence;
     unsigned major, minor;
+    const char *text; /* of a text file; NULL for the device tree's list */
 };
 
 /* Whether the path is answered here. If so, *out_node is NULL where nothing exists. */
@@ -45,8 +55,8 @@ bool rcc_virtual_claims(const char *path, const struct rcc_virtual_node **out_no
 /* The entry of `folder` after `previous`, which is NULL at first. NULL at the end. */
 const struct rcc_virtual_node *rcc_virtual_next_entry(const struct rcc_virtual_node *folder,
                                                       const struct rcc_virtual_node *previous);
-/* A descriptor from which to read the device tree's list, or a negated errno. */
-int rcc_virtual_open_compatible(int flags);
+/* A descriptor from which to read a text file, or a negated errno. */
+int rcc_virtual_open_text(const struct rcc_virtual_node *node, int flags);
 
 /* files.c and mappings.c. These take the lock themselves, and return a negated errno on failure. */
 

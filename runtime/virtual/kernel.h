@@ -105,15 +105,17 @@ struct rcc_virtual_buffer {
 
     /* The rest is not for drivers. */
     int references;
-    bool is_import;
+    bool is_import, is_size_aligned;
     uint64_t *line_hashes;
     struct rcc_virtual_buffer *next; /* in its space, in the order in which addresses are handed out */
 };
 
 /* Makes a buffer with a handle in `file`. Returns 0, -ENOMEM (no memory, or past the cap) or -ENOSPC (no
- * range of addresses). */
+ * range of addresses). With `is_size_aligned`, in a space that starts from the top, the address is not 0 and
+ * is a multiple of the size rounded up to a power of two. */
 int rcc_virtual_buffer_create(struct rcc_virtual_file *file, struct rcc_virtual_space *space, uint64_t size,
-                              enum rcc_virtual_caching caching, struct rcc_virtual_buffer **out_buffer);
+                              bool is_size_aligned, enum rcc_virtual_caching caching,
+                              struct rcc_virtual_buffer **out_buffer);
 /* The same for the first `size` bytes of a file, which stands for a dma-buf. It has one copy. */
 int rcc_virtual_buffer_import(struct rcc_virtual_file *file, struct rcc_virtual_space *space, int descriptor,
                               uint64_t size, struct rcc_virtual_buffer **out_buffer);

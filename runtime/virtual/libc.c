@@ -72,8 +72,8 @@ static int open_node(const struct rcc_virtual_node *node, int flags)
         return with_errno(-ENOENT);
     if (node->kind == RCC_VIRTUAL_FOLDER)
         return with_errno(-EACCES);
-    return with_errno(node->kind == RCC_VIRTUAL_COMPATIBLE ? rcc_virtual_open_compatible(flags)
-                                                           : rcc_virtual_open(node, flags));
+    return with_errno(node->kind == RCC_VIRTUAL_TEXT ? rcc_virtual_open_text(node, flags)
+                                                     : rcc_virtual_open(node, flags));
 }
 
 static int open_path(int folder, const char *path, int flags, mode_t mode)
@@ -203,7 +203,8 @@ static int describe(const struct rcc_virtual_node *node, struct stat *status)
     static const mode_t modes[] = {[RCC_VIRTUAL_FOLDER] = S_IFDIR | 0755,
                                    [RCC_VIRTUAL_NPU] = S_IFCHR | 0660,
                                    [RCC_VIRTUAL_DISPLAY] = S_IFCHR | 0660,
-                                   [RCC_VIRTUAL_COMPATIBLE] = S_IFREG | 0444};
+                                   [RCC_VIRTUAL_HEAP] = S_IFCHR | 0660,
+                                   [RCC_VIRTUAL_TEXT] = S_IFREG | 0444};
     if (!node)
         return with_errno(-ENOENT);
     *status = (struct stat){.st_mode = modes[node->kind],

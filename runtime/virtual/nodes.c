@@ -10,23 +10,43 @@
 #include "ir/base/numbers.h"
 #include "runtime/virtual/internal.h"
 
+/* A node, and what sysfs says of the device behind it. */
+#define DEVICE(path, kind, presence, major, minor, uevent)                                            \
+    {path, kind, presence, major, minor, NULL},                                                       \
+    {                                                                                                 \
+        "/sys/dev/char/" #major ":" #minor "/device/uevent", RCC_VIRTUAL_TEXT, presence, 0, 0, uevent \
+    }
+
 static const struct rcc_virtual_node nodes[] = {
-    {"/dev/dri", RCC_VIRTUAL_FOLDER, NULL, 0, 0},
-    {"/dev/dri/card0", RCC_VIRTUAL_DISPLAY, NULL, 226, 0},
-    {"/dev/dri/card1", RCC_VIRTUAL_NPU, "rknpu", 226, 1},
-    {"/dev/dri/renderD128", RCC_VIRTUAL_DISPLAY, NULL, 226, 128},
-    {"/dev/dri/renderD129", RCC_VIRTUAL_NPU, "rknpu", 226, 129},
-    {"/dev/accel", RCC_VIRTUAL_FOLDER, "rocket", 0, 0},
-    {"/dev/accel/accel0", RCC_VIRTUAL_NPU, "rocket", 261, 0},
-    {"/proc/device-tree/compatible", RCC_VIRTUAL_COMPATIBLE, NULL, 0, 0},
-    {"/sys/firmware/devicetree/base/compatible", RCC_VIRTUAL_COMPATIBLE, NULL, 0, 0},
+    {"/dev/dri", .kind = RCC_VIRTUAL_FOLDER},
+    DEVICE("/dev/dri/card0", RCC_VIRTUAL_DISPLAY, RCC_VIRTUAL_ALWAYS, 226, 0, "DRIVER=rockchip-drm\n"),
+    DEVICE("/dev/dri/card1", RCC_VIRTUAL_NPU, RCC_VIRTUAL_WITH_RKNPU, 226, 1, "DRIVER=RKNPU\n"),
+    DEVICE("/dev/dri/renderD128", RCC_VIRTUAL_DISPLAY, RCC_VIRTUAL_ALWAYS, 226, 128, "DRIVER=rockchip-drm\n"),
+    DEVICE("/dev/dri/renderD129", RCC_VIRTUAL_NPU, RCC_VIRTUAL_WITH_RKNPU, 226, 129, "DRIVER=RKNPU\n"),
+    {"/dev/accel", RCC_VIRTUAL_FOLDER, .presence = RCC_VIRTUAL_WITH_ROCKET},
+    DEVICE("/dev/accel/accel0", RCC_VIRTUAL_NPU, RCC_VIRTUAL_WITH_ROCKET, 261, 0, "MODALIAS=platform:rknn\n"),
+    {"/dev/rknpu", RCC_VIRTUAL_HEAP, RCC_VIRTUAL_WITH_HEAP, .major = 10, .minor = 120},
+    {"/proc/device-tree/compatible", RCC_VIRTUAL_TEXT, .presence = RCC_VIRTUAL_UNLESS_MASKED},
+    {"/sys/firmware/devicetree/base/compatible", RCC_VIRTUAL_TEXT, .presence = RCC_VIRTUAL_UNLESS_MASKED},
 };
 
-static const char *const hidden[] = {"/dev/dri", "/dev/accel", "/dev/rknpu", "/dev/dma_heap"};
+static const char *const hidden[] = {"/dev/dri", "/dev/accel", "/dev/dma_heap"};
 
 static bool exists(const struct rcc_virtual_node *node)
 {
-    return !node->driver || !strcmp(node->driver, rcc_virtual_driver()->name);
+    const struct rcc_virtual_settings *settings = rcc_virtual_settings();
+    switch (node->presence) {
+    case RCC_VIRTUAL_WITH_RKNPU:
+        return !settings->no_npu && !settings->rocket && !settings->dma_heap;
+    case RCC_VIRTUAL_WITH_ROCKET:
+        return !settings->no_npu && settings->rocket;
+    case RCC_VIRTUAL_WITH_HEAP:
+        return !settings->no_npu && settings->dma_heap;
+    case RCC_VIRTUAL_UNLESS_MASKED:
+        return !settings->masked;
+    default:
+        return true;
+    }
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -62,8 +82,8 @@ bool rcc_virtual_claims(const char *path, const struct rcc_virtual_node **out_no
     char plain[PATH_MAX];
     normalise(path, plain);
     for (const struct rcc_virtual_node *node = nodes; node < nodes + RCC_COUNT(nodes); node++) {
-        if (!strcmp(plain, node->path) && exists(node)) {
-            *out_node = node;
+        if (!strcmp(plain, node->path)) {
+            *out_node = exists(node) ? node : NULL;
             return true;
         }
     }
@@ -83,13 +103,15 @@ const struct rcc_virtual_node *rcc_virtual_next_entry(const struct rcc_virtual_n
     return NULL;
 }
 
-int rcc_virtual_open_compatible(int flags)
+int rcc_virtual_open_text(const struct rcc_virtual_node *node, int flags)
 {
-    int descriptor = memfd_create("compatible", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    int descriptor = memfd_create("text", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
     if (descriptor < 0)
         return -errno;
-    /* The board, then the SoC, each ended by a zero byte. */
-    dprintf(descriptor, "regcc,virtual%crockchip,%s%c", 0, rcc_virtual_settings()->soc, 0);
+    if (node->text)
+        dprintf(descriptor, "%s", node->text);
+    else /* the board, then the SoC, each ended by a zero byte */
+        dprintf(descriptor, "regcc,virtual%crockchip,%s%c", 0, rcc_virtual_settings()->soc, 0);
     lseek(descriptor, 0, SEEK_SET);
     return descriptor;
 }

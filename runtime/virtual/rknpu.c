@@ -75,6 +75,9 @@ static const struct rcc_virtual_rule rules[] = {
                              "the import fails with ENOMEM, or the job times out or gives wrong data"},
     [RKNPU_ONE_WEIGHT_BUFFER] = {"one-weight-buffer",
                                  "memory has been corrupted this way, for a reason that is not known"},
+    [RKNPU_ONE_JOB_A_CORE] =
+        {"one-job-a-core",
+         "0.9.8 frees the waiting job but leaves it in the core's queue, and later uses that memory"},
 };
 
 static struct rcc_virtual_space *domains[RKNPU_DOMAINS];
@@ -115,14 +118,18 @@ struct rcc_virtual_buffer *rcc_rknpu_object(uint64_t object)
     return buffer;
 }
 
+static bool packs_addresses(uint32_t flags)
+{
+    return flags & TIGHT_IOVA && rcc_virtual_settings()->version >= 907;
+}
+
 static enum rcc_virtual_caching caching_of(uint32_t flags)
 {
-    const struct rcc_virtual_settings *settings = rcc_virtual_settings();
     if (!(flags & CACHEABLE))
         return RCC_VIRTUAL_UNCACHED;
     /* Only the allocator behind flag 0x400 skips the clean, but a program must not count on the other. */
-    bool skips_clean = flags & TIGHT_IOVA && settings->version >= 907;
-    return skips_clean || settings->strict ? RCC_VIRTUAL_CACHED_DIRTY : RCC_VIRTUAL_CACHED;
+    return packs_addresses(flags) || rcc_virtual_settings()->strict ? RCC_VIRTUAL_CACHED_DIRTY
+                                                                    : RCC_VIRTUAL_CACHED;
 }
 
 static int allocate(struct rcc_virtual_file *file, const struct mem_create *request,
@@ -135,7 +142,8 @@ static int allocate(struct rcc_virtual_file *file, const struct mem_create *requ
     if ((request->flags & safe) != safe)
         rcc_virtual_broken(RKNPU_BUFFER_FLAGS, "a buffer has the flags 0x%" PRIx32 ", not 0x403",
                            request->flags);
-    int error = rcc_virtual_buffer_create(file, space, request->size, caching_of(request->flags), out_buffer);
+    int error = rcc_virtual_buffer_create(file, space, request->size, !packs_addresses(request->flags),
+                                          caching_of(request->flags), out_buffer);
     if (error)
         return error == -ENOSPC ? -EFAULT : error;
     (*out_buffer)->driver_data[RKNPU_FLAGS] = request->flags;

@@ -46,7 +46,7 @@ struct job {
 };
 
 static struct job *running[RCC_SIM_CORES];
-static int timeouts_in_a_row[RCC_SIM_CORES];
+static int waiting[RCC_SIM_CORES], timeouts_in_a_row[RCC_SIM_CORES];
 
 /* Loops over the cores in a mask. */
 #define EACH_CORE(core, mask)                                                                           \
@@ -69,6 +69,9 @@ bool rcc_rknpu_is_running(void)
 void rcc_rknpu_reset(void)
 {
     for (int core = 0; core < RCC_SIM_CORES; core++) {
+        /* The kernel unlinks a dropped job from core 0's queue only. */
+        if (core > 0 && waiting[core] && rcc_virtual_settings()->version >= 908)
+            rcc_virtual_broken(RKNPU_ONE_JOB_A_CORE, "the NPU is reset while a job waits for core %d", core);
         if (running[core])
             running[core]->was_reset = true;
         rcc_virtual_end_job(core, true);
@@ -308,6 +311,7 @@ static void take_cores(struct job *job)
 {
     EACH_CORE (core, job->cores) {
         check_own_entries(job, core);
+        waiting[core]++;
         if (timeouts_in_a_row[core] > MOST_TIMEOUTS_IN_A_ROW)
             rcc_virtual_broken(RKNPU_NO_RETRIES, "core %d is given a job after %d timeouts in a row", core,
                                timeouts_in_a_row[core]);
@@ -317,8 +321,10 @@ static void take_cores(struct job *job)
             rcc_virtual_sleep(PAUSE_NS);
         job->space = rcc_rknpu_enter_domain(job->request->domain);
     } while (busy_cores() & job->cores);
-    EACH_CORE (core, job->cores)
+    EACH_CORE (core, job->cores) {
+        waiting[core]--;
         running[core] = job;
+    }
 }
 
 static void leave_cores(const struct job *job, int result)

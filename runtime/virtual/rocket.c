@@ -38,8 +38,12 @@ static int create_bo(struct rcc_virtual_file *file, struct create_bo *request)
     const struct rcc_rocket_file *state = file->state;
     if (request->size == 0)
         return -EINVAL;
+    /* The kernel keeps the mapped size in an int, and takes a negative one for a failure. */
+    if (rcc_round_up(request->size, RCC_VIRTUAL_PAGE) > INT32_MAX)
+        return -ENOMEM;
     struct rcc_virtual_buffer *buffer;
-    int error = rcc_virtual_buffer_create(file, state->space, request->size, RCC_VIRTUAL_CACHED, &buffer);
+    int error =
+        rcc_virtual_buffer_create(file, state->space, request->size, false, RCC_VIRTUAL_CACHED, &buffer);
     if (error)
         return error;
     request->handle = buffer->handle;

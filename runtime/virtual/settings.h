@@ -17,6 +17,9 @@ enum { RCC_VIRTUAL_EXIT_BROKEN_RULE = 86 };
     X(bad_field)  /* 1 + the enum rcc_field that --corrupt names, or 0 */         \
     X(bad_value)  /* of that field */                                             \
     X(deny)       /* 1 if the nodes may not be opened */                          \
+    X(masked)     /* 1 if the device tree cannot be read */                       \
+    X(no_npu)     /* 1 if only the display has nodes */                           \
+    X(dma_heap)   /* 1 for the build of rknpu that makes /dev/rknpu */            \
     X(memory)     /* the most bytes in buffers at once, or 0 */                   \
     X(report)     /* 1 to print the counts at exit */
 

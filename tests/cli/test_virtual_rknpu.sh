@@ -30,6 +30,8 @@ client $broken_rule 10 --strict --driver-version 0.8.3
 has err "rknpu rule 10 (block-signals)"
 client $broken_rule 11-entry --strict --hang-job 1
 has err "rknpu rule 11 ("
+client $broken_rule 20 --strict --hang-job 1
+has err "rknpu rule 20 ("
 client $call_failed 16-retry
 has err "rknpu rule 16 ("
 
@@ -59,6 +61,10 @@ done >results
 client 0 wide-sync --strict
 client $broken_rule wide-sync --strict --driver-version 0.8.3
 has err "discards what the CPU wrote at byte 4096"
+client 0 three-pages
+has out "three pages start at 0xffff0000"
+client 0 three-pages --driver-version 0.9.6
+has out "three pages start at 0xffff8000"
 client 0 long --strict
 client $wrong_data long --driver-version 0.8.3
 client $call_failed mask-5

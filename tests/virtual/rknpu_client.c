@@ -205,6 +205,17 @@ static void share_an_entry(void)
     pthread_join(thread, NULL);
 }
 
+/* With --hang-job 1, the second job still waits in the kernel when the first times out. */
+static void queue_behind_a_hang(void)
+{
+    pthread_t thread;
+    struct submit first = job(1, 0, 1);
+    put(1, copy(input.is.iova, output.is.iova), 0, false);
+    pthread_create(&thread, NULL, run_on_thread, &first);
+    run(job(1, 1, 1));
+    pthread_join(thread, NULL);
+}
+
 static void *run_for_a_while(void *unused)
 {
     for (int i = 0; i < 2000; i++)
@@ -286,6 +297,8 @@ static void ignore(int signal)
 
 static void prepare(struct submit *submit)
 {
+    if (is("three-pages"))
+        printf("three pages start at 0x%x\n", (unsigned)allocate(12288, 0x403).is.iova);
     if (is("2"))
         ioctl(device, CREATE, &input.is);
     if (is("5-line"))
@@ -336,7 +349,8 @@ static void work(void)
         const char *name;
         void (*work)(void);
     } others[] = {{"threads", three_threads},   {"long", long_chain},   {"11", unmap_under_jobs},
-                  {"11-entry", share_an_entry}, {"13", lut_in_a_chain}, {"19", two_weight_buffers}};
+                  {"11-entry", share_an_entry}, {"13", lut_in_a_chain}, {"19", two_weight_buffers},
+                  {"20", queue_behind_a_hang}};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
         if (is(others[i].name)) {
             others[i].work();
