@@ -15,6 +15,14 @@ static inline regcc_status rcc_no_memory(regcc_error *error)
     return RCC_FAIL(error, REGCC_NO_MEMORY, "out of host memory; free some, or use fewer instances");
 }
 
+static inline regcc_status rcc_refuse_after_timeout(regcc_error *error)
+{
+    return RCC_FAIL(
+        error, REGCC_DEVICE_FAILED,
+        "a job on this device has timed out, and more timeouts can disable a core until the power is cycled; "
+        "close the device and open it again");
+}
+
 /* `what` is a parameter of the public header, or the ones among which the NULL is. */
 regcc_status rcc_null_argument(regcc_error *error, const char *what);
 

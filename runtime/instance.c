@@ -5,6 +5,7 @@
 
 #include "runtime/backend/domains.h"
 #include "runtime/error.h"
+#include "runtime/needs.h"
 #include "runtime/refusal.h"
 
 static regcc_status create_buffers(regcc_instance *instance, regcc_error *error)
@@ -103,7 +104,8 @@ static regcc_status set_up(regcc_instance *instance, const regcc_instance_option
         status = write_commands(instance, error);
     if (status)
         return status;
-    struct rcc_work work = {model->bundle, &model->commands, instance->commands, instance->buffers.memories};
+    struct rcc_work work = {model->bundle, &model->commands, instance->commands, instance->buffers.memories,
+                            options->no_ping_pong != 0};
     return model->device->backend->create_queue(model->device, &work, &instance->queue, error);
 }
 
@@ -147,6 +149,8 @@ regcc_status regcc_instance_create(const regcc_model *model, const regcc_instanc
     /* Backwards, so that entry point 0 is left selected. */
     for (size_t entry = known.warm_up ? model->bundle->entries.count : 0; !status && entry > 0; entry--)
         status = warm_up_entry(instance, entry - 1, error);
+    if (status == REGCC_NO_MEMORY)
+        rcc_append_needs(model, error);
     if (status)
         regcc_instance_destroy(instance);
     else

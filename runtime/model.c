@@ -6,6 +6,7 @@
 #include "ir/bundle/loader.h"
 #include "runtime/backend/domains.h"
 #include "runtime/error.h"
+#include "runtime/needs.h"
 
 static regcc_status refuse_bundle(const struct rcc_bundle_fault *fault, regcc_error *error)
 {
@@ -93,8 +94,11 @@ static regcc_status load_buffers(regcc_model *model, regcc_error *error)
 {
     size_t count = model->bundle->buffers.count;
     regcc_status status = rcc_buffers_init(&model->buffers, model->bundle, error);
-    for (uint32_t i = 0; !status && i < count; i++)
-        status = load_buffer(model, i, error);
+    /* Weights first: before 0.9.7, rknpu has only one place in a domain for a buffer of over 1 GiB. */
+    for (int is_weights = 1; is_weights >= 0; is_weights--)
+        for (uint32_t i = 0; !status && i < count; i++)
+            if ((model->bundle->buffers.items[i].kind == RCC_BUFFER_WEIGHTS) == is_weights)
+                status = load_buffer(model, i, error);
     if (!status)
         status = run_setup_steps(model, error);
     for (uint32_t i = 0; !status && i < count; i++)
@@ -146,6 +150,8 @@ static regcc_status load(regcc_device *device, const char *path, const void *byt
         path ? rcc_bundle_load(path, &model->file, &fault) && rcc_bundle_keep_host_data(&model->file, &fault)
              : rcc_bundle_open(bytes, size, &model->file, &fault);
     regcc_status status = is_open ? set_up(model, error) : refuse_bundle(&fault, error);
+    if (is_open && status == REGCC_NO_MEMORY)
+        rcc_append_needs(model, error);
     rcc_bundle_end_reading(&model->file);
     if (status)
         regcc_model_destroy(model);

@@ -45,14 +45,21 @@ static regcc_status finish_jobs(regcc_instance *instance, regcc_error *error)
     return status;
 }
 
+static regcc_status check_device(const regcc_device *device, regcc_error *error)
+{
+    return device->has_timed_out && *device->has_timed_out ? rcc_refuse_after_timeout(error) : REGCC_OK;
+}
+
 static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_record *stage,
                               regcc_error *error)
 {
     const regcc_model *model = instance->model;
     const struct rcc_stage_observer *observer = instance->observer;
-    regcc_status status = model->device->backend->sync
-                              ? run_syncs(instance, (size_t)(stage - model->bundle->stages.items), error)
-                              : run_transfers(instance, stage->transfers, error);
+    regcc_status status = check_device(model->device, error); /* another instance may just have timed out */
+    if (!status)
+        status = model->device->backend->sync
+                     ? run_syncs(instance, (size_t)(stage - model->bundle->stages.items), error)
+                     : run_transfers(instance, stage->transfers, error);
     if (status)
         return status;
     if (observer)
@@ -113,7 +120,9 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
     const regcc_device *device = instance->model->device;
     const struct rcc_entry_record *entry = instance->entry;
     rcc_mark_tensors(instance, entry->outputs, false);
-    regcc_status status = check_ready(instance, error);
+    regcc_status status = check_device(device, error);
+    if (!status)
+        status = check_ready(instance, error);
     if (status)
         return status;
     if (device->backend->begin_run)

@@ -20,17 +20,18 @@ layers=40
 printf '\x93NUMPY\1\0\x76\0%-117s\n' "{'descr': '<f2', 'fortran_order': False, 'shape': (1, 8192), }" >x.npy
 seq -s '' 1000 5095 | tr -d '\n' >>x.npy
 
+# On one core, one of rocket's files gets the whole of each buffer.
 # The limit counts private writable mappings, and not the bundle's pages in the file cache.
-(ulimit -d $((512 * 1024)) && "$REGCC" compile large.rcg -o large.rcb)
+(ulimit -d $((512 * 1024)) && "$REGCC" compile large.rcg --cores 1 -o large.rcb)
 [ "$(stat -c %s large.rcb)" -gt $((5 << 30)) ] || fail "the bundle has under 5 GiB"
 echo "compiled after $SECONDS s"
 
 "$REGCC" run large.rcb --device sim -i h0=x.npy -o y=sim.npy
 [ "$(od -An -v -j128 -w2 -tx2 sim.npy | sort -u | wc -l)" -gt 1000 ] || fail "the result has collapsed"
 echo "ran on the simulator after $SECONDS s"
-for driver in rknpu rocket; do
-    "$REGCC" virtual --strict --driver $driver -- "$REGCC" run large.rcb --device $driver -i h0=x.npy -o y=y.npy
+for kernel in --driver-version=0.9.6 --driver-version=0.9.8 --driver=rocket; do
+    "$REGCC" virtual --strict $kernel -- "$REGCC" run large.rcb -i h0=x.npy -o y=y.npy
     cmp sim.npy y.npy
     rm y.npy
-    echo "ran on $driver after $SECONDS s"
+    echo "ran with $kernel after $SECONDS s"
 done

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/cli/bundle_facts.h"
 #include "compiler/cli/bundle_text.h"
 #include "compiler/cli/table.h"
 #include "ir/base/map.h"
+#include "runtime/backend/pages.h"
 
 enum { NAMED_STEPS = 3, NAME_WIDTH = 112 };
 
@@ -87,6 +89,38 @@ static void print_fallbacks(struct rcc_arena *arena, const struct rcc_bundle *bu
         print_fallback(arena, fallbacks.items[i], host_us, out);
 }
 
+/* On rocket, each core has its own copy of the pages that it reads. */
+static void print_rocket_copies(const struct rcc_bundle *bundle, FILE *out)
+{
+    int64_t once = 0, held = 0;
+    for (uint32_t i = 0; bundle->target & RCC_TARGET_ROCKET && i < bundle->buffers.count; i++) {
+        if (bundle->buffers.items[i].kind == RCC_BUFFER_WEIGHTS) {
+            once += rcc_whole_pages(bundle->buffers.items[i].size);
+            held += rcc_rocket_buffer_bytes(bundle, i);
+        }
+    }
+    if (once && 2 * held >= 3 * once)
+        fprintf(
+            out,
+            "rocket will hold the weights %s (%.1f MiB), as each core needs its own copy of those it reads; "
+            "--cores 1 holds them once\n",
+            2 * held >= 5 * once ? "three times" : "twice", (double)held / (1 << 20));
+}
+
+/* Weights are cut into smaller buffers, but one tensor, or all of scratch or of state, cannot be. */
+static void print_large_buffers(const struct rcc_bundle *bundle, FILE *out)
+{
+    for (uint32_t i = 0; i < bundle->buffers.count; i++) {
+        const struct rcc_buffer_record *buffer = &bundle->buffers.items[i];
+        if (buffer->kind != RCC_BUFFER_TABLES && buffer->kind != RCC_BUFFER_HOST_SCRATCH &&
+            rcc_whole_pages(buffer->size) > INT32_MAX)
+            fprintf(out,
+                    "a buffer of %s has 2 GiB or more: rknpu needs to be 0.9.7 or later, and rocket refuses "
+                    "it if one core uses that much\n",
+                    rcc_buffer_kind_names[buffer->kind]);
+    }
+}
+
 static bool computes_f32(const struct rcc_graph *graph)
 {
     for (size_t i = 0; i < graph->nodes.count; i++)
@@ -100,6 +134,8 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
 {
     rcc_bundle_print_summary(arena, bundle, out);
     print_fallbacks(arena, bundle, out);
+    print_rocket_copies(bundle, out);
+    print_large_buffers(bundle, out);
     if (computes_f32(graph))
         fputs("f32 products are computed to fp16 accuracy, at scales that fit their values\n", out);
 }

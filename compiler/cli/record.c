@@ -143,10 +143,11 @@ static uint32_t add_submit(struct recorder *r, const struct rcc_chain *chain, in
                          (int)task->record->body.count, "enable_mask", (int)task->record->enable, "int_mask",
                          (int)rcc_task_interrupts(task->record)));
     }
-    add_to(r, json_object_get(r->json, "submits"),
-           json_pack("{si si si so}", "stage", stage, "flags",
-                     SUBMIT_PC | (chain->ping_pong ? SUBMIT_PING_PONG : 0), "core_mask", 1 << chain->core,
-                     "tasks", tasks));
+    add_to(
+        r, json_object_get(r->json, "submits"),
+        json_pack("{si si si so}", "stage", stage, "flags",
+                  SUBMIT_PC | (rcc_uses_ping_pong(&r->instance->queue->work, chain) ? SUBMIT_PING_PONG : 0),
+                  "core_mask", 1 << chain->core, "tasks", tasks));
     return size;
 }
 

@@ -14,6 +14,7 @@ static const char help[] =
     "  --entry NAME          the entry point (the smallest that takes the inputs)\n" RCC_DEVICE_HELP
     "  --reset               first reset the NPU, which fails other programs' jobs (rknpu only)\n"
     "  --warm-up             first run on zeros, for a board whose first result is stale\n"
+    "  --no-ping-pong        start each task only when the last has ended, for a board that hangs\n"
     "  --repeat N            then time N more runs\n"
     "  --record DIR          save the NPU's work as DIR/*/case.json, for 'regcc replay'\n";
 
@@ -47,6 +48,9 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
         return true;
     case 'w':
         request->instance.warm_up = true;
+        return true;
+    case 'p':
+        request->instance.no_ping_pong = true;
         return true;
     case 'e':
         request->entry = optarg;
@@ -204,10 +208,15 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
 int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
-        {"record", required_argument, NULL, 'r'}, {"repeat", required_argument, NULL, 'n'},
-        {"reset", no_argument, NULL, 's'},        {"warm-up", no_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"device", required_argument, NULL, 'd'},
+        {"entry", required_argument, NULL, 'e'},
+        {"record", required_argument, NULL, 'r'},
+        {"repeat", required_argument, NULL, 'n'},
+        {"reset", no_argument, NULL, 's'},
+        {"warm-up", no_argument, NULL, 'w'},
+        {"no-ping-pong", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     struct request request = {.inputs.option = 'i',
                               .outputs.option = 'o',

@@ -1,6 +1,7 @@
 #include "compiler/cli/selftest_system.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <xf86drm.h>
@@ -25,11 +26,10 @@ const char *rcc_soc_name(struct rcc_arena *arena)
 {
     char names[1024] = "";
     FILE *file = fopen("/proc/device-tree/compatible", "re");
-    if (!file)
-        return "unknown";
-    size_t size = fread(names, 1, sizeof names - 1, file);
-    fclose(file);
-    const char *last = "unknown";
+    size_t size = file ? fread(names, 1, sizeof names - 1, file) : 0;
+    if (file)
+        fclose(file);
+    const char *named = getenv("REGCC_SOC"), *last = named ? named : "unknown";
     for (const char *name = names; name < names + size; name += strlen(name) + 1)
         last = name;
     return rcc_format(arena, "%s", last);

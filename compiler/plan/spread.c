@@ -162,11 +162,19 @@ bool rcc_spread_weights(struct rcc_planner *p)
     return true;
 }
 
-/* The host reads tied weights from any buffer that holds them. */
+/* The host reads tied weights from any buffer that holds them. What no task has read yet goes in the first,
+ * for a later entry point to share, while there is room. */
 uint32_t rcc_weights_buffer(struct rcc_planner *p, const struct rcc_storage *storage)
 {
-    uint32_t claimed = p->domains.claims.items[storage->id], holders = *holders_of(p, storage);
-    return p->domains.buffers[claimed ? claimed - 1 : holders ? (uint32_t)__builtin_ctz(holders) : 0];
+    uint32_t claimed = p->domains.claims.items[storage->id], *holders = holders_of(p, storage);
+    if (!claimed && !*holders) {
+        int64_t filled = p->domains.bytes[0] + rcc_round_up(rcc_storage_bytes(storage), RCC_LINE_BYTES);
+        if (filled > p->search->domain_bytes)
+            return RCC_BUFFER_TABLES;
+        p->domains.bytes[0] = filled;
+        *holders = 1;
+    }
+    return p->domains.buffers[claimed ? claimed - 1 : (uint32_t)__builtin_ctz(*holders)];
 }
 
 /* The runtime keeps the host's bytes apart from every domain's, so a transfer also makes two copies. A switch

@@ -23,8 +23,9 @@ struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_optio
         .optimise = options->optimise,
         .avoids_overflow = options->avoids_overflow,
         .cores = cores,
-        /* An eighth of the 4 GiB is left for everything else. */
-        .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 29,
+        /* rocket makes no buffer of 2 GiB, and rknpu before 0.9.7 puts one of over 1 GiB at the address 2
+           GiB. An eighth of what lies above that is left for the buffers that are there already. */
+        .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 28,
     };
 }
 

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "ir/bundle/syncs.h"
+#include <stdatomic.h>
+
 #include "runtime/commands.h"
 
 enum { RCC_TO_CORES = (1 << RCC_CORES) - 1, RCC_TO_HOST = 1 << RCC_HOST };
@@ -12,6 +14,10 @@ struct regcc_device {
     const struct rcc_backend *backend;
     bool poisons_scratch; /* the runtime fills scratch with NaN before each run */
     bool cores_share_memory;
+    /* Repeated timeouts can disable a core until the power is cycled (measured:
+     * gregordinary/rockchip-npu-notes), so nothing runs after one. A device's domains share this. NULL on the
+     * simulator. */
+    atomic_bool *has_timed_out;
 };
 
 struct rcc_memory_request {
@@ -43,7 +49,13 @@ struct rcc_work {
     const struct rcc_commands *commands;
     struct rcc_memory *const *command_memories; /* for each core; NULL where it has no task */
     struct rcc_memory *const *memories;         /* for each buffer; NULL where it is not on the device */
+    bool no_ping_pong;
 };
+
+static inline bool rcc_uses_ping_pong(const struct rcc_work *work, const struct rcc_chain *chain)
+{
+    return chain->ping_pong && !work->no_ping_pong;
+}
 
 struct rcc_queue {
     struct rcc_work work;
@@ -69,6 +81,11 @@ struct rcc_backend {
     /* The same NPU with another 4 GiB of addresses, numbered from 1. Close it before `device`. */
     regcc_status (*open_domain)(regcc_device *device, uint32_t domain, regcc_device **out_device,
                                 regcc_error *error);
+
+    /* What create_memory and create_queue would take on the device. The first may be NULL for whole pages,
+     * and the second for nothing. The second reads only the bundle and the commands. */
+    int64_t (*buffer_bytes)(const struct rcc_bundle *bundle, uint32_t buffer);
+    int64_t (*queue_bytes)(const struct rcc_work *work);
 
     /* The memory is zero as every place sees it. */
     regcc_status (*create_memory)(regcc_device *device, const struct rcc_memory_request *request,

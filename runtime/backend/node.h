@@ -2,14 +2,14 @@
 #pragma once
 
 #include "runtime/backend/backend.h"
-
-enum { RCC_PAGE_BYTES = 4096 };
+#include "runtime/backend/pages.h"
 
 struct rcc_node {
     regcc_driver driver;
     char path[32];
     int file;
     uint32_t cores;
+    int version; /* major * 10000 + minor * 100 + patch */
 };
 
 /* Opens the first node of `driver`, or of either for REGCC_DRIVER_AUTO, if the SoC is one that we know. */

@@ -1,6 +1,7 @@
 /* The back end for Rockchip's rknpu driver. The cores and the CPU share each buffer, but not the CPU's cache.
  * The driver checks almost nothing; docs/drivers.md lists the rules that this file keeps. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -24,6 +25,8 @@ struct gate {
     pthread_mutex_t lock;
     pthread_cond_t emptied;
     uint32_t live, users;
+    pthread_mutex_t cores[RCC_CORES]; /* each is held for the length of a submit */
+    atomic_bool has_timed_out;
 };
 
 struct device {
@@ -32,6 +35,7 @@ struct device {
     uint32_t cores, domain;
     struct gate *gate; /* that of domain 0 */
     struct gate own_gate;
+    bool packs_addresses;
     bool syncs_exactly;
 };
 
@@ -144,6 +148,24 @@ static regcc_status map_memory(const struct device *device, struct memory *memor
                : sync_range(device, memory, RKNPU_TO_DEVICE | RKNPU_FROM_DEVICE, 0, memory->base.size, error);
 }
 
+/* EFAULT means that no range of addresses was free. */
+static regcc_status explain_allocation(const struct device *device, size_t size, regcc_error *error)
+{
+    if (errno != EFAULT)
+        return rcc_no_device_memory(size, error);
+    if (!device->packs_addresses && size > 1U << 30)
+        return RCC_FAIL(error, REGCC_NO_MEMORY,
+                        "a buffer has %zu bytes, and before 0.9.7 rknpu has a place for only one of over 1 "
+                        "GiB, and for none of over 2 GiB; "
+                        "destroy other models, compile the bundle again, or use a later driver",
+                        size);
+    return RCC_FAIL(
+        error, REGCC_NO_MEMORY,
+        "the NPU's 4 GiB of addresses have no room for %zu bytes; destroy other models or instances, "
+        "or reboot if they have become fragmented",
+        size);
+}
+
 static regcc_status allocate(struct device *device, size_t size, uint32_t flags, struct memory **out_memory,
                              regcc_error *error)
 {
@@ -156,7 +178,7 @@ static regcc_status allocate(struct device *device, size_t size, uint32_t flags,
                                       .size = size,
                                       .domain = device->domain};
     if (!call_in_domain(device, RKNPU_MEM_CREATE, &create)) {
-        regcc_status status = rcc_no_device_memory(size, error);
+        regcc_status status = explain_allocation(device, size, error);
         free(memory);
         return status;
     }
@@ -201,31 +223,60 @@ static regcc_status sync_region(regcc_device *device, struct rcc_memory *memory,
     return status;
 }
 
+/* A program may open the device several times, and a lock on the node is all that those files share. The
+ * bytes are this process's own, so that a stopped program cannot hold up another. */
+static void lock_for_process(const struct device *device, uint32_t core, short type)
+{
+    struct flock lock = {.l_type = type, .l_start = (off_t)getpid() * RCC_CORES + core, .l_len = 1};
+    /* Where a security policy forbids locks, the device's own jobs still take turns. */
+    fcntl(device->file, F_OFD_SETLKW, &lock);
+}
+
+/* On 0.9.8 a reset frees a job that waits in the kernel for core 1 or 2, but leaves it in that core's queue.
+ * So jobs wait here. Returns 0 or errno, which is ECANCELED after a timeout. */
+static int submit_in_turn(const struct device *device, uint32_t core, struct rknpu_submit *request)
+{
+    struct gate *gate = device->gate;
+    pthread_mutex_lock(&gate->cores[core]);
+    lock_for_process(device, core, F_WRLCK);
+    int cause = gate->has_timed_out ? ECANCELED : ioctl(device->file, RKNPU_SUBMIT, request) ? errno : 0;
+    if (cause == ETIMEDOUT)
+        gate->has_timed_out = true;
+    lock_for_process(device, core, F_UNLCK);
+    pthread_mutex_unlock(&gate->cores[core]);
+    return cause;
+}
+
 /* Returns 0 or errno. It is never repeated, as drmIoctl would: on 0.8 that runs the job a second time. */
 static int submit(const struct queue *queue, uint32_t index)
 {
     const struct rcc_chain *chain = &queue->base.work.commands->chains[index];
     struct rknpu_task_range range = {queue->chains[index].first_task, chain->task_count};
+    /* A chain needs nothing from its core, so on an RK3583 the third lane queues on the first core. */
+    uint32_t core = chain->core % queue->device->cores;
     struct rknpu_submit request = {
-        .flags = RKNPU_JOB_PC | (chain->ping_pong ? RKNPU_JOB_PING_PONG : 0),
+        .flags = RKNPU_JOB_PC | (rcc_uses_ping_pong(&queue->base.work, chain) ? RKNPU_JOB_PING_PONG : 0),
         .timeout_ms = queue->chains[index].timeout_ms,
         .tasks = range,
         .task_object = queue->lanes[chain->core].tasks->object,
         .domain = queue->device->domain,
-        /* A chain needs nothing from its core, so on an RK3583 the third lane queues on the first core. */
-        .core_mask = 1U << chain->core % queue->device->cores,
+        .core_mask = 1U << core,
         .fence = -1,
         .core_tasks = {range, range, range},
     };
-    return ioctl(queue->device->file, RKNPU_SUBMIT, &request) ? errno : 0;
+    return submit_in_turn(queue->device, core, &request);
 }
 
 static regcc_status explain_submit(int cause, uint32_t core, regcc_error *reason)
 {
     if (cause == ETIMEDOUT)
         return RCC_FAIL(reason, REGCC_DEVICE_FAILED,
-                        "its job timed out, and the driver has reset the NPU; do not retry in a loop, "
-                        "which can hang the board, but see dmesg and run 'regcc verify' on the bundle");
+                        "its job timed out, and the driver has reset the NPU; see dmesg, run 'regcc verify' "
+                        "on the bundle, "
+                        "and try 'regcc run' with --reset or --no-ping-pong. The device now runs nothing "
+                        "until it is opened again");
+    if (cause == ECANCELED)
+        return rcc_refuse_after_timeout(reason);
     if (cause == EINVAL)
         return RCC_FAIL(reason, REGCC_DEVICE_FAILED,
                         "the driver refused or dropped its job; see dmesg for a reset by another program%s",
@@ -331,6 +382,16 @@ static void describe_chain(struct queue *queue, size_t index)
         timeout_ms < LONGEST_TIMEOUT_MS ? (uint32_t)timeout_ms : LONGEST_TIMEOUT_MS;
 }
 
+static int64_t queue_bytes(const struct rcc_work *work)
+{
+    int64_t tasks[RCC_CORES] = {0}, bytes = 0;
+    for (size_t i = 0; i < work->commands->chain_count; i++)
+        tasks[work->commands->chains[i].core] += work->commands->chains[i].task_count;
+    for (int core = 0; core < RCC_CORES; core++)
+        bytes += rcc_whole_pages(tasks[core] * (int64_t)sizeof(struct rknpu_task));
+    return bytes;
+}
+
 static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error *error)
 {
     const struct rcc_commands *commands = queue->base.work.commands;
@@ -410,6 +471,8 @@ static void close_device(regcc_device *base)
         pthread_cond_destroy(&device->gate->emptied);
         pthread_mutex_destroy(&device->gate->lock);
         pthread_mutex_destroy(&device->gate->turn);
+        for (int core = 0; core < RCC_CORES; core++)
+            pthread_mutex_destroy(&device->gate->cores[core]);
     }
     free(device);
 }
@@ -427,8 +490,13 @@ static regcc_status open_domain(regcc_device *base, uint32_t domain, regcc_devic
     struct device *device = malloc(sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    *device = (struct device){*base,  first->file,         first->cores,
-                              domain, .gate = first->gate, .syncs_exactly = first->syncs_exactly};
+    *device = (struct device){*base,
+                              first->file,
+                              first->cores,
+                              domain,
+                              .gate = first->gate,
+                              .packs_addresses = first->packs_addresses,
+                              .syncs_exactly = first->syncs_exactly};
     *out_device = &device->base;
     return REGCC_OK;
 }
@@ -440,6 +508,7 @@ static const struct rcc_backend rknpu = {
     .links_tasks = true,
     .close = close_device,
     .open_domain = open_domain,
+    .queue_bytes = queue_bytes,
     .create_memory = create_memory,
     .destroy_memory = destroy_memory,
     .address = rcc_shared_address,
@@ -461,6 +530,10 @@ regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_devic
     }
     *device = (struct device){
         {.backend = &rknpu, .cores_share_memory = true}, node->file, node->cores, .gate = &device->own_gate};
+    device->base.has_timed_out = &device->gate->has_timed_out;
+    device->packs_addresses = node->version >= 907;
+    for (int core = 0; core < RCC_CORES; core++)
+        pthread_mutex_init(&device->gate->cores[core], NULL);
     pthread_mutex_init(&device->gate->turn, NULL);
     pthread_mutex_init(&device->gate->lock, NULL);
     pthread_cond_init(&device->gate->emptied, NULL);

@@ -31,6 +31,7 @@ struct lane {
 
 struct queue {
     struct rcc_queue base;
+    atomic_bool *has_timed_out;
     struct lane lanes[RCC_CORES];
     regcc_status status;
     struct rcc_fault fault;
@@ -125,7 +126,8 @@ static regcc_status check_marker(const struct lane *lane, size_t job, regcc_erro
         if (marker[i])
             return RCC_FAIL(error, REGCC_DEVICE_FAILED,
                             "its job timed out or was dropped, as it never reached its last task; "
-                            "see dmesg and run 'regcc verify' on the bundle");
+                            "see dmesg and run 'regcc verify' on the bundle. The device now runs nothing "
+                            "until it is opened again");
     return REGCC_OK;
 }
 
@@ -134,8 +136,11 @@ static void finish_lane(struct queue *queue, struct lane *lane)
     blame(queue, lane->chains[0], rcc_rocket_give_to_cpu(&lane->markers, reason_of(queue)));
     /* After a failed wait the run is lost, but a second one may still see the jobs out. */
     queue->is_lost |= rcc_rocket_give_to_cpu(&lane->markers, NULL) != REGCC_OK;
-    for (uint32_t job = 0; !queue->status && job < lane->job_count; job++)
+    for (uint32_t job = 0; !queue->status && job < lane->job_count; job++) {
         blame(queue, lane->chains[job], check_marker(lane, job, reason_of(queue)));
+        if (queue->status)
+            *queue->has_timed_out = true;
+    }
     lane->job_count = 0;
 }
 
@@ -216,6 +221,20 @@ static regcc_status set_up_lane(struct lane *lane, const struct rcc_work *work, 
     return REGCC_OK;
 }
 
+/* With the guard pages, which no other count includes. */
+static int64_t queue_bytes(const struct rcc_work *work)
+{
+    int64_t bytes = 0;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        uint32_t most = most_jobs_in_a_stage(work, core);
+        bytes += RCC_PAGE_BYTES;
+        if (most)
+            bytes += rcc_whole_pages(marker_task_offset(most)) +
+                     rcc_whole_pages((int64_t)most * RCC_MARKER_WRITTEN_BYTES);
+    }
+    return bytes;
+}
+
 static void destroy_queue(struct rcc_queue *base)
 {
     struct queue *queue = (struct queue *)base;
@@ -233,7 +252,6 @@ static void destroy_queue(struct rcc_queue *base)
 static regcc_status create_queue(regcc_device *device, const struct rcc_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error)
 {
-    (void)device;
     const struct rcc_chain *chains = work->commands->chains, *end = chains + work->commands->chain_count;
     size_t task_count = 0;
     for (const struct rcc_chain *chain = chains; chain < end; chain++)
@@ -242,6 +260,7 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_work *wo
     if (!queue)
         return rcc_no_memory(error);
     queue->base.work = *work;
+    queue->has_timed_out = device->has_timed_out;
     for (const struct rcc_chain *chain = chains; chain < end; chain++)
         for (uint32_t t = 0; t < chain->task_count; t++)
             tasks_of(queue, chain)[t] = (struct rocket_task){
@@ -278,7 +297,12 @@ static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_dev
     (void)domain;
     struct rcc_node node = ((struct rcc_rocket_device *)device)->node;
     node.file = open(node.path, O_RDWR | O_CLOEXEC);
-    return node.file < 0 ? rcc_call_failed("open the NPU", error) : rcc_open_rocket(&node, out_device, error);
+    if (node.file < 0)
+        return rcc_call_failed("open the NPU", error);
+    regcc_status status = rcc_open_rocket(&node, out_device, error);
+    if (!status)
+        (*out_device)->has_timed_out = device->has_timed_out;
+    return status;
 }
 
 static const struct rcc_backend rocket = {
@@ -287,6 +311,8 @@ static const struct rcc_backend rocket = {
     .runs = RCC_TARGET_ROCKET,
     .close = close_device,
     .open_domain = open_domain,
+    .buffer_bytes = rcc_rocket_buffer_bytes,
+    .queue_bytes = queue_bytes,
     .create_memory = rcc_rocket_create_memory,
     .destroy_memory = rcc_rocket_destroy_memory,
     .address = rcc_rocket_address,
@@ -305,6 +331,7 @@ regcc_status rcc_open_rocket(const struct rcc_node *node, regcc_device **out_dev
         return rcc_no_memory(error);
     }
     device->base.backend = &rocket;
+    device->base.has_timed_out = &device->has_timed_out;
     device->node = *node;
     regcc_status status = REGCC_OK;
     for (int core = 0; core < RCC_CORES; core++) {

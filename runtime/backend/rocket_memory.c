@@ -20,7 +20,12 @@ regcc_status rcc_rocket_create_bo(int file, size_t size, struct rcc_rocket_bo *b
     struct rocket_create_bo create = {.size = (uint32_t)size};
     errno = ENOMEM;
     if (size > UINT32_MAX || ioctl(file, ROCKET_CREATE_BO, &create))
-        return rcc_no_device_memory(size, error);
+        return size <= INT32_MAX ? rcc_no_device_memory(size, error)
+                                 : RCC_FAIL(error, REGCC_NO_MEMORY,
+                                            "a buffer has %zu bytes, and rocket makes none of 2 GiB or more; "
+                                            "compile the bundle again, and if it is still too large, "
+                                            "quantise it or use smaller shapes",
+                                            size);
     bo->file = file;
     bo->handle = create.handle;
     bo->address = (uint32_t)create.address;
@@ -90,6 +95,26 @@ static void mark_task_pages(struct rcc_rocket_memory *memory, const struct rcc_b
     }
 }
 
+static struct rcc_rocket_memory *new_memory(size_t size)
+{
+    struct rcc_rocket_memory *memory;
+    return calloc(1, sizeof *memory + (size / RCC_PAGE_BYTES + 1) * sizeof *memory->pages);
+}
+
+int64_t rcc_rocket_buffer_bytes(const struct rcc_bundle *bundle, uint32_t buffer)
+{
+    int64_t size = bundle->buffers.items[buffer].size, bytes = 0;
+    struct rcc_rocket_memory *memory = new_memory((size_t)size);
+    if (!memory)
+        return RCC_CORES * rcc_whole_pages(size);
+    mark_task_pages(memory, bundle, buffer);
+    for (int64_t page = 0; page * RCC_PAGE_BYTES < size; page++)
+        for (int core = 0; core < RCC_CORES; core++)
+            bytes += memory->pages[page][core] ? RCC_PAGE_BYTES : 0;
+    free(memory);
+    return bytes;
+}
+
 /* Marked pages keep their order, so what one address reaches stays in one piece, with its alignment. */
 static regcc_status create_lanes(const struct rcc_rocket_device *device, struct rcc_rocket_memory *memory,
                                  regcc_error *error)
@@ -110,8 +135,7 @@ static regcc_status create_lanes(const struct rcc_rocket_device *device, struct 
 regcc_status rcc_rocket_create_memory(regcc_device *device, const struct rcc_memory_request *request,
                                       struct rcc_memory **out_memory, regcc_error *error)
 {
-    struct rcc_rocket_memory *memory =
-        calloc(1, sizeof *memory + (request->size / RCC_PAGE_BYTES + 1) * sizeof *memory->pages);
+    struct rcc_rocket_memory *memory = new_memory(request->size);
     void *host = memory
                      ? mmap(NULL, request->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                      : MAP_FAILED;

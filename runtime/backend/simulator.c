@@ -198,7 +198,7 @@ static void submit(struct queue *queue, const struct rcc_chain *chain)
         .regcmd_address = queue->base.work.command_memories[core]->address + chain->tasks[0].offset,
         .amount = rcc_fetch_amount(chain->tasks[0].words),
         .task_count = chain->task_count,
-        .ping_pong = chain->ping_pong,
+        .ping_pong = rcc_uses_ping_pong(&queue->base.work, chain),
         .interrupt_mask = rcc_task_interrupts(chain->tasks[chain->task_count - 1].record),
     };
     struct rcc_sim_counters before = rcc_sim_counters(queue->sim, core);
@@ -321,7 +321,7 @@ regcc_status regcc_device_open_simulator(const regcc_simulator_options *options,
     struct device *device = calloc(1, sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    device->base = (regcc_device){&simulator, known.poison_scratch, !known.separate_memory};
+    device->base = (regcc_device){&simulator, known.poison_scratch, !known.separate_memory, NULL};
     device->options = known;
     pthread_mutex_init(&device->lock, NULL);
     for (int core = 0; core < RCC_CORES; core++) {

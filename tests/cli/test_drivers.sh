@@ -17,5 +17,14 @@ for kernel in rknpu:0.8.3 rknpu:0.9.8 rocket; do
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=120 expect 0 "${virtual[@]}" -- "$tests/test_mixed_graphs"
 done
 
+for kernel in --driver-version=0.8.3 --driver-version=0.9.6 --driver=rocket; do
+    expect 0 "$REGCC" virtual --strict "$kernel" -- "$tests/test_driver_limits" large-buffer
+done
+for driver in rknpu rocket; do
+    for job in 1 2 3 4 5 6; do
+        expect 0 "$REGCC" virtual --strict --driver $driver --hang-job $job -- "$tests/test_driver_limits" timeout
+    done
+done
+
 REGCC_TEST_DEVICE=driver expect 0 "$REGCC" virtual --strict --driver rknpu --driver-version 0.8.3 -- \
     "$tests/test_domains" one-domain

@@ -19,10 +19,11 @@ static regcc_device *device;
 static atomic_int calls_left; /* until the one that fails */
 static atomic_int blocks, mappings, files, buffers, threads;
 
-static atomic_int rknpu_file = -1, domain_switches;
+static atomic_int rknpu_file = -1, domain_switches, ping_pong_jobs;
 
 #define RKNPU_ACTION 0xC0086440
-enum { SET_DOMAIN = 25 };
+#define RKNPU_SUBMIT 0xC0686441
+enum { SET_DOMAIN = 25, PING_PONG = 4 };
 
 static bool fails(void)
 {
@@ -97,6 +98,7 @@ WRAP(int, ioctl, (int file, unsigned long request, void *argument))
         rknpu_file = file;
         domain_switches += *(uint32_t *)argument == SET_DOMAIN;
     }
+    ping_pong_jobs += request == RKNPU_SUBMIT && *(uint32_t *)argument & PING_PONG;
     int made = buffers_made_by(request);
     int result = made >= 0 && fails() ? -1 : __real_ioctl(file, request, argument);
     buffers += result == 0 ? made : 0;
@@ -279,6 +281,23 @@ static void a_domain_that_was_left_live_is_switched_from(void **state)
     assert_int_equal(domain_switches, has_domains);
 }
 
+static void an_option_turns_ping_pong_off(void **state)
+{
+    const char *path = shift_bundle_write(*state, shift_schedule(*state, 0), "shift.rcb", NULL);
+    regcc_model *model;
+    assert_int_equal(regcc_model_load(device, path, &model, NULL), REGCC_OK);
+    for (int is_off = 0; is_off < 2; is_off++) {
+        regcc_instance *instance;
+        regcc_instance_options options = {.size = sizeof options, .no_ping_pong = is_off};
+        assert_int_equal(regcc_instance_create(model, &options, &instance, NULL), REGCC_OK);
+        ping_pong_jobs = 0;
+        assert_int_equal(checked_run(instance, 0, NULL), REGCC_OK);
+        assert_int_equal(ping_pong_jobs == 0, is_off);
+        regcc_instance_destroy(instance);
+    }
+    regcc_model_destroy(model);
+}
+
 int main(int argc, char **argv)
 {
     device = test_open_chosen_device(argc, argv);
@@ -289,7 +308,8 @@ int main(int argc, char **argv)
         TEST_WITH_CTX(several_domains_leak_nothing_and_recover),
         cmocka_unit_test(an_open_leaks_nothing),
     };
-    const struct CMUnitTest rknpu_tests[] = {TEST_WITH_CTX(a_domain_that_was_left_live_is_switched_from)};
+    const struct CMUnitTest rknpu_tests[] = {TEST_WITH_CTX(a_domain_that_was_left_live_is_switched_from),
+                                             TEST_WITH_CTX(an_option_turns_ping_pong_off)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     if (regcc_device_driver(device) == REGCC_DRIVER_RKNPU)
         failures += cmocka_run_group_tests(rknpu_tests, NULL, NULL);

@@ -143,6 +143,7 @@ typedef struct regcc_instance_options {
     size_t size;
     int host_threads; /* for the steps that run on the CPU, the caller's included; more than 4 are not used */
     int warm_up;      /* not 0: run each entry point once on zeros, and forget the results */
+    int64_t no_ping_pong; /* not 0: rknpu loads no task's registers while the one before it runs */
 } regcc_instance_options;
 
 /* Allocates all that any run will need, and selects entry point 0. */
@@ -182,7 +183,8 @@ REGCC_API regcc_status regcc_map_input(regcc_instance *instance, const char *nam
                                        size_t bytes, void **out_data, regcc_error *error);
 
 /* Returns when the outputs are ready. After a failure there are no outputs, and if the run had begun, an
- * instance with state needs regcc_reset_state. */
+ * instance with state needs regcc_reset_state. After a timeout, the device refuses every run: open it again.
+ */
 REGCC_API regcc_status regcc_run(regcc_instance *instance, regcc_error *error);
 
 REGCC_API regcc_status regcc_get_output(const regcc_instance *instance, const char *name, regcc_dtype dtype,
