@@ -18,6 +18,20 @@ static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
            rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
 }
 
+static struct rcc_program *lower_and_fuse(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
+                                          size_t graph_count, struct rcc_search *search)
+{
+    struct rcc_program *programs = rcc_lower(ctx, graphs, graph_count, search);
+    for (struct rcc_program *program = programs; program; program = program->next) {
+        if (search->optimise)
+            rcc_fuse_output_stages(ctx, program, search);
+        rcc_attach_taps(ctx, program);
+        if (search->optimise)
+            rcc_fuse_host_kernels(ctx, program);
+    }
+    return programs;
+}
+
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out_compilation)
 {
@@ -43,20 +57,20 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
             return false;
     }
     /* Whatever changes a result is chosen as if for three cores, so that --cores changes no byte of one. */
-    struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES);
-    struct rcc_program *programs = rcc_lower(ctx, simplified, graph_count, &search);
-    if (!programs)
-        return false;
-    for (struct rcc_program *program = programs; program; program = program->next) {
-        if (options->optimise)
-            rcc_fuse_output_stages(ctx, program, &search);
-        rcc_attach_taps(ctx, program);
-        if (options->optimise)
-            rcc_fuse_host_kernels(ctx, program);
-    }
-    if (options->cores != RCC_CORES)
-        search = rcc_search_new(&ctx->arena, options, options->cores);
-    struct rcc_schedule *schedule = rcc_plan(ctx, programs, options->target, &search);
+    struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES),
+                      on_fewer = rcc_search_new(&ctx->arena, options, options->cores);
+    on_fewer.host_tables = search.host_tables;
+    struct rcc_program *programs;
+    struct rcc_schedule *schedule;
+    size_t host_tables, errors = ctx->error_count;
+    do { /* once more, if the planner sends a table to the host */
+        host_tables = search.host_tables->count;
+        programs = lower_and_fuse(ctx, simplified, graph_count, &search);
+        if (!programs)
+            return false;
+        schedule =
+            rcc_plan(ctx, programs, options->target, options->cores == RCC_CORES ? &search : &on_fewer);
+    } while (!schedule && ctx->error_count == errors && search.host_tables->count > host_tables);
     rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
     if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
         return false;

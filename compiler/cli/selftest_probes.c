@@ -16,6 +16,8 @@
     "input x: " #type "[" #m ", " #k "]\nweight w: " #type "[" #k ", " #n "] = random(1, " #scale ")\n"
 #define MATMUL(type, m, k, n, scale) OPERANDS(type, m, k, n, scale) "output y = x @ w\n"
 #define PAIR(type, m, n) "input x: " #type "[" #m ", " #n "]\ninput z: " #type "[" #m ", " #n "]\n"
+#define BIASED(m) \
+    OPERANDS(f16, m, 64, 64, 0.2) "weight z: f16[" #m ", 64] = random(2, 1)\noutput y = x @ w + z\n"
 
 /* Single matmuls in the forms that most projects have run come first. Then come the output stages, then
  * several tasks in a job, then the rarer types and units, and last what no board has run. */
@@ -30,8 +32,7 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(F16_COMBINE, 0, PAIR(f16, 64, 256) "output y = x + z\n"),
     PROBE(F16_AFFINE, 0, "input x: f16[64, 256]\noutput y = relu(x)\n"),
     PROBE(INT_COMBINE, 0, PAIR(i8, 64, 256) "output y = x + z\n"),
-    PROBE(FUSED_ADD, BIT(F16_CUBE) | BIT(F16_COMBINE),
-          OPERANDS(f16, 64, 64, 64, 0.2) "weight z: f16[64, 64] = random(2, 1)\noutput y = x @ w + z\n"),
+    PROBE(FUSED_ADD, BIT(F16_CUBE) | BIT(F16_COMBINE), BIASED(64)),
     PROBE(FUSED_COMBINE, BIT(F16_CUBE) | BIT(F16_COMBINE),
           OPERANDS(f16, 64, 32, 32,
                    0.2) "weight v: f16[32, 32] = random(2, 1)\noutput y = (x @ w) * (x @ v)\n"),
@@ -43,7 +44,7 @@ const struct rcc_probe rcc_probes[] = {
     /* A curve that stays clear of zero is a table alone. */
     PROBE(LUT, 0, "input x: f16[64, 256]\noutput y = sigmoid(x) + 1\n"),
     PROBE(FUSED_LUT, BIT(F16_CUBE) | BIT(LUT),
-          OPERANDS(f16, 64, 64, 64, 0.2) "output y = sigmoid(x @ w) + 1\n"),
+          OPERANDS(f16, 16, 64, 512, 0.2) "output y = sigmoid(x @ w) + 1\n"),
     PROBE(CHAIN, BIT(F16_CUBE), MATMUL(f16, 256, 256, 32, 0.1)),
     PROBE(STRIDED_INPUT, BIT(I8_FLAT) | BIT(DATA_BANKS) | BIT(CHAIN), MATMUL(i8, 64, 3072, 32, 127)),
     PROBE(STRIDED_OUTPUT, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(CHAIN), MATMUL(f16, 64, 256, 512, 0.1)),
@@ -53,6 +54,7 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(WEIGHT_REUSE, BIT(F16_CUBE) | BIT(CHAIN), MATMUL(f16, 256, 256, 64, 0.1)),
     PROBE(DATA_REUSE, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(STRIDED_OUTPUT) | BIT(CHAIN),
           MATMUL(f16, 64, 256, 512, 0.1)),
+    PROBE(TABLE_REUSE, BIT(LUT) | BIT(CHAIN), "input x: f16[128, 512]\noutput y = sigmoid(x) + 1\n"),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
@@ -62,6 +64,18 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(POOL, 0, "input x: f16[1, 32, 32, 32]\noutput y = max_pool(x, kernel=[2, 2])\n"),
     PROBE(FUSED_AFFINE, BIT(F16_CUBE) | BIT(F16_AFFINE),
           OPERANDS(f16, 64, 64, 64, 0.2) "output y = relu(x @ w)\n"),
+    PROBE(ODD_FUSED_ADD, BIT(F16_CUBE) | BIT(F16_COMBINE) | BIT(FUSED_ADD), BIASED(43)),
+    PROBE(LONG_INT32, BIT(INT_COMBINE) | BIT(I8_CUBE),
+          OPERANDS(i8, 128, 32, 512, 127) "input z: i8[128, 32]\noutput y = x @ w + z @ w\n"),
+    PROBE(OTHER_TABLE, BIT(F16_CUBE) | BIT(F16_AFFINE) | BIT(LUT) | BIT(FUSED_LUT),
+          OPERANDS(f16, 16, 64, 512, 0.2) "output y = sigmoid(x @ w) - 2\n"),
+    PROBE(WIDE_DATA_REUSE, BIT(F16_CUBE) | BIT(CHAIN) | BIT(DATA_REUSE), MATMUL(f16, 64, 128, 8192, 0.1)),
+    PROBE(INT4_CHAIN, BIT(I4_CUBE) | BIT(CHAIN), MATMUL(i4, 16, 64, 512, 7)),
+    PROBE(CUBE_PING_PONG, BIT(F16_CUBE) | BIT(CHAIN), MATMUL(f16, 256, 256, 32, 0.1)),
+    PROBE(MIXED_PING_PONG, BIT(I8_NARROW_FLAT) | BIT(INT_COMBINE) | BIT(CHAIN),
+          OPERANDS(i8, 16, 512, 64, 127) "input z: i8[16, 64]\noutput y = matmul(x, w, out=i8) + z\n"),
+    PROBE(TABLE_IN_CHAIN, BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
+          PAIR(f16, 64, 256) "output y = (sigmoid(x + z) + 1) * z\n"),
     PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
     PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
@@ -90,7 +104,7 @@ const struct rcc_probe rcc_workloads[] = {
     WORKLOAD("syncs", BIT(F16_AFFINE) | BIT(CHAIN), "input x: f16[256, 2048]\noutput y = relu(x)\n"),
     WORKLOAD("table", BIT(LUT) | BIT(CHAIN), "input x: f16[256, 1024]\noutput y = sigmoid(x) + 1\n"),
     WORKLOAD("table-loads", BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
-             PAIR(f16, 4, 256) "output y = sigmoid(tanh(sigmoid(tanh(x) + 2 - z) + 1 - z) + 2 - z) + 1\n"),
+             PAIR(f16, 16, 256) "output y = sigmoid(tanh(sigmoid(tanh(x) + 2 - z) + 1 - z) + 2 - z) + 1\n"),
     {.workload = "three-cores",
      .needs = CUBES | BIT(CHAIN),
      .graph = MATMUL(f16, 1, 1024, 3072, 0.05),

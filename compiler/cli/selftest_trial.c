@@ -132,9 +132,15 @@ static bool judge(struct loaded *l, size_t timed_runs, struct rcc_probe_result *
         status = rcc_time_runs(&l->ctx->arena, l->instance, timed_runs, &times, &error);
     if (status != REGCC_OK)
         return end_early(l, status, &error, result);
+    bool stays_right = memcmp(first, output, info->bytes) == 0;
+    /* Cores differ slightly in every sixteenth float column (gregordinary/rockchip-npu-notes), and rocket
+     * picks the core. */
+    if (is_right && !stays_right && rcc_dtypes[l->graph->outputs.items[0].node->dtype].is_float &&
+        !compare(l, output, &stays_right))
+        return false;
     if (!is_right)
         *result = (struct rcc_probe_result){RCC_FAILED, .cause = "its result differs from the reference"};
-    else if (memcmp(first, output, info->bytes) != 0)
+    else if (!stays_right)
         *result =
             (struct rcc_probe_result){RCC_FAILED, .cause = "its result changed from one run to another"};
     else

@@ -1,5 +1,8 @@
-/* The look-up stage: BN makes the index, EW looks it up, and the output converter scales the entry. The
- * programs are those of gregordinary/rocket-userspace, with the signed entries of allbilly/rk3588. */
+/* The look-up stage: BN makes the index, EW looks it up, and the output converter scales the entry.
+ * Three programs have run, and a task takes the words of one of them:
+ *   with an exponent, loading its table: gregordinary/rocket-userspace, which clamps entries at 0;
+ *   with an exponent, after a task that loads: the vendor's softmax, which adds 1 to each entry;
+ *   with no exponent: allbilly/rk3588, whose entries are signed. */
 #include <math.h>
 
 #include "compiler/emit/registers.h"
@@ -21,7 +24,7 @@ static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size s
         return "a matmul with a look-up table must write a cube";
     /* The longest lines lose elements (measured: gregordinary/rockchip-npu-notes). */
     if (size.width > RCC_MAX_LUT_ATOMS)
-        return "a line through a look-up table has at most 4096 atoms";
+        return "a line through a look-up table has at most 8176 atoms";
     if (!isfinite(lut->gain) || !isfinite(lut->bias) || lut->minus_exp > LARGEST_MINUS_EXP)
         return "its look-up table's index is not finite, or its exponent is over 15";
     return NULL;
@@ -50,6 +53,12 @@ static void set_geometry(struct rcc_registers *r)
     rcc_set_field(r, DPU_LUT_LO_END_LUT_LO_END, HALF_RANGE);
 }
 
+/* The part of each entry that a table shared by several tasks leaves to the converter's offset. */
+static int lift_of(const struct rcc_lut *lut)
+{
+    return lut->minus_exp && !lut->offset && !rcc_lut_is_signed(lut);
+}
+
 void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size)
 {
     const struct rcc_lut *lut = r->task->stage.lut;
@@ -60,23 +69,27 @@ void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size)
     }
     set_index(r, lut);
     set_geometry(r);
-    /* EW's operation stays bypassed: left on, it clamps negative entries to 0. */
+    bool loads = r->task->loads_lut;
     rcc_set_field(r, DPU_EW_CFG_EW_BYPASS, 0);
     rcc_set_field(r, DPU_EW_CFG_EW_LUT_BYPASS, 0);
-    rcc_set_field(r, DPU_OUT_CVT_OFFSET_OUT_CVT_OFFSET, lut->offset);
+    /* Left on, EW's operation clamps negative entries to 0. */
+    rcc_set_field(r, DPU_EW_CFG_EW_OP_BYPASS, !loads || !lut->minus_exp || rcc_lut_is_signed(lut));
+    rcc_set_field(r, DPU_OUT_CVT_OFFSET_OUT_CVT_OFFSET, lut->offset + (loads ? 0 : lift_of(lut)));
     rcc_set_field(r, DPU_OUT_CVT_SHIFT_MINUS_EXP, lut->minus_exp);
-    /* Add first, as in each measured program that has an offset or an exponent. */
-    rcc_set_field(r, DPU_OUT_CVT_SHIFT_CVT_TYPE, lut->offset || lut->minus_exp);
+    rcc_set_field(r, DPU_OUT_CVT_SHIFT_CVT_TYPE, loads && (lut->offset || lut->minus_exp));
 }
 
-void rcc_append_lut_load(const struct rcc_lut *lut, struct rcc_task_words *out)
+void rcc_append_lut_load(const struct rcc_task *task, struct rcc_task_words *out)
 {
+    const struct rcc_lut *lut = task->later_lut ? task->later_lut : task->stage.lut;
+    int lift = task->later_lut ? lift_of(lut) : 0;
     for (int table = 0; table < 2; table++) {
         uint32_t access = rcc_field_mask(DPU_LUT_ACCESS_CFG_LUT_ACCESS_TYPE) |
                           (table ? rcc_field_mask(DPU_LUT_ACCESS_CFG_LUT_TABLE_ID) : 0);
         out->words[out->word_count++] = rcc_word(DPU_LUT_ACCESS_CFG, access);
         /* The address advances by itself. Entries are sign-extended, as the vendor's are. */
         for (int i = 0; i < RCC_LUT_POINTS; i++)
-            out->words[out->word_count++] = rcc_word(DPU_LUT_ACCESS_DATA, (uint32_t)lut->tables[table][i]);
+            out->words[out->word_count++] =
+                rcc_word(DPU_LUT_ACCESS_DATA, (uint32_t)(lut->tables[table][i] - lift));
     }
 }

@@ -294,7 +294,8 @@ void rcc_set_stream(struct rcc_registers *r)
     }
     /* Only a per-channel operand cares which channel an element is in. Otherwise a tile is one line, if it
      * fits. */
-    bool is_long = task->c.form == RCC_CUBE && task->m * task->n / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
+    bool is_long = task->c.form == RCC_CUBE && !task->stage.lut &&
+                   task->m * task->n / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
     int64_t channels = task->x_per_channel || is_long ? task->n : rcc_lanes(task->in);
     struct rcc_cube_size size = {task->m * task->n / channels, 1, channels};
     set_pipeline(r, size);

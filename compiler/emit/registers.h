@@ -48,7 +48,7 @@ void rcc_set_stream(struct rcc_registers *r);
 /* Puts the task's LUT into a pipeline whose BN and EW stages were bypassed. */
 void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size);
 
-void rcc_append_lut_load(const struct rcc_lut *lut, struct rcc_task_words *out);
+void rcc_append_lut_load(const struct rcc_task *task, struct rcc_task_words *out);
 
 /* Sets PPU and PPU_RDMA. */
 void rcc_set_pool(struct rcc_registers *r);

@@ -188,7 +188,7 @@ static void append_range(const struct rcc_registers *r, enum rcc_reg first, enum
 static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words *out)
 {
     bool convolves = out->enable & RCC_ENABLE_CNA, uses_rdma = out->enable & RCC_ENABLE_DPU_RDMA;
-    bool loads = r->task->loads_lut && !r->failed;
+    bool loads = r->task->loads_lut && r->task->stage.lut && !r->failed;
     if (convolves && r->task->a.form != RCC_CUBE) {
         /* The vendor's program opens with these and writes them again in their place. Why is unknown. */
         append(r, CNA_CBUF_CON0, out);
@@ -200,7 +200,7 @@ static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words
     if (uses_rdma)
         append(r, DPU_RDMA_S_POINTER, out);
     if (loads && !convolves)
-        rcc_append_lut_load(r->task->stage.lut, out);
+        rcc_append_lut_load(r->task, out);
     if (convolves) {
         append_range(r, CNA_CONV_CON1, CNA_FC_DATA_SIZE1, out);
         append_range(r, CNA_DCOMP_CTRL, CNA_PAD_CON1, out);
@@ -208,10 +208,12 @@ static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words
     }
     append_range(r, DPU_FEATURE_MODE_CFG, DPU_LUT_ACCESS_CFG - 1, out);
     if (loads && convolves)
-        rcc_append_lut_load(r->task->stage.lut, out);
+        rcc_append_lut_load(r->task, out);
     append_range(r, loads ? DPU_LUT_CFG : DPU_LUT_ACCESS_CFG, DPU_LUT_LO_SLOPE_SHIFT, out);
     if (uses_rdma)
         append_range(r, DPU_RDMA_DATA_CUBE_WIDTH, DPU_RDMA_EW_SURF_NOTCH, out);
+    if (r->task->later_lut)
+        rcc_append_lut_load(r->task, out);
 }
 
 static void append_ppu_body(const struct rcc_registers *r, struct rcc_task_words *out)
@@ -247,8 +249,10 @@ static uint16_t task_flags(const struct rcc_task *task)
 bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_task_words *out)
 {
     struct rcc_registers registers = {.ctx = ctx, .task = task};
-    if (task->loads_lut && !task->stage.lut)
+    if (task->loads_lut && !task->stage.lut && !task->later_lut)
         rcc_refuse_task(&registers, "it has no look-up table to load");
+    else if (task->later_lut && (!task->loads_lut || task->stage.lut || task->kind != RCC_TASK_STREAM))
+        rcc_refuse_task(&registers, "only a plain copy loads a table for later tasks");
     else if (task->kind == RCC_TASK_MATMUL)
         set_matmul(&registers);
     else if (task->kind == RCC_TASK_POOL)

@@ -183,9 +183,14 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
         curve = NULL;
         reason = RCC_RULED_OUT;
     }
+    bool is_too_small = curve && has_table(curve) && !rcc_fills_table_tasks(l->search, run->nodes[0]);
+    if (is_too_small) {
+        curve = NULL;
+        reason = "its look-up tasks would have under 4096 elements, and such tasks have timed out";
+    }
 
-    bool is_safe_apart =
-        run->count > 1 && (!study_of(l, &shared)->overflows_apart || !study_of(l, &narrow)->overflows_apart);
+    bool is_safe_apart = run->count > 1 && !is_too_small &&
+                         (!study_of(l, &shared)->overflows_apart || !study_of(l, &narrow)->overflows_apart);
     if (is_safe_apart && !curve && !needs_no_table(l->search, run))
         is_safe_apart = !loses_digits_apart(l, &narrow);
     if (is_safe_apart && (!curve || exact_passes(l->search, run) <= curve->task_count))

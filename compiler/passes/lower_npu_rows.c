@@ -166,7 +166,8 @@ bool rcc_has_softmax_recipes(const struct rcc_search *search)
 static bool suits_chain(struct rcc_search *search, const struct rcc_node *node,
                         const struct rcc_interval *intervals)
 {
-    if (node->op != RCC_OP_SOFTMAX || !is_along_rows(node) || !rcc_has_softmax_recipes(search))
+    if (node->op != RCC_OP_SOFTMAX || !is_along_rows(node) || !rcc_has_softmax_recipes(search) ||
+        !rcc_fills_table_tasks(search, node))
         return false;
     struct rcc_interval scores = intervals[node->inputs[0]->id];
     bool shifts = !is_narrow(scores);

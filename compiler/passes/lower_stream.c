@@ -3,6 +3,7 @@
 
 #include "compiler/passes/lowering.h"
 #include "ir/base/numbers.h"
+#include "ir/schedule/recipes.h"
 
 /* Padding columns go through the task like any others, and a later matmul must know that they stay finite. */
 static double padding_after(const struct rcc_output_stage *stage, double value, double x)
@@ -85,12 +86,23 @@ const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rc
                : "the NPU has no recipe for the op in this type";
 }
 
-/* Every tensor can be cut into tasks of this size. */
+bool rcc_fills_table_tasks(const struct rcc_search *search, const struct rcc_node *node)
+{
+    return rcc_shape_elements(&node->shape) >= RCC_MIN_LUT_ELEMENTS &&
+           !rcc_map_get(search->host_tables, &node, sizeof(const struct rcc_node *));
+}
+
+/* Every stage takes tasks of this size. */
 bool rcc_stage_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
                           const struct rcc_output_stage *stage)
 {
-    struct rcc_task task = {
-        .kind = RCC_TASK_STREAM, .in = dtype, .out = dtype, .m = 1, .n = RCC_K_BLOCK, .stage = *stage};
+    struct rcc_task task = {.kind = RCC_TASK_STREAM,
+                            .in = dtype,
+                            .out = dtype,
+                            .m = 1,
+                            .n = RCC_MIN_LUT_ELEMENTS,
+                            .stage = *stage,
+                            .loads_lut = stage->lut != NULL};
     return rcc_task_is_allowed(search, &task);
 }
 

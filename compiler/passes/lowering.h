@@ -199,6 +199,8 @@ struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, con
                            enum rcc_dtype dtype, const struct rcc_output_stage *stage);
 /* NULL if standalone tasks can compute the node without a table, otherwise why not. */
 const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rcc_node *node);
+/* False if look-up tasks over the node would be too small to be safe. */
+bool rcc_fills_table_tasks(const struct rcc_search *search, const struct rcc_node *node);
 /* These three are false only where a board file rules out a recipe. The last needs a node with no obstacle.
  */
 bool rcc_stage_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,

@@ -74,6 +74,22 @@ static void place_state(struct rcc_planner *p, struct rcc_storage *storage)
     rcc_map_put(&p->ctx->arena, &p->placed_states, storage->name, strlen(storage->name), storage);
 }
 
+const struct rcc_storage *rcc_place_zeros(struct rcc_planner *p)
+{
+    struct rcc_storage *zeros = RCC_NEW(&p->ctx->arena, struct rcc_storage);
+    *zeros = (struct rcc_storage){.id = p->program->storages.count,
+                                  .name = "zeros",
+                                  .dtype = RCC_I8,
+                                  .home = RCC_HOME_PREPARED,
+                                  .batches = 1,
+                                  .rows = 1,
+                                  .cols = RCC_LINE_BYTES,
+                                  .padded_cols = RCC_LINE_BYTES,
+                                  .at = reserve(p, RCC_BUFFER_PREPARED, RCC_LINE_BYTES)};
+    RCC_PUSH(&p->ctx->arena, &p->program->storages, zeros);
+    return zeros;
+}
+
 static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
 {
     for (size_t i = 0; i < kernels->count; i++) {

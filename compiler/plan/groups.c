@@ -8,6 +8,7 @@
 #include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
+#include "ir/schedule/recipes.h"
 
 /* Where a set of storages that share a form stands in its group. */
 enum role { FED_BY_HOST, INNER, RESULT, ROLE_COUNT };
@@ -267,6 +268,23 @@ static bool report_ruled_out(struct grouping *g, const struct group *group)
                     "see which recipes it lists as failed or hung, and rewrite the node without them");
 }
 
+/* A narrow table needs tall tiles to fill a task, and its group may allow none. True if there is such a
+ * table.
+ */
+static bool leave_tables_to_host(const struct group *group)
+{
+    struct rcc_map *tables = group->search->host_tables;
+    size_t before = tables->count;
+    for (size_t i = 0; i < group->members.count; i++) {
+        struct rcc_kernel *kernel = group->members.items[i].kernel;
+        const struct rcc_work *work = &group->members.items[i].work;
+        if (kernel->kind == RCC_KERNEL_STREAM && kernel->stage.lut &&
+            rcc_common_tile_rows(work->rows) * work->cols < RCC_MIN_LUT_ELEMENTS)
+            rcc_map_put(group->search->arena, tables, &kernel->node, sizeof(const struct rcc_node *), kernel);
+    }
+    return tables->count > before;
+}
+
 static bool plan_group(struct grouping *g, struct group *group)
 {
     const struct rcc_kernel *first = group->members.items[0].kernel;
@@ -281,6 +299,8 @@ static bool plan_group(struct grouping *g, struct group *group)
             best_policy = i;
         }
     }
+    if (isinf(best.us) && leave_tables_to_host(group))
+        return true;
     if (isinf(best.us) && group->search->lacks_recipes)
         return report_ruled_out(g, group);
     if (isinf(best.us))
@@ -295,7 +315,7 @@ static bool plan_group(struct grouping *g, struct group *group)
 bool rcc_plan_groups(struct rcc_planner *p)
 {
     struct rcc_arena *arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena;
-    size_t count = p->program->storages.count;
+    size_t count = p->program->storages.count, host_tables = p->search->host_tables->count;
     struct grouping g = {p,
                          arena,
                          rcc_sets_new(arena, count),
@@ -309,5 +329,5 @@ bool rcc_plan_groups(struct rcc_planner *p)
             return false;
     }
     rcc_arena_free(arena);
-    return true;
+    return p->search->host_tables->count == host_tables;
 }

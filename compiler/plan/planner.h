@@ -56,7 +56,7 @@ int64_t rcc_storage_offset(const struct rcc_storage *storage, struct rcc_positio
 
 /* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split. Copies
  * between an input or output and a storage with the same bytes are removed, though the kernels keep their
- * numbers. */
+ * numbers. Returns false with no error if it has added to search->host_tables. */
 bool rcc_plan_groups(struct rcc_planner *p);
 
 /* stages.c. Leaves: each kernel is in the earliest stage that its inputs and the source of its weights allow,
@@ -78,6 +78,8 @@ bool rcc_plan_tasks(struct rcc_planner *p);
 /* constants.c. Leaves: constant and prepared storages that are read have a place, shared where they are
  * equal. */
 void rcc_place_constants(struct rcc_planner *p);
+/* A new storage of zeros, one cache line long, that tasks may read. */
+const struct rcc_storage *rcc_place_zeros(struct rcc_planner *p);
 /* Equal for storages that would put the same bytes in `buffer`. */
 struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storage *storage, uint32_t buffer);
 

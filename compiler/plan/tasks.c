@@ -21,7 +21,8 @@ struct tasking {
     struct rcc_stage *stage;
     int core;
     double job_us;
-    const struct rcc_lut *job_lut; /* the latest that the job has loaded */
+    const struct rcc_lut *job_lut;   /* that the job has loaded for later tasks */
+    const struct rcc_storage *zeros; /* for such loads to copy */
 };
 
 /* One bit at a time, from a task of the same sizes and banks, as measured by gregordinary/rocket-userspace.
@@ -41,25 +42,14 @@ static void set_reuse(const struct rcc_search *search, const struct rcc_task *be
 
 static bool same_tables(const struct rcc_lut *a, const struct rcc_lut *b)
 {
-    return a == b || !memcmp(a->tables, b->tables, sizeof a->tables);
-}
-
-/* LUT memory is not double-buffered as the registers are, so ping-pong may start the next task on a
- * half-loaded table. The hang is measured, the cause inferred (oRKLLM/ork-driver). */
-static void load_lut_if_new(struct tasking *t, struct rcc_job *job, struct rcc_task *task)
-{
-    const struct rcc_lut *lut = task->stage.lut;
-    if (!lut || (t->job_lut && same_tables(lut, t->job_lut)))
-        return;
-    task->loads_lut = true;
-    job->ping_pong = false;
-    t->job_lut = lut;
+    return a == b || (a->offset == b->offset && a->minus_exp == b->minus_exp &&
+                      !memcmp(a->tables, b->tables, sizeof a->tables));
 }
 
 static bool has_room(const struct tasking *t, const struct rcc_job *job)
 {
     size_t most = t->p->schedule->target & RCC_TARGET_ROCKET ? MAX_ROCKET_JOB_TASKS : MAX_JOB_TASKS;
-    return job->tasks.count < most && t->job_us < MAX_JOB_US;
+    return job->tasks.count + 1 < most && /* for a task and the load of its table */ t->job_us < MAX_JOB_US;
 }
 
 /* A board file's costs may shorten a job but not lengthen it: the bundle may also run on a slower board. */
@@ -70,28 +60,69 @@ static double cautious_us(const struct tasking *t, const struct rcc_task *task)
                 rcc_task_cost(&usual, task, RCC_CORES).total_us);
 }
 
+static void push_task(struct tasking *t, struct rcc_job *job, struct rcc_task task)
+{
+    task.recipes |= rcc_task_recipes(&task);
+    t->job_us += cautious_us(t, &task);
+    t->task_count++;
+    RCC_PUSH(&t->p->ctx->arena, &job->tasks, task);
+}
+
+/* The vendor loads a table with a task that copies one atom of int8. Ours lands where the table's first user
+ * is about to write. */
+static struct rcc_task table_load(struct tasking *t, const struct rcc_task *user)
+{
+    int64_t lanes = rcc_lanes(RCC_I8);
+    if (!t->zeros)
+        t->zeros = rcc_place_zeros(t->p);
+    return (struct rcc_task){.kind = RCC_TASK_STREAM,
+                             .in = RCC_I8,
+                             .out = RCC_I8,
+                             .m = 1,
+                             .n = lanes,
+                             .a = {{(uint32_t)t->zeros->id, 0}, RCC_FLAT, lanes},
+                             .c = {user->c.at, RCC_FLAT, lanes},
+                             .loads_lut = true,
+                             .later_lut = user->stage.lut,
+                             .node = user->node,
+                             .recipes = RCC_RECIPE_BIT(CHAIN)};
+}
+
 static void append_task(struct tasking *t, struct rcc_task task)
 {
-    struct rcc_arena *arena = &t->p->ctx->arena;
     const struct rcc_search *search = t->p->search;
     struct rcc_job *job = t->stage->jobs.count ? &t->stage->jobs.items[t->stage->jobs.count - 1] : NULL;
     struct rcc_task *before = job && job->core == t->core ? &job->tasks.items[job->tasks.count - 1] : NULL;
+    rcc_spare_table_load(search, &task);
     uint64_t chain =
-        before && search->optimise ? rcc_chain_recipes(before, &task) & search->allowed_recipes : 0;
+        before && search->optimise ? rcc_chain_recipes(before, &task, search->allowed_recipes) : 0;
     if (chain && has_room(t, job)) {
         set_reuse(search, before, &task);
-        task.recipes = chain & -chain;
+        task.recipes = chain;
     } else {
-        RCC_PUSH(arena, &t->stage->jobs, (struct rcc_job){.core = t->core, .ping_pong = true});
+        RCC_PUSH(&t->p->ctx->arena, &t->stage->jobs, (struct rcc_job){.core = t->core});
         job = &t->stage->jobs.items[t->stage->jobs.count - 1];
         t->job_us = 0;
         t->job_lut = NULL;
     }
-    load_lut_if_new(t, job, &task);
-    task.recipes |= rcc_task_recipes(&task);
-    t->job_us += cautious_us(t, &task);
-    t->task_count++;
-    RCC_PUSH(arena, &job->tasks, task);
+    if (task.loads_lut) {
+        t->job_lut = NULL;
+    } else if (task.stage.lut && !(t->job_lut && same_tables(task.stage.lut, t->job_lut))) {
+        push_task(t, job, table_load(t, &task));
+        t->job_lut = task.stage.lut;
+    }
+    push_task(t, job, task);
+}
+
+static void choose_ping_pong(const struct rcc_search *search, struct rcc_job *job)
+{
+    uint64_t needed = 0;
+    for (size_t i = 0; i < job->tasks.count; i++)
+        needed |= rcc_ping_pong_recipes(&job->tasks.items[i]);
+    /* A task alone has nothing to gain, and so risks nothing. */
+    job->ping_pong = !(needed & ~(job->tasks.count > 1 ? search->allowed_recipes : 0));
+    for (size_t i = 0; job->ping_pong && i < job->tasks.count; i++)
+        job->tasks.items[i].recipes |= rcc_ping_pong_recipes(&job->tasks.items[i]);
 }
 
 static struct rcc_place place_in(const struct rcc_view *view, int64_t batch, int64_t row, int64_t col)
@@ -208,6 +239,8 @@ bool rcc_plan_tasks(struct rcc_planner *p)
                         return false;
             }
         }
+        for (size_t j = 0; j < t.stage->jobs.count; j++)
+            choose_ping_pong(p->search, &t.stage->jobs.items[j]);
     }
     return true;
 }

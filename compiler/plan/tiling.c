@@ -23,6 +23,7 @@ struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_optio
         .optimise = options->optimise,
         .avoids_overflow = options->avoids_overflow,
         .cores = cores,
+        .host_tables = RCC_NEW(arena, struct rcc_map),
         /* rocket makes no buffer of 2 GiB, and rknpu before 0.9.7 puts one of over 1 GiB at the address 2
            GiB. An eighth of what lies above that is left for the buffers that are there already. */
         .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 28,
@@ -51,7 +52,8 @@ struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, en
                             .m = rows,
                             .k = work->k,
                             .n = cols,
-                            .stage = work->stage};
+                            .stage = work->stage,
+                            .loads_lut = work->stage.lut != NULL};
     task.c = port_of(work->c_form, work->c_pitch, tile_rows, style, cols);
     if (work->kind != RCC_TASK_MATMUL) {
         task.a = task.x = task.c;
@@ -75,10 +77,17 @@ bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task 
            !(rcc_task_recipes(task) & ~search->allowed_recipes);
 }
 
+void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task)
+{
+    const uint64_t needed = RCC_RECIPE_BIT(TABLE_REUSE) | RCC_RECIPE_BIT(CHAIN);
+    if (search->optimise && task->kind == RCC_TASK_STREAM && !(needed & ~search->allowed_recipes))
+        task->loads_lut = false;
+}
+
 /* False if the task must be a job of its own. */
 static bool may_chain(const struct rcc_search *search, const struct rcc_task *task)
 {
-    return search->optimise && rcc_chain_recipes(task, task) & search->allowed_recipes;
+    return search->optimise && rcc_chain_recipes(task, task, search->allowed_recipes);
 }
 
 static double task_us(const struct rcc_search *search, const struct rcc_task *task)
@@ -123,14 +132,17 @@ static double matmul_us(const struct share *share, int64_t cols, bool cols_outer
     return (double)share->tiles * (run_us(share, cols, full, false) + run_us(share, rest, 1, false));
 }
 
+enum kept { KEEPS_NOTHING, KEEPS_DATA, KEEPS_WEIGHTS };
+
 /* The most kernel groups that a task may take. A row-major result may be allowed only at its full width. */
-static int64_t widest_task(const struct share *share, int64_t group, bool keeps_weights)
+static int64_t widest_task(const struct share *share, int64_t group, enum kept kept)
 {
     int64_t low = 0,
             high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, RCC_MAX_TASK_COLS) / group;
     for (int64_t groups = high; low < high; groups = (low + high + 1) / 2) {
         struct rcc_task task = share_task(share, groups * group);
-        task.weight_reuse = keeps_weights;
+        task.data_reuse = kept == KEEPS_DATA;
+        task.weight_reuse = kept == KEEPS_WEIGHTS;
         if (rcc_task_is_allowed(share->search, &task))
             low = groups;
         else
@@ -142,10 +154,10 @@ static int64_t widest_task(const struct share *share, int64_t group, bool keeps_
 /* Cutting columns costs only the tasks' starts and any features read again. So equal parts are best for each
  * count of parts, and more parts can pay only by dividing evenly, which lets the last one reuse the features.
  */
-static void search_columns(const struct share *share, bool cols_outer, struct rcc_tiling *best)
+static void search_columns(const struct share *share, int64_t widest, bool cols_outer,
+                           struct rcc_tiling *best)
 {
     int64_t group = rcc_kernel_group(share->work->in), groups = share->cols / group;
-    int64_t widest = widest_task(share, group, cols_outer);
     if (!widest)
         return;
     struct rcc_task whole = share_task(share, group);
@@ -162,20 +174,53 @@ static void search_columns(const struct share *share, bool cols_outer, struct rc
     }
 }
 
+static void search_style(const struct share *share, struct rcc_tiling *best)
+{
+    int64_t group = rcc_kernel_group(share->work->in), widest = widest_task(share, group, KEEPS_NOTHING);
+    search_columns(share, widest, false, best);
+    /* Features may be kept only beside weights that fit whole, and so in narrower tasks. */
+    int64_t keeping = widest && widest * group < share->cols ? widest_task(share, group, KEEPS_DATA) : 0;
+    if (keeping < widest)
+        search_columns(share, keeping, false, best);
+    if (share->tiles > 1)
+        search_columns(share, widest_task(share, group, KEEPS_WEIGHTS), true, best);
+}
+
 static double stream_us(const struct share *share, int64_t rows, int64_t cols)
 {
     if (!rows || !cols)
         return 0;
     struct rcc_task task = rcc_work_task(share->work, share->tile_rows, RCC_AS_STORED, rows, cols);
+    rcc_spare_table_load(share->search, &task);
     return rcc_task_is_allowed(share->search, &task) ? task_us(share->search, &task) : INFINITY;
 }
 
-static int64_t widest_stream(const struct rcc_work *work, int64_t rows, int64_t line_cols)
+/* In atoms; 0 if a larger tile of a cube may also run as that cube. */
+static int64_t own_line_limit(const struct share *share)
 {
+    if (share->work->stage.lut)
+        return RCC_MAX_LUT_ATOMS;
+    bool is_short =
+        share->work->in == RCC_I32 && !(share->search->allowed_recipes & RCC_RECIPE_BIT(LONG_INT32));
+    return is_short ? RCC_MAX_INT32_ATOMS : 0;
+}
+
+static int64_t widest_stream(const struct share *share, int64_t rows, int64_t line_cols)
+{
+    const struct rcc_work *work = share->work;
     if (work->window || work->x_per_channel)
         return work->window ? RCC_MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
-    bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !work->stage.lut;
+    bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !own_line_limit(share);
     return runs_as_cube ? rcc_max(line_cols, RCC_MAX_STREAM_COLS) : line_cols;
+}
+
+/* The longest piece, up to `most` and in whole steps, that leaves no rest shorter than `least`. */
+static int64_t longest_piece(int64_t total, int64_t most, int64_t step, int64_t least)
+{
+    int64_t piece = rcc_min(total, most);
+    while (piece > step && total % piece && total % piece < least)
+        piece -= step;
+    return piece;
 }
 
 /* A task takes contiguous bytes: whole surfaces of a cube, whole rows of a row-major tile, or part of one
@@ -184,13 +229,15 @@ static struct rcc_tiling stream_tiling(const struct share *share)
 {
     int64_t lanes = rcc_lanes(share->work->in), atoms = share->cols / lanes;
     int64_t rows = share->tile_rows, cols = share->cols;
-    int64_t longest = share->work->stage.lut ? RCC_MAX_LUT_ATOMS : RCC_MAX_STREAM_ATOMS;
+    int64_t longest = own_line_limit(share) ? own_line_limit(share) : RCC_MAX_STREAM_ATOMS;
+    int64_t fewest = share->work->stage.lut ? RCC_MIN_LUT_ELEMENTS : 0;
     if (share->work->c_form == RCC_FLAT && rows > 1) {
         if (cols != share->work->c_pitch)
             return (struct rcc_tiling){.us = INFINITY};
-        rows = rcc_max(1, rcc_min(rows, longest / atoms));
+        rows = longest_piece(rows, rcc_max(1, longest / atoms), 1, rcc_ceil_div(fewest, cols));
     }
-    cols = rcc_min(cols, widest_stream(share->work, rows, longest / rows * lanes));
+    cols = longest_piece(cols, widest_stream(share, rows, longest / rows * lanes), lanes,
+                         rcc_ceil_div(fewest, rows));
     int64_t down = share->tile_rows / rows, across = share->cols / cols;
     double us = (double)down * ((double)across * stream_us(share, rows, cols) +
                                 stream_us(share, rows, share->cols % cols)) +
@@ -209,11 +256,8 @@ struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct 
                             [RCC_AS_ONE_ROW] = tile_rows == 1,
                             [RCC_AS_FOLD] =
                                 work->a_form == RCC_CUBE && work->c_form == RCC_CUBE && work->in == RCC_I8};
-    for (share.style = RCC_AS_STORED; share.style <= RCC_AS_FOLD; share.style++) {
+    for (share.style = RCC_AS_STORED; share.style <= RCC_AS_FOLD; share.style++)
         if (applies[share.style])
-            search_columns(&share, false, &best);
-        if (applies[share.style] && tiles > 1)
-            search_columns(&share, true, &best);
-    }
+            search_style(&share, &best);
     return best;
 }

@@ -15,6 +15,7 @@ struct rcc_search {
     int cores;
     int64_t domain_bytes;
     struct rcc_map split_costs, slicings;
+    struct rcc_map *host_tables; /* by node: no tile of its group is large enough for a look-up task */
 };
 
 struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores);
@@ -51,6 +52,9 @@ struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, en
                               int64_t rows, int64_t cols);
 
 bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task);
+
+/* Leaves the load of the task's table to a task before it, where that is allowed. */
+void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task);
 
 /* The cheapest way through `tiles` tiles of `cols` columns on one core. */
 struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,

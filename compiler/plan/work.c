@@ -125,12 +125,15 @@ struct rcc_tile_choice rcc_best_tile_rows(int64_t rows, double (*cost_us)(void *
     int patience = PATIENCE;
     for (int64_t height = rcc_min(rows, MAX_TILE_ROWS); height > 0 && patience > 0; height--) {
         height = rcc_ceil_div(rows, rcc_ceil_div(rows, height));
-        double us = cost_us(user, height);
-        patience = us < best.us ? PATIENCE : patience - isfinite(us);
-        if (us < best.us)
-            best = (struct rcc_tile_choice){height, us};
+        struct rcc_tile_choice choice = {height, cost_us(user, height)};
+        if (isinf(choice.us) && height % 4) /* a fused add has run on multiples of 4 */
+            choice =
+                (struct rcc_tile_choice){rcc_round_up(height, 4), cost_us(user, rcc_round_up(height, 4))};
+        patience = choice.us < best.us ? PATIENCE : patience - isfinite(choice.us);
+        if (choice.us < best.us)
+            best = choice;
     }
-    /* Padding can reach a recipe that the exact height misses: cubes of two and three rows were never run. */
+    /* Padding can reach a recipe that the exact height misses: most types never ran on two or three rows. */
     const int64_t padded[] = {4, rcc_common_tile_rows(rows)};
     for (size_t i = 0; i < RCC_COUNT(padded); i++) {
         double us = cost_us(user, padded[i]);

@@ -31,7 +31,7 @@ static inline double rcc_split_us(struct rcc_search *search, const struct rcc_wo
 }
 
 /* A tile height that each fp16 kernel is made to allow, in cubes, so that any group of them has a plan.
- * Twelve rows are the fewest that a fused operand was measured with. */
+ * Twelve rows are the fewest that a fused multiply or maximum was measured with. */
 static inline int64_t rcc_common_tile_rows(int64_t rows)
 {
     return rows >= 12 ? 12 : 1;

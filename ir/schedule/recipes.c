@@ -63,7 +63,8 @@ static uint64_t blocked_port_recipes(const struct rcc_task *task, const struct r
 {
     if (port->form == RCC_FOLD)
         return oversize_unless(port->span <= 128);
-    return oversize_unless(port->span == task->m && task->m != 2 && task->m != 3);
+    bool any_height_ran = task->in == RCC_F16 || task->in == RCC_I8;
+    return oversize_unless(port->span == task->m && (any_height_ran || task->m == 1 || task->m >= 4));
 }
 
 static uint64_t input_recipes(const struct rcc_task *task)
@@ -103,11 +104,14 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
 {
     if (task->data_reuse && task->weight_reuse)
         return BIT(UNKNOWN);
-    if (task->data_reuse)
-        return task->in == RCC_F16 ? BIT(DATA_REUSE) : BIT(OTHER_REUSE);
-    if (!task->weight_reuse)
+    if (!task->data_reuse && !task->weight_reuse)
         return 0;
-    if (!rcc_weights_stay_resident(task->in, task->k, task->n, task->weight_banks))
+    bool is_resident = rcc_weights_stay_resident(task->in, task->k, task->n, task->weight_banks);
+    if (task->data_reuse && task->in != RCC_F16)
+        return BIT(OTHER_REUSE);
+    if (task->data_reuse)
+        return BIT(DATA_REUSE) | (is_resident && task->out == RCC_F16 ? 0 : BIT(WIDE_DATA_REUSE));
+    if (!is_resident)
         return BIT(UNKNOWN);
     return task->in == RCC_F16 || task->in == RCC_I4 ? BIT(WEIGHT_REUSE) : BIT(OTHER_REUSE);
 }
@@ -120,10 +124,22 @@ static uint64_t fused_operand_recipes(const struct rcc_task *task)
     if (task->in != RCC_F16 || task->out != RCC_F16 || task->x.form != RCC_CUBE || task->c.form == RCC_FOLD ||
         task->x_per_channel || combine == RCC_MINUS_X || combine == RCC_OVER_X)
         return BIT(UNKNOWN);
-    bool whole_cube = task->m >= 12 && task->x.span == task->m;
+    bool whole_cube = task->x.span == task->m, in_fours = task->m >= 12 && task->m % 4 == 0;
     if (combine == RCC_PLUS_X)
-        return BIT(FUSED_ADD) | oversize_unless(whole_cube && task->m <= 512 && task->n <= 384);
-    return BIT(FUSED_COMBINE) | oversize_unless(whole_cube && task->k == 32 && task->n == 32);
+        return BIT(FUSED_ADD) | (in_fours || task->m < 12 ? 0 : BIT(ODD_FUSED_ADD)) |
+               oversize_unless(whole_cube && task->m <= 512 && task->n <= 384);
+    return BIT(FUSED_COMBINE) | oversize_unless(whole_cube && in_fours && task->k == 32 && task->n == 32);
+}
+
+/* A table with an exponent has run only with entries from 0 up, and one without only standalone. */
+static uint64_t table_recipes(const struct rcc_task *task)
+{
+    const struct rcc_lut *lut = task->stage.lut;
+    bool is_fused = task->kind == RCC_TASK_MATMUL;
+    if (task->m * task->n < RCC_MIN_LUT_ELEMENTS || (is_fused && !task->loads_lut))
+        return BIT(UNKNOWN);
+    return (is_fused ? BIT(FUSED_LUT) : BIT(LUT)) | (task->loads_lut ? 0 : BIT(TABLE_REUSE)) |
+           ((lut->minus_exp ? rcc_lut_is_signed(lut) : is_fused) ? BIT(OTHER_TABLE) : 0);
 }
 
 static uint64_t fused_stage_recipes(const struct rcc_task *task)
@@ -134,7 +150,7 @@ static uint64_t fused_stage_recipes(const struct rcc_task *task)
     if (task->stage.lut) /* the one trial with a row-major fp16 result hung */
         recipes |= task->out == RCC_F16 && task->a.form == RCC_CUBE && task->c.form == RCC_CUBE &&
                            task->stage.combine == RCC_ALONE
-                       ? BIT(FUSED_LUT)
+                       ? table_recipes(task)
                        : BIT(UNKNOWN);
     const struct rcc_requant *requant = &task->stage.requant;
     bool is_cube = task->a.form == RCC_CUBE && task->c.form == RCC_CUBE;
@@ -179,26 +195,29 @@ static uint64_t combine_recipes(const struct rcc_task *task)
         return BIT(F16_COMBINE);
     /* An int32 multiply reads its second operand as int16. */
     bool is_known = combine != RCC_OVER_X && (is_narrow || (task->in == RCC_I32 && combine != RCC_TIMES_X));
-    return is_known ? BIT(INT_COMBINE) : BIT(UNKNOWN);
+    bool is_long = task->in == RCC_I32 && task->m * task->n > RCC_MAX_INT32_ATOMS * rcc_lanes(RCC_I32);
+    return is_known ? BIT(INT_COMBINE) | (is_long ? BIT(LONG_INT32) : 0) : BIT(UNKNOWN);
 }
 
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
+    const struct rcc_output_stage *stage = &task->stage;
+    if (task->later_lut)
+        return BIT(TABLE_REUSE);
     int64_t atoms = task->m * task->n / rcc_lanes(task->in);
     bool fits_as_cube =
         task->c.form == RCC_CUBE && task->m <= RCC_MAX_STREAM_ROWS && task->n <= RCC_MAX_STREAM_COLS;
-    if (task->in != task->out || task->stage.requant.multiplier ||
-        (atoms > RCC_MAX_STREAM_ATOMS && !fits_as_cube))
+    bool fits = stage->lut ? atoms <= RCC_MAX_LUT_ATOMS : atoms <= RCC_MAX_STREAM_ATOMS || fits_as_cube;
+    if (task->in != task->out || stage->requant.multiplier || !fits)
         return BIT(UNKNOWN);
-    /* No board has run two of the stages in one standalone task. */
-    const struct rcc_output_stage *stage = &task->stage;
+    /* Two of the stages have run in one standalone task only on a single atom (allbilly/rk3588). */
     if ((stage->combine != RCC_ALONE) + rcc_has_affine(stage) + (stage->lut != NULL) > 1)
         return BIT(UNKNOWN);
     if (stage->combine != RCC_ALONE)
         return combine_recipes(task);
-    if (task->in != RCC_F16 || (stage->lut && atoms > RCC_MAX_LUT_ATOMS))
+    if (task->in != RCC_F16)
         return BIT(UNKNOWN);
-    return stage->lut ? BIT(LUT) : BIT(F16_AFFINE);
+    return stage->lut ? table_recipes(task) : BIT(F16_AFFINE);
 }
 
 /* Overlapping windows have hung on wider maps, and none above 8 has run (boydjohnson/iree-rocket). */
@@ -242,13 +261,37 @@ bool rcc_task_runs_alone(const struct rcc_task *task)
            (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE);
 }
 
-uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task)
+static uint64_t link_recipes(const struct rcc_task *task)
+{
+    if (task->stage.lut && task->loads_lut)
+        return BIT(TABLE_IN_CHAIN);
+    return task->in == RCC_I4 && task->a.form == RCC_CUBE ? BIT(INT4_CHAIN) : 0;
+}
+
+uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task, uint64_t allowed)
 {
     if (rcc_task_runs_alone(before) || rcc_task_runs_alone(task))
         return 0;
-    bool was_run =
+    bool is_uniform =
         before->in == task->in && (task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I4);
-    return was_run ? BIT(CHAIN) : BIT(TASK_LIST) | BIT(MIXED_CHAIN);
+    uint64_t linked =
+        (is_uniform ? BIT(CHAIN) : BIT(MIXED_CHAIN)) | link_recipes(before) | link_recipes(task);
+    uint64_t listed = BIT(TASK_LIST) | (linked & BIT(CHAIN));
+    if (linked != BIT(CHAIN) && !(listed & ~allowed))
+        return listed;
+    return linked & ~allowed ? 0 : linked;
+}
+
+/* LUT memory is not double-buffered as the registers are, so ping-pong may start the next task on a
+ * half-loaded table. The hang is measured, the cause inferred (oRKLLM/ork-driver). That project also turns it
+ * off around standalone tasks, and gregordinary/rknpu-submit for cubes. */
+uint64_t rcc_ping_pong_recipes(const struct rcc_task *task)
+{
+    if (task->loads_lut)
+        return BIT(UNKNOWN);
+    if (task->kind != RCC_TASK_MATMUL)
+        return BIT(MIXED_PING_PONG);
+    return task->a.form == RCC_CUBE || task->c.form == RCC_CUBE ? BIT(CUBE_PING_PONG) : 0;
 }
 
 enum rcc_grade rcc_recipes_grade(uint64_t recipes)

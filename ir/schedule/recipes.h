@@ -22,7 +22,10 @@ extern const struct rcc_recipe_info rcc_recipes[RCC_RECIPE_COUNT];
 
 /* The longest lines that standalone tasks were run with. Near the field's limit of 8191 they come out wrong.
  */
-enum { RCC_MAX_STREAM_ATOMS = 8000, RCC_MAX_LUT_ATOMS = 4096 };
+enum { RCC_MAX_STREAM_ATOMS = 8000, RCC_MAX_LUT_ATOMS = 8176, RCC_MAX_INT32_ATOMS = 1024 };
+
+/* Smaller look-up tasks have timed out after other work (gregordinary/rockchip-npu-notes). */
+enum { RCC_MIN_LUT_ELEMENTS = 4096 };
 
 /* A larger tile of a cube runs as that cube, a surface a line, up to the sizes that oRKLLM/ork-driver tests.
  */
@@ -42,8 +45,11 @@ int64_t rcc_widest_pool(const struct rcc_window *window);
 /* True if no recipe lets the task share a job. */
 bool rcc_task_runs_alone(const struct rcc_task *task);
 
-/* The recipes, any one of which lets `task` follow `before` in a job. */
-uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task);
+/* The recipes, from those allowed, by which `task` follows `before` in a job; 0 if it may not. */
+uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task, uint64_t allowed);
+
+/* What the task also rests on in a chain with ping-pong on. */
+uint64_t rcc_ping_pong_recipes(const struct rcc_task *task);
 
 /* The worst grade among them. */
 enum rcc_grade rcc_recipes_grade(uint64_t recipes);

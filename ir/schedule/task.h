@@ -66,6 +66,14 @@ struct rcc_lut {
     int32_t offset, minus_exp;
 };
 
+static inline bool rcc_lut_is_signed(const struct rcc_lut *lut)
+{
+    int signs = 0;
+    for (int i = 0; i < RCC_LUT_POINTS; i++)
+        signs |= lut->tables[0][i] | lut->tables[1][i];
+    return signs < 0;
+}
+
 /* Everything between the accumulator, or the input, and memory, in order. All zero passes values through. */
 struct rcc_output_stage {
     struct rcc_affine affine;
@@ -88,8 +96,9 @@ static inline bool rcc_has_affine(const struct rcc_output_stage *stage)
 /* Equal for stages that differ only in their numbers, and so rest on the same recipes and cost the same. */
 static inline int64_t rcc_stage_signature(const struct rcc_output_stage *stage)
 {
-    return (int64_t)stage->combine << 4 | rcc_has_affine(stage) << 3 | (stage->lut != NULL) << 2 |
-           stage->requant.has_columns << 1 | (stage->requant.multiplier != 0);
+    return (int64_t)stage->combine << 5 | (stage->lut && stage->lut->minus_exp) << 4 |
+           rcc_has_affine(stage) << 3 | (stage->lut != NULL) << 2 | stage->requant.has_columns << 1 |
+           (stage->requant.multiplier != 0);
 }
 
 struct rcc_task {
@@ -102,10 +111,11 @@ struct rcc_task {
     bool data_reuse, weight_reuse;
 
     struct rcc_output_stage stage;
-    struct rcc_port x;        /* behind a matmul always a cube */
-    bool x_per_channel;       /* a stream over a cube only: x is n plain values */
-    struct rcc_place columns; /* the table of stage.requant */
-    bool loads_lut;           /* otherwise an earlier task of its job has loaded the same tables */
+    struct rcc_port x;               /* behind a matmul always a cube */
+    bool x_per_channel;              /* a stream over a cube only: x is n plain values */
+    struct rcc_place columns;        /* the table of stage.requant */
+    bool loads_lut;                  /* otherwise an earlier task of its job has loaded the same tables */
+    const struct rcc_lut *later_lut; /* what a task with no look-up stage loads */
     const struct rcc_window *window;
 
     /* The rest changes no word. */

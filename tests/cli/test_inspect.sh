@@ -16,7 +16,7 @@ expect 0 "$REGCC" inspect block.rcb
 for core in 0 1 2; do
     matches "^  core $core: "
 done
-matches ' tasks chained, ping-pong on$'
+matches ' tasks chained, ping-pong off$'
 matches ' ([2-9]|1[01])d\+[0-9]+w '
 matches 'w  (data|weights) '
 matches '^ +why: '

@@ -38,7 +38,7 @@ for driver in rknpu rocket; do
     if [ "$driver" = rknpu ]; then
         only untested good.json task-list
     else
-        only untested good.json pool
+        only untested good.json "pool table-reuse cube-ping-pong mixed-ping-pong"
     fi
     has out "three-cores     passed"
     has out "which are the simulator's"

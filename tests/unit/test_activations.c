@@ -14,7 +14,7 @@
 #define ERF_GELU "0.5 * x * (1 + erf(x / 1.4142135))"
 #define TANH_GELU "0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * pow(x, 3))))"
 #define TWO_WEIGHTS \
-    "input x: f16[32, 64]\nweight u: f16[64, 64] = random(1)\nweight v: f16[64, 64] = random(2)\n"
+    "input x: f16[64, 64]\nweight u: f16[64, 64] = random(1)\nweight v: f16[64, 64] = random(2)\n"
 
 static struct test_build build(struct rcc_ctx *ctx, const char *text)
 {
@@ -288,7 +288,7 @@ static void gelu_is_right_beyond_its_table(void **state)
     static const double xs[] = {-1500, -100, -13.25, 0, 11, 41, 1500, -65504};
     static const char *const functions[] = {"gelu(x)", "gelu(x, approximate=\"tanh\")", ERF_GELU, TANH_GELU};
     for (size_t f = 0; f < RCC_COUNT(functions); f++) {
-        struct test_build b = build_function(*state, "f16[8]", functions[f]);
+        struct test_build b = build_function(*state, "f16[4096]", functions[f]);
         struct rcc_tensor *x = test_random_inputs(*state, b.graph, 1);
         for (int i = 0; i < 8; i++)
             rcc_store_real(RCC_F16, x->data, i, xs[i]);
@@ -361,7 +361,7 @@ static void layers_share_a_table(void **state)
 static void a_value_with_another_user_ends_a_run(void **state)
 {
     struct rcc_ctx *ctx = *state;
-    struct test_build b = build(ctx, "input x: f16[4, 40]\ninput z: f16[4, 40]\ns = sigmoid(x)\n"
+    struct test_build b = build(ctx, "input x: f16[104, 40]\ninput z: f16[104, 40]\ns = sigmoid(x)\n"
                                      "output y = tanh(s) * 0.5 + s * z * 0.25\n");
     assert_as_reference(ctx, &b, test_random_inputs(ctx, b.graph, 1), RCC_CURVE_TOLERANCE, "two runs");
     assert_int_equal(count_tables(&b), 2);

@@ -54,7 +54,6 @@ static void compare_lut(struct test_comparison *comparison, const char *name, in
 }
 
 static const char *const whole = "we write every register, with the value that the vendor's programs give it";
-static const char *const signed_entries = "we bypass the clamp at 0, as the programs with signed entries do";
 static const char *const held_ends = "we hold the end entries, as the exp program does";
 static const char *const one_column = "we declare rows as a column of pixels, and the case as a square";
 
@@ -64,7 +63,6 @@ static void standalone_look_ups_match(void **state)
     const char *one_surface = "with one surface it is never added; ours is that of the rocket cases";
     struct test_difference deliberate[] = {
         {"* only ours 0x0", whole, 0},
-        {"rocket-*: DPU_EW_CFG.EW_OP_BYPASS 1 for 0", signed_entries, 0},
         {"*-gate: DPU_LUT_LE_SLOPE_*UFLOW* 0 for *", held_ends, 0},
         {"allbilly-*: DPU_LUT_LO_SLOPE_*OFLOW* 0 for *", held_ends, 0},
         {"allbilly-*: DPU_DST_SURF_STRIDE.*", one_surface, 0},
@@ -92,13 +90,32 @@ static void a_look_up_after_an_earlier_load_matches(void **state)
         {"*: DPU_WDMA_SIZE_*", one_line, 0},
         {"*: DPU_DST_SURF_STRIDE.*", one_line, 0},
         {"*: DPU_SURFACE_ADD.*", one_line, 0},
-        {"*: DPU_OUT_CVT_SHIFT.CVT_TYPE 1 for 0", "we add first, as in the cases whose results were checked",
-         0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
     compare_lut(&comparison, "ork-sdp-vendor-softmax-f16-256x64", 5,
                 test_cube_task(RCC_TASK_STREAM, RCC_F16, 256, 0, 64),
-                (struct rcc_lut){.gain = 3276, .bias = 16380, .offset = 1, .minus_exp = 15});
+                (struct rcc_lut){.gain = 3276, .bias = 16380, .minus_exp = 15});
+    test_end_comparison(&comparison, 1);
+}
+
+/* The vendor's entries are one below ours, as its look-up adds 1. So its last, 32767, is lowered here. */
+static void a_task_that_only_loads_a_table_matches(void **state)
+{
+    (void)state;
+    struct test_comparison comparison = {0};
+    struct test_program theirs = test_case_program(&comparison.ctx, "ork-sdp-vendor-softmax-f16-256x64", 4);
+    struct rcc_lut lut = {.minus_exp = 15};
+    int32_t most = INT16_MAX - 1;
+    theirs.values[DPU_LUT_ACCESS_DATA] = (uint32_t)most;
+    for (int table = 0; table < 2; table++)
+        for (int i = 0; i < RCC_LUT_POINTS; i++) {
+            theirs.lut_entries[table][i] = rcc_min(theirs.lut_entries[table][i], most);
+            lut.tables[table][i] = (int16_t)(theirs.lut_entries[table][i] + 1);
+        }
+    struct rcc_task task = test_cube_task(RCC_TASK_STREAM, RCC_I8, 1, 0, 16);
+    task.loads_lut = true;
+    task.later_lut = &lut;
+    compare(&comparison, "load", task, &theirs);
     test_end_comparison(&comparison, 1);
 }
 
@@ -106,7 +123,6 @@ static void a_fused_look_up_matches(void **state)
 {
     (void)state;
     struct test_difference deliberate[] = {
-        {"*: DPU_EW_CFG.EW_OP_BYPASS 1 for 0", signed_entries, 0},
         {"*: DPU_LUT_LE_SLOPE_*UFLOW* 0 for *", held_ends, 0},
         {"*WIDTH* [01] for [78]", one_column, 0},
         {"*HEIGHT* 6[34] for [78]", one_column, 0},
@@ -338,6 +354,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(standalone_look_ups_match),
         cmocka_unit_test(a_look_up_after_an_earlier_load_matches),
+        cmocka_unit_test(a_task_that_only_loads_a_table_matches),
         cmocka_unit_test(a_fused_look_up_matches),
         cmocka_unit_test(fused_operands_match),
         cmocka_unit_test(flat_requantisation_matches),

@@ -16,7 +16,7 @@
 static const char *const graphs[] = {
     MATMUL(f16, 16, 64, 0.2) "weight v: f16[64, 32] = random(2, 0.2)\noutput y = relu(x @ w) @ v",
     MATMUL(f16, 16, 64, 0.2) "input b: f16[16, 64]\noutput y = x @ w + b",
-    MATMUL(f16, 16, 64, 0.2) "output y = sigmoid(x @ w)",
+    MATMUL(f16, 64, 64, 0.2) "output y = sigmoid(x @ w)",
     MATMUL(f16, 4, 64, 0.2) "output y = matmul(x, w, out=f32)",
     MATMUL(bf16, 4, 64, 0.2) "output y = x @ w",
     MATMUL(i8, 8, 64, 127) "output y = x @ w",
@@ -24,7 +24,7 @@ static const char *const graphs[] = {
     MATMUL(i8, 1024, 32, 127) "weight b: i32[64] = random(2, 20000)\nweight s: f32[64] = random(3, 1)\n"
                               "output y = quantize(relu(dequantize(x @ w + b, abs(s) * 3e-5 + 3e-5)), 0.05)",
     "input a: f16[16, 64]\ninput b: f16[16, 64]\noutput y = clip(max(a * b, a) * 3 + 0.5, min=0, max=2)",
-    "input a: f16[16, 64]\noutput y = sigmoid(a * 40)",
+    "input a: f16[64, 64]\noutput y = sigmoid(a * 40)",
     IMAGE "output y = max_pool(x, kernel=[3, 3], stride=[2, 2], pad=[1, 1, 1, 1])",
     IMAGE "output y = avg_pool(x, kernel=[2, 2], stride=[2, 2])",
 };

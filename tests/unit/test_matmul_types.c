@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ir/base/numbers.h"
+#include "ir/schedule/recipes.h"
 #include "tests/support/checked_run.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/support.h"
@@ -93,10 +94,13 @@ static void bf16_keeps_its_range_and_sums_in_fp32(void **state)
     assert_true(!distance.non_finite && distance.relative < 1e-5);
 }
 
-static void a_few_long_int8_rows_are_folded(void **state)
+static void a_few_long_int8_rows_can_be_folded(void **state)
 {
-    struct test_build build =
-        build_with(*state, product(*state, "i8", "i32", 3, 3584, 2432, 127), "output s");
+    struct rcc_ctx *ctx = *state;
+    struct rcc_options options = RCC_DEFAULT_OPTIONS;
+    options.refused_recipes = RCC_RECIPE_BIT(I8_CUBE) | RCC_RECIPE_BIT(I8_FLAT);
+    struct test_build build = test_build_text(
+        ctx, rcc_format(&ctx->arena, "%soutput s\n", product(ctx, "i8", "i32", 3, 3584, 2432, 127)), options);
     assert_int_equal(first_matmul(&build)->a.form, RCC_FOLD);
     assert_int_equal(distance_of(*state, &build).unequal, 0);
 }
@@ -234,7 +238,7 @@ int main(void)
         TEST_WITH_CTX(integer_products_are_exact),
         TEST_WITH_CTX(int4_sums_never_saturate),
         TEST_WITH_CTX(bf16_keeps_its_range_and_sums_in_fp32),
-        TEST_WITH_CTX(a_few_long_int8_rows_are_folded),
+        TEST_WITH_CTX(a_few_long_int8_rows_can_be_folded),
         TEST_WITH_CTX(each_column_has_its_own_scale),
         TEST_WITH_CTX(representable_scales_are_exact),
         TEST_WITH_CTX(batches_are_requantised),

@@ -79,8 +79,8 @@ static void the_chain_keeps_its_bound(void **state)
     static const struct {
         const char *rows;
         int cols, low, high;
-    } cases[] = {{"16", 64, -30, 30}, {"13", 45, -40, -5},  {"16", 32, -8, 8},   {"3", 10, -60, -20},
-                 {"4", 1, -9, 9},     {"2, 12", 7, -20, 9}, {"16", 197, -9, -5}, {"4", 1024, 20, 24}};
+    } cases[] = {{"64", 64, -30, 30}, {"92", 45, -40, -5},  {"128", 32, -8, 8}, {"420", 10, -22, -20},
+                 {"2, 64", 33, -2, 2}, {"21", 197, -9, -5}, {"4", 1024, 20, 24}};
     for (size_t c = 0; c < RCC_COUNT(cases); c++) {
         struct trial trial =
             bounded_softmax(*state, cases[c].rows, cases[c].cols, cases[c].low, cases[c].high);
@@ -95,10 +95,10 @@ static void the_chain_keeps_its_bound(void **state)
 static void the_tables_floor_does_not_add_up(void **state)
 {
     struct trial trial =
-        prepare(*state, "input x: f16[16, 64]\ninput same: f16[64, 64]\ninput v: f16[64, 1]\n"
+        prepare(*state, "input x: f16[64, 64]\ninput same: f16[64, 64]\ninput v: f16[64, 1]\n"
                         "output y = softmax(clip(x @ same, min=-30, max=30)) @ v\n");
     for (int i = 0; i < 64 * 64; i++) {
-        set(&trial.inputs[0], i % (16 * 64), i % 64 ? -30 : 30);
+        set(&trial.inputs[0], i, i % 64 ? -30 : 30);
         set(&trial.inputs[1], i, i / 64 == i % 64);
         set(&trial.inputs[2], i % 64, i % 64 ? 1000 : 0);
     }
@@ -106,10 +106,10 @@ static void the_tables_floor_does_not_add_up(void **state)
     assert_close(*state, &trial, 0, 0);
 }
 
-static void long_rows_and_masks_stay_on_the_host(void **state)
+static void long_rows_few_scores_and_masks_stay_on_the_host(void **state)
 {
-    struct trial trials[] = {bounded_softmax(*state, "16", 65, -8, 8),
-                             bounded_softmax(*state, "16", 32, -100, 0)};
+    struct trial trials[] = {bounded_softmax(*state, "64", 65, -8, 8), bounded_softmax(*state, "63", 64, -8, 8),
+                             bounded_softmax(*state, "128", 32, -100, 0)};
     for (size_t i = 0; i < RCC_COUNT(trials); i++) {
         assert_true(uses_host(&trials[i], RCC_OP_SOFTMAX));
         assert_close(*state, &trials[i], 2e-3, 1e-7);
@@ -207,7 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(the_chain_keeps_its_bound),
         TEST_WITH_CTX(the_tables_floor_does_not_add_up),
-        TEST_WITH_CTX(long_rows_and_masks_stay_on_the_host),
+        TEST_WITH_CTX(long_rows_few_scores_and_masks_stay_on_the_host),
         TEST_WITH_CTX(masked_scores_give_zero),
         TEST_WITH_CTX(norms_survive_outliers_and_tiny_rows),
         TEST_WITH_CTX(sums_of_npu_rows_do_not_overflow),

@@ -41,7 +41,7 @@ static void start(struct trial *t, uint64_t seed)
 static double price(const struct trial *t, const struct rcc_task *task)
 {
     const struct rcc_search *s = &t->search;
-    bool chains = rcc_chain_recipes(task, task) & s->allowed_recipes;
+    bool chains = rcc_chain_recipes(task, task, s->allowed_recipes);
     if (rcc_task_recipes(task) & ~s->allowed_recipes || (!chains && (task->data_reuse || task->weight_reuse)))
         return INFINITY;
     return rcc_task_cost(&s->machine, task, s->cores).total_us + (chains ? 0 : s->machine.submit_us);
@@ -125,7 +125,7 @@ static double split_us(const struct trial *t, const struct rcc_work *work, int64
 static double alone_us(const struct trial *t, const struct rcc_work *work)
 {
     double best = INFINITY;
-    for (int64_t height = 1; height <= rcc_max(work->rows, TALLEST_PADDING); height++)
+    for (int64_t height = 1; height <= rcc_max(rcc_round_up(work->rows, 4), TALLEST_PADDING); height++)
         for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
             best = fmin(best, split_us(t, work, height, split));
     return best;
@@ -141,8 +141,6 @@ static struct rcc_work draw_work(struct trial *t, int64_t most_rows, int64_t mos
     work.stage.combine = work.out == RCC_F16 && !draw(t, 3) ? RCC_PLUS_X : RCC_ALONE;
     work.batches = draw(t, 4) ? 1 : 2 + draw(t, 3);
     work.rows = 1 + draw(t, most_rows);
-    if (work.rows < TALLEST_PADDING) /* no operand is fused into fewer rows */
-        work.stage.combine = RCC_ALONE;
     work.k = work.a_pitch = ks[draw(t, RCC_COUNT(ks))];
     work.cols = work.c_pitch = RCC_K_BLOCK * (1 + draw(t, most_blocks));
     return work;

@@ -15,6 +15,7 @@ static struct census census_of(const char *text, int cores)
     struct rcc_ctx ctx = {0};
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
     options.cores = cores;
+    options.target = RCC_TARGET_RKNPU;
     const struct rcc_entry *entry =
         &test_build_text(&ctx, text, options).compilation.schedule->entries.items[0];
     struct census census = {0};
@@ -30,7 +31,6 @@ static struct census census_of(const char *text, int cores)
                 loads += job->tasks.items[t].loads_lut;
                 census.per_channel_tasks += job->tasks.items[t].x_per_channel;
             }
-            assert_int_equal(job->ping_pong, loads == 0);
             census.jobs++;
             census.tasks += job->tasks.count;
             census.table_loads += loads;
@@ -70,7 +70,7 @@ static void ops_that_share_a_table_are_grouped(void **state)
 {
     (void)state;
     struct census census =
-        census_of("input a: f16[64]\ninput b: f16[64]\noutput p = sigmoid(a)\noutput q = tanh(a)\n"
+        census_of("input a: f16[4096]\ninput b: f16[4096]\noutput p = sigmoid(a)\noutput q = tanh(a)\n"
                   "output r = sigmoid(b)\noutput s = tanh(b)\n",
                   1);
     assert_int_equal(census.jobs, 1);
@@ -92,7 +92,7 @@ static void parts_of_a_concatenation_are_written_in_place(void **state)
     (void)state;
     struct census census =
         census_of("input x: f16[1, 64]\n" WEIGHT("a", "64, 96", 1) WEIGHT("b", "64, 32", 2)
-                      WEIGHT("c", "128, 32", 3) "output y = concat(relu(x @ a), tanh(x @ b), axis=1) @ c\n",
+                      WEIGHT("c", "128, 32", 3) "output y = concat(relu(x @ a), abs(x @ b), axis=1) @ c\n",
                   1);
     assert_int_equal(census.host_steps, 0);
 }
