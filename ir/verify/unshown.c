@@ -5,6 +5,31 @@
 
 #define FIELD(name) rcc_task_field(task, name)
 
+enum { FEWEST_LOOKUPS_ON_ROCKET = 4096 };
+
+static bool has_negative_entry(const struct rcc_core_state *core)
+{
+    for (int table = 0; table < 2; table++)
+        for (int j = 0; j < core->lut_filled[table]; j++)
+            if (core->lut[table][j] < 0)
+                return true;
+    return false;
+}
+
+static void check_lookup(struct rcc_verifier *v, const struct rcc_task_state *task)
+{
+    rcc_require(v, !FIELD(DPU_OUT_CVT_SHIFT_MINUS_EXP) || !has_negative_entry(v->core), RCC_RULE_LUT_SIGNED,
+                "its table has negative entries while MINUS_EXP is set");
+    if (!(v->drivers & RCC_TARGET_ROCKET))
+        return;
+    rcc_require(v, v->core->loads_lut, RCC_RULE_LUT_RELOAD,
+                "it uses an earlier task's table, and rocket may run it");
+    int64_t elements = (FIELD(DPU_DATA_CUBE_WIDTH_WIDTH) + 1) * (FIELD(DPU_DATA_CUBE_HEIGHT_HEIGHT) + 1) *
+                       (FIELD(DPU_DATA_CUBE_CHANNEL_CHANNEL) + 1);
+    rcc_require(v, rcc_is_convolution(task) || elements >= FEWEST_LOOKUPS_ON_ROCKET, RCC_RULE_LUT_SMALL,
+                "it looks up only %" PRId64 " elements, and rocket may run it", elements);
+}
+
 static void check_pooling(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
     int64_t across = FIELD(PPU_POOLING_KERNEL_CFG_KERNEL_WIDTH) + 1,
@@ -46,6 +71,8 @@ void rcc_check_unshown(struct rcc_verifier *v, const struct rcc_binding *binding
     const struct rcc_task_state *task = &v->core->task;
     if (task->enable & RCC_ENABLE_PPU)
         check_pooling(v, task);
+    if (rcc_uses_lut(task))
+        check_lookup(v, task);
     /* On rocket no two cores share any buffer, and boards run that without trouble. */
     if (v->drivers & RCC_TARGET_RKNPU && rcc_is_convolution(task) &&
         FIELD(CNA_CONV_CON1_IN_PRECISION) == RCC_FP16 && bindings[CNA_DCOMP_ADDR0].is_bound)

@@ -40,6 +40,7 @@ hangs unread_row pool-hang rknpu
 for sample in tables two_sources; do
     make_inputs "$sample"
     expect 0 "$REGCC" verify "$samples/$sample.rcb"
+    has err "warning:"
     expect 0 "$REGCC" run "$samples/$sample.rcb" --device sim "${inputs[@]}" -o y=expected.npy
     for driver in rknpu rocket; do
         expect 0 "$REGCC" virtual --driver "$driver" -- "$REGCC" run "$samples/$sample.rcb" "${inputs[@]}" -o y=y.npy

@@ -319,6 +319,8 @@ static void what_no_board_has_shown_depends_on_target_and_grade(void **state)
     } samples[] = {
         {"wide_pool", RCC_TARGET_RKNPU, RULE(POOL_HANG), RULE(POOL_MARGIN)},
         {"unread_row", RCC_TARGET_RKNPU, RULE(POOL_HANG), RULE(POOL_MARGIN)},
+        {"tables", RCC_TARGET_ANY, 0, RULE(LUT_SIGNED) | RULE(LUT_RELOAD) | RULE(LUT_SMALL)},
+        {"tables", RCC_TARGET_RKNPU, 0, RULE(LUT_SIGNED)},
         {"two_sources", RCC_TARGET_ANY, 0, RULE(WEIGHT_BUFFERS)},
         {"two_sources", RCC_TARGET_ROCKET, 0, 0},
     };
