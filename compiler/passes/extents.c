@@ -108,6 +108,19 @@ static const struct rcc_line_sizes *summed_lines(const struct analysis *a, const
     return node->inputs[1]->shape.rank == 1 ? right->columns : right->rows;
 }
 
+/* The share of a product's usual size that is left if only the quietest of those lines counts. One loud line
+ * is enough to make every column loud. */
+static double quietest_share(const struct analysis *a, const struct rcc_node *node)
+{
+    const struct rcc_line_sizes *lines = summed_lines(a, node);
+    if (!lines)
+        return 1;
+    struct rcc_line_sizes weighed = *lines;
+    weighed.median =
+        fmax(lines->median, lines->loudest / sqrt((double)rcc_last_dim(&node->inputs[0]->shape, 1)));
+    return quietest_over_median(&weighed);
+}
+
 static bool picks_channels(const struct analysis *a, const struct rcc_node *matmul)
 {
     return a->nodes[matmul->inputs[1]->id].is_sparse;
@@ -146,8 +159,7 @@ static struct size of_matmul(const struct analysis *a, const struct rcc_node *no
                              : weights->size;
     const struct analysis *mixed = picks_channels(a, node) ? a->quietest : a->typical;
     /* All of a row's size may lie in the channel that meets the quietest weights. */
-    double gain =
-        sqrt((double)rcc_last_dim(&node->inputs[0]->shape, 1)) * quietest_over_median(summed_lines(a, node));
+    double gain = sqrt((double)rcc_last_dim(&node->inputs[0]->shape, 1)) * quietest_share(a, node);
     return times(times(operand_size(mixed ? mixed : a, node, 0), column), (struct size){gain, gain});
 }
 
@@ -408,8 +420,7 @@ static double own_size(const struct analysis *a, const struct rcc_node *node, in
     const struct rcc_node *operand = node->inputs[index];
     const struct node_sizes *sizes = &a->nodes[operand->id];
     bool is_weights = node->op == RCC_OP_MATMUL && index == 1 && sizes->columns && operand->shape.rank > 1;
-    return is_weights ? of_channels(a, sizes->columns).grain * quietest_over_median(sizes->rows)
-                      : sizes->size.grain;
+    return is_weights ? of_channels(a, sizes->columns).grain * quietest_share(a, node) : sizes->size.grain;
 }
 
 static void pass_back(struct analysis *a, const struct rcc_node *node)

@@ -5,6 +5,7 @@
 #include "ir/base/numbers.h"
 #include "tests/support/campaign.h"
 #include "tests/support/disturbed.h"
+#include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/mixed_graph.h"
 #include "tests/support/support.h"
@@ -147,8 +148,17 @@ static void mixed_graphs_match_the_reference(void **state)
         assert_coverage(&tally);
 }
 
+static void seed_70262_matches_the_reference(void **state)
+{
+    enum { SEED = 70262 };
+    struct rcc_ctx *ctx = *state;
+    if (!passes(ctx, &(struct tally){0}, test_mixed_graph(ctx, SEED), SEED))
+        fail_msg("%s", test_printed_diagnostics(ctx, false));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(mixed_graphs_match_the_reference)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(mixed_graphs_match_the_reference),
+                                       TEST_WITH_CTX(seed_70262_matches_the_reference)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

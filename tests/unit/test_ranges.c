@@ -144,6 +144,8 @@ ALL_RIGHT(tails_survive_a_gain,
     NORMED "output y = rmsnorm(softplus(n @ dense(64, 64) - 20), eps=1e-30) @ dense(64, 8)",
     NORMED "output y = gelu(n @ (dense(64, 64) * 0.1) - 7) @ (dense(64, 8) * 1e9)",
     NORMED "output y = sigmoid(n @ (dense(64, 64) * 3) - 28) @ dense(64, 8)",
+    NORMED "h = softplus(n @ dense(64, 64) + row(64, 1, -20, 0))\n"
+    "output y = softplus(h @ (dense(64, 64) * column(64, 1, 1e8, 1))) @ dense(64, 8)",
     NORMED "output y = silu(n @ dense(64, 64) - 25) @ dense(64, 8)",
     NORMED "output y = tanh(n @ (dense(64, 64) * 1e-7)) @ dense(64, 8)",
     NORMED "h = sigmoid(n @ dense(64, 64) * 8)\noutput y = h * 2\noutput z = h @ dense(64, 8)",
