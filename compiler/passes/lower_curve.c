@@ -200,6 +200,7 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
         placement->is_absorbed = curve && i > 0;
         placement->host_reason = curve ? NULL : reason;
     }
+    end->misses_table = is_too_small;
     end->curve = curve;
     end->source = curve ? run->source : NULL;
     return true;

@@ -20,6 +20,7 @@ struct rcc_placement {
     bool suits_chain;             /* a softmax that stays on the NPU if its operand is there */
     bool meets_host;              /* the host reads it, and not for a bias that more rows would fuse */
     bool is_near_matmul;          /* a run of elementwise ops joins it to one */
+    bool misses_table;            /* it is on the host only for being small */
     const char *host_reason;      /* why an elementwise or row op must run on the host, or NULL */
     bool needs_relative_accuracy; /* as a divisor does: small values matter as much as large ones */
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */

@@ -130,6 +130,7 @@ static void place_without_recipe(struct rcc_lowering *l)
 /* What lies on either side of a node. Views and cheap ops pass these on. */
 struct neighbours {
     bool after_host, after_npu; /* an input or a constant is neither */
+    bool after_small_curve;     /* an op on so few values is not worth a return to the NPU */
     bool host_reads;
     bool host_must_read; /* the reader has no choice of place */
 };
@@ -151,6 +152,7 @@ static struct neighbours *find_producers(struct rcc_lowering *l)
             for (int j = 0; j < node->input_count; j++) {
                 const struct rcc_node *input = node->inputs[j];
                 bool is_table = l->placements[input->id].curve;
+                all[i].after_small_curve |= l->placements[input->id].misses_table;
                 all[i].after_host |= all[input->id].after_host && !is_table;
                 all[i].after_npu |= all[input->id].after_npu || (is_table && all[input->id].after_host);
             }
@@ -168,7 +170,7 @@ static const char *reason_to_join_host(const struct rcc_placement *placement, st
     bool is_cheap = !placement->curve;
     if (n.host_reads && (n.after_host || !n.after_npu || (is_cheap && n.host_must_read)))
         return "the host reads its result anyway";
-    if (is_cheap && n.after_host && (placement->is_output || !n.after_npu))
+    if (is_cheap && n.after_host && (placement->is_output || !n.after_npu || n.after_small_curve))
         return "the host computes its operand anyway";
     return NULL;
 }

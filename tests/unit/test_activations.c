@@ -327,6 +327,14 @@ static void swiglu_has_only_layout_changes_on_the_host(void **state)
     assert_int_equal(count_kernels(&b, RCC_KERNEL_HOST), 2);
 }
 
+static void a_small_swiglu_takes_one_host_pass(void **state)
+{
+    struct test_build b = build(*state, "input x: f16[1, 64]\nweight u: f16[64, 64] = random(1)\n"
+                                        "output y = (silu(x @ u) * (relu(x) @ u)) @ u\n");
+    assert_int_equal(count_on_host(&b, RCC_OP_SILU), 1);
+    assert_int_equal(count_on_host(&b, RCC_OP_MUL), 1);
+}
+
 static void the_host_takes_only_its_neighbours(void **state)
 {
     static const struct {
@@ -382,6 +390,7 @@ int main(void)
         TEST_WITH_CTX(gelu_is_right_beyond_its_table),
         TEST_WITH_CTX(a_written_out_norm_does_not_square_in_fp16),
         TEST_WITH_CTX(swiglu_has_only_layout_changes_on_the_host),
+        TEST_WITH_CTX(a_small_swiglu_takes_one_host_pass),
         TEST_WITH_CTX(the_host_takes_only_its_neighbours),
         TEST_WITH_CTX(layers_share_a_table),
         TEST_WITH_CTX(a_value_with_another_user_ends_a_run),
