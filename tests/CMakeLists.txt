@@ -39,6 +39,8 @@ foreach(function malloc calloc realloc aligned_alloc posix_memalign free mmap mu
   target_link_options(test_failed_calls PRIVATE LINKER:--wrap=${function})
 endforeach()
 
+target_link_options(test_repeatability PRIVATE LINKER:--wrap=rcc_time_runs)
+
 target_sources(test_wordpiece PRIVATE ../examples/search/wordpiece.c)
 
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.sh)
