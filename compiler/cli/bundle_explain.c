@@ -5,6 +5,7 @@
 
 #include "compiler/cli/bundle_facts.h"
 #include "compiler/cli/table.h"
+#include "compiler/cli/timeline.h"
 
 enum { NODE_WIDTH = 28, TEXT_WIDTH = 200 };
 
@@ -106,10 +107,13 @@ static void add_totals(struct sheet *s, const struct rcc_entry_record *entry,
             ADD_ROW(s, .indent = 2,
                     .cells = {rcc_bound_names[bound], TEXT(s, "%.1f", us), TEXT(s, "%zu", nodes)});
     }
-    double sync_us = 0;
-    RCC_EACH (stage, entry->stages)
+    double sync_us = 0, wait_us = 0;
+    RCC_EACH (stage, entry->stages) {
         sync_us += s->bundle->stage_notes.items[stage].transfer_us;
+        wait_us += rcc_stage_wait_us(s->bundle, stage);
+    }
     ADD_ROW(s, .indent = 2, .cells = {"syncs", TEXT(s, "%.1f", sync_us)});
+    ADD_ROW(s, .indent = 2, .cells = {"waits", TEXT(s, "%.1f", wait_us)});
 }
 
 static void add_entry(struct sheet *s, size_t index)

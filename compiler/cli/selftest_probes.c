@@ -87,6 +87,9 @@ const struct rcc_probe rcc_probes[] = {
 #define BATCHES "input x: f16[32, 16, 32]\nweight w: f16[32, 32, 32] = random(1, 0.2)\noutput y = x @ w\n"
 
 /* Results that stay on the NPU tell its own rates from those of the syncs and layout changes around it. */
+/* An input that lies too far from the next to share its sync. */
+#define APART(name) "input " #name ": f16[1, 32]\ninput gap_" #name ": f16[16384]\n"
+
 const struct rcc_probe rcc_workloads[] = {
     WORKLOAD("host-step", 0, "input x: i32[64]\noutput y = cast(x, to=i64)\n"),
     WORKLOAD("host-copy", 0, "input x: f16[256, 1024]\noutput y = cast(x, to=f32)\n"),
@@ -102,6 +105,9 @@ const struct rcc_probe rcc_workloads[] = {
     WORKLOAD("stream", BIT(F16_COMBINE) | BIT(CHAIN),
              PAIR(f16, 256, 1024) "output y = (((x + z) * z + x) * z + x) * z\n"),
     WORKLOAD("syncs", BIT(F16_AFFINE) | BIT(CHAIN), "input x: f16[256, 2048]\noutput y = relu(x)\n"),
+    WORKLOAD("sync-calls", BIT(F16_COMBINE) | BIT(CHAIN),
+             APART(a) APART(b) APART(c) APART(d) APART(e) APART(f) APART(g)
+                 APART(h) "output y = a + b + c + d + e + f + g + h\n"),
     WORKLOAD("table", BIT(LUT) | BIT(CHAIN), "input x: f16[256, 1024]\noutput y = sigmoid(x) + 1\n"),
     WORKLOAD("table-loads", BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
              PAIR(f16, 16, 256) "output y = sigmoid(tanh(sigmoid(tanh(x) + 2 - z) + 1 - z) + 2 - z) + 1\n"),

@@ -4,14 +4,9 @@
 #include <math.h>
 
 #include "compiler/passes/lowering.h"
+#include "compiler/plan/attention_blocks.h"
 #include "compiler/plan/work.h"
 #include "ir/base/numbers.h"
-
-enum {
-    BLOCK_SCORES = 800 * 1024, /* enough work to pay for the stage that each block adds */
-    FEWEST_BLOCK_ROWS = 48,
-    MOST_FOLDED_ROWS = 96, /* with fewer rows than this, a matmul waits for its weights */
-};
 
 /* Every view is [batches, key heads, queries to a key head, rows, columns]. */
 enum { BATCHES, HEADS, GROUP, ROWS, COLS, RANK };
@@ -108,7 +103,7 @@ static struct rcc_view product(struct rcc_lowering *l, struct rcc_float_product 
     const struct rcc_view *left = &p.a, *right = &p.b;
     struct rcc_shape shape = left->shape,
                      result = rcc_with_matrix(&shape, shape.dims[ROWS], right->shape.dims[COLS]);
-    if (shape.dims[GROUP] * shape.dims[ROWS] <= MOST_FOLDED_ROWS) {
+    if (shape.dims[GROUP] * shape.dims[ROWS] <= RCC_MOST_FOLDED_ROWS) {
         shape.dims[ROWS] *= shape.dims[GROUP];
         shape.dims[GROUP] = 1;
     }
@@ -158,29 +153,24 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
                                                  needs});
 }
 
-/* The size of equal parts, none larger than `most`. */
-static int64_t part_size(int64_t total, int64_t most)
-{
-    return rcc_ceil_div(total, rcc_ceil_div(total, most));
-}
-
 static struct rcc_view attend_in_blocks(struct attention *a)
 {
     const int64_t *dims = a->q.shape.dims;
-    int64_t row_scores = dims[BATCHES] * dims[GROUP] * a->k.shape.dims[ROWS];
-    int64_t block_heads = part_size(dims[HEADS], rcc_max(1, BLOCK_SCORES / (row_scores * dims[ROWS])));
-    int64_t block_rows = part_size(dims[ROWS], rcc_max(FEWEST_BLOCK_ROWS, BLOCK_SCORES / row_scores));
-    size_t head_parts = (size_t)rcc_ceil_div(dims[HEADS], block_heads),
-           row_parts = (size_t)rcc_ceil_div(dims[ROWS], block_rows);
+    struct rcc_attention_block block = rcc_choose_attention_block(
+        a->l->search, &(struct rcc_attention_sizes){
+                          a->l->node->dtype == RCC_BF16 ? RCC_BF16 : RCC_F16, dims[BATCHES], dims[HEADS],
+                          dims[GROUP], dims[ROWS], a->k.shape.dims[ROWS], dims[COLS], a->v.shape.dims[COLS]});
+    size_t head_parts = (size_t)rcc_ceil_div(dims[HEADS], block.heads),
+           row_parts = (size_t)rcc_ceil_div(dims[ROWS], block.rows);
     struct rcc_view *across = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, head_parts);
     struct rcc_view *down = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, row_parts);
     struct rcc_view *keys = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, head_parts);
     for (size_t r = 0; r < row_parts; r++) {
-        struct rcc_range rows = {(int64_t)r * block_rows,
-                                 rcc_min(block_rows, dims[ROWS] - (int64_t)r * block_rows)};
+        struct rcc_range rows = {(int64_t)r * block.rows,
+                                 rcc_min(block.rows, dims[ROWS] - (int64_t)r * block.rows)};
         for (size_t h = 0; h < head_parts; h++) {
-            struct rcc_range heads = {(int64_t)h * block_heads,
-                                      rcc_min(block_heads, dims[HEADS] - (int64_t)h * block_heads)};
+            struct rcc_range heads = {(int64_t)h * block.heads,
+                                      rcc_min(block.heads, dims[HEADS] - (int64_t)h * block.heads)};
             if (r == 0)
                 keys[h] = scaled(a->l, part_of(&a->k, heads, NULL), a->key_scale);
             across[h] = attend(a, &keys[h], heads, rows);

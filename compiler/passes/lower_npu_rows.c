@@ -138,9 +138,12 @@ static bool chain_pays(struct rcc_search *search, const struct rcc_shape *shape,
     bool folds = shifts && cols > RCC_K_BLOCK;
     const int64_t repeats[] = {2 + 2 * shifts, 1, folds || cols > SHORT_ROW, rotations + folds};
     const struct rcc_machine *machine = &search->machine;
-    double bytes = 2 * (double)rcc_shape_elements(shape) * rcc_dtypes[RCC_F16].size;
+    double elements = (double)rcc_shape_elements(shape);
+    struct rcc_host_pass pass = {
+        elements / (double)cols, (double)cols, RCC_F16, RCC_F16, 1, RCC_HOST_SOFTMAX, 1};
     return rcc_alone_us(search, works, repeats, RCC_COUNT(works)) <=
-           machine->submit_us + rcc_sync_us(machine, bytes) + rcc_host_pass_us(machine, bytes, 3);
+           rcc_barrier_us(machine) + 2 * rcc_sync_us(machine, elements * rcc_dtypes[RCC_F16].size) +
+               rcc_host_pass_us(machine, pass);
 }
 
 static bool is_along_rows(const struct rcc_node *node)

@@ -177,7 +177,7 @@ static double fused_us(struct rcc_search *search, const struct layer *layer, enu
     if (form == RCC_FLAT || sizes->rows == 1)
         return us;
     double repacked = elements_of(layer, sizes->n + (sizes->reads_flat ? sizes->k : 0));
-    return us + rcc_host_pass_us(&search->machine, 2 * repacked, 2);
+    return us + rcc_host_copy_us(&search->machine, RCC_I8, repacked);
 }
 
 /* The host would fetch four bytes for each sum and write one. */
@@ -185,9 +185,11 @@ static double unfused_us(struct rcc_search *search, const struct layer *layer)
 {
     const struct rcc_slicing *slicing = rcc_choose_slicing(search, &layer->sizes, NULL, 0);
     double results = elements_of(layer, layer->sizes.n);
+    struct rcc_host_pass pass = {
+        1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, (int64_t)layer->absorbed.count};
     return !slicing ? INFINITY
                     : slicing->us + rcc_sync_us(&search->machine, 3 * results) +
-                          rcc_host_pass_us(&search->machine, 5 * results, 2 * (int)layer->absorbed.count);
+                          rcc_host_pass_us(&search->machine, pass);
 }
 
 static bool plan_layer(const struct rcc_lowering *l, const struct rcc_node *quantize, struct layer *out_layer)

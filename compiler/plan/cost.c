@@ -6,19 +6,25 @@
 
 #include "ir/base/numbers.h"
 
-/* Nobody has timed the host's two fixed costs on a board. The LUT load is the middle of the 0 to 16 us that a
- * tiny layer gains with a sigmoid. */
+/* docs/performance.md gives the source of each constant. */
 #define RK3588                                                                               \
     .read_bytes_per_cycle = 10.3, .write_bytes_per_cycle = 8, .stream_bytes_per_cycle = 4.2, \
     .lut_elements_per_cycle = 1.9, .lut_load_us = 8, .memory_bytes_per_us = 30000,           \
-    .memcpy_bytes_per_us = 13400, .host_threads = 4, .host_step_us = 1, .thread_wake_us = 5
+    .memcpy_bytes_per_us = RCC_MEMCPY_BYTES_PER_US, .host_threads = 4, .host_step_us = 1,    \
+    .thread_wake_us = 5, .sync_call_us = 2
 
-/* A chained task has no direct figure, so it gets the upper bound. Nor has a sync, which gets memcpy's. */
+/* The DRAM takes as long to write a byte as to read this many. */
+#define WRITE_WEIGHT 2
+/* Standalone tasks on all cores together run this many times as fast as on one. */
+#define STREAM_GAIN 1.65
+
 static const struct rcc_machine rknpu = {
-    RK3588, .mhz = 1000, .submit_us = 35, .next_task_us = 2.4, .sync_bytes_per_us = 13400,
+    RK3588,           .mhz = 1000,         .submit_us = 35,
+    .handoff_us = 10, .next_task_us = 2.4, .sync_bytes_per_us = RCC_MEMCPY_BYTES_PER_US,
 };
 
-/* The driver takes an interrupt and starts the core again for each task. A job of one task takes 52 us. */
+/* The driver takes an interrupt and starts the core again for each task. A job of one task takes 52 us. A
+ * submit does not block, so it needs no thread. */
 enum { ROCKET_KICK_US = 46, ROCKET_JOB_US = 52 - ROCKET_KICK_US };
 
 static const struct rcc_machine rocket = {
@@ -46,6 +52,12 @@ static double cube_norm(double a, double b, double c)
     return root;
 }
 
+double rcc_memory_us(const struct rcc_machine *machine, double read_bytes, double written_bytes)
+{
+    return (read_bytes + WRITE_WEIGHT * written_bytes) / machine->memory_bytes_per_us;
+}
+
+/* Busy cores mostly run like tasks at once, so each gets an equal share of the DRAM. */
 struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const struct rcc_task *task,
                                    int busy_cores)
 {
@@ -59,8 +71,11 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
         /* Nobody has timed the PPU, so it is taken to read as fast as a standalone task. */
         int64_t read = task->kind == RCC_TASK_POOL ? rcc_npu_bytes(task->in, task->a.span * task->n) : output;
         cost.dram_bytes = read + operand + output;
-        cost.output_us = fmax(lut_us, (double)read / (machine->stream_bytes_per_cycle * machine->mhz));
-        cost.total_us = start_us + cost.output_us;
+        cost.memory_us = rcc_memory_us(machine, (double)(read + operand), (double)output);
+        double crowding = task->stage.lut ? 1 : fmax(1, busy_cores / STREAM_GAIN);
+        cost.output_us =
+            fmax(lut_us, crowding * (double)read / (machine->stream_bytes_per_cycle * machine->mhz));
+        cost.total_us = start_us + fmax(cost.output_us, busy_cores * cost.memory_us);
         return cost;
     }
     operand += task->stage.requant.has_columns ? RCC_COLUMN_TABLE_BYTES * task->n : 0;
@@ -74,12 +89,14 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
     cost.weight_us = (double)weights / read_rate;
     cost.mac_us = (double)cost.macs / ((double)(RCC_K_BLOCK * rcc_kernel_group(task->in)) * machine->mhz);
     cost.output_us = fmax(lut_us, (double)output / (machine->write_bytes_per_cycle * machine->mhz));
-    cost.total_us = start_us + cost.input_us + cube_norm(cost.mac_us, cost.weight_us, cost.output_us);
+    cost.memory_us = rcc_memory_us(machine, (double)(input + weights + operand), (double)output);
+    cost.total_us = start_us + fmax(cost.input_us + cube_norm(cost.mac_us, cost.weight_us, cost.output_us),
+                                    busy_cores * cost.memory_us);
     return cost;
 }
 
 double rcc_sync_us(const struct rcc_machine *machine, double bytes)
 {
-    return bytes / machine->sync_bytes_per_us +
+    return machine->sync_call_us + bytes / machine->sync_bytes_per_us +
            (machine->has_lanes ? bytes / machine->memcpy_bytes_per_us : 0);
 }

@@ -26,6 +26,7 @@ const struct rcc_cost_constant rcc_cost_constants[COUNT] = {
     {MEMBER(memcpy_bytes_per_us), 500, 60000},
     {MEMBER(sync_bytes_per_us), 100, 1000000},
     {MEMBER(host_step_us), 0.05, 500},
+    {MEMBER(sync_call_us), 0.05, 500},
 };
 
 /* An error past this counts in proportion and not squared, so that one disturbed timing bends little. */
@@ -38,23 +39,23 @@ const struct rcc_cost_constant rcc_cost_constants[COUNT] = {
 
 double rcc_cost_constant(const struct rcc_machine *machine, int index)
 {
-    return *(const double *)((const char *)machine + rcc_cost_constants[index].offset);
+    size_t offset = rcc_cost_constants[index].offset;
+    return offset == offsetof(struct rcc_machine, submit_us)
+               ? rcc_barrier_us(machine)
+               : *(const double *)((const char *)machine + offset);
 }
 
 void rcc_set_cost_constant(struct rcc_machine *machine, int index, double value)
 {
     *(double *)((char *)machine + rcc_cost_constants[index].offset) = value;
+    if (rcc_cost_constants[index].offset == offsetof(struct rcc_machine, submit_us))
+        machine->handoff_us = 0;
 }
 
 double rcc_timing_model_us(struct rcc_arena *arena, const struct rcc_machine *machine,
                            const struct rcc_timing *timing)
 {
     struct rcc_entry *entry = timing->schedule->entries.items;
-    for (size_t s = 0; s < entry->stages.count; s++)
-        for (size_t i = 0; i < entry->stages.items[s].steps.count; i++) {
-            struct rcc_scheduled_step *step = &entry->stages.items[s].steps.items[i];
-            step->modelled_us = rcc_host_step_us(machine, &step->step);
-        }
     rcc_price_stages(arena, machine, timing->schedule->buffers.count, entry);
     return entry->note.modelled_us;
 }
@@ -103,6 +104,8 @@ static void step(const struct equations *equations, struct rcc_machine *machine)
 double rcc_fit_costs(struct rcc_arena *arena, struct rcc_machine *machine, const struct rcc_timing *timings,
                      size_t count)
 {
+    for (int i = 0; i < COUNT; i++) /* so that a nudge changes one thing only */
+        rcc_set_cost_constant(machine, i, rcc_cost_constant(machine, i));
     const struct rcc_machine start = *machine;
     for (int round = 0; round < ROUNDS; round++) {
         struct equations equations = {0};

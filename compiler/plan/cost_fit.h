@@ -4,7 +4,7 @@
 #include "compiler/plan/cost.h"
 #include "ir/schedule/schedule.h"
 
-enum { RCC_COST_CONSTANT_COUNT = 12 };
+enum { RCC_COST_CONSTANT_COUNT = 13 };
 
 struct rcc_cost_constant {
     const char *name;
@@ -14,6 +14,7 @@ struct rcc_cost_constant {
 
 extern const struct rcc_cost_constant rcc_cost_constants[RCC_COST_CONSTANT_COUNT];
 
+/* A timing cannot tell a submit from the threads that are woken for it, so this `submit_us` holds both. */
 double rcc_cost_constant(const struct rcc_machine *machine, int index);
 void rcc_set_cost_constant(struct rcc_machine *machine, int index, double value);
 

@@ -229,10 +229,10 @@ static double rival_us(void *user, int64_t tile_rows)
 
 static double host_sum_us(const struct rcc_machine *machine, const struct rcc_work *slice, int64_t slices)
 {
-    double bytes = (double)rcc_npu_bytes(slice->out, slice->batches * slice->rows * slice->cols);
-    return slices == 1 ? 0
-                       : rcc_sync_us(machine, (double)(slices - 1) * bytes) +
-                             rcc_host_pass_us(machine, (double)(slices + 1) * bytes, 2);
+    struct rcc_host_pass sum = {(double)(slice->batches * slice->rows), (double)slice->cols, slice->out,
+                                slice->out, .terms = slices};
+    double sync_us = rcc_sync_us(machine, sum.rows * sum.cols * rcc_dtypes[slice->out].size);
+    return slices == 1 ? 0 : (double)(slices - 1) * sync_us + rcc_host_pass_us(machine, sum);
 }
 
 /* What cutting K into `slices` would add. Wide partial results are summed on the host, and fp16 ones on the

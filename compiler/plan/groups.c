@@ -177,7 +177,7 @@ static bool is_in_place(const struct boundary *boundary, int64_t tile_rows)
     return boundary->tiled->form == RCC_FLAT || tile_rows == 1;
 }
 
-/* The Viterbi algorithm over the members in order, with a submit charged for each barrier. */
+/* The Viterbi algorithm over the members in order, with each barrier charged. */
 static double group_us(void *user, int64_t tile_rows)
 {
     struct group *group = user;
@@ -190,9 +190,9 @@ static double group_us(void *user, int64_t tile_rows)
         for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++) {
             next[split] = INFINITY;
             for (enum rcc_split earlier = RCC_SPLIT_NONE; earlier < RCC_SPLIT_COUNT; earlier++) {
-                double us =
-                    so_far[earlier] +
-                    (i == 0 || needs_no_barrier(member - 1, earlier, member, split) ? 0 : machine->submit_us);
+                double us = so_far[earlier] + (i == 0 || needs_no_barrier(member - 1, earlier, member, split)
+                                                   ? 0
+                                                   : rcc_barrier_us(machine));
                 if (us < next[split]) {
                     next[split] = us;
                     member->came_from[split] = earlier;
@@ -209,10 +209,12 @@ static double group_us(void *user, int64_t tile_rows)
             }
         }
     }
-    for (size_t i = 0; i < group->boundaries.count; i++)
+    for (size_t i = 0; i < group->boundaries.count; i++) {
+        const struct rcc_storage *plain = group->boundaries.items[i].plain;
         if (!is_in_place(&group->boundaries.items[i], tile_rows))
-            least += rcc_boundary_copy_us(group->search,
-                                          (double)rcc_storage_bytes(group->boundaries.items[i].plain));
+            least += rcc_host_copy_us(machine, plain->dtype,
+                                      (double)rcc_storage_bytes(plain) / rcc_dtypes[plain->dtype].size);
+    }
     return least;
 }
 

@@ -30,7 +30,7 @@ static double stage_us(const struct rcc_machine *machine, const struct load *loa
     double slowest = load->kernels[RCC_HOST] ? load->us[RCC_HOST] : 0;
     for (int core = 0; core < RCC_CORES; core++)
         slowest = fmax(slowest, load->kernels[core] ? machine->submit_us + load->us[core] : 0);
-    return slowest;
+    return slowest + (load->kernels[0] || load->kernels[1] || load->kernels[2] ? machine->handoff_us : 0);
 }
 
 static double change_us(const struct rcc_machine *machine, struct load load,

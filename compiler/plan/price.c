@@ -1,11 +1,12 @@
 /* Sums the cost model over a schedule: a core's jobs are in series, and a stage is as long as its slowest
- * place. */
+ * place, or as the DRAM needs for all of them. */
 #include "compiler/plan/price.h"
 
 #include <math.h>
 
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
+#include "ir/bundle/syncs.h"
 
 /* One core's copy of one buffer. */
 struct lane {
@@ -24,13 +25,8 @@ static double region_bytes(const struct rcc_region *region)
 
 static double shared_transfers_us(const struct rcc_machine *machine, const struct rcc_stage *stage)
 {
-    double bytes = 0;
-    for (size_t i = 0; i < stage->transfers.count; i++) {
-        const struct rcc_transfer *transfer = &stage->transfers.items[i];
-        if (transfer->from == RCC_HOST || transfer->to & 1U << RCC_HOST)
-            bytes += region_bytes(&transfer->region);
-    }
-    return rcc_sync_us(machine, bytes);
+    struct rcc_sync_counts syncs = rcc_count_syncs(stage->transfers.items, stage->transfers.count);
+    return (double)syncs.calls * machine->sync_call_us + (double)syncs.bytes / machine->sync_bytes_per_us;
 }
 
 static void reach(struct lane *lane, const struct rcc_region *region)
@@ -53,7 +49,9 @@ static void reach_job(struct lanes *buffers, const struct rcc_job *job)
 
 static double sync_lane_us(const struct rcc_machine *machine, const struct lane *lane, bool *is_due)
 {
-    double us = *is_due ? (double)(lane->high - lane->low) / machine->sync_bytes_per_us : 0;
+    double us = *is_due && lane->high
+                    ? machine->sync_call_us + (double)(lane->high - lane->low) / machine->sync_bytes_per_us
+                    : 0;
     *is_due = false;
     return us;
 }
@@ -111,7 +109,7 @@ static void price_stage(const struct rcc_machine *machine, struct rcc_stage *sta
     unsigned busy = 0;
     for (size_t j = 0; j < stage->jobs.count; j++)
         busy |= 1U << stage->jobs.items[j].core;
-    double place_us[RCC_CORES + 1] = {0}, slowest = 0;
+    double place_us[RCC_CORES + 1] = {0}, memory_us = 0;
     for (size_t j = 0; j < stage->jobs.count; j++) {
         struct rcc_job *job = &stage->jobs.items[j];
         place_us[job->core] += machine->submit_us;
@@ -120,16 +118,22 @@ static void price_stage(const struct rcc_machine *machine, struct rcc_stage *sta
                 rcc_task_cost(machine, &job->tasks.items[t], __builtin_popcount(busy));
             job->tasks.items[t].modelled_us = cost.total_us;
             place_us[job->core] += cost.total_us;
+            memory_us += cost.memory_us;
             totals->issued_macs += cost.macs;
             totals->dram_bytes += cost.dram_bytes;
         }
     }
-    for (size_t i = 0; i < stage->steps.count; i++)
-        place_us[RCC_HOST] += stage->steps.items[i].modelled_us;
+    for (size_t i = 0; i < stage->steps.count; i++) {
+        struct rcc_step_cost cost = rcc_step_cost(machine, &stage->steps.items[i].step);
+        stage->steps.items[i].modelled_us = cost.total_us;
+        place_us[RCC_HOST] += cost.total_us;
+        memory_us += cost.memory_us;
+    }
+    double slowest = memory_us;
     for (int place = 0; place <= RCC_HOST; place++)
         slowest = fmax(slowest, place_us[place]);
     stage->note.submit_us = machine->submit_us;
-    stage->note.modelled_us = stage->note.transfer_us + slowest;
+    stage->note.modelled_us = stage->note.transfer_us + (busy ? machine->handoff_us : 0) + slowest;
     totals->modelled_us += stage->note.modelled_us;
 }
 

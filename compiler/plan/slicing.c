@@ -32,37 +32,41 @@ static bool is_exact(const struct rcc_matmul *matmul, const struct rcc_slicing *
            terms <= rcc_max(matmul->exact_terms, safe_terms(matmul->in, slicing->partial));
 }
 
-static double matrix_bytes(const struct rcc_matmul *matmul, int64_t cols, enum rcc_dtype dtype)
+static double host_sum_us(const struct rcc_machine *machine, const struct rcc_matmul *matmul,
+                          const struct rcc_slicing *slicing, double tasks_us)
 {
-    return (double)(matmul->batches * matmul->rows) * (double)cols * rcc_dtypes[dtype].size;
+    int64_t slices = rcc_ceil_div(matmul->k, slicing->k);
+    struct rcc_host_pass sum = {(double)(matmul->batches * matmul->rows), (double)matmul->n, slicing->partial,
+                                matmul->out, .terms = slices};
+    double result = sum.rows * sum.cols * rcc_dtypes[matmul->out].size;
+    double partial = sum.rows * sum.cols * rcc_dtypes[slicing->partial].size;
+    /* Any plan hands over a result. An fp16 one could have stayed on the NPU; going through the host ends the
+     * stage. */
+    double us = (double)slices * rcc_sync_us(machine, partial) - rcc_sync_us(machine, result);
+    if (matmul->out == RCC_F16 && !matmul->writes_output)
+        us += rcc_barrier_us(machine) + 2 * rcc_sync_us(machine, result);
+    if (slicing->sum == RCC_SUM_HOST)
+        return us + rcc_host_pass_us(machine, sum);
+    sum.terms = 2;
+    sum.from = sum.to = slicing->accumulator;
+    double add_us = rcc_host_pass_us(machine, sum);
+    return us + add_us +
+           (double)(slices - 2) *
+               (machine->handoff_us + fmax(machine->submit_us, add_us - tasks_us / (double)slices));
 }
 
 static double host_us(const struct rcc_search *search, const struct rcc_matmul *matmul,
                       const struct rcc_slicing *slicing, enum rcc_form c_form, double tasks_us)
 {
     const struct rcc_machine *machine = &search->machine;
-    int64_t slices = rcc_ceil_div(matmul->k, slicing->k);
-    double result = matrix_bytes(matmul, matmul->n, matmul->out);
+    double rows = (double)(matmul->batches * matmul->rows);
     double us = matmul->reads_flat && slicing->form == RCC_CUBE && matmul->rows > 1
-                    ? rcc_boundary_copy_us(search, matrix_bytes(matmul, matmul->k, matmul->in))
+                    ? rcc_host_copy_us(machine, matmul->in, rows * (double)matmul->k)
                     : 0;
-    if (slicing->sum >= RCC_SUM_HOST) {
-        double partials = (double)slices * matrix_bytes(matmul, matmul->n, slicing->partial);
-        /* An fp16 result could have stayed on the NPU; going through the host ends the submit. */
-        double detour_us = matmul->out == RCC_F16 && !matmul->writes_output
-                               ? machine->submit_us + 2 * rcc_sync_us(machine, result)
-                               : 0;
-        us += detour_us + rcc_sync_us(machine, partials - result);
-        if (slicing->sum == RCC_SUM_HOST)
-            return us + rcc_host_pass_us(machine, partials + result, 2);
-        double add_us = rcc_host_pass_us(
-            machine, partials / (double)slices + 2 * matrix_bytes(matmul, matmul->n, slicing->accumulator),
-            2);
-        return us + add_us +
-               (double)(slices - 2) * fmax(machine->submit_us, add_us - tasks_us / (double)slices);
-    }
+    if (slicing->sum >= RCC_SUM_HOST)
+        return us + host_sum_us(machine, matmul, slicing, tasks_us);
     return us + (matmul->writes_output && c_form == RCC_CUBE && matmul->rows > 1
-                     ? rcc_boundary_copy_us(search, result)
+                     ? rcc_host_copy_us(machine, matmul->out, rows * (double)matmul->n)
                      : 0);
 }
 
@@ -156,7 +160,7 @@ static double try_k(struct entries *entries, int64_t k)
     double score = 1;
     for (size_t i = 0; i < entries->count; i++) {
         matmul.rows = entries->rows[i];
-        score *= best_with_k(entries->search, &matmul, k).us + entries->search->machine.submit_us;
+        score *= best_with_k(entries->search, &matmul, k).us + rcc_barrier_us(&entries->search->machine);
     }
     if (score < entries->best_score) {
         entries->best_score = score;

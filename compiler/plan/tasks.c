@@ -159,7 +159,7 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
     struct rcc_work work = rcc_planned_work(kernel);
     int64_t tile_rows = kernel->c.storage->tile_rows;
     struct rcc_tiling tiling =
-        rcc_best_tiling(t->p->search, &work, tile_rows, block->tiles.count, block->cols.count);
+        rcc_block_tiling(t->p->search, &work, tile_rows, block, t->p->assignments[kernel->id].block_count);
     int64_t per_tile = rcc_ceil_div(tile_rows, tiling.rows), down = block->tiles.count * per_tile;
     int64_t across = rcc_ceil_div(block->cols.count, tiling.cols),
             count = block->batches.count * down * across;

@@ -72,6 +72,14 @@ int rcc_split_work(const struct rcc_work *work, int64_t tile_rows, enum rcc_spli
     return (int)parts;
 }
 
+struct rcc_tiling rcc_block_tiling(const struct rcc_search *search, const struct rcc_work *work,
+                                   int64_t tile_rows, const struct rcc_block *block, int count)
+{
+    struct rcc_search shared = *search;
+    shared.cores = count;
+    return rcc_best_tiling(&shared, work, tile_rows, block->tiles.count, block->cols.count);
+}
+
 static double find_split_us(const struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows,
                             enum rcc_split split)
 {
@@ -82,10 +90,8 @@ static double find_split_us(const struct rcc_search *search, const struct rcc_wo
         const struct rcc_block *block = &blocks[i];
         /* The first block has the most tiles and batches, so only a different width needs a search. */
         if (i == 0 || block->cols.count != blocks[i - 1].cols.count)
-            slowest =
-                fmax(slowest,
-                     (double)block->batches.count *
-                         rcc_best_tiling(search, work, tile_rows, block->tiles.count, block->cols.count).us);
+            slowest = fmax(slowest, (double)block->batches.count *
+                                        rcc_block_tiling(search, work, tile_rows, block, count).us);
     }
     return slowest;
 }

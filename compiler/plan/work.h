@@ -21,6 +21,10 @@ struct rcc_block {
 int rcc_split_work(const struct rcc_work *work, int64_t tile_rows, enum rcc_split split, int cores,
                    struct rcc_block out_blocks[RCC_CORES]);
 
+/* The tasks of one of `count` blocks, which share the DRAM. */
+struct rcc_tiling rcc_block_tiling(const struct rcc_search *search, const struct rcc_work *work,
+                                   int64_t tile_rows, const struct rcc_block *block, int count);
+
 /* By split, the time of the slowest core; infinite if the split does not apply or no allowed recipe fits. */
 const double *rcc_each_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows);
 
@@ -35,14 +39,6 @@ static inline double rcc_split_us(struct rcc_search *search, const struct rcc_wo
 static inline int64_t rcc_common_tile_rows(int64_t rows)
 {
     return rows >= 12 ? 12 : 1;
-}
-
-/* What a search charges for copying an input or output of `bytes` to or from a cube. It is three quarters of
- * the modelled time: between plans that the model cannot rank, the one that holds the shared NPU less is
- * taken. */
-static inline double rcc_boundary_copy_us(const struct rcc_search *search, double bytes)
-{
-    return 0.75 * rcc_host_pass_us(&search->machine, 2 * bytes, 2);
 }
 
 struct rcc_tile_choice {

@@ -1,5 +1,5 @@
 /* examples/llm/llama.rcg at the sizes of Qwen2.5-1.5B, with random weights in w8a8: its modelled speed, and
- * the compiler's memory. */
+ * the compiler's memory. The argument `speed` leaves out the second, which takes longer. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,19 +37,28 @@ static bool set_request(struct rcc_ctx *ctx, struct rcc_request *request)
     return ok;
 }
 
+static const char *verdict(bool is_met)
+{
+    return is_met ? "Met" : "**Missed**";
+}
+
 static bool report_speed(const struct rcc_bundle *bundle)
 {
     double decode_us = bundle->entry_notes.items[0].modelled_us;
     double prefill_rate = CONTEXT * 1e6 / bundle->entry_notes.items[1].modelled_us;
     double limit_us = weights / rcc_machine_for(RCC_TARGET_ANY).memory_bytes_per_us;
     double percent = 100 * limit_us / decode_us;
-    printf("decode   %6.1f tokens a second, modelled: %.1f%% of the limit of %.1f (target: at least %d%%)\n",
-           1e6 / decode_us, percent, 1e6 / limit_us, DECODE_PERCENT);
-    printf("prefill  %6.1f tokens a second, modelled (target: at least %d)\n", prefill_rate, PREFILL_RATE);
+    printf("| Qwen2.5-1.5B's shape in w8a8: decoding at %d tokens of context, tokens a second | %.1f | | |\n",
+           CONTEXT, 1e6 / decode_us);
+    printf("| The same, as a share of the %.1f that reading the weights allows | %.1f%% | At least %d%% | %s "
+           "|\n",
+           1e6 / limit_us, percent, DECODE_PERCENT, verdict(percent >= DECODE_PERCENT));
+    printf("| Its prefill of %d tokens, tokens a second | %.0f | At least %d | %s |\n", CONTEXT, prefill_rate,
+           PREFILL_RATE, verdict(prefill_rate >= PREFILL_RATE));
     return percent >= DECODE_PERCENT && prefill_rate >= PREFILL_RATE;
 }
 
-static bool compile(void)
+static bool compile(bool writes)
 {
     struct rcc_ctx ctx = {0};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
@@ -58,7 +67,7 @@ static bool compile(void)
     const struct rcc_named_graph *graphs =
         set_request(&ctx, &request) ? rcc_request_graphs(&ctx, &request, GRAPH, &count) : NULL;
     bool met = graphs && rcc_compile(&ctx, graphs, count, &request.options, &result) &&
-               rcc_write_bundle(&ctx, result.bundle, result.schedule, "/dev/null") &&
+               (!writes || rcc_write_bundle(&ctx, result.bundle, result.schedule, "/dev/null")) &&
                report_speed(result.bundle);
     rcc_print_diagnostics(&ctx, stderr, false);
     rcc_arena_free(&ctx.arena);
@@ -82,11 +91,13 @@ static double anonymous_mib(pid_t process)
     return kib / 1024;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && !strcmp(argv[1], "speed"))
+        return compile(false) ? EXIT_SUCCESS : EXIT_FAILURE;
     pid_t child = fork();
     if (child == 0)
-        exit(compile() ? EXIT_SUCCESS : EXIT_FAILURE);
+        exit(compile(true) ? EXIT_SUCCESS : EXIT_FAILURE);
     int status = -1;
     double peak = 0;
     while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {

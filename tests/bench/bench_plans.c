@@ -1,4 +1,5 @@
-/* Our plans beside hand-written ones and beside the limit, all priced by one cost model. Nothing is timed. */
+/* Our plans beside hand-written ones and beside the limit, as whole runs priced by one cost model. Nothing is
+ * timed. */
 #include <math.h>
 
 #include "compiler/options.h"
@@ -41,13 +42,13 @@ static double mean(const struct ratios *ratios)
 
 static bool verdict(const char *what, double figure, const char *relation, double target, bool is_met)
 {
-    printf("%-6s %s: %.3f (%s %.2f)\n", is_met ? "met" : "MISSED", what, figure, relation, target);
+    printf("| %s | %.3f | %s %g | %s |\n", what, figure, relation, target, is_met ? "Met" : "**Missed**");
     return is_met;
 }
 
 bool at_most(const char *what, double figure, double target)
 {
-    return verdict(what, figure, "at most", target, figure <= target);
+    return verdict(what, figure, "At most", target, figure <= target);
 }
 
 static double limit_us(const struct rcc_machine *machine, const struct layer *layer)
@@ -57,19 +58,11 @@ static double limit_us(const struct rcc_machine *machine, const struct layer *la
                                      bytes / machine->memory_bytes_per_us);
 }
 
-static void print_figures(struct summary *summary, double theirs, double ours, double on_all_cores,
-                          double limit)
-{
-    printf(" | %7.0f %7.0f %5.2f %6.2f", theirs, ours, theirs / ours, on_all_cores / limit);
-    note_ratio(&summary->gain, theirs / ours);
-    note_ratio(&summary->over_limit, on_all_cores / limit);
-}
-
 static bool report_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine, const struct stack *stack,
-                         const struct test_row *row, struct summary *bare, struct summary *whole)
+                         const struct test_row *row, struct summary *summary)
 {
     struct baseline theirs;
-    struct times ours, on_all_cores;
+    double ours, on_all_cores;
     const struct layer *layer = &theirs.layer;
     if (!stack->price(ctx, machine, row, &theirs) || !price_our_plan(ctx, layer, stack->cores, &ours) ||
         !price_our_plan(ctx, layer, RCC_CORES, &on_all_cores))
@@ -80,46 +73,42 @@ static bool report_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine,
     double limit = limit_us(machine, layer);
     printf("%-22s %-4s %-3s %3d %5d %5d %6.0f", name, rcc_dtypes[layer->in].name, rcc_dtypes[layer->out].name,
            (int)layer->m, (int)layer->k, (int)layer->n, limit);
-    print_figures(bare, theirs.times.bare, ours.bare, on_all_cores.bare, limit);
-    print_figures(whole, theirs.times.whole, ours.whole, on_all_cores.whole, limit);
-    printf("\n");
+    printf(" %7.0f %7.0f %5.2f %6.2f\n", theirs.us, ours, theirs.us / ours, on_all_cores / limit);
+    note_ratio(&summary->gain, theirs.us / ours);
+    note_ratio(&summary->over_limit, on_all_cores / limit);
     return true;
 }
 
 static bool report_stack(struct rcc_ctx *ctx, const struct rcc_machine *machine, const struct stack *stack)
 {
     test_rows rows = test_read_table(ctx, SILICON_DIR, stack->table);
-    struct summary bare = {0}, whole = {0};
+    struct summary summary = {0};
     bool ok = rows.count > 0;
     printf("\n%s, against ours with --cores %d. '/limit' is ours on three cores.\n", stack->name,
            stack->cores);
-    printf("%54s | %-28s | %s\n", "", "NPU and K-slice sums", "with layout changes and syncs");
-    printf("%-22s %-4s %-3s %3s %5s %5s %6s", "layer", "in", "out", "M", "K", "N", "limit");
-    for (int i = 0; i < 2; i++)
-        printf(" | %7s %7s %5s %6s", "theirs", "ours", "gain", "/limit");
-    printf("\n");
+    printf("%-22s %-4s %-3s %3s %5s %5s %6s %7s %7s %5s %6s\n", "layer", "in", "out", "M", "K", "N", "limit",
+           "theirs", "ours", "gain", "/limit");
     for (size_t i = 0; i < rows.count; i++)
         if (!stack->filter || test_cell_is(&rows.items[i], stack->filter, "yes"))
-            ok &= report_layer(ctx, machine, stack, &rows.items[i], &bare, &whole);
-    printf("%-54s | %21.2f %6.2f | %21.2f %6.2f\n", "geometric mean", mean(&bare.gain),
-           mean(&bare.over_limit), mean(&whole.gain), mean(&whole.over_limit));
-    printf("%-54s | %21.2f %6.2f | %21.2f %6.2f\n", "worst", bare.gain.least, bare.over_limit.most,
-           whole.gain.least, whole.over_limit.most);
-    ok &= verdict("mean gain", mean(&bare.gain), "at least", stack->mean_gain,
-                  mean(&bare.gain) >= stack->mean_gain);
-    ok &= at_most("ours / theirs, at worst", 1 / bare.gain.least, stack->worst_loss);
-    ok &= at_most("mean of ours / limit", mean(&bare.over_limit), LIMIT_TARGET);
+            ok &= report_layer(ctx, machine, stack, &rows.items[i], &summary);
+    const char *what = rcc_format(&ctx->arena, "Speed over %s's plans, %d layers on %s: mean", stack->name,
+                                  summary.gain.count, stack->cores == 1 ? "one core" : "three cores");
+    ok &= verdict(what, mean(&summary.gain), "At least", stack->mean_gain,
+                  mean(&summary.gain) >= stack->mean_gain);
+    ok &= at_most("Our time over theirs, on the worst layer", 1 / summary.gain.least, stack->worst_loss);
+    ok &= at_most("Our time on three cores over the limit: mean", mean(&summary.over_limit), LIMIT_TARGET);
     return ok;
 }
 
 static bool report_model(struct rcc_ctx *ctx)
 {
     struct test_model_errors errors = test_model_errors(ctx, SILICON_DIR);
-    printf("\nThe model against %zu published board timings; the worst error is %.2f\n", errors.rows,
-           errors.worst);
     bool ok = errors.rows > 0;
-    ok &= at_most("median error", errors.median, TEST_MEDIAN_ERROR_TARGET);
-    ok &= at_most("error that nine in ten are within", errors.ninth_decile, TEST_NINTH_DECILE_ERROR_TARGET);
+    ok &= at_most(rcc_format(&ctx->arena, "The model's error on %zu published timings: median", errors.rows),
+                  errors.median, TEST_MEDIAN_ERROR_TARGET);
+    ok &=
+        at_most("The same: what nine in ten are within", errors.ninth_decile, TEST_NINTH_DECILE_ERROR_TARGET);
+    printf("| The same: worst | %.3f | | |\n", errors.worst);
     return ok;
 }
 

@@ -4,11 +4,12 @@
 
 expect 0 "$REGCC" compile "$REGCC_SOURCE/tests/golden/block.rcg" -o block.rcb
 expect 0 "$REGCC" inspect --explain block.rcb
-for text in "every time is modelled" "runner-up" "on 3 cores" "softmax" "bound by"; do
+for text in "every time is modelled" "runner-up" "on 3 cores" "softmax" "bound by" "waits"; do
     has out "$text"
 done
 expect 0 "$REGCC" inspect --explain --json block.rcb
 has out '"too_close_to_rank"'
+has out '"npu_us"'
 
 expect 0 "$REGCC" inspect --trace block.rcb -o trace.json
 expect 0 "$REGCC" inspect --trace block.rcb

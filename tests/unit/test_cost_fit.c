@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "compiler/board.h"
 #include "compiler/cli/selftest_trial.h"
 #include "compiler/plan/cost_fit.h"
 #include "ir/base/numbers.h"
@@ -84,10 +85,13 @@ static void test_exact_times_give_the_constants_back(void **state)
         board.lut_elements_per_cycle = fmin(board.lut_elements_per_cycle, 0.4 * board.stream_bytes_per_cycle);
         time_on(&board, seed, 1);
         assert_true(rcc_fit_costs(&ctx.arena, &fitted, timings.items, timings.count) < 0.005);
-        for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++)
-            if (board.mhz > 200 || strcmp(rcc_cost_constants[i].name, "memory_bytes_per_us") != 0)
-                assert_near(rcc_cost_constants[i].name, rcc_cost_constant(&fitted, i),
-                            rcc_cost_constant(&board, i), 0.1);
+        /* rocket makes a call for each buffer, too few to tell from the submit. */
+        const char *unseen = driver == RCC_TARGET_ROCKET ? "sync_call_us" : "";
+        for (int i = 0; i < RCC_COST_CONSTANT_COUNT; i++) {
+            const char *name = rcc_cost_constants[i].name;
+            if (strcmp(name, unseen) != 0 && (board.mhz > 200 || strcmp(name, "memory_bytes_per_us") != 0))
+                assert_near(name, rcc_cost_constant(&fitted, i), rcc_cost_constant(&board, i), 0.1);
+        }
     }
 }
 
@@ -123,6 +127,26 @@ static void test_absurd_times_stay_within_the_limits(void **state)
             assert_true(value >= rcc_cost_constants[i].low && value <= rcc_cost_constants[i].high);
         }
     }
+}
+
+/* A file with no `sync_call_us` is from a self-test whose submit and memcpy stood for more. */
+static void test_a_board_file_keeps_its_meaning(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "{\"regcc_board\": 1, \"simulated\": false, \"driver\": \"rknpu\", \"recipes\": {}, "
+        "\"costs\": {\"submit_us\": 60, \"memcpy_bytes_per_us\": 6700}}";
+    const char *path = rcc_format(&ctx.arena, "%s/board.json", test_temp_dir());
+    FILE *file = fopen(path, "w");
+    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    struct rcc_board board;
+    assert_true(rcc_board_read(&ctx, path, &board));
+    struct rcc_machine usual = rcc_machine_for(RCC_TARGET_RKNPU);
+    struct rcc_host_pass pass = {8, 1024, RCC_F16, RCC_F16, 1, RCC_HOST_SOFTMAX, 1};
+    assert_near("a stage of one job", rcc_barrier_us(board.costs), 60, 1e-9);
+    assert_near("a sync call", board.costs->sync_call_us, usual.sync_call_us, 1e-9);
+    assert_near("the host's work", rcc_host_pass_us(board.costs, pass) - usual.host_step_us,
+                2 * (rcc_host_pass_us(&usual, pass) - usual.host_step_us), 1e-9);
 }
 
 static struct rcc_machine at_the_limits(bool is_fast)
@@ -186,6 +210,7 @@ int main(void)
         cmocka_unit_test(test_exact_times_give_the_constants_back),
         cmocka_unit_test(test_noisy_times_predict_another_graph),
         cmocka_unit_test(test_absurd_times_stay_within_the_limits),
+        cmocka_unit_test(test_a_board_file_keeps_its_meaning),
         cmocka_unit_test(test_fitted_costs_give_jobs_that_a_stock_rocket_ends_in_time),
     };
     int failures = cmocka_run_group_tests(tests, build_programs, NULL);

@@ -22,6 +22,39 @@ static const struct rcc_bundle *compiled(struct rcc_ctx *ctx, const char *text, 
     return test_build_text(ctx, text, options).compilation.bundle;
 }
 
+static double stage_us(const struct rcc_bundle *bundle, size_t stage)
+{
+    return bundle->stage_notes.items[stage].modelled_us;
+}
+
+static void npu_time_leaves_out_conversions_and_later_work(void **state)
+{
+    static const char head[] = "weight w: f16[256, 256] = random(1, 0.05)\n",
+                      tail[] = "output y = softmax(h @ w, axis=-1)\n";
+    static const struct {
+        const char *text;
+        bool counts;
+    } firsts[] = {
+        {"input x: f16[256, 64]\nh = transpose(x, perm=[1, 0])\n", false},
+        {"input x: f16[64, 256]\nh = softmax(x, axis=-1)\n", true},
+        {"input x: f16[8, 16, 8, 16]\nh = reshape(transpose(x, perm=[0, 2, 1, 3]), shape=[64, 256])\n", true},
+    };
+    (void)state;
+    struct rcc_ctx own = {0}, *ctx = &own;
+    for (size_t i = 0; i < RCC_COUNT(firsts); i++) {
+        const struct rcc_bundle *bundle =
+            compiled(ctx, rcc_format(&ctx->arena, "%s%s%s", head, firsts[i].text, tail), RCC_DEFAULT_OPTIONS);
+        assert_int_equal(bundle->stages.count, 3);
+        test_assert_near(rcc_entry_npu_us(bundle, 0),
+                         (firsts[i].counts ? stage_us(bundle, 0) : 0) + stage_us(bundle, 1), 1e-6);
+        test_assert_near(rcc_stage_wait_us(bundle, 1), 10, 1e-3);
+    }
+    assert_true(
+        rcc_entry_npu_us(compiled(ctx, "input x: i32[64]\noutput y = cast(x, to=i64)\n", RCC_DEFAULT_OPTIONS),
+                         0) == 0);
+    rcc_arena_free(&own.arena);
+}
+
 static struct rcc_node_verdict matmul_verdict(struct rcc_ctx *ctx, int m, int k, int n)
 {
     const char *text = rcc_format(
@@ -164,6 +197,7 @@ static void a_name_stays_text_in_a_trace(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(npu_time_leaves_out_conversions_and_later_work),
         cmocka_unit_test(a_matmul_has_its_bound_and_limit),
         cmocka_unit_test(plans_within_a_quarter_are_too_close),
         cmocka_unit_test(bad_node_notes_are_refused),

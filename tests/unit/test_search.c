@@ -116,9 +116,12 @@ static double split_us(const struct trial *t, const struct rcc_work *work, int64
     struct rcc_block blocks[RCC_CORES];
     int count = rcc_split_work(work, height, split, t->search.cores, blocks);
     double slowest = count ? 0 : INFINITY;
+    struct trial shared = *t;
+    shared.search.cores = count;
     for (int i = 0; i < count && isfinite(slowest); i++)
-        slowest = fmax(slowest, (double)blocks[i].batches.count *
-                                    share_us(t, work, height, blocks[i].tiles.count, blocks[i].cols.count));
+        slowest =
+            fmax(slowest, (double)blocks[i].batches.count *
+                              share_us(&shared, work, height, blocks[i].tiles.count, blocks[i].cols.count));
     return slowest;
 }
 
@@ -226,10 +229,12 @@ static double sliced_us(struct trial *t, const struct rcc_work *whole, int64_t k
         return us;
     const struct rcc_machine *machine = &t->search.machine;
     double result = (double)rcc_npu_bytes(whole->out, whole->rows * whole->cols);
-    double partials = (double)(slices * rcc_npu_bytes(first.out, whole->rows * whole->cols));
-    double detour_us = whole->out == RCC_F16 ? machine->submit_us + 2 * rcc_sync_us(machine, result) : 0;
-    return us + detour_us + rcc_sync_us(machine, partials - result) +
-           rcc_host_pass_us(machine, partials + result, 2);
+    double partial = (double)rcc_npu_bytes(first.out, whole->rows * whole->cols);
+    double detour_us = whole->out == RCC_F16 ? rcc_barrier_us(machine) + 2 * rcc_sync_us(machine, result) : 0;
+    struct rcc_host_pass pass = {(double)whole->rows, (double)whole->cols, first.out, whole->out,
+                                 .terms = slices};
+    return us + detour_us + (double)slices * rcc_sync_us(machine, partial) - rcc_sync_us(machine, result) +
+           rcc_host_pass_us(machine, pass);
 }
 
 static void try_slicing(struct tally *tally, struct trial *t)

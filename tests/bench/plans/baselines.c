@@ -39,8 +39,8 @@ static double host_us(const struct rcc_machine *machine, enum rcc_dtype dtype, i
 }
 
 /* Both stacks copy the input in and the result out. A sum on the host is taken to do the second copy too. */
-static struct times total(const struct tally *tally, const struct layer *layer, int64_t jobs_per_core,
-                          int64_t host_terms)
+static double total_us(const struct tally *tally, const struct layer *layer, int64_t jobs_per_core,
+                       int64_t host_terms)
 {
     const struct rcc_machine *machine = tally->machine;
     double npu = 0;
@@ -49,8 +49,9 @@ static struct times total(const struct tally *tally, const struct layer *layer, 
     double result = host_us(machine, layer->out, layer->m, layer->n, host_terms);
     double syncs = rcc_sync_us(machine, (double)rcc_npu_bytes(layer->in, layer->m * layer->k)) +
                    rcc_sync_us(machine, (double)rcc_npu_bytes(layer->out, host_terms * layer->m * layer->n));
-    return (struct times){npu + (host_terms > 1 ? result : 0),
-                          host_us(machine, layer->in, layer->m, layer->k, 1) + npu + result + syncs};
+    /* One core needs no thread but the caller's. */
+    double handoff = tally->cores > 1 ? machine->handoff_us : 0;
+    return host_us(machine, layer->in, layer->m, layer->k, 1) + handoff + npu + result + syncs;
 }
 
 static bool agrees(struct rcc_ctx *ctx, const struct test_row *row, const char *column, int64_t count)
@@ -114,7 +115,7 @@ bool price_ork_plan(struct rcc_ctx *ctx, const struct rcc_machine *machine, cons
         for (int64_t i = 0; i < run.count; i++)
             add_ork_slice(&tally, &out->layer, test_cell(row, "task_columns"), run.size, rows);
     }
-    out->times = total(&tally, &out->layer, test_cell_number(row, "submits") / tally.cores, slices);
+    out->us = total_us(&tally, &out->layer, test_cell_number(row, "submits") / tally.cores, slices);
     return agrees(ctx, row, "tasks", tally.tasks) && agrees(ctx, row, "a_bytes", tally.feature_bytes) &&
            agrees(ctx, row, "weight_bytes", tally.weight_bytes) &&
            agrees(ctx, row, "c_bytes", tally.output_bytes);
@@ -148,7 +149,7 @@ bool price_rocket_plan(struct rcc_ctx *ctx, const struct rcc_machine *machine, c
     int64_t depth = test_cell_number(row, "tile_k");
     for (int64_t k = 0; k < out->layer.k; k += depth)
         add_rocket_slice(&tally, &out->layer, row, rcc_min(depth, out->layer.k - k));
-    out->times = total(&tally, &out->layer, test_cell_number(row, "jobs"),
+    out->us = total_us(&tally, &out->layer, test_cell_number(row, "jobs"),
                        test_cell_is(row, "k_sum", "host") ? test_cell_number(row, "tiles_k") : 1);
     return agrees(ctx, row, "tasks", tally.tasks) &&
            agrees(ctx, row, "npu_feature_bytes", tally.feature_bytes) &&

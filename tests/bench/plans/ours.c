@@ -10,7 +10,7 @@ enum { ENCODER_TOKENS = 512 };
 #define ENCODER_TIME_TARGET 2.5
 #define ENCODER_SCRATCH_TARGET 1.15
 
-enum share { MATMULS, STANDALONE, SUBMITS, HOST_ARITHMETIC, HOST_LAYOUT, SYNCS, SHARE_COUNT };
+enum share { MATMULS, STANDALONE, SUBMITS, HOST, SYNCS, WAITS, SHARE_COUNT };
 
 struct shares {
     double us[SHARE_COUNT];
@@ -24,17 +24,7 @@ static double sum_of(const struct shares *shares)
     return us;
 }
 
-static bool only_moves(const struct rcc_host_step *step)
-{
-    for (size_t i = 0; i < step->instruction_count; i++) {
-        int opcode = step->instructions[i].opcode;
-        if (opcode != RCC_HOST_LOAD && opcode != RCC_HOST_STORE && opcode != RCC_HOST_CAST)
-            return false;
-    }
-    return true;
-}
-
-static struct shares slowest_place(const struct rcc_stage *stage, bool with_layout)
+static struct shares slowest_place(const struct rcc_stage *stage)
 {
     struct shares places[RCC_HOST + 1] = {0}, *slowest = places;
     for (size_t j = 0; j < stage->jobs.count; j++) {
@@ -44,24 +34,22 @@ static struct shares slowest_place(const struct rcc_stage *stage, bool with_layo
              task++)
             places[job->core].us[task->kind == RCC_TASK_MATMUL ? MATMULS : STANDALONE] += task->modelled_us;
     }
-    for (size_t i = 0; i < stage->steps.count; i++) {
-        bool is_layout = only_moves(&stage->steps.items[i].step);
-        if (with_layout || !is_layout)
-            places[RCC_HOST].us[is_layout ? HOST_LAYOUT : HOST_ARITHMETIC] +=
-                stage->steps.items[i].modelled_us;
-    }
+    for (size_t i = 0; i < stage->steps.count; i++)
+        places[RCC_HOST].us[HOST] += stage->steps.items[i].modelled_us;
     for (int place = 1; place <= RCC_HOST; place++)
         if (sum_of(&places[place]) > sum_of(slowest))
             slowest = &places[place];
     return *slowest;
 }
 
-static struct shares critical_path(const struct rcc_entry *entry, bool with_layout_and_syncs)
+static struct shares critical_path(const struct rcc_entry *entry)
 {
     struct shares path = {0};
     for (size_t s = 0; s < entry->stages.count; s++) {
-        struct shares slowest = slowest_place(&entry->stages.items[s], with_layout_and_syncs);
-        slowest.us[SYNCS] = with_layout_and_syncs ? entry->stages.items[s].note.transfer_us : 0;
+        const struct rcc_stage *stage = &entry->stages.items[s];
+        struct shares slowest = slowest_place(stage);
+        slowest.us[SYNCS] = stage->note.transfer_us;
+        slowest.us[WAITS] = stage->note.modelled_us - sum_of(&slowest);
         for (int i = 0; i < SHARE_COUNT; i++)
             path.us[i] += slowest.us[i];
     }
@@ -96,23 +84,22 @@ static const struct rcc_graph *layer_graph(struct rcc_ctx *ctx, const struct lay
     return graph;
 }
 
-bool price_our_plan(struct rcc_ctx *ctx, const struct layer *layer, int cores, struct times *out)
+bool price_our_plan(struct rcc_ctx *ctx, const struct layer *layer, int cores, double *out_us)
 {
     const struct rcc_entry *entry = compile(ctx, layer_graph(ctx, layer), cores);
     if (!entry)
         return false;
     if (entry->note.npu_macs != entry->note.macs)
         return rcc_error(ctx, RCC_NOWHERE, "a layer's matmul fell back to the host");
-    struct shares bare = critical_path(entry, false);
-    *out = (struct times){sum_of(&bare), entry->note.modelled_us};
+    *out_us = entry->note.modelled_us;
     return true;
 }
 
 bool report_encoder_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine)
 {
     static const char *const names[SHARE_COUNT] = {
-        "matmul tasks, beyond the peak", "standalone tasks", "submits", "host arithmetic",
-        "host layout changes",           "cache syncs"};
+        "rest of the matmul tasks",   "standalone tasks", "submits", "host steps", "cache syncs",
+        "handoffs and waits for DRAM"};
     struct rcc_dim tokens = {.name = "M", .value = ENCODER_TOKENS};
     const struct rcc_entry *entry = compile(
         ctx, rcc_read_graph(ctx, REGCC_SOURCE_DIR "/examples/encoder_layer.rcg", &tokens, 1), RCC_CORES);
@@ -120,17 +107,15 @@ bool report_encoder_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine
         return false;
     const struct rcc_entry_note *note = &entry->note;
     double peak = peak_us(machine, RCC_F16, note->macs);
-    struct shares path = critical_path(entry, true);
+    struct shares path = critical_path(entry);
     path.us[MATMULS] -= peak;
-    printf("\nBERT-base encoder layer, %d tokens: %.0f us in %zu stages, each counted at its slowest place\n",
-           ENCODER_TOKENS, note->modelled_us, entry->stages.count);
-    printf("  %-32s %8.0f\n", "MACs at the three-core peak", peak);
+    printf("\n| BERT-base layer, %d tokens, µs: MACs at the three-core peak | %.0f | | |\n", ENCODER_TOKENS,
+           peak);
     for (int i = 0; i < SHARE_COUNT; i++)
-        printf("  %-32s %8.0f\n", names[i], path.us[i]);
-    printf("  scratch is %lld bytes, and at most %lld are live\n", (long long)note->scratch_bytes,
-           (long long)note->live_bytes);
-    bool is_fast = at_most("time / MACs at the peak", note->modelled_us / peak, ENCODER_TIME_TARGET);
-    return at_most("scratch / live bytes", (double)note->scratch_bytes / (double)note->live_bytes,
-                   ENCODER_SCRATCH_TARGET) &&
+        printf("| The same: %s | %.0f | | |\n", names[i], path.us[i]);
+    bool is_fast =
+        at_most("Its whole time over its MACs at the peak", note->modelled_us / peak, ENCODER_TIME_TARGET);
+    return at_most("Its scratch over the peak of live bytes",
+                   (double)note->scratch_bytes / (double)note->live_bytes, ENCODER_SCRATCH_TARGET) &&
            is_fast;
 }

@@ -1,4 +1,4 @@
-/* What the parts of the plan benchmark share. Every time is modelled, in microseconds. */
+/* What the parts of the plan benchmark share. Every time is modelled, in microseconds, and of a whole run. */
 #pragma once
 
 #include "compiler/plan/cost.h"
@@ -9,14 +9,9 @@ struct layer {
     int64_t m, k, n;
 };
 
-struct times {
-    double bare;  /* the NPU and the sums of K slices */
-    double whole; /* with layout changes and cache syncs too */
-};
-
 struct baseline {
     struct layer layer;
-    struct times times;
+    double us;
 };
 
 /* Each rebuilds the tasks of a row, and returns false after reporting if their counts are not the row's. */
@@ -26,9 +21,9 @@ bool price_rocket_plan(struct rcc_ctx *ctx, const struct rcc_machine *machine, c
                        struct baseline *out);
 
 /* Returns false after reporting. */
-bool price_our_plan(struct rcc_ctx *ctx, const struct layer *layer, int cores, struct times *out);
+bool price_our_plan(struct rcc_ctx *ctx, const struct layer *layer, int cores, double *out_us);
 
-/* Prints a figure beside its target, and returns whether it meets it. */
+/* Prints a figure beside its target as a row of docs/performance.md, and returns whether it meets it. */
 bool at_most(const char *what, double figure, double target);
 
 /* Returns whether the layer meets its targets. */

@@ -1,0 +1,264 @@
+/* The steps that tests/bench/host_cycles.sh traces, and the arithmetic that turns their cycles into tables.
+ * `probes run` runs each step between two calls of trace_mark. `probes` then reads the cycles of each from
+ * standard input, in that order. A part's cost is the difference between a step with it and one without. */
+#include <math.h>
+#include <string.h>
+
+#include "ir/base/numbers.h"
+#include "tests/support/typical_steps.h"
+
+static bool is_running;
+
+__attribute__((noipa)) static void trace_mark(void)
+{
+    __asm__ volatile("");
+}
+
+/* By doubling, as every instruction here is logged. */
+static void fill(const struct builder *b, size_t index)
+{
+    enum rcc_dtype dtype = b->operands[index].dtype;
+    int64_t size = b->sizes[index], filled = rcc_min(size, 8 * rcc_dtypes[dtype].size);
+    for (int64_t at = 0; at < filled / rcc_dtypes[dtype].size; at++)
+        rcc_store_real(dtype, b->buffers[index], at, 1.25 + 0.5 * (double)at);
+    for (; filled < size; filled *= 2)
+        memcpy(b->buffers[index] + filled, b->buffers[index], (size_t)rcc_min(filled, size - filled));
+}
+
+static void run(const struct builder *b)
+{
+    for (size_t i = 0; i < b->step.operand_count; i++)
+        if (!b->operands[i].is_written)
+            fill(b, i);
+    struct rcc_host_plan *plan = rcc_host_prepare(&b->step, RCC_HOST_ISA_BEST);
+    void *workspace = malloc(rcc_host_workspace_size(plan, NULL));
+    trace_mark();
+    struct rcc_host_result result = rcc_host_run(plan, b->buffers, NULL, workspace);
+    trace_mark();
+    if (result.status)
+        abort();
+    free(workspace);
+    rcc_host_plan_destroy(plan);
+}
+
+/* For each element. Ends the builder. */
+static double cycles_of(struct builder *b)
+{
+    char line[32] = "";
+    if (is_running)
+        run(b);
+    else if (!fgets(line, sizeof line, stdin))
+        abort();
+    double cycles = strtod(line, NULL) / (double)(b->step.dims[0] * b->step.dims[1]);
+    build_end(b);
+    return cycles;
+}
+
+struct side {
+    int dtype;
+    enum form form;
+};
+
+/* Loads `from`, negates it so that nothing fuses with the load, applies `opcodes` and stores. The second
+ * source of each is the negated value, or `other` once that is loaded. */
+struct probe {
+    int64_t rows, cols;
+    struct side from, other, to;
+    int opcodes[3], count;
+};
+
+static double probe_cycles(struct probe p)
+{
+    struct builder *b = build_begin(2, (int64_t[]){p.rows, p.cols});
+    int dtype = rcc_dtypes[p.from.dtype].is_float ? RCC_F32 : p.from.dtype == RCC_I64 ? RCC_I64 : RCC_I32;
+    int value = build_op(b, RCC_HOST_NEG, dtype, build_load(b, operand(b, p.from.dtype, p.from.form)), 0);
+    int second = value;
+    for (int i = 0; i < p.count; i++) {
+        int opcode = p.opcodes[i];
+        if (opcode == RCC_HOST_LOAD) {
+            second = build_load(b, operand(b, p.other.dtype, p.other.form));
+        } else if (opcode == RCC_HOST_POSITION) {
+            second = build(b, (struct rcc_instruction){.opcode = opcode, .dtype = dtype, .integer = 1});
+        } else {
+            int result = opcode == RCC_HOST_CAST ? p.other.dtype : dtype;
+            value = build(b, (struct rcc_instruction){
+                                 .opcode = opcode, .dtype = result, .sources = {value, second, second}});
+        }
+    }
+    build_store(b, operand(b, p.to.dtype, p.to.form), value);
+    return cycles_of(b);
+}
+
+/* Scalar code has long traces, and no need of many elements to hide the start of its loops. */
+static struct probe plain(int dtype, bool is_scalar)
+{
+    int held = rcc_dtypes[dtype].is_float ? RCC_F32 : dtype == RCC_I64 ? RCC_I64 : RCC_I32;
+    struct side side = {held, DENSE};
+    return (struct probe){is_scalar ? 1 : 16, is_scalar ? 128 : 256, side, side, side, {0}, 0};
+}
+
+static struct probe with(struct probe p, int opcode)
+{
+    p.opcodes[p.count++] = opcode;
+    return p;
+}
+
+static double added(struct probe p, int opcode)
+{
+    double without = probe_cycles(p);
+    return probe_cycles(with(p, opcode)) - without;
+}
+
+/* What a value costs to make, as the second source of a maximum. */
+static double source_cycles(struct probe p, int opcode)
+{
+    double without = probe_cycles(with(p, RCC_HOST_MAX));
+    return probe_cycles(with(with(p, opcode), RCC_HOST_MAX)) - without;
+}
+
+static void print_row(const char *kind, const char *name, const double *cycles, size_t count)
+{
+    printf("%s(%s", kind, name);
+    for (size_t i = 0; i < count; i++)
+        printf(", %.2f", fmax(0, cycles[i]));
+    printf(")\n");
+}
+
+static const char *upper(const char *name, char out[32])
+{
+    size_t i = 0;
+    for (; name[i]; i++)
+        out[i] = (char)(name[i] >= 'a' ? name[i] - 'a' + 'A' : name[i]);
+    out[i] = 0;
+    return out;
+}
+
+/* Integers are negated an element at a time, so their accesses are measured through a cast from f32. */
+static double cast_cycles(struct probe p, struct side from, struct side to)
+{
+    struct builder *b = build_begin(2, (int64_t[]){p.rows, p.cols});
+    int value = build_op(b, RCC_HOST_CAST, RCC_F32, build_load(b, operand(b, from.dtype, from.form)), 0);
+    value = build_op(b, RCC_HOST_NEG, RCC_F32, value, 0);
+    if (!rcc_dtypes[to.dtype].is_float)
+        value = build_op(b, RCC_HOST_CAST, to.dtype, value, 0);
+    build_store(b, operand(b, to.dtype, to.form), value);
+    return cycles_of(b);
+}
+
+static void print_accesses(void)
+{
+    static const enum form forms[] = {CUBE, PACKED_ACROSS, STRIDED};
+    enum { FORMS = RCC_COUNT(forms) };
+    struct probe shapes[FORMS];
+    double whole[FORMS], load[FORMS], negation[FORMS];
+    for (size_t f = 0; f < FORMS; f++) {
+        shapes[f] = plain(RCC_F32, forms[f] == STRIDED);
+        whole[f] = probe_cycles(shapes[f]);
+        load[f] = source_cycles(shapes[f], RCC_HOST_LOAD);
+        negation[f] = added(shapes[f], RCC_HOST_NEG);
+    }
+    for (int dtype = 0; dtype < RCC_DTYPE_COUNT; dtype++) {
+        double loads[FORMS], stores[FORMS], copies[FORMS];
+        for (size_t f = 0; f < FORMS; f++) {
+            struct probe p = shapes[f];
+            struct side side = {dtype, forms[f]};
+            loads[f] = cast_cycles(p, side, p.to) - whole[f] + load[f];
+            stores[f] = cast_cycles(p, p.from, side) - load[f] - negation[f];
+            copies[f] = cycles_of(
+                build_typical(&(struct typical){"", sum, dtype, dtype, DENSE, forms[f], 1}, p.rows, p.cols));
+        }
+        char name[32];
+        print_row("LOAD", upper(rcc_dtypes[dtype].name, name), loads, FORMS);
+        print_row("STORE", name, stores, FORMS);
+        print_row("COPY", name, copies, FORMS);
+    }
+}
+
+static double each_cycles(int opcode, int dtype)
+{
+    bool is_float = rcc_dtypes[dtype].is_float;
+    if (rcc_opcodes[opcode].domains == (is_float ? RCC_DOMAINS_INTEGER : RCC_DOMAINS_FLOAT) ||
+        (opcode == RCC_HOST_BITS && dtype == RCC_I64))
+        return 0;
+    struct probe p = plain(dtype, !is_float);
+    p.other.dtype = is_float ? RCC_F16 : RCC_I8;
+    if (opcode == RCC_HOST_POSITION)
+        return source_cycles(p, opcode);
+    return added(is_float ? with(p, RCC_HOST_ABS) : p, opcode); /* a root needs a positive number */
+}
+
+/* Two shapes of as many elements tell the cost of a row from that of an element. */
+static void row_cycles(int opcode, double *out_element, double *out_row)
+{
+    struct probe narrow = plain(RCC_F32, false), wide = narrow;
+    wide.rows /= 4;
+    wide.cols *= 4;
+    double cycles[2];
+    for (int i = 0; i < 2; i++) {
+        struct probe p = i ? wide : narrow;
+        bool reduces = rcc_opcodes[opcode].class == RCC_CLASS_REDUCE;
+        double without = probe_cycles(reduces ? with(p, RCC_HOST_MAX) : p);
+        cycles[i] = probe_cycles(reduces ? with(with(p, opcode), RCC_HOST_MAX) : with(p, opcode)) - without;
+    }
+    *out_row = fmax(0, (cycles[0] - cycles[1]) / (1 / (double)narrow.cols - 1 / (double)wide.cols));
+    *out_element = cycles[1] - *out_row / (double)wide.cols;
+}
+
+static void print_opcodes(void)
+{
+    struct probe to_f16 = plain(RCC_F32, false);
+    to_f16.to = (struct side){RCC_F16, CUBE};
+    for (int opcode = 0; opcode < RCC_OPCODE_COUNT; opcode++) {
+        int class = rcc_opcodes[opcode].class;
+        if (class == RCC_CLASS_MEMORY || opcode == RCC_HOST_CONSTANT)
+            continue;
+        double cycles[5] = {0};
+        if (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE)
+            row_cycles(opcode, &cycles[0], &cycles[3]);
+        else
+            cycles[0] = each_cycles(opcode, RCC_F32);
+        cycles[1] = each_cycles(opcode, RCC_I32);
+        cycles[2] = each_cycles(opcode, RCC_I64);
+        cycles[4] = cycles[0];
+        if (class == RCC_CLASS_ROW || opcode == RCC_HOST_MUL)
+            cycles[4] = added(to_f16, opcode) - cycles[3] / (double)to_f16.cols;
+        char name[32];
+        print_row("OPCODE", upper(rcc_opcodes[opcode].name, name), cycles, RCC_COUNT(cycles));
+    }
+}
+
+static void print_cases(void)
+{
+    struct probe p = plain(RCC_F32, false);
+    p.other.form = CUBE;
+    double without = probe_cycles(p), load = source_cycles(p, RCC_HOST_LOAD);
+    double accumulate = probe_cycles(with(with(p, RCC_HOST_LOAD), RCC_HOST_ADD)) - without - load;
+    print_row("CASE", "accumulate", &accumulate, 1);
+    double widen = added(p, RCC_HOST_CAST);
+    print_row("CASE", "widen", &widen, 1);
+    double sums[2];
+    for (int i = 0; i < 2; i++)
+        sums[i] = cycles_of(build_typical(&(struct typical){"", sum, RCC_F32, RCC_F32, CUBE, CUBE, 2 + 4 * i},
+                                          p.rows, p.cols));
+    double term = (sums[1] - sums[0]) / 4, rest = sums[0] - 2 * term;
+    print_row("CASE", "sum_term", &term, 1);
+    print_row("CASE", "sum_rest", &rest, 1);
+    p.other.dtype = RCC_I8;
+    p.to = (struct side){RCC_I8, CUBE};
+    without = cast_cycles(p, p.from, p.to);
+    double quantise =
+        probe_cycles(with(with(with(p, RCC_HOST_DIV), RCC_HOST_ROUND), RCC_HOST_CAST)) - without;
+    print_row("CASE", "quantise", &quantise, 1);
+}
+
+int main(int argc, char **argv)
+{
+    is_running = argc > 1 && !strcmp(argv[1], "run");
+    print_accesses();
+    print_opcodes();
+    print_cases();
+    for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
+        printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,
+               cycles_of(build_typical(&typical_steps[i], TRACED_ROWS, TRACED_COLS)));
+    return 0;
+}
