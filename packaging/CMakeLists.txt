@@ -28,9 +28,10 @@ function(regcc_public_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "COMPONENT;DESCRIPTION;EXPORTS;REQUIRES" "PARTS;NEEDS")
   set(object ${CMAKE_CURRENT_BINARY_DIR}/regcc-${name}.o)
   list(TRANSFORM arg_PARTS REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  # Through the compiler: with Clang, CMAKE_LINKER may be lld, which lacks --force-group-allocation.
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${object}.all
-      --whole-archive $<TARGET_FILE:regcc-${name}> --no-whole-archive ${archives}
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,--force-group-allocation,--build-id=none -o ${object}.all
+      -Wl,--whole-archive $<TARGET_FILE:regcc-${name}> -Wl,--no-whole-archive ${archives}
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=${arg_EXPORTS} ${object}.all ${object}
     DEPENDS regcc-${name} ${arg_PARTS} VERBATIM)
   # Without a target of its own, Make would write the object once for each library, at the same time.
