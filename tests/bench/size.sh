@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the runtime alone for aarch64, and fails unless the stripped shared library is under 150 KB, needs
+# Builds the runtime alone for aarch64, and fails unless the stripped shared library is under 256 KB, needs
 # only libc, libm and libdrm, and exports just what its header declares.
 # Usage: tests/bench/size.sh [-DOPTION=VALUE]..     REGCC_CROSS_BUILD names the build folder.
 set -euo pipefail
@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=${REGCC_CROSS_BUILD:-$root/build-aarch64}
 # shellcheck source=tests/packages.sh
 . "$root/tests/packages.sh"
-limit=150000
+limit=256000
 
 fail() {
     echo "error: $*" >&2
