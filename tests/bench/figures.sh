@@ -46,7 +46,7 @@ rows() {
 minilm=("$models/minilm-128/model.onnx" -D batch_size=1)
 {
     echo
-    echo '| Model | Three cores | Its `npu_us` | One core | `rocket` | Limit | Host | Syncs | Sync calls |'
+    echo "| Model | Three cores | Its \`npu_us\` | One core | \`rocket\` | Limit | Host | Syncs | Sync calls |"
     echo '| --- | --- | --- | --- | --- | --- | --- | --- | --- |'
     model 'MiniLM-L6, 128 tokens' "${minilm[@]}" -D sequence_length=128
     model 'MiniLM-L6, 128 tokens, w8a8' "${minilm[@]}" -D sequence_length=128 --quantize w8a8
