@@ -104,7 +104,17 @@ refused "/dev/rknpu" --dma-heap
 ! grep -q "load the driver" err || fail "the driver is loaded"
 refused "/dev/rknpu" --dma-heap --mask-device-tree
 
-run_options=(--record with-ping-pong)
+# Only a chain of row-major matmuls has run with ping-pong.
+cat >flat.rcg <<'END'
+input x: f16[16, 256]
+weight a: f16[256, 256] = random(1, 0.1)
+weight b: f16[256, 256] = random(2, 0.1)
+output y = matmul(x, a, out=f32)
+output z = matmul(x, b, out=f32)
+END
+expect 0 "$REGCC" compile flat.rcg --cores 1 -o flat.rcb
+expect 0 "$REGCC" run flat.rcb --device sim -i x=x.npy -o y=expected.npy
+bundle=flat.rcb run_options=(--record with-ping-pong)
 works
 grep -rq '"flags": *5' with-ping-pong || fail "no job uses ping-pong"
 run_options=(--record without-ping-pong --no-ping-pong)

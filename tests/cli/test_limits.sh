@@ -49,7 +49,7 @@ refused_graph "addresses only 4 GiB" rcg <<<$'input x: f16[1000000, 1000000]\nou
 refused_graph "addresses only 4 GiB" rcg <<<$'input x: f16[1, 500000]\nweight w: f16[500000, 500000] = random(1, 0.1)\noutput y = x @ w'
 refused_graph "more than 65536 times" rcg <<<$'input x: f16[4]\nh = x\nfor i in 0..4000000000 { h = relu(h) }\noutput y = h'
 refused_graph "more than 250000 nodes" rcg <<<$'input x: f16[4]\nh = x\nfor i in 0..62500 { h = (h + x) * x - x + x }\noutput y = h'
-refused_graph "computed in parts" rcg <<<$'input q: f16[16384, 4096, 8]\noutput y = attention(q, q, q)'
+refused_graph "computed in parts" rcg <<<$'input q: f16[1, 1000000, 8]\noutput y = attention(q, q, q)'
 printf 'dim M = 1\ninput x: f16[M]\nh = x\nfor i in 0..50000 { h = (h + x) * x }\noutput y = h' >entries.rcg
 refused "together have more than 250000 nodes" compile entries.rcg -D M=1,2,3 -o refused.rcb
 sed 's/768/4000000000000/g' "$REGCC_SOURCE/examples/ffn.json" | refused_graph "more than 2^40 elements" json

@@ -78,8 +78,8 @@ static void look_ups_stay_within_what_has_run(void **state)
 {
     (void)state;
     struct rcc_lut lut = {.gain = 1};
-    assert_emitted(stream_through(&lut, true, 4096));
-    assert_refused(stream_through(&lut, true, 4097), "at most 4096 atoms");
+    assert_emitted(stream_through(&lut, true, 8176));
+    assert_refused(stream_through(&lut, true, 8177), "at most 8176 atoms");
     assert_refused(stream_through(NULL, true, 8), "no look-up table to load");
     struct rcc_task task = small_matmul(16, 32, 32, 0);
     task.stage.lut = &lut;
