@@ -14,7 +14,7 @@ quiet_apt "$work"
 doc_commands aarch64
 
 # Tests of the runtime write their bundles with the compiler, so they need the whole build.
-tests=(tests/unit/test_{host_*,sim_*,bundle_reader,runtime,threads,no_allocation}.c)
+tests=(tests/unit/*/test_{host_*,sim_*,bundle_reader,runtime,threads,no_allocation}.c)
 tests=("${tests[@]##*/}")
 tests=("${tests[@]%.c}")
 cmake -S . -B "$cross" -DREGCC_RUNTIME_ONLY=OFF >/dev/null

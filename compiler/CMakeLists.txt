@@ -6,10 +6,10 @@ find_file(ONNX_PROTO onnx/onnx.proto PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH 
 find_package(BISON 3.6 REQUIRED)
 find_package(FLEX 2.6 REQUIRED)
 
-set(generated ${CMAKE_CURRENT_BINARY_DIR}/front)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/front/lang)
 file(MAKE_DIRECTORY ${generated})
-bison_target(parser front/parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h)
-flex_target(scanner front/scanner.l ${generated}/scanner.c)
+bison_target(parser front/lang/parser.y ${generated}/parser.c DEFINES_FILE ${generated}/parser.h)
+flex_target(scanner front/lang/scanner.l ${generated}/scanner.c)
 add_flex_bison_dependency(scanner parser)
 set_source_files_properties(${generated}/parser.c ${generated}/scanner.c PROPERTIES
   INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}
@@ -22,19 +22,20 @@ add_custom_command(OUTPUT ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.p
   COMMAND ${PROTOC_C} --proto_path=${onnx_proto_folder} --c_out=${onnx_generated} ${ONNX_PROTO}
   DEPENDS ${ONNX_PROTO} VERBATIM)
 
-regcc_sources(compiler_sources . front front/onnx passes plan emit reference)
+regcc_sources(compiler_sources
+  . files front front/lang front/onnx reference rewrite quantize buckets curves cost lower plan emit)
 add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
   ${onnx_generated}/onnx.pb-c.c)
 target_include_directories(regcc-compiler SYSTEM PUBLIC ${onnx_generated})
 target_include_directories(regcc-compiler PUBLIC include)
 target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} ${PROTOBUF_C_LIBRARY} Threads::Threads)
 
-regcc_sources(cli_sources cli)
+regcc_sources(cli_sources cli cli/common cli/inspect cli/cases cli/selftest)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(rcc-cli STATIC ${cli_sources})
 target_include_directories(rcc-cli SYSTEM PRIVATE ${DRM_INCLUDE_DIR})
 target_link_libraries(rcc-cli PUBLIC regcc-compiler regcc-simulator)
-include(cli/report/embed.cmake)
+include(cli/inspect/report/embed.cmake)
 
 add_executable(regcc cli/main.c)
 target_link_libraries(regcc PRIVATE rcc-cli)

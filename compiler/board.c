@@ -6,8 +6,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "compiler/front/text_file.h"
-#include "compiler/plan/cost_fit.h"
+#include "compiler/cost/cost_fit.h"
+#include "compiler/files/text_file.h"
 
 enum { FORMAT = 1, MAX_BYTES = 1 << 20 };
 

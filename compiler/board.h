@@ -1,8 +1,8 @@
 /* What `regcc selftest` found on one board, and the file that holds it. docs/selftest.md gives the format. */
 #pragma once
 
+#include "compiler/cost/cost.h"
 #include "compiler/options.h"
-#include "compiler/plan/cost.h"
 #include "ir/base/diag.h"
 #include "ir/schedule/recipes.h"
 

@@ -1,14 +1,14 @@
 #include "compiler/compile.h"
 
 #include "compiler/board.h"
+#include "compiler/buckets/padding.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
-#include "compiler/passes/lower.h"
-#include "compiler/passes/padding.h"
-#include "compiler/passes/simplify.h"
-#include "compiler/passes/taps.h"
+#include "compiler/lower/lower.h"
+#include "compiler/lower/taps.h"
 #include "compiler/plan/plan.h"
-#include "compiler/samples.h"
+#include "compiler/quantize/samples.h"
+#include "compiler/rewrite/simplify.h"
 #include "ir/verify/verify.h"
 
 /* Our own words must not draw even a warning. */
@@ -24,7 +24,7 @@ static struct rcc_program *lower_and_fuse(struct rcc_ctx *ctx, const struct rcc_
     struct rcc_program *programs = rcc_lower(ctx, graphs, graph_count, search);
     for (struct rcc_program *program = programs; program; program = program->next) {
         if (search->optimise)
-            rcc_fuse_output_stages(ctx, program, search);
+            rcc_fuse_epilogues(ctx, program, search);
         rcc_attach_taps(ctx, program);
         if (search->optimise)
             rcc_fuse_host_kernels(ctx, program);

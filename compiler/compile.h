@@ -2,10 +2,10 @@
 #pragma once
 
 #include "compiler/options.h"
-#include "compiler/passes/kernels.h"
-#include "compiler/passes/quantize.h"
+#include "compiler/quantize/quantize.h"
 #include "ir/bundle/bundle.h"
 #include "ir/graph/graph.h"
+#include "ir/kernel/kernels.h"
 #include "ir/schedule/schedule.h"
 
 struct rcc_compilation {

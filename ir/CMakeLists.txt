@@ -4,6 +4,6 @@ add_library(rcc-core STATIC ${core_sources})
 target_link_libraries(rcc-core PUBLIC m)
 regcc_keep_small(rcc-core bundle/*.c host/*.c)
 
-regcc_sources(ir_sources graph schedule verify)
+regcc_sources(ir_sources graph kernel schedule verify)
 add_library(rcc-ir STATIC ${ir_sources})
 target_link_libraries(rcc-ir PUBLIC rcc-core)

@@ -8,7 +8,7 @@
 static regcc_status open_kernel_device(const regcc_device_options *options, regcc_device **out_device,
                                        regcc_error *error)
 {
-    struct rcc_node node;
+    struct rcc_device_node node;
     regcc_status status = rcc_open_node(options->driver, &node, error);
     if (status)
         return status;

@@ -104,8 +104,8 @@ static regcc_status set_up(regcc_instance *instance, const regcc_instance_option
         status = write_commands(instance, error);
     if (status)
         return status;
-    struct rcc_work work = {model->bundle, &model->commands, instance->commands, instance->buffers.memories,
-                            options->no_ping_pong != 0};
+    struct rcc_backend_work work = {model->bundle, &model->commands, instance->commands,
+                                    instance->buffers.memories, options->no_ping_pong != 0};
     return model->device->backend->create_queue(model->device, &work, &instance->queue, error);
 }
 

@@ -11,7 +11,7 @@ static int64_t command_bytes(const regcc_model *model)
     bool are_placed =
         commands->chain_count && commands->first_chains[model->bundle->jobs.count] == commands->chain_count;
     const struct rcc_backend *backend = model->device->backend;
-    struct rcc_work work = {.bundle = model->bundle, .commands = commands};
+    struct rcc_backend_work work = {.bundle = model->bundle, .commands = commands};
     int64_t bytes = are_placed && backend->queue_bytes ? backend->queue_bytes(&work) : 0;
     for (int core = 0; core < RCC_CORES; core++)
         bytes += rcc_whole_pages((int64_t)commands->bytes[core]);

@@ -17,7 +17,7 @@ function(regcc_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT "${test_environment}")
 endfunction()
 
-regcc_sources(unit_sources unit)
+regcc_sources(unit_sources unit/*)
 if(REGCC_SANITIZE)
   # It replaces malloc, and so do the sanitizers.
   list(FILTER unit_sources EXCLUDE REGEX "/test_no_allocation\\.c$")

@@ -5,15 +5,15 @@
 #include <unistd.h>
 
 #include "compiler/board.h"
-#include "compiler/cli/check_report.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/compile_args.h"
-#include "compiler/cli/compile_summary.h"
-#include "compiler/cli/device.h"
-#include "compiler/cli/table.h"
-#include "compiler/cli/tensor_args.h"
+#include "compiler/cli/common/check_report.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/compile_args.h"
+#include "compiler/cli/common/device.h"
+#include "compiler/cli/common/table.h"
+#include "compiler/cli/common/tensor_args.h"
+#include "compiler/cli/inspect/compile_summary.h"
 #include "compiler/emit/emit.h"
-#include "compiler/passes/taps.h"
+#include "compiler/lower/taps.h"
 #include "compiler/reference/random_inputs.h"
 
 static const char help[] =

@@ -1,13 +1,14 @@
 #include <string.h>
 
-#include "compiler/cli/bundle_text.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/compile_args.h"
-#include "compiler/cli/compile_summary.h"
-#include "compiler/cli/output_paths.h"
-#include "compiler/cli/progress_bar.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/compile_args.h"
+#include "compiler/cli/common/output_paths.h"
+#include "compiler/cli/common/progress_bar.h"
+#include "compiler/cli/inspect/bundle_text.h"
+#include "compiler/cli/inspect/compile_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
+#include "compiler/front/lang/json.h"
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "compiler/cli/bundle_file.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/regs_file.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/regs_file.h"
+#include "compiler/cli/inspect/bundle_file.h"
 #include "ir/hw/regs.h"
 
 static const char help[] =

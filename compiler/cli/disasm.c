@@ -1,7 +1,7 @@
-#include "compiler/cli/bundle_file.h"
-#include "compiler/cli/bundle_text.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/regs_file.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/regs_file.h"
+#include "compiler/cli/inspect/bundle_file.h"
+#include "compiler/cli/inspect/bundle_text.h"
 
 static const char help[] =
     "Usage: regcc disasm FILE\n\n"

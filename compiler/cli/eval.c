@@ -1,6 +1,6 @@
-#include "compiler/cli/cli.h"
-#include "compiler/cli/compile_args.h"
-#include "compiler/cli/tensor_args.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/compile_args.h"
+#include "compiler/cli/common/tensor_args.h"
 #include "compiler/reference/reference.h"
 
 static const char help[] = "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [OPTION]..\n\n"

@@ -1,14 +1,14 @@
 #include <string.h>
 
-#include "compiler/cli/bundle_explain.h"
-#include "compiler/cli/bundle_file.h"
-#include "compiler/cli/bundle_json.h"
-#include "compiler/cli/bundle_text.h"
-#include "compiler/cli/bundle_trace.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/output_paths.h"
-#include "compiler/cli/report.h"
-#include "compiler/cli/timeline.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/output_paths.h"
+#include "compiler/cli/inspect/bundle_explain.h"
+#include "compiler/cli/inspect/bundle_file.h"
+#include "compiler/cli/inspect/bundle_json.h"
+#include "compiler/cli/inspect/bundle_text.h"
+#include "compiler/cli/inspect/bundle_trace.h"
+#include "compiler/cli/inspect/report.h"
+#include "compiler/cli/inspect/timeline.h"
 
 static const char help[] =
     "Usage: regcc inspect BUNDLE [OPTION]..\n\n"

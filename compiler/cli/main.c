@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "compiler/cli/cli.h"
+#include "compiler/cli/common/cli.h"
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 
@@ -11,7 +11,7 @@ static const struct command {
     int (*run)(struct rcc_ctx *ctx, int argc, char **argv);
 } commands[] = {
 #define RCC_COMMAND(name, summary) {#name, summary, rcc_cli_##name},
-#include "compiler/cli/commands.def"
+#include "compiler/cli/common/commands.def"
 #undef RCC_COMMAND
     {NULL, NULL, NULL},
 };

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/cli/case_file.h"
-#include "compiler/cli/cli.h"
-#include "compiler/cli/table.h"
+#include "compiler/cli/cases/case_file.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/table.h"
 #include "ir/base/numbers.h"
 #include "runtime/sim/sim.h"
 

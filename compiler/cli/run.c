@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/cli/cli.h"
-#include "compiler/cli/device.h"
-#include "compiler/cli/record.h"
-#include "compiler/cli/run_times.h"
-#include "compiler/cli/tensor_args.h"
+#include "compiler/cli/cases/record.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/device.h"
+#include "compiler/cli/common/run_times.h"
+#include "compiler/cli/common/tensor_args.h"
 #include "runtime/model.h"
 
 static const char help[] =

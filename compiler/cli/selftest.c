@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "compiler/cli/cli.h"
-#include "compiler/cli/compile_args.h"
-#include "compiler/cli/device.h"
-#include "compiler/cli/run_times.h"
-#include "compiler/cli/selftest_costs.h"
-#include "compiler/cli/selftest_system.h"
-#include "compiler/cli/selftest_trial.h"
+#include "compiler/cli/common/cli.h"
+#include "compiler/cli/common/compile_args.h"
+#include "compiler/cli/common/device.h"
+#include "compiler/cli/common/run_times.h"
+#include "compiler/cli/selftest/selftest_costs.h"
+#include "compiler/cli/selftest/selftest_system.h"
+#include "compiler/cli/selftest/selftest_trial.h"
 #include "runtime/virtual/settings.h"
 
 static const char help[] =

@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "compiler/cli/cli.h"
+#include "compiler/cli/common/cli.h"
 #include "ir/base/numbers.h"
 #include "ir/hw/regs.h"
 #include "runtime/virtual/settings.h"

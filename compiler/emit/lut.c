@@ -16,8 +16,8 @@ _Static_assert(1 << STEP_BITS == RCC_LUT_STEP, "an index selects its entry by a 
 
 static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size size)
 {
-    const struct rcc_lut *lut = task->stage.lut;
-    if (task->in != RCC_F16 || task->out != RCC_F16 || task->stage.combine != RCC_ALONE)
+    const struct rcc_lut *lut = task->epilogue.lut;
+    if (task->in != RCC_F16 || task->out != RCC_F16 || task->epilogue.combine != RCC_ALONE)
         return "a look-up table needs fp16 on both sides, and no second operand";
     /* The one trial of a row-major fp16 result hung (oRKLLM/ork-driver). */
     if (task->kind == RCC_TASK_MATMUL && task->c.form == RCC_FLAT)
@@ -61,7 +61,7 @@ static int lift_of(const struct rcc_lut *lut)
 
 void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size)
 {
-    const struct rcc_lut *lut = r->task->stage.lut;
+    const struct rcc_lut *lut = r->task->epilogue.lut;
     const char *fault = lut_fault(r->task, size);
     if (fault) {
         rcc_refuse_task(r, "%s", fault);
@@ -81,7 +81,7 @@ void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size)
 
 void rcc_append_lut_load(const struct rcc_task *task, struct rcc_task_words *out)
 {
-    const struct rcc_lut *lut = task->later_lut ? task->later_lut : task->stage.lut;
+    const struct rcc_lut *lut = task->later_lut ? task->later_lut : task->epilogue.lut;
     int lift = task->later_lut ? lift_of(lut) : 0;
     for (int table = 0; table < 2; table++) {
         uint32_t access = rcc_field_mask(DPU_LUT_ACCESS_CFG_LUT_ACCESS_TYPE) |

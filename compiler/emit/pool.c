@@ -33,7 +33,7 @@ static const char *pool_fault(const struct rcc_task *task)
     const struct rcc_window *w = task->window;
     if (task->in != task->out || (task->in != RCC_F16 && task->in != RCC_I8))
         return "no pooling task has its types";
-    if (!w || rcc_stage_signature(&task->stage))
+    if (!w || rcc_epilogue_signature(&task->epilogue))
         return "pooling needs a window, and has no output stage";
     if (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT || task->n % rcc_lanes(task->in) ||
         task->a.span != w->in[Y] * w->in[X] || task->c.span != w->out[Y] * w->out[X] ||

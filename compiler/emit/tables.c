@@ -77,7 +77,7 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
         [RCC_OVER_X] = "+div", [RCC_MAX_X] = "+max",  [RCC_MIN_X] = "+min"};
     if (task->kind == RCC_TASK_POOL)
         return intern(b, task->window->takes_max ? "max_pool" : "avg_pool");
-    const struct rcc_output_stage *stage = &task->stage;
+    const struct rcc_epilogue *stage = &task->epilogue;
     const char *activation = stage->affine.limits ? "+clamp" : stage->affine.relu ? "+relu" : "";
     char text[64];
     snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s", task->kind == RCC_TASK_MATMUL ? "+matmul" : "",
@@ -145,7 +145,7 @@ static void tie_to_lut_loads(const struct rcc_job *job, struct rcc_task_record *
     bool awaits_load = false;
     for (size_t i = job->tasks.count; i-- > 0;) {
         const struct rcc_task *task = &job->tasks.items[i];
-        awaits_load = !task->loads_lut && (awaits_load || task->stage.lut);
+        awaits_load = !task->loads_lut && (awaits_load || task->epilogue.lut);
         if (awaits_load)
             records[i].flags |= RCC_TASK_NEEDS_PREVIOUS;
     }

@@ -125,7 +125,7 @@ static const char *matmul_fault(const struct rcc_task *task)
 {
     if (!find_datapath(task))
         return "no matmul has its types";
-    if (task->k % RCC_K_BLOCK || task->n % rcc_kernel_group(task->in))
+    if (task->k % RCC_K_BLOCK || task->n % rcc_filter_group(task->in))
         return "its weights are not whole blocks";
     if (!port_holds(&task->a, task->in, task->m, task->k) ||
         !port_holds(&task->c, task->out, task->m, task->n))
@@ -134,7 +134,7 @@ static const char *matmul_fault(const struct rcc_task *task)
         return "rows that lie along the width cannot be written row-major";
     if (task->m > 1 && task->in == RCC_I4 && (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT))
         return "row-major int4 takes one row a task";
-    if (task->stage.combine != RCC_ALONE &&
+    if (task->epilogue.combine != RCC_ALONE &&
         (task->out != RCC_F16 || task->x_per_channel || task->x.form == RCC_FLAT || task->x.span < task->m))
         return "only an fp16 cube can be combined with a matmul's result";
     return NULL;
@@ -188,7 +188,7 @@ static void append_range(const struct rcc_registers *r, enum rcc_reg first, enum
 static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words *out)
 {
     bool convolves = out->enable & RCC_ENABLE_CNA, uses_rdma = out->enable & RCC_ENABLE_DPU_RDMA;
-    bool loads = r->task->loads_lut && r->task->stage.lut && !r->failed;
+    bool loads = r->task->loads_lut && r->task->epilogue.lut && !r->failed;
     if (convolves && r->task->a.form != RCC_CUBE) {
         /* The vendor's program opens with these and writes them again in their place. Why is unknown. */
         append(r, CNA_CBUF_CON0, out);
@@ -235,7 +235,7 @@ static uint16_t enabled_blocks(const struct rcc_task *task)
      * in it. That follows a standalone task in the vendor's softmax and in ork-driver's matmul, multiply,
      * matmul chain; the same program with an idle DPU_RDMA added is in no capture or test. */
     bool uses_rdma =
-        task->a.form == RCC_CUBE || task->stage.combine != RCC_ALONE || task->stage.requant.has_columns;
+        task->a.form == RCC_CUBE || task->epilogue.combine != RCC_ALONE || task->epilogue.requant.has_columns;
     return RCC_ENABLE_CNA | RCC_ENABLE_CORE | RCC_ENABLE_DPU | (uses_rdma ? RCC_ENABLE_DPU_RDMA : 0);
 }
 
@@ -249,9 +249,9 @@ static uint16_t task_flags(const struct rcc_task *task)
 bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_task_words *out)
 {
     struct rcc_registers registers = {.ctx = ctx, .task = task};
-    if (task->loads_lut && !task->stage.lut && !task->later_lut)
+    if (task->loads_lut && !task->epilogue.lut && !task->later_lut)
         rcc_refuse_task(&registers, "it has no look-up table to load");
-    else if (task->later_lut && (!task->loads_lut || task->stage.lut || task->kind != RCC_TASK_STREAM))
+    else if (task->later_lut && (!task->loads_lut || task->epilogue.lut || task->kind != RCC_TASK_STREAM))
         rcc_refuse_task(&registers, "only a plain copy loads a table for later tasks");
     else if (task->kind == RCC_TASK_MATMUL)
         set_matmul(&registers);

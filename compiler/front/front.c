@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "compiler/front/elaborate.h"
+#include "compiler/files/text_file.h"
+#include "compiler/front/lang/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
-#include "compiler/front/text_file.h"
 
 enum { MAX_TEXT_MIB = 256 };
 

@@ -84,7 +84,7 @@ const struct rcc_storage *rcc_place_zeros(struct rcc_planner *p)
                                   .batches = 1,
                                   .rows = 1,
                                   .cols = RCC_LINE_BYTES,
-                                  .padded_cols = RCC_LINE_BYTES,
+                                  .stored_cols = RCC_LINE_BYTES,
                                   .at = reserve(p, RCC_BUFFER_PREPARED, RCC_LINE_BYTES)};
     RCC_PUSH(&p->ctx->arena, &p->program->storages, zeros);
     return zeros;

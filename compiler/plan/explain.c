@@ -156,7 +156,7 @@ static double limit_us(const struct rcc_machine *machine, const struct account *
         }
         double macs =
             (double)rcc_shape_elements(&kernel->c.shape) * (double)rcc_last_dim(&kernel->a.shape, 1);
-        int64_t macs_per_cycle = rcc_kernel_group(kernel->a.storage->dtype) * RCC_K_BLOCK * RCC_CORES;
+        int64_t macs_per_cycle = rcc_filter_group(kernel->a.storage->dtype) * RCC_K_BLOCK * RCC_CORES;
         mac_us += macs / ((double)macs_per_cycle * machine->mhz);
         matmul_bytes += view_bytes(&kernel->a) + view_bytes(&kernel->weights);
     }
@@ -178,7 +178,7 @@ static const char *split_text(struct rcc_arena *arena, const struct contest *c, 
 {
     static const char *const names[RCC_SPLIT_COUNT] = {
         [RCC_SPLIT_ROWS] = "rows", [RCC_SPLIT_BATCHES] = "batches", [RCC_SPLIT_COLS] = "columns"};
-    struct rcc_block blocks[RCC_CORES];
+    struct rcc_share blocks[RCC_CORES];
     int cores = rcc_split_work(&c->works.items[0], tile_rows, split, c->search->cores, blocks);
     return cores > 1 ? rcc_format(arena, "%s on %d cores", names[split], cores) : "1 core";
 }
@@ -245,13 +245,13 @@ static double reslicing_us(const struct contest *c, int64_t slices)
         k += c->works.items[i].k;
     bool on_host = first.out == RCC_F32 || (first.in == RCC_I8 && first.out == RCC_I32);
     bool is_streamed = (int64_t)c->works.count == 2 * c->slices - 1 && c->slices > 1;
-    if (first.kind != RCC_TASK_MATMUL || slices < 1 || rcc_stage_signature(&first.stage) ||
+    if (first.kind != RCC_TASK_MATMUL || slices < 1 || rcc_epilogue_signature(&first.epilogue) ||
         !(on_host || first.out == RCC_F16) || !(is_streamed || (int64_t)c->works.count == c->slices))
         return INFINITY;
     first.k = later.k = rcc_round_up(rcc_ceil_div(k, slices), RCC_K_BLOCK);
     if (rcc_ceil_div(k, first.k) != slices)
         return INFINITY;
-    later.stage.combine = on_host || is_streamed ? RCC_ALONE : RCC_PLUS_X;
+    later.epilogue.combine = on_host || is_streamed ? RCC_ALONE : RCC_PLUS_X;
     if (is_streamed)
         add = c->works.items[c->works.count - 1];
     const struct rcc_work works[] = {first, later, add};

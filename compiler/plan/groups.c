@@ -92,7 +92,7 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
     const struct rcc_storage *tiled = boundary.tiled;
     bool has_same_bytes = tiled->arrangement == RCC_TILED && tiled->dtype == boundary.plain->dtype &&
                           tiled->dtype != RCC_I4 && tiled->batches == 1 &&
-                          (tiled->cols == tiled->padded_cols || tiled->rows == 1) &&
+                          (tiled->cols == tiled->stored_cols || tiled->rows == 1) &&
                           rcc_view_is_whole(from) && rcc_view_is_whole(to);
     if (has_same_bytes && (is_input || to->storage->home == RCC_HOME_OUTPUT)) {
         class_of(g, tiled)->is_result |= !is_input;
@@ -232,7 +232,7 @@ static void try_per_channel(struct rcc_search *search, struct member *member, in
             1.05 * rcc_split_us(search, &member->work, tile_rows, split))
         return;
     member->kernel->x_per_channel = true;
-    x->tile_rows = x->padded_rows = 1;
+    x->tile_rows = x->stored_rows = 1;
 }
 
 static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
@@ -241,7 +241,7 @@ static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
     for (size_t i = 0; i < group->storages.count; i++) {
         struct rcc_storage *storage = group->storages.items[i];
         storage->tile_rows = tile_rows;
-        storage->padded_rows = storage->repeats_rows ? tile_rows : rcc_round_up(storage->rows, tile_rows);
+        storage->stored_rows = storage->repeats_rows ? tile_rows : rcc_round_up(storage->rows, tile_rows);
     }
     enum rcc_split split = group->last_split;
     for (size_t i = group->members.count; i-- > 0;) {
@@ -280,7 +280,7 @@ static bool leave_tables_to_host(const struct group *group)
     for (size_t i = 0; i < group->members.count; i++) {
         struct rcc_kernel *kernel = group->members.items[i].kernel;
         const struct rcc_work *work = &group->members.items[i].work;
-        if (kernel->kind == RCC_KERNEL_STREAM && kernel->stage.lut &&
+        if (kernel->kind == RCC_KERNEL_STREAM && kernel->epilogue.lut &&
             rcc_common_tile_rows(work->rows) * work->cols < RCC_MIN_LUT_ELEMENTS)
             rcc_map_put(group->search->arena, tables, &kernel->node, sizeof(const struct rcc_node *), kernel);
     }

@@ -12,7 +12,7 @@ static struct rcc_operand make_operand(const struct rcc_host_access *access)
 {
     const struct rcc_view *view = &access->view;
     const struct rcc_storage *storage = view->storage;
-    int64_t rows = storage->padded_rows;
+    int64_t rows = storage->stored_rows;
     struct rcc_operand operand = {
         .buffer = storage->at.buffer,
         .dtype = (uint16_t)storage->dtype,
@@ -36,19 +36,19 @@ static struct rcc_operand make_operand(const struct rcc_host_access *access)
 /* Tasks read padding too: it must be written, and zero where a matmul sums over it. */
 static void clear_padding(struct rcc_arena *arena, const struct rcc_storage *storage, region_list *clears)
 {
-    int64_t rows = storage->repeats_rows ? storage->padded_rows : storage->rows;
+    int64_t rows = storage->repeats_rows ? storage->stored_rows : storage->rows;
     int64_t bytes = rcc_storage_bytes(storage), matrix_bytes = bytes / storage->batches;
     struct rcc_layout layout = rcc_storage_layout(storage);
     int64_t tile_bytes = rcc_npu_bytes(storage->dtype, layout.row_block_stride);
     struct rcc_region region = {.buffer = storage->at.buffer};
-    if (storage->cols != storage->padded_cols) {
+    if (storage->cols != storage->stored_cols) {
         int64_t col = storage->cols / RCC_K_BLOCK * RCC_K_BLOCK;
         int64_t start = rcc_storage_offset(storage, (struct rcc_position){.col = col});
         region = (struct rcc_region){
             region.buffer, 0, storage->at.offset + start, tile_bytes - start, bytes / tile_bytes, tile_bytes};
         RCC_PUSH(arena, clears, region);
     }
-    if (rows != storage->padded_rows) {
+    if (rows != storage->stored_rows) {
         int64_t start = rows / layout.row_block * tile_bytes;
         region = (struct rcc_region){
             region.buffer,    0,           storage->at.offset + start, matrix_bytes - start,

@@ -203,9 +203,9 @@ static void resolve_task(struct memory *m, struct rcc_task *task, size_t stage, 
     resolve(m, &task->c.at, stage, core);
     if (task->kind == RCC_TASK_MATMUL)
         resolve(m, &task->weights, stage, core);
-    if (task->stage.combine != RCC_ALONE)
+    if (task->epilogue.combine != RCC_ALONE)
         resolve(m, &task->x.at, stage, core);
-    if (task->stage.requant.has_columns)
+    if (task->epilogue.requant.has_columns)
         resolve(m, &task->columns, stage, core);
 }
 

@@ -1,4 +1,12 @@
+#include "compiler/cost/price.h"
 #include "compiler/plan/planner.h"
+
+static void price_entry(struct rcc_planner *p)
+{
+    p->entry->note.macs = p->program->macs;
+    p->entry->note.npu_macs = p->program->npu_macs;
+    rcc_price_stages(&p->ctx->arena, &p->search->machine, p->schedule->buffers.count, p->entry);
+}
 
 static bool plan_entry(struct rcc_planner *p)
 {
@@ -15,7 +23,7 @@ static bool plan_entry(struct rcc_planner *p)
         return false;
     rcc_plan_host_steps(p);
     rcc_plan_transfers(p->ctx, p->schedule, p->entry);
-    rcc_price_entry(p);
+    price_entry(p);
     rcc_price_domains(p);
     rcc_explain_entry(p);
     return true;

@@ -1,8 +1,8 @@
 /* From kernels to a schedule. */
 #pragma once
 
-#include "compiler/passes/kernels.h"
-#include "compiler/plan/tiling.h"
+#include "compiler/cost/tiling.h"
+#include "ir/kernel/kernels.h"
 #include "ir/schedule/schedule.h"
 
 /* Picks layouts, tiles, banks, cores, chains and offsets for every entry point. No choice here changes a

@@ -1,8 +1,8 @@
 /* What the files of the planner share. The steps are declared in the order that they run. */
 #pragma once
 
+#include "compiler/cost/work.h"
 #include "compiler/plan/plan.h"
-#include "compiler/plan/work.h"
 #include "ir/base/file.h"
 
 /* What is decided for a kernel. */
@@ -12,7 +12,7 @@ struct rcc_assignment {
     uint32_t domain;       /* of its constants, if it is on the NPU */
     unsigned weights_home; /* a bit for the home of its weights, if its stage may read no other; or 0 */
     int block_count;
-    struct rcc_block blocks[RCC_CORES];
+    struct rcc_share blocks[RCC_CORES];
     int cores[RCC_CORES];
     double us; /* on each of its cores, or on the host */
 };
@@ -48,12 +48,6 @@ static inline struct rcc_work rcc_planned_work(const struct rcc_kernel *kernel)
     return rcc_kernel_work(kernel, kernel->a.storage->form, kernel->c.storage->form);
 }
 
-/* storage_layout.c */
-struct rcc_layout rcc_storage_layout(const struct rcc_storage *storage);
-int64_t rcc_storage_bytes(const struct rcc_storage *storage);
-/* Bytes from the start of the storage. */
-int64_t rcc_storage_offset(const struct rcc_storage *storage, struct rcc_position position);
-
 /* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split. Copies
  * between an input or output and a storage with the same bytes are removed, though the kernels keep their
  * numbers. Returns false with no error if it has added to search->host_tables. */
@@ -69,7 +63,7 @@ void rcc_plan_overlap(struct rcc_planner *p);
 /* spread.c. Leaves: each NPU kernel has a domain for its constants, and no stage reads from two. */
 bool rcc_spread_weights(struct rcc_planner *p);
 uint32_t rcc_weights_buffer(struct rcc_planner *p, const struct rcc_storage *storage);
-/* After rcc_price_entry: adds what moving between address spaces costs. */
+/* Once the stages are priced: adds what moving between address spaces costs. */
 void rcc_price_domains(struct rcc_planner *p);
 
 /* tasks.c. Leaves: the stages hold jobs, whose tasks name storages in place of buffers. */
@@ -91,9 +85,6 @@ bool rcc_plan_memory(struct rcc_planner *p);
 void rcc_plan_host_steps(struct rcc_planner *p);
 /* Needs only the layouts. */
 double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel);
-
-/* price.c. Leaves: the notes of the entry and its stages are filled in. */
-void rcc_price_entry(struct rcc_planner *p);
 
 /* explain.c. Leaves: the entry lists its nodes, with their times, limits and runners-up. */
 void rcc_explain_entry(struct rcc_planner *p);

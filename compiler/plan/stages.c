@@ -20,7 +20,7 @@ struct box {
     struct rcc_position low, high;
 };
 
-static struct box box_of(const struct rcc_view *view, const struct rcc_block *block, bool takes_whole_rows)
+static struct box box_of(const struct rcc_view *view, const struct rcc_share *block, bool takes_whole_rows)
 {
     struct rcc_range cols =
         takes_whole_rows ? (struct rcc_range){0, rcc_last_dim(&view->shape, 1)} : block->cols;

@@ -83,7 +83,7 @@ static struct rcc_task table_load(struct tasking *t, const struct rcc_task *user
                              .a = {{(uint32_t)t->zeros->id, 0}, RCC_FLAT, lanes},
                              .c = {user->c.at, RCC_FLAT, lanes},
                              .loads_lut = true,
-                             .later_lut = user->stage.lut,
+                             .later_lut = user->epilogue.lut,
                              .node = user->node,
                              .recipes = RCC_RECIPE_BIT(CHAIN)};
 }
@@ -107,9 +107,9 @@ static void append_task(struct tasking *t, struct rcc_task task)
     }
     if (task.loads_lut) {
         t->job_lut = NULL;
-    } else if (task.stage.lut && !(t->job_lut && same_tables(task.stage.lut, t->job_lut))) {
+    } else if (task.epilogue.lut && !(t->job_lut && same_tables(task.epilogue.lut, t->job_lut))) {
         push_task(t, job, table_load(t, &task));
-        t->job_lut = task.stage.lut;
+        t->job_lut = task.epilogue.lut;
     }
     push_task(t, job, task);
 }
@@ -154,7 +154,7 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
     task->valid_cols = rcc_max(0, rcc_min(task->n, rcc_last_dim(&kernel->c.shape, 1) - at.col));
 }
 
-static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_block *block)
+static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_share *block)
 {
     struct rcc_work work = rcc_planned_work(kernel);
     int64_t tile_rows = kernel->c.storage->tile_rows;
@@ -207,7 +207,7 @@ static void group_by_table(rcc_kernel_list *kernels, bool *is_held_back)
         struct rcc_kernel **list = &kernels->items[next];
         size_t held = 0, most = (size_t)rcc_min((int64_t)(kernels->count - next), MOST_HELD_BACK);
         while (held < most && loaded &&
-               ((list[held]->stage.lut && !same_tables(list[held]->stage.lut, loaded)) ||
+               ((list[held]->epilogue.lut && !same_tables(list[held]->epilogue.lut, loaded)) ||
                 reads_any(list[held], is_held_back)))
             is_held_back[list[held++]->id] = true;
         for (size_t i = 0; i < held; i++)
@@ -215,7 +215,7 @@ static void group_by_table(rcc_kernel_list *kernels, bool *is_held_back)
         struct rcc_kernel *chosen = list[held < most ? held : 0];
         memmove(list + 1, list, (held < most ? held : 0) * sizeof(struct rcc_kernel *));
         list[0] = chosen;
-        loaded = chosen->stage.lut ? chosen->stage.lut : loaded;
+        loaded = chosen->epilogue.lut ? chosen->epilogue.lut : loaded;
     }
 }
 

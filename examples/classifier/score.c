@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "compiler/front/tensor_file.h"
+#include "compiler/files/tensor_file.h"
 
 static int64_t best_column(const struct rcc_tensor *scores, int64_t row)
 {

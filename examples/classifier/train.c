@@ -2,7 +2,7 @@
  * Everything is seeded and uses only exactly rounded arithmetic, so every run writes the same bytes. */
 #include <stdlib.h>
 
-#include "compiler/front/tensor_file.h"
+#include "compiler/files/tensor_file.h"
 #include "examples/classifier/digits.h"
 
 enum { HIDDEN = 96, TRAINING_IMAGES = 30000, HELD_OUT_IMAGES = 400 };

@@ -160,3 +160,21 @@ struct rcc_type_text rcc_type_text(enum rcc_dtype dtype, const struct rcc_shape 
     snprintf(out.text + length, sizeof out.text - (size_t)length, "]");
     return out;
 }
+
+int64_t rcc_batch_count(const struct rcc_shape *shape)
+{
+    return rcc_shape_elements(shape) / rcc_last_dim(shape, 1) / rcc_last_dim(shape, 2);
+}
+
+struct rcc_shape rcc_matrix_shape(int64_t rows, int64_t cols)
+{
+    return (struct rcc_shape){2, {rows, cols}};
+}
+
+struct rcc_shape rcc_with_matrix(const struct rcc_shape *shape, int64_t rows, int64_t cols)
+{
+    struct rcc_shape result = *shape;
+    result.dims[result.rank - 2] = rows;
+    result.dims[result.rank - 1] = cols;
+    return result;
+}

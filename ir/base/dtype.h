@@ -52,6 +52,18 @@ struct rcc_shape {
 int64_t rcc_shape_elements(const struct rcc_shape *shape);
 bool rcc_shape_equal(const struct rcc_shape *a, const struct rcc_shape *b);
 
+/* Dimension `back` from the end: 1 is the columns and 2 the rows. */
+static inline int64_t rcc_last_dim(const struct rcc_shape *shape, int back)
+{
+    return back <= shape->rank ? shape->dims[shape->rank - back] : 1;
+}
+
+/* The product of all dimensions but the last two. */
+int64_t rcc_batch_count(const struct rcc_shape *shape);
+struct rcc_shape rcc_matrix_shape(int64_t rows, int64_t cols);
+/* `shape` with other rows and columns. */
+struct rcc_shape rcc_with_matrix(const struct rcc_shape *shape, int64_t rows, int64_t cols);
+
 struct rcc_type_text {
     char text[8 + 22 * RCC_MAX_RANK];
 };

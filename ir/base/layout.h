@@ -26,11 +26,11 @@ static inline int64_t rcc_layout_index(const struct rcc_layout *layout, int64_t 
     return rcc_layout_row(layout, row) + rcc_layout_col(layout, col);
 }
 
-/* Blocks of `rows` by `cols` elements, each row-major, in row-major order, for a matrix `padded_cols` wide.
+/* Blocks of `rows` by `cols` elements, each row-major, in row-major order, for a matrix `stored_cols` wide.
  * Row-major is one row by all columns; a cube is a row tile by an atom; weights are a kernel group by 32. */
-static inline struct rcc_layout rcc_blocked_layout(int64_t rows, int64_t cols, int64_t padded_cols)
+static inline struct rcc_layout rcc_blocked_layout(int64_t rows, int64_t cols, int64_t stored_cols)
 {
-    return (struct rcc_layout){rows, rows * padded_cols, cols, cols, rows * cols};
+    return (struct rcc_layout){rows, rows * stored_cols, cols, cols, rows * cols};
 }
 
 /* `count` runs of `length` bytes, `stride` bytes apart. */

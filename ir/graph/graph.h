@@ -95,6 +95,25 @@ struct rcc_dim {
     const char *spelling; /* of the value as it was typed, for a param that takes text; or NULL */
 };
 
+/* An input that becomes a constant, with the values in a tensor file. */
+struct rcc_bound_input {
+    const char *name, *path;
+};
+
+/* A value for a param, as it was typed. */
+struct rcc_bound_param {
+    const char *name, *text;
+};
+
+struct rcc_bindings {
+    const struct rcc_dim *dims;
+    size_t dim_count;
+    const struct rcc_bound_input *inputs; /* only for ONNX models */
+    size_t input_count;
+    const struct rcc_bound_param *params; /* only for the graph language */
+    size_t param_count;
+};
+
 struct rcc_graph {
     const struct rcc_source *source;
     const struct rcc_bindings *bindings; /* what the front end read it with */

@@ -27,11 +27,11 @@ struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
     if (is_matmul)
         footprint.reads[footprint.read_count++] =
             run_region(task->weights, rcc_npu_bytes(task->in, task->k * task->n));
-    if (task->stage.combine != RCC_ALONE)
+    if (task->epilogue.combine != RCC_ALONE)
         footprint.reads[footprint.read_count++] =
             task->x_per_channel ? run_region(task->x.at, rcc_npu_bytes(task->out, task->n))
                                 : tile_region(&task->x, task->out, task->m, task->n);
-    if (task->stage.requant.has_columns)
+    if (task->epilogue.requant.has_columns)
         footprint.reads[footprint.read_count++] = run_region(task->columns, RCC_COLUMN_TABLE_BYTES * task->n);
     return footprint;
 }

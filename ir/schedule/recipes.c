@@ -118,7 +118,7 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
 
 static uint64_t fused_operand_recipes(const struct rcc_task *task)
 {
-    enum rcc_combine combine = task->stage.combine;
+    enum rcc_combine combine = task->epilogue.combine;
     if (combine == RCC_ALONE)
         return 0;
     if (task->in != RCC_F16 || task->out != RCC_F16 || task->x.form != RCC_CUBE || task->c.form == RCC_FOLD ||
@@ -134,7 +134,7 @@ static uint64_t fused_operand_recipes(const struct rcc_task *task)
 /* A table with an exponent has run only with entries from 0 up, and one without only standalone. */
 static uint64_t table_recipes(const struct rcc_task *task)
 {
-    const struct rcc_lut *lut = task->stage.lut;
+    const struct rcc_lut *lut = task->epilogue.lut;
     bool is_fused = task->kind == RCC_TASK_MATMUL;
     if (task->m * task->n < RCC_MIN_LUT_ELEMENTS || (is_fused && !task->loads_lut))
         return BIT(UNKNOWN);
@@ -142,17 +142,17 @@ static uint64_t table_recipes(const struct rcc_task *task)
            ((lut->minus_exp ? rcc_lut_is_signed(lut) : is_fused) ? BIT(OTHER_TABLE) : 0);
 }
 
-static uint64_t fused_stage_recipes(const struct rcc_task *task)
+static uint64_t fused_epilogue_recipes(const struct rcc_task *task)
 {
     uint64_t recipes = fused_operand_recipes(task);
-    if (rcc_has_affine(&task->stage))
+    if (rcc_has_affine(&task->epilogue))
         recipes |= task->in == RCC_F16 ? BIT(FUSED_AFFINE) : BIT(UNKNOWN);
-    if (task->stage.lut) /* the one trial with a row-major fp16 result hung */
+    if (task->epilogue.lut) /* the one trial with a row-major fp16 result hung */
         recipes |= task->out == RCC_F16 && task->a.form == RCC_CUBE && task->c.form == RCC_CUBE &&
-                           task->stage.combine == RCC_ALONE
+                           task->epilogue.combine == RCC_ALONE
                        ? table_recipes(task)
                        : BIT(UNKNOWN);
-    const struct rcc_requant *requant = &task->stage.requant;
+    const struct rcc_requant *requant = &task->epilogue.requant;
     bool is_cube = task->a.form == RCC_CUBE && task->c.form == RCC_CUBE;
     if ((requant->multiplier && task->out != RCC_I8) ||
         (requant->has_columns && (task->out != RCC_I8 || !is_cube)))
@@ -175,16 +175,16 @@ static uint64_t matmul_recipes(const struct rcc_task *task)
         task->in == RCC_I4 && (task->a.form != RCC_CUBE || task->c.form != RCC_CUBE) && task->m > 1;
     bool folds_one_side = (task->a.form == RCC_FOLD) != (task->c.form == RCC_FOLD);
     if (!fits_fields || is_unsafe_int4 || folds_one_side || task->k % RCC_K_BLOCK ||
-        task->n % rcc_kernel_group(task->in) ||
+        task->n % rcc_filter_group(task->in) ||
         !rcc_banks_are_safe(task->in, task->m, task->k, task->data_banks, task->weight_banks))
         return BIT(UNKNOWN);
     return datapath_recipes(task) | input_recipes(task) | output_recipes(task) | bank_recipes(task) |
-           reuse_recipes(task) | fused_stage_recipes(task);
+           reuse_recipes(task) | fused_epilogue_recipes(task);
 }
 
 static uint64_t combine_recipes(const struct rcc_task *task)
 {
-    enum rcc_combine combine = task->stage.combine;
+    enum rcc_combine combine = task->epilogue.combine;
     bool is_narrow = task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I16;
     if (task->x_per_channel)
         return is_narrow && combine == RCC_TIMES_X && task->a.form == RCC_CUBE && task->m <= 128 &&
@@ -201,7 +201,7 @@ static uint64_t combine_recipes(const struct rcc_task *task)
 
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
-    const struct rcc_output_stage *stage = &task->stage;
+    const struct rcc_epilogue *stage = &task->epilogue;
     if (task->later_lut)
         return BIT(TABLE_REUSE);
     int64_t atoms = task->m * task->n / rcc_lanes(task->in);
@@ -258,12 +258,12 @@ uint64_t rcc_task_recipes(const struct rcc_task *task)
 bool rcc_task_runs_alone(const struct rcc_task *task)
 {
     return task->kind == RCC_TASK_POOL ||
-           (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->stage.combine != RCC_ALONE);
+           (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->epilogue.combine != RCC_ALONE);
 }
 
 static uint64_t link_recipes(const struct rcc_task *task)
 {
-    if (task->stage.lut && task->loads_lut)
+    if (task->epilogue.lut && task->loads_lut)
         return BIT(TABLE_IN_CHAIN);
     return task->in == RCC_I4 && task->a.form == RCC_CUBE ? BIT(INT4_CHAIN) : 0;
 }

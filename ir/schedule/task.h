@@ -75,7 +75,7 @@ static inline bool rcc_lut_is_signed(const struct rcc_lut *lut)
 }
 
 /* Everything between the accumulator, or the input, and memory, in order. All zero passes values through. */
-struct rcc_output_stage {
+struct rcc_epilogue {
     struct rcc_affine affine;
     const struct rcc_lut *lut; /* never with a second operand */
     enum rcc_combine combine;
@@ -88,13 +88,13 @@ struct rcc_window {
     int64_t in[2], out[2], kernel[2], stride[2], pad[4];
 };
 
-static inline bool rcc_has_affine(const struct rcc_output_stage *stage)
+static inline bool rcc_has_affine(const struct rcc_epilogue *stage)
 {
     return stage->affine.adds || stage->affine.multiplies || stage->affine.relu;
 }
 
 /* Equal for stages that differ only in their numbers, and so rest on the same recipes and cost the same. */
-static inline int64_t rcc_stage_signature(const struct rcc_output_stage *stage)
+static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *stage)
 {
     return (int64_t)stage->combine << 5 | (stage->lut && stage->lut->minus_exp) << 4 |
            rcc_has_affine(stage) << 3 | (stage->lut != NULL) << 2 | stage->requant.has_columns << 1 |
@@ -110,7 +110,7 @@ struct rcc_task {
     int data_banks, weight_banks;
     bool data_reuse, weight_reuse;
 
-    struct rcc_output_stage stage;
+    struct rcc_epilogue epilogue;
     struct rcc_port x;               /* behind a matmul always a cube */
     bool x_per_channel;              /* a stream over a cube only: x is n plain values */
     struct rcc_place columns;        /* the table of stage.requant */
@@ -151,7 +151,7 @@ static inline int64_t rcc_npu_bytes(enum rcc_dtype dtype, int64_t elements)
 /* Weights come in blocks of a kernel group by RCC_K_BLOCK, 1024 bytes for every type. */
 enum { RCC_K_BLOCK = 32 };
 
-static inline int64_t rcc_kernel_group(enum rcc_dtype dtype)
+static inline int64_t rcc_filter_group(enum rcc_dtype dtype)
 {
     return 256 / rcc_dtypes[dtype].bits;
 }

@@ -53,16 +53,16 @@ static void check_weight_buffer(struct rcc_verifier *v, uint64_t buffer)
 {
     bool is_shared = true;
     for (int core = 0; core < RCC_CORES; core++) {
-        const struct rcc_weight_source *other = &v->cores[core].f16_weights;
+        const struct rcc_weight_fetch *other = &v->cores[core].f16_weights;
         is_shared &=
             core == v->place || other->stage != v->stage || (other->buffer == buffer && !other->has_others);
     }
     rcc_require(v, is_shared, RCC_RULE_WEIGHT_BUFFERS,
                 "it fetches fp16 weights from %s, while another core may fetch them from another buffer",
                 v->buffers[buffer].name);
-    struct rcc_weight_source *own = &v->core->f16_weights;
+    struct rcc_weight_fetch *own = &v->core->f16_weights;
     if (own->stage != v->stage)
-        *own = (struct rcc_weight_source){v->stage, buffer, false};
+        *own = (struct rcc_weight_fetch){v->stage, buffer, false};
     own->has_others |= own->buffer != buffer;
 }
 

@@ -52,7 +52,7 @@ struct rcc_task_state {
 };
 
 /* The buffers that a core's weights came from in one stage. */
-struct rcc_weight_source {
+struct rcc_weight_fetch {
     uint32_t stage;
     uint64_t buffer; /* the first */
     bool has_others;
@@ -67,7 +67,7 @@ struct rcc_core_state {
     uint32_t lut_access;
     bool loads_lut; /* in the words of the present task */
     size_t tasks_in_job;
-    struct rcc_weight_source f16_weights;
+    struct rcc_weight_fetch f16_weights;
     struct rcc_task_state task, before;
 };
 

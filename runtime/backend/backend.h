@@ -44,7 +44,7 @@ static inline uint32_t rcc_shared_address(const struct rcc_memory *memory, uint3
 
 /* Everything that one instance will ever submit, so that a back end can build its descriptors once. It stays
  * as it is while the queue lives. */
-struct rcc_work {
+struct rcc_backend_work {
     const struct rcc_bundle *bundle;
     const struct rcc_commands *commands;
     struct rcc_memory *const *command_memories; /* for each core; NULL where it has no task */
@@ -52,13 +52,13 @@ struct rcc_work {
     bool no_ping_pong;
 };
 
-static inline bool rcc_uses_ping_pong(const struct rcc_work *work, const struct rcc_chain *chain)
+static inline bool rcc_uses_ping_pong(const struct rcc_backend_work *work, const struct rcc_chain *chain)
 {
     return chain->ping_pong && !work->no_ping_pong;
 }
 
 struct rcc_queue {
-    struct rcc_work work;
+    struct rcc_backend_work work;
     struct rcc_queue
         *leader; /* on a device made of several domains, the queue in the first; otherwise NULL */
 };
@@ -85,7 +85,7 @@ struct rcc_backend {
     /* What create_memory and create_queue would take on the device. The first may be NULL for whole pages,
      * and the second for nothing. The second reads only the bundle and the commands. */
     int64_t (*buffer_bytes)(const struct rcc_bundle *bundle, uint32_t buffer);
-    int64_t (*queue_bytes)(const struct rcc_work *work);
+    int64_t (*queue_bytes)(const struct rcc_backend_work *work);
 
     /* The memory is zero as every place sees it. */
     regcc_status (*create_memory)(regcc_device *device, const struct rcc_memory_request *request,
@@ -99,7 +99,7 @@ struct rcc_backend {
     regcc_status (*sync)(regcc_device *device, struct rcc_memory *memory, const struct rcc_sync *sync,
                          regcc_error *error);
 
-    regcc_status (*create_queue)(regcc_device *device, const struct rcc_work *work,
+    regcc_status (*create_queue)(regcc_device *device, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error);
     void (*destroy_queue)(struct rcc_queue *queue);
     /* None of these three allocates. `begin_run` may be NULL. */

@@ -244,7 +244,7 @@ static regcc_status leave_domain(const struct queue *queue, regcc_error *error)
 
 static regcc_status supply_chain(const struct queue *queue, const struct rcc_chain *chain, regcc_error *error)
 {
-    const struct rcc_work *work = &queue->base.work;
+    const struct rcc_backend_work *work = &queue->base.work;
     regcc_status status = REGCC_OK;
     for (uint32_t t = 0; t < chain->task_count; t++) {
         struct rcc_span span = chain->tasks[t].record->relocations;
@@ -305,7 +305,7 @@ static void destroy_queue(struct rcc_queue *base)
     free(queue);
 }
 
-static regcc_status create_queue(regcc_device *base, const struct rcc_work *work,
+static regcc_status create_queue(regcc_device *base, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error)
 {
     struct device *device = (struct device *)base;
@@ -322,7 +322,7 @@ static regcc_status create_queue(regcc_device *base, const struct rcc_work *work
         for (int core = 0; core < RCC_CORES; core++)
             queue->commands[d][core] =
                 work->command_memories[core] ? work->command_memories[core]->parts[d] : NULL;
-        struct rcc_work part = *work;
+        struct rcc_backend_work part = *work;
         part.command_memories = queue->commands[d];
         part.memories = memories;
         regcc_status status = inner(queue)->create_queue(device->domains[d], &part, &queue->parts[d], error);

@@ -39,7 +39,7 @@ static const char *driver_name(regcc_driver driver)
 
 /* Other drivers give our request numbers other meanings, so the name is all that we ask of a strange node.
  * Returns 0, ENODEV for another driver's node, or the errno of a failure. */
-static int try_node(struct rcc_node *node)
+static int try_node(struct rcc_device_node *node)
 {
     node->file = open(node->path, O_RDWR | O_CLOEXEC);
     if (node->file < 0)
@@ -117,7 +117,7 @@ static enum answer is_npu(const char *path)
 
 /* Of the nodes that would not open, the likeliest to be the NPU. */
 struct closed_node {
-    struct rcc_node node;
+    struct rcc_device_node node;
     int cause; /* 0 if there is none */
     enum answer is_npu;
 };
@@ -149,7 +149,7 @@ static regcc_status explain_absence(regcc_driver driver, const struct closed_nod
     return rcc_call_failed("open the NPU", error);
 }
 
-regcc_status rcc_open_node(regcc_driver driver, struct rcc_node *out_node, regcc_error *error)
+regcc_status rcc_open_node(regcc_driver driver, struct rcc_device_node *out_node, regcc_error *error)
 {
     struct closed_node closed = {0};
     for (size_t i = 0; i < RCC_COUNT(kinds) * NODES_OF_A_KIND; i++) {

@@ -4,7 +4,7 @@
 #include "runtime/backend/backend.h"
 #include "runtime/backend/pages.h"
 
-struct rcc_node {
+struct rcc_device_node {
     regcc_driver driver;
     char path[32];
     int file;
@@ -13,12 +13,13 @@ struct rcc_node {
 };
 
 /* Opens the first node of `driver`, or of either for REGCC_DRIVER_AUTO, if the SoC is one that we know. */
-regcc_status rcc_open_node(regcc_driver driver, struct rcc_node *out_node, regcc_error *error);
+regcc_status rcc_open_node(regcc_driver driver, struct rcc_device_node *out_node, regcc_error *error);
 
 /* Both take over the node's file, also when they fail. */
-regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_device **out_device,
+regcc_status rcc_open_rknpu(const struct rcc_device_node *node, bool reset, regcc_device **out_device,
                             regcc_error *error);
-regcc_status rcc_open_rocket(const struct rcc_node *node, regcc_device **out_device, regcc_error *error);
+regcc_status rcc_open_rocket(const struct rcc_device_node *node, regcc_device **out_device,
+                             regcc_error *error);
 
 /* These two report errno. `what` completes "cannot". */
 regcc_status rcc_call_failed(const char *what, regcc_error *error);

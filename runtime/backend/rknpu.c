@@ -382,7 +382,7 @@ static void describe_chain(struct queue *queue, size_t index)
         timeout_ms < LONGEST_TIMEOUT_MS ? (uint32_t)timeout_ms : LONGEST_TIMEOUT_MS;
 }
 
-static int64_t queue_bytes(const struct rcc_work *work)
+static int64_t queue_bytes(const struct rcc_backend_work *work)
 {
     int64_t tasks[RCC_CORES] = {0}, bytes = 0;
     for (size_t i = 0; i < work->commands->chain_count; i++)
@@ -439,7 +439,7 @@ static void destroy_queue(struct rcc_queue *base)
     free(queue);
 }
 
-static regcc_status create_queue(regcc_device *device, const struct rcc_work *work,
+static regcc_status create_queue(regcc_device *device, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error)
 {
     struct queue *queue = calloc(1, sizeof *queue + work->commands->chain_count * sizeof *queue->chains);
@@ -520,7 +520,7 @@ static const struct rcc_backend rknpu = {
     .finish = finish_stage,
 };
 
-regcc_status rcc_open_rknpu(const struct rcc_node *node, bool reset, regcc_device **out_device,
+regcc_status rcc_open_rknpu(const struct rcc_device_node *node, bool reset, regcc_device **out_device,
                             regcc_error *error)
 {
     struct device *device = malloc(sizeof *device);

@@ -155,7 +155,7 @@ static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_f
     return queue->status;
 }
 
-static uint32_t most_jobs_in_a_stage(const struct rcc_work *work, uint32_t core)
+static uint32_t most_jobs_in_a_stage(const struct rcc_backend_work *work, uint32_t core)
 {
     uint32_t most = 0;
     for (size_t s = 0; s < work->bundle->stages.count; s++) {
@@ -174,7 +174,7 @@ static void list_bo(struct lane *lane, struct rcc_rocket_bo *bo)
     lane->bos[lane->bo_count++] = bo;
 }
 
-static void list_buffers(struct lane *lane, const struct rcc_work *work, uint32_t core, bool written)
+static void list_buffers(struct lane *lane, const struct rcc_backend_work *work, uint32_t core, bool written)
 {
     for (size_t i = 0; i < work->bundle->buffers.count; i++) {
         struct rcc_rocket_memory *memory = (struct rcc_rocket_memory *)work->memories[i];
@@ -195,7 +195,7 @@ static regcc_status create_markers(struct lane *lane, int file, uint32_t count, 
     return status;
 }
 
-static regcc_status set_up_lane(struct lane *lane, const struct rcc_work *work, uint32_t core,
+static regcc_status set_up_lane(struct lane *lane, const struct rcc_backend_work *work, uint32_t core,
                                 regcc_error *error)
 {
     uint32_t most = most_jobs_in_a_stage(work, core);
@@ -222,7 +222,7 @@ static regcc_status set_up_lane(struct lane *lane, const struct rcc_work *work, 
 }
 
 /* With the guard pages, which no other count includes. */
-static int64_t queue_bytes(const struct rcc_work *work)
+static int64_t queue_bytes(const struct rcc_backend_work *work)
 {
     int64_t bytes = 0;
     for (uint32_t core = 0; core < RCC_CORES; core++) {
@@ -249,7 +249,7 @@ static void destroy_queue(struct rcc_queue *base)
     free(queue);
 }
 
-static regcc_status create_queue(regcc_device *device, const struct rcc_work *work,
+static regcc_status create_queue(regcc_device *device, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error)
 {
     const struct rcc_chain *chains = work->commands->chains, *end = chains + work->commands->chain_count;
@@ -295,7 +295,7 @@ static regcc_status open_domain(regcc_device *device, uint32_t domain, regcc_dev
                                 regcc_error *error)
 {
     (void)domain;
-    struct rcc_node node = ((struct rcc_rocket_device *)device)->node;
+    struct rcc_device_node node = ((struct rcc_rocket_device *)device)->node;
     node.file = open(node.path, O_RDWR | O_CLOEXEC);
     if (node.file < 0)
         return rcc_call_failed("open the NPU", error);
@@ -323,7 +323,8 @@ static const struct rcc_backend rocket = {
     .finish = finish_stage,
 };
 
-regcc_status rcc_open_rocket(const struct rcc_node *node, regcc_device **out_device, regcc_error *error)
+regcc_status rcc_open_rocket(const struct rcc_device_node *node, regcc_device **out_device,
+                             regcc_error *error)
 {
     struct rcc_rocket_device *device = calloc(1, sizeof *device);
     if (!device) {

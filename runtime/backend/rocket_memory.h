@@ -22,7 +22,7 @@ struct rcc_rocket_memory {
 
 struct rcc_rocket_device {
     regcc_device base;
-    struct rcc_node node;
+    struct rcc_device_node node;
     struct rcc_rocket_bo guards[RCC_CORES]; /* they also hold the lanes' files */
     atomic_bool has_timed_out;
 };

@@ -146,7 +146,7 @@ static regcc_status copy_between_places(regcc_device *device, struct rcc_memory 
     return REGCC_OK;
 }
 
-static regcc_status create_queue(regcc_device *base, const struct rcc_work *work,
+static regcc_status create_queue(regcc_device *base, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error)
 {
     struct queue *queue = calloc(1, sizeof *queue);

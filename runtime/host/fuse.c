@@ -3,25 +3,25 @@
 #include "runtime/host/plan.h"
 
 /* Whether `user` may do the work of its source `op`, or overwrite its value. */
-static bool belongs_to(const struct rcc_op *op, const struct rcc_op *user)
+static bool belongs_to(const struct rcc_host_op *op, const struct rcc_host_op *user)
 {
     return op->uses == 1 && rcc_ops_vary_alike(op, user);
 }
 
 /* A load that gives exactly what memory holds. */
-static bool is_plain_load(const struct rcc_op *op)
+static bool is_plain_load(const struct rcc_host_op *op)
 {
     return op->in.opcode == RCC_HOST_LOAD && op->format < RCC_DTYPE_COUNT && op->format != RCC_BOOL &&
            op->format != RCC_I4 && rcc_domain_of((enum rcc_dtype)op->format) == rcc_domain_of(op->in.dtype);
 }
 
 /* Whether `op` is float arithmetic of this kind, which `user` may take over. */
-static bool offers(const struct rcc_op *op, int opcode, const struct rcc_op *user)
+static bool offers(const struct rcc_host_op *op, int opcode, const struct rcc_host_op *user)
 {
     return (int)op->in.opcode == opcode && rcc_dtypes[op->in.dtype].is_float && belongs_to(op, user);
 }
 
-static void take_factors(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *op)
+static void take_factors(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *op)
 {
     op->action = RCC_SKIP;
     store->action = RCC_FINISH;
@@ -30,12 +30,12 @@ static void take_factors(struct rcc_host_plan *plan, struct rcc_op *store, struc
 }
 
 /* The store will overwrite the input of the softmax or norm, so nothing may need it from then on. */
-static bool take_row_op(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *op,
-                        const struct rcc_op *gain, const struct rcc_op *bias)
+static bool take_row_op(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *op,
+                        const struct rcc_host_op *gain, const struct rcc_host_op *bias)
 {
     if (op->class != RCC_CLASS_ROW || !belongs_to(op, store))
         return false;
-    const struct rcc_op *input = rcc_op_source(plan, op, 0);
+    const struct rcc_host_op *input = rcc_op_source(plan, op, 0);
     bool is_last = store == &plan->ops[plan->op_count - 1] && input != gain && input != bias;
     if (!rcc_ops_vary_alike(input, op) || !(input->uses == 1 || is_last))
         return false;
@@ -46,13 +46,13 @@ static bool take_row_op(struct rcc_host_plan *plan, struct rcc_op *store, struct
     return true;
 }
 
-static void take_product(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *product)
+static void take_product(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *product)
 {
     if (product->in.opcode == RCC_HOST_MUL_ADD)
         store->terms[RCC_TERM_BIAS] = rcc_op_source(plan, product, 2);
     take_factors(plan, store, product);
     for (int i = 0; i < 2 && !store->terms[RCC_TERM_GAIN]; i++) {
-        struct rcc_op *inner = rcc_op_source(plan, product, i), *gain = rcc_op_source(plan, product, !i);
+        struct rcc_host_op *inner = rcc_op_source(plan, product, i), *gain = rcc_op_source(plan, product, !i);
         if (offers(inner, RCC_HOST_MUL, store))
             take_factors(plan, store, inner);
         else if (take_row_op(plan, store, inner, gain, store->terms[RCC_TERM_BIAS]))
@@ -63,7 +63,7 @@ static void take_product(struct rcc_host_plan *plan, struct rcc_op *store, struc
     }
 }
 
-static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *value)
+static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *value)
 {
     if (offers(value, RCC_HOST_MUL, store) || offers(value, RCC_HOST_MUL_ADD, store))
         take_product(plan, store, value);
@@ -75,7 +75,7 @@ static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_op *store, str
                                                               : RCC_SCALE_TO_F16;
 }
 
-static void fuse_quantise(struct rcc_host_plan *plan, struct rcc_op *store, struct rcc_op *value)
+static void fuse_quantise(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *value)
 {
     if (!offers(value, RCC_HOST_ROUND, store) || !offers(rcc_op_source(plan, value, 0), RCC_HOST_DIV, store))
         return;
@@ -84,9 +84,9 @@ static void fuse_quantise(struct rcc_host_plan *plan, struct rcc_op *store, stru
     store->finish = store->format == RCC_I8 ? RCC_QUANTISE_TO_I8 : RCC_QUANTISE_TO_I4;
 }
 
-static void fuse_abs_max(struct rcc_host_plan *plan, struct rcc_op *max)
+static void fuse_abs_max(struct rcc_host_plan *plan, struct rcc_host_op *max)
 {
-    struct rcc_op *value = rcc_op_source(plan, max, 0);
+    struct rcc_host_op *value = rcc_op_source(plan, max, 0);
     if (value->in.opcode != RCC_HOST_ABS || value->uses != 1 || !rcc_dtypes[max->in.dtype].is_float)
         return;
     value->action = RCC_SKIP;
@@ -94,9 +94,9 @@ static void fuse_abs_max(struct rcc_host_plan *plan, struct rcc_op *max)
     max->in.sources[0] = value->in.sources[0];
 }
 
-static void fuse_store(struct rcc_host_plan *plan, struct rcc_op *store)
+static void fuse_store(struct rcc_host_plan *plan, struct rcc_host_op *store)
 {
-    struct rcc_op *value = rcc_op_source(plan, store, 0);
+    struct rcc_host_op *value = rcc_op_source(plan, store, 0);
     if (value->in.opcode == RCC_HOST_CAST && value->uses == 1 &&
         value->in.dtype == plan->step.operands[store->in.operand].dtype) {
         value->action = RCC_SKIP;
@@ -113,9 +113,9 @@ static void fuse_store(struct rcc_host_plan *plan, struct rcc_op *store)
     }
 }
 
-static void fuse_cast(struct rcc_host_plan *plan, struct rcc_op *cast)
+static void fuse_cast(struct rcc_host_plan *plan, struct rcc_host_op *cast)
 {
-    struct rcc_op *load = rcc_op_source(plan, cast, 0);
+    struct rcc_host_op *load = rcc_op_source(plan, cast, 0);
     if (cast->in.dtype != RCC_F32 || !is_plain_load(load) || load->uses != 1)
         return;
     int uses = cast->uses;
@@ -125,11 +125,11 @@ static void fuse_cast(struct rcc_host_plan *plan, struct rcc_op *cast)
     load->action = RCC_SKIP;
 }
 
-static void fuse_add(struct rcc_host_plan *plan, struct rcc_op *add)
+static void fuse_add(struct rcc_host_plan *plan, struct rcc_host_op *add)
 {
     for (int i = 1; i >= 0; i--) {
         uint16_t term_at = add->in.sources[i], other_at = add->in.sources[!i];
-        struct rcc_op *term = &plan->ops[term_at];
+        struct rcc_host_op *term = &plan->ops[term_at];
         if (!belongs_to(term, add))
             continue;
         bool can_add = term->format == RCC_F16 || term->format == RCC_F32 ||
@@ -151,9 +151,9 @@ static void fuse_add(struct rcc_host_plan *plan, struct rcc_op *add)
     }
 }
 
-static void fuse_square(struct rcc_host_plan *plan, struct rcc_op *power)
+static void fuse_square(struct rcc_host_plan *plan, struct rcc_host_op *power)
 {
-    struct rcc_op *exponent = rcc_op_source(plan, power, 1);
+    struct rcc_host_op *exponent = rcc_op_source(plan, power, 1);
     if (exponent->in.opcode != RCC_HOST_CONSTANT || !rcc_dtypes[power->in.dtype].is_float ||
         exponent->in.real != 2)
         return;
@@ -162,7 +162,7 @@ static void fuse_square(struct rcc_host_plan *plan, struct rcc_op *power)
     rcc_op_source(plan, power, 0)->uses++;
 }
 
-static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
+static void fuse(struct rcc_host_plan *plan, struct rcc_host_op *op)
 {
     if (op->in.opcode == RCC_HOST_STORE)
         fuse_store(plan, op);
@@ -177,12 +177,12 @@ static void fuse(struct rcc_host_plan *plan, struct rcc_op *op)
 }
 
 /* Returns how many loads `op` sums from first to last, or 0 if it is anything else. */
-static int count_addends(struct rcc_host_plan *plan, const struct rcc_op *op, int format)
+static int count_addends(struct rcc_host_plan *plan, const struct rcc_host_op *op, int format)
 {
     int count = 1;
-    const struct rcc_op *later = op;
+    const struct rcc_host_op *later = op;
     for (; op->action == RCC_ACCUMULATE; op = rcc_op_source(plan, op, 0), count++) {
-        const struct rcc_op *load = rcc_op_source(plan, op, 1);
+        const struct rcc_host_op *load = rcc_op_source(plan, op, 1);
         if (load->format != format || load > later)
             return 0;
         later = load;
@@ -190,12 +190,12 @@ static int count_addends(struct rcc_host_plan *plan, const struct rcc_op *op, in
     return is_plain_load(op) && op->format == format && op < later ? count : 0;
 }
 
-static enum rcc_sum find_sum(struct rcc_host_plan *plan)
+static enum rcc_host_sum find_sum(struct rcc_host_plan *plan)
 {
-    const struct rcc_op *store = &plan->ops[plan->op_count - 1];
+    const struct rcc_host_op *store = &plan->ops[plan->op_count - 1];
     if (store->in.opcode != RCC_HOST_STORE || store->action != RCC_PERFORM)
         return RCC_SUM_NONE;
-    const struct rcc_op *value = rcc_op_source(plan, store, 0);
+    const struct rcc_host_op *value = rcc_op_source(plan, store, 0);
     int format = store->format == RCC_I32 ? RCC_I32 : RCC_F32, count = count_addends(plan, value, format);
     bool has_only_a_cast_more = plan->op_count == 2 * count + (store[-1].in.opcode == RCC_HOST_CAST);
     if (count < 2 || count > RCC_MOST_ADDENDS || !has_only_a_cast_more || !belongs_to(value, store) ||

@@ -87,8 +87,8 @@ static void put(uint8_t *row, int64_t col, enum rcc_dtype dtype, int64_t value)
             (int32_t)rcc_max(rcc_dtypes[dtype].min, rcc_min(rcc_dtypes[dtype].max, value));
 }
 
-bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *out,
-                      const struct rcc_view *sources, int64_t rows, int64_t cols)
+bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_tile_value *out,
+                      const struct rcc_tile_value *sources, int64_t rows, int64_t cols)
 {
     bool divides = in->opcode == RCC_HOST_DIV || in->opcode == RCC_HOST_MOD ||
                    (in->opcode == RCC_HOST_WORD && rcc_word_divides((enum rcc_word)in->integer));

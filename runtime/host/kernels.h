@@ -66,7 +66,7 @@ enum rcc_move {
 
 /* A value of a tile, in the workspace. Rows are padded to RCC_SUM_LANES, and kernels may write the padding.
  */
-struct rcc_view {
+struct rcc_tile_value {
     uint8_t *data;
     int64_t pitch; /* in bytes; 0 if every row is the same */
     int64_t step;  /* 1, or 0 if uniform */
@@ -92,7 +92,7 @@ struct rcc_scaling {
     float centre, scale;
 };
 
-enum rcc_sum { RCC_SUM_NONE, RCC_SUM_F32_TO_F16, RCC_SUM_F32, RCC_SUM_I32, RCC_SUM_COUNT };
+enum rcc_host_sum { RCC_SUM_NONE, RCC_SUM_F32_TO_F16, RCC_SUM_F32, RCC_SUM_I32, RCC_SUM_COUNT };
 enum { RCC_MOST_ADDENDS = 32 };
 
 /* Cubes that differ only in where they start. Their lines are an atom apart. */
@@ -106,19 +106,19 @@ typedef void rcc_sum_kernel(const struct rcc_track *to, const struct rcc_addends
                             int64_t groups);
 typedef void rcc_move_kernel(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
                              int64_t groups);
-typedef void rcc_each_kernel(const struct rcc_view *out, const struct rcc_view *in, int64_t rows,
+typedef void rcc_each_kernel(const struct rcc_tile_value *out, const struct rcc_tile_value *in, int64_t rows,
                              int64_t cols);
 typedef void rcc_row_kernel(float *out, float *in, int64_t count, float real);
 /* Does the other passes, in place. */
 typedef struct rcc_scaling rcc_scaling_kernel(float *row, int64_t count, float real);
-typedef void rcc_finish_kernel(const struct rcc_track *to, const struct rcc_view *terms, int64_t rows,
+typedef void rcc_finish_kernel(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows,
                                int64_t groups);
 
 struct rcc_kernels {
     rcc_move_kernel *move[RCC_MOVE_COUNT];
     rcc_each_kernel *each_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_each_kernel *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
-    bool (*holds_infinity)(const struct rcc_view *in, int64_t rows, int64_t cols);
+    bool (*holds_infinity)(const struct rcc_tile_value *in, int64_t rows, int64_t cols);
     rcc_row_kernel *row_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_scaling_kernel *scaling[RCC_OPCODE_COUNT];
     rcc_finish_kernel *finish[RCC_FINISH_COUNT];

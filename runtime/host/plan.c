@@ -13,7 +13,7 @@ enum {
     TASK_WORK = 1 << 16  /* elements times instructions; about twice the cost of waking a thread */
 };
 
-static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
+static void find_variation(struct rcc_host_plan *plan, struct rcc_host_op *op)
 {
     op->varies_along = rcc_op_moves(op, plan->rank - 1) || op->class == RCC_CLASS_ROW;
     op->varies_down = rcc_op_moves(op, plan->rank - 2);
@@ -28,12 +28,12 @@ static void find_variation(struct rcc_host_plan *plan, struct rcc_op *op)
     }
 }
 
-static bool needs_slot(const struct rcc_op *op)
+static bool needs_slot(const struct rcc_host_op *op)
 {
     return op->action != RCC_SKIP && !rcc_opcode_stores(op->in.opcode);
 }
 
-static int64_t value_size(const struct rcc_op *op)
+static int64_t value_size(const struct rcc_host_op *op)
 {
     return op->in.dtype == RCC_I64 ? 8 : 4;
 }
@@ -44,7 +44,7 @@ static void share_slots(const struct rcc_host_plan *plan, int *owner)
 {
     int last_use[RCC_MAX_STEP_INSTRUCTIONS] = {0}, busy_until[RCC_MAX_STEP_INSTRUCTIONS] = {0};
     for (int i = 0; i < plan->op_count; i++) {
-        const struct rcc_op *op = &plan->ops[i];
+        const struct rcc_host_op *op = &plan->ops[i];
         for (int s = 0; s < op->source_count && op->action != RCC_SKIP; s++)
             last_use[op->in.sources[s]] = i;
         for (int t = 0; t < RCC_TERMS; t++) {
@@ -53,10 +53,10 @@ static void share_slots(const struct rcc_host_plan *plan, int *owner)
         }
     }
     for (int i = 0; i < plan->op_count; i++) {
-        const struct rcc_op *op = &plan->ops[i];
+        const struct rcc_host_op *op = &plan->ops[i];
         owner[i] = op->action == RCC_ACCUMULATE ? owner[op->in.sources[0]] : i;
         for (int j = 0; j < i && owner[i] == i && needs_slot(op) && !op->is_fixed; j++) {
-            const struct rcc_op *other = &plan->ops[j];
+            const struct rcc_host_op *other = &plan->ops[j];
             if (owner[j] == j && needs_slot(other) && busy_until[j] <= i && rcc_ops_vary_alike(op, other) &&
                 value_size(op) == value_size(other))
                 owner[i] = j;
@@ -99,14 +99,14 @@ static void lay_out_workspace(struct rcc_host_plan *plan)
     share_slots(plan, owner);
     int64_t bytes_per_element = 0, end = 0;
     for (int i = 0; i < plan->op_count; i++) {
-        const struct rcc_op *op = &plan->ops[i];
+        const struct rcc_host_op *op = &plan->ops[i];
         if (needs_slot(op) && owner[i] == i && op->varies_along &&
             (op->varies_down || plan->dims[plan->rank - 2] == 1))
             bytes_per_element += value_size(op);
     }
     size_tile(plan, bytes_per_element);
     for (int i = 0; i < plan->op_count; i++) {
-        struct rcc_op *op = &plan->ops[i];
+        struct rcc_host_op *op = &plan->ops[i];
         int64_t row_bytes = (op->varies_along ? plan->pitch : RCC_BATCH) * value_size(op);
         op->pitch = op->varies_down ? row_bytes : 0;
         op->slot = owner[i] == i ? end : plan->ops[owner[i]].slot;
@@ -139,8 +139,8 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
     plan->op_count = (int)step->instruction_count;
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_opcode_info *info = &rcc_opcodes[step->instructions[i].opcode];
-        plan->ops[i] =
-            (struct rcc_op){.in = step->instructions[i], .class = info->class, .source_count = info->sources};
+        plan->ops[i] = (struct rcc_host_op){
+            .in = step->instructions[i], .class = info->class, .source_count = info->sources};
         plan->needs_whole_rows |= info->class == RCC_CLASS_ROW || info->class == RCC_CLASS_REDUCE;
     }
     rcc_plan_shape(plan);

@@ -21,7 +21,7 @@ enum rcc_action {
     RCC_ACCUMULATE /* an addition of the operand of the load in sources[1] to sources[0], in place */
 };
 
-struct rcc_op {
+struct rcc_host_op {
     struct rcc_instruction in; /* possibly rewritten, even to RCC_HOST_MUL_ADD */
     enum rcc_action action;
     enum rcc_opcode_class class;
@@ -32,8 +32,8 @@ struct rcc_op {
     bool is_fixed;                  /* the same in every tile */
     int64_t slot, pitch;            /* in bytes */
     enum rcc_finish finish;
-    const struct rcc_op *terms[RCC_TERMS]; /* NULL where absent */
-    const struct rcc_op *row_op;           /* a softmax or norm of the value, which gives centre and scale */
+    const struct rcc_host_op *terms[RCC_TERMS]; /* NULL where absent */
+    const struct rcc_host_op *row_op; /* a softmax or norm of the value, which gives centre and scale */
 };
 
 /* The last two dimensions are those of a tile. */
@@ -43,18 +43,18 @@ struct rcc_host_plan {
     int rank;
     int64_t dims[RCC_MAX_STEP_RANK];
     bool needs_whole_rows, is_serial;
-    enum rcc_sum sum; /* if the whole program stores a sum of its loads, in their order */
+    enum rcc_host_sum sum; /* if the whole program stores a sum of its loads, in their order */
     int64_t tile_rows, tile_cols, tiles, tiles_per_task;
     int64_t pitch; /* of a tile's rows, in elements */
     int64_t stages, stage_bytes, thread_bytes;
     int op_count;
-    struct rcc_op ops[];
+    struct rcc_host_op ops[];
 };
 
 /* After those of rcc_transfer. */
 enum { RCC_STAGE_VALUE = RCC_TRANSFER_STAGES, RCC_STAGE_ELEMENTS, RCC_STAGES };
 
-static inline bool rcc_op_moves(const struct rcc_op *op, int dim)
+static inline bool rcc_op_moves(const struct rcc_host_op *op, int dim)
 {
     return op->axes[0].step[dim] || op->axes[1].step[dim] || op->axes[2].step[dim];
 }
@@ -66,12 +66,13 @@ void rcc_plan_shape(struct rcc_host_plan *plan);
 /* Rewrites ops so that fewer passes give the same bytes. Needs their uses and variation. */
 void rcc_plan_fuse(struct rcc_host_plan *plan);
 
-static inline struct rcc_op *rcc_op_source(struct rcc_host_plan *plan, const struct rcc_op *op, int number)
+static inline struct rcc_host_op *rcc_op_source(struct rcc_host_plan *plan, const struct rcc_host_op *op,
+                                                int number)
 {
     return &plan->ops[op->in.sources[number]];
 }
 
-static inline bool rcc_ops_vary_alike(const struct rcc_op *a, const struct rcc_op *b)
+static inline bool rcc_ops_vary_alike(const struct rcc_host_op *a, const struct rcc_host_op *b)
 {
     return a->varies_along == b->varies_along && a->varies_down == b->varies_down &&
            a->is_fixed == b->is_fixed;
@@ -81,8 +82,8 @@ static inline bool rcc_ops_vary_alike(const struct rcc_op *a, const struct rcc_o
 int64_t rcc_plan_rows_wanted(const struct rcc_host_plan *plan);
 
 /* Integer instructions, an element at a time. False after a division by zero. */
-bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_view *out,
-                      const struct rcc_view *sources, int64_t rows, int64_t cols);
+bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_tile_value *out,
+                      const struct rcc_tile_value *sources, int64_t rows, int64_t cols);
 void rcc_integer_reduce(const struct rcc_instruction *in, uint8_t *out, const uint8_t *row, int64_t count);
 
 static inline int64_t rcc_integer_at(const uint8_t *row, int64_t col, bool is_wide)

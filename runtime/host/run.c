@@ -15,32 +15,32 @@ struct tile {
     struct rcc_host_result result;
 };
 
-static int value_format(const struct rcc_op *op)
+static int value_format(const struct rcc_host_op *op)
 {
     return rcc_dtypes[op->in.dtype].is_float ? RCC_COMPUTED_F32 : op->in.dtype == RCC_I64 ? RCC_I64 : RCC_I32;
 }
 
-static const struct rcc_op *source(const struct tile *tile, const struct rcc_op *op, int number)
+static const struct rcc_host_op *source(const struct tile *tile, const struct rcc_host_op *op, int number)
 {
     return &tile->plan->ops[op->in.sources[number]];
 }
 
-static int64_t rows_of(const struct tile *tile, const struct rcc_op *op)
+static int64_t rows_of(const struct tile *tile, const struct rcc_host_op *op)
 {
     return op->varies_down ? tile->rows : 1;
 }
 
-static int64_t cols_of(const struct tile *tile, const struct rcc_op *op)
+static int64_t cols_of(const struct tile *tile, const struct rcc_host_op *op)
 {
     return op->varies_along ? tile->cols : 1;
 }
 
-static struct rcc_view view_of(const struct tile *tile, const struct rcc_op *op)
+static struct rcc_tile_value view_of(const struct tile *tile, const struct rcc_host_op *op)
 {
-    return (struct rcc_view){tile->slots + op->slot, op->pitch, op->varies_along};
+    return (struct rcc_tile_value){tile->slots + op->slot, op->pitch, op->varies_along};
 }
 
-static struct rcc_side value_side(const struct tile *tile, const struct rcc_op *op)
+static struct rcc_side value_side(const struct tile *tile, const struct rcc_host_op *op)
 {
     return rcc_padded_side(tile->slots + op->slot, op->in.dtype == RCC_I64 ? op->pitch / 8 : op->pitch / 4,
                            value_format(op));
@@ -52,7 +52,7 @@ static struct rcc_side stage_side(const struct tile *tile, int number, int forma
 }
 
 /* A value with every column present, even if it is uniform. */
-static struct rcc_side whole_rows(const struct tile *tile, const struct rcc_op *op)
+static struct rcc_side whole_rows(const struct tile *tile, const struct rcc_host_op *op)
 {
     struct rcc_side value = value_side(tile, op);
     if (op->varies_along)
@@ -70,7 +70,7 @@ static uint8_t *row_of(const struct rcc_side *value, int64_t row)
 }
 
 /* Repeats the first element of each row of a uniform value, for the vector kernels. */
-static void spread(const struct tile *tile, const struct rcc_op *op)
+static void spread(const struct tile *tile, const struct rcc_host_op *op)
 {
     for (int64_t row = 0; row < rows_of(tile, op) && op->in.dtype != RCC_I64; row++) {
         uint8_t *lanes = tile->slots + op->slot + row * op->pitch;
@@ -109,7 +109,7 @@ static bool extend_walk(struct rcc_walk *walk, const struct rcc_axis *axis, int6
 /* The largest part of a tile that two walks can describe. */
 enum reach { WHOLE_TILE, ONE_ROW, ONE_ELEMENT };
 
-static enum reach locate(const struct tile *tile, const struct rcc_op *op, int64_t row, int64_t col,
+static enum reach locate(const struct tile *tile, const struct rcc_host_op *op, int64_t row, int64_t col,
                          int64_t index, struct rcc_side *side)
 {
     const struct rcc_operand *operand = &tile->plan->step.operands[op->in.operand];
@@ -134,12 +134,13 @@ static enum reach locate(const struct tile *tile, const struct rcc_op *op, int64
                                                                  : WHOLE_TILE;
 }
 
-static bool find_index(struct tile *tile, const struct rcc_op *op, int64_t row, int64_t col, int64_t *index)
+static bool find_index(struct tile *tile, const struct rcc_host_op *op, int64_t row, int64_t col,
+                       int64_t *index)
 {
     *index = 0;
     if (!rcc_opcode_is_indexed(op->in.opcode))
         return true;
-    const struct rcc_op *value = source(tile, op, op->source_count - 1);
+    const struct rcc_host_op *value = source(tile, op, op->source_count - 1);
     int64_t given = rcc_integer_at(tile->slots + value->slot + row * value->pitch, col * value->varies_along,
                                    value->in.dtype == RCC_I64);
     int64_t bound = tile->plan->step.operands[op->in.operand].index_count;
@@ -152,7 +153,7 @@ static bool find_index(struct tile *tile, const struct rcc_op *op, int64_t row, 
 
 /* What to do with an operand: store `other` to it, load it to `other`, or add it to `other`. */
 struct exchange {
-    const struct rcc_op *op;
+    const struct rcc_host_op *op;
     struct rcc_side other;
     enum rcc_move add;
 };
@@ -170,7 +171,7 @@ static void exchange_block(struct tile *tile, const struct exchange *job, const 
 
 static void exchange_elements(struct tile *tile, const struct exchange *job, int64_t row, int64_t cols)
 {
-    const struct rcc_op *op = job->op;
+    const struct rcc_host_op *op = job->op;
     bool stores = rcc_opcode_stores(op->in.opcode);
     struct rcc_side memory,
         staged = stage_side(tile, RCC_STAGE_ELEMENTS, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
@@ -189,14 +190,14 @@ static void exchange_elements(struct tile *tile, const struct exchange *job, int
 
 static void exchange(struct tile *tile, struct exchange *job)
 {
-    const struct rcc_op *op = job->op;
+    const struct rcc_host_op *op = job->op;
     int64_t rows = rows_of(tile, op), cols = cols_of(tile, op), index;
     struct rcc_side memory;
     if (!find_index(tile, op, 0, 0, &index))
         return;
     enum reach reach = locate(tile, op, 0, 0, index, &memory);
     if (rcc_opcode_is_indexed(op->in.opcode)) {
-        const struct rcc_op *value = source(tile, op, op->source_count - 1);
+        const struct rcc_host_op *value = source(tile, op, op->source_count - 1);
         reach = (enum reach)rcc_max(reach, value->varies_along  ? ONE_ELEMENT
                                            : value->varies_down ? ONE_ROW
                                                                 : WHOLE_TILE);
@@ -216,9 +217,9 @@ static void exchange(struct tile *tile, struct exchange *job)
     }
 }
 
-static void run_store(struct tile *tile, const struct rcc_op *op)
+static void run_store(struct tile *tile, const struct rcc_host_op *op)
 {
-    const struct rcc_op *value = source(tile, op, 0);
+    const struct rcc_host_op *value = source(tile, op, 0);
     struct exchange job = {.op = op};
     if (op->action != RCC_FORWARD) {
         job.other = op->varies_along ? whole_rows(tile, value) : value_side(tile, value);
@@ -231,10 +232,10 @@ static void run_store(struct tile *tile, const struct rcc_op *op)
 }
 
 /* Runs all but the last pass of a store's softmax or norm, and points two terms at what that pass needs. */
-static void find_scalings(const struct tile *tile, const struct rcc_op *op, struct rcc_view *terms)
+static void find_scalings(const struct tile *tile, const struct rcc_host_op *op, struct rcc_tile_value *terms)
 {
     const struct rcc_instruction *in = &op->row_op->in;
-    const struct rcc_view *value = &terms[RCC_TERM_VALUE];
+    const struct rcc_tile_value *value = &terms[RCC_TERM_VALUE];
     float(*found)[2][RCC_GROUP] = (void *)stage_side(tile, RCC_STAGE_ELEMENTS, RCC_F32).base;
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
         struct rcc_scaling scaling = tile->plan->kernels->scaling[in->opcode](
@@ -244,19 +245,20 @@ static void find_scalings(const struct tile *tile, const struct rcc_op *op, stru
             found[row][1][i] = scaling.scale;
         }
     }
-    terms[RCC_TERM_CENTRE] = (struct rcc_view){(uint8_t *)found[0][0], sizeof *found, 0};
-    terms[RCC_TERM_SCALE] = (struct rcc_view){(uint8_t *)found[0][1], sizeof *found, 0};
+    terms[RCC_TERM_CENTRE] = (struct rcc_tile_value){(uint8_t *)found[0][0], sizeof *found, 0};
+    terms[RCC_TERM_SCALE] = (struct rcc_tile_value){(uint8_t *)found[0][1], sizeof *found, 0};
 }
 
-static void run_finish(struct tile *tile, const struct rcc_op *op)
+static void run_finish(struct tile *tile, const struct rcc_host_op *op)
 {
     /* These change no value. Adding +0 would change -0. */
     static const float absent[RCC_TERMS][RCC_GROUP] = {
         [RCC_TERM_GAIN] = {1, 1, 1, 1, 1, 1, 1, 1},
         [RCC_TERM_BIAS] = {-0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F}};
-    struct rcc_view terms[RCC_TERMS];
+    struct rcc_tile_value terms[RCC_TERMS];
     for (int t = 0; t < RCC_TERMS; t++)
-        terms[t] = op->terms[t] ? view_of(tile, op->terms[t]) : (struct rcc_view){(uint8_t *)absent[t], 0, 0};
+        terms[t] =
+            op->terms[t] ? view_of(tile, op->terms[t]) : (struct rcc_tile_value){(uint8_t *)absent[t], 0, 0};
     if (op->row_op)
         find_scalings(tile, op, terms);
     struct rcc_side to;
@@ -271,16 +273,16 @@ static void run_finish(struct tile *tile, const struct rcc_op *op)
         exchange(tile, &(struct exchange){op, to, RCC_MOVE_NONE});
 }
 
-static void run_accumulate(struct tile *tile, const struct rcc_op *op)
+static void run_accumulate(struct tile *tile, const struct rcc_host_op *op)
 {
-    const struct rcc_op *load = source(tile, op, 1);
+    const struct rcc_host_op *load = source(tile, op, 1);
     enum rcc_move add = load->format == RCC_F16   ? RCC_ADD_FROM_F16
                         : load->format == RCC_F32 ? RCC_ADD_FROM_F32
                                                   : RCC_ADD_FROM_I32;
     exchange(tile, &(struct exchange){load, value_side(tile, op), add});
 }
 
-static void run_source(const struct tile *tile, const struct rcc_op *op)
+static void run_source(const struct tile *tile, const struct rcc_host_op *op)
 {
     const struct rcc_axis *axis = &op->axes[RCC_LINEAR_AXIS];
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
@@ -298,7 +300,7 @@ static void run_source(const struct tile *tile, const struct rcc_op *op)
     }
 }
 
-static void run_cast(const struct tile *tile, const struct rcc_op *op)
+static void run_cast(const struct tile *tile, const struct rcc_host_op *op)
 {
     struct rcc_side from = value_side(tile, source(tile, op, 0)), to = value_side(tile, op);
     if (op->in.dtype != RCC_F32 && op->in.dtype != to.format) {
@@ -310,7 +312,7 @@ static void run_cast(const struct tile *tile, const struct rcc_op *op)
         rcc_transfer(&tile->mover, &to, &from, rows_of(tile, op), cols_of(tile, op));
 }
 
-static void run_rows(const struct tile *tile, const struct rcc_op *op)
+static void run_rows(const struct tile *tile, const struct rcc_host_op *op)
 {
     struct rcc_side in = whole_rows(tile, source(tile, op, 0)), out = value_side(tile, op);
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
@@ -322,10 +324,10 @@ static void run_rows(const struct tile *tile, const struct rcc_op *op)
     }
 }
 
-static void run_each(struct tile *tile, const struct rcc_op *op)
+static void run_each(struct tile *tile, const struct rcc_host_op *op)
 {
     const struct rcc_kernels *kernels = tile->plan->kernels;
-    struct rcc_view out = view_of(tile, op), in[3];
+    struct rcc_tile_value out = view_of(tile, op), in[3];
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
     if (op->in.opcode == RCC_HOST_GUARD) {
@@ -343,7 +345,7 @@ static void run_each(struct tile *tile, const struct rcc_op *op)
         tile->result.status = RCC_HOST_DIVISION_BY_ZERO;
 }
 
-static void run_op(struct tile *tile, const struct rcc_op *op)
+static void run_op(struct tile *tile, const struct rcc_host_op *op)
 {
     if (rcc_opcode_stores(op->in.opcode)) {
         (op->action == RCC_FINISH ? run_finish : run_store)(tile, op);
@@ -365,7 +367,7 @@ static void run_op(struct tile *tile, const struct rcc_op *op)
         spread(tile, op);
 }
 
-static bool find_track(const struct tile *tile, const struct rcc_op *op, struct rcc_track *track)
+static bool find_track(const struct tile *tile, const struct rcc_host_op *op, struct rcc_track *track)
 {
     struct rcc_side side;
     if (locate(tile, op, 0, 0, 0, &side) != WHOLE_TILE || !rcc_side_suits_kernel(&side, tile->cols))
@@ -380,7 +382,7 @@ static bool run_sum(const struct tile *tile)
     const struct rcc_host_plan *plan = tile->plan;
     struct rcc_addends from = {0};
     struct rcc_track track;
-    for (const struct rcc_op *op = plan->ops; op < plan->ops + plan->op_count; op++) {
+    for (const struct rcc_host_op *op = plan->ops; op < plan->ops + plan->op_count; op++) {
         if (op->in.opcode != RCC_HOST_LOAD)
             continue;
         if (!find_track(tile, op, &track) || track.lines.advance != RCC_ATOM_BYTES)
@@ -440,7 +442,7 @@ static void run_task(void *context, int64_t task, int number)
         place_tile(&tile, at);
         if (plan->sum && run_sum(&tile))
             continue;
-        for (const struct rcc_op *op = plan->ops; op < plan->ops + plan->op_count && !tile.result.status;
+        for (const struct rcc_host_op *op = plan->ops; op < plan->ops + plan->op_count && !tile.result.status;
              op++) {
             if (op->action != RCC_SKIP && !(op->is_fixed && has_fixed_values))
                 run_op(&tile, op);

@@ -6,7 +6,7 @@
 #include "ir/host/bounds.h"
 #include "runtime/host/plan.h"
 
-static void set_axis(struct rcc_op *op, const struct rcc_host_step *step, bool of_rows)
+static void set_axis(struct rcc_host_op *op, const struct rcc_host_step *step, bool of_rows)
 {
     const struct rcc_operand *operand = &step->operands[op->in.operand];
     const struct rcc_layout *layout = &operand->layout;
@@ -34,7 +34,7 @@ static void set_axis(struct rcc_op *op, const struct rcc_host_step *step, bool o
         linear->step[d] += axis.step[d] * stride;
 }
 
-static void set_axes(struct rcc_op *op, const struct rcc_host_step *step)
+static void set_axes(struct rcc_host_op *op, const struct rcc_host_step *step)
 {
     for (int a = 0; a < RCC_AXES; a++)
         op->axes[a] = (struct rcc_axis){.block = 1, .block_stride = 1};
@@ -98,7 +98,7 @@ static void merge_dimensions(struct rcc_host_plan *plan)
 }
 
 /* In bits, between neighbours along a dimension that lie in one block. */
-static int64_t distance(const struct rcc_op *op, int dim)
+static int64_t distance(const struct rcc_host_op *op, int dim)
 {
     int64_t elements = 0;
     for (int a = 0; a < RCC_AXES; a++) {
@@ -113,7 +113,7 @@ static int64_t rows_wanted(const struct rcc_host_plan *plan, int dim)
 {
     int64_t wanted = 1;
     for (int i = 0; i < plan->op_count; i++) {
-        const struct rcc_op *op = &plan->ops[i];
+        const struct rcc_host_op *op = &plan->ops[i];
         int64_t bits = op->class == RCC_CLASS_MEMORY ? distance(op, dim) : 0;
         if (bits && rcc_op_moves(op, plan->rank - 1))
             wanted = rcc_max(wanted, 8 * RCC_LINE_BYTES / bits);
@@ -143,7 +143,7 @@ static void choose_tile_rows(struct rcc_host_plan *plan)
 }
 
 /* Whether every row starts at an even nibble and runs on from there, so that tiles own whole bytes. */
-static bool fills_whole_bytes(const struct rcc_host_plan *plan, const struct rcc_op *op)
+static bool fills_whole_bytes(const struct rcc_host_plan *plan, const struct rcc_host_op *op)
 {
     int last = plan->rank - 1;
     int64_t odd = 0;
@@ -159,7 +159,7 @@ static bool fills_whole_bytes(const struct rcc_host_plan *plan, const struct rcc
 }
 
 /* Where stores may land on one element, the last must win. */
-static bool needs_order(const struct rcc_host_plan *plan, const struct rcc_op *op)
+static bool needs_order(const struct rcc_host_plan *plan, const struct rcc_host_op *op)
 {
     if (op->in.opcode != RCC_HOST_STORE)
         return op->in.opcode == RCC_HOST_STORE_AT;
@@ -182,7 +182,7 @@ void rcc_plan_shape(struct rcc_host_plan *plan)
     if (!plan->is_serial)
         choose_tile_rows(plan);
     for (int i = 0; i < plan->op_count; i++) {
-        const struct rcc_op *op = &plan->ops[i];
+        const struct rcc_host_op *op = &plan->ops[i];
         plan->is_serial |=
             op->in.opcode == RCC_HOST_STORE && op->format == RCC_NIBBLES && !fills_whole_bytes(plan, op);
     }

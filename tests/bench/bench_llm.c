@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "compiler/cost/cost.h"
 #include "compiler/emit/emit.h"
-#include "compiler/plan/cost.h"
 #include "compiler/request.h"
 #include "ir/base/numbers.h"
 

@@ -63,10 +63,10 @@ cut -d' ' -f1 sums | xargs cat | qemu-aarch64 probes >tables
 /* Written by tests/bench/host_cycles.sh. Cortex-A76 cycles for each element, with no cache misses.
  * LOAD, STORE and COPY(type, along rows, across rows, scattered)
  * OPCODE(id, on f32, on i32, on i64, more for each row, on f32 where an f16 store takes it over)
- * CASE(a fusion or a special case that compiler/plan/host_cost.c names, its cycles) */
+ * CASE(a fusion or a special case that compiler/cost/host_cost.c names, its cycles) */
 END
     grep -v ^TYPICAL tables
-} >"$root/compiler/plan/host_cycles.def"
+} >"$root/compiler/cost/host_cycles.def"
 {
     echo '/* Written by tests/bench/host_cycles.sh. Cortex-A76 cycles for each element of a whole step. */'
     grep ^TYPICAL tables

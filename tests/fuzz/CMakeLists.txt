@@ -8,7 +8,7 @@ if(REGCC_SANITIZE MATCHES "fuzzer-no-link")
   set_target_properties(regcc-compiler PROPERTIES SOURCES "${reader_sources}")
 
   add_executable(fuzz_readers
-    ${PROJECT_SOURCE_DIR}/compiler/cli/case_file.c ${PROJECT_SOURCE_DIR}/compiler/cli/regs_file.c)
+    ${PROJECT_SOURCE_DIR}/compiler/cli/cases/case_file.c ${PROJECT_SOURCE_DIR}/compiler/cli/common/regs_file.c)
   target_link_libraries(fuzz_readers PRIVATE rcc-fuzz-targets regcc-compiler)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=rcc_read_file,--wrap=rcc_open_file)
 endif()

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "compiler/board.h"
-#include "compiler/cli/case_file.h"
-#include "compiler/cli/regs_file.h"
+#include "compiler/cli/cases/case_file.h"
+#include "compiler/cli/common/regs_file.h"
+#include "compiler/files/tensor_file.h"
 #include "compiler/front/front.h"
-#include "compiler/front/tensor_file.h"
 #include "ir/base/hash.h"
 #include "ir/base/numbers.h"
 #include "ir/bundle/reader.h"

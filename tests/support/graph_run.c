@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/cli/device.h"
+#include "compiler/cli/common/device.h"
 #include "compiler/emit/emit.h"
 #include "ir/base/numbers.h"
 #include "tests/support/bank_rule.h"

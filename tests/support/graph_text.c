@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/front/lang/json.h"
 #include "ir/graph/attrs.h"
 #include "tests/support/support.h"
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/cli/regs_file.h"
+#include "compiler/cli/common/regs_file.h"
 #include "tests/support/support.h"
 
 static void store_lut_entry(struct test_program *program, uint32_t value)

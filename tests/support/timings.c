@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/plan/cost.h"
+#include "compiler/cost/cost.h"
 #include "ir/base/numbers.h"
 
 /* Conditions of some measurements, which regcc's own runs are not priced for. */
@@ -53,7 +53,7 @@ static double tiles_us(const struct rcc_machine *machine, const struct test_row 
             for (int64_t n = 0; n < whole.n; n += cols) {
                 task.m = rcc_min(rows, whole.m - m);
                 task.k = rcc_round_up(rcc_min(depth, whole.k - k), RCC_K_BLOCK);
-                task.n = rcc_round_up(rcc_min(cols, whole.n - n), rcc_kernel_group(task.in));
+                task.n = rcc_round_up(rcc_min(cols, whole.n - n), rcc_filter_group(task.in));
                 us += rcc_task_cost(machine, &task, (int)test_cell_number(row, "cores")).total_us;
                 task.loads_lut = false;
             }
@@ -80,7 +80,7 @@ static double modelled_us(const struct test_row *row)
         .m = test_cell_number(row, "M"),
         .k = test_cell_number(row, "K"),
         .n = rcc_ceil_div(test_cell_number(row, "N"), test_cell_number(row, "cores")),
-        .stage.lut = strstr(op, "lut") ? &any_table : NULL,
+        .epilogue.lut = strstr(op, "lut") ? &any_table : NULL,
         .loads_lut = strstr(op, "lut") != NULL,
     };
     if (task.kind == RCC_TASK_STREAM)

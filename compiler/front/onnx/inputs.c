@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/files/tensor_file.h"
 #include "compiler/front/onnx/model.h"
-#include "compiler/front/tensor_file.h"
 
 enum { MAX_LISTED = 64 };
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "compiler/front/onnx/onnx.h"
-#include "compiler/front/text_file.h"
 
 /* A later opset may change what any op means. */
 enum { NEWEST_OPSET = 25, SMALLEST_WEIGHT = 4097 };
@@ -84,23 +83,6 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
             rcc_onnx_proto_constant(model, model->file, value->name, tensor, &value->as_double));
     }
     return value->node;
-}
-
-const Onnx__ModelProto *rcc_onnx_parse_model(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
-                                             struct rcc_extent whole)
-{
-    const char *fault;
-    const Onnx__ModelProto *model =
-        rcc_onnx_unpack(&ctx->arena, &onnx__model_proto__descriptor, whole, &fault);
-    if (model && model->graph)
-        return model;
-    rcc_error(ctx, blame, "%s is not an ONNX model: %s", subject,
-              !whole.size ? "the file is empty"
-              : model     ? "it holds no graph"
-                          : fault);
-    rcc_hint_unknown_format(ctx, rcc_read_start(&ctx->arena, whole, RCC_SIGNATURE_BYTES),
-                            "download or export it again");
-    return NULL;
 }
 
 static bool read_opset(struct rcc_onnx_model *model, const Onnx__ModelProto *proto)

@@ -2,9 +2,8 @@
  * converters add. */
 #pragma once
 
-#include "compiler/front/front.h"
+#include "compiler/files/onnx_proto.h"
 #include "compiler/front/onnx/importer.h"
-#include "compiler/front/onnx/proto.h"
 
 /* The most elements in a constant that the importer computes. */
 enum { RCC_ONNX_FOLD_LIMIT = 1 << 20 };
@@ -59,10 +58,6 @@ struct rcc_onnx_op_state {
     size_t first_id;                           /* of the nodes made for it */
     int inner_count;
 };
-
-/* One that has a graph, or NULL after reporting about `subject`. */
-const Onnx__ModelProto *rcc_onnx_parse_model(struct rcc_ctx *ctx, struct rcc_loc blame, const char *subject,
-                                             struct rcc_extent whole);
 
 /* Makes an undefined value for a new name. */
 struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name);

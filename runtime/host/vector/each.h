@@ -4,10 +4,10 @@
 #include "runtime/host/vector/curves.h"
 
 /* `width` elements at a time. Sources that the function ignores are never loaded. */
-INLINE void each(const struct rcc_view *out, const struct rcc_view *in, int64_t rows, int64_t cols, int width,
-                 floats (*function)(floats, floats, floats))
+INLINE void each(const struct rcc_tile_value *out, const struct rcc_tile_value *in, int64_t rows,
+                 int64_t cols, int width, floats (*function)(floats, floats, floats))
 {
-    const struct rcc_view o = *out, a = in[0], b = in[1], c = in[2];
+    const struct rcc_tile_value o = *out, a = in[0], b = in[1], c = in[2];
     const int64_t bytes = 4 * width;
     for (int64_t row = 0; row < rows; row++) {
         const uint8_t *x = a.data + row * a.pitch, *y = b.data + row * b.pitch, *z = c.data + row * c.pitch;
@@ -50,7 +50,7 @@ INLINE floats binade(floats a)
 }
 
 /* Padding may hold anything, so the lanes past the end of a row are left out. */
-static bool holds_infinity(const struct rcc_view *in, int64_t rows, int64_t cols)
+static bool holds_infinity(const struct rcc_tile_value *in, int64_t rows, int64_t cols)
 {
     ints found = {0};
     for (int64_t row = 0; row < rows; row++) {
@@ -71,7 +71,8 @@ static bool holds_infinity(const struct rcc_view *in, int64_t rows, int64_t cols
     {                                                                                                        \
         return expression;                                                                                   \
     }                                                                                                        \
-    static void name(const struct rcc_view *out, const struct rcc_view *in, int64_t rows, int64_t cols)      \
+    static void name(const struct rcc_tile_value *out, const struct rcc_tile_value *in, int64_t rows,        \
+                     int64_t cols)                                                                           \
     {                                                                                                        \
         each(out, in, rows, cols, width, name##_lanes);                                                      \
     }

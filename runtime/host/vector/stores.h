@@ -31,10 +31,11 @@ INLINE void put_finished(enum rcc_finish kind, uint8_t *to, struct group group)
 /* If `is_usual`, each row has one centre and scale, and each column one gain and bias, so that they can stay
  * in registers. */
 INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struct lines *lines,
-                         const struct rcc_view *views, int64_t row, int64_t groups, int height, bool is_usual)
+                         const struct rcc_tile_value *views, int64_t row, int64_t groups, int height,
+                         bool is_usual)
 {
     uint8_t *out[LINES_TOGETHER];
-    struct rcc_view in[RCC_TERMS];
+    struct rcc_tile_value in[RCC_TERMS];
     floats terms[LINES_TOGETHER][RCC_TERMS];
     UNROLLED
     for (int k = 0; k < RCC_TERMS; k++) {
@@ -72,7 +73,7 @@ INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struc
     }
 }
 
-INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct rcc_view *terms,
+INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct rcc_tile_value *terms,
                          int64_t rows, int64_t groups)
 {
     struct lines lines = {0, to.lines};
@@ -90,10 +91,11 @@ INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct
         finish_strip(kind, &to, &lines, terms, row, groups, 1, false);
 }
 
-#define FINISH_KERNEL(name, kind)                                                                            \
-    static void name(const struct rcc_track *to, const struct rcc_view *terms, int64_t rows, int64_t groups) \
-    {                                                                                                        \
-        finish_lines(kind, *to, terms, rows, groups);                                                        \
+#define FINISH_KERNEL(name, kind)                                                                  \
+    static void name(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows, \
+                     int64_t groups)                                                               \
+    {                                                                                              \
+        finish_lines(kind, *to, terms, rows, groups);                                              \
     }
 
 FINISH_KERNEL(scale_to_f16, RCC_SCALE_TO_F16)

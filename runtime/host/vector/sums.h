@@ -3,12 +3,12 @@
 
 #include "runtime/host/vector/moves.h"
 
-INLINE floats add_lanes(enum rcc_sum kind, floats a, floats b)
+INLINE floats add_lanes(enum rcc_host_sum kind, floats a, floats b)
 {
     return kind == RCC_SUM_I32 ? (floats)add_saturating((ints)a, (ints)b) : a + b;
 }
 
-INLINE void put_sum(enum rcc_sum kind, struct place to, struct group sum)
+INLINE void put_sum(enum rcc_host_sum kind, struct place to, struct group sum)
 {
     if (kind == RCC_SUM_F32_TO_F16)
         store_atom(to.low, narrow_f16(map(sum, canonical)));
@@ -16,7 +16,7 @@ INLINE void put_sum(enum rcc_sum kind, struct place to, struct group sum)
         put32(to, kind == RCC_SUM_F32 ? map(sum, canonical) : sum);
 }
 
-INLINE void sum_group(enum rcc_sum kind, struct place to, const struct rcc_addends *from, int64_t at)
+INLINE void sum_group(enum rcc_host_sum kind, struct place to, const struct rcc_addends *from, int64_t at)
 {
     int64_t high = at + from->track.second_half;
     struct group sum = load_halves(from->starts[0] + at, from->starts[0] + high);
@@ -30,7 +30,7 @@ INLINE void sum_group(enum rcc_sum kind, struct place to, const struct rcc_adden
 }
 
 /* A cache line of each half of a group. */
-INLINE void sum_strip(enum rcc_sum kind, const struct rcc_track *to, uint8_t *out,
+INLINE void sum_strip(enum rcc_host_sum kind, const struct rcc_track *to, uint8_t *out,
                       const struct rcc_addends *from, int64_t at, int64_t second_half, int64_t ahead)
 {
     enum { VECTORS = RCC_LINE_BYTES / sizeof(floats) };
@@ -69,7 +69,7 @@ INLINE int64_t pass_even_lines(struct rcc_walk *walk, int64_t count)
     return (count - 1) * walk->advance + rcc_walk_next(walk);
 }
 
-INLINE void sum_lines(enum rcc_sum kind, struct rcc_track to, const struct rcc_addends *addends,
+INLINE void sum_lines(enum rcc_host_sum kind, struct rcc_track to, const struct rcc_addends *addends,
                       int64_t lines, int64_t groups)
 {
     struct rcc_track from = addends->track;

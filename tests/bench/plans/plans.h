@@ -1,7 +1,7 @@
 /* What the parts of the plan benchmark share. Every time is modelled, in microseconds, and of a whole run. */
 #pragma once
 
-#include "compiler/plan/cost.h"
+#include "compiler/cost/cost.h"
 #include "tests/support/tsv.h"
 
 struct layer {
@@ -31,5 +31,5 @@ bool report_encoder_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine
 
 static inline double peak_us(const struct rcc_machine *machine, enum rcc_dtype dtype, int64_t macs)
 {
-    return (double)macs / ((double)(RCC_CORES * RCC_K_BLOCK * rcc_kernel_group(dtype)) * machine->mhz);
+    return (double)macs / ((double)(RCC_CORES * RCC_K_BLOCK * rcc_filter_group(dtype)) * machine->mhz);
 }

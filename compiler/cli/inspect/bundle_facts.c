@@ -1,0 +1,80 @@
+#include "compiler/cli/inspect/bundle_facts.h"
+
+#include "ir/bundle/format.h"
+#include "ir/bundle/syncs.h"
+#include "ir/hw/regs.h"
+
+const char *const rcc_buffer_kind_names[RCC_BUFFER_KIND_COUNT] = {
+    [RCC_BUFFER_WEIGHTS] = "weights",   [RCC_BUFFER_TABLES] = "tables",
+    [RCC_BUFFER_PREPARED] = "prepared", [RCC_BUFFER_IO] = "io",
+    [RCC_BUFFER_SCRATCH] = "scratch",   [RCC_BUFFER_HOST_SCRATCH] = "host_scratch",
+    [RCC_BUFFER_STATE] = "state",
+};
+
+const char *const rcc_grade_names[RCC_NEVER + 1] = {"measured", "derived", "never"};
+
+struct rcc_cbuf_use rcc_cbuf_use(const struct rcc_bundle *bundle, const struct rcc_task_record *task)
+{
+    if (!(task->enable & RCC_ENABLE_CNA))
+        return (struct rcc_cbuf_use){0};
+    uint32_t value = 0;
+    RCC_EACH (w, task->body)
+        if (rcc_word_offset(bundle->words.items[w]) == rcc_regs[CNA_CBUF_CON0].offset)
+            value = rcc_word_value(bundle->words.items[w]);
+    return (struct rcc_cbuf_use){
+        .is_used = true,
+        .data_banks = (int)rcc_field_get(CNA_CBUF_CON0_DATA_BANK, value),
+        .weight_banks = (int)rcc_field_get(CNA_CBUF_CON0_WEIGHT_BANK, value),
+        .data_reuse = rcc_field_get(CNA_CBUF_CON0_DATA_REUSE, value),
+        .weight_reuse = rcc_field_get(CNA_CBUF_CON0_WEIGHT_REUSE, value),
+    };
+}
+
+double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job_record *job)
+{
+    double sum = 0;
+    RCC_EACH (t, job->tasks)
+        sum += bundle->tasks.items[t].modelled_us;
+    return sum;
+}
+
+struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
+                                         const struct rcc_entry_record *entry)
+{
+    struct rcc_entry_counts counts = {0};
+    RCC_EACH (s, entry->stages) {
+        const struct rcc_stage_record *stage = &bundle->stages.items[s];
+        counts.stages += stage->jobs.count || stage->steps.count;
+        counts.submits += stage->jobs.count;
+        counts.host_steps += stage->steps.count;
+        if (stage->transfers.count)
+            counts.sync_calls +=
+                rcc_count_syncs(&bundle->transfers.items[stage->transfers.first], stage->transfers.count)
+                    .calls;
+        RCC_EACH (j, stage->jobs) {
+            RCC_EACH (t, bundle->jobs.items[j].tasks) {
+                const struct rcc_task_note *note = RCC_NOTE_OF(bundle, task_notes, t);
+                counts.tasks++;
+                counts.derived_tasks += note && note->grade != RCC_MEASURED;
+            }
+        }
+    }
+    return counts;
+}
+
+int64_t rcc_bundle_weight_bytes(const struct rcc_bundle *bundle)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < bundle->buffers.count; i++)
+        if (rcc_buffer_is_stored(bundle->buffers.items[i].kind))
+            bytes += bundle->buffers.items[i].size;
+    return bytes;
+}
+
+int64_t rcc_bundle_command_bytes(const struct rcc_bundle *bundle)
+{
+    int64_t words = 0;
+    for (size_t i = 0; i < bundle->tasks.count; i++)
+        words += bundle->tasks.items[i].body.count + RCC_TRAILER_WORDS;
+    return words * (int64_t)sizeof(uint64_t);
+}

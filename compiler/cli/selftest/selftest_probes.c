@@ -1,0 +1,124 @@
+#include "compiler/cli/selftest/selftest_probes.h"
+
+#include <stddef.h>
+
+#define BIT RCC_RECIPE_BIT
+#define PROBE(id, recipes, text)                                       \
+    {                                                                  \
+        .recipe = RCC_RECIPE_##id, .needs = (recipes), .graph = (text) \
+    }
+#define WORKLOAD(name, recipes, text)                           \
+    {                                                           \
+        .workload = (name), .needs = (recipes), .graph = (text) \
+    }
+
+#define OPERANDS(type, m, k, n, scale) \
+    "input x: " #type "[" #m ", " #k "]\nweight w: " #type "[" #k ", " #n "] = random(1, " #scale ")\n"
+#define MATMUL(type, m, k, n, scale) OPERANDS(type, m, k, n, scale) "output y = x @ w\n"
+#define PAIR(type, m, n) "input x: " #type "[" #m ", " #n "]\ninput z: " #type "[" #m ", " #n "]\n"
+#define BIASED(m) \
+    OPERANDS(f16, m, 64, 64, 0.2) "weight z: f16[" #m ", 64] = random(2, 1)\noutput y = x @ w + z\n"
+
+/* Single matmuls in the forms that most projects have run come first. Then come the output stages, then
+ * several tasks in a job, then the rarer types and units, and last what no board has run. */
+const struct rcc_probe rcc_probes[] = {
+    PROBE(F16_CUBE, 0, MATMUL(f16, 16, 64, 32, 0.2)),
+    PROBE(I8_CUBE, 0, MATMUL(i8, 16, 64, 32, 127)),
+    PROBE(F16_FLAT, BIT(F16_CUBE), MATMUL(f16, 64, 64, 32, 0.2)),
+    PROBE(I8_FLAT, 0, MATMUL(i8, 16, 64, 32, 127)),
+    PROBE(F16_FLAT_CUBE, BIT(F16_CUBE),
+          OPERANDS(f16, 64, 256, 32, 0.1) "weight v: f16[32, 32] = random(2, 0.2)\noutput y = x @ w @ v\n"),
+    PROBE(DATA_BANKS, BIT(F16_CUBE), MATMUL(f16, 64, 512, 32, 0.1)),
+    PROBE(F16_COMBINE, 0, PAIR(f16, 64, 256) "output y = x + z\n"),
+    PROBE(F16_AFFINE, 0, "input x: f16[64, 256]\noutput y = relu(x)\n"),
+    PROBE(INT_COMBINE, 0, PAIR(i8, 64, 256) "output y = x + z\n"),
+    PROBE(FUSED_ADD, BIT(F16_CUBE) | BIT(F16_COMBINE), BIASED(64)),
+    PROBE(FUSED_COMBINE, BIT(F16_CUBE) | BIT(F16_COMBINE),
+          OPERANDS(f16, 64, 32, 32,
+                   0.2) "weight v: f16[32, 32] = random(2, 1)\noutput y = (x @ w) * (x @ v)\n"),
+    PROBE(I8_NARROW_FLAT, 0,
+          OPERANDS(i8, 16, 512, 64, 127) "output y = quantize(dequantize(x @ w, 0.0009765625), 2)\n"),
+    PROBE(I8_NARROW_CUBE, 0,
+          OPERANDS(i8, 256, 64, 32, 127) "weight b: i32[32] = random(2, 20000)\n"
+                                         "output y = quantize(dequantize(x @ w + b, 0.0009765625), 1)\n"),
+    /* A curve that stays clear of zero is a table alone. */
+    PROBE(LUT, 0, "input x: f16[64, 256]\noutput y = sigmoid(x) + 1\n"),
+    PROBE(FUSED_LUT, BIT(F16_CUBE) | BIT(LUT),
+          OPERANDS(f16, 16, 64, 512, 0.2) "output y = sigmoid(x @ w) + 1\n"),
+    PROBE(CHAIN, BIT(F16_CUBE), MATMUL(f16, 256, 256, 32, 0.1)),
+    PROBE(STRIDED_INPUT, BIT(I8_FLAT) | BIT(DATA_BANKS) | BIT(CHAIN), MATMUL(i8, 64, 3072, 32, 127)),
+    PROBE(STRIDED_OUTPUT, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(CHAIN), MATMUL(f16, 64, 256, 512, 0.1)),
+    PROBE(PER_CHANNEL, BIT(F16_CUBE) | BIT(F16_COMBINE) | BIT(CHAIN),
+          OPERANDS(f16, 64, 64, 256, 0.2) "input g: f16[256]\nweight v: f16[256, 32] = random(2, 0.1)\n"
+                                          "output y = ((x @ w) * g) @ v\n"),
+    PROBE(WEIGHT_REUSE, BIT(F16_CUBE) | BIT(CHAIN), MATMUL(f16, 256, 256, 64, 0.1)),
+    PROBE(DATA_REUSE, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(STRIDED_OUTPUT) | BIT(CHAIN),
+          MATMUL(f16, 64, 256, 512, 0.1)),
+    PROBE(TABLE_REUSE, BIT(LUT) | BIT(CHAIN), "input x: f16[128, 512]\noutput y = sigmoid(x) + 1\n"),
+    PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
+    PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
+    PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
+    PROBE(I4_CUBE, 0, MATMUL(i4, 16, 64, 64, 7)),
+    PROBE(I4_ROW, 0, MATMUL(i4, 1, 64, 64, 7)),
+    PROBE(I8_FOLD, BIT(DATA_BANKS), MATMUL(i8, 32, 3584, 64, 127)),
+    PROBE(POOL, 0, "input x: f16[1, 32, 32, 32]\noutput y = max_pool(x, kernel=[2, 2])\n"),
+    PROBE(FUSED_AFFINE, BIT(F16_CUBE) | BIT(F16_AFFINE),
+          OPERANDS(f16, 64, 64, 64, 0.2) "output y = relu(x @ w)\n"),
+    PROBE(ODD_FUSED_ADD, BIT(F16_CUBE) | BIT(F16_COMBINE) | BIT(FUSED_ADD), BIASED(43)),
+    PROBE(LONG_INT32, BIT(INT_COMBINE) | BIT(I8_CUBE),
+          OPERANDS(i8, 128, 32, 512, 127) "input z: i8[128, 32]\noutput y = x @ w + z @ w\n"),
+    PROBE(OTHER_TABLE, BIT(F16_CUBE) | BIT(F16_AFFINE) | BIT(LUT) | BIT(FUSED_LUT),
+          OPERANDS(f16, 16, 64, 512, 0.2) "output y = sigmoid(x @ w) - 2\n"),
+    PROBE(WIDE_DATA_REUSE, BIT(F16_CUBE) | BIT(CHAIN) | BIT(DATA_REUSE), MATMUL(f16, 64, 128, 8192, 0.1)),
+    PROBE(INT4_CHAIN, BIT(I4_CUBE) | BIT(CHAIN), MATMUL(i4, 16, 64, 512, 7)),
+    PROBE(CUBE_PING_PONG, BIT(F16_CUBE) | BIT(CHAIN), MATMUL(f16, 256, 256, 32, 0.1)),
+    PROBE(MIXED_PING_PONG, BIT(I8_NARROW_FLAT) | BIT(INT_COMBINE) | BIT(CHAIN),
+          OPERANDS(i8, 16, 512, 64, 127) "input z: i8[16, 64]\noutput y = matmul(x, w, out=i8) + z\n"),
+    PROBE(TABLE_IN_CHAIN, BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
+          PAIR(f16, 64, 256) "output y = (sigmoid(x + z) + 1) * z\n"),
+    PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
+    PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
+    PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
+    PROBE(OVERSIZE, BIT(BF16_CUBE), MATMUL(bf16, 16, 64, 512, 0.2)),
+    {0},
+};
+
+#define CUBES (BIT(F16_CUBE) | BIT(DATA_BANKS))
+#define BATCHES "input x: f16[32, 16, 32]\nweight w: f16[32, 32, 32] = random(1, 0.2)\noutput y = x @ w\n"
+
+/* Results that stay on the NPU tell its own rates from those of the syncs and layout changes around it. */
+/* An input that lies too far from the next to share its sync. */
+#define APART(name) "input " #name ": f16[1, 32]\ninput gap_" #name ": f16[16384]\n"
+
+const struct rcc_probe rcc_workloads[] = {
+    WORKLOAD("host-step", 0, "input x: i32[64]\noutput y = cast(x, to=i64)\n"),
+    WORKLOAD("host-copy", 0, "input x: f16[256, 1024]\noutput y = cast(x, to=f32)\n"),
+    WORKLOAD("host-math", 0, "input x: f16[256, 1024]\noutput y = softmax(x, axis=-1)\n"),
+    WORKLOAD("submits", CUBES, BATCHES),
+    WORKLOAD("tasks", CUBES | BIT(CHAIN), BATCHES),
+    WORKLOAD("macs", CUBES | BIT(CHAIN), OPERANDS(f16, 256, 512, 512, 0.07) "output y = x @ w @ w @ w\n"),
+    WORKLOAD("reads", CUBES | BIT(CHAIN), MATMUL(f16, 1, 1024, 2048, 0.05)),
+    WORKLOAD("writes", CUBES | BIT(CHAIN),
+             OPERANDS(f16, 128, 32, 1024,
+                      0.2) "weight v: f16[1024, 32] = random(2, 0.05)\noutput y = x @ w @ v @ w @ v\n"),
+    WORKLOAD("results", BIT(I8_FLAT) | BIT(CHAIN), MATMUL(i8, 512, 32, 512, 127)),
+    WORKLOAD("stream", BIT(F16_COMBINE) | BIT(CHAIN),
+             PAIR(f16, 256, 1024) "output y = (((x + z) * z + x) * z + x) * z\n"),
+    WORKLOAD("syncs", BIT(F16_AFFINE) | BIT(CHAIN), "input x: f16[256, 2048]\noutput y = relu(x)\n"),
+    WORKLOAD("sync-calls", BIT(F16_COMBINE) | BIT(CHAIN),
+             APART(a) APART(b) APART(c) APART(d) APART(e) APART(f) APART(g)
+                 APART(h) "output y = a + b + c + d + e + f + g + h\n"),
+    WORKLOAD("table", BIT(LUT) | BIT(CHAIN), "input x: f16[256, 1024]\noutput y = sigmoid(x) + 1\n"),
+    WORKLOAD("table-loads", BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
+             PAIR(f16, 16, 256) "output y = sigmoid(tanh(sigmoid(tanh(x) + 2 - z) + 1 - z) + 2 - z) + 1\n"),
+    {.workload = "three-cores",
+     .needs = CUBES | BIT(CHAIN),
+     .graph = MATMUL(f16, 1, 1024, 3072, 0.05),
+     .uses_all_cores = true},
+    {0},
+};
+
+const char *rcc_probe_name(const struct rcc_probe *probe)
+{
+    return probe->workload ? probe->workload : rcc_recipes[probe->recipe].name;
+}

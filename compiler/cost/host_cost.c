@@ -1,0 +1,284 @@
+/* The cost of host steps on the board's Cortex-A76, from the cycles in host_cycles.def. */
+#include <math.h>
+
+#include "compiler/cost/cost.h"
+#include "ir/host/bounds.h"
+
+enum access { ALONG_ROWS, ACROSS_ROWS, SCATTERED, ACCESS_COUNT };
+
+struct opcode_cycles {
+    double each[RCC_DOMAIN_I64 + 1], row, in_store;
+};
+
+static const struct {
+    double load[RCC_DTYPE_COUNT][ACCESS_COUNT], store[RCC_DTYPE_COUNT][ACCESS_COUNT];
+    double copy[RCC_DTYPE_COUNT][ACCESS_COUNT];
+    struct opcode_cycles opcodes[RCC_OPCODE_COUNT];
+    double accumulate, quantise; /* what these add to the load or the store that they fuse with */
+    double widen;                /* a cast from a float to f32 */
+    double sum_term, sum_rest;   /* of a step that only sums, in one pass */
+} cycles = {
+#define LOAD(dtype, ...) .load[RCC_##dtype] = {__VA_ARGS__},
+#define STORE(dtype, ...) .store[RCC_##dtype] = {__VA_ARGS__},
+#define COPY(dtype, ...) .copy[RCC_##dtype] = {__VA_ARGS__},
+#define OPCODE(id, f32, i32, i64, row, in_store) .opcodes[RCC_HOST_##id] = {{f32, i32, i64}, row, in_store},
+#define CASE(name, value) .name = (value),
+#include "compiler/cost/host_cycles.def"
+};
+
+/* The elements times instructions that the runtime gives a thread at a time. */
+enum { THREAD_WORK = 1 << 16 };
+
+/* An f16 store takes over at most this many instructions: a product with its bias, and one more. */
+enum { MOST_IN_STORE = 3 };
+
+enum { MOST_ADDENDS = 32 }; /* that the runtime sums in one pass */
+
+struct effort {
+    double cycles;
+    double read_bytes, written_bytes;
+    double work; /* as in THREAD_WORK */
+};
+
+/* The cycles count no cache misses, so a thread is also held to the speed of a memcpy of as many bytes. */
+static struct rcc_step_cost effort_cost(const struct rcc_machine *machine, struct effort effort)
+{
+    double threads = fmax(1, fmin(machine->host_threads, floor(effort.work / THREAD_WORK)));
+    double copied = fmax(effort.cycles * RCC_MEMCPY_BYTES_PER_US / RCC_HOST_MHZ,
+                         (effort.read_bytes + effort.written_bytes) / 2);
+    double memory_us = rcc_memory_us(machine, effort.read_bytes, effort.written_bytes);
+    return (struct rcc_step_cost){effort.cycles, memory_us,
+                                  machine->host_step_us + (threads > 1 ? machine->thread_wake_us : 0) +
+                                      fmax(copied / machine->memcpy_bytes_per_us / threads, memory_us)};
+}
+
+static bool sums_in_one_pass(enum rcc_dtype dtype, int64_t terms)
+{
+    return (dtype == RCC_F32 || dtype == RCC_I32) && terms >= 2 && terms <= MOST_ADDENDS;
+}
+
+double rcc_host_pass_us(const struct rcc_machine *machine, struct rcc_host_pass pass)
+{
+    const struct opcode_cycles *op = &cycles.opcodes[pass.opcode];
+    double elements = pass.rows * pass.cols, terms = (double)pass.terms, repeats = (double)pass.repeats;
+    double each = terms * cycles.load[pass.from][ALONG_ROWS] + (terms - 1) * cycles.accumulate +
+                  repeats * (pass.to == RCC_F16 ? op->in_store : op->each[RCC_DOMAIN_F32]) +
+                  cycles.store[pass.to][ALONG_ROWS];
+    if (pass.rows > 1 && !pass.repeats && sums_in_one_pass(pass.from, pass.terms))
+        each = cycles.sum_rest + terms * cycles.sum_term;
+    if (pass.terms == 1 && !pass.repeats && pass.from == pass.to)
+        each = cycles.copy[pass.to][ALONG_ROWS];
+    return effort_cost(machine,
+                       (struct effort){elements * each + pass.rows * repeats * op->row,
+                                       elements * terms * rcc_dtypes[pass.from].size,
+                                       elements * rcc_dtypes[pass.to].size, elements * (2 * terms + repeats)})
+        .total_us;
+}
+
+/* Sets of dimensions have a bit for each. */
+static unsigned moving_dims(const struct rcc_host_step *step, const struct rcc_operand *operand)
+{
+    unsigned dims = 0;
+    for (int d = 0; d < step->rank; d++)
+        if (step->dims[d] > 1 && (operand->row_step[d] || operand->col_step[d]))
+            dims |= 1U << d;
+    return dims;
+}
+
+static double elements_in(const struct rcc_host_step *step, unsigned dims)
+{
+    double elements = 1;
+    for (int d = 0; d < step->rank; d++)
+        if (dims >> d & 1)
+            elements *= (double)step->dims[d];
+    return elements;
+}
+
+/* A value is computed once if it is the same in every row, and once a row if it is the same along one. */
+static double evaluations(const struct rcc_host_step *step, unsigned dims)
+{
+    unsigned row = 1U << (step->rank - 1);
+    return elements_in(step, dims & ~row ? dims | (row - 1) : dims);
+}
+
+static enum access access_of(const struct rcc_host_step *step, const struct rcc_operand *operand)
+{
+    unsigned dims = moving_dims(step, operand);
+    for (int d = step->rank - 1; d >= 0; d--)
+        if (dims >> d & 1 && operand->col_step[d] == 1 && !operand->row_step[d])
+            return dims >> d == 1 ? ALONG_ROWS : ACROSS_ROWS;
+    return SCATTERED;
+}
+
+/* The caller's thread clears alone, and a clear moves half the bytes that a copy does. */
+static double clears_us(const struct rcc_machine *machine, const struct rcc_host_step *step)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < step->clear_count; i++)
+        bytes += (double)(step->clears[i].length * step->clears[i].count);
+    return bytes / 2 / machine->memcpy_bytes_per_us;
+}
+
+/* Each value of a step, and the fusions of runtime/host/fuse.c that change its cost most. */
+struct value {
+    unsigned worked_dims, dims;
+    int uses;
+    double cycles; /* for each evaluation */
+};
+
+/* Source `number` of instruction `user`, if it has this opcode and no other user; otherwise -1. */
+static int own_source(const struct rcc_host_step *step, const struct value *values, int user, int number,
+                      int opcode)
+{
+    int source = user < 0 ? -1 : step->instructions[user].sources[number];
+    return source >= 0 && step->instructions[source].opcode == opcode && values[source].uses == 1 ? source
+                                                                                                  : -1;
+}
+
+static void fuse_into_f16_store(const struct rcc_host_step *step, struct value *values, int at)
+{
+    for (int taken = 0; taken < MOST_IN_STORE && values[at].uses == 1; taken++) {
+        const struct rcc_instruction *instruction = &step->instructions[at];
+        bool is_row_op = rcc_opcodes[instruction->opcode].class == RCC_CLASS_ROW;
+        int inner = own_source(step, values, at, 0, RCC_HOST_MUL);
+        if (instruction->opcode == RCC_HOST_MUL || is_row_op)
+            values[at].cycles = cycles.opcodes[instruction->opcode].in_store;
+        else if (instruction->opcode == RCC_HOST_ADD && !taken && inner >= 0)
+            values[at].cycles = cycles.opcodes[RCC_HOST_MUL].in_store;
+        else
+            return;
+        if (is_row_op)
+            return;
+        at = instruction->sources[0];
+    }
+}
+
+static void fuse_store(const struct rcc_host_step *step, struct value *values, int at)
+{
+    const struct rcc_operand *to = &step->operands[step->instructions[at].operand];
+    int cast = own_source(step, values, at, 0, RCC_HOST_CAST), user = at;
+    if (cast >= 0 && step->instructions[cast].dtype == to->dtype) {
+        values[cast].cycles = 0;
+        user = cast;
+    }
+    int load = own_source(step, values, user, 0, RCC_HOST_LOAD);
+    int round = own_source(step, values, user, 0, RCC_HOST_ROUND);
+    int quotient = own_source(step, values, round, 0, RCC_HOST_DIV);
+    const struct rcc_operand *from = load < 0 ? NULL : &step->operands[step->instructions[load].operand];
+    if (from && values[load].dims == values[at].dims) {
+        /* A conversion on the way is as slow as the slower of its halves. */
+        const double *copy = cycles.copy[to->dtype];
+        values[at].cycles = from->dtype == to->dtype
+                                ? fmax(copy[access_of(step, from)], copy[access_of(step, to)])
+                                : fmax(values[at].cycles, values[load].cycles);
+        values[load].cycles = 0;
+    } else if (to->dtype == RCC_F16) {
+        fuse_into_f16_store(step, values, step->instructions[user].sources[0]);
+    } else if (quotient >= 0 && (to->dtype == RCC_I8 || to->dtype == RCC_I4)) {
+        values[round].cycles = 0;
+        values[quotient].cycles = cycles.quantise;
+    }
+}
+
+static void fuse(const struct rcc_host_step *step, struct value *values, int at)
+{
+    const struct rcc_instruction *instruction = &step->instructions[at];
+    int source;
+    if (instruction->opcode == RCC_HOST_STORE)
+        fuse_store(step, values, at);
+    else if (instruction->opcode == RCC_HOST_CAST && instruction->dtype == RCC_F32 &&
+             own_source(step, values, at, 0, RCC_HOST_LOAD) >= 0)
+        values[at].cycles = 0;
+    else if (instruction->opcode == RCC_HOST_ADD && instruction->dtype != RCC_I64 &&
+             (source = own_source(step, values, at, 1, RCC_HOST_LOAD)) >= 0 &&
+             values[source].dims == values[at].dims)
+        values[at].cycles = cycles.accumulate;
+    else if (instruction->opcode == RCC_HOST_ROW_MAX &&
+             (source = own_source(step, values, at, 0, RCC_HOST_ABS)) >= 0)
+        values[source].cycles = 0;
+    else if (instruction->opcode == RCC_HOST_POW && step->instructions[instruction->sources[1]].real == 2)
+        values[at].cycles = cycles.opcodes[RCC_HOST_MUL].each[RCC_DOMAIN_F32];
+}
+
+static double cycles_alone(const struct rcc_host_step *step, const struct rcc_instruction *instruction)
+{
+    if (rcc_opcodes[instruction->opcode].class != RCC_CLASS_MEMORY) {
+        /* A cast from a float is vector code. */
+        bool casts_float = instruction->opcode == RCC_HOST_CAST && instruction->dtype != RCC_I64 &&
+                           rcc_dtypes[step->instructions[instruction->sources[0]].dtype].is_float;
+        if (casts_float && instruction->dtype == RCC_F32)
+            return cycles.widen;
+        return cycles.opcodes[instruction->opcode]
+            .each[casts_float ? RCC_DOMAIN_F32 : rcc_domain_of(instruction->dtype)];
+    }
+    const struct rcc_operand *operand = &step->operands[instruction->operand];
+    return (rcc_opcode_stores(instruction->opcode) ? cycles.store
+                                                   : cycles.load)[operand->dtype][access_of(step, operand)];
+}
+
+static void fuse_sum(const struct rcc_host_step *step, struct value *values)
+{
+    int64_t terms = (int64_t)step->operand_count - 1;
+    for (size_t i = 0; i < step->instruction_count; i++) {
+        const struct rcc_instruction *instruction = &step->instructions[i];
+        bool fits = instruction->opcode == RCC_HOST_ADD || instruction->opcode == RCC_HOST_CAST ||
+                    instruction->opcode == RCC_HOST_STORE;
+        if (instruction->opcode == RCC_HOST_LOAD) {
+            const struct rcc_operand *from = &step->operands[instruction->operand];
+            fits = sums_in_one_pass(from->dtype, terms) && access_of(step, from) == ALONG_ROWS &&
+                   from->layout.row_block > 1 && values[i].dims == values[step->instruction_count - 1].dims;
+        }
+        if (!fits)
+            return;
+    }
+    for (size_t i = 0; terms > 1 && i < step->instruction_count; i++) {
+        int opcode = step->instructions[i].opcode;
+        values[i].cycles = opcode == RCC_HOST_LOAD    ? cycles.sum_term
+                           : opcode == RCC_HOST_STORE ? cycles.sum_rest
+                                                      : 0;
+    }
+}
+
+static void find_values(const struct rcc_host_step *step, struct value *values)
+{
+    for (size_t i = 0; i < step->instruction_count; i++) {
+        const struct rcc_instruction *instruction = &step->instructions[i];
+        const struct rcc_opcode_info *info = &rcc_opcodes[instruction->opcode];
+        unsigned dims = instruction->opcode == RCC_HOST_POSITION ? 1U << instruction->integer : 0;
+        if (info->class == RCC_CLASS_MEMORY)
+            dims = moving_dims(step, &step->operands[instruction->operand]);
+        for (int s = 0; s < info->sources; s++) {
+            dims |= values[instruction->sources[s]].dims;
+            values[instruction->sources[s]].uses++;
+        }
+        values[i] =
+            (struct value){dims, info->class == RCC_CLASS_REDUCE ? dims & ~(1U << (step->rank - 1)) : dims, 0,
+                           cycles_alone(step, instruction)};
+    }
+    for (size_t i = 0; i < step->instruction_count; i++)
+        fuse(step, values, (int)i);
+    fuse_sum(step, values);
+}
+
+struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const struct rcc_host_step *step)
+{
+    struct effort effort = {.work = elements_in(step, ~0U) * (double)step->instruction_count};
+    struct value values[RCC_MAX_STEP_INSTRUCTIONS];
+    find_values(step, values);
+    for (size_t i = 0; i < step->instruction_count; i++) {
+        const struct rcc_instruction *instruction = &step->instructions[i];
+        unsigned dims = values[i].worked_dims;
+        effort.cycles +=
+            evaluations(step, dims) * values[i].cycles +
+            evaluations(step, dims & ~(1U << (step->rank - 1))) * cycles.opcodes[instruction->opcode].row;
+        if (rcc_opcodes[instruction->opcode].class != RCC_CLASS_MEMORY)
+            continue;
+        const struct rcc_operand *operand = &step->operands[instruction->operand];
+        double bytes =
+            elements_in(step, dims) * (operand->is_nibbles ? 0.5 : rcc_dtypes[operand->dtype].size);
+        *(operand->is_written ? &effort.written_bytes : &effort.read_bytes) += bytes;
+    }
+    struct rcc_step_cost cost = effort_cost(machine, effort);
+    cost.total_us += clears_us(machine, step);
+    return cost;
+}

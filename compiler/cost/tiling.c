@@ -1,0 +1,263 @@
+#include "compiler/cost/tiling.h"
+
+#include <math.h>
+
+#include "ir/schedule/cbuf.h"
+#include "ir/schedule/recipes.h"
+
+enum { MAX_PER_CHANNEL_COLS = 512 };
+
+static uint64_t allowed_recipes(const struct rcc_options *options)
+{
+    uint64_t proven = options->proven_recipes & rcc_allowed_recipes(RCC_DERIVED, options->target);
+    return (rcc_allowed_recipes(options->evidence, options->target) | proven) & ~options->refused_recipes;
+}
+
+struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores)
+{
+    return (struct rcc_search){
+        .arena = arena,
+        .machine = options->costs ? *options->costs : rcc_machine_for(options->target),
+        .allowed_recipes = allowed_recipes(options),
+        .lacks_recipes = options->refused_recipes != 0,
+        .optimise = options->optimise,
+        .avoids_overflow = options->avoids_overflow,
+        .cores = cores,
+        .host_tables = RCC_NEW(arena, struct rcc_map),
+        /* rocket makes no buffer of 2 GiB, and rknpu before 0.9.7 puts one of over 1 GiB at the address 2
+           GiB. An eighth of what lies above that is left for the buffers that are there already. */
+        .domain_bytes = options->domain_bytes ? options->domain_bytes : INT64_C(7) << 28,
+    };
+}
+
+static struct rcc_port port_of(enum rcc_form form, int64_t pitch, int64_t tile_rows,
+                               enum rcc_port_style style, int64_t width)
+{
+    if (style == RCC_AS_FOLD)
+        return (struct rcc_port){.form = RCC_FOLD, .span = tile_rows};
+    if (style == RCC_AS_ONE_ROW)
+        form = form == RCC_FLAT ? RCC_CUBE : RCC_FLAT;
+    return (struct rcc_port){.form = form,
+                             .span = form == RCC_CUBE ? tile_rows
+                                     : tile_rows == 1 ? width
+                                                      : pitch};
+}
+
+struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, enum rcc_port_style style,
+                              int64_t rows, int64_t cols)
+{
+    struct rcc_task task = {.kind = work->kind,
+                            .in = work->in,
+                            .out = work->out,
+                            .m = rows,
+                            .k = work->k,
+                            .n = cols,
+                            .epilogue = work->epilogue,
+                            .loads_lut = work->epilogue.lut != NULL};
+    task.c = port_of(work->c_form, work->c_pitch, tile_rows, style, cols);
+    if (work->kind != RCC_TASK_MATMUL) {
+        task.a = task.x = task.c;
+        task.x_per_channel = work->x_per_channel;
+        task.window = work->window;
+        if (work->window)
+            task.a.span = work->window->in[0] * work->window->in[1];
+        return task;
+    }
+    task.a = port_of(work->a_form, work->a_pitch, tile_rows, style, work->k);
+    task.x = (struct rcc_port){.form = RCC_CUBE, .span = tile_rows};
+    /* Every spare bank goes to the weights, where it can keep them resident. */
+    task.data_banks = (int)rcc_min(rcc_data_banks_needed(work->in, rows, work->k), RCC_CBUF_BANKS);
+    task.weight_banks = RCC_CBUF_BANKS - task.data_banks;
+    return task;
+}
+
+bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task)
+{
+    return (search->optimise || !(task->data_reuse || task->weight_reuse)) &&
+           !(rcc_task_recipes(task) & ~search->allowed_recipes);
+}
+
+void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task)
+{
+    const uint64_t needed = RCC_RECIPE_BIT(TABLE_REUSE) | RCC_RECIPE_BIT(CHAIN);
+    if (search->optimise && task->kind == RCC_TASK_STREAM && !(needed & ~search->allowed_recipes))
+        task->loads_lut = false;
+}
+
+/* False if the task must be a job of its own. */
+static bool may_chain(const struct rcc_search *search, const struct rcc_task *task)
+{
+    return search->optimise && rcc_chain_recipes(task, task, search->allowed_recipes);
+}
+
+static double task_us(const struct rcc_search *search, const struct rcc_task *task)
+{
+    double start_us = may_chain(search, task) ? 0 : search->machine.submit_us;
+    return start_us + rcc_task_cost(&search->machine, task, search->cores).total_us;
+}
+
+struct share {
+    const struct rcc_search *search;
+    const struct rcc_work *work;
+    int64_t tile_rows, tiles, cols;
+    enum rcc_port_style style;
+};
+
+static struct rcc_task share_task(const struct share *share, int64_t cols)
+{
+    return rcc_work_task(share->work, share->tile_rows, share->style, share->tile_rows, cols);
+}
+
+/* `count` like tasks in a row, all but the first with a reuse bit where it is allowed. */
+static double run_us(const struct share *share, int64_t cols, int64_t count, bool keeps_weights)
+{
+    if (!cols)
+        return 0;
+    struct rcc_task first = share_task(share, cols), later = first;
+    if (!rcc_task_is_allowed(share->search, &first))
+        return INFINITY;
+    double first_us = task_us(share->search, &first);
+    later.weight_reuse = keeps_weights;
+    later.data_reuse = !keeps_weights;
+    bool reuses = count > 1 && rcc_task_is_allowed(share->search, &later) && may_chain(share->search, &later);
+    return first_us + (double)(count - 1) * (reuses ? task_us(share->search, &later) : first_us);
+}
+
+static double matmul_us(const struct share *share, int64_t cols, bool cols_outer)
+{
+    int64_t full = share->cols / cols, rest = share->cols % cols;
+    if (cols_outer)
+        return (double)full * run_us(share, cols, share->tiles, true) +
+               run_us(share, rest, share->tiles, true);
+    return (double)share->tiles * (run_us(share, cols, full, false) + run_us(share, rest, 1, false));
+}
+
+enum kept { KEEPS_NOTHING, KEEPS_DATA, KEEPS_WEIGHTS };
+
+/* The most kernel groups that a task may take. A row-major result may be allowed only at its full width. */
+static int64_t widest_task(const struct share *share, int64_t group, enum kept kept)
+{
+    int64_t low = 0,
+            high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, RCC_MAX_TASK_COLS) / group;
+    for (int64_t groups = high; low < high; groups = (low + high + 1) / 2) {
+        struct rcc_task task = share_task(share, groups * group);
+        task.data_reuse = kept == KEEPS_DATA;
+        task.weight_reuse = kept == KEEPS_WEIGHTS;
+        if (rcc_task_is_allowed(share->search, &task))
+            low = groups;
+        else
+            high = groups - 1;
+    }
+    return low;
+}
+
+/* Cutting columns costs only the tasks' starts and any features read again. So equal parts are best for each
+ * count of parts, and more parts can pay only by dividing evenly, which lets the last one reuse the features.
+ */
+static void search_columns(const struct share *share, int64_t widest, bool cols_outer,
+                           struct rcc_tiling *best)
+{
+    int64_t group = rcc_filter_group(share->work->in), groups = share->cols / group;
+    if (!widest)
+        return;
+    struct rcc_task whole = share_task(share, group);
+    double fetch_us = rcc_task_cost(&share->search->machine, &whole, share->search->cores).input_us;
+    int64_t fewest = rcc_ceil_div(groups, widest);
+    for (int64_t parts = fewest; parts <= groups; parts++) {
+        int64_t cols = rcc_ceil_div(groups, parts) * group;
+        double us = matmul_us(share, cols, cols_outer);
+        if (us < best->us)
+            *best = (struct rcc_tiling){share->tile_rows, cols, share->style, cols_outer, us};
+        if (cols_outer || share->cols % cols == 0 ||
+            (double)(parts + 1 - fewest) * share->search->machine.next_task_us > fetch_us)
+            break;
+    }
+}
+
+static void search_style(const struct share *share, struct rcc_tiling *best)
+{
+    int64_t group = rcc_filter_group(share->work->in), widest = widest_task(share, group, KEEPS_NOTHING);
+    search_columns(share, widest, false, best);
+    /* Features may be kept only beside weights that fit whole, and so in narrower tasks. */
+    int64_t keeping = widest && widest * group < share->cols ? widest_task(share, group, KEEPS_DATA) : 0;
+    if (keeping < widest)
+        search_columns(share, keeping, false, best);
+    if (share->tiles > 1)
+        search_columns(share, widest_task(share, group, KEEPS_WEIGHTS), true, best);
+}
+
+static double stream_us(const struct share *share, int64_t rows, int64_t cols)
+{
+    if (!rows || !cols)
+        return 0;
+    struct rcc_task task = rcc_work_task(share->work, share->tile_rows, RCC_AS_STORED, rows, cols);
+    rcc_spare_table_load(share->search, &task);
+    return rcc_task_is_allowed(share->search, &task) ? task_us(share->search, &task) : INFINITY;
+}
+
+/* In atoms; 0 if a larger tile of a cube may also run as that cube. */
+static int64_t own_line_limit(const struct share *share)
+{
+    if (share->work->epilogue.lut)
+        return RCC_MAX_LUT_ATOMS;
+    bool is_short =
+        share->work->in == RCC_I32 && !(share->search->allowed_recipes & RCC_RECIPE_BIT(LONG_INT32));
+    return is_short ? RCC_MAX_INT32_ATOMS : 0;
+}
+
+static int64_t widest_stream(const struct share *share, int64_t rows, int64_t line_cols)
+{
+    const struct rcc_work *work = share->work;
+    if (work->window || work->x_per_channel)
+        return work->window ? RCC_MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
+    bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !own_line_limit(share);
+    return runs_as_cube ? rcc_max(line_cols, RCC_MAX_STREAM_COLS) : line_cols;
+}
+
+/* The longest piece, up to `most` and in whole steps, that leaves no rest shorter than `least`. */
+static int64_t longest_piece(int64_t total, int64_t most, int64_t step, int64_t least)
+{
+    int64_t piece = rcc_min(total, most);
+    while (piece > step && total % piece && total % piece < least)
+        piece -= step;
+    return piece;
+}
+
+/* A task takes contiguous bytes: whole surfaces of a cube, whole rows of a row-major tile, or part of one
+ * row. */
+static struct rcc_tiling stream_tiling(const struct share *share)
+{
+    int64_t lanes = rcc_lanes(share->work->in), atoms = share->cols / lanes;
+    int64_t rows = share->tile_rows, cols = share->cols;
+    int64_t longest = own_line_limit(share) ? own_line_limit(share) : RCC_MAX_STREAM_ATOMS;
+    int64_t fewest = share->work->epilogue.lut ? RCC_MIN_LUT_ELEMENTS : 0;
+    if (share->work->c_form == RCC_FLAT && rows > 1) {
+        if (cols != share->work->c_pitch)
+            return (struct rcc_tiling){.us = INFINITY};
+        rows = longest_piece(rows, rcc_max(1, longest / atoms), 1, rcc_ceil_div(fewest, cols));
+    }
+    cols = longest_piece(cols, widest_stream(share, rows, longest / rows * lanes), lanes,
+                         rcc_ceil_div(fewest, rows));
+    int64_t down = share->tile_rows / rows, across = share->cols / cols;
+    double us = (double)down * ((double)across * stream_us(share, rows, cols) +
+                                stream_us(share, rows, share->cols % cols)) +
+                stream_us(share, share->tile_rows % rows, cols);
+    return (struct rcc_tiling){rows, cols, RCC_AS_STORED, false, (double)share->tiles * us};
+}
+
+struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,
+                                  int64_t tile_rows, int64_t tiles, int64_t cols)
+{
+    struct share share = {search, work, tile_rows, tiles, cols, RCC_AS_STORED};
+    if (work->kind != RCC_TASK_MATMUL)
+        return stream_tiling(&share);
+    struct rcc_tiling best = {.us = INFINITY};
+    const bool applies[] = {[RCC_AS_STORED] = true,
+                            [RCC_AS_ONE_ROW] = tile_rows == 1,
+                            [RCC_AS_FOLD] =
+                                work->a_form == RCC_CUBE && work->c_form == RCC_CUBE && work->in == RCC_I8};
+    for (share.style = RCC_AS_STORED; share.style <= RCC_AS_FOLD; share.style++)
+        if (applies[share.style])
+            search_style(&share, &best);
+    return best;
+}

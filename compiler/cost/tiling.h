@@ -1,0 +1,68 @@
+/* Cuts one core's share of a kernel into tasks. */
+#pragma once
+
+#include "compiler/cost/cost.h"
+#include "compiler/options.h"
+#include "ir/base/map.h"
+
+/* The rules of a search, and what it has found so far. */
+struct rcc_search {
+    struct rcc_arena *arena;
+    struct rcc_machine machine;
+    uint64_t allowed_recipes;
+    bool lacks_recipes; /* a board file has ruled some out, so a kernel may have no plan */
+    bool optimise, avoids_overflow;
+    int cores;
+    int64_t domain_bytes;
+    struct rcc_map split_costs, slicings;
+    struct rcc_map *host_tables; /* by node: no tile of its group is large enough for a look-up task */
+};
+
+struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores);
+
+/* An NPU kernel, as far as its cost and its recipes depend on it. All sizes but the rows include padding. */
+struct rcc_work {
+    enum rcc_task_kind kind;
+    enum rcc_dtype in, out;
+    struct rcc_epilogue epilogue;
+    enum rcc_form a_form, c_form;
+    int64_t a_pitch, c_pitch; /* the width of each storage */
+    int64_t batches, rows, k, cols;
+    bool x_per_channel;
+    bool one_group_a_task; /* its K is part of longer kernels, of which only each group is contiguous */
+    const struct rcc_window *window;
+};
+
+/* Ways to describe the same memory to a matmul task. */
+enum rcc_port_style {
+    RCC_AS_STORED,
+    RCC_AS_ONE_ROW, /* a cube of one row is also a row-major array, and the other way round */
+    RCC_AS_FOLD,
+};
+
+struct rcc_tiling {
+    int64_t rows, cols; /* of a task; only a stream's rows can be fewer than a tile's */
+    enum rcc_port_style style;
+    bool cols_outer; /* each range of columns goes down all the tiles, which keeps its weights in the CBUF */
+    double us;       /* infinite if no allowed recipe fits */
+};
+
+/* A task with its sizes, forms and banks, but no addresses or reuse bits. */
+struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, enum rcc_port_style style,
+                              int64_t rows, int64_t cols);
+
+bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task);
+
+/* Leaves the load of the task's table to a task before it, where that is allowed. */
+void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task);
+
+/* The cheapest way through `tiles` tiles of `cols` columns on one core. */
+struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,
+                                  int64_t tile_rows, int64_t tiles, int64_t cols);
+
+/* Weights come in whole kernel groups, and a result must serve as the next matmul's K. */
+static inline int64_t rcc_result_cols(enum rcc_dtype in, int64_t n)
+{
+    int64_t multiple = in == RCC_I4 ? rcc_filter_group(in) : RCC_K_BLOCK;
+    return (n + multiple - 1) / multiple * multiple;
+}

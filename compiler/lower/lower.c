@@ -1,0 +1,124 @@
+#include "compiler/lower/lower.h"
+
+#include "compiler/lower/lowering.h"
+#include "compiler/lower/taps.h"
+
+static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *name, enum rcc_home home)
+{
+    struct rcc_storage *storage = rcc_new_dense(l, l->node->dtype, &l->node->shape).storage;
+    storage->name = name;
+    storage->home = home;
+    return (struct rcc_program_tensor){name, l->node->shape, storage};
+}
+
+static struct rcc_view lower_constant(struct rcc_lowering *l)
+{
+    struct rcc_view view = rcc_constant_view(l, l->node->constant);
+    const struct rcc_placement *placement = &l->placements[l->node->id];
+    view.storage->may_narrow = l->node->dtype == RCC_F32 && !placement->is_read_whole &&
+                               !placement->is_exact && rcc_fits_unscaled(l->extents[l->node->id]);
+    return view;
+}
+
+static struct rcc_view lower_node(struct rcc_lowering *l)
+{
+    const char *host_reason = l->placements[l->node->id].host_reason;
+    if (l->node->op == RCC_OP_QUANTIZE && l->placements[l->node->inputs[0]->id].is_absorbed)
+        return rcc_lower_requantisation(l);
+    switch (rcc_ops[l->node->op].group) {
+    case RCC_GROUP_SOURCE:
+        return l->node->constant ? lower_constant(l) : rcc_lower_state(l);
+    case RCC_GROUP_STATE:
+        return rcc_lower_update(l);
+    case RCC_GROUP_PRODUCT:
+        return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : rcc_lower_attention(l);
+    case RCC_GROUP_ROW:
+        return rcc_lower_row_op(l);
+    case RCC_GROUP_SHAPE:
+        return rcc_lower_shape_op(l);
+    case RCC_GROUP_WINDOW:
+        return rcc_lower_pool(l);
+    default:
+        return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
+    }
+}
+
+static void lower_graph(struct rcc_lowering *l)
+{
+    struct rcc_arena *arena = &l->ctx->arena;
+    const struct rcc_graph *graph = l->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        l->node = graph->inputs.items[i];
+        struct rcc_program_tensor input = new_tensor(l, l->node->name, RCC_HOME_INPUT);
+        RCC_PUSH(arena, &l->program->inputs, input);
+        l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        rcc_report(&l->ctx->progress, RCC_LOWERING, i, graph->nodes.count);
+        l->node = graph->nodes.items[i];
+        if (!l->placements[i].is_live || l->placements[i].is_absorbed || l->node->op == RCC_OP_INPUT)
+            continue;
+        l->values[i] = lower_node(l);
+        if (rcc_has_too_many_kernels(l))
+            return;
+        /* A stand-in for a failed node lets the same compile report the nodes after it. */
+        if (!l->values[i].storage)
+            l->values[i] = rcc_new_dense(l, l->node->dtype, &l->node->shape);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        l->node = graph->outputs.items[i].node;
+        struct rcc_program_tensor output = new_tensor(l, graph->outputs.items[i].name, RCC_HOME_OUTPUT);
+        RCC_PUSH(arena, &l->program->outputs, output);
+        struct rcc_view place = rcc_dense_view(output.storage, &output.shape);
+        rcc_host_copy(l, &l->values[l->node->id], &place);
+    }
+}
+
+static bool has_addressable_tensors(struct rcc_ctx *ctx, const struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        if (rcc_shape_elements(&node->shape) * rcc_dtypes[node->dtype].size >= INT64_C(1) << 32) {
+            rcc_error(ctx, node->loc, "'%s' is %s, and the NPU addresses only 4 GiB", node->name,
+                      rcc_type_text(node->dtype, &node->shape).text);
+            return rcc_hint(ctx, "use smaller dimensions, or split the tensor");
+        }
+    }
+    return true;
+}
+
+struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                              struct rcc_search *search)
+{
+    struct rcc_lowering l = {.ctx = ctx, .search = search};
+    for (size_t i = 0; graph_count > 1 && i < graph_count; i++)
+        rcc_note_row_counts(&l, graphs[i].graph);
+    for (size_t i = 0; i < graph_count; i++) {
+        rcc_note_caches(&l, graphs[i].graph);
+        rcc_note_tables(&l, graphs[i].graph);
+    }
+    rcc_bound_states(ctx, graphs, graph_count, &l.facts);
+    size_t errors_before = ctx->error_count;
+    struct rcc_program *programs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_program, graph_count);
+    for (size_t i = 0; i < graph_count; i++) {
+        if (!has_addressable_tensors(ctx, graphs[i].graph))
+            return NULL;
+        programs[i].name = graphs[i].name;
+        programs[i].next = i + 1 < graph_count ? &programs[i + 1] : NULL;
+        l.graph = graphs[i].graph;
+        l.program = &programs[i];
+        l.intervals = rcc_find_intervals(ctx, l.graph, &l.facts);
+        l.extents = rcc_find_extents(&ctx->arena, l.graph, l.intervals);
+        rcc_place_nodes(&l);
+        rcc_absorb_requantisations(&l);
+        l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);
+        l.copies = (struct rcc_map){0};
+        lower_graph(&l);
+        if (ctx->error_count != errors_before)
+            return NULL;
+        rcc_prepare_taps(&l);
+        rcc_tie_weights(&l);
+        rcc_link_kernels(ctx, l.program);
+    }
+    return programs;
+}

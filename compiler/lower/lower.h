@@ -1,0 +1,20 @@
+/* From the graph to kernels. */
+#pragma once
+
+#include "compiler/cost/tiling.h"
+#include "ir/kernel/kernels.h"
+
+/* Gives a linked program for each graph, in a list.
+ * Needs:  a search for three cores, whatever the options say: its choices of K slices change results.
+ * Leaves: equal constants are one object, and a weight has the same K slices in every entry point.
+ * Returns NULL after reporting each node that cannot be compiled. */
+struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                              struct rcc_search *search);
+
+/* Moves standalone tasks into the output stage of the matmul before them, where a recipe allows and it pays.
+ * Needs and leaves: linked kernels. */
+void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search);
+
+/* Merges host kernels that pass rows from one to the next, with no change to any result.
+ * Needs and leaves: linked kernels. */
+void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);

@@ -1,0 +1,104 @@
+/* Lowers softmax, the norms and the reductions to host programs, which work in fp32. */
+#include <math.h>
+
+#include "compiler/lower/lowering.h"
+
+static int norm(struct rcc_host_builder *b, enum rcc_opcode opcode, int x)
+{
+    const struct rcc_node *node = b->l->node;
+    int value = rcc_host_emit(b, (struct rcc_instruction){.opcode = (uint8_t)opcode,
+                                                          .sources = {(uint16_t)x},
+                                                          .real = (float)node->attrs.eps});
+    for (int i = 1; i < node->input_count; i++) {
+        struct rcc_view operand = rcc_operand_value(b->l, i);
+        value = rcc_host_binary(b, i == 1 ? RCC_HOST_MUL : RCC_HOST_ADD, value, rcc_host_load(b, &operand));
+    }
+    return value;
+}
+
+static int mean(struct rcc_host_builder *b, int x)
+{
+    int sum = rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
+    return rcc_host_binary(b, RCC_HOST_DIV, sum,
+                           rcc_host_number(b, (double)rcc_last_dim(&b->host->shape, 1)));
+}
+
+/* The first of the largest elements is the one with the most elements from it to the end of the row. */
+static int argmax(struct rcc_host_builder *b, int x)
+{
+    int is_largest = rcc_host_binary(b, RCC_HOST_EQUAL, x, rcc_host_unary(b, RCC_HOST_ROW_MAX, x));
+    if (rcc_dtypes[b->dtype].is_float)
+        is_largest = rcc_host_binary(b, RCC_HOST_MAX, is_largest, rcc_host_is_nan(b, x));
+    b->dtype = RCC_I64;
+    is_largest = rcc_host_cast(b, is_largest, RCC_I64);
+    const struct rcc_shape *shape = &b->host->shape;
+    int length = rcc_host_number(b, (double)rcc_last_dim(shape, 1));
+    int position =
+        rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_POSITION, .integer = shape->rank - 1});
+    int left =
+        rcc_host_binary(b, RCC_HOST_MUL, is_largest, rcc_host_binary(b, RCC_HOST_SUB, length, position));
+    return rcc_host_binary(b, RCC_HOST_SUB, length, rcc_host_unary(b, RCC_HOST_ROW_MAX, left));
+}
+
+static int compute(struct rcc_host_builder *b, int x)
+{
+    switch (b->l->node->op) {
+    case RCC_OP_SOFTMAX:
+        return rcc_host_emit(
+            b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)x}, .real = NAN});
+    case RCC_OP_RMSNORM:
+        return norm(b, RCC_HOST_RMSNORM, x);
+    case RCC_OP_LAYERNORM:
+        return norm(b, RCC_HOST_LAYERNORM, x);
+    case RCC_OP_REDUCE_SUM:
+        return rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
+    case RCC_OP_REDUCE_MEAN:
+        return mean(b, x);
+    case RCC_OP_ARGMAX:
+        return argmax(b, x);
+    default:
+        return rcc_host_unary(b, RCC_HOST_ROW_MAX, x);
+    }
+}
+
+static const char *host_reason(const struct rcc_lowering *l)
+{
+    switch (l->node->op) {
+    case RCC_OP_SOFTMAX:
+        if (l->placements[l->node->id].host_reason)
+            return l->placements[l->node->id].host_reason;
+        return rcc_has_softmax_recipes(l->search) ? "the NPU's softmax would be slower or less accurate here"
+                                                  : RCC_RULED_OUT;
+    case RCC_OP_RMSNORM:
+    case RCC_OP_LAYERNORM:
+        return "a row's statistics need more range than fp16 has";
+    case RCC_OP_ARGMAX:
+        return "no task gives the place of a value";
+    default:
+        return "the NPU only sums fp16 rows that it holds already";
+    }
+}
+
+struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
+{
+    struct rcc_view on_npu = rcc_try_npu_row_op(l);
+    if (on_npu.storage)
+        return on_npu;
+
+    const struct rcc_node *node = l->node;
+    struct rcc_view input = rcc_operand_value(l, 0);
+    bool is_norm = node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM;
+    int last = input.shape.rank - 1, axis = is_norm ? last : node->attrs.axis;
+    struct rcc_shape shape = input.shape;
+    if (!is_norm && node->op != RCC_OP_SOFTMAX)
+        shape.dims[axis] = 1;
+
+    struct rcc_view rows = rcc_view_swap(&input, axis, last);
+    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason(l));
+    int value = compute(&b, rcc_host_load(&b, &rows));
+    struct rcc_view result =
+        rcc_new_dense(l, rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype, &shape);
+    struct rcc_view result_rows = rcc_view_swap(&result, axis, last);
+    rcc_host_store(&b, value, &result_rows);
+    return rcc_reshaped(l, &result, &node->shape);
+}

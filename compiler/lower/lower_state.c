@@ -1,0 +1,104 @@
+/* Lowers state: tensors that an instance keeps from one run to the next. Only the host writes them. */
+#include <string.h>
+
+#include "compiler/lower/lowering.h"
+#include "ir/base/numbers.h"
+
+/* A cache that attention reads is kept as the weight port takes it, so a run packs only its new entries. */
+enum use { PLAIN, KEYS, VALUES };
+
+struct state {
+    enum rcc_dtype dtype;
+    struct rcc_shape shape;
+    enum use use;
+};
+
+static enum use use_by(const struct rcc_node *attention, int operand)
+{
+    const struct rcc_node *update = attention->inputs[operand];
+    bool is_cache = update->op == RCC_OP_UPDATE && update->attrs.axis == update->shape.rank - 2 &&
+                    update->dtype == RCC_F16;
+    return !is_cache ? PLAIN : operand == 1 ? KEYS : VALUES;
+}
+
+static struct state *known_state(struct rcc_lowering *l, const struct rcc_node *node, enum use use)
+{
+    struct state *state = rcc_map_get(&l->states, node->name, strlen(node->name));
+    if (!state) {
+        state = rcc_copy(&l->ctx->arena, &(struct state){node->dtype, node->shape, use}, 1, sizeof *state);
+        rcc_map_put(&l->ctx->arena, &l->states, node->name, strlen(node->name), state);
+    }
+    return state;
+}
+
+void rcc_note_caches(struct rcc_lowering *l, const struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        for (int operand = 1; node->op == RCC_OP_ATTENTION && operand <= 2; operand++)
+            if (use_by(node, operand) != PLAIN)
+                known_state(l, node->inputs[operand]->inputs[0], use_by(node, operand));
+    }
+}
+
+static struct rcc_view whole_state(struct rcc_lowering *l, const struct rcc_node *node, enum use use)
+{
+    const struct rcc_shape *shape = &node->shape;
+    struct rcc_view view = {0};
+    if (use == PLAIN) {
+        view = rcc_new_dense(l, node->dtype, shape);
+    } else {
+        int64_t entries = rcc_last_dim(shape, 2), width = rcc_last_dim(shape, 1);
+        struct rcc_shape stored = use == KEYS ? *shape : rcc_with_matrix(shape, width, entries);
+        struct rcc_storage *storage = rcc_new_storage(l, RCC_PACKED, RCC_F16, rcc_batch_count(shape),
+                                                      rcc_last_dim(&stored, 2), rcc_last_dim(&stored, 1));
+        storage->tile_rows = rcc_filter_group(RCC_F16);
+        storage->stored_rows = rcc_result_cols(RCC_F16, storage->rows);
+        view = rcc_matrices_view(storage, &stored);
+        if (use == VALUES)
+            view = rcc_view_swap(&view, shape->rank - 2, shape->rank - 1);
+    }
+    view.storage->name = node->name;
+    view.storage->home = RCC_HOME_STATE;
+    return view;
+}
+
+/* Any reader but the update gets a copy of the value that the run began with. */
+struct rcc_view rcc_lower_state(struct rcc_lowering *l)
+{
+    const struct rcc_node *node = l->node;
+    const struct state *state = known_state(l, node, PLAIN);
+    if (state->dtype != node->dtype || !rcc_shape_equal(&state->shape, &node->shape)) {
+        rcc_error(l->ctx, node->loc, "state '%s' is %s in one entry point and %s in another", node->name,
+                  rcc_type_text(state->dtype, &state->shape).text,
+                  rcc_type_text(node->dtype, &node->shape).text);
+        rcc_hint(l->ctx, "entry points share their state; give it one capacity, and vary update's length=");
+        return (struct rcc_view){0};
+    }
+    struct rcc_view before = whole_state(l, node, state->use);
+    if (l->placements[node->id].user_count == l->placements[node->id].update_count)
+        return before;
+    struct rcc_view copy = rcc_new_dense(l, node->dtype, &node->shape);
+    rcc_host_copy(l, &before, &copy);
+    l->program->kernels.items[l->program->kernels.count - 1]->host.keeps_its_stage = true;
+    return copy;
+}
+
+struct rcc_view rcc_lower_update(struct rcc_lowering *l)
+{
+    const struct rcc_node *node = l->node, *state = node->inputs[0];
+    int axis = node->attrs.axis;
+    struct rcc_view values = rcc_operand_value(l, 1), position = rcc_operand_value(l, 2);
+    struct rcc_view after = whole_state(l, state, known_state(l, state, PLAIN)->use);
+    int64_t count = values.shape.dims[axis], length = node->shape.dims[axis];
+    struct rcc_host_access place = {rcc_view_slice(&after, axis, 0, count, 1), true, after.step[axis],
+                                    length - count + 1};
+    position = rcc_reshaped(l, &position, &(struct rcc_shape){0});
+
+    struct rcc_host_builder b =
+        rcc_host_begin(l, &values.shape, position.storage->dtype, "the NPU has no indexed write");
+    int index = rcc_host_load(&b, &position);
+    b.dtype = rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype;
+    rcc_host_store_at(&b, rcc_host_load(&b, &values), &place, index);
+    return rcc_view_slice(&after, axis, 0, length, 1);
+}

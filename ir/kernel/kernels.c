@@ -1,0 +1,65 @@
+#include "ir/kernel/kernels.h"
+
+#include "ir/base/numbers.h"
+
+const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t index, bool *out_is_written)
+{
+    if (kernel->kind == RCC_KERNEL_HOST) {
+        if (index >= kernel->host.operands.count)
+            return NULL;
+        *out_is_written = kernel->host.operands.items[index].is_written;
+        return &kernel->host.operands.items[index].view;
+    }
+    const struct rcc_view *views[] = {&kernel->a, &kernel->weights, &kernel->x, &kernel->columns, &kernel->c};
+    for (size_t i = 0; i < RCC_COUNT(views); i++) {
+        if (views[i]->storage && index-- == 0) {
+            *out_is_written = views[i] == &kernel->c;
+            return views[i];
+        }
+    }
+    return NULL;
+}
+
+void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program)
+{
+    for (size_t i = 0; i < program->storages.count; i++) {
+        program->storages.items[i]->writers.count = 0;
+        program->storages.items[i]->reader_count = 0;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < program->kernels.count; i++) {
+        struct rcc_kernel *kernel = program->kernels.items[i];
+        if (kernel->is_removed)
+            continue;
+        kernel->id = kept;
+        program->kernels.items[kept++] = kernel;
+        bool is_written;
+        const struct rcc_view *view;
+        for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++) {
+            if (is_written)
+                RCC_PUSH(&ctx->arena, &view->storage->writers, kernel);
+            else
+                view->storage->reader_count++;
+        }
+    }
+    program->kernels.count = kept;
+}
+
+bool rcc_host_needs_rows(const struct rcc_host_program *host)
+{
+    for (size_t i = 0; i < host->instructions.count; i++) {
+        enum rcc_opcode opcode = host->instructions.items[i].opcode;
+        enum rcc_opcode_class class = rcc_opcodes[opcode].class;
+        if (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE || opcode == RCC_HOST_POSITION)
+            return true;
+    }
+    return false;
+}
+
+const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host)
+{
+    for (size_t i = 0; i < host->operands.count; i++)
+        if (host->operands.items[i].view.held.guarded)
+            return host->operands.items[i].view.held.guarded;
+    return NULL;
+}

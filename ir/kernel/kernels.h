@@ -1,0 +1,90 @@
+/* The kernel IR: what runs on the NPU and what on the host, with fused output stages and explicit
+ * conversions. Everything that can change a result is decided here, before the number of cores is known. */
+#pragma once
+
+#include "ir/host/step.h"
+#include "ir/kernel/view.h"
+
+/* An operand of a host program. Its view has the program's shape. */
+struct rcc_host_access {
+    struct rcc_view view;
+    bool is_written;
+    struct rcc_position index_step; /* for LOAD_AT and STORE_AT */
+    int64_t index_count;
+};
+
+/* A node that a host program computes, and why it is not on the NPU. */
+struct rcc_fallback {
+    const struct rcc_node *node;
+    const char *reason;
+};
+
+/* As struct rcc_host_step, but over views. With no fallbacks it is a layout change. */
+struct rcc_host_program {
+    struct rcc_shape shape;
+    RCC_VEC(struct rcc_host_access) operands;
+    RCC_VEC(struct rcc_instruction) instructions;
+    RCC_VEC(struct rcc_fallback) fallbacks;
+    bool keeps_its_stage; /* it must not wait for its reader: it runs beside NPU work, or reads state before
+                             an update */
+    bool fills_tile; /* it writes the one row of a storage that repeats rows, to be run for each row of a tile
+                      */
+};
+
+enum rcc_kernel_kind { RCC_KERNEL_MATMUL, RCC_KERNEL_STREAM, RCC_KERNEL_POOL, RCC_KERNEL_HOST };
+
+struct rcc_kernel {
+    size_t id; /* its index in the program, set by rcc_link_kernels */
+    enum rcc_kernel_kind kind;
+    const struct rcc_node *node;
+    bool is_removed;
+    struct rcc_kernel *after; /* a matmul whose stage must end before this one starts, to bound scratch */
+
+    /* On the NPU. Each view is [.., rows, cols] with the same leading dimensions, and takes all the rows of
+     * its storage; the weights are [.., n, k]. A view that is not used has no storage. */
+    struct rcc_view a, weights, x, c;
+    struct rcc_epilogue epilogue;
+    struct rcc_view columns; /* a dense i8 constant: the table of stage.requant, padding columns included */
+    const struct rcc_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
+    bool x_per_channel;              /* set by the planner */
+    bool is_bounded;                 /* a stream whose result provably fits, whatever order it is summed in */
+    int64_t first_k;
+    struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
+
+    struct rcc_host_program host;
+};
+
+struct rcc_program_tensor {
+    const char *name;
+    struct rcc_shape shape;
+    struct rcc_storage *storage;
+};
+
+typedef RCC_VEC(struct rcc_kernel *) rcc_kernel_list;
+
+/* One entry point. */
+struct rcc_program {
+    const char *name;
+    struct rcc_program *next;
+    RCC_VEC(struct rcc_program_tensor) inputs, outputs;
+    RCC_VEC(struct rcc_storage *) storages;
+    rcc_kernel_list kernels; /* writers come before readers */
+    rcc_kernel_list setup;   /* host kernels that fill PREPARED storages */
+    int64_t macs, npu_macs;
+    struct rcc_tap *taps; /* one for each of the graph's tapped values; see taps.h */
+    size_t tap_count;
+};
+
+/* The index-th view of a kernel, and whether it is written; NULL past the last. */
+const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t index, bool *out_is_written);
+
+/* Drops removed kernels, numbers the rest, and notes each storage's writers and readers. */
+void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
+
+void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
+
+/* The node whose overflow the program checks for, or NULL. */
+const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host);
+
+/* True if the program has an instruction that depends on where a row starts and ends. */
+bool rcc_host_needs_rows(const struct rcc_host_program *host);

@@ -1,0 +1,200 @@
+/* Emitted look-ups, column requantisation and pooling, through the verifier and on the simulator, against
+ * plain arithmetic. */
+#include <math.h>
+#include <string.h>
+
+#include "ir/verify/verify.h"
+#include "tests/support/hand_task.h"
+#include "tests/support/random_sizes.h"
+#include "tests/support/silicon_words.h"
+#include "tests/support/sim_rig.h"
+
+static void run(struct rig *rig, const struct rcc_task *task)
+{
+    static const uint32_t addresses[] = {
+        [TEST_A] = RIG_A, [TEST_W] = RIG_W, [TEST_C] = RIG_C, [TEST_COLUMNS] = RIG_X};
+    struct rcc_task_words body;
+    test_emit_at(task, addresses, &body);
+    uint64_t *words = rig_at(rig, RIG_COMMANDS);
+    uint32_t count = body.word_count + RCC_TRAILER_WORDS;
+    memcpy(words, body.words, body.word_count * sizeof *words);
+    rcc_trailer(words + body.word_count, body.enable, 0, 0);
+    words[count] = RCC_WORD_NOP;
+
+    struct rcc_ctx ctx = {0};
+    if (rcc_verify_words(&ctx, RCC_NOWHERE, words, count).broken)
+        fail_msg("%s", ctx.diagnostics.items[0].message);
+    rcc_arena_free(&ctx.arena);
+
+    memset(rig_at(rig, RIG_C), 0x55, RIG_W - RIG_C);
+    rig->start = (struct rcc_sim_start){RIG_COMMANDS, rcc_fetch_amount(count), 1, false,
+                                        task->kind == RCC_TASK_POOL ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU};
+    if (rig_start(rig) != RCC_SIM_DONE)
+        fail_msg("%s", rig->result.stop.text);
+    assert_true(rig->result.interrupt_status);
+}
+
+static int type_of(const struct rcc_task *task)
+{
+    return task->in == RCC_F16 ? TEST_F16 : TEST_I8;
+}
+
+static double cube_at(const struct rig *rig, const struct rcc_task *task, bool is_result, int64_t row,
+                      int64_t col)
+{
+    int64_t lanes = rcc_lanes(task->in), rows = is_result ? task->c.span : task->a.span;
+    return rig_get(rig, is_result ? RIG_C : RIG_A, type_of(task),
+                   (col / lanes * rows + row) * lanes + col % lanes);
+}
+
+/* Multiples of `step`, from -128 to 127 of them. */
+static void fill(const struct rig *rig, uint32_t address, int type, int64_t count, double step)
+{
+    struct test_dice dice = {.seed = address};
+    for (int64_t i = 0; i < count; i++)
+        rig_put(rig, address, type, i, (double)(test_below(&dice, 256) - 128) * step);
+}
+
+static double product_at(const struct rig *rig, const struct rcc_task *task, int row, int col)
+{
+    double sum = 0;
+    for (int k = 0; k < task->k; k++)
+        sum += cube_at(rig, task, false, row, k) *
+               rig_get(rig, RIG_W, type_of(task), test_weight_index(type_of(task), (int)task->k, k, col));
+    return sum;
+}
+
+static void assert_near(double got, double expected, double tolerance)
+{
+    if (!(fabs(got - expected) <= tolerance))
+        fail_msg("%.9g, not %.9g", got, expected);
+}
+
+/* 2 + sin(x) on [-3, 5], with entries of both signs. */
+static struct rcc_lut sine_table(void)
+{
+    struct rcc_lut lut = {.gain = 4096, .bias = -4096, .offset = 2 << 13, .minus_exp = 13};
+    for (int table = 0; table < 2; table++)
+        for (int i = 0; i < RCC_LUT_POINTS; i++)
+            lut.tables[table][i] = (int16_t)lround(8192 * sin(1 + 4.0 * (table - 1) + i / 128.0));
+    return lut;
+}
+
+/* Half an fp16 step below 4, half an index, and two entry units for rounding and interpolation. */
+static void assert_sine(double got, double x)
+{
+    assert_near(got, 2 + sin(fmin(fmax(x, -3), 5)), 0x1p-10 + 0x1p-13 + 0x1p-12);
+}
+
+static void look_ups_share_one_load(void **state)
+{
+    struct rig *rig = *state;
+    struct rcc_lut lut = sine_table();
+    struct rcc_task stream = test_cube_task(RCC_TASK_STREAM, RCC_F16, 20, 0, 64);
+    struct rcc_task matmul = test_cube_task(RCC_TASK_MATMUL, RCC_F16, 20, 64, 48);
+    stream.epilogue.lut = matmul.epilogue.lut = &lut;
+    fill(rig, RIG_A, TEST_F16, stream.m * stream.n, 0x1p-4);
+    fill(rig, RIG_W, TEST_F16, matmul.k * matmul.n, 0x1p-10);
+    for (int loader = 0; loader < 2; loader++) {
+        rcc_sim_end_job(rig->sim, rig->core, RCC_SIM_POISON_STATE);
+        for (int turn = 0; turn < 4; turn++) {
+            struct rcc_task *task = (loader + turn) % 2 ? &matmul : &stream;
+            task->loads_lut = turn == 0;
+            run(rig, task);
+            for (int row = 0; row < task->m; row++)
+                for (int col = 0; col < task->n; col++)
+                    assert_sine(cube_at(rig, task, true, row, col),
+                                task == &matmul ? product_at(rig, task, row, col)
+                                                : cube_at(rig, task, false, row, col));
+        }
+    }
+}
+
+static void columns_have_their_own_bias_and_scale(void **state)
+{
+    enum { M = 13, K = 96, N = 64 };
+    struct rig *rig = *state;
+    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, M, K, N);
+    task.epilogue.requant = (struct rcc_requant){20000, 23, true, 14};
+    fill(rig, RIG_A, TEST_I8, task.m * K, 1);
+    fill(rig, RIG_W, TEST_I8, task.k * N, 1);
+    double biases[N], scales[N];
+    for (int col = 0; col < N; col++) {
+        uint32_t group = RIG_X + col / 8 * 8 * RCC_COLUMN_TABLE_BYTES;
+        rig_put(rig, group, TEST_I32, col % 8, biases[col] = 997 * (col - 30));
+        rig_put(rig, group + 48, TEST_I16, col % 8, scales[col] = 1000 + 401 * col);
+    }
+    run(rig, &task);
+    for (int row = 0; row < M; row++)
+        for (int col = 0; col < N; col++) {
+            double scaled = rint((product_at(rig, &task, row, col) + biases[col]) * scales[col] * 0x1p-14);
+            assert_near(cube_at(rig, &task, true, row, col),
+                        fmin(fmax(rint(scaled * 20000 * 0x1p-23), -128), 127), 0);
+        }
+}
+
+static double pooled_at(const struct rig *rig, const struct rcc_task *task, int64_t pixel, int64_t channel)
+{
+    const struct rcc_window *w = task->window;
+    int64_t top = pixel / w->out[1] * w->stride[0] - w->pad[0],
+            left = pixel % w->out[1] * w->stride[1] - w->pad[1];
+    double sum = 0, largest = -INFINITY;
+    for (int64_t y = rcc_max(top, 0); y < rcc_min(top + w->kernel[0], w->in[0]); y++)
+        for (int64_t x = rcc_max(left, 0); x < rcc_min(left + w->kernel[1], w->in[1]); x++) {
+            double value = cube_at(rig, task, false, y * w->in[1] + x, channel);
+            sum += value;
+            largest = fmax(largest, value);
+        }
+    return w->takes_max ? largest : sum / (double)(w->kernel[0] * w->kernel[1]);
+}
+
+static struct rcc_window draw_window(struct test_dice *dice, bool takes_max, int64_t least_side)
+{
+    struct rcc_window w = {.takes_max = takes_max};
+    for (int axis = 0; axis < 2; axis++) {
+        w.kernel[axis] = least_side + test_below(dice, 17 - least_side);
+        w.stride[axis] = 1 + test_below(dice, w.kernel[axis]);
+        w.in[axis] = w.kernel[axis] + test_below(dice, 8);
+        w.pad[axis] = test_below(dice, rcc_min(w.kernel[axis], 8));
+        w.pad[axis + 2] = test_below(dice, rcc_min(w.kernel[axis], 8));
+        w.out[axis] = (w.pad[axis] + w.in[axis] + w.pad[axis + 2] - w.kernel[axis]) / w.stride[axis] + 1;
+    }
+    return w;
+}
+
+/* An average has two rounded factors and a rounded result: three fp16 roundings, or in int8 two factors that
+ * are each low by less than 2^-12 and half a unit. */
+static double pool_tolerance(const struct rcc_task *task, double expected)
+{
+    if (task->window->takes_max)
+        return 0;
+    return task->in == RCC_F16 ? 3 * 0x1p-11 * fabs(expected) : 0.5 + 0x1p-11 * fabs(expected);
+}
+
+static void random_windows_pool(void **state)
+{
+    struct rig *rig = *state;
+    struct test_dice dice = {.seed = 1};
+    for (int trial = 0; trial < 80; trial++) {
+        enum rcc_dtype dtype = trial % 2 ? RCC_I8 : RCC_F16;
+        bool takes_max = trial / 2 % 2;
+        struct rcc_window w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
+        struct rcc_task task = test_pool_task(dtype, 32, &w);
+        fill(rig, RIG_A, type_of(&task), task.a.span * task.n, 1);
+        run(rig, &task);
+        for (int pixel = 0; pixel < task.m; pixel++)
+            for (int channel = 0; channel < task.n; channel++) {
+                double expected = pooled_at(rig, &task, pixel, channel);
+                assert_near(cube_at(rig, &task, true, pixel, channel), expected,
+                            pool_tolerance(&task, expected));
+            }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {RIG_TEST(look_ups_share_one_load),
+                                       RIG_TEST(columns_have_their_own_bias_and_scale),
+                                       RIG_TEST(random_windows_pool)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

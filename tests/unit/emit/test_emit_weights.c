@@ -1,0 +1,106 @@
+/* Weights in a written bundle, against the hardware's index formula. */
+#include "compiler/emit/emit.h"
+#include "ir/base/file.h"
+#include "ir/base/numbers.h"
+#include "ir/bundle/reader.h"
+#include "tests/support/small_schedule.h"
+#include "tests/support/support.h"
+
+enum { LEADING_BYTES = 1024 };
+
+struct weights {
+    enum rcc_dtype dtype;
+    int64_t group, k, n; /* the kernel group, and the sizes without padding */
+    bool stored_by_kernel;
+};
+
+/* The order is [N / group][K / 32][group][32]. */
+static int64_t packed_index(const struct weights *w, int64_t k, int64_t n)
+{
+    int64_t k_blocks = rcc_ceil_div(w->k, 32);
+    return ((n / w->group * k_blocks + k / 32) * w->group + n % w->group) * 32 + k % 32;
+}
+
+static const uint8_t *written_weights(struct small_schedule *s)
+{
+    const char *path = rcc_format(&s->ctx.arena, "%s/weights.rcb", test_temp_dir());
+    const struct rcc_bundle *bundle = rcc_emit_bundle(&s->ctx, &s->schedule);
+    struct rcc_bytes bytes;
+    struct rcc_bundle_file file;
+    struct rcc_bundle_fault fault;
+    assert_non_null(bundle);
+    assert_true(rcc_write_bundle(&s->ctx, bundle, &s->schedule, path));
+    assert_true(rcc_read_file(&s->ctx, RCC_NOWHERE, path, &bytes));
+    assert_true(rcc_bundle_open(bytes.data, bytes.size, &file, &fault));
+    assert_true(rcc_bundle_check_all_data(&file, &fault));
+    return rcc_bundle_data(&file, RCC_BUFFER_WEIGHTS);
+}
+
+static void check(struct weights w)
+{
+    int64_t padded_k = rcc_round_up(w.k, 32);
+    int64_t size = rcc_npu_bytes(w.dtype, padded_k * rcc_round_up(w.n, w.group));
+    int64_t n_step = w.stored_by_kernel ? w.k : 1, k_step = w.stored_by_kernel ? 1 : w.n;
+    struct small_schedule s;
+    small_start(&s, LEADING_BYTES + size);
+    struct rcc_arena *arena = &s.ctx.arena;
+    struct rcc_tensor source = {w.dtype, {1, {w.k * w.n}}, RCC_NEW_ARRAY(arena, int16_t, w.k * w.n)};
+    uint8_t *expected = RCC_NEW_ARRAY(arena, uint8_t, LEADING_BYTES + size),
+            *packed = expected + LEADING_BYTES;
+    uint32_t seed = 1;
+    for (int64_t n = 0; n < w.n; n++)
+        for (int64_t k = 0; k < w.k; k++) {
+            seed = seed * 1664525 + 1013904223;
+            int64_t at = packed_index(&w, k, n);
+            int64_t value = w.dtype == RCC_I4 ? (int64_t)(seed >> 28) - 8 : (int64_t)(seed >> 24) - 128;
+            rcc_store_integer(w.dtype, source.data, n * n_step + k * k_step, value);
+            if (w.dtype == RCC_I4)
+                packed[at / 2] |= (uint8_t)((value & 0xf) << at % 2 * 4);
+            else
+                rcc_store_integer(w.dtype, packed, at, value);
+        }
+    struct rcc_packed_constant constant = {
+        .at = {RCC_BUFFER_WEIGHTS, LEADING_BYTES},
+        .size = size,
+        .dtype = w.dtype,
+        .layout = rcc_blocked_layout(rcc_filter_group(w.dtype), RCC_K_BLOCK, padded_k),
+        .rows = w.n,
+        .cols = w.k,
+        .source = rcc_constant_of_tensor(arena, &source),
+        .row_step = n_step,
+        .col_step = k_step,
+    };
+    RCC_PUSH(arena, &s.schedule.constants, constant);
+    assert_memory_equal(written_weights(&s), expected, (size_t)(LEADING_BYTES + size));
+    rcc_arena_free(arena);
+}
+
+static void each_type_and_order_at_ragged_sizes(void **state)
+{
+    (void)state;
+    static const struct weights types[] = {{.dtype = RCC_F16, .group = 16},
+                                           {.dtype = RCC_BF16, .group = 16},
+                                           {.dtype = RCC_I16, .group = 16},
+                                           {.dtype = RCC_I8, .group = 32},
+                                           {.dtype = RCC_I4, .group = 64}};
+    static const int64_t sizes[][2] = {{1, 1}, {1, 70}, {33, 1}, {64, 64}, {95, 257}, {4100, 17}};
+    for (size_t t = 0; t < RCC_COUNT(types); t++)
+        for (size_t i = 0; i < 2 * RCC_COUNT(sizes); i++)
+            check((struct weights){types[t].dtype, types[t].group, sizes[i / 2][0], sizes[i / 2][1], i % 2});
+}
+
+/* Over 2 MiB, so that threads share the work. */
+static void across_chunks(void **state)
+{
+    (void)state;
+    check((struct weights){RCC_F16, 16, 1100, 1030, false});
+    check((struct weights){RCC_I8, 32, 70000, 33, true});
+    check((struct weights){RCC_I4, 64, 2100, 2050, false});
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_type_and_order_at_ragged_sizes),
+                                       cmocka_unit_test(across_chunks)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

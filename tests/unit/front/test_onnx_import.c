@@ -1,0 +1,573 @@
+/* The importer's core, on small models that are built here. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "compiler/files/onnx_proto.h"
+#include "compiler/files/tensor_file.h"
+#include "compiler/reference/reference.h"
+#include "ir/base/numbers.h"
+#include "tests/support/graph_text.h"
+#include "tests/support/support.h"
+
+enum {
+    FLOAT = 1,
+    UINT8 = 2,
+    INT8 = 3,
+    INT32 = 6,
+    INT64 = 7,
+    FLOAT16 = 10,
+    DOUBLE = 11,
+    UINT32 = 12,
+    WEIGHT = 5000
+};
+
+struct model {
+    struct rcc_ctx ctx;
+    Onnx__GraphProto graph;
+    int64_t opset;
+    struct rcc_bindings bindings;
+};
+
+#define NEW(m, type, init) ((type *)rcc_copy(&(m)->ctx.arena, &(type)init, 1, sizeof(type)))
+#define APPEND(m, owner, field, item)                               \
+    ((owner)->field = grown(m, (owner)->field, (owner)->n_##field), \
+     (owner)->field[(owner)->n_##field++] = (item))
+#define LIST(...) (const int64_t[]){__VA_ARGS__}, RCC_COUNT(((const int64_t[]){__VA_ARGS__}))
+#define VALUES(...) (const double[]){__VA_ARGS__}, RCC_COUNT(((const double[]){__VA_ARGS__}))
+
+static void *grown(struct model *m, const void *pointers, size_t count)
+{
+    void *larger = rcc_alloc(&m->ctx.arena, count + 1, sizeof(void *));
+    return count ? memcpy(larger, pointers, count * sizeof(void *)) : larger;
+}
+
+static char *text(struct model *m, const char *from)
+{
+    return rcc_format(&m->ctx.arena, "%s", from);
+}
+
+static int start(void **state)
+{
+    struct model *m = *state = calloc(1, sizeof *m);
+    onnx__graph_proto__init(&m->graph);
+    m->opset = 18;
+    return chdir(test_temp_dir());
+}
+
+static int finish(void **state)
+{
+    rcc_arena_free(&((struct model *)*state)->ctx.arena);
+    free(*state);
+    return 0;
+}
+
+/* `sizes` is as in "batch,3,?", where "?" has neither name nor size. */
+static Onnx__ValueInfoProto *typed(struct model *m, const char *name, int type, const char *sizes)
+{
+    Onnx__TypeProto__Tensor *tensor = NEW(m, Onnx__TypeProto__Tensor, ONNX__TYPE_PROTO__TENSOR__INIT);
+    tensor->has_elem_type = true;
+    tensor->elem_type = type;
+    tensor->shape = NEW(m, Onnx__TensorShapeProto, ONNX__TENSOR_SHAPE_PROTO__INIT);
+    for (char *rest = text(m, sizes), *size; (size = strsep(&rest, ","));) {
+        Onnx__TensorShapeProto__Dimension *dim =
+            NEW(m, Onnx__TensorShapeProto__Dimension, ONNX__TENSOR_SHAPE_PROTO__DIMENSION__INIT);
+        if ((dim->dim_value = strtol(size, NULL, 10))) {
+            dim->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+        } else if (*size != '?') {
+            dim->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+            dim->dim_param = size;
+        }
+        APPEND(m, tensor->shape, dim, dim);
+    }
+    Onnx__ValueInfoProto *info = NEW(m, Onnx__ValueInfoProto, ONNX__VALUE_INFO_PROTO__INIT);
+    info->name = text(m, name);
+    info->type = NEW(m, Onnx__TypeProto, ONNX__TYPE_PROTO__INIT);
+    info->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    info->type->tensor_type = tensor;
+    return info;
+}
+
+static void input(struct model *m, const char *name, int type, const char *sizes)
+{
+    APPEND(m, &m->graph, input, typed(m, name, type, sizes));
+}
+
+static void output(struct model *m, const char *name)
+{
+    Onnx__ValueInfoProto *info = NEW(m, Onnx__ValueInfoProto, ONNX__VALUE_INFO_PROTO__INIT);
+    info->name = text(m, name);
+    APPEND(m, &m->graph, output, info);
+}
+
+/* `names` is the result and then the operands, as in "y a b". The node is named like its result. */
+static Onnx__NodeProto *node(struct model *m, const char *type, const char *names)
+{
+    Onnx__NodeProto *added = NEW(m, Onnx__NodeProto, ONNX__NODE_PROTO__INIT);
+    char *rest = text(m, names);
+    added->op_type = text(m, type);
+    added->name = strsep(&rest, " ");
+    APPEND(m, added, output, added->name);
+    while (rest)
+        APPEND(m, added, input, strsep(&rest, " "));
+    APPEND(m, &m->graph, node, added);
+    return added;
+}
+
+static void attr(struct model *m, Onnx__NodeProto *owner, const char *name, int64_t value)
+{
+    Onnx__AttributeProto *added = NEW(m, Onnx__AttributeProto, ONNX__ATTRIBUTE_PROTO__INIT);
+    added->name = text(m, name);
+    added->has_type = added->has_i = true;
+    added->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
+    added->i = value;
+    APPEND(m, owner, attribute, added);
+}
+
+static Onnx__TensorProto *vector(struct model *m, const char *name, int type, int64_t count)
+{
+    Onnx__TensorProto *tensor = NEW(m, Onnx__TensorProto, ONNX__TENSOR_PROTO__INIT);
+    tensor->name = text(m, name);
+    tensor->has_data_type = true;
+    tensor->data_type = type;
+    tensor->dims = rcc_copy(&m->ctx.arena, &count, tensor->n_dims = 1, sizeof count);
+    APPEND(m, &m->graph, initializer, tensor);
+    return tensor;
+}
+
+static void integers(struct model *m, const char *name, const int64_t *items, size_t count)
+{
+    Onnx__TensorProto *tensor = vector(m, name, INT64, (int64_t)count);
+    tensor->int64_data = rcc_copy(&m->ctx.arena, items, tensor->n_int64_data = count, sizeof *items);
+}
+
+static void external(struct model *m, Onnx__TensorProto *tensor, const char *key, const char *value)
+{
+    Onnx__StringStringEntryProto *entry =
+        NEW(m, Onnx__StringStringEntryProto, ONNX__STRING_STRING_ENTRY_PROTO__INIT);
+    entry->key = text(m, key);
+    entry->value = text(m, value);
+    tensor->has_data_location = true;
+    tensor->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+    APPEND(m, tensor, external_data, entry);
+}
+
+static void write_file(const char *path, const void *bytes, size_t count)
+{
+    unlink(path);
+    FILE *file = fopen(path, "we");
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, count, file), count);
+    assert_int_equal(fclose(file), 0);
+}
+
+static struct rcc_bytes packed(struct model *m, const ProtobufCMessage *message)
+{
+    uint8_t *bytes = rcc_alloc(&m->ctx.arena, protobuf_c_message_get_packed_size(message), 1);
+    return (struct rcc_bytes){bytes, protobuf_c_message_pack(message, bytes)};
+}
+
+static struct rcc_bytes model_bytes(struct model *m)
+{
+    Onnx__OperatorSetIdProto opset = ONNX__OPERATOR_SET_ID_PROTO__INIT;
+    Onnx__ModelProto model = ONNX__MODEL_PROTO__INIT;
+    opset.has_version = model.has_ir_version = true;
+    opset.version = m->opset;
+    model.ir_version = 10;
+    model.graph = &m->graph;
+    APPEND(m, &model, opset_import, &opset);
+    return packed(m, &model.base);
+}
+
+static const struct rcc_graph *read_bytes(struct model *m, struct rcc_bytes bytes)
+{
+    mkdir("folder", 0700);
+    write_file("folder/m.ONNX", bytes.data, bytes.size);
+    m->ctx.diagnostics.count = m->ctx.error_count = 0;
+    return rcc_read_bound_graph(&m->ctx, "folder/m.ONNX", &m->bindings);
+}
+
+static const struct rcc_graph *import(struct model *m)
+{
+    const struct rcc_graph *graph = read_bytes(m, model_bytes(m));
+    if (!graph || !rcc_graph_validate(&m->ctx, graph, "import"))
+        fail_msg("%s", test_printed_diagnostics(&m->ctx, false));
+    return graph;
+}
+
+static void assert_refused(struct model *m, size_t errors, const char *words)
+{
+    assert_null(read_bytes(m, model_bytes(m)));
+    test_assert_reported(&m->ctx, words);
+    assert_int_equal(m->ctx.error_count, errors);
+}
+
+/* The graph's input, if it has one, holds 0, 1, 2 and so on. */
+static void assert_output(struct model *m, size_t index, const double *expected, size_t count)
+{
+    const struct rcc_graph *graph = import(m);
+    struct rcc_tensor in = {0}, out[8];
+    if (graph->inputs.count) {
+        const struct rcc_node *x = graph->inputs.items[0];
+        in = (struct rcc_tensor){x->dtype, x->shape, RCC_NEW_ARRAY(&m->ctx.arena, int64_t, 64)};
+        for (int i = 0; i < 64; i++)
+            rcc_store_integer(in.dtype, in.data, i, i);
+    }
+    assert_true(rcc_reference_run(&m->ctx, graph, &in, NULL, out));
+    assert_int_equal(rcc_shape_elements(&out[index].shape), count);
+    for (size_t i = 0; i < count; i++)
+        test_assert_near(rcc_load_real(out[index].dtype, out[index].data, (int64_t)i), expected[i], 0);
+}
+
+static void shape_arithmetic_disappears(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "batch,3,4");
+    integers(m, "zero", LIST(0));
+    integers(m, "rest", LIST(-1));
+    node(m, "Shape", "shape x");
+    node(m, "Gather", "batch shape zero");
+    node(m, "Slice", "nothing shape zero zero");
+    attr(m, node(m, "Concat", "sizes nothing batch rest"), "axis", 0);
+    node(m, "Reshape", "y x sizes");
+    node(m, "NoSuchOp", "unused x");
+    output(m, "y");
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "batch", .value = 2}, .dim_count = 1};
+    const struct rcc_graph *graph = import(m);
+    assert_int_equal(graph->nodes.count, 2);
+    assert_string_equal(graph->nodes.items[1]->name, "y");
+    assert_true(rcc_shape_equal(&graph->nodes.items[1]->shape, &(struct rcc_shape){2, {2, 12}}));
+    test_assert_round_trips(&m->ctx, graph);
+}
+
+static void one_error_lists_the_flags_to_add(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "batch,it's + 1,?");
+    input(m, "z", FLOAT, "batch");
+    node(m, "Identity", "y x");
+    output(m, "y");
+    assert_refused(m, 1, "add -D batch=N -D 'it'\\''s + 1'=N -D x_2=N,");
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "Batch", .value = 2}, .dim_count = 1};
+    assert_refused(m, 2, "no dimension 'Batch'");
+}
+
+static void every_unsupported_node_is_listed_once(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "4");
+    node(m, "Odd", "a x");
+    node(m, "Identity", "b a");
+    node(m, "Odder", "c b");
+    node(m, "Odd", "declared x");
+    APPEND(m, &m->graph, value_info, typed(m, "declared", FLOAT, "4"));
+    attr(m, node(m, "Identity", "d declared"), "novel", 1);
+    node(m, "Concat", "y c d");
+    output(m, "y");
+    assert_refused(m, 4, "node 'a'");
+    test_assert_reported(&m->ctx, "Odder: this op is not supported");
+    test_assert_reported(&m->ctx, "the attribute 'novel'");
+    m->opset = 99;
+    assert_refused(m, 1, "opset 99");
+}
+
+static void typed_fields_are_read(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "half", FLOAT16, 2);
+    t->int32_data = (int32_t[]){0x3c00, 0xc000}, t->n_int32_data = 2;
+    t = vector(m, "byte", UINT8, 2);
+    t->int32_data = (int32_t[]){255, 1}, t->n_int32_data = 2;
+    t = vector(m, "double", DOUBLE, 2);
+    t->double_data = (double[]){0.5, -3}, t->n_double_data = 2;
+    t = vector(m, "float", FLOAT, 2);
+    t->float_data = (float[]){7, 8}, t->n_float_data = 2;
+    for (size_t i = 0; i < m->graph.n_initializer; i++)
+        output(m, m->graph.initializer[i]->name);
+    assert_output(m, 0, VALUES(1, -2));
+    assert_output(m, 1, VALUES(255, 1));
+    assert_output(m, 2, VALUES(0.5, -3));
+    assert_output(m, 3, VALUES(7, 8));
+    t->n_float_data = 1;
+    assert_refused(m, 1, "holds 4 bytes, but its type and shape need 8");
+}
+
+static void integers_wrap_or_are_refused(void **state)
+{
+    struct model *m = *state;
+    integers(m, "wide", LIST(200, -129, 5));
+    attr(m, node(m, "Cast", "signed wide"), "to", INT8);
+    attr(m, node(m, "Cast", "unsigned wide"), "to", UINT8);
+    output(m, "signed");
+    output(m, "unsigned");
+    assert_output(m, 0, VALUES(-56, 127, 5));
+    assert_output(m, 1, VALUES(200, 127, 5));
+    node(m, "Identity", "same unsigned");
+    node(m, "Range", "y same same same");
+    output(m, "y");
+    assert_refused(m, 1, "'same' is uint8");
+}
+
+static void folded_integers_wrap(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "x", INT32, 2);
+    t->int32_data = (int32_t[]){30000, 12345}, t->n_int32_data = 2;
+    t = vector(m, "factor", INT32, 1);
+    t->int32_data = (int32_t[]){1000003}, t->n_int32_data = 1;
+    node(m, "Mul", "y x factor");
+    output(m, "y");
+    assert_output(m, 0, VALUES(-64681072, -539864853));
+    assert_int_equal(import(m)->nodes.count, 1);
+}
+
+static void doubles_are_exact_or_refused(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "minute", DOUBLE, 1);
+    t->double_data = (double[]){60}, t->n_double_data = 1;
+    integers(m, "seconds", LIST(1700000039, 1700000099));
+    attr(m, node(m, "Cast", "wide seconds"), "to", DOUBLE);
+    Onnx__NodeProto *middle = node(m, "Div", "minutes wide minute");
+    attr(m, node(m, "Cast", "y minutes"), "to", INT64);
+    output(m, "y");
+    assert_output(m, 0, VALUES(28333333, 28333334));
+    middle->op_type = text(m, "Tanh");
+    middle->n_input = 1;
+    assert_refused(m, 1, "Cast: it needs the exact value of a double, but Tanh computes 'minutes' in f32");
+}
+
+static void a_double_input_decides_nothing(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", DOUBLE, "3");
+    node(m, "Neg", "negated x");
+    output(m, "negated");
+    assert_output(m, 0, VALUES(0, -1, -2));
+    node(m, "Less", "less negated x");
+    node(m, "Floor", "whole x");
+    attr(m, node(m, "Cast", "byte x"), "to", UINT8);
+    attr(m, node(m, "Cast", "single x"), "to", FLOAT);
+    node(m, "Floor", "allowed single");
+    for (size_t i = 1; i < m->graph.n_node; i++)
+        output(m, m->graph.node[i]->name);
+    assert_refused(m, 3, "the input 'x' is passed in f32");
+}
+
+static void a_place_among_unsigned_values_is_signed(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", UINT32, "3");
+    node(m, "ArgMax", "place x");
+    node(m, "Neg", "y place");
+    output(m, "y");
+    assert_output(m, 0, VALUES(-2));
+}
+
+static void quantizing_rounds_once(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *t = vector(m, "x", FLOAT, 6);
+    t->float_data = (float[]){0.5F, 0.500001F, 1.5F, -10.5F, -300, 1e30F}, t->n_float_data = 6;
+    t = vector(m, "scale", FLOAT, 1);
+    t->float_data = (float[]){1}, t->n_float_data = 1;
+    t = vector(m, "point", UINT8, 1);
+    t->int32_data = (int32_t[]){100}, t->n_int32_data = 1;
+    node(m, "QuantizeLinear", "y x scale point");
+    output(m, "y");
+    assert_output(m, 0, VALUES(100, 101, 102, 90, 0, 255));
+}
+
+static void indexing_runs_on_inputs(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "2,3");
+    integers(m, "pads", LIST(0, -1, 0, 2));
+    integers(m, "last", LIST(-1));
+    integers(m, "far", LIST(INT64_MIN));
+    integers(m, "repeats", LIST(1, 2));
+    integers(m, "row", LIST(0));
+    node(m, "Pad", "padded x pads");
+    node(m, "Slice", "reversed x last far last last");
+    node(m, "Tile", "tiled x repeats");
+    node(m, "Trilu", "upper x");
+    node(m, "Gather", "second x last");
+    node(m, "Squeeze", "update second");
+    node(m, "ScatterND", "scattered x row update");
+    const char *const names[] = {"padded", "reversed", "tiled", "upper", "scattered"};
+    for (size_t i = 0; i < RCC_COUNT(names); i++)
+        output(m, names[i]);
+    assert_output(m, 0, VALUES(1, 2, 0, 0, 4, 5, 0, 0));
+    assert_output(m, 1, VALUES(2, 1, 0, 5, 4, 3));
+    assert_output(m, 2, VALUES(0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5));
+    assert_output(m, 3, VALUES(0, 1, 2, 0, 4, 5));
+    assert_output(m, 4, VALUES(3, 4, 5, 3, 4, 5));
+}
+
+static void weights_stay_in_the_file(void **state)
+{
+    struct model *m = *state;
+    Onnx__TensorProto *w = vector(m, "w", INT8, WEIGHT);
+    w->has_raw_data = true;
+    w->raw_data = (ProtobufCBinaryData){WEIGHT, memset(rcc_alloc(&m->ctx.arena, WEIGHT, 1), 7, WEIGHT)};
+    output(m, "w");
+    struct rcc_bytes bytes = model_bytes(m);
+    const char *fault;
+    const Onnx__ModelProto *read =
+        rcc_onnx_unpack(&m->ctx.arena, &onnx__model_proto__descriptor,
+                        (struct rcc_extent){.size = bytes.size, .data = bytes.data}, &fault);
+    struct rcc_stored_tensor stored;
+    assert_true(rcc_onnx_locate_tensor(&m->ctx, RCC_NOWHERE, &(struct rcc_onnx_files){0}, "w",
+                                       read->graph->initializer[0], &stored));
+    assert_ptr_equal(stored.elements.data, memmem(bytes.data, bytes.size, w->raw_data.data, WEIGHT));
+
+    struct rcc_map known = {0};
+    const struct rcc_constant *first = import(m)->nodes.items[0]->constant;
+    assert_string_equal(first->key, "w");
+    rcc_constant_intern(&m->ctx.arena, &known, first);
+    assert_ptr_equal(rcc_constant_intern(&m->ctx.arena, &known, import(m)->nodes.items[0]->constant), first);
+}
+
+static void a_printed_graph_reads_the_models_weights(void **state)
+{
+    struct model *m = *state;
+    float *values = RCC_NEW_ARRAY(&m->ctx.arena, float, WEIGHT + 2);
+    for (int i = 0; i < WEIGHT + 2; i++)
+        values[i] = (float)i;
+    mkdir("folder", 0700);
+    write_file("folder/w.data", values, WEIGHT * sizeof *values);
+    external(m, vector(m, "outside", FLOAT, WEIGHT), "location", "w.data");
+    Onnx__TensorProto *t = vector(m, "inside", FLOAT, WEIGHT);
+    t->float_data = values + 1, t->n_float_data = WEIGHT;
+    t = vector(m, "", FLOAT, WEIGHT);
+    t->float_data = values + 2, t->n_float_data = WEIGHT;
+    m->graph.n_initializer--;
+    Onnx__NodeProto *constant = node(m, "Constant", "constant");
+    attr(m, constant, "value", 0);
+    constant->attribute[0]->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR;
+    constant->attribute[0]->t = t;
+    input(m, "bound", FLOAT, "5000");
+    assert_true(rcc_write_npy(&m->ctx, "bound.npy", &(struct rcc_tensor){RCC_F32, {1, {WEIGHT}}, values}));
+    m->bindings =
+        (struct rcc_bindings){.inputs = &(struct rcc_bound_input){"bound", "bound.npy"}, .input_count = 1};
+    node(m, "Sum", "y outside inside constant bound");
+    output(m, "y");
+
+    const struct rcc_graph *graph = import(m);
+    test_assert_round_trips(&m->ctx, graph);
+    const char *printed = test_printed_graph(&m->ctx, graph, false);
+    assert_in_range(strlen(printed), 1, WEIGHT);
+    assert_non_null(strstr(test_graph_text(&m->ctx, "g.rcg", printed)->files.items[2], "folder/w.data"));
+    assert_null(
+        test_try_graph_text(&m->ctx, "g.rcg", "weight w: f32[1] = file('folder/m.ONNX', 'y')\noutput w"));
+    test_assert_reported(&m->ctx, "has no tensor 'y'");
+}
+
+static void side_files_are_found_and_confined(void **state)
+{
+    struct model *m = *state;
+    static const float values[] = {1, 2, 3};
+    Onnx__TensorProto *a = vector(m, "a", FLOAT, 2), *b = vector(m, "b", FLOAT, 1);
+    external(m, a, "location", "m.data");
+    external(m, a, "offset", "4");
+    external(m, a, "length", "8");
+    external(m, b, "location", "m.data");
+    output(m, "a");
+    output(m, "b");
+    assert_refused(m, 1, "cannot read 'folder/m.data'");
+    write_file("folder/m.data", values, sizeof values - 1);
+    assert_refused(m, 1, "'folder/m.data' is too short");
+    write_file("folder/m.data", values, sizeof values);
+    assert_output(m, 0, VALUES(2, 3));
+    assert_string_equal(import(m)->files.items[1], "folder/m.data");
+
+    write_file("folder.data", values, sizeof values);
+    assert_int_equal(symlink("../folder.data", "folder/link"), 0);
+    const char *outside[] = {"../folder.data", "link",
+                             rcc_format(&m->ctx.arena, "%s/folder.data", test_temp_dir())};
+    for (size_t i = 0; i < RCC_COUNT(outside); i++) {
+        b->external_data[0]->value = text(m, outside[i]);
+        assert_refused(m, 1, "no file inside the model's folder");
+    }
+}
+
+static void an_input_can_be_bound(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "6");
+    input(m, "sizes", INT64, "rank");
+    node(m, "Reshape", "y x sizes");
+    output(m, "y");
+    m->bindings =
+        (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "rank", .value = 2}, .dim_count = 1};
+    assert_refused(m, 1, "--bind");
+
+    integers(m, "sizes", LIST(3, 2));
+    struct rcc_bytes file = packed(m, &m->graph.initializer[--m->graph.n_initializer]->base);
+    write_file("sizes.pb", file.data, file.size);
+    assert_true(
+        rcc_write_npy(&m->ctx, "sizes.npy", &(struct rcc_tensor){RCC_I32, {1, {2}}, (int32_t[]){3, 2}}));
+    struct rcc_bound_input bound[] = {{"sizes", "sizes.pb"}, {"sizes", "sizes.npy"}, {"x", "sizes.pb"}};
+    for (size_t i = 0; i < 2; i++) {
+        m->bindings = (struct rcc_bindings){.inputs = &bound[i], .input_count = 1};
+        const struct rcc_graph *graph = import(m);
+        assert_int_equal(graph->inputs.count, 1);
+        assert_int_equal(graph->outputs.items[0].node->shape.dims[0], 3);
+    }
+    m->bindings.input_count = 2;
+    assert_refused(m, 1, "input 'x' is f32[6], but 'sizes.pb' holds i64[2]");
+}
+
+static void damaged_files_are_refused(void **state)
+{
+    struct model *m = *state;
+    indexing_runs_on_inputs(state);
+    struct rcc_bytes whole = model_bytes(m);
+    for (size_t size = 0; size < whole.size; size += 7)
+        assert_null(read_bytes(m, (struct rcc_bytes){whole.data, size}));
+    for (uint64_t i = 0; i < 1500; i++) {
+        uint8_t *changed = rcc_copy(&m->ctx.arena, whole.data, whole.size, 1);
+        changed[rcc_random_at(1, i) % whole.size] ^= (uint8_t)(1 << i % 8);
+        const struct rcc_graph *graph = read_bytes(m, (struct rcc_bytes){changed, whole.size});
+        assert_true(graph ? rcc_graph_validate(&m->ctx, graph, "import") : m->ctx.error_count > 0);
+    }
+    assert_null(read_bytes(m, (struct rcc_bytes){(const uint8_t *)"\x3a\xff\xff\xff\xff\xff\x7f", 7}));
+    test_assert_reported(&m->ctx, "cut short");
+
+    Onnx__TypeProto **type = &m->graph.input[0]->type;
+    for (int depth = 0; depth < 60; depth++) {
+        *type = NEW(m, Onnx__TypeProto, ONNX__TYPE_PROTO__INIT);
+        (*type)->value_case = ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE;
+        (*type)->sequence_type = NEW(m, Onnx__TypeProto__Sequence, ONNX__TYPE_PROTO__SEQUENCE__INIT);
+        type = &(*type)->sequence_type->elem_type;
+    }
+    assert_refused(m, 1, "nest more than 100 deep");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(shape_arithmetic_disappears),
+        TEST(one_error_lists_the_flags_to_add),
+        TEST(every_unsupported_node_is_listed_once),
+        TEST(typed_fields_are_read),
+        TEST(integers_wrap_or_are_refused),
+        TEST(folded_integers_wrap),
+        TEST(doubles_are_exact_or_refused),
+        TEST(a_double_input_decides_nothing),
+        TEST(a_place_among_unsigned_values_is_signed),
+        TEST(quantizing_rounds_once),
+        TEST(indexing_runs_on_inputs),
+        TEST(weights_stay_in_the_file),
+        TEST(a_printed_graph_reads_the_models_weights),
+        TEST(side_files_are_found_and_confined),
+        TEST(an_input_can_be_bound),
+        TEST(damaged_files_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
