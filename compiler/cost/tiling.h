@@ -30,7 +30,7 @@ struct rcc_work {
     int64_t batches, rows, k, cols;
     bool x_per_channel;
     bool one_group_a_task; /* its K is part of longer kernels, of which only each group is contiguous */
-    const struct rcc_window *window;
+    const struct rcc_pool_window *window;
 };
 
 /* Ways to describe the same memory to a matmul task. */

@@ -8,10 +8,6 @@ struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a
 
 enum rcc_split { RCC_SPLIT_NONE, RCC_SPLIT_ROWS, RCC_SPLIT_BATCHES, RCC_SPLIT_COLS, RCC_SPLIT_COUNT };
 
-struct rcc_range {
-    int64_t first, count;
-};
-
 /* One core's share. */
 struct rcc_share {
     struct rcc_range batches, tiles, cols;

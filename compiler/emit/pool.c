@@ -13,7 +13,7 @@ enum { LOWEST_F16 = 0xfc00, LOWEST_I8 = 0x7ff80 };
 
 static const char *axis_fault(const struct rcc_task *task, int axis)
 {
-    const struct rcc_window *w = task->window;
+    const struct rcc_pool_window *w = task->window;
     int64_t kernel = w->kernel[axis], stride = w->stride[axis];
     int64_t before = w->pad[axis == Y ? TOP : LEFT], after = w->pad[axis == Y ? BOTTOM : RIGHT];
     if (kernel < 1 || kernel > LARGEST_WINDOW || stride < 1 || stride > LARGEST_WINDOW)
@@ -30,7 +30,7 @@ static const char *axis_fault(const struct rcc_task *task, int axis)
 
 static const char *pool_fault(const struct rcc_task *task)
 {
-    const struct rcc_window *w = task->window;
+    const struct rcc_pool_window *w = task->window;
     if (task->in != task->out || (task->in != RCC_F16 && task->in != RCC_I8))
         return "no pooling task has its types";
     if (!w || rcc_epilogue_signature(&task->epilogue))
@@ -53,7 +53,7 @@ static void set_ping_pong(struct rcc_registers *r)
     rcc_set_field(r, PPU_RDMA_S_POINTER_POINTER_PP_MODE, 1);
 }
 
-static void set_input(struct rcc_registers *r, const struct rcc_window *w)
+static void set_input(struct rcc_registers *r, const struct rcc_pool_window *w)
 {
     const struct rcc_task *task = r->task;
     rcc_set_field(r, PPU_OPERATION_MODE_CFG_FLYING_MODE, 1); /* from memory */
@@ -70,7 +70,7 @@ static void set_input(struct rcc_registers *r, const struct rcc_window *w)
     rcc_set_address(r, PPU_RDMA_SRC_BASE_ADDR, rcc_task_footprint(task).reads[0], RCC_READS);
 }
 
-static void set_output(struct rcc_registers *r, const struct rcc_window *w)
+static void set_output(struct rcc_registers *r, const struct rcc_pool_window *w)
 {
     const struct rcc_task *task = r->task;
     rcc_set_field(r, PPU_DATA_CUBE_OUT_WIDTH_CUBE_OUT_WIDTH, w->out[X] - 1);
@@ -83,7 +83,7 @@ static void set_output(struct rcc_registers *r, const struct rcc_window *w)
     rcc_set_address(r, PPU_DST_BASE_ADDR, rcc_task_footprint(task).write, RCC_WRITES);
 }
 
-static void set_window(struct rcc_registers *r, const struct rcc_window *w)
+static void set_window(struct rcc_registers *r, const struct rcc_pool_window *w)
 {
     rcc_set_field(r, PPU_POOLING_KERNEL_CFG_KERNEL_WIDTH, w->kernel[X] - 1);
     rcc_set_field(r, PPU_POOLING_KERNEL_CFG_KERNEL_HEIGHT, w->kernel[Y] - 1);
@@ -101,7 +101,7 @@ static int64_t reciprocal(enum rcc_dtype dtype, int64_t side)
     return dtype == RCC_F16 ? rcc_f32_to_f16((float)RECIPROCAL_ONE / (float)side) : RECIPROCAL_ONE / side;
 }
 
-static void set_method(struct rcc_registers *r, const struct rcc_window *w)
+static void set_method(struct rcc_registers *r, const struct rcc_pool_window *w)
 {
     enum rcc_dtype dtype = r->task->in;
     rcc_set_field(r, PPU_OPERATION_MODE_CFG_POOLING_METHOD, w->takes_max ? MAXIMUM : AVERAGE);
@@ -115,7 +115,7 @@ static void set_method(struct rcc_registers *r, const struct rcc_window *w)
 
 void rcc_set_pool(struct rcc_registers *r)
 {
-    const struct rcc_window *window = r->task->window;
+    const struct rcc_pool_window *window = r->task->window;
     const char *fault = pool_fault(r->task);
     if (fault) {
         rcc_refuse_task(r, "%s", fault);

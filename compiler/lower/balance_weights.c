@@ -3,7 +3,7 @@
  * scale moves to the result. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 /* Up to this ratio one scale leaves the quietest lines all their digits, even where rows and columns cross.

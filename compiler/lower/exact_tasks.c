@@ -1,7 +1,8 @@
 /* Spells piecewise-linear ops, and arithmetic with a number, as standalone tasks that need no table. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/fp16.h"
 
 bool rcc_node_number(const struct rcc_node *node, double *out_value)

@@ -10,6 +10,9 @@
 #include <math.h>
 
 #include "compiler/lower/fit_product.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What fit_product.c and wide_product.c share. */
 #pragma once
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 static inline bool rcc_has_no_exponent(struct rcc_exponents exponents)

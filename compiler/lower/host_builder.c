@@ -1,7 +1,7 @@
 /* Writes host programs. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
 
 /* Leading dimensions of size 1 are dropped, so that equal work has an equal shape and can be fused. */
 static struct rcc_shape program_shape(const struct rcc_shape *shape)

@@ -1,6 +1,6 @@
 /* An int4 matmul's sums saturate at int16. The worst operands reach that in 512 terms, but known weights are
  * far from the worst, and longer slices mean fewer partial sums. */
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 enum { LONGEST_BLOCKS = 96, COLUMNS_AT_ONCE = 256 };

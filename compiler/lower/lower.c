@@ -1,6 +1,9 @@
 #include "compiler/lower/lower.h"
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
+#include "compiler/lower/products.h"
 #include "compiler/lower/taps.h"
 
 static struct rcc_program_tensor new_tensor(struct rcc_lowering *l, const char *name, enum rcc_home home)

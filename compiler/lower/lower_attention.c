@@ -5,7 +5,9 @@
 
 #include "compiler/cost/attention_blocks.h"
 #include "compiler/cost/work.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 /* Every view is [batches, key heads, queries to a key head, rows, columns]. */

@@ -2,6 +2,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 #include "compiler/lower/runs.h"
 #include "ir/base/fp16.h"
 

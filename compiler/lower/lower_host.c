@@ -1,7 +1,8 @@
 /* Lowers elementwise ops, curves and changes of type to host programs. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
 
 static int with_number(struct rcc_host_builder *b, enum rcc_opcode opcode, int x, double number)
 {

@@ -1,6 +1,8 @@
 /* Lowers a matmul to a host program with a row of K products for each element of the result. It is slow, and
  * serves only for few weights or terms, or where a board file has ruled out the NPU's recipes. */
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/products.h"
 
 /* [.., x, k] as [.., rows, cols, k], where x is the rows or the columns and the other is broadcast. */
 static struct rcc_view as_terms(struct rcc_lowering *l, const struct rcc_view *view, bool is_left,

@@ -3,7 +3,11 @@
 #include <string.h>
 
 #include "compiler/cost/slicing.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/placement.h"
+#include "compiler/lower/products.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 

@@ -3,7 +3,11 @@
 #include <math.h>
 
 #include "compiler/cost/work.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/placement.h"
+#include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
 
 /* The table spans 10.7 below its top, where exp falls under its last unit. */

@@ -2,7 +2,8 @@
 #include <math.h>
 
 #include "compiler/cost/tiling.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
 
@@ -26,8 +27,9 @@ static struct rcc_view pad_side(struct rcc_lowering *l, const struct rcc_view *x
 {
     const struct rcc_node *node = l->node;
     int axis = HEIGHT_AXIS + side;
-    int64_t size = x->shape.dims[axis], before = node->attrs.pad[side];
-    int64_t reach = (node->shape.dims[axis] - 1) * node->attrs.stride[side] + node->attrs.kernel[side];
+    int64_t size = x->shape.dims[axis], before = node->attrs.window.pad[side];
+    int64_t reach =
+        (node->shape.dims[axis] - 1) * node->attrs.window.stride[side] + node->attrs.window.size[side];
     if (!before && reach <= size)
         return *x;
     struct rcc_shape shape = x->shape;
@@ -51,7 +53,7 @@ static struct rcc_view tap_view(const struct rcc_node *node, const struct rcc_vi
                                 int64_t tap)
 {
     int axis = HEIGHT_AXIS + side;
-    return rcc_view_slice(padded, axis, tap, node->shape.dims[axis], node->attrs.stride[side]);
+    return rcc_view_slice(padded, axis, tap, node->shape.dims[axis], node->attrs.window.stride[side]);
 }
 
 /* A load for each tap keeps the program's rows long. */
@@ -60,7 +62,7 @@ static int combine_taps(struct rcc_host_builder *b, const struct rcc_view *padde
     const struct rcc_node *node = b->l->node;
     enum rcc_opcode opcode = node->op == RCC_OP_MAX_POOL ? RCC_HOST_MAX : RCC_HOST_ADD;
     int value = 0;
-    for (int64_t tap = 0; tap < node->attrs.kernel[side]; tap++) {
+    for (int64_t tap = 0; tap < node->attrs.window.size[side]; tap++) {
         struct rcc_view view = tap_view(node, padded, side, tap);
         int loaded = rcc_host_load(b, &view);
         value = tap ? rcc_host_binary(b, opcode, value, loaded) : loaded;
@@ -75,7 +77,7 @@ static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *
     struct rcc_view padded = pad_side(l, x, side);
     if (!padded.storage)
         return padded;
-    int64_t taps = node->attrs.kernel[side];
+    int64_t taps = node->attrs.window.size[side];
     struct rcc_view windows = tap_view(node, &padded, side, 0);
     struct rcc_shape shape = windows.shape, stored = shape;
     bool reduces = taps > MAX_UNROLLED_TAPS, takes_max = node->op == RCC_OP_MAX_POOL;
@@ -90,13 +92,13 @@ static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *
                         : combine_taps(&b, &padded, side);
     if (!takes_max && side == 1)
         value = rcc_host_binary(&b, RCC_HOST_DIV, value,
-                                rcc_host_number(&b, (double)node->attrs.kernel[0] * (double)taps));
+                                rcc_host_number(&b, (double)node->attrs.window.size[0] * (double)taps));
     return rcc_dense_view(rcc_host_result(&b, value, &stored).storage, &shape);
 }
 
 /* The work of one task: some columns of the result, and just the pixels that their windows read. */
 struct strip {
-    struct rcc_window window;
+    struct rcc_pool_window window;
     int64_t first[2]; /* in the input */
 };
 
@@ -104,11 +106,12 @@ static struct strip strip_of(const struct rcc_node *node, int64_t first_col, int
 {
     struct strip strip = {
         .window = {.takes_max = node->op == RCC_OP_MAX_POOL, .out = {node->shape.dims[HEIGHT_AXIS], cols}}};
-    struct rcc_window *w = &strip.window;
+    struct rcc_pool_window *w = &strip.window;
     for (int side = 0; side < 2; side++) {
-        int64_t start = (side ? first_col : 0) * node->attrs.stride[side] - node->attrs.pad[side];
-        w->kernel[side] = node->attrs.kernel[side];
-        w->stride[side] = w->out[side] > 1 ? node->attrs.stride[side] : w->kernel[side];
+        int64_t start =
+            (side ? first_col : 0) * node->attrs.window.stride[side] - node->attrs.window.pad[side];
+        w->kernel[side] = node->attrs.window.size[side];
+        w->stride[side] = w->out[side] > 1 ? node->attrs.window.stride[side] : w->kernel[side];
         int64_t end = start + (w->out[side] - 1) * w->stride[side] + w->kernel[side];
         strip.first[side] = rcc_max(start, 0);
         w->in[side] = rcc_min(end, node->inputs[0]->shape.dims[HEIGHT_AXIS + side]) - strip.first[side];
@@ -122,7 +125,7 @@ static struct strip strip_of(const struct rcc_node *node, int64_t first_col, int
 static struct strip *cut_into_strips(struct rcc_lowering *l, size_t *out_count)
 {
     int64_t width = l->node->shape.dims[WIDTH_AXIS];
-    struct rcc_window whole = strip_of(l->node, 0, width).window;
+    struct rcc_pool_window whole = strip_of(l->node, 0, width).window;
     int64_t travel = rcc_widest_pool(&whole) - whole.kernel[1];
     int64_t cols = travel < 0 || width > RCC_MAX_TASK_COLS ? width : travel / whole.stride[1] + 1;
     *out_count = (size_t)rcc_ceil_div(width, cols);
@@ -133,7 +136,7 @@ static struct strip *cut_into_strips(struct rcc_lowering *l, size_t *out_count)
 }
 
 /* NULL if the PPU can pool the node, otherwise why not. */
-static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_window *window)
+static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_pool_window *window)
 {
     int64_t pixels = window->out[0] * window->out[1];
     struct rcc_task task = {.kind = RCC_TASK_POOL,

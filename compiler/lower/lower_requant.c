@@ -4,7 +4,10 @@
 
 #include "compiler/cost/slicing.h"
 #include "compiler/cost/work.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 
 /* How far a multiplier may lie from its ratio of scales, as a share of it, and a bias from its value, in

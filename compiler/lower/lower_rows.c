@@ -1,7 +1,9 @@
 /* Lowers softmax, the norms and the reductions to host programs, which work in fp32. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 
 static int norm(struct rcc_host_builder *b, enum rcc_opcode opcode, int x)
 {

@@ -1,7 +1,9 @@
 /* Lowers the ops that only move elements. All but concat and gather are views. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 
 /* The latest kernels are searched, since a part is usually computed just before it is joined. */

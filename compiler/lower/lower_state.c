@@ -1,7 +1,9 @@
 /* Lowers state: tensors that an instance keeps from one run to the next. Only the host writes them. */
 #include <string.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 
 /* A cache that attention reads is kept as the weight port takes it, so a run packs only its new entries. */

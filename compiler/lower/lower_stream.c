@@ -1,7 +1,10 @@
 /* Lowers elementwise ops to standalone tasks of the output stage. */
 #include <math.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
 

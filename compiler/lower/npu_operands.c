@@ -2,7 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/npu_operands.h"
 #include "ir/base/numbers.h"
 
 static bool steps_by(const struct rcc_view *view, int back, struct rcc_position step)

@@ -2,7 +2,8 @@
 #include <math.h>
 
 #include "compiler/cost/work.h"
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/lower_ops.h"
+#include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
 

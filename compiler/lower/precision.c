@@ -1,5 +1,5 @@
 /* Decides which f32 values stay in fp32, and so which elementwise ops the host must compute. */
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/placement.h"
 
 static bool is_product(const struct rcc_node *node)
 {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "compiler/lower/placement.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/fp16.h"
 

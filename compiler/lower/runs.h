@@ -1,7 +1,7 @@
 /* A run is a group of elementwise ops that together are one function of one tensor. */
 #pragma once
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/placement.h"
 
 /* Ample for any activation written out in parts. A longer chain becomes several runs, in linear time. */
 enum { RCC_MAX_RUN = 32 };

@@ -1,6 +1,6 @@
 #include "compiler/lower/taps.h"
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/host_builder.h"
 
 /* The host keeps fp16 values in fp32, and a copy must not round or overflow them. */
 static enum rcc_dtype tap_type(enum rcc_dtype dtype)

@@ -1,6 +1,6 @@
 /* A language model may use one matrix as its embedding and as its last layer. The host can read any layout,
  * so the gather takes its rows from the matmul's packed weights, and the matrix is stored once. */
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/products.h"
 
 void rcc_note_tables(struct rcc_lowering *l, const struct rcc_graph *graph)
 {

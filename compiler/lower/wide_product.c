@@ -2,6 +2,9 @@
 #include <math.h>
 
 #include "compiler/lower/fit_product.h"
+#include "compiler/lower/host_builder.h"
+#include "compiler/lower/npu_operands.h"
+#include "compiler/lower/products.h"
 
 enum {
     TOP = 14,                /* a scaled row or column has its largest value in [2^TOP, 2^(TOP + 1)) */

@@ -8,9 +8,10 @@ struct span {
 /* The part of a window that is not padding. `side` is 0 for the height and 1 for the width. */
 static struct span window_span(const struct rcc_node *node, int side, int64_t place)
 {
-    int64_t first = place * node->attrs.stride[side] - node->attrs.pad[side];
+    const struct rcc_window *window = &node->attrs.window;
+    int64_t first = place * window->stride[side] - window->pad[side];
     return (struct span){rcc_max(first, 0),
-                         rcc_min(first + node->attrs.kernel[side], node->inputs[0]->shape.dims[2 + side])};
+                         rcc_min(first + window->size[side], node->inputs[0]->shape.dims[2 + side])};
 }
 
 static void pool_window(const struct rcc_evaluation *e, int64_t index)
@@ -37,7 +38,7 @@ static void pool_window(const struct rcc_evaluation *e, int64_t index)
     else if (node->op == RCC_OP_MAX_POOL)
         e->out.reals[index] = largest;
     else
-        e->out.reals[index] = sum / ((double)node->attrs.kernel[0] * (double)node->attrs.kernel[1]);
+        e->out.reals[index] = sum / ((double)node->attrs.window.size[0] * (double)node->attrs.window.size[1]);
 }
 
 bool rcc_evaluate_pool(const struct rcc_evaluation *e)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/base/diag.h"
+#include "ir/base/geometry.h"
 #include "ir/base/words.h"
 #include "ir/graph/constant.h"
 
@@ -45,22 +46,22 @@ extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
  * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
  * negative. Canonical attributes can be given to rcc_graph_add again. */
 struct rcc_attrs {
-    int axis;               /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
-    bool keepdims;          /* reductions */
-    bool causal;            /* attention */
-    bool tanh_form;         /* gelu */
-    enum rcc_dtype dtype;   /* matmul's out, cast's to */
-    enum rcc_word word;     /* word's op */
-    double alpha;           /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
-    double beta;            /* hardsigmoid */
-    double min, max;        /* clip; infinite where absent */
-    double eps;             /* norms */
-    double scale;           /* attention */
-    int64_t start, step;    /* slice: element i is start + i * step, and step is not 0 */
-    int64_t end;            /* slice; update's length */
-    struct rcc_shape shape; /* reshape, expand */
-    int perm[RCC_MAX_RANK]; /* transpose */
-    int64_t kernel[2], stride[2], pad[4];
+    int axis;                 /* softmax, reductions, slice, concat, gather. Norms act on the last axis */
+    bool keepdims;            /* reductions */
+    bool causal;              /* attention */
+    bool tanh_form;           /* gelu */
+    enum rcc_dtype dtype;     /* matmul's out, cast's to */
+    enum rcc_word word;       /* word's op */
+    double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
+    double beta;              /* hardsigmoid */
+    double min, max;          /* clip; infinite where absent */
+    double eps;               /* norms */
+    double scale;             /* attention */
+    int64_t start, step;      /* slice: element i is start + i * step, and step is not 0 */
+    int64_t end;              /* slice; update's length */
+    struct rcc_shape shape;   /* reshape, expand */
+    int perm[RCC_MAX_RANK];   /* transpose */
+    struct rcc_window window; /* pools */
 };
 
 struct rcc_node {

@@ -492,29 +492,30 @@ static bool infer_pool(struct rcc_ctx *ctx, struct rcc_node *node)
 {
     static const char *const sides[] = {"height", "width"};
     const struct rcc_node *x = node->inputs[0];
-    struct rcc_attrs *attrs = &node->attrs;
+    struct rcc_window *window = &node->attrs.window;
     if (!(node->op == RCC_OP_AVG_POOL ? need_float : need_number)(ctx, node, x))
         return false;
     if (x->shape.rank != 4)
         return refuse(ctx, node, "'%s' is %s, but it must be [N, C, H, W]", x->name, TYPE_OF(x));
     for (int i = 0; i < 2; i++) {
-        int64_t kernel = attrs->kernel[i], before = attrs->pad[i], after = attrs->pad[i + 2];
-        if (!attrs->stride[i])
-            attrs->stride[i] = kernel;
-        if (kernel < 1 || kernel > RCC_MAX_ELEMENTS || attrs->stride[i] < 1 || rcc_min(before, after) < 0)
+        int64_t size = window->size[i], before = window->pad[i], after = window->pad[i + 2];
+        if (!window->stride[i])
+            window->stride[i] = size;
+        window->dilation[i] = 1;
+        if (size < 1 || size > RCC_MAX_ELEMENTS || window->stride[i] < 1 || rcc_min(before, after) < 0)
             return refuse(ctx, node, "kernel and stride must be at least 1, and pad cannot be negative");
-        if (node->op == RCC_OP_MAX_POOL && rcc_max(before, after) >= kernel)
+        if (node->op == RCC_OP_MAX_POOL && rcc_max(before, after) >= size)
             return refuse(ctx, node,
                           "pad must be less than the kernel's %s of %" PRId64
                           ", or a window would hold only padding",
-                          sides[i], kernel);
+                          sides[i], size);
         int64_t padded = x->shape.dims[2 + i] + before + after;
-        if (kernel > padded)
+        if (size > padded)
             return refuse(ctx, node,
                           "the kernel's %s is %" PRId64 ", but that of '%s' is only %" PRId64
                           " with its padding",
-                          sides[i], kernel, x->name, padded);
-        node->shape.dims[2 + i] = (padded - kernel) / attrs->stride[i] + 1;
+                          sides[i], size, x->name, padded);
+        node->shape.dims[2 + i] = rcc_output_lines(window, i, x->shape.dims[2 + i]);
     }
     return true;
 }

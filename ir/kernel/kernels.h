@@ -45,9 +45,9 @@ struct rcc_kernel {
     struct rcc_view a, weights, x, c;
     struct rcc_epilogue epilogue;
     struct rcc_view columns; /* a dense i8 constant: the table of stage.requant, padding columns included */
-    const struct rcc_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
-    bool x_per_channel;              /* set by the planner */
-    bool is_bounded;                 /* a stream whose result provably fits, whatever order it is summed in */
+    const struct rcc_pool_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
+    bool x_per_channel;                   /* set by the planner */
+    bool is_bounded; /* a stream whose result provably fits, whatever order it is summed in */
     int64_t first_k;
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 

@@ -221,7 +221,7 @@ static uint64_t stream_recipes(const struct rcc_task *task)
 }
 
 /* Overlapping windows have hung on wider maps, and none above 8 has run (boydjohnson/iree-rocket). */
-int64_t rcc_widest_pool(const struct rcc_window *window)
+int64_t rcc_widest_pool(const struct rcc_pool_window *window)
 {
     int64_t side = rcc_max(window->kernel[0], window->kernel[1]);
     bool overlaps = window->stride[0] < window->kernel[0] || window->stride[1] < window->kernel[1];
@@ -230,7 +230,7 @@ int64_t rcc_widest_pool(const struct rcc_window *window)
 
 static uint64_t pool_recipes(const struct rcc_task *task)
 {
-    const struct rcc_window *window = task->window;
+    const struct rcc_pool_window *window = task->window;
     bool is_known =
         (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= RCC_MAX_TASK_COLS;
     for (int d = 0; d < 2; d++) {

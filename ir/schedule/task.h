@@ -83,7 +83,7 @@ struct rcc_epilogue {
 };
 
 /* Pooling. Pairs are height then width, and padding is top, left, bottom, right. */
-struct rcc_window {
+struct rcc_pool_window {
     bool takes_max; /* otherwise the average, in which padding counts */
     int64_t in[2], out[2], kernel[2], stride[2], pad[4];
 };
@@ -116,7 +116,7 @@ struct rcc_task {
     struct rcc_place columns;        /* the table of stage.requant */
     bool loads_lut;                  /* otherwise an earlier task of its job has loaded the same tables */
     const struct rcc_lut *later_lut; /* what a task with no look-up stage loads */
-    const struct rcc_window *window;
+    const struct rcc_pool_window *window;
 
     /* The rest changes no word. */
     const char *node;

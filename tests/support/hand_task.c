@@ -22,7 +22,7 @@ struct rcc_task test_cube_task(enum rcc_task_kind kind, enum rcc_dtype dtype, in
                              .weight_banks = 11};
 }
 
-struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct rcc_window *window)
+struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct rcc_pool_window *window)
 {
     struct rcc_task task = test_cube_task(RCC_TASK_POOL, dtype, window->out[0] * window->out[1], 0, channels);
     task.a.span = window->in[0] * window->in[1];

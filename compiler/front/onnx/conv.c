@@ -3,8 +3,8 @@
 
 #include "compiler/front/onnx/layers.h"
 
-/* `rows` is [batches, windows, terms]; the terms are in the order of one kernel's elements. */
-static struct rcc_node *times_kernels(struct rcc_onnx_op *op, struct rcc_node *rows, struct rcc_node *weights)
+/* `rows` is [batches, windows, terms]; the terms are in the order of one filter's elements. */
+static struct rcc_node *times_filters(struct rcc_onnx_op *op, struct rcc_node *rows, struct rcc_node *weights)
 {
     if (!weights)
         return NULL;
@@ -14,11 +14,12 @@ static struct rcc_node *times_kernels(struct rcc_onnx_op *op, struct rcc_node *r
                            rcc_onnx_swap_axes(op, rcc_onnx_reshape(op, weights, &matrix), 0, 1));
 }
 
-static bool is_patches(const struct rcc_onnx_window *window)
+static bool is_patches(const struct rcc_onnx_sides *axes)
 {
-    for (int i = 0; i < window->rank; i++) {
-        const struct rcc_onnx_side *side = &window->sides[i];
-        if (side->kernel > 1 && (side->stride != side->kernel || side->dilation > 1))
+    for (int i = 0; i < axes->rank; i++) {
+        const struct rcc_onnx_side *side = &axes->sides[i];
+        if (side->window.size[RCC_Y] > 1 &&
+            (side->window.stride[RCC_Y] != side->window.size[RCC_Y] || side->window.dilation[RCC_Y] > 1))
             return false;
     }
     return true;
@@ -26,21 +27,22 @@ static bool is_patches(const struct rcc_onnx_window *window)
 
 /* Windows that do not overlap are a permutation of the input. */
 static struct rcc_node *patch_rows(struct rcc_onnx_op *op, struct rcc_node *x,
-                                   const struct rcc_onnx_window *window)
+                                   const struct rcc_onnx_sides *axes)
 {
-    int rank = window->rank, perm[RCC_MAX_RANK] = {0};
+    int rank = axes->rank, perm[RCC_MAX_RANK] = {0};
     struct rcc_shape split = {RCC_ONNX_FIRST_SIDE + 2 * rank, {x->shape.dims[0], x->shape.dims[1]}};
     struct rcc_shape rows = {3, {split.dims[0], 1, split.dims[1]}};
     perm[1 + rank] = 1;
     for (int i = 0; i < rank; i++) {
-        const struct rcc_onnx_side *side = &window->sides[i];
+        const struct rcc_onnx_side *side = &axes->sides[i];
         int axis = RCC_ONNX_FIRST_SIDE + i, outer = RCC_ONNX_FIRST_SIDE + 2 * i;
-        x = rcc_onnx_pad(op, x, axis, side->before, side->overhang, NULL);
-        x = rcc_onnx_slice(op, x, axis, 0, side->count * side->kernel, side->kernel == 1 ? side->stride : 1);
+        x = rcc_onnx_pad(op, x, axis, side->window.pad[RCC_TOP], side->overhang, NULL);
+        x = rcc_onnx_slice(op, x, axis, 0, side->count * side->window.size[RCC_Y],
+                           side->window.size[RCC_Y] == 1 ? side->window.stride[RCC_Y] : 1);
         if (!x)
             return NULL;
         rows.dims[1] *= split.dims[outer] = side->count;
-        rows.dims[2] *= split.dims[outer + 1] = side->kernel;
+        rows.dims[2] *= split.dims[outer + 1] = side->window.size[RCC_Y];
         perm[1 + i] = outer;
         perm[2 + rank + i] = outer + 1;
     }
@@ -64,33 +66,35 @@ static struct rcc_node *weights_by_tap(struct rcc_onnx_op *op, const struct rcc_
 static struct rcc_node *taps_side_by_side(struct rcc_onnx_op *op, struct rcc_node *x,
                                           const struct rcc_onnx_side *side)
 {
-    struct rcc_node **taps = RCC_NEW_ARRAY(&op->ctx->arena, struct rcc_node *, side->kernel);
-    x = rcc_onnx_pad(op, rcc_onnx_swap_axes(op, x, 1, 2), 1, side->before, side->overhang, NULL);
-    for (int64_t tap = 0; tap < side->kernel; tap++)
-        taps[tap] = rcc_onnx_slice(op, x, 1, tap * side->dilation, side->count, side->stride);
-    return rcc_onnx_concat(op, taps, (int)side->kernel, 2);
+    struct rcc_node **taps = RCC_NEW_ARRAY(&op->ctx->arena, struct rcc_node *, side->window.size[RCC_Y]);
+    x = rcc_onnx_pad(op, rcc_onnx_swap_axes(op, x, 1, 2), 1, side->window.pad[RCC_TOP], side->overhang, NULL);
+    for (int64_t tap = 0; tap < side->window.size[RCC_Y]; tap++)
+        taps[tap] = rcc_onnx_slice(op, x, 1, tap * side->window.dilation[RCC_Y], side->count,
+                                   side->window.stride[RCC_Y]);
+    return rcc_onnx_concat(op, taps, (int)side->window.size[RCC_Y], 2);
 }
 
 static struct rcc_node *convolve_line(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
                                       const struct rcc_onnx_side *side)
 {
-    if (weights->constant && x->shape.dims[1] >= side->kernel &&
-        side->kernel <= rcc_ops[RCC_OP_CONCAT].max_inputs)
-        return times_kernels(op, taps_side_by_side(op, x, side), weights_by_tap(op, weights->constant));
-    struct rcc_shape columns = {3, {x->shape.dims[0], x->shape.dims[1] * side->kernel, side->count}};
+    if (weights->constant && x->shape.dims[1] >= side->window.size[RCC_Y] &&
+        side->window.size[RCC_Y] <= rcc_ops[RCC_OP_CONCAT].max_inputs)
+        return times_filters(op, taps_side_by_side(op, x, side), weights_by_tap(op, weights->constant));
+    struct rcc_shape columns = {3,
+                                {x->shape.dims[0], x->shape.dims[1] * side->window.size[RCC_Y], side->count}};
     x = rcc_onnx_reshape(op, rcc_onnx_stack_taps(op, x, RCC_ONNX_FIRST_SIDE, side, NULL), &columns);
-    return times_kernels(op, rcc_onnx_swap_axes(op, x, 1, 2), weights);
+    return times_filters(op, rcc_onnx_swap_axes(op, x, 1, 2), weights);
 }
 
 static bool can_convolve(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
-                         const struct rcc_onnx_window *window)
+                         const struct rcc_onnx_sides *axes)
 {
     if (rcc_onnx_attr_int(op, "group", 1) != 1)
         return rcc_onnx_refuse(op, "grouped and depthwise convolutions are not supported");
     if (x->shape.dims[1] != weights->shape.dims[1])
         return rcc_onnx_refuse(op, "'%s' has %" PRId64 " channels, but '%s' takes %" PRId64, x->name,
                                x->shape.dims[1], weights->name, weights->shape.dims[1]);
-    return window->rank == 1 || is_patches(window) ||
+    return axes->rank == 1 || is_patches(axes) ||
            rcc_onnx_refuse(op, "only 1-D kernels, 1x1 kernels and patches (stride equal to kernel, without "
                                "dilation) are supported");
 }
@@ -99,16 +103,16 @@ void rcc_onnx_conv(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0), *weights = rcc_onnx_input(op, 1),
                     *bias = rcc_onnx_input(op, 2);
-    struct rcc_onnx_window window;
-    if (!rcc_onnx_read_window(op, x, weights, false, &window) || !can_convolve(op, x, weights, &window))
+    struct rcc_onnx_sides axes;
+    if (!rcc_onnx_read_window(op, x, weights, false, &axes) || !can_convolve(op, x, weights, &axes))
         return;
-    struct rcc_node *y = is_patches(&window) ? times_kernels(op, patch_rows(op, x, &window), weights)
-                                             : convolve_line(op, x, weights, window.sides);
+    struct rcc_node *y = is_patches(&axes) ? times_filters(op, patch_rows(op, x, &axes), weights)
+                                           : convolve_line(op, x, weights, axes.sides);
     y = rcc_onnx_cast(op, y, x->dtype);
     if (bias)
         y = rcc_onnx_binary(op, RCC_OP_ADD, y, rcc_onnx_along_axis(op, bias, y, -1));
     struct rcc_shape shape = {x->shape.rank, {x->shape.dims[0], weights->shape.dims[0]}};
-    for (int i = 0; i < window.rank; i++)
-        shape.dims[RCC_ONNX_FIRST_SIDE + i] = window.sides[i].count;
+    for (int i = 0; i < axes.rank; i++)
+        shape.dims[RCC_ONNX_FIRST_SIDE + i] = axes.sides[i].count;
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rcc_onnx_swap_axes(op, y, 1, 2), &shape));
 }

@@ -39,22 +39,23 @@ struct rcc_node *rcc_onnx_along_axis(struct rcc_onnx_op *op, struct rcc_node *va
 struct rcc_node *rcc_onnx_scale_sums(struct rcc_onnx_op *op, struct rcc_node *sums, struct rcc_node *a_scale,
                                      struct rcc_node *b_scale);
 
-/* How a window moves along one axis. */
+/* ONNX slides over up to three axes. Each is taken alone, as the height of a window one pixel wide. */
 struct rcc_onnx_side {
-    int64_t size, kernel, stride, dilation, before, after;
+    int64_t length; /* of the input */
+    struct rcc_window window;
     int64_t count;    /* of windows */
     int64_t overhang; /* how far the last window reaches past the input; not negative */
 };
 
-struct rcc_onnx_window {
+struct rcc_onnx_sides {
     int rank;
     struct rcc_onnx_side sides[RCC_ONNX_MAX_SIDES];
 };
 
-/* Reads kernel_shape, strides, dilations, pads and auto_pad. `weights` gives the kernel of a convolution, and
+/* Reads kernel_shape, strides, dilations, pads and auto_pad. `weights` gives a convolution's size, and
  * is NULL for a pool. Returns false after refusing. */
 bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
-                          bool rounds_up, struct rcc_onnx_window *out_window);
-/* Splits `axis` into the taps of the kernel and the windows, in that order. */
+                          bool rounds_up, struct rcc_onnx_sides *out_axes);
+/* Splits `axis` into the taps and the windows, in that order. */
 struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                      const struct rcc_onnx_side *side, struct rcc_node *fill);

@@ -8,9 +8,10 @@
 static struct rcc_node *pool_plane(struct rcc_onnx_op *op, struct rcc_node *x,
                                    const struct rcc_onnx_side *down, const struct rcc_onnx_side *across)
 {
-    struct rcc_attrs attrs = {.kernel = {down->kernel, across->kernel},
-                              .stride = {down->stride, across->stride},
-                              .pad = {down->before, across->before, down->overhang, across->overhang}};
+    struct rcc_attrs attrs = {.window = {.size = {down->window.size[RCC_Y], across->window.size[RCC_Y]},
+                                         .stride = {down->window.stride[RCC_Y], across->window.stride[RCC_Y]},
+                                         .pad = {down->window.pad[RCC_TOP], across->window.pad[RCC_TOP],
+                                                 down->overhang, across->overhang}}};
     return rcc_onnx_add(op, (enum rcc_op)op->variant, &x, 1, &attrs);
 }
 
@@ -26,12 +27,12 @@ static struct rcc_node *pool_dilated(struct rcc_onnx_op *op, struct rcc_node *x,
 static struct rcc_node *pool_line(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                   const struct rcc_onnx_side *side)
 {
-    static const struct rcc_onnx_side unpooled = {.kernel = 1, .stride = 1};
+    static const struct rcc_onnx_side unpooled = {.window = RCC_UNIT_WINDOW};
     struct rcc_shape shape = x->shape;
     struct rcc_shape planes = {
-        4, {1, rcc_onnx_span(&shape, 0, axis), side->size, rcc_onnx_span(&shape, axis + 1, shape.rank)}};
-    x = side->dilation > 1 ? pool_dilated(op, x, axis, side)
-                           : pool_plane(op, rcc_onnx_reshape(op, x, &planes), side, &unpooled);
+        4, {1, rcc_onnx_span(&shape, 0, axis), side->length, rcc_onnx_span(&shape, axis + 1, shape.rank)}};
+    x = side->window.dilation[RCC_Y] > 1 ? pool_dilated(op, x, axis, side)
+                                         : pool_plane(op, rcc_onnx_reshape(op, x, &planes), side, &unpooled);
     shape.dims[axis] = side->count;
     return rcc_onnx_reshape(op, x, &shape);
 }
@@ -39,17 +40,21 @@ static struct rcc_node *pool_line(struct rcc_onnx_op *op, struct rcc_node *x, in
 /* How many of a window's taps lie before `position` of the padded axis. */
 static int64_t taps_before(const struct rcc_onnx_side *side, int64_t window, int64_t position)
 {
-    return rcc_min(side->kernel, rcc_ceil_div(rcc_max(0, position - window * side->stride), side->dilation));
+    return rcc_min(side->window.size[RCC_Y],
+                   rcc_ceil_div(rcc_max(0, position - window * side->window.stride[RCC_Y]),
+                                side->window.dilation[RCC_Y]));
 }
 
-/* The graph's average divides by the whole kernel, and ONNX's only by the taps that count. */
+/* The graph's average divides by the whole window, and ONNX's only by the taps that count. */
 static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node *y, int axis,
                                          const struct rcc_onnx_side *side, bool counts_padding)
 {
-    if (counts_padding ? side->overhang <= side->after : !side->before && !side->overhang)
+    if (counts_padding ? side->overhang <= side->window.pad[RCC_BOTTOM]
+                       : !side->window.pad[RCC_TOP] && !side->overhang)
         return y;
-    int64_t first = counts_padding ? 0 : side->before;
-    int64_t end = side->before + side->size + (counts_padding ? side->after : 0);
+    int64_t first = counts_padding ? 0 : side->window.pad[RCC_TOP];
+    int64_t end =
+        side->window.pad[RCC_TOP] + side->length + (counts_padding ? side->window.pad[RCC_BOTTOM] : 0);
     int64_t *taps = rcc_onnx_new_table(op, side->count);
     if (!taps)
         return NULL;
@@ -57,7 +62,8 @@ static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node
         taps[i] = rcc_max(1, taps_before(side, i, end) - taps_before(side, i, first));
     struct rcc_node *list =
         rcc_onnx_cast(op, rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {side->count}}, taps), RCC_F32);
-    list = rcc_onnx_binary(op, RCC_OP_DIV, rcc_onnx_scalar(op, RCC_F32, (double)side->kernel), list);
+    list =
+        rcc_onnx_binary(op, RCC_OP_DIV, rcc_onnx_scalar(op, RCC_F32, (double)side->window.size[RCC_Y]), list);
     return rcc_onnx_binary(op, RCC_OP_MUL, y,
                            rcc_onnx_along_axis(op, rcc_onnx_cast(op, list, y->dtype), y, axis));
 }
@@ -66,19 +72,19 @@ void rcc_onnx_pool(struct rcc_onnx_op *op)
 {
     struct rcc_node *y = rcc_onnx_input(op, 0);
     bool counts_padding = rcc_onnx_attr_int(op, "count_include_pad", 0);
-    struct rcc_onnx_window window;
+    struct rcc_onnx_sides axes;
     rcc_onnx_has_attr(op, "storage_order"); /* only of the indices */
     if (rcc_onnx_wants_output(op, 1))
         rcc_onnx_refuse(op, "the indices of the maxima are not supported");
-    if (!rcc_onnx_read_window(op, y, NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &window))
+    if (!rcc_onnx_read_window(op, y, NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &axes))
         return;
-    const struct rcc_onnx_side *sides = window.sides;
-    if (window.rank == 2 && sides[0].dilation == 1 && sides[1].dilation == 1)
+    const struct rcc_onnx_side *sides = axes.sides;
+    if (axes.rank == 2 && sides[0].window.dilation[RCC_Y] == 1 && sides[1].window.dilation[RCC_Y] == 1)
         y = pool_plane(op, y, &sides[0], &sides[1]);
     else
-        for (int i = 0; y && i < window.rank; i++)
+        for (int i = 0; y && i < axes.rank; i++)
             y = pool_line(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i]);
-    for (int i = 0; y && op->variant == RCC_OP_AVG_POOL && i < window.rank; i++)
+    for (int i = 0; y && op->variant == RCC_OP_AVG_POOL && i < axes.rank; i++)
         y = discount_padding(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i], counts_padding);
     rcc_onnx_set_output(op, 0, y);
 }

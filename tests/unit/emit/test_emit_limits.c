@@ -124,7 +124,7 @@ static void a_job_cannot_be_cut_between_a_load_and_its_users(void **state)
 static void pooling_stays_within_what_has_run(void **state)
 {
     (void)state;
-    struct rcc_window window = {.in = {1, 16}, .out = {1, 1}, .kernel = {1, 16}, .stride = {1, 1}};
+    struct rcc_pool_window window = {.in = {1, 16}, .out = {1, 1}, .kernel = {1, 16}, .stride = {1, 1}};
     struct rcc_task task = small_matmul(1, 16, 16, 0);
     task.kind = RCC_TASK_POOL;
     task.window = &window;

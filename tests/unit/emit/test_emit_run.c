@@ -135,7 +135,7 @@ static void columns_have_their_own_bias_and_scale(void **state)
 
 static double pooled_at(const struct rig *rig, const struct rcc_task *task, int64_t pixel, int64_t channel)
 {
-    const struct rcc_window *w = task->window;
+    const struct rcc_pool_window *w = task->window;
     int64_t top = pixel / w->out[1] * w->stride[0] - w->pad[0],
             left = pixel % w->out[1] * w->stride[1] - w->pad[1];
     double sum = 0, largest = -INFINITY;
@@ -148,9 +148,9 @@ static double pooled_at(const struct rig *rig, const struct rcc_task *task, int6
     return w->takes_max ? largest : sum / (double)(w->kernel[0] * w->kernel[1]);
 }
 
-static struct rcc_window draw_window(struct test_dice *dice, bool takes_max, int64_t least_side)
+static struct rcc_pool_window draw_window(struct test_dice *dice, bool takes_max, int64_t least_side)
 {
-    struct rcc_window w = {.takes_max = takes_max};
+    struct rcc_pool_window w = {.takes_max = takes_max};
     for (int axis = 0; axis < 2; axis++) {
         w.kernel[axis] = least_side + test_below(dice, 17 - least_side);
         w.stride[axis] = 1 + test_below(dice, w.kernel[axis]);
@@ -178,7 +178,7 @@ static void random_windows_pool(void **state)
     for (int trial = 0; trial < 80; trial++) {
         enum rcc_dtype dtype = trial % 2 ? RCC_I8 : RCC_F16;
         bool takes_max = trial / 2 % 2;
-        struct rcc_window w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
+        struct rcc_pool_window w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
         struct rcc_task task = test_pool_task(dtype, 32, &w);
         fill(rig, RIG_A, type_of(&task), task.a.span * task.n, 1);
         run(rig, &task);

@@ -205,13 +205,13 @@ static void column_requantisation_matches_the_reported_values(void **state)
     test_end_comparison(&comparison, 1);
 }
 
-static const struct rcc_window padded_max = {true, {6, 6}, {6, 6}, {3, 3}, {1, 1}, {1, 1, 1, 1}};
-static const struct rcc_window halving = {false, {32, 32}, {16, 16}, {2, 2}, {2, 2}, {0}};
+static const struct rcc_pool_window padded_max = {true, {6, 6}, {6, 6}, {3, 3}, {1, 1}, {1, 1, 1, 1}};
+static const struct rcc_pool_window halving = {false, {32, 32}, {16, 16}, {2, 2}, {2, 2}, {0}};
 
 static void fp16_pooling_matches(void **state)
 {
     (void)state;
-    static const struct rcc_window global = {false, {16, 16}, {1, 1}, {16, 16}, {16, 16}, {0}};
+    static const struct rcc_pool_window global = {false, {16, 16}, {1, 1}, {16, 16}, {16, 16}, {0}};
     struct test_comparison comparison = {0};
     compare_case(&comparison, "rocket-pool-max-pad", 0, test_pool_task(RCC_F16, 8, &padded_max));
     compare_case(&comparison, "rocket-pool-global-avg", 0, test_pool_task(RCC_F16, 24, &halving));

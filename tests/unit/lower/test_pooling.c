@@ -79,7 +79,7 @@ static int count_pools_within(const struct test_build *build, int64_t widest)
     int count = 0;
     const rcc_kernel_list *kernels = &build->compilation.kernels->kernels;
     for (size_t i = 0; i < kernels->count; i++) {
-        const struct rcc_window *w = kernels->items[i]->window;
+        const struct rcc_pool_window *w = kernels->items[i]->window;
         for (int d = 0; w && d < 2; d++)
             assert_int_equal(w->pad[d] + w->in[d] + w->pad[d + 2],
                              (w->out[d] - 1) * w->stride[d] + w->kernel[d]);

@@ -1,0 +1,68 @@
+/* Windows that slide over a map of pixels. The NPU has one engine for products, which convolves, so a matmul
+ * is the convolution of a map one pixel wide with the unit window. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "ir/base/numbers.h"
+
+enum rcc_map_axis { RCC_Y, RCC_X, RCC_MAP_AXES };
+enum { RCC_TOP, RCC_LEFT, RCC_BOTTOM, RCC_RIGHT };
+
+/* Along an axis, result i reads the pixels i * stride + tap * dilation - pad, for each tap below the size. */
+struct rcc_window {
+    int64_t size[RCC_MAP_AXES], stride[RCC_MAP_AXES], dilation[RCC_MAP_AXES];
+    int64_t pad[2 * RCC_MAP_AXES]; /* before each axis, then after each */
+};
+
+#define RCC_UNIT_WINDOW         \
+    {                           \
+        {1, 1}, {1, 1}, {1, 1}, \
+        {                       \
+            0                   \
+        }                       \
+    }
+
+/* From the first tap to the last. */
+static inline int64_t rcc_window_extent(const struct rcc_window *window, enum rcc_map_axis axis)
+{
+    return (window->size[axis] - 1) * window->dilation[axis] + 1;
+}
+
+static inline int64_t rcc_window_taps(const struct rcc_window *window)
+{
+    return window->size[RCC_Y] * window->size[RCC_X];
+}
+
+static inline int64_t rcc_padded_lines(const struct rcc_window *window, enum rcc_map_axis axis, int64_t lines)
+{
+    return window->pad[axis] + lines + window->pad[RCC_MAP_AXES + axis];
+}
+
+/* How many windows fit along `lines` of input and their padding. */
+static inline int64_t rcc_output_lines(const struct rcc_window *window, enum rcc_map_axis axis, int64_t lines)
+{
+    int64_t travel = rcc_padded_lines(window, axis, lines) - rcc_window_extent(window, axis);
+    /* The planner's searches ask this of every task that they try, and a division is slow. */
+    return travel < 0 ? 0 : window->stride[axis] == 1 ? travel + 1 : travel / window->stride[axis] + 1;
+}
+
+struct rcc_range {
+    int64_t first, count;
+};
+
+/* Lines of a map, and the padding that is read on either side of them. */
+struct rcc_halo {
+    struct rcc_range lines;
+    int64_t before, after;
+};
+
+/* What the windows of `output` reach in a map of `lines`. The count is below 1 if that is only padding. */
+static inline struct rcc_halo rcc_input_lines(const struct rcc_window *window, enum rcc_map_axis axis,
+                                              int64_t lines, struct rcc_range output)
+{
+    int64_t start = output.first * window->stride[axis] - window->pad[axis];
+    int64_t end = start + (output.count - 1) * window->stride[axis] + rcc_window_extent(window, axis);
+    int64_t first = rcc_max(start, 0), past = rcc_min(end, lines);
+    return (struct rcc_halo){{first, past - first}, first - start, end - past};
+}
