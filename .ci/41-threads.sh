@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The tests that start threads, under ThreadSanitizer: on the simulator, then on both kernel drivers.
+# The tests that start threads, under ThreadSanitizer: on the simulator, then on both drivers.
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 

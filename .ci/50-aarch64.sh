@@ -45,12 +45,12 @@ same_bytes examples/ffn.rcg $((4 * 768 * 2)) -D M=4
 same_bytes "$work/rows.rcg" $((33 * 45 * 2))
 same_bytes "$work/rows.rcg" $((33 * 45 * 2)) -O0 --cores 1
 
-# ran_neon FUNCTION: QEMU's trace shows it widening a vector of f16, which the portable kernels never do.
+# ran_neon FUNCTION: QEMU's trace shows it widening a vector of f16, which the portable routines never do.
 ran_neon() {
     awk -v name="$1" '/^IN:/ { inside = $2 == name } inside && $3 == "fcvtl" { found = 1 } END { exit !found }' \
         "$work/traces" && return
     echo "error: the NEON form of $1 did not run" >&2
     exit 1
 }
-ran_neon f16_to_f32_lines # a host kernel
+ran_neon f16_to_f32_lines # a host routine
 ran_neon expand     # one of the simulator's

@@ -1,4 +1,4 @@
-/* Picks the entry point for a caller's inputs. The compiler has recorded which axes may be padded. */
+/* Picks the entry point for a caller's inputs. The compiler has recorded which axes may be filled up. */
 #include <string.h>
 
 #include "runtime/error.h"
@@ -35,7 +35,7 @@ static const regcc_input *given_input(const struct request *r, uint32_t tensor)
 }
 
 /* The caller's size for an axis. The first input that has the axis's dimension sets it for every tensor.
- * Taking the padding away leaves at least 1, even where a file's sizes are not in proportion. */
+ * Taking the filler away leaves at least 1, even where a file's sizes are not in proportion. */
 static int64_t own_size(const struct request *r, struct rcc_span inputs, uint32_t tensor, size_t axis)
 {
     uint32_t dimension = bucket_of(r->model, tensor)->dimensions[axis];

@@ -6,7 +6,7 @@
 #include "ir/base/numbers.h"
 #include "runtime/error.h"
 
-/* rocket resets a core 500 ms into a job, and a stock kernel leaves the NPU at a fifth of the model's clock.
+/* rocket resets a core 500 ms into a job, and a stock driver leaves the NPU at a fifth of the model's clock.
  * Jobs are cut at 100 ms of that time, and tasks that cannot be parted may take up to 300. The interrupt and
  * restart after each task get an allowance. */
 enum { SLOW_CLOCK = 5, RESTART_US = 50, USUAL_JOB_US = 100000, LONGEST_JOB_US = 300000 };
@@ -68,7 +68,7 @@ static uint32_t timed_length(const struct rcc_placed_task *tasks, uint32_t count
 }
 
 /* rocket waits for the DPU after every task, so it would miss the end of any other block. */
-static bool kernel_can_start(const struct rcc_placed_task *task)
+static bool driver_can_start(const struct rcc_placed_task *task)
 {
     return (task->record->enable & (RCC_ENABLE_DPU | RCC_ENABLE_PPU)) == RCC_ENABLE_DPU &&
            task->words <= MAX_TASK_WORDS;
@@ -83,7 +83,7 @@ static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_
         const struct rcc_task_record *record = &bundle->tasks.items[job->tasks.first + i];
         tasks[i] = (struct rcc_placed_task){record, (uint32_t)*bytes, record->body.count + RCC_TRAILER_WORDS};
         *bytes += task_bytes(&tasks[i]);
-        if (!linked && !kernel_can_start(&tasks[i]))
+        if (!linked && !driver_can_start(&tasks[i]))
             return RCC_FAIL(
                 error, REGCC_WRONG_TARGET,
                 "the rocket driver cannot run task %u; compile the bundle again with --target any",

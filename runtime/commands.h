@@ -31,7 +31,7 @@ struct rcc_commands {
     size_t bytes[RCC_CORES];
 };
 
-/* With `linked`, the hardware follows a chain by itself, as on rknpu. Without, the kernel starts each task,
+/* With `linked`, the hardware follows a chain by itself, as on rknpu. Without, the driver starts each task,
  * as on rocket, and chains are cut to keep within its time limit. Free the result even after a failure. */
 regcc_status rcc_place_commands(const struct rcc_bundle *bundle, bool linked,
                                 struct rcc_commands *out_commands, regcc_error *error);

@@ -5,7 +5,7 @@
 #include "runtime/backend/node.h"
 #include "runtime/error.h"
 
-static regcc_status open_kernel_device(const regcc_device_options *options, regcc_device **out_device,
+static regcc_status open_driver_device(const regcc_device_options *options, regcc_device **out_device,
                                        regcc_error *error)
 {
     struct rcc_device_node node;
@@ -30,7 +30,7 @@ regcc_status regcc_device_open(const regcc_device_options *options, regcc_device
     case REGCC_DRIVER_AUTO:
     case REGCC_DRIVER_RKNPU:
     case REGCC_DRIVER_ROCKET:
-        return open_kernel_device(&known, out_device, error);
+        return open_driver_device(&known, out_device, error);
     case REGCC_DRIVER_SIMULATOR:
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "the simulator is a library of its own; open it with regcc_device_open_simulator");

@@ -28,5 +28,5 @@ regcc_status rcc_null_argument(regcc_error *error, const char *what);
 
 /* Copies a caller's options, which start with their size, over `known` zeroed bytes. An older caller's struct
  * is shorter. A newer one's is longer, and is accepted if it leaves what we do not know at the default. So an
- * options struct must never end in padding, which a caller need not zero and a later field would fall in. */
+ * options struct must never end in a gap, which a caller need not zero and a later field would fall in. */
 regcc_status rcc_read_options(void *out_options, size_t known, const void *given, regcc_error *error);

@@ -10,7 +10,7 @@ struct rcc_stage_observer {
     void *context;
 };
 
-/* An input or output as the caller sees it, which is without padding. */
+/* An input or output as the caller sees it, which is without filler. */
 struct rcc_own_tensor {
     regcc_tensor_info info;
     int64_t dims[RCC_MAX_RANK];

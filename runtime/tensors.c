@@ -125,17 +125,17 @@ regcc_status regcc_model_find_entry(const regcc_model *model, const regcc_input_
     return rcc_offer_entries(model, error);
 }
 
-/* Returns whether any was padded. */
+/* Returns whether any was filled up. */
 static bool restore_shapes(regcc_instance *instance, struct rcc_span tensors)
 {
-    bool was_padded = false;
+    bool had_filler = false;
     for (uint32_t i = tensors.first; i < tensors.first + tensors.count; i++) {
         struct rcc_own_tensor *own = &instance->tensors[i];
-        was_padded |= own->info.bytes != instance->model->tensors[i].bytes;
+        had_filler |= own->info.bytes != instance->model->tensors[i].bytes;
         own->info = instance->model->tensors[i];
         own->info.dims = memcpy(own->dims, own->info.dims, own->info.rank * sizeof *own->dims);
     }
-    return was_padded;
+    return had_filler;
 }
 
 regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error)
@@ -146,10 +146,10 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
     if (entry >= bundle->entries.count)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "there is no entry point %zu; choose from 0 to %zu", entry,
                         bundle->entries.count - 1);
-    bool was_padded = restore_shapes(instance, bundle->entries.items[entry].inputs);
+    bool had_filler = restore_shapes(instance, bundle->entries.items[entry].inputs);
     restore_shapes(instance, bundle->entries.items[entry].outputs);
     /* Entry points lay their tensors over the same bytes. */
-    if (was_padded || instance->entry != &bundle->entries.items[entry]) {
+    if (had_filler || instance->entry != &bundle->entries.items[entry]) {
         rcc_mark_tensors(instance, instance->entry->inputs, false);
         rcc_mark_tensors(instance, instance->entry->outputs, false);
         instance->unclean_kinds |= 1U << RCC_BUFFER_IO; /* by inputs that were set but never run */
@@ -199,7 +199,8 @@ static regcc_status check_claim(const regcc_instance *instance, struct claim cla
     *out_tensor = (size_t)(tensor - model->tensors);
     tensor = &instance->tensors[*out_tensor].info;
     if (claim.maps && tensor->bytes != model->tensors[*out_tensor].bytes)
-        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "%s '%s' is padded, so it cannot be mapped; copy it", role,
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
+                        "%s '%s' is filled up to its bucket, so it cannot be mapped; copy it", role,
                         claim.name);
     if (tensor->dtype == claim.dtype && tensor->bytes == claim.bytes)
         return REGCC_OK;
@@ -250,39 +251,39 @@ regcc_status rcc_check_held_inputs(const regcc_instance *instance, regcc_error *
 
 /* A tensor, or a part of one, in the caller's shape and in the entry point's. */
 struct block {
-    uint8_t *own, *padded;
-    size_t own_bytes, padded_bytes;
-    const int64_t *own_dims, *padded_dims;
+    uint8_t *own, *bucket;
+    size_t own_bytes, bucket_bytes;
+    const int64_t *own_dims, *bucket_dims;
 };
 
 static struct block whole_block(const regcc_instance *instance, size_t tensor, const void *data)
 {
     const regcc_tensor_info *own = &instance->tensors[tensor].info,
-                            *padded = &instance->model->tensors[tensor];
+                            *bucket = &instance->model->tensors[tensor];
     return (struct block){
-        (uint8_t *)data, tensor_data(instance, tensor), own->bytes, padded->bytes, own->dims, padded->dims};
+        (uint8_t *)data, tensor_data(instance, tensor), own->bytes, bucket->bytes, own->dims, bucket->dims};
 }
 
-/* Padding repeats the last slice of an axis. Zeros could divide by zero, or turn into NaN, where the caller's
+/* Filler repeats the last slice of an axis. Zeros could divide by zero, or turn into NaN, where the caller's
  * own values do not. */
-static void copy_block(const struct block *b, bool pads)
+static void copy_block(const struct block *b, bool fills_up)
 {
     /* The data may be one of this instance's mapped tensors. */
-    if (b->own_bytes == b->padded_bytes) {
-        memmove(pads ? b->padded : b->own, pads ? b->own : b->padded, b->own_bytes);
+    if (b->own_bytes == b->bucket_bytes) {
+        memmove(fills_up ? b->bucket : b->own, fills_up ? b->own : b->bucket, b->own_bytes);
         return;
     }
     struct block slice = {b->own,
-                          b->padded,
+                          b->bucket,
                           b->own_bytes / (size_t)*b->own_dims,
-                          b->padded_bytes / (size_t)*b->padded_dims,
+                          b->bucket_bytes / (size_t)*b->bucket_dims,
                           b->own_dims + 1,
-                          b->padded_dims + 1};
+                          b->bucket_dims + 1};
     for (int64_t i = 0; i < *b->own_dims;
-         i++, slice.own += slice.own_bytes, slice.padded += slice.padded_bytes)
-        copy_block(&slice, pads);
-    for (; pads && slice.padded < b->padded + b->padded_bytes; slice.padded += slice.padded_bytes)
-        memcpy(slice.padded, slice.padded - slice.padded_bytes, slice.padded_bytes);
+         i++, slice.own += slice.own_bytes, slice.bucket += slice.bucket_bytes)
+        copy_block(&slice, fills_up);
+    for (; fills_up && slice.bucket < b->bucket + b->bucket_bytes; slice.bucket += slice.bucket_bytes)
+        memcpy(slice.bucket, slice.bucket - slice.bucket_bytes, slice.bucket_bytes);
 }
 
 void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)

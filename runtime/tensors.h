@@ -12,7 +12,7 @@ void rcc_append_shape(regcc_error *error, const char *name, size_t rank, const i
 /* Ends a message with the shapes that the entry points take, and returns REGCC_BAD_ARGUMENT. */
 regcc_status rcc_offer_entries(const regcc_model *model, regcc_error *error);
 
-/* Sets an input from data in the caller's shape, padding it. */
+/* Sets an input from data in the caller's shape, filling it up. */
 void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data);
 
 /* Refuses a NULL name, or NULL for the sizes of a shape that has any. */

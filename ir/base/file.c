@@ -82,7 +82,7 @@ static struct destination find_destination(struct rcc_arena *arena, const char *
     enum { MAX_LINKS = 40 };
     struct stat status, standard;
     bool exists = stat(path, &status) == 0;
-    /* Opening it then says why, as for a loop of links or one that the kernel will not follow. */
+    /* Opening it then says why, as for a loop of links or one that Linux will not follow. */
     if (!exists && errno != ENOENT)
         return (struct destination){-1, NULL};
     char target[PATH_MAX];

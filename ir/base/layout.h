@@ -27,7 +27,7 @@ static inline int64_t rcc_layout_index(const struct rcc_layout *layout, int64_t 
 }
 
 /* Blocks of `rows` by `cols` elements, each row-major, in row-major order, for a matrix `stored_cols` wide.
- * Row-major is one row by all columns; a cube is a row tile by an atom; weights are a kernel group by 32. */
+ * Row-major is one row by all columns; a cube is a row tile by an atom; weights are a filter group by 32. */
 static inline struct rcc_layout rcc_blocked_layout(int64_t rows, int64_t cols, int64_t stored_cols)
 {
     return (struct rcc_layout){rows, rows * stored_cols, cols, cols, rows * cols};

@@ -4,15 +4,15 @@
 
 #define FIELD(name) read(task, name)
 
-/* Kernel groups stream through the weight banks end to end, and each must be there whole. The mechanism is
+/* Filter groups stream through the weight banks end to end, and each must be there whole. The mechanism is
  * inferred; it fits all that gregordinary/rockchip-npu-notes and boydjohnson/iree-rocket measured. */
 static bool lacks_weight_banks(rcc_field_reader *read, const void *task)
 {
     enum { BANK_BYTES = 32768, DEPTHWISE = 3, INT8 = 0, INT4 = 6 };
     int64_t banks = FIELD(CNA_CBUF_CON0_WEIGHT_BANK), precision = FIELD(CNA_CONV_CON1_IN_PRECISION);
-    int64_t kernel = FIELD(CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL);
-    int64_t all = kernel * FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
-    int64_t group = kernel * (precision == INT4 ? 64 : precision == INT8 ? 32 : 16);
+    int64_t filter = FIELD(CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL);
+    int64_t all = filter * FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
+    int64_t group = filter * (precision == INT4 ? 64 : precision == INT8 ? 32 : 16);
     if (FIELD(CNA_CONV_CON1_CONV_MODE) == DEPTHWISE)
         return false;
     for (int64_t start = 0; start < all; start += group)
@@ -48,7 +48,7 @@ enum rcc_hang rcc_known_hang(uint32_t enable, rcc_field_reader *read, const void
 const char *rcc_hang_cause(enum rcc_hang hang)
 {
     static const char *const causes[] = {
-        [RCC_HANG_WEIGHT_BANKS] = "one of its kernel groups touches more banks than the weights have",
+        [RCC_HANG_WEIGHT_BANKS] = "one of its filter groups touches more banks than the weights have",
         [RCC_HANG_WIDE_POOL] = "it pools a wide map at stride 1",
         [RCC_HANG_UNREAD_ROW] = "it pools 3 by 3 at stride 2, and is given a last row that no window reads",
     };

@@ -92,8 +92,8 @@ static bool read_directory(struct rcc_bundle_file *file, const struct rcc_file_h
     return true;
 }
 
-static bool check_padding(const struct rcc_bundle_file *file, uint64_t from, uint64_t to,
-                          struct rcc_bundle_fault *fault)
+static bool check_gap(const struct rcc_bundle_file *file, uint64_t from, uint64_t to,
+                      struct rcc_bundle_fault *fault)
 {
     if (!fetch(file, from, to - from, fault))
         return false;
@@ -114,11 +114,11 @@ static bool check_placement(const struct rcc_bundle_file *file, struct rcc_bundl
         if (section->offset < at || section->offset > end || section->size > end - section->offset ||
             section->offset % (is_paged ? RCC_DATA_ALIGNMENT : RCC_TABLE_ALIGNMENT))
             return rcc_bundle_refuse(fault, RCC_BUNDLE_MALFORMED, "section %zu is out of place", i);
-        if (!check_padding(file, at, section->offset, fault))
+        if (!check_gap(file, at, section->offset, fault))
             return false;
         at = section->offset + section->size;
     }
-    return check_padding(file, at, end, fault);
+    return check_gap(file, at, end, fault);
 }
 
 static bool check_section(const struct rcc_bundle_file *file, const struct rcc_section *section,

@@ -1,4 +1,4 @@
-/* The records of a bundle. Each is stored as it is here: little-endian, with no hidden padding.
+/* The records of a bundle. Each is stored as it is here: little-endian, with no hidden gaps.
  * A name is an offset into the string table. */
 #pragma once
 
@@ -45,9 +45,10 @@ struct rcc_tensor_record {
  */
 struct rcc_bucket_record {
     int64_t largest_value; /* of an input that is the position of an update; otherwise INT64_MAX */
-    /* Names, for each axis, with 0 for none. Axes of one dimension are padded, and cropped, in proportion. */
+    /* Names, for each axis, with 0 for none. Axes of one dimension are filled up, and cropped, in proportion.
+     */
     uint32_t dimensions[RCC_MAX_RANK];
-    uint32_t refusals[RCC_MAX_RANK]; /* why an axis that differs between entry points may not be padded */
+    uint32_t refusals[RCC_MAX_RANK]; /* why an axis that differs between entry points may not be filled up */
 };
 
 enum rcc_access { RCC_READS = 1, RCC_WRITES = 2 };
@@ -117,7 +118,7 @@ struct rcc_task_note {
     uint32_t node, recipes, operation; /* names; `operation` is as in "matmul+add" */
     uint8_t grade, in_dtype, out_dtype, reserved;
     uint32_t m, k, n;                /* k is 0 without a matmul */
-    uint32_t valid_rows, valid_cols; /* the rest is padding */
+    uint32_t valid_rows, valid_cols; /* the rest is spare */
     uint32_t row_bytes, surface_bytes;
     uint32_t layouts;                      /* a name, as in "cube>cube" */
     int64_t first_row, first_k, first_col; /* of this tile in the node */
@@ -138,8 +139,8 @@ struct rcc_stage_note {
 
 /* One for each entry point. */
 struct rcc_entry_note {
-    int64_t macs, npu_macs; /* of the graph, without padding */
-    int64_t issued_macs;    /* of the tasks, with padding */
+    int64_t macs, npu_macs; /* of the graph */
+    int64_t issued_macs;    /* of the tasks, with spare rows and columns */
     int64_t dram_bytes;     /* that the tasks read and write */
     int64_t scratch_bytes, live_bytes;
     double modelled_us;

@@ -72,7 +72,7 @@ struct rcc_instruction {
 struct rcc_host_step {
     int rank; /* at least 1; the last dimension is the row */
     int64_t dims[RCC_MAX_STEP_RANK];
-    const struct rcc_region *clears; /* zeroed before the program runs: the padding of what it writes */
+    const struct rcc_region *clears; /* zeroed before the program runs: the spare part of what it writes */
     const struct rcc_operand *operands;
     const struct rcc_instruction *instructions;
     size_t clear_count, operand_count, instruction_count;

@@ -97,7 +97,7 @@ static inline uint16_t rcc_word_offset(uint64_t word)
 enum rcc_reg rcc_word_reg(uint64_t word);
 
 #define RCC_WORD_NOP UINT64_C(0)
-/* Another word that does nothing, which allbilly/rk3588 pads with. */
+/* Another word that does nothing, which allbilly/rk3588 fills gaps with. */
 #define RCC_WORD_NO_BLOCK UINT64_C(0x0001000000000000)
 /* The TRM requires this word before the enable word, and does not say what it does. */
 #define RCC_WORD_SYNC UINT64_C(0x0041000000000000)

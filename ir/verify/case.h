@@ -14,7 +14,7 @@ struct rcc_case_buffer {
 struct rcc_case_task {
     uint32_t address;
     uint32_t words;          /* with the trailer */
-    uint32_t interrupt_mask; /* on rocket, the kernel's own */
+    uint32_t interrupt_mask; /* on rocket, the driver's own */
     uint32_t enable_mask;    /* on rknpu */
 };
 
@@ -31,7 +31,7 @@ struct rcc_case_expect {
     enum rcc_dtype dtype;
     bool is_unsigned; /* "u8", which has dtype RCC_I8 */
     const uint8_t *values;
-    const uint8_t *mask; /* a byte an element, 0 for padding; or NULL */
+    const uint8_t *mask; /* a byte an element, 0 for a spare one; or NULL */
     double atol, rtol;
 };
 

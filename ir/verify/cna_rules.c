@@ -12,7 +12,7 @@ enum {
     BANK_ENTRIES = 512,
     LAST_ENTRY_OFFSET = 2047,
     LONGEST_K = 10752,
-    MOST_KERNELS = 8192,
+    MOST_FILTERS = 8192,
     MOST_LINES_A_GRAIN = 6 /* that have run while weights stream; 7.5 gave wrong sums */
 };
 
@@ -24,7 +24,7 @@ static void check_banks(struct rcc_verifier *v, const struct rcc_task_state *tas
             bits = rcc_precision_bits(FIELD(CNA_CONV_CON1_IN_PRECISION));
     int64_t line_entries = rcc_ceil_div(FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH) * k * bits, ENTRY_BITS);
     int64_t group_bytes = FIELD(CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL) *
-                          rcc_min(rcc_kernels_in_group(task), FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS));
+                          rcc_min(rcc_filters_in_group(task), FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS));
     bool is_plain = !FIELD(CNA_CONV_CON1_NONALIGN_DMA) && !rcc_is_depthwise(task);
     rcc_require(v, data && weights && data + weights == BANKS, RCC_RULE_BANK_SPLIT,
                 "%" PRId64 " data and %" PRId64 " weight banks are not a split of 12", data, weights);
@@ -37,7 +37,7 @@ static void check_banks(struct rcc_verifier *v, const struct rcc_task_state *tas
     bool group_fits = group_bytes <= weights * BANK_BYTES;
     /* Direct weights have a stricter rule, among the known hangs. */
     rcc_require(v, group_fits || !rcc_is_depthwise(task), RCC_RULE_WEIGHT_BANKS,
-                "a kernel group of %" PRId64 " bytes does not fit %" PRId64 " weight banks", group_bytes,
+                "a filter group of %" PRId64 " bytes does not fit %" PRId64 " weight banks", group_bytes,
                 weights);
     int64_t width = FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH), depth = rcc_ceil_div(k * bits, ENTRY_BITS);
     rcc_require(v, (depth - 1) * width <= LAST_ENTRY_OFFSET, RCC_RULE_LINE_DEPTH,
@@ -92,33 +92,33 @@ static void check_reuse(struct rcc_verifier *v, const struct rcc_task_state *tas
 static void check_shape(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
     int64_t precision = FIELD(CNA_CONV_CON1_IN_PRECISION), bits = rcc_precision_bits(precision);
-    int64_t k = FIELD(CNA_DATA_SIZE1_DATAIN_CHANNEL), kernels = FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS),
-            group = rcc_kernels_in_group(task);
+    int64_t k = FIELD(CNA_DATA_SIZE1_DATAIN_CHANNEL), filters = FIELD(CNA_WEIGHT_SIZE2_WEIGHT_KERNELS),
+            group = rcc_filters_in_group(task);
     int64_t window = FIELD(CNA_WEIGHT_SIZE2_WEIGHT_WIDTH) * FIELD(CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT),
             block = bits == 32 ? 16 : 32;
     rcc_require(v, precision != RCC_INT32 && precision != RCC_FP32, RCC_RULE_FIELD_RANGE,
                 "the CNA has no precision %" PRId64, precision);
     rcc_require(v,
-                k && kernels && window && FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH) &&
+                k && filters && window && FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH) &&
                     FIELD(CNA_DATA_SIZE0_DATAIN_HEIGHT) && FIELD(CNA_CONV_CON2_FEATURE_GRAINS) &&
                     FIELD(CNA_CONV_CON3_CONV_X_STRIDE) && FIELD(CNA_CONV_CON3_CONV_Y_STRIDE),
                 RCC_RULE_FIELD_RANGE, "a size, a stride or FEATURE_GRAINS is 0");
-    rcc_require(v, kernels <= MOST_KERNELS, RCC_RULE_FIELD_RANGE,
-                "%" PRId64 " kernels do not fit the DPU's 13-bit channel fields", kernels);
+    rcc_require(v, filters <= MOST_FILTERS, RCC_RULE_FIELD_RANGE,
+                "%" PRId64 " filters do not fit the DPU's 13-bit channel fields", filters);
     if (rcc_is_depthwise(task))
         return;
-    /* The vendor's stack also runs a K of one atom, and a single kernel. */
+    /* The vendor's stack also runs a K of one atom, and a single filter. */
     rcc_require(v, k % block == 0 || k * bits == 128, RCC_RULE_FIELD_RANGE,
                 "K is %" PRId64 ", not a multiple of %" PRId64, k, block);
-    rcc_require(v, kernels % group == 0 || kernels == 1, RCC_RULE_FIELD_RANGE,
-                "N is %" PRId64 ", not a multiple of %" PRId64, kernels, group);
+    rcc_require(v, filters % group == 0 || filters == 1, RCC_RULE_FIELD_RANGE,
+                "N is %" PRId64 ", not a multiple of %" PRId64, filters, group);
     rcc_require(v,
                 FIELD(CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL) == window * k * bits / 8 &&
-                    FIELD(CNA_WEIGHT_SIZE0_WEIGHT_BYTES) == kernels * window * k * bits / 8,
+                    FIELD(CNA_WEIGHT_SIZE0_WEIGHT_BYTES) == filters * window * k * bits / 8,
                 RCC_RULE_SIZES_AGREE,
-                "the weight sizes are not those of %" PRId64 " kernels of %" PRId64 " channels", kernels, k);
-    rcc_require(v, FIELD(CORE_DATAOUT_SIZE_1_DATAOUT_CHANNEL) + 1 == rcc_round_up(kernels, group),
-                RCC_RULE_SIZES_AGREE, "the CORE's channels are not the CNA's %" PRId64 " kernels", kernels);
+                "the weight sizes are not those of %" PRId64 " filters of %" PRId64 " channels", filters, k);
+    rcc_require(v, FIELD(CORE_DATAOUT_SIZE_1_DATAOUT_CHANNEL) + 1 == rcc_round_up(filters, group),
+                RCC_RULE_SIZES_AGREE, "the CORE's channels are not the CNA's %" PRId64 " filters", filters);
 }
 
 static void check_agreement(struct rcc_verifier *v, const struct rcc_task_state *task)

@@ -1,4 +1,4 @@
-/* Rules for the output stage, its read engines and the pooling unit. */
+/* Rules for the epilogue, its read engines and the pooling unit. */
 #include <inttypes.h>
 
 #include "ir/verify/verifier.h"
@@ -23,9 +23,9 @@ static void check_write(struct rcc_verifier *v, const struct rcc_task_state *tas
                 "a line has more than %d atoms", LONGEST_LINE);
     rcc_require(v, FIELD(DPU_OUT_CVT_SCALE_OUT_CVT_SCALE) != 0, RCC_RULE_FIELD_RANGE, "OUT_CVT_SCALE is 0");
 
-    /* A pass is a kernel group behind a matmul, and one input atom in a standalone task. */
+    /* A pass is a filter group behind a matmul, and one input atom in a standalone task. */
     int64_t channels = rcc_is_convolution(task)
-                           ? rcc_kernels_in_group(task)
+                           ? rcc_filters_in_group(task)
                            : 128 / rcc_precision_bits(FIELD(DPU_DATA_FORMAT_IN_PRECISION));
     int64_t size_e =
         rcc_ceil_div(channels * rcc_precision_bits(FIELD(DPU_DATA_FORMAT_OUT_PRECISION)), 128) - 1;
@@ -66,11 +66,11 @@ static const char *untried_operation(const struct rcc_task_state *task)
     int64_t algorithm = FIELD(DPU_EW_CFG_EW_ALU_ALGO), precision = FIELD(DPU_DATA_FORMAT_PROC_PRECISION);
     bool is_row_major = rcc_is_convolution(task) && FIELD(DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0);
     if (uses_alu && (algorithm > ALU_SUBTRACT || (algorithm == ALU_DIVIDE && !rcc_is_float(precision))))
-        return "the EW stage divides integers, or has a code above 4";
+        return "the EW unit divides integers, or has a code above 4";
     bool bn_may_read = rcc_is_standalone_f16(task) && FIELD(DPU_BN_CFG_BN_ALU_ALGO) == ALU_ADD;
     if (!FIELD(DPU_BN_CFG_BN_BYPASS) &&
         ((FIELD(DPU_BN_CFG_BN_ALU_SRC) && !bn_may_read) || FIELD(DPU_BN_MUL_CFG_BN_MUL_SRC)))
-        return "the BN stage takes an operand from memory, outside a standalone fp16 add";
+        return "the BN unit takes an operand from memory, outside a standalone fp16 add";
     if (rcc_uses_lut(task) && is_row_major && FIELD(DPU_DATA_FORMAT_OUT_PRECISION) == RCC_FP16)
         return "a LUT is fused into a row-major fp16 result";
     if (!rcc_takes_ew_operand(task))
@@ -110,7 +110,7 @@ static void check_read_engines(struct rcc_verifier *v, const struct rcc_task_sta
     };
     for (size_t i = 0; i < RCC_COUNT(engines); i++)
         rcc_require(v, (is_on && engines[i].is_armed) == engines[i].is_needed, RCC_RULE_READ_ENGINE,
-                    engines[i].is_needed ? "a stage waits for %s, which is off"
+                    engines[i].is_needed ? "a unit waits for %s, which is off"
                                          : "%s is armed with no operand to read",
                     engines[i].name);
     rcc_require(v, stands_alone ? !(sharing & 1) : !takes_x || sharing == RCC_ENGINES_SHARE_OPERAND,
@@ -145,10 +145,10 @@ void rcc_check_dpu(struct rcc_verifier *v, const struct rcc_task_state *task)
             rcc_require(v, false, RCC_RULE_DATAPATH, "%s", faults[i]);
 }
 
-static void check_windows(struct rcc_verifier *v, const char *side, int64_t padded, int64_t kernel,
+static void check_windows(struct rcc_verifier *v, const char *side, int64_t padded, int64_t size,
                           int64_t stride, int64_t out)
 {
-    rcc_require(v, padded >= kernel && out == (padded - kernel) / stride + 1, RCC_RULE_SIZES_AGREE,
+    rcc_require(v, padded >= size && out == (padded - size) / stride + 1, RCC_RULE_SIZES_AGREE,
                 "the pooling windows do not give a %s of %" PRId64, side, out);
 }
 

@@ -48,10 +48,10 @@ bool rcc_takes_ew_operand(const struct rcc_task_state *task)
     return !FIELD(DPU_EW_CFG_EW_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_BYPASS) && FIELD(DPU_EW_CFG_EW_OP_SRC);
 }
 
-int64_t rcc_kernels_in_group(const struct rcc_task_state *task)
+int64_t rcc_filters_in_group(const struct rcc_task_state *task)
 {
-    int64_t kernels = rcc_max(16, 256 / rcc_precision_bits(FIELD(CNA_CONV_CON1_IN_PRECISION)));
-    return rcc_is_depthwise(task) ? 2 * kernels : kernels;
+    int64_t filters = rcc_max(16, 256 / rcc_precision_bits(FIELD(CNA_CONV_CON1_IN_PRECISION)));
+    return rcc_is_depthwise(task) ? 2 * filters : filters;
 }
 
 /* One address register, and the type of what moves through it. */

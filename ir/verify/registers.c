@@ -64,7 +64,7 @@ void rcc_apply_word(struct rcc_verifier *v, uint64_t word, const uint64_t *addre
     uint32_t value = rcc_word_value(word);
     if (!block_enables[block] || reg == CNA_S_POINTER || reg == CORE_S_POINTER) {
         rcc_require(v, false, RCC_RULE_KERNEL_REGISTER,
-                    "its body writes %s, which is the kernel's or the trailer's", rcc_reg_name(reg));
+                    "its body writes %s, which is the driver's or the trailer's", rcc_reg_name(reg));
         return;
     }
     if (value & ~v->regs[reg].field_bits)

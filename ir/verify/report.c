@@ -32,7 +32,7 @@ struct rcc_verifier *rcc_verifier_start(struct rcc_ctx *ctx, struct rcc_loc file
     rcc_learn_fixed_fields(v->regs);
     /* The vendor's stack writes table entries sign-extended. */
     v->regs[DPU_LUT_ACCESS_DATA].field_bits = UINT32_MAX;
-    /* Boards run programs that never set up these two stages, so they start out bypassed. */
+    /* Boards run programs that never set up these two units, so they start out bypassed. */
     for (int core = 0; core < RCC_CORES; core++)
         for (int group = 0; group < 2; group++)
             v->cores[core].groups[group][DPU_BS_CFG] = v->cores[core].groups[group][DPU_BN_CFG] = 0x53;

@@ -1,4 +1,4 @@
-/* Follows tasks with their trailers, as a kernel submits them or as they stand in a list. */
+/* Follows tasks with their trailers, as a driver submits them or as they stand in a list. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -130,7 +130,7 @@ static void check_descriptor(struct rcc_verifier *v, const struct rcc_case *subm
     if (submits->on_rocket) {
         rcc_require(v, !pools, RCC_RULE_ROCKET_PPU, "it pools");
         rcc_require(v, !trailer->is_linked, RCC_RULE_LINK,
-                    "it is linked, which has stalled a stock rocket kernel");
+                    "it is linked, which has stalled a stock rocket driver");
         return;
     }
     rcc_require(v, task->enable_mask == trailer->enable, RCC_RULE_DESCRIPTOR,

@@ -141,7 +141,7 @@ bool rcc_is_depthwise(const struct rcc_task_state *task);
 bool rcc_is_standalone_f16(const struct rcc_task_state *task);
 bool rcc_uses_lut(const struct rcc_task_state *task);
 bool rcc_takes_ew_operand(const struct rcc_task_state *task);
-int64_t rcc_kernels_in_group(const struct rcc_task_state *task);
+int64_t rcc_filters_in_group(const struct rcc_task_state *task);
 /* Reads come before writes. */
 struct rcc_dma_list rcc_task_dma(const struct rcc_task_state *task);
 

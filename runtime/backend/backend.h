@@ -1,4 +1,4 @@
-/* What the runtime asks of a kernel driver or of the simulator. A back end starts its own device, memory and
+/* What the runtime asks of a driver or of the simulator. A back end starts its own device, memory and
  * queue structs with the ones here. Calls on a device or on different queues may come from several threads.
  */
 #pragma once

@@ -129,7 +129,7 @@ static regcc_status explain_absence(regcc_driver driver, const struct closed_nod
     if (driver != REGCC_DRIVER_ROCKET && access("/dev/rknpu", F_OK) == 0)
         return RCC_FAIL(error, REGCC_DEVICE_FAILED,
                         "the NPU is /dev/rknpu, so this is rknpu's DMA-heap build, which regcc cannot use; "
-                        "use a kernel with its DRM build (CONFIG_ROCKCHIP_RKNPU_DRM_GEM), or with rocket");
+                        "use its DRM build (CONFIG_ROCKCHIP_RKNPU_DRM_GEM), or rocket");
     uint32_t cores;
     enum answer soc = is_rk3588(&cores, error);
     if (closed->is_npu == YES && soc == NO)
@@ -178,8 +178,8 @@ regcc_status rcc_open_node(regcc_driver driver, struct rcc_device_node *out_node
 regcc_status rcc_call_failed(const char *what, regcc_error *error)
 {
     if (errno == ENOMEM)
-        return RCC_FAIL(error, REGCC_NO_MEMORY, "cannot %s: the kernel is out of memory; free some", what);
-    return RCC_FAIL(error, REGCC_DEVICE_FAILED, "cannot %s: %m; see the kernel's log (dmesg)", what);
+        return RCC_FAIL(error, REGCC_NO_MEMORY, "cannot %s: Linux is out of memory; free some", what);
+    return RCC_FAIL(error, REGCC_DEVICE_FAILED, "cannot %s: %m; see Linux's log (dmesg)", what);
 }
 
 regcc_status rcc_no_device_memory(size_t size, regcc_error *error)

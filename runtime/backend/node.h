@@ -1,4 +1,4 @@
-/* What the two kernel back ends share: finding a driver's node, and the errors of system calls. */
+/* What the two drivers' back ends share: finding a driver's node, and the errors of system calls. */
 #pragma once
 
 #include "runtime/backend/backend.h"

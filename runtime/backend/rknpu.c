@@ -141,7 +141,7 @@ static regcc_status map_memory(const struct device *device, struct memory *memor
         return rcc_call_failed("map a buffer", error);
     regcc_status status =
         rcc_map_buffer(device->file, map.offset, address, memory->base.size, &memory->base.host, error);
-    /* The kernel zeroed the pages through the cache, and with packed addresses it leaves those lines dirty.
+    /* The driver zeroed the pages through the cache, and with packed addresses it leaves those lines dirty.
      */
     return status
                ? status
@@ -232,7 +232,7 @@ static void lock_for_process(const struct device *device, uint32_t core, short t
     fcntl(device->file, F_OFD_SETLKW, &lock);
 }
 
-/* On 0.9.8 a reset frees a job that waits in the kernel for core 1 or 2, but leaves it in that core's queue.
+/* On 0.9.8 a reset frees a job that waits in the driver for core 1 or 2, but leaves it in that core's queue.
  * So jobs wait here. Returns 0 or errno, which is ECANCELED after a timeout. */
 static int submit_in_turn(const struct device *device, uint32_t core, struct rknpu_submit *request)
 {

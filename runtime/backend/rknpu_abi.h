@@ -77,4 +77,4 @@ struct rknpu_submit {
 
 _Static_assert(RKNPU_SUBMIT == 0xC0686441 && RKNPU_MEM_CREATE == 0xC0306442 &&
                    sizeof(struct rknpu_task) == 40,
-               "the structs have the kernel's sizes");
+               "the structs have the driver's sizes");

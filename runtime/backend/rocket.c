@@ -279,7 +279,7 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_backend_
 static void close_device(regcc_device *base)
 {
     struct rcc_rocket_device *device = (struct rcc_rocket_device *)base;
-    /* The kernel frees a job a moment after its fence, and a close in between can hit a use-after-free
+    /* The driver frees a job a moment after its fence, and a close in between can hit a use-after-free
      * (measured: gregordinary/patches). The length of this pause is a guess. */
     nanosleep(&(struct timespec){.tv_nsec = CLOSE_DELAY_NS}, NULL);
     for (int core = 0; core < RCC_CORES; core++) {

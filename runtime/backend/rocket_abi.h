@@ -41,4 +41,4 @@ struct rocket_submit {
 
 _Static_assert(ROCKET_CREATE_BO == 0xC0186440 && ROCKET_SUBMIT == 0x40186441 &&
                    sizeof(struct rocket_job) == 40,
-               "the structs have the kernel's sizes");
+               "the structs have the driver's sizes");

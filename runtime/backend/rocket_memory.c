@@ -11,7 +11,7 @@
 #include "runtime/backend/rocket_abi.h"
 #include "runtime/error.h"
 
-/* The kernel ends every job within 500 ms, so only a long queue or a broken driver takes this long. */
+/* The driver ends every job within 500 ms, so only a long queue or a broken driver takes this long. */
 enum { LONGEST_WAIT_S = 60 };
 
 regcc_status rcc_rocket_create_bo(int file, size_t size, struct rcc_rocket_bo *bo, regcc_error *error)
@@ -51,7 +51,7 @@ regcc_status rcc_rocket_give_to_cpu(struct rcc_rocket_bo *bo, regcc_error *error
     struct rocket_prep_bo prep = {.handle = bo->handle,
                                   .deadline_ns =
                                       (now.tv_sec + LONGEST_WAIT_S) * INT64_C(1000000000) + now.tv_nsec};
-    /* The deadline is absolute, so drmIoctl may repeat the call after a signal. Older kernels return the
+    /* The deadline is absolute, so drmIoctl may repeat the call after a signal. Older drivers return the
      * jiffies left, so any result from 0 up is success. */
     if (drmIoctl(bo->file, ROCKET_PREP_BO, &prep) < 0)
         return rcc_call_failed("wait for the NPU", error);

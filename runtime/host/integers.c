@@ -1,4 +1,4 @@
-/* Integer instructions that have no vector kernel. */
+/* Integer instructions that have no vector routine. */
 #include "ir/base/numbers.h"
 #include "ir/base/words.h"
 #include "runtime/host/plan.h"

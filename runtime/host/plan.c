@@ -113,20 +113,20 @@ static void lay_out_workspace(struct rcc_host_plan *plan)
         if (needs_slot(op) && owner[i] == i)
             end += row_bytes * (op->varies_down ? plan->tile_rows : 1);
     }
-    plan->stages = end;
-    plan->stage_bytes = plan->tile_rows * plan->pitch * (int64_t)sizeof(int64_t);
-    plan->thread_bytes = end + RCC_STAGES * plan->stage_bytes;
+    plan->bounces = end;
+    plan->bounce_bytes = plan->tile_rows * plan->pitch * (int64_t)sizeof(int64_t);
+    plan->thread_bytes = end + RCC_BOUNCES * plan->bounce_bytes;
 }
 
-static const struct rcc_kernels *choose_kernels(enum rcc_host_isa isa)
+static const struct rcc_routines *choose_routines(enum rcc_host_isa isa)
 {
 #ifdef __x86_64__
     /* Every CPU with these two has F16C. */
     if (isa == RCC_HOST_ISA_BEST && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &rcc_kernels_avx2;
+        return &rcc_routines_avx2;
 #endif
     (void)isa;
-    return &rcc_kernels_baseline;
+    return &rcc_routines_baseline;
 }
 
 struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rcc_host_isa isa)
@@ -135,7 +135,7 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
     if (!plan)
         return NULL;
     plan->step = *step;
-    plan->kernels = choose_kernels(isa);
+    plan->routines = choose_routines(isa);
     plan->op_count = (int)step->instruction_count;
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_opcode_info *info = &rcc_opcodes[step->instructions[i].opcode];

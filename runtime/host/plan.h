@@ -39,20 +39,20 @@ struct rcc_host_op {
 /* The last two dimensions are those of a tile. */
 struct rcc_host_plan {
     struct rcc_host_step step;
-    const struct rcc_kernels *kernels;
+    const struct rcc_routines *routines;
     int rank;
     int64_t dims[RCC_MAX_STEP_RANK];
     bool needs_whole_rows, is_serial;
     enum rcc_host_sum sum; /* if the whole program stores a sum of its loads, in their order */
     int64_t tile_rows, tile_cols, tiles, tiles_per_task;
     int64_t pitch; /* of a tile's rows, in elements */
-    int64_t stages, stage_bytes, thread_bytes;
+    int64_t bounces, bounce_bytes, thread_bytes;
     int op_count;
     struct rcc_host_op ops[];
 };
 
 /* After those of rcc_transfer. */
-enum { RCC_STAGE_VALUE = RCC_TRANSFER_STAGES, RCC_STAGE_ELEMENTS, RCC_STAGES };
+enum { RCC_BOUNCE_VALUE = RCC_TRANSFER_BOUNCES, RCC_BOUNCE_ELEMENTS, RCC_BOUNCES };
 
 static inline bool rcc_op_moves(const struct rcc_host_op *op, int dim)
 {

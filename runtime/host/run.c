@@ -42,13 +42,14 @@ static struct rcc_tile_value view_of(const struct tile *tile, const struct rcc_h
 
 static struct rcc_side value_side(const struct tile *tile, const struct rcc_host_op *op)
 {
-    return rcc_padded_side(tile->slots + op->slot, op->in.dtype == RCC_I64 ? op->pitch / 8 : op->pitch / 4,
-                           value_format(op));
+    return rcc_workspace_side(tile->slots + op->slot, op->in.dtype == RCC_I64 ? op->pitch / 8 : op->pitch / 4,
+                              value_format(op));
 }
 
-static struct rcc_side stage_side(const struct tile *tile, int number, int format)
+static struct rcc_side bounce_side(const struct tile *tile, int number, int format)
 {
-    return rcc_padded_side(tile->mover.stages + number * tile->mover.stage_bytes, tile->plan->pitch, format);
+    return rcc_workspace_side(tile->mover.bounces + number * tile->mover.bounce_bytes, tile->plan->pitch,
+                              format);
 }
 
 /* A value with every column present, even if it is uniform. */
@@ -57,7 +58,7 @@ static struct rcc_side whole_rows(const struct tile *tile, const struct rcc_host
     struct rcc_side value = value_side(tile, op);
     if (op->varies_along)
         return value;
-    struct rcc_side wide = stage_side(tile, RCC_STAGE_VALUE, value.format);
+    struct rcc_side wide = bounce_side(tile, RCC_BOUNCE_VALUE, value.format);
     value.cols.advance = 0;
     rcc_transfer(&tile->mover, &wide, &value, rows_of(tile, op), tile->cols);
     wide.rows.advance *= op->varies_down;
@@ -69,7 +70,7 @@ static uint8_t *row_of(const struct rcc_side *value, int64_t row)
     return value->base + row * value->rows.advance * (value->format == RCC_I64 ? 8 : 4);
 }
 
-/* Repeats the first element of each row of a uniform value, for the vector kernels. */
+/* Repeats the first element of each row of a uniform value, for the vector routines. */
 static void spread(const struct tile *tile, const struct rcc_host_op *op)
 {
     for (int64_t row = 0; row < rows_of(tile, op) && op->in.dtype != RCC_I64; row++) {
@@ -174,18 +175,18 @@ static void exchange_elements(struct tile *tile, const struct exchange *job, int
     const struct rcc_host_op *op = job->op;
     bool stores = rcc_opcode_stores(op->in.opcode);
     struct rcc_side memory,
-        staged = stage_side(tile, RCC_STAGE_ELEMENTS, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
+        bounced = bounce_side(tile, RCC_BOUNCE_ELEMENTS, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
     if (stores)
-        exchange_block(tile, job, &staged, 1, cols);
+        exchange_block(tile, job, &bounced, 1, cols);
     for (int64_t col = 0, index; col < cols && find_index(tile, op, row, col, &index); col++) {
         locate(tile, op, row, col, index, &memory);
         if (stores)
-            rcc_copy_element(&memory, memory.at, &staged, col);
+            rcc_copy_element(&memory, memory.at, &bounced, col);
         else
-            rcc_copy_element(&staged, col, &memory, memory.at);
+            rcc_copy_element(&bounced, col, &memory, memory.at);
     }
     if (!stores)
-        exchange_block(tile, job, &staged, 1, cols);
+        exchange_block(tile, job, &bounced, 1, cols);
 }
 
 static void exchange(struct tile *tile, struct exchange *job)
@@ -224,7 +225,7 @@ static void run_store(struct tile *tile, const struct rcc_host_op *op)
     if (op->action != RCC_FORWARD) {
         job.other = op->varies_along ? whole_rows(tile, value) : value_side(tile, value);
     } else if (locate(tile, value, 0, 0, 0, &job.other) != WHOLE_TILE) {
-        struct exchange load = {.op = value, .other = stage_side(tile, RCC_STAGE_VALUE, value->format)};
+        struct exchange load = {.op = value, .other = bounce_side(tile, RCC_BOUNCE_VALUE, value->format)};
         job.other = load.other;
         exchange(tile, &load);
     }
@@ -236,9 +237,9 @@ static void find_scalings(const struct tile *tile, const struct rcc_host_op *op,
 {
     const struct rcc_instruction *in = &op->row_op->in;
     const struct rcc_tile_value *value = &terms[RCC_TERM_VALUE];
-    float(*found)[2][RCC_GROUP] = (void *)stage_side(tile, RCC_STAGE_ELEMENTS, RCC_F32).base;
+    float(*found)[2][RCC_GROUP] = (void *)bounce_side(tile, RCC_BOUNCE_ELEMENTS, RCC_F32).base;
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
-        struct rcc_scaling scaling = tile->plan->kernels->scaling[in->opcode](
+        struct rcc_scaling scaling = tile->plan->routines->scaling[in->opcode](
             (float *)(value->data + row * value->pitch), tile->cols, in->real);
         for (int i = 0; i < RCC_GROUP; i++) {
             found[row][0][i] = scaling.centre;
@@ -264,11 +265,11 @@ static void run_finish(struct tile *tile, const struct rcc_host_op *op)
     struct rcc_side to;
     int64_t cols = cols_of(tile, op);
     bool is_direct = op->format != RCC_NIBBLES && locate(tile, op, 0, 0, 0, &to) == WHOLE_TILE &&
-                     rcc_side_suits_kernel(&to, cols);
+                     rcc_side_suits_routine(&to, cols);
     if (!is_direct)
-        to = stage_side(tile, RCC_STAGE_VALUE, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
+        to = bounce_side(tile, RCC_BOUNCE_VALUE, op->format == RCC_NIBBLES ? RCC_I4 : op->format);
     struct rcc_track track = rcc_side_track(&to);
-    tile->plan->kernels->finish[op->finish](&track, terms, rows_of(tile, op), rcc_ceil_div(cols, RCC_GROUP));
+    tile->plan->routines->finish[op->finish](&track, terms, rows_of(tile, op), rcc_ceil_div(cols, RCC_GROUP));
     if (!is_direct)
         exchange(tile, &(struct exchange){op, to, RCC_MOVE_NONE});
 }
@@ -304,7 +305,7 @@ static void run_cast(const struct tile *tile, const struct rcc_host_op *op)
 {
     struct rcc_side from = value_side(tile, source(tile, op, 0)), to = value_side(tile, op);
     if (op->in.dtype != RCC_F32 && op->in.dtype != to.format) {
-        struct rcc_side stored = stage_side(tile, RCC_STAGE_VALUE, op->in.dtype);
+        struct rcc_side stored = bounce_side(tile, RCC_BOUNCE_VALUE, op->in.dtype);
         rcc_transfer(&tile->mover, &stored, &from, rows_of(tile, op), cols_of(tile, op));
         from = stored;
     }
@@ -317,8 +318,8 @@ static void run_rows(const struct tile *tile, const struct rcc_host_op *op)
     struct rcc_side in = whole_rows(tile, source(tile, op, 0)), out = value_side(tile, op);
     for (int64_t row = 0; row < rows_of(tile, op); row++) {
         if (rcc_dtypes[op->in.dtype].is_float)
-            tile->plan->kernels->row_f32[op->in.opcode]((float *)row_of(&out, row), (float *)row_of(&in, row),
-                                                        tile->cols, op->in.real);
+            tile->plan->routines->row_f32[op->in.opcode]((float *)row_of(&out, row),
+                                                         (float *)row_of(&in, row), tile->cols, op->in.real);
         else
             rcc_integer_reduce(&op->in, row_of(&out, row), row_of(&in, row), tile->cols);
     }
@@ -326,21 +327,21 @@ static void run_rows(const struct tile *tile, const struct rcc_host_op *op)
 
 static void run_each(struct tile *tile, const struct rcc_host_op *op)
 {
-    const struct rcc_kernels *kernels = tile->plan->kernels;
+    const struct rcc_routines *routines = tile->plan->routines;
     struct rcc_tile_value out = view_of(tile, op), in[3];
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
     if (op->in.opcode == RCC_HOST_GUARD) {
-        if (kernels->holds_infinity(in, rows_of(tile, op), cols_of(tile, op)))
+        if (routines->holds_infinity(in, rows_of(tile, op), cols_of(tile, op)))
             tile->result.status = RCC_HOST_OVERFLOW;
         if (out.data == in->data)
             return;
     }
-    rcc_each_kernel *kernel = rcc_dtypes[op->in.dtype].is_float ? kernels->each_f32[op->in.opcode]
-                              : op->in.dtype == RCC_I32         ? kernels->each_i32[op->in.opcode]
-                                                                : NULL;
-    if (kernel)
-        kernel(&out, in, rows_of(tile, op), cols_of(tile, op));
+    rcc_each_routine *routine = rcc_dtypes[op->in.dtype].is_float ? routines->each_f32[op->in.opcode]
+                                : op->in.dtype == RCC_I32         ? routines->each_i32[op->in.opcode]
+                                                                  : NULL;
+    if (routine)
+        routine(&out, in, rows_of(tile, op), cols_of(tile, op));
     else if (!rcc_integer_each(&op->in, &out, in, rows_of(tile, op), cols_of(tile, op)))
         tile->result.status = RCC_HOST_DIVISION_BY_ZERO;
 }
@@ -370,13 +371,13 @@ static void run_op(struct tile *tile, const struct rcc_host_op *op)
 static bool find_track(const struct tile *tile, const struct rcc_host_op *op, struct rcc_track *track)
 {
     struct rcc_side side;
-    if (locate(tile, op, 0, 0, 0, &side) != WHOLE_TILE || !rcc_side_suits_kernel(&side, tile->cols))
+    if (locate(tile, op, 0, 0, 0, &side) != WHOLE_TILE || !rcc_side_suits_routine(&side, tile->cols))
         return false;
     *track = rcc_side_track(&side);
     return track->lines.step <= 1;
 }
 
-/* Does a whole program that is a sum, unless the tile's operands do not suit the kernel. */
+/* Does a whole program that is a sum, unless the tile's operands do not suit the routine. */
 static bool run_sum(const struct tile *tile)
 {
     const struct rcc_host_plan *plan = tile->plan;
@@ -395,7 +396,7 @@ static bool run_sum(const struct tile *tile)
     }
     if (!find_track(tile, &plan->ops[plan->op_count - 1], &track))
         return false;
-    plan->kernels->sum[plan->sum](&track, &from, tile->rows, tile->cols / RCC_GROUP);
+    plan->routines->sum[plan->sum](&track, &from, tile->rows, tile->cols / RCC_GROUP);
     return true;
 }
 
@@ -433,7 +434,7 @@ static void run_task(void *context, int64_t task, int number)
     struct tile tile = {.plan = plan,
                         .buffers = run->buffers,
                         .slots = slots,
-                        .mover = {plan->kernels, slots + plan->stages, plan->stage_bytes, plan->pitch}};
+                        .mover = {plan->routines, slots + plan->bounces, plan->bounce_bytes, plan->pitch}};
     if (thread->result.status)
         return;
     bool has_fixed_values = thread->has_fixed_values;

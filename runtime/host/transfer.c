@@ -1,11 +1,11 @@
-/* Kernels take whole, aligned groups. What is scattered or left over is first copied to a staging buffer. */
+/* Routines take whole, aligned groups. What is scattered or left over is first copied to a bounce buffer. */
 #include "runtime/host/transfer.h"
 
 #include <string.h>
 
 #include "ir/base/numbers.h"
 
-enum { STAGE_HOPS = 0, STAGE_IN = 2, STAGE_OUT, STAGE_COPY };
+enum { BOUNCE_HOPS = 0, BOUNCE_IN = 2, BOUNCE_OUT, BOUNCE_COPY };
 
 static enum rcc_dtype dtype_of(int format)
 {
@@ -17,9 +17,9 @@ int rcc_format_bits(int format)
     return format == RCC_NIBBLES ? 4 : 8 * rcc_dtypes[dtype_of(format)].size;
 }
 
-static struct rcc_side stage(const struct rcc_mover *mover, int number, int format)
+static struct rcc_side bounce(const struct rcc_mover *mover, int number, int format)
 {
-    return rcc_padded_side(mover->stages + number * mover->stage_bytes, mover->stage_pitch, format);
+    return rcc_workspace_side(mover->bounces + number * mover->bounce_bytes, mover->bounce_pitch, format);
 }
 
 static int64_t skip(struct rcc_walk *walk, int64_t count)
@@ -86,11 +86,11 @@ struct rcc_track rcc_side_track(const struct rcc_side *side)
     return track;
 }
 
-static void run_kernel(const struct rcc_mover *mover, enum rcc_move move, const struct rcc_side *to,
-                       const struct rcc_side *from, int64_t rows, int64_t cols)
+static void run_routine(const struct rcc_mover *mover, enum rcc_move move, const struct rcc_side *to,
+                        const struct rcc_side *from, int64_t rows, int64_t cols)
 {
     struct rcc_track to_track = rcc_side_track(to), from_track = rcc_side_track(from);
-    mover->kernels->move[move](&to_track, &from_track, rows, rcc_ceil_div(cols, RCC_GROUP));
+    mover->routines->move[move](&to_track, &from_track, rows, rcc_ceil_div(cols, RCC_GROUP));
 }
 
 void rcc_copy_element(const struct rcc_side *to, int64_t to_at, const struct rcc_side *from, int64_t from_at)
@@ -158,7 +158,7 @@ static void copy_elements(const struct rcc_side *to, const struct rcc_side *from
         each_element(t, f, rows, cols, BY_NIBBLE);
 }
 
-static enum rcc_move copy_kernel(int to, int from)
+static enum rcc_move copy_routine(int to, int from)
 {
     if (to == RCC_NIBBLES || from == RCC_NIBBLES)
         return to == RCC_NIBBLES ? RCC_PACK_NIBBLES : RCC_UNPACK_NIBBLES;
@@ -169,14 +169,14 @@ static enum rcc_move copy_kernel(int to, int from)
 static bool copy_along(const struct rcc_mover *mover, const struct rcc_side *to, const struct rcc_side *from,
                        int64_t rows, int64_t cols)
 {
-    enum rcc_move move = copy_kernel(to->format, from->format);
+    enum rcc_move move = copy_routine(to->format, from->format);
     int64_t first = rcc_max(lead(to), lead(from)), body = (cols - first) / RCC_GROUP * RCC_GROUP;
     if (!move || first < 0 || body <= 0)
         return false;
     struct rcc_side t = first ? part(to, 0, first) : *to, f = first ? part(from, 0, first) : *from;
     if (lead(&t) || lead(&f))
         return false;
-    run_kernel(mover, move, &t, &f, rows, body);
+    run_routine(mover, move, &t, &f, rows, body);
     copy_elements(to, from, 0, rows, 0, first);
     copy_elements(to, from, 0, rows, first + body, cols);
     return true;
@@ -191,8 +191,8 @@ static bool copy_across(const struct rcc_mover *mover, const struct rcc_side *to
     struct rcc_side turned = flipped(to);
     if ((bits != 16 && bits != 32) || !whole_rows || !whole_cols || lead(from) || lead(&turned))
         return false;
-    run_kernel(mover, bits == 16 ? RCC_TRANSPOSE_16 : RCC_TRANSPOSE_32, &turned, from, whole_rows,
-               whole_cols);
+    run_routine(mover, bits == 16 ? RCC_TRANSPOSE_16 : RCC_TRANSPOSE_32, &turned, from, whole_rows,
+                whole_cols);
     copy_elements(to, from, 0, whole_rows, whole_cols, cols);
     copy_elements(to, from, whole_rows, rows, 0, cols);
     return true;
@@ -230,40 +230,40 @@ static void copy(const struct rcc_mover *mover, const struct rcc_side *to, const
 {
     struct rcc_side to_pairs, from_pairs;
     if (cols % RCC_ATOM_BYTES == 0 && pair_bytes(&to_pairs, to) && pair_bytes(&from_pairs, from)) {
-        run_kernel(mover, RCC_COPY_16, &to_pairs, &from_pairs, rows, cols / 2);
+        run_routine(mover, RCC_COPY_16, &to_pairs, &from_pairs, rows, cols / 2);
         return;
     }
     if (copy_groups(mover, to, from, rows, cols))
         return;
     /* Two blocked layouts whose groups do not line up can still each meet a dense one. */
     if (cols >= 4 * RCC_GROUP && !is_dense(to) && !is_dense(from) && lead(to) >= 0 && lead(from) >= 0) {
-        struct rcc_side between = stage(mover, STAGE_COPY, from->format);
+        struct rcc_side between = bounce(mover, BOUNCE_COPY, from->format);
         if (copy_along(mover, &between, from, rows, cols) && copy_along(mover, to, &between, rows, cols))
             return;
     }
     copy_elements(to, from, 0, rows, 0, cols);
 }
 
-bool rcc_side_suits_kernel(const struct rcc_side *side, int64_t cols)
+bool rcc_side_suits_routine(const struct rcc_side *side, int64_t cols)
 {
-    return side->is_padded || (cols % RCC_GROUP == 0 && lead(side) == 0);
+    return side->has_spare || (cols % RCC_GROUP == 0 && lead(side) == 0);
 }
 
-static void convert_staged(const struct rcc_mover *mover, enum rcc_move move, const struct rcc_side *to,
-                           const struct rcc_side *from, int64_t rows, int64_t cols)
+static void convert_bounced(const struct rcc_mover *mover, enum rcc_move move, const struct rcc_side *to,
+                            const struct rcc_side *from, int64_t rows, int64_t cols)
 {
     struct rcc_side in, out;
-    if (!rcc_side_suits_kernel(from, cols)) {
-        in = stage(mover, STAGE_IN, from->format);
+    if (!rcc_side_suits_routine(from, cols)) {
+        in = bounce(mover, BOUNCE_IN, from->format);
         copy(mover, &in, from, rows, cols);
         from = &in;
     }
-    if (rcc_side_suits_kernel(to, cols)) {
-        run_kernel(mover, move, to, from, rows, cols);
+    if (rcc_side_suits_routine(to, cols)) {
+        run_routine(mover, move, to, from, rows, cols);
         return;
     }
-    out = stage(mover, STAGE_OUT, to->format);
-    run_kernel(mover, move, &out, from, rows, cols);
+    out = bounce(mover, BOUNCE_OUT, to->format);
+    run_routine(mover, move, &out, from, rows, cols);
     copy(mover, to, &out, rows, cols);
 }
 
@@ -272,12 +272,12 @@ static void convert(const struct rcc_mover *mover, enum rcc_move move, const str
 {
     int64_t body = cols / RCC_GROUP * RCC_GROUP;
     if (body == cols || !body || lead(to) || lead(from)) {
-        convert_staged(mover, move, to, from, rows, cols);
+        convert_bounced(mover, move, to, from, rows, cols);
         return;
     }
     struct rcc_side to_tail = part(to, 0, body), from_tail = part(from, 0, body);
-    run_kernel(mover, move, to, from, rows, body);
-    convert_staged(mover, move, &to_tail, &from_tail, rows, cols - body);
+    run_routine(mover, move, to, from, rows, body);
+    convert_bounced(mover, move, &to_tail, &from_tail, rows, cols - body);
 }
 
 void rcc_accumulate(const struct rcc_mover *mover, enum rcc_move add, const struct rcc_side *to,
@@ -296,8 +296,10 @@ static const uint8_t conversions[RCC_DTYPE_COUNT][RCC_DTYPE_COUNT] = {
                  [RCC_BOOL] = RCC_F32_TO_BOOL},
     [RCC_I4] = {[RCC_I32] = RCC_I8_TO_I32},
     [RCC_I8] = {[RCC_I32] = RCC_I8_TO_I32},
+    [RCC_I16] = {[RCC_I32] = RCC_I16_TO_I32},
     [RCC_BOOL] = {[RCC_I32] = RCC_BOOL_TO_I32},
     [RCC_I32] = {[RCC_F32] = RCC_I32_TO_F32,
+                 [RCC_I16] = RCC_I32_TO_I16,
                  [RCC_I8] = RCC_I32_TO_I8,
                  [RCC_I4] = RCC_I32_TO_I4,
                  [RCC_BOOL] = RCC_I32_TO_BOOL},
@@ -307,15 +309,14 @@ static const uint8_t conversions[RCC_DTYPE_COUNT][RCC_DTYPE_COUNT] = {
 static int next_format(int to, int from)
 {
     enum rcc_dtype source = dtype_of(from), target = dtype_of(to);
-    if (from == RCC_NIBBLES ||
-        (to == RCC_NIBBLES && from != RCC_I4 && (from == RCC_I32 || from == RCC_I64 || from == RCC_I16)))
+    if (from == RCC_NIBBLES || (to == RCC_NIBBLES && from != RCC_I4 && (from == RCC_I32 || from == RCC_I64)))
         return RCC_I4;
-    if (source == target || conversions[source][target] || source == RCC_I16 || source == RCC_I64)
+    if (source == target || conversions[source][target] || source == RCC_I64)
         return to;
     if (source == RCC_I32)
         return target == RCC_F16 ? RCC_F32 : to;
     if (source == RCC_F32)
-        return target == RCC_I8 || target == RCC_I4 ? RCC_I32 : to;
+        return target == RCC_I16 || target == RCC_I8 || target == RCC_I4 ? RCC_I32 : to;
     return rcc_dtypes[source].is_float ? RCC_F32 : RCC_I32;
 }
 
@@ -336,7 +337,7 @@ void rcc_transfer(const struct rcc_mover *mover, const struct rcc_side *to, cons
 {
     struct rcc_side stops[2];
     for (int i = 0, format; (format = next_format(to->format, from->format)) != to->format; i = !i) {
-        stops[i] = stage(mover, STAGE_HOPS + i, format);
+        stops[i] = bounce(mover, BOUNCE_HOPS + i, format);
         hop(mover, &stops[i], from, rows, cols);
         from = &stops[i];
     }

@@ -18,13 +18,13 @@ static bool overflow(struct rcc_sim_core *core, const char *what, int64_t bytes,
  * This is inferred from the hangs that the notes and boydjohnson/iree-rocket measured. */
 static bool check_streaming(struct rcc_sim_core *core, const struct rcc_sim_conv *conv, int weight_banks)
 {
-    int64_t groups = conv->depthwise ? 0 : rcc_ceil_div(conv->kernel_count, conv->group_kernels);
+    int64_t groups = conv->depthwise ? 0 : rcc_ceil_div(conv->filter_count, conv->group_filters);
     for (int64_t group = 0; group < groups; group++) {
         int64_t first = group * conv->group_bytes / BANK_BYTES,
                 last = ((group + 1) * conv->group_bytes - 1) / BANK_BYTES;
         if (last - first >= weight_banks)
             return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0,
-                                "kernel group %" PRId64 " touches %" PRId64
+                                "filter group %" PRId64 " touches %" PRId64
                                 " banks and the weights have %d, so the core would hang",
                                 group, last - first + 1, weight_banks);
     }
@@ -42,7 +42,7 @@ static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *co
     if (conv->height * entries * ENTRY_BYTES > (int64_t)data_banks * BANK_BYTES)
         return overflow(core, "the features", conv->height * entries * ENTRY_BYTES, data_banks);
     if (conv->group_bytes > (int64_t)weight_banks * BANK_BYTES)
-        return overflow(core, "one kernel group", conv->group_bytes, weight_banks);
+        return overflow(core, "one filter group", conv->group_bytes, weight_banks);
     if (!check_streaming(core, conv, weight_banks))
         return false;
     /* Measured by boydjohnson/iree-rocket. */
@@ -51,7 +51,7 @@ static bool check_banks(struct rcc_sim_core *core, const struct rcc_sim_conv *co
                             "a line is too wide for its depth, so the last channels would be misread");
     if (conv->group_bytes > MAX_GROUP_BYTES)
         return rcc_sim_halt(core, RCC_SIM_BANK_OVERFLOW, CNA_WEIGHT_SIZE1,
-                            "a kernel group of %" PRId64 " bytes hangs the core; the limit is %d",
+                            "a filter group of %" PRId64 " bytes hangs the core; the limit is %d",
                             conv->group_bytes, MAX_GROUP_BYTES);
     /* A split that claims too many banks works while the weights never reach the missing ones. */
     int banks_left = (int)rcc_max(BANKS - data_banks, 0);
@@ -86,12 +86,12 @@ static bool check_reuse(struct rcc_sim_core *core, const struct rcc_sim_cbuf *ne
         return bad_reuse(core, weights, "no convolution of this job ran just before");
     if (held->data_banks != next->data_banks || held->weight_banks != next->weight_banks)
         return bad_reuse(core, weights, "the task before split the banks differently");
-    if (held->type != next->type || held->kernel_width != next->kernel_width)
-        return bad_reuse(core, weights, "the task before had another type or kernel size");
+    if (held->type != next->type || held->window_width != next->window_width)
+        return bad_reuse(core, weights, "the task before had another type or window size");
     if (!weights)
         return rcc_sim_ports_equal(&held->features, &next->features) ||
                bad_reuse(core, weights, "the task before read other features");
-    if (!rcc_sim_ports_equal(&held->weights, &next->weights) || held->kernel_count != next->kernel_count)
+    if (!rcc_sim_ports_equal(&held->weights, &next->weights) || held->filter_count != next->filter_count)
         return bad_reuse(core, weights, "the task before read other weights");
     return rcc_sim_port_bytes(&next->weights) <= (int64_t)next->weight_banks * BANK_BYTES ||
            bad_reuse(core, weights, "the weights do not fit whole in their banks");
@@ -103,8 +103,8 @@ bool rcc_sim_cbuf_admit(struct rcc_sim_core *core, const struct rcc_sim_conv *co
                                 .data_banks = rcc_sim_get(core, CNA_CBUF_CON0_DATA_BANK),
                                 .weight_banks = rcc_sim_get(core, CNA_CBUF_CON0_WEIGHT_BANK),
                                 .type = conv->type,
-                                .kernel_width = conv->kernel_width,
-                                .kernel_count = conv->kernel_count,
+                                .window_width = conv->window_width,
+                                .filter_count = conv->filter_count,
                                 .features = conv->features,
                                 .weights = conv->weights};
     if (!check_banks(core, conv, next.data_banks, next.weight_banks) ||

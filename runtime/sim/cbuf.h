@@ -8,7 +8,7 @@ struct rcc_sim_conv;
 /* What the task before left there. */
 struct rcc_sim_cbuf {
     bool filled;
-    int data_banks, weight_banks, type, kernel_width, kernel_count;
+    int data_banks, weight_banks, type, window_width, filter_count;
     struct rcc_sim_port features, weights;
 };
 

@@ -29,7 +29,7 @@ enum { MODE_DEPTHWISE = 3, ONE_PACKED_CHANNEL = 8, DEPTHWISE_GROUP = 64 };
 /* A block of weights is 1024 bytes. */
 static const struct {
     enum rcc_sim_format format;
-    int group_kernels, block_channels;
+    int group_filters, block_channels;
 } mac_types[] = {
     [RCC_SIM_I8] = {RCC_SIM_FROM_I8, 32, 32},   [RCC_SIM_I16] = {RCC_SIM_FROM_I16, 16, 32},
     [RCC_SIM_F16] = {RCC_SIM_FROM_F16, 16, 32}, [RCC_SIM_BF16] = {RCC_SIM_FROM_BF16, 16, 32},
@@ -40,9 +40,9 @@ static bool decode_mode(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
 {
     conv->type = rcc_sim_get(core, CNA_CONV_CON1_PROC_PRECISION);
     conv->format = mac_types[conv->type].format;
-    conv->group_kernels = mac_types[conv->type].group_kernels;
+    conv->group_filters = mac_types[conv->type].group_filters;
     conv->block_channels = mac_types[conv->type].block_channels;
-    if (!conv->group_kernels)
+    if (!conv->group_filters)
         return rcc_sim_unmodelled(core, CNA_CONV_CON1_PROC_PRECISION);
     rcc_sim_only(core, CNA_CONV_CON1_IN_PRECISION, conv->type);
     rcc_sim_agree(core, CORE_MISC_CFG_PROC_PRECISION, conv->type);
@@ -78,7 +78,7 @@ static bool decode_input_size(struct rcc_sim_core *core, struct rcc_sim_conv *co
     conv->height = get_count(core, CNA_DATA_SIZE0_DATAIN_HEIGHT);
     conv->channels = get_count(core, CNA_DATA_SIZE1_DATAIN_CHANNEL);
     if (conv->depthwise)
-        conv->group_kernels = conv->block_channels = DEPTHWISE_GROUP;
+        conv->group_filters = conv->block_channels = DEPTHWISE_GROUP;
     else if (conv->type == RCC_SIM_F16 && conv->channels == 8)
         conv->block_channels = 8;
     if (conv->channels % conv->block_channels || (conv->packed_input && conv->channels != 8))
@@ -93,12 +93,12 @@ static bool decode_input_size(struct rcc_sim_core *core, struct rcc_sim_conv *co
     return rcc_sim_running(core);
 }
 
-/* Whole fp16 windows are measured by gregordinary/rocket-userspace: kernels to 5x5, strides and dilation to
+/* Whole fp16 windows are measured by gregordinary/rocket-userspace: windows to 5x5, strides and dilation to
  * 2, and a border of zeros. */
 static bool decode_window(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
 {
-    conv->kernel_width = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH);
-    conv->kernel_height = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT);
+    conv->window_width = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH);
+    conv->window_height = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT);
     conv->stride_x = get_count(core, CNA_CONV_CON3_CONV_X_STRIDE);
     conv->stride_y = get_count(core, CNA_CONV_CON3_CONV_Y_STRIDE);
     conv->dilation_x = rcc_sim_get(core, CNA_CONV_CON3_ATROUS_X_DILATION) + 1;
@@ -107,7 +107,7 @@ static bool decode_window(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
     conv->pad_top = rcc_sim_get(core, CNA_PAD_CON0_PAD_TOP);
     bool dense = conv->stride_x * conv->stride_y * conv->dilation_x * conv->dilation_y == 1;
     bool padded = conv->pad_left || conv->pad_top;
-    conv->in_line = dense && !padded && conv->kernel_height == 1;
+    conv->in_line = dense && !padded && conv->window_height == 1;
     if (padded || conv->depthwise)
         conv->pad_value = rcc_sim_reg(core, CNA_PAD_CON1);
     bool measured = conv->type == RCC_SIM_F16 && conv->channels != 8 && !conv->pad_value &&
@@ -119,36 +119,35 @@ static bool decode_window(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
         !dense   ? CNA_CONV_CON3
         : padded ? CNA_PAD_CON0
                  : CNA_WEIGHT_SIZE2,
-        "strides, dilation, borders and tall kernels are known only for an fp16 cube with a border of 0");
+        "strides, dilation, borders and tall windows are known only for an fp16 cube with a border of 0");
 }
 
-static bool decode_kernels(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
+static bool decode_filters(struct rcc_sim_core *core, struct rcc_sim_conv *conv)
 {
-    conv->kernel_count = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
-    int64_t taps = (int64_t)conv->kernel_width * conv->kernel_height;
-    int64_t kernel_bytes = taps * conv->channels * rcc_sim_type_bits(conv->type) / 8;
+    conv->filter_count = get_count(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
+    int64_t taps = (int64_t)conv->window_width * conv->window_height;
+    int64_t filter_bytes = taps * conv->channels * rcc_sim_type_bits(conv->type) / 8;
     if (conv->depthwise) {
         conv->group_bytes = taps * DEPTHWISE_GROUP;
         rcc_sim_only(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, 1);
     } else {
         if (conv->packed_input)
             rcc_sim_only(core, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, 1);
-        bool lone_kernel = conv->kernel_count == 1 && conv->type == RCC_SIM_F16 && taps == 1;
-        if (!lone_kernel && conv->kernel_count % conv->group_kernels)
+        bool lone_filter = conv->filter_count == 1 && conv->type == RCC_SIM_F16 && taps == 1;
+        if (!lone_filter && conv->filter_count % conv->group_filters)
             rcc_sim_unmodelled(core, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS);
-        conv->group_bytes = kernel_bytes * (lone_kernel ? 1 : conv->group_kernels);
+        conv->group_bytes = filter_bytes * (lone_filter ? 1 : conv->group_filters);
     }
-    rcc_sim_agree(core, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, kernel_bytes);
-    rcc_sim_agree(core, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, kernel_bytes * conv->kernel_count);
-    conv->weights = rcc_sim_plain_port(CNA_DCOMP_ADDR0, kernel_bytes * conv->kernel_count);
+    rcc_sim_agree(core, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, filter_bytes);
+    rcc_sim_agree(core, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, filter_bytes * conv->filter_count);
+    conv->weights = rcc_sim_plain_port(CNA_DCOMP_ADDR0, filter_bytes * conv->filter_count);
     return rcc_sim_running(core);
 }
 
 /* No register holds the far border. The output's size implies it, and it is no wider than the near one. */
-static int64_t nearest_output_size(int64_t given, int64_t input, int kernel, int stride, int dilation,
-                                   int pad)
+static int64_t nearest_output_size(int64_t given, int64_t input, int size, int stride, int dilation, int pad)
 {
-    int64_t slack = input + pad - (kernel - 1) * dilation - 1;
+    int64_t slack = input + pad - (size - 1) * dilation - 1;
     int64_t least = (slack + stride) / stride, most = (slack + pad + stride) / stride;
     return rcc_min(rcc_max(given, least), most);
 }
@@ -157,14 +156,14 @@ static bool decode_output(struct rcc_sim_core *core, struct rcc_sim_conv *conv, 
 {
     int width = get_count(core, CNA_DATA_SIZE2_DATAOUT_WIDTH);
     int height = rcc_sim_get(core, CORE_DATAOUT_SIZE_0_DATAOUT_HEIGHT) + 1;
-    int real_channels = conv->depthwise ? (int)conv->channels : conv->kernel_count;
-    int channels = (int)rcc_round_up(real_channels, conv->group_kernels);
+    int real_channels = conv->depthwise ? (int)conv->channels : conv->filter_count;
+    int channels = (int)rcc_round_up(real_channels, conv->group_filters);
     if (!conv->depthwise) {
         rcc_sim_agree(core, CNA_DATA_SIZE2_DATAOUT_WIDTH,
-                      nearest_output_size(width, conv->width, conv->kernel_width, conv->stride_x,
+                      nearest_output_size(width, conv->width, conv->window_width, conv->stride_x,
                                           conv->dilation_x, conv->pad_left));
         rcc_sim_agree(core, CORE_DATAOUT_SIZE_0_DATAOUT_HEIGHT,
-                      nearest_output_size(height, conv->height, conv->kernel_height, conv->stride_y,
+                      nearest_output_size(height, conv->height, conv->window_height, conv->stride_y,
                                           conv->dilation_y, conv->pad_top) -
                           1);
     }
@@ -176,7 +175,7 @@ static bool decode_output(struct rcc_sim_core *core, struct rcc_sim_conv *conv, 
     rcc_sim_agree(core, DPU_DATA_CUBE_CHANNEL_CHANNEL, channels - 1);
     rcc_sim_agree(core, DPU_DATA_CUBE_CHANNEL_ORIG_CHANNEL, real_channels - 1);
     return rcc_sim_running(core) &&
-           rcc_sim_dpu_decode_fused(core, &conv->dpu, conv->type, conv->group_kernels, with_rdma);
+           rcc_sim_dpu_decode_fused(core, &conv->dpu, conv->type, conv->group_filters, with_rdma);
 }
 
 /* With GROUP_LINE_OFF clear, lines are fetched four at a time, and both strides count from there. */
@@ -203,7 +202,7 @@ bool rcc_sim_run_convolution(struct rcc_sim_core *core, bool with_rdma)
 {
     struct rcc_sim_conv conv = {0};
     if (!decode_mode(core, &conv) || !decode_input_size(core, &conv) || !decode_window(core, &conv) ||
-        !decode_kernels(core, &conv) || !decode_output(core, &conv, with_rdma))
+        !decode_filters(core, &conv) || !decode_output(core, &conv, with_rdma))
         return false;
     conv.features = feature_port(core, &conv);
     if (!rcc_sim_port_open(core, &conv.features, false) || !rcc_sim_port_open(core, &conv.weights, false) ||
@@ -214,7 +213,7 @@ bool rcc_sim_run_convolution(struct rcc_sim_core *core, bool with_rdma)
         rcc_sim_run_depthwise(&conv);
     else if (!rcc_sim_run_mac_array(core, &conv))
         return false;
-    core->counters.macs += conv.channels * conv.kernel_width * conv.kernel_height * conv.kernel_count *
+    core->counters.macs += conv.channels * conv.window_width * conv.window_height * conv.filter_count *
                            conv.dpu.width * conv.dpu.height;
     rcc_sim_dpu_count(core, &conv.dpu);
     return true;

@@ -11,10 +11,10 @@ struct rcc_sim_conv {
     bool in_line;      /* windows are side by side within a line, as in a matmul: no stride, gap or border */
     bool reuse_features, reuse_weights;
     int64_t width, height, channels; /* of the input */
-    int kernel_width, kernel_height, kernel_count;
+    int window_width, window_height, filter_count;
     int stride_x, stride_y, dilation_x, dilation_y, pad_left, pad_top;
     uint32_t pad_value;
-    int group_kernels, block_channels; /* weights are [group][block][y][x][group_kernels][block_channels] */
+    int group_filters, block_channels; /* weights are [group][block][y][x][group_filters][block_channels] */
     int64_t group_bytes;
     struct rcc_sim_port features, weights;
     struct rcc_sim_dpu dpu; /* which has the output's size */

@@ -3,9 +3,9 @@
 
 #include "ir/base/numbers.h"
 #include "runtime/sim/cbuf.h"
-#include "runtime/sim/kernels.h"
 #include "runtime/sim/lut.h"
 #include "runtime/sim/pool.h"
+#include "runtime/sim/routines.h"
 
 /* Precision codes, as the registers hold them. */
 enum rcc_sim_type {
@@ -37,7 +37,7 @@ struct rcc_sim_scratch {
 };
 
 struct rcc_sim_core {
-    const struct rcc_sim_kernels *kernels;
+    const struct rcc_sim_routines *routines;
     struct rcc_sim_pool *pool;
     uint32_t known_bits[RCC_REG_COUNT]; /* that a write may set */
 

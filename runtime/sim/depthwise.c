@@ -18,10 +18,10 @@ static int8_t feature(const struct rcc_sim_conv *conv, int channel, int y, int x
 static int64_t filter(const struct rcc_sim_conv *conv, int channel, int pixel)
 {
     int top = pixel / conv->dpu.width - conv->pad_top, left = pixel % conv->dpu.width - conv->pad_left;
-    int64_t at = channel / conv->group_kernels * conv->group_bytes + channel % conv->group_kernels;
+    int64_t at = channel / conv->group_filters * conv->group_bytes + channel % conv->group_filters;
     int64_t offset = rcc_sim_dpu_weight_offset(&conv->dpu, channel), sum = 0;
-    for (int y = top; y < top + conv->kernel_height; y++)
-        for (int x = left; x < left + conv->kernel_width; x++, at += conv->group_kernels)
+    for (int y = top; y < top + conv->window_height; y++)
+        for (int x = left; x < left + conv->window_width; x++, at += conv->group_filters)
             sum += feature(conv, channel, y, x) * ((int8_t)conv->weights.memory[at] + offset);
     return sum;
 }

@@ -1,4 +1,4 @@
-/* The DPU, decoded: where values come from, the steps of its BS, BN and EW stages, and where they go. */
+/* The DPU, decoded: where values come from, the steps of its BS, BN and EW units, and where they go. */
 #pragma once
 
 #include "runtime/sim/core.h"
@@ -22,7 +22,7 @@ struct rcc_sim_step {
 enum { RCC_SIM_MAX_STEPS = 16 };
 
 struct rcc_sim_dpu {
-    const struct rcc_sim_kernels *kernels;
+    const struct rcc_sim_routines *routines;
     int width, height, channels;
     bool is_float, stands_alone;
     enum rcc_sim_type type; /* of the input and the EW operand; in a fused task, of the operand */
@@ -41,13 +41,13 @@ struct rcc_sim_dpu {
     int minus_exponent;                                           /* fp16 only */
 };
 
-/* For the sums of a convolution of `type`, which come `group_kernels` channels at a time. */
+/* For the sums of a convolution of `type`, which come `group_filters` channels at a time. */
 bool rcc_sim_dpu_decode_fused(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, enum rcc_sim_type type,
-                              int group_kernels, bool with_rdma);
+                              int group_filters, bool with_rdma);
 /* The same for input from memory. With `packed_output`, one fp16 value a pixel is written. */
 bool rcc_sim_dpu_decode_standalone(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool packed_output);
 /* The arithmetic alone, once the types are set. */
-bool rcc_sim_dpu_decode_stages(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu);
+bool rcc_sim_dpu_decode_units(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu);
 
 int rcc_sim_dpu_weight_offset(const struct rcc_sim_dpu *dpu, int channel);
 void rcc_sim_dpu_count(struct rcc_sim_core *core, const struct rcc_sim_dpu *dpu);
@@ -57,7 +57,7 @@ struct rcc_sim_span {
     int first_pixel, pixels, first_channel, channels;
 };
 
-/* Takes sums, as the bits of floats or of int32, through the stages to memory. */
+/* Takes sums, as the bits of floats or of int32, through the units to memory. */
 void rcc_sim_dpu_finish_sums(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, const uint32_t *sums);
 
 /* The min/max unit, for a standalone task that turns it on. */

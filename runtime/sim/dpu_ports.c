@@ -37,7 +37,7 @@ static struct rcc_sim_port cube_port(const struct rcc_sim_dpu *dpu, enum rcc_reg
 
 static bool decode_common(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool from_memory, bool packed)
 {
-    dpu->kernels = core->kernels;
+    dpu->routines = core->routines;
     dpu->stands_alone = from_memory;
     dpu->width = rcc_sim_get(core, DPU_DATA_CUBE_WIDTH_WIDTH) + 1;
     dpu->height = rcc_sim_get(core, DPU_DATA_CUBE_HEIGHT_HEIGHT) + 1;
@@ -207,14 +207,14 @@ static bool divides(const struct rcc_sim_dpu *dpu)
 }
 
 bool rcc_sim_dpu_decode_fused(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, enum rcc_sim_type type,
-                              int group_kernels, bool with_rdma)
+                              int group_filters, bool with_rdma)
 {
     dpu->type = type;
     dpu->is_float = rcc_sim_type_is_float(type);
     decode_common(core, dpu, false, false);
     check_fused_types(core, dpu);
     decode_weight_offset(core, dpu);
-    if (!rcc_sim_running(core) || !rcc_sim_dpu_decode_stages(core, dpu))
+    if (!rcc_sim_running(core) || !rcc_sim_dpu_decode_units(core, dpu))
         return false;
     if (divides(dpu))
         return rcc_sim_unmodelled(core, DPU_EW_CFG_EW_ALU_ALGO);
@@ -223,7 +223,7 @@ bool rcc_sim_dpu_decode_fused(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu
         return rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, ENABLE_OPERATION_ENABLE,
                             "the DPU would wait for an operand from DPU_RDMA, which is not enabled");
     return (!with_rdma || decode_rdma(core, dpu, false)) &&
-           (!dpu->uses_operand || open_fused_operand(core, dpu)) && open_output(core, dpu, group_kernels) &&
+           (!dpu->uses_operand || open_fused_operand(core, dpu)) && open_output(core, dpu, group_filters) &&
            rcc_sim_ports_apart(core, &dpu->output, &dpu->operand) &&
            rcc_sim_ports_apart(core, &dpu->output, &dpu->bs_operands);
 }
@@ -278,7 +278,7 @@ static bool open_standalone_operand(struct rcc_sim_core *core, struct rcc_sim_dp
     int surfaces = surface_count(dpu, dpu->type);
     rcc_sim_only(core, DPU_RDMA_EW_SURF_NOTCH_EW_SURF_NOTCH, 0);
     /* A per-channel multiply ran with only the reader in that mode, which made an add wrong
-     * (oRKLLM/ork-driver). An fp16 add works with the EW stage in that mode as well (allbilly/rk3588). */
+     * (oRKLLM/ork-driver). An fp16 add works with the EW unit in that mode as well (allbilly/rk3588). */
     bool per_channel = rcc_sim_get(core, DPU_RDMA_ERDMA_CFG_ERDMA_DATA_MODE) == PER_CHANNEL;
     bool multiplies = rcc_sim_get(core, DPU_EW_CFG_EW_OP_TYPE);
     bool adds_f16 = dpu->is_float && !multiplies && rcc_sim_get(core, DPU_EW_CFG_EW_ALU_ALGO) == ALU_ADD;
@@ -305,7 +305,7 @@ static bool apart_or_in_place(struct rcc_sim_core *core, const struct rcc_sim_dp
 bool rcc_sim_dpu_decode_standalone(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bool packed_output)
 {
     if (!decode_common(core, dpu, true, packed_output) || !decode_standalone_types(core, dpu) ||
-        !rcc_sim_dpu_decode_stages(core, dpu) || !check_widening(core, dpu, packed_output) ||
+        !rcc_sim_dpu_decode_units(core, dpu) || !check_widening(core, dpu, packed_output) ||
         !decode_rdma(core, dpu, true) || !open_input(core, dpu))
         return false;
     if (packed_output) {

@@ -25,7 +25,7 @@ static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port
 {
     uint8_t bytes[2 * BATCH];
     rcc_sim_gather(port, patch_of(span, RCC_SIM_F16), bytes);
-    dpu->kernels->expand(RCC_SIM_FROM_F16, values, bytes, count_of(span));
+    dpu->routines->expand(RCC_SIM_FROM_F16, values, bytes, count_of(span));
 }
 
 /* What the step takes from memory for each value, or NULL for its constant. */
@@ -51,20 +51,20 @@ static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span spa
     float operands[BATCH];
     for (const struct rcc_sim_step *step = dpu->steps; step < dpu->steps + dpu->step_count; step++) {
         if (step->op == RCC_SIM_LOOK_UP)
-            dpu->kernels->look_up_floats(&dpu->lookup, values, count);
+            dpu->routines->look_up_floats(&dpu->lookup, values, count);
         else if (step->op == RCC_SIM_BY_SIGN)
-            dpu->kernels->scale_by_sign(values, (float)step->constant, (float)step->negative, count);
+            dpu->routines->scale_by_sign(values, (float)step->constant, (float)step->negative, count);
         else
-            dpu->kernels->apply(step->op, values, float_operands(dpu, step, span, operands),
-                                (float)step->constant, count);
+            dpu->routines->apply(step->op, values, float_operands(dpu, step, span, operands),
+                                 (float)step->constant, count);
     }
     uint16_t output[2 * BATCH];
     if (dpu->output_type == RCC_SIM_F16)
-        dpu->kernels->store_f16((uint8_t *)output, values, count);
+        dpu->routines->store_f16((uint8_t *)output, values, count);
     else
-        dpu->kernels->store_f32((uint8_t *)output, values, count);
+        dpu->routines->store_f32((uint8_t *)output, values, count);
     if (dpu->minus_exponent)
-        dpu->kernels->lower_exponents(output, dpu->minus_exponent, count);
+        dpu->routines->lower_exponents(output, dpu->minus_exponent, count);
     rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
 }
 
@@ -73,7 +73,7 @@ static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_po
 {
     uint8_t bytes[4 * BATCH];
     rcc_sim_gather(port, patch_of(span, dpu->type), bytes);
-    dpu->kernels->widen(rcc_sim_type_bits(dpu->type), values, bytes, count_of(span));
+    dpu->routines->widen(rcc_sim_type_bits(dpu->type), values, bytes, count_of(span));
 }
 
 static bool changes_nothing(const struct rcc_sim_converter *converter)
@@ -111,8 +111,8 @@ static void read_ew_operands(const struct rcc_sim_dpu *dpu, struct rcc_sim_span 
         operands[i] = (int16_t)(int32_t)operands[i];
     if (changes_nothing(&dpu->operand_converter))
         return;
-    dpu->kernels->convert(&dpu->operand_converter, operands, count);
-    dpu->kernels->shift_by_sign(operands, 0, 0, count);
+    dpu->routines->convert(&dpu->operand_converter, operands, count);
+    dpu->routines->shift_by_sign(operands, 0, 0, count);
 }
 
 static double channel_operand(const struct rcc_sim_dpu *dpu, const struct rcc_sim_step *step, int channel)
@@ -128,16 +128,16 @@ static void run_integer_step(const struct rcc_sim_dpu *dpu, const struct rcc_sim
     int count = count_of(span);
     double operands[BATCH];
     if (step->op == RCC_SIM_LOOK_UP) {
-        dpu->kernels->look_up_integers(&dpu->lookup, values, count);
+        dpu->routines->look_up_integers(&dpu->lookup, values, count);
     } else if (step->op == RCC_SIM_BY_SIGN) {
-        dpu->kernels->shift_by_sign(values, (int)step->constant, (int)step->negative, count);
+        dpu->routines->shift_by_sign(values, (int)step->constant, (int)step->negative, count);
     } else if (step->source == RCC_SIM_EW_OPERAND) {
         read_ew_operands(dpu, span, operands);
-        dpu->kernels->apply_integers(step->op, values, operands, count, count);
+        dpu->routines->apply_integers(step->op, values, operands, count, count);
     } else {
         for (int i = 0; i < span.channels; i++)
             operands[i] = channel_operand(dpu, step, span.first_channel + i);
-        dpu->kernels->apply_integers(step->op, values, operands, span.channels, count);
+        dpu->routines->apply_integers(step->op, values, operands, span.channels, count);
     }
 }
 
@@ -147,13 +147,13 @@ static void finish_integers(const struct rcc_sim_dpu *dpu, struct rcc_sim_span s
     for (int i = 0; i < dpu->step_count; i++)
         run_integer_step(dpu, &dpu->steps[i], span, values);
     if (!changes_nothing(&dpu->output_converter))
-        dpu->kernels->convert(&dpu->output_converter, values, count);
+        dpu->routines->convert(&dpu->output_converter, values, count);
     float output[BATCH];
     if (dpu->output_type == RCC_SIM_F32) {
         for (int i = 0; i < count; i++)
             output[i] = (float)(values[i] + 0); /* the sum turns -0 into 0 */
     } else {
-        dpu->kernels->narrow(rcc_sim_type_bits(dpu->output_type), (uint8_t *)output, values, count);
+        dpu->routines->narrow(rcc_sim_type_bits(dpu->output_type), (uint8_t *)output, values, count);
     }
     rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
 }
@@ -176,7 +176,7 @@ static void run_batch(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, c
     } else {
         double values[BATCH];
         if (sums)
-            dpu->kernels->widen(32, values, (const uint8_t *)sums, count_of(span));
+            dpu->routines->widen(32, values, (const uint8_t *)sums, count_of(span));
         else
             read_integers(dpu, &dpu->input, span, values);
         finish_integers(dpu, span, values);

@@ -8,11 +8,11 @@ enum { MAXIMUM_VALUE_ONLY = 7, ATOM_CHANNELS = 8 };
 static float greatest_channel(const struct rcc_sim_dpu *dpu, int x)
 {
     float greatest[ATOM_CHANNELS], values[ATOM_CHANNELS];
-    dpu->kernels->expand(RCC_SIM_FROM_F16, greatest, rcc_sim_port_atom(&dpu->input, 0, 0, x), ATOM_CHANNELS);
+    dpu->routines->expand(RCC_SIM_FROM_F16, greatest, rcc_sim_port_atom(&dpu->input, 0, 0, x), ATOM_CHANNELS);
     for (int surface = 1; surface < dpu->input.surfaces.count; surface++) {
-        dpu->kernels->expand(RCC_SIM_FROM_F16, values, rcc_sim_port_atom(&dpu->input, surface, 0, x),
-                             ATOM_CHANNELS);
-        dpu->kernels->apply(RCC_SIM_MAX, greatest, values, 0, ATOM_CHANNELS);
+        dpu->routines->expand(RCC_SIM_FROM_F16, values, rcc_sim_port_atom(&dpu->input, surface, 0, x),
+                              ATOM_CHANNELS);
+        dpu->routines->apply(RCC_SIM_MAX, greatest, values, 0, ATOM_CHANNELS);
     }
     float result = greatest[0];
     for (int i = 1; i < ATOM_CHANNELS; i++)
@@ -36,7 +36,7 @@ bool rcc_sim_run_min_max(struct rcc_sim_core *core)
         float results[ATOM_CHANNELS];
         for (int i = 0; i < ATOM_CHANNELS; i++)
             results[i] = greatest_channel(&dpu, first + i);
-        dpu.kernels->store_f16(dpu.output.memory + 2 * (size_t)first, results, ATOM_CHANNELS);
+        dpu.routines->store_f16(dpu.output.memory + 2 * (size_t)first, results, ATOM_CHANNELS);
     }
     rcc_sim_dpu_count(core, &dpu);
     return true;

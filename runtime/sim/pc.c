@@ -112,7 +112,7 @@ static void write_register(struct rcc_sim_core *core, struct fetch *fetch, enum 
     case CNA_S_POINTER:
     case CORE_S_POINTER:
         rcc_sim_halt(core, RCC_SIM_BAD_PROGRAM, reg,
-                     "the kernel keeps the core's index here; the task would hang");
+                     "the driver keeps the core's index here; the task would hang");
         break;
     case DPU_S_POINTER:
     case DPU_RDMA_S_POINTER:

@@ -146,7 +146,7 @@ static void pool_atom(struct rcc_sim_core *core, const struct pooling *pooling, 
         float results[8];
         for (size_t lane = 0; lane < RCC_COUNT(results); lane++)
             results[lane] = rcc_f64_to_f32_odd(reduce(pooling, surface, lane, y, x));
-        core->kernels->store_f16(atom, results, RCC_COUNT(results));
+        core->routines->store_f16(atom, results, RCC_COUNT(results));
     } else {
         for (size_t lane = 0; lane < RCC_SIM_ATOM; lane++)
             atom[lane] = (uint8_t)rcc_sim_saturate(llrint(reduce(pooling, surface, lane, y, x)), 8);

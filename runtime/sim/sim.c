@@ -14,21 +14,21 @@ struct rcc_sim {
     struct rcc_sim_core cores[RCC_SIM_CORES];
 };
 
-static const struct rcc_sim_kernels *find_kernels(enum rcc_sim_isa isa)
+static const struct rcc_sim_routines *find_routines(enum rcc_sim_isa isa)
 {
-    const struct rcc_sim_kernels *kernels = NULL;
+    const struct rcc_sim_routines *routines = NULL;
     if (isa == RCC_SIM_ISA_BEST || isa == RCC_SIM_ISA_AVX2)
-        kernels = rcc_sim_avx2_kernels();
-    if (!kernels && (isa == RCC_SIM_ISA_BEST || isa == RCC_SIM_ISA_NEON))
-        kernels = rcc_sim_neon_kernels();
-    if (!kernels && (isa == RCC_SIM_ISA_BEST || isa == RCC_SIM_ISA_PORTABLE))
-        kernels = rcc_sim_portable_kernels();
-    return kernels;
+        routines = rcc_sim_avx2_routines();
+    if (!routines && (isa == RCC_SIM_ISA_BEST || isa == RCC_SIM_ISA_NEON))
+        routines = rcc_sim_neon_routines();
+    if (!routines && (isa == RCC_SIM_ISA_BEST || isa == RCC_SIM_ISA_PORTABLE))
+        routines = rcc_sim_portable_routines();
+    return routines;
 }
 
 bool rcc_sim_isa_available(enum rcc_sim_isa isa)
 {
-    return find_kernels(isa) != NULL;
+    return find_routines(isa) != NULL;
 }
 
 static void find_known_bits(uint32_t known_bits[RCC_REG_COUNT])
@@ -51,15 +51,15 @@ static void power_on(struct rcc_sim_core *core)
     /* allbilly/rk3588 runs programs that never write these, so BS and BN start bypassed (inferred). */
     for (int group = 0; group < 2; group++)
         core->registers[group][DPU_BS_CFG] = core->registers[group][DPU_BN_CFG] = 0x53;
-    /* Both kernels set these two before each start. */
+    /* Both drivers set these two before each start. */
     core->alternates[RCC_BLOCK_CNA] = core->alternates[RCC_BLOCK_CORE] = true;
 }
 
 struct rcc_sim *rcc_sim_create(const struct rcc_sim_options *options)
 {
     struct rcc_sim_options chosen = options ? *options : (struct rcc_sim_options){0};
-    const struct rcc_sim_kernels *kernels = find_kernels(chosen.isa);
-    struct rcc_sim *sim = kernels ? calloc(1, sizeof *sim) : NULL;
+    const struct rcc_sim_routines *routines = find_routines(chosen.isa);
+    struct rcc_sim *sim = routines ? calloc(1, sizeof *sim) : NULL;
     if (!sim)
         return NULL;
     sim->pool = rcc_sim_pool_create(chosen.threads);
@@ -68,7 +68,7 @@ struct rcc_sim *rcc_sim_create(const struct rcc_sim_options *options)
         return NULL;
     }
     for (struct rcc_sim_core *core = sim->cores; core < sim->cores + RCC_SIM_CORES; core++) {
-        core->kernels = kernels;
+        core->routines = routines;
         core->pool = sim->pool;
         find_known_bits(core->known_bits);
         power_on(core);

@@ -1,4 +1,4 @@
-/* A register-level simulator of the RK3588 NPU. It sees what the chip sees: memory, and what a kernel writes
+/* A register-level simulator of the RK3588 NPU. It sees what the chip sees: memory, and what a driver writes
  * to a core's PC block.
  *
  *     struct rcc_sim *sim = rcc_sim_create(NULL);
@@ -52,7 +52,7 @@ struct rcc_sim;
 struct rcc_sim *rcc_sim_create(const struct rcc_sim_options *options);
 void rcc_sim_destroy(struct rcc_sim *sim);
 
-/* What a kernel writes to the PC block to start a core. */
+/* What a driver writes to the PC block to start a core. */
 struct rcc_sim_start {
     uint32_t regcmd_address; /* BASE_ADDRESS */
     uint32_t amount;         /* PC_DATA_AMOUNT of the first task: see rcc_fetch_amount */
@@ -81,7 +81,7 @@ struct rcc_sim_stop {
 
 struct rcc_sim_result {
     uint32_t raw_status;       /* INTERRUPT_RAW_STATUS: what the last task raised */
-    uint32_t interrupt_status; /* the same under the mask. With 0, a kernel would wait until its timeout */
+    uint32_t interrupt_status; /* the same under the mask. With 0, a driver would wait until its timeout */
     uint32_t tasks_done;
     struct rcc_sim_stop stop;
 };
@@ -103,7 +103,7 @@ void rcc_sim_end_job(struct rcc_sim *sim, int core, enum rcc_sim_job_end end);
 /* Sums since the simulator was created. A fetch that a reuse bit skips is not counted. */
 struct rcc_sim_counters {
     uint64_t tasks;
-    uint64_t macs; /* M * K * N of each task, padding included */
+    uint64_t macs; /* M * K * N of each task, spare rows and columns included */
     uint64_t feature_bytes, weight_bytes;
     uint64_t operand_bytes; /* all that DPU_RDMA and PPU_RDMA read */
     uint64_t written_bytes;

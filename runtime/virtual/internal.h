@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "runtime/virtual/kernel.h"
+#include "runtime/virtual/linux.h"
 
 /* process.c */
 

@@ -10,7 +10,7 @@ enum { ACTION = 0x40, SUBMIT, MEM_CREATE, MEM_MAP, MEM_DESTROY, MEM_SYNC };
 enum { NON_CONTIGUOUS = 0x001, CACHEABLE = 0x002, TIGHT_IOVA = 0x400 };
 enum { TO_DEVICE = 1, FROM_DEVICE = 2 };
 
-/* Where arm64 kernels keep their objects. A program that cuts an obj_addr to 32 bits loses it. */
+/* Where Linux on arm64 keeps its objects. A program that cuts an obj_addr to 32 bits loses it. */
 #define FIRST_OBJECT UINT64_C(0xffffff8100000000)
 enum { OBJECT_BYTES = 0x400 };
 
@@ -35,7 +35,7 @@ struct action {
     uint32_t number, value;
 };
 
-_Static_assert(sizeof(struct mem_create) == 48 && sizeof(struct mem_sync) == 32, "as in the kernel");
+_Static_assert(sizeof(struct mem_create) == 48 && sizeof(struct mem_sync) == 32, "as in the driver");
 
 static const struct rcc_virtual_rule rules[] = {
     [RKNPU_FIND_BY_NAME] = {"find-by-name", "the display or GPU driver takes the request for one of its own"},
@@ -43,7 +43,7 @@ static const struct rcc_virtual_rule rules[] = {
                              "an old handle returns the old buffer, and an old core mask pins the core"},
     [RKNPU_BUFFER_FLAGS] = {"buffer-flags",
                             "without 0x1 the small CMA pool runs out, without 0x2 access is slow or faults, "
-                            "without 0x400 the address space wears down, and without 0x8 on tasks the kernel "
+                            "without 0x400 the address space wears down, and without 0x8 on tasks the driver "
                             "follows a null pointer"},
     [RKNPU_SYNC_NEW_BUFFERS] = {"sync-new-buffers",
                                 "lines left dirty by the allocation overwrite results, or hide inputs"},
@@ -52,7 +52,7 @@ static const struct rcc_virtual_rule rules[] = {
         {"addresses",
          "an IOMMU fault shows as a timeout or as wrong output, or another process's buffer is hit"},
     [RKNPU_TASK_RANGES] = {"task-ranges",
-                           "the kernel reads outside the task array and may oops, or starts the wrong tasks"},
+                           "the driver reads outside the task array and may oops, or starts the wrong tasks"},
     [RKNPU_LINKED_TASKS] = {"linked-tasks", "the submit times out, or returns before the output is written"},
     [RKNPU_BLOCKING_SUBMIT] =
         {"blocking-submit", "a job is lost with no report, or its timeout resets the work of every process"},
@@ -61,7 +61,7 @@ static const struct rcc_virtual_rule rules[] = {
          "on 0.8.x a signal ends the wait, and the job runs twice or runs on into freed memory"},
     [RKNPU_KEEP_UNTIL_DONE] =
         {"keep-until-done",
-         "the NPU writes to freed pages or runs the wrong program, and the kernel may die later"},
+         "the NPU writes to freed pages or runs the wrong program, and Linux may die later"},
     [RKNPU_SELF_CONTAINED] =
         {"self-contained", "another job or a loss of power between submits corrupts the result now and then"},
     [RKNPU_LUT_WITHOUT_PING_PONG] = {"lut-without-ping-pong", "the chain times out at random"},

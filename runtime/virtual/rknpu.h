@@ -1,7 +1,7 @@
 /* What the two halves of the stand-in for Rockchip's rknpu driver share. */
 #pragma once
 
-#include "runtime/virtual/kernel.h"
+#include "runtime/virtual/linux.h"
 
 enum rcc_rknpu_rule {
     RKNPU_FIND_BY_NAME = 1,

@@ -33,7 +33,7 @@ struct submit {
     struct range ranges[5];
 };
 
-_Static_assert(sizeof(struct task) == 40 && sizeof(struct submit) == 104, "as in the kernel");
+_Static_assert(sizeof(struct task) == 40 && sizeof(struct submit) == 104, "as in the driver");
 
 struct job {
     struct submit *request;
@@ -69,7 +69,7 @@ bool rcc_rknpu_is_running(void)
 void rcc_rknpu_reset(void)
 {
     for (int core = 0; core < RCC_SIM_CORES; core++) {
-        /* The kernel unlinks a dropped job from core 0's queue only. */
+        /* The driver unlinks a dropped job from core 0's queue only. */
         if (core > 0 && waiting[core] && rcc_virtual_settings()->version >= 908)
             rcc_virtual_broken(RKNPU_ONE_JOB_A_CORE, "the NPU is reset while a job waits for core %d", core);
         if (running[core])
@@ -144,7 +144,7 @@ static bool find_tasks(struct job *job)
         return false;
     }
     if (!(job->tasks->driver_data[RKNPU_FLAGS] & RKNPU_KERNEL_MAPPING)) {
-        rcc_virtual_broken(RKNPU_BUFFER_FLAGS, "the task array has no kernel mapping");
+        rcc_virtual_broken(RKNPU_BUFFER_FLAGS, "the task array is not mapped for the driver");
         return false;
     }
     bool valid = true;
@@ -215,13 +215,13 @@ static void check_buffers(const struct job *job)
 
 /* Running */
 
-/* The kernel takes either register group's bit for both. */
+/* The driver takes either register group's bit for both. */
 static uint32_t widen_to_pairs(uint32_t status)
 {
     return status | (status & 0x555) << 1 | (status & 0xaaa) >> 1;
 }
 
-/* Returns whether the interrupt that the kernel waits for comes. */
+/* Returns whether the interrupt that the driver waits for comes. */
 static bool run_start(struct job *job, int core, struct range range)
 {
     const struct task *first = task_at(job, range.first), *last = first + range.count - 1;
@@ -303,7 +303,7 @@ static void write_status(const struct job *job, int core)
     struct range range = range_of(job, core);
     uint32_t *status = &task_at(job, range.first + range.count - 1)->interrupt_status;
     *status = job->statuses[core];
-    /* The kernel's store is not one that the program has to sync. */
+    /* The driver's store is not one that the program has to sync. */
     rcc_virtual_clean(job->tasks, (uint64_t)((uint8_t *)status - job->tasks->cpu), sizeof *status);
 }
 
@@ -384,7 +384,7 @@ static int submit(struct job *job)
     return result;
 }
 
-/* Whether the kernel would make the call again once the pending signal's handler has run. */
+/* Whether Linux would make the call again once the pending signal's handler has run. */
 static bool restarts(const struct job *job)
 {
     struct sigaction action;

@@ -1,4 +1,4 @@
-/* The requests of the mainline rocket driver, as a stock kernel serves them. */
+/* The requests of the mainline rocket driver, as stock Linux serves them. */
 #include "runtime/virtual/rocket.h"
 
 #include <errno.h>
@@ -31,14 +31,14 @@ struct fini_bo {
 
 _Static_assert(sizeof(struct create_bo) == 24 && sizeof(struct submit) == 24 &&
                    sizeof(struct prep_bo) == 16 && sizeof(struct rcc_rocket_job_request) == 40,
-               "the kernel's sizes");
+               "the driver's sizes");
 
 static int create_bo(struct rcc_virtual_file *file, struct create_bo *request)
 {
     const struct rcc_rocket_file *state = file->state;
     if (request->size == 0)
         return -EINVAL;
-    /* The kernel keeps the mapped size in an int, and takes a negative one for a failure. */
+    /* The driver keeps the mapped size in an int, and takes a negative one for a failure. */
     if (rcc_round_up(request->size, RCC_VIRTUAL_PAGE) > INT32_MAX)
         return -ENOMEM;
     struct rcc_virtual_buffer *buffer;
@@ -64,7 +64,7 @@ static int submit(struct rcc_virtual_file *file, const struct submit *request)
         return 0;
     if (request->job_struct_size < sizeof job_request || request->reserved)
         return -EINVAL;
-    /* The kernel copies the whole array before it queues any job. */
+    /* The driver copies the whole array before it queues any job. */
     for (uint32_t i = 0; i < request->job_count; i++)
         if (!read_job_request(request, i, &job_request))
             return -EFAULT;
@@ -86,7 +86,7 @@ static int wait_for_job(struct rcc_rocket_file *state, uint64_t number, int64_t 
     if (deadline_ns > now && rcc_rocket_run_through(state, number) > deadline_ns)
         return rcc_virtual_sleep(rcc_max(deadline_ns - rcc_virtual_now_ns(), 0)) ? -ETIMEDOUT : -EINTR;
     rcc_rocket_mark_awaited(state, number);
-    /* Kernels before commit 74570e12b470 return the jiffies left. */
+    /* Drivers before commit 74570e12b470 return the jiffies left. */
     if (!rcc_virtual_settings()->strict)
         return 0;
     return (int)rcc_min((rcc_max(deadline_ns, now) - now) / JIFFY_NS + 1, INT32_MAX);
@@ -186,22 +186,22 @@ static void close_file(struct rcc_virtual_file *file)
 
 static const struct rcc_virtual_rule rules[] = {
     [RCC_ROCKET_VALID_JOBS] = {"valid-jobs",
-                               "the kernel would oops, or report success for a job that does not run"},
+                               "the driver would oops, or report success for a job that does not run"},
     [RCC_ROCKET_LIST_BUFFERS] = {"list-buffers-once",
-                                 "the kernel skips a job that lists a buffer twice, may free one that is not "
+                                 "the driver skips a job that lists a buffer twice, may free one that is not "
                                  "listed, and waits only for outputs"},
     [RCC_ROCKET_FINI_AFTER_WRITE] = {"fini-after-write",
                                      "the NPU would read stale data, or the CPU's writes would be lost"},
     [RCC_ROCKET_PREP_BEFORE_REUSE] = {"prep-before-reuse", "the CPU would race the job"},
     [RCC_ROCKET_ABSOLUTE_DEADLINE] = {"absolute-deadline",
-                                      "the kernel takes it as a time on CLOCK_MONOTONIC, and would fail with "
+                                      "the driver takes it as a time on CLOCK_MONOTONIC, and would fail with "
                                       "EBUSY instead of waiting"},
     [RCC_ROCKET_PROVE_JOB_RAN] =
-        {"prove-job-ran", "the kernel reports a hung job as done, and with no marker to overwrite the "
+        {"prove-job-ran", "the driver reports a hung job as done, and with no marker to overwrite the "
                           "hang would pass for a result"},
-    [RCC_ROCKET_SHORT_JOBS] = {"short-jobs", "the kernel would reset the core and report the job as done"},
+    [RCC_ROCKET_SHORT_JOBS] = {"short-jobs", "the driver would reset the core and report the job as done"},
     [RCC_ROCKET_END_IN_DPU] =
-        {"end-in-dpu", "the kernel would wait 500 ms for the DPU, reset the core and drop the rest of "
+        {"end-in-dpu", "the driver would wait 500 ms for the DPU, reset the core and drop the rest of "
                        "the job"},
     [RCC_ROCKET_SELF_CONTAINED] = {"self-contained-jobs",
                                    "the output would be wrong, or the core would hang"},
@@ -211,7 +211,7 @@ static const struct rcc_virtual_rule rules[] = {
     [RCC_ROCKET_OWN_ADDRESSES] = {"own-addresses",
                                   "an address is valid only on the file that made it; the job would time out "
                                   "and be reported as done"},
-    [RCC_ROCKET_WAIT_BEFORE_CLOSE] = {"wait-before-close", "the kernel could use memory that it has freed"},
+    [RCC_ROCKET_WAIT_BEFORE_CLOSE] = {"wait-before-close", "the driver could use memory that it has freed"},
 };
 
 const struct rcc_virtual_driver rcc_virtual_rocket = {

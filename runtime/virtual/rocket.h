@@ -1,7 +1,7 @@
 /* What the parts of the stand-in for the mainline rocket driver share. */
 #pragma once
 
-#include "runtime/virtual/kernel.h"
+#include "runtime/virtual/linux.h"
 
 enum rcc_rocket_rule {
     RCC_ROCKET_VALID_JOBS = 1,
@@ -62,7 +62,7 @@ struct rcc_rocket_job_request {
     uint32_t task_count, task_struct_size, in_bo_handle_count, out_bo_handle_count;
 };
 
-/* NULL for a job that the kernel would drop or oops on, which has been reported. */
+/* NULL for a job that the driver would drop or oops on, which has been reported. */
 struct rcc_rocket_job *rcc_rocket_job_read(const struct rcc_virtual_file *file,
                                            const struct rcc_rocket_job_request *request);
 /* Lets go of the tasks and buffers. */

@@ -1,4 +1,4 @@
-/* Copies a job from the program. A stock kernel returns no error for a bad one, so each is reported. */
+/* Copies a job from the program. A stock driver returns no error for a bad one, so each is reported. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -9,13 +9,13 @@ enum { MOST_WORDS = 131072 }; /* that the 16 bits of PC_DATA_AMOUNT can fetch */
 static bool read_task(struct rcc_rocket_task *task, size_t index, uint64_t address)
 {
     if (!rcc_virtual_copy_in(task, address, sizeof *task)) {
-        rcc_virtual_broken(RCC_ROCKET_VALID_JOBS, "task %zu cannot be read: a double free and a kernel oops",
+        rcc_virtual_broken(RCC_ROCKET_VALID_JOBS, "task %zu cannot be read: a double free and a Linux oops",
                            index);
         return false;
     }
     if (task->regcmd_count == 0) {
         rcc_virtual_broken(RCC_ROCKET_VALID_JOBS,
-                           "task %zu has a regcmd_count of 0: a double free and a kernel oops", index);
+                           "task %zu has a regcmd_count of 0: a double free and a Linux oops", index);
         return false;
     }
     if (task->regcmd_count > MOST_WORDS || task->regcmd % 16)
@@ -33,7 +33,7 @@ static bool read_tasks(struct rcc_rocket_job *job, const struct rcc_rocket_job_r
         return false;
     }
     if (request->task_struct_size < sizeof *job->tasks) {
-        rcc_virtual_broken(RCC_ROCKET_VALID_JOBS, "task_struct_size is %" PRIu32 ", below 8: a kernel oops",
+        rcc_virtual_broken(RCC_ROCKET_VALID_JOBS, "task_struct_size is %" PRIu32 ", below 8: a Linux oops",
                            request->task_struct_size);
         return false;
     }
@@ -61,7 +61,7 @@ static bool read_list(struct rcc_rocket_job *job, const struct rcc_virtual_file 
         struct rcc_virtual_buffer *buffer = rcc_virtual_buffer_of(file, handle);
         if (!buffer) {
             rcc_virtual_broken(RCC_ROCKET_VALID_JOBS,
-                               "%s holds %" PRIu32 ", which is no handle of this file: a kernel oops", list,
+                               "%s holds %" PRIu32 ", which is no handle of this file: a Linux oops", list,
                                handle);
             return false;
         }

@@ -7,7 +7,7 @@
 static struct rcc_rocket_file *busy_files;
 static uint32_t busy_count;
 
-/* The kernel takes the first of the least loaded cores. Another process may load any of them, which --strict
+/* The driver takes the first of the least loaded cores. Another process may load any of them, which --strict
  * stands for by starting the search anywhere. */
 static int pick_core(void)
 {

@@ -1,4 +1,4 @@
-/* Runs a job as the kernel does, one start for each task, and checks what it touched. */
+/* Runs a job as the driver does, one start for each task, and checks what it touched. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,9 +6,9 @@
 #include "ir/base/numbers.h"
 #include "runtime/virtual/rocket.h"
 
-/* A stock kernel leaves the clock at 200 MHz (gregordinary/patches, 081). The MAC rate is that of int8. */
+/* A stock driver leaves the clock at 200 MHz (gregordinary/patches, 081). The MAC rate is that of int8. */
 enum { CYCLE_NS = 5, MACS_PER_CYCLE = 1024, READ_BYTES_PER_CYCLE = 10, WRITTEN_BYTES_PER_CYCLE = 8 };
-/* For a task's interrupt and the kernel's next start. */
+/* For a task's interrupt and the driver's next start. */
 enum { START_NS = 46000 };
 
 struct run {
@@ -29,7 +29,7 @@ static int64_t task_ns(struct rcc_sim_counters before, struct rcc_sim_counters a
                               rcc_max(read / READ_BYTES_PER_CYCLE, written / WRITTEN_BYTES_PER_CYCLE));
 }
 
-/* Returns false if the kernel would get no interrupt for it in time. */
+/* Returns false if the driver would get no interrupt for it in time. */
 static bool run_task(struct run *run, size_t index)
 {
     const struct rcc_rocket_task *task = &run->job->tasks[index];

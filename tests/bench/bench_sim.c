@@ -43,7 +43,7 @@ static void prepend(struct bench *bench, struct test_task task)
     start->amount = rcc_fetch_amount(body + RCC_TRAILER_WORDS);
 }
 
-/* As many rows a task as fit beside the three banks that a kernel group needs. */
+/* As many rows a task as fit beside the three banks that a filter group needs. */
 static void build_matmul(struct bench *bench, int type, int output_type, int m)
 {
     int row_bytes = K * test_type_bits(type) / 8, rows = 9 * 32768 / row_bytes;
@@ -124,7 +124,7 @@ static int ramp(int point)
     return 32 * point;
 }
 
-static void report_output_stages(struct bench *bench)
+static void report_epilogues(struct bench *bench)
 {
     struct test_task add = test_copy(TEST_F16, M, N, FEATURES, OUTPUT);
     test_add_operand(&add, 0x108202c0, WEIGHTS);
@@ -157,7 +157,7 @@ static void report_other_tasks(struct bench *bench)
     report(bench, "fp16 1x3072x768");
     build_matmul(bench, TEST_I8, TEST_I32, 1);
     report(bench, "int8 1x3072x768");
-    report_output_stages(bench);
+    report_epilogues(bench);
     bench->start = (struct rcc_sim_start){0};
     for (int i = 0; i < 1000; i++)
         prepend(bench, test_matmul(TEST_F16, TEST_F16, 4, 32, 16, FEATURES, WEIGHTS, OUTPUT));
@@ -176,7 +176,7 @@ int main(int argc, char **argv)
         !rcc_sim_map(bench.space, WEIGHTS, weights, sizeof weights, false) ||
         !rcc_sim_map(bench.space, OUTPUT, output, sizeof output, true))
         return 1;
-    printf("threads: %d; OpenBLAS kernel: %s; best of %d\n", threads, openblas_get_corename(), ROUNDS);
+    printf("threads: %d; OpenBLAS core: %s; best of %d\n", threads, openblas_get_corename(), ROUNDS);
     bool met = compare_with_openblas(&bench);
     report_other_tasks(&bench);
     rcc_sim_space_destroy(bench.space);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Derives the cost model's cycles for host steps from the runtime's aarch64 code. Run it after tuning or
-# adding a kernel, and commit the two tables that it rewrites. QEMU lists the instructions that each probe
+# adding a routine, and commit the two tables that it rewrites. QEMU lists the instructions that each probe
 # executes, and llvm-mca times that list on a Neoverse N1, the Cortex-A76's sibling.
 # Usage: tests/bench/host_cycles.sh     REGCC_CROSS_BUILD names the build folder.
 set -euo pipefail

@@ -38,8 +38,8 @@ while read -r name rule status text; do
     [ -z "$text" ] || has err "$text"
 done <<ROWS
 no_tasks           1  $WRONG_DATA skipped
-unknown_handle     1  $WRONG_DATA a kernel oops
-small_task_struct  1  $WRONG_DATA a kernel oops
+unknown_handle     1  $WRONG_DATA a Linux oops
+small_task_struct  1  $WRONG_DATA a Linux oops
 no_words           1  $WRONG_DATA a double free
 unreadable_tasks   1  $WRONG_DATA a double free
 listed_twice       2  $WRONG_DATA twice

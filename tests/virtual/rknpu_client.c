@@ -205,7 +205,7 @@ static void share_an_entry(void)
     pthread_join(thread, NULL);
 }
 
-/* With --hang-job 1, the second job still waits in the kernel when the first times out. */
+/* With --hang-job 1, the second job still waits in the driver when the first times out. */
 static void queue_behind_a_hang(void)
 {
     pthread_t thread;

@@ -1,4 +1,4 @@
-/* Kernels that act on each element of a tile. */
+/* Routines that act on each element of a tile. */
 #pragma once
 
 #include "runtime/host/vector/curves.h"
@@ -49,7 +49,7 @@ INLINE floats binade(floats a)
     return minimum((floats)((ints)a & 0x7f800000), splat(0x1p127F));
 }
 
-/* Padding may hold anything, so the lanes past the end of a row are left out. */
+/* The spare lanes past the end of a row may hold anything, so they are left out. */
 static bool holds_infinity(const struct rcc_tile_value *in, int64_t rows, int64_t cols)
 {
     ints found = {0};
@@ -66,7 +66,7 @@ static bool holds_infinity(const struct rcc_tile_value *in, int64_t rows, int64_
     return found[0];
 }
 
-#define EACH_KERNEL(name, width, expression)                                                                 \
+#define EACH_ROUTINE(name, width, expression)                                                                \
     INLINE floats name##_lanes(floats a, __attribute__((unused)) floats b, __attribute__((unused)) floats c) \
     {                                                                                                        \
         return expression;                                                                                   \
@@ -77,33 +77,33 @@ static bool holds_infinity(const struct rcc_tile_value *in, int64_t rows, int64_
         each(out, in, rows, cols, width, name##_lanes);                                                      \
     }
 
-EACH_KERNEL(each_add, RCC_BATCH, a + b)
-EACH_KERNEL(each_sub, RCC_BATCH, a - b)
-EACH_KERNEL(each_mul, RCC_BATCH, (a * b))
-EACH_KERNEL(each_mul_add, RCC_BATCH, (a * b) + c)
-EACH_KERNEL(each_div, RCC_GROUP, a / b)
-EACH_KERNEL(each_max, RCC_BATCH, maximum(a, b))
-EACH_KERNEL(each_min, RCC_BATCH, minimum(a, b))
-EACH_KERNEL(each_neg, RCC_BATCH, -a)
-EACH_KERNEL(each_abs, RCC_BATCH, magnitude(a))
-EACH_KERNEL(each_equal, RCC_GROUP, only_where(a == b, splat(1)))
-EACH_KERNEL(each_less, RCC_GROUP, only_where(a < b, splat(1)))
-EACH_KERNEL(each_less_equal, RCC_GROUP, only_where(a <= b, splat(1)))
-EACH_KERNEL(each_select, RCC_GROUP, choose(a == 0, c, b))
-EACH_KERNEL(each_round, RCC_GROUP, round_even(a))
-EACH_KERNEL(each_floor, RCC_GROUP, round_down(a))
-EACH_KERNEL(each_sqrt, RCC_GROUP, square_root(a))
-EACH_KERNEL(each_pow, LANES, power(a, b))
-EACH_KERNEL(each_mod, LANES, periodic(RCC_HOST_MOD, a, b))
-EACH_KERNEL(each_sin, LANES, periodic(RCC_HOST_SIN, a, a))
-EACH_KERNEL(each_cos, LANES, periodic(RCC_HOST_COS, a, a))
-EACH_KERNEL(each_log, LANES, logarithm(a))
-EACH_KERNEL(each_softplus, LANES, softplus(a))
-EACH_KERNEL(each_exp, RCC_BATCH, exponential(a))
-EACH_KERNEL(each_sigmoid, RCC_BATCH, sigmoid(a))
-EACH_KERNEL(each_tanh, RCC_BATCH, hyperbolic_tangent(a))
-EACH_KERNEL(each_erf, RCC_BATCH, error_function(a))
-EACH_KERNEL(each_erfc, RCC_BATCH, complementary_error_function(a))
-EACH_KERNEL(each_binade, LANES, binade(a))
-EACH_KERNEL(each_same, RCC_BATCH, a)
-EACH_KERNEL(each_add_i32, RCC_BATCH, (floats)add_saturating((ints)a, (ints)b))
+EACH_ROUTINE(each_add, RCC_BATCH, a + b)
+EACH_ROUTINE(each_sub, RCC_BATCH, a - b)
+EACH_ROUTINE(each_mul, RCC_BATCH, (a * b))
+EACH_ROUTINE(each_mul_add, RCC_BATCH, (a * b) + c)
+EACH_ROUTINE(each_div, RCC_GROUP, a / b)
+EACH_ROUTINE(each_max, RCC_BATCH, maximum(a, b))
+EACH_ROUTINE(each_min, RCC_BATCH, minimum(a, b))
+EACH_ROUTINE(each_neg, RCC_BATCH, -a)
+EACH_ROUTINE(each_abs, RCC_BATCH, magnitude(a))
+EACH_ROUTINE(each_equal, RCC_GROUP, only_where(a == b, splat(1)))
+EACH_ROUTINE(each_less, RCC_GROUP, only_where(a < b, splat(1)))
+EACH_ROUTINE(each_less_equal, RCC_GROUP, only_where(a <= b, splat(1)))
+EACH_ROUTINE(each_select, RCC_GROUP, choose(a == 0, c, b))
+EACH_ROUTINE(each_round, RCC_GROUP, round_even(a))
+EACH_ROUTINE(each_floor, RCC_GROUP, round_down(a))
+EACH_ROUTINE(each_sqrt, RCC_GROUP, square_root(a))
+EACH_ROUTINE(each_pow, LANES, power(a, b))
+EACH_ROUTINE(each_mod, LANES, periodic(RCC_HOST_MOD, a, b))
+EACH_ROUTINE(each_sin, LANES, periodic(RCC_HOST_SIN, a, a))
+EACH_ROUTINE(each_cos, LANES, periodic(RCC_HOST_COS, a, a))
+EACH_ROUTINE(each_log, LANES, logarithm(a))
+EACH_ROUTINE(each_softplus, LANES, softplus(a))
+EACH_ROUTINE(each_exp, RCC_BATCH, exponential(a))
+EACH_ROUTINE(each_sigmoid, RCC_BATCH, sigmoid(a))
+EACH_ROUTINE(each_tanh, RCC_BATCH, hyperbolic_tangent(a))
+EACH_ROUTINE(each_erf, RCC_BATCH, error_function(a))
+EACH_ROUTINE(each_erfc, RCC_BATCH, complementary_error_function(a))
+EACH_ROUTINE(each_binade, LANES, binade(a))
+EACH_ROUTINE(each_same, RCC_BATCH, a)
+EACH_ROUTINE(each_add_i32, RCC_BATCH, (floats)add_saturating((ints)a, (ints)b))

@@ -1,4 +1,4 @@
-/* Kernels that copy, convert and transpose groups. */
+/* Routines that copy, convert and transpose groups. */
 #pragma once
 
 #include "runtime/host/vector/curves.h"
@@ -52,7 +52,7 @@ INLINE struct place place_in(const struct rcc_track *track, uint8_t *group, bool
     return (struct place){group, group + track->second_half, is_whole};
 }
 
-/* Some lines of a move, found beforehand so that each kernel need not carry the code that walks them. */
+/* Some lines of a move, found beforehand so that each routine need not carry the code that walks them. */
 struct batch {
     const struct rcc_track *to, *from;
     int64_t count, groups;
@@ -132,7 +132,7 @@ INLINE void move_lines(const struct batch *batch, int height, group_mover *move)
         move_strip(&to, &from, batch, line, 1, 0, move);
 }
 
-#define MOVE_KERNEL(name, height, statement)                                                  \
+#define MOVE_ROUTINE(name, height, statement)                                                 \
     INLINE void name##_group(struct place to, struct place from)                              \
     {                                                                                         \
         statement;                                                                            \
@@ -225,6 +225,17 @@ INLINE floats clamp_to_i4(floats a)
     return choose((ints)a > 7, (floats)((ints){0} + 7), choose((ints)a < -8, (floats)((ints){0} - 8), a));
 }
 
+INLINE floats top_to_int(floats a)
+{
+    return (floats)((ints)a >> 16);
+}
+
+INLINE floats clamp_to_top(floats a)
+{
+    floats most = (floats)((ints){0} + INT16_MAX), least = (floats)((ints){0} + INT16_MIN);
+    return (floats)((words)choose((ints)a > INT16_MAX, most, choose((ints)a < INT16_MIN, least, a)) << 16);
+}
+
 INLINE uint64_t spread_nibbles(uint64_t x)
 {
     x = (x | x << 16) & 0x0000ffff0000ffff;
@@ -241,27 +252,29 @@ INLINE uint64_t gather_nibbles(uint64_t x)
     return x | x >> 16;
 }
 
-MOVE_KERNEL(copy_8, 1, put_bytes(to, 8, get_bytes(from, 8)))
-MOVE_KERNEL(copy_16, LINES_TOGETHER, store_atom(to.low, load_atom(from.low)))
-MOVE_KERNEL(copy_32, LINES_TOGETHER, put32(to, get32(from)))
-MOVE_KERNEL(unpack_nibbles, 1, put_bytes(to, 8, spread_nibbles(get_bytes(from, 4))))
-MOVE_KERNEL(pack_nibbles, 1, put_bytes(to, 4, gather_nibbles(get_bytes(from, 8))))
-MOVE_KERNEL(f16_to_f32, LINES_TOGETHER, put32(to, widen_f16(load_atom(from.low))))
-MOVE_KERNEL(bf16_to_f32, 1, put32(to, widen_top(load_atom(from.low))))
-MOVE_KERNEL(i32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), float_of_int)))
-MOVE_KERNEL(i8_to_i32, 1, put32(to, widen_i8(get_bytes(from, 8))))
-MOVE_KERNEL(bool_to_i32, 1, put32(to, map(widen_i8(get_bytes(from, 8)), truth_of_int)))
-MOVE_KERNEL(f32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), canonical)))
-MOVE_KERNEL(f32_to_f16, LINES_TOGETHER, store_atom(to.low, narrow_f16(map(get32(from), canonical))))
-MOVE_KERNEL(f32_to_bf16, 1, store_atom(to.low, narrow_top(map(get32(from), round_to_bf16))))
-MOVE_KERNEL(f32_to_i32, 1, put32(to, map(get32(from), int_of_float)))
-MOVE_KERNEL(f32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_float))))
-MOVE_KERNEL(i32_to_i8, LINES_TOGETHER, put_bytes(to, 8, narrow_i8(get32(from))))
-MOVE_KERNEL(i32_to_i4, 1, put_bytes(to, 8, narrow_i8(map(get32(from), clamp_to_i4))))
-MOVE_KERNEL(i32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_int))))
-MOVE_KERNEL(add_from_f16, LINES_TOGETHER, add_to(to, widen_f16(load_atom(from.low)), false))
-MOVE_KERNEL(add_from_f32, LINES_TOGETHER, add_to(to, get32(from), false))
-MOVE_KERNEL(add_from_i32, LINES_TOGETHER, add_to(to, get32(from), true))
+MOVE_ROUTINE(copy_8, 1, put_bytes(to, 8, get_bytes(from, 8)))
+MOVE_ROUTINE(copy_16, LINES_TOGETHER, store_atom(to.low, load_atom(from.low)))
+MOVE_ROUTINE(copy_32, LINES_TOGETHER, put32(to, get32(from)))
+MOVE_ROUTINE(unpack_nibbles, 1, put_bytes(to, 8, spread_nibbles(get_bytes(from, 4))))
+MOVE_ROUTINE(pack_nibbles, 1, put_bytes(to, 4, gather_nibbles(get_bytes(from, 8))))
+MOVE_ROUTINE(f16_to_f32, LINES_TOGETHER, put32(to, widen_f16(load_atom(from.low))))
+MOVE_ROUTINE(bf16_to_f32, 1, put32(to, widen_top(load_atom(from.low))))
+MOVE_ROUTINE(i32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), float_of_int)))
+MOVE_ROUTINE(i8_to_i32, 1, put32(to, widen_i8(get_bytes(from, 8))))
+MOVE_ROUTINE(i16_to_i32, 1, put32(to, map(widen_top(load_atom(from.low)), top_to_int)))
+MOVE_ROUTINE(bool_to_i32, 1, put32(to, map(widen_i8(get_bytes(from, 8)), truth_of_int)))
+MOVE_ROUTINE(f32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), canonical)))
+MOVE_ROUTINE(f32_to_f16, LINES_TOGETHER, store_atom(to.low, narrow_f16(map(get32(from), canonical))))
+MOVE_ROUTINE(f32_to_bf16, 1, store_atom(to.low, narrow_top(map(get32(from), round_to_bf16))))
+MOVE_ROUTINE(f32_to_i32, 1, put32(to, map(get32(from), int_of_float)))
+MOVE_ROUTINE(f32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_float))))
+MOVE_ROUTINE(i32_to_i16, 1, store_atom(to.low, narrow_top(map(get32(from), clamp_to_top))))
+MOVE_ROUTINE(i32_to_i8, LINES_TOGETHER, put_bytes(to, 8, narrow_i8(get32(from))))
+MOVE_ROUTINE(i32_to_i4, 1, put_bytes(to, 8, narrow_i8(map(get32(from), clamp_to_i4))))
+MOVE_ROUTINE(i32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_int))))
+MOVE_ROUTINE(add_from_f16, LINES_TOGETHER, add_to(to, widen_f16(load_atom(from.low)), false))
+MOVE_ROUTINE(add_from_f32, LINES_TOGETHER, add_to(to, get32(from), false))
+MOVE_ROUTINE(add_from_i32, LINES_TOGETHER, add_to(to, get32(from), true))
 
 /* GCC has Clang's builtin only from version 12. */
 #ifdef __clang__

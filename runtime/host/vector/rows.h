@@ -1,4 +1,4 @@
-/* Kernels that need a whole row. Each fills the row's padding with a value that changes no result. */
+/* Routines that need a whole row. Each fills the row's spare lanes with a value that changes no result. */
 #pragma once
 
 #include "runtime/host/vector/curves.h"
@@ -31,7 +31,7 @@ INLINE float fold(floats lanes[SUMS], combiner *combine)
     return combine(a, splat(a[1]))[0];
 }
 
-static void pad(float *row, int64_t count, float value)
+static void set_spare(float *row, int64_t count, float value)
 {
     for (int64_t i = count; i % RCC_SUM_LANES; i++)
         row[i] = value;
@@ -46,7 +46,7 @@ INLINE floats larger_magnitude(floats a, floats b)
 INLINE float largest(float *in, int64_t count, float least, combiner *larger)
 {
     floats lanes[SUMS];
-    pad(in, count, least);
+    set_spare(in, count, least);
     UNROLLED
     for (int i = 0; i < SUMS; i++)
         lanes[i] = splat(least);
@@ -87,7 +87,7 @@ INLINE double sum_terms(float *out, const float *in, int64_t count, float centre
 
 static double sum_differences(float *in, int64_t count, float centre)
 {
-    pad(in, count, centre);
+    set_spare(in, count, centre);
     return sum_terms(NULL, in, count, centre, DIFFERENCES);
 }
 
@@ -155,7 +155,7 @@ static struct rcc_scaling norm_scaling(float *row, int64_t count, float eps, boo
 {
     /* Measuring from the first element keeps the mean of a nearly constant row accurate. */
     float mean = is_centred ? (float)(row[0] + sum_differences(row, count, row[0]) / (double)count) : 0;
-    pad(row, count, mean);
+    set_spare(row, count, mean);
     double variance = sum_terms(NULL, row, count, mean, SQUARES) / (double)count + eps;
     if (variance > 0x1p-100 && variance < INFINITY)
         return (struct rcc_scaling){mean, (float)(1 / sqrt(variance))};

@@ -1,4 +1,4 @@
-/* Kernels that do a store's last arithmetic on the way to memory, rounding as the instructions would. */
+/* Routines that do a store's last arithmetic on the way to memory, rounding as the instructions would. */
 #pragma once
 
 #include "runtime/host/vector/moves.h"
@@ -91,15 +91,15 @@ INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct
         finish_strip(kind, &to, &lines, terms, row, groups, 1, false);
 }
 
-#define FINISH_KERNEL(name, kind)                                                                  \
+#define FINISH_ROUTINE(name, kind)                                                                 \
     static void name(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows, \
                      int64_t groups)                                                               \
     {                                                                                              \
         finish_lines(kind, *to, terms, rows, groups);                                              \
     }
 
-FINISH_KERNEL(scale_to_f16, RCC_SCALE_TO_F16)
-FINISH_KERNEL(scale_twice_to_f16, RCC_SCALE_TWICE_TO_F16)
-FINISH_KERNEL(affine_to_f16, RCC_AFFINE_TO_F16)
-FINISH_KERNEL(quantise_to_i8, RCC_QUANTISE_TO_I8)
-FINISH_KERNEL(quantise_to_i4, RCC_QUANTISE_TO_I4)
+FINISH_ROUTINE(scale_to_f16, RCC_SCALE_TO_F16)
+FINISH_ROUTINE(scale_twice_to_f16, RCC_SCALE_TWICE_TO_F16)
+FINISH_ROUTINE(affine_to_f16, RCC_AFFINE_TO_F16)
+FINISH_ROUTINE(quantise_to_i8, RCC_QUANTISE_TO_I8)
+FINISH_ROUTINE(quantise_to_i4, RCC_QUANTISE_TO_I4)

@@ -1,4 +1,5 @@
-/* Kernels that sum cubes of 32-bit elements in one pass. They run down the rows, as a cube does in memory. */
+/* Routines that sum cubes of 32-bit elements in one pass. They run down the rows, as a cube does in memory.
+ */
 #pragma once
 
 #include "runtime/host/vector/moves.h"
@@ -93,13 +94,13 @@ INLINE void sum_lines(enum rcc_host_sum kind, struct rcc_track to, const struct 
     }
 }
 
-#define SUM_KERNEL(name, kind)                                                                  \
+#define SUM_ROUTINE(name, kind)                                                                 \
     static void name(const struct rcc_track *to, const struct rcc_addends *from, int64_t lines, \
                      int64_t groups)                                                            \
     {                                                                                           \
         sum_lines(kind, *to, from, lines, groups);                                              \
     }
 
-SUM_KERNEL(sum_f32_to_f16, RCC_SUM_F32_TO_F16)
-SUM_KERNEL(sum_f32, RCC_SUM_F32)
-SUM_KERNEL(sum_i32, RCC_SUM_I32)
+SUM_ROUTINE(sum_f32_to_f16, RCC_SUM_F32_TO_F16)
+SUM_ROUTINE(sum_f32, RCC_SUM_F32)
+SUM_ROUTINE(sum_i32, RCC_SUM_I32)

@@ -1,4 +1,4 @@
-/* Defines the table KERNELS. Include one instruction set's vector layer first. */
+/* Defines the table ROUTINES. Include one instruction set's vector layer first. */
 #pragma once
 
 #include "runtime/host/vector/each.h"
@@ -7,7 +7,7 @@
 #include "runtime/host/vector/stores.h"
 #include "runtime/host/vector/sums.h"
 
-const struct rcc_kernels KERNELS = {
+const struct rcc_routines ROUTINES = {
     .move[RCC_COPY_8] = copy_8,
     .move[RCC_COPY_16] = copy_16,
     .move[RCC_COPY_32] = copy_32,
@@ -19,12 +19,14 @@ const struct rcc_kernels KERNELS = {
     .move[RCC_BF16_TO_F32] = bf16_to_f32,
     .move[RCC_I32_TO_F32] = i32_to_f32,
     .move[RCC_I8_TO_I32] = i8_to_i32,
+    .move[RCC_I16_TO_I32] = i16_to_i32,
     .move[RCC_BOOL_TO_I32] = bool_to_i32,
     .move[RCC_F32_TO_F32] = f32_to_f32,
     .move[RCC_F32_TO_F16] = f32_to_f16,
     .move[RCC_F32_TO_BF16] = f32_to_bf16,
     .move[RCC_F32_TO_I32] = f32_to_i32,
     .move[RCC_F32_TO_BOOL] = f32_to_bool,
+    .move[RCC_I32_TO_I16] = i32_to_i16,
     .move[RCC_I32_TO_I8] = i32_to_i8,
     .move[RCC_I32_TO_I4] = i32_to_i4,
     .move[RCC_I32_TO_BOOL] = i32_to_bool,

@@ -68,7 +68,7 @@ typedef enum regcc_dtype {
 typedef struct regcc_device regcc_device;
 
 typedef enum regcc_driver {
-    REGCC_DRIVER_AUTO, /* whichever kernel driver is present; never the simulator */
+    REGCC_DRIVER_AUTO, /* whichever driver is present; never the simulator */
     REGCC_DRIVER_RKNPU,
     REGCC_DRIVER_ROCKET,
     REGCC_DRIVER_SIMULATOR, /* opened through regcc/simulator.h, a library of its own */
@@ -151,8 +151,8 @@ REGCC_API regcc_status regcc_instance_create(const regcc_model *model, const reg
                                              regcc_instance **out_instance, regcc_error *error);
 REGCC_API void regcc_instance_destroy(regcc_instance *instance);
 
-/* The calls below act on the selected entry point. Selecting another, or ending padding by selecting the same
- * one, forgets inputs, outputs and their mapped pointers, and keeps state. */
+/* The calls below act on the selected entry point. Selecting another, or dropping the filler by selecting the
+ * same one, forgets inputs, outputs and their mapped pointers, and keeps state. */
 REGCC_API regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error);
 
 typedef struct regcc_input {
@@ -164,9 +164,9 @@ typedef struct regcc_input {
 } regcc_input;
 
 /* Takes every input, selects the entry point for them, and sets them. That is one with these very shapes, or
- * else the smallest to which the compiler has shown that they may be padded. Where an input is the position
- * of a state's update, it is the smallest that holds the update. Until the next selection, the calls below
- * take and give tensors in the caller's shapes. A refusal changes nothing. */
+ * else the smallest to which the compiler has shown that they may be filled up. Where an input is the
+ * position of a state's update, it is the smallest that holds the update. Until the next selection, the calls
+ * below take and give tensors in the caller's shapes. A refusal changes nothing. */
 REGCC_API regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *inputs, size_t count,
                                         regcc_error *error);
 
@@ -174,7 +174,7 @@ REGCC_API size_t regcc_instance_entry(const regcc_instance *instance);
 /* An output in the shape that the caller gets, valid until the next selection. NULL past the end. */
 REGCC_API const regcc_tensor_info *regcc_instance_output(const regcc_instance *instance, size_t index);
 
-/* `dtype` and `bytes` must be the tensor's own. An input keeps its value over any number of runs. A padded
+/* `dtype` and `bytes` must be the tensor's own. An input keeps its value over any number of runs. A filled-up
  * tensor can be copied, but not mapped. */
 REGCC_API regcc_status regcc_set_input(regcc_instance *instance, const char *name, regcc_dtype dtype,
                                        const void *data, size_t bytes, regcc_error *error);

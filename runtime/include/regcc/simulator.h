@@ -25,7 +25,7 @@ REGCC_API regcc_status regcc_device_open_simulator(const regcc_simulator_options
 /* The instance owns it, and later versions may append fields. */
 typedef struct regcc_simulator_counters {
     uint64_t submits, tasks;
-    uint64_t macs; /* padding included */
+    uint64_t macs; /* spare rows and columns included */
     uint64_t read_bytes, written_bytes;
 } regcc_simulator_counters;
 

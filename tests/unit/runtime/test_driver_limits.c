@@ -110,7 +110,7 @@ static void a_large_buffer_is_refused_with_its_cause(void **state)
     regcc_device_close(device);
 }
 
-/* The virtual rknpu ends the program if a job waits in the kernel meanwhile, from either device. */
+/* The virtual rknpu ends the program if a job waits in the driver meanwhile, from either device. */
 static void a_timeout_stops_its_device_until_it_is_opened_again(void **state)
 {
     enum { DEVICES = 2, USERS = 4 };

@@ -1,5 +1,5 @@
 /* Fails each allocation and system call of a load and a run in turn. The linker sends this program's own
- * calls, and so the runtime's, through the wrappers here. With the argument "driver" it tests the kernel
+ * calls, and so the runtime's, through the wrappers here. With the argument "driver" it tests the
  * driver. */
 #include <errno.h>
 #include <pthread.h>

@@ -55,17 +55,17 @@ static void matmuls_hang_with_too_few_weight_banks(void **state)
                     points[i].hangs);
 }
 
-/* Each kernel covers a map of one line, whose other lines are border. */
-static struct test_task convolution(int side, int channels, int kernels)
+/* Each window covers a map of one line, whose other lines are border. */
+static struct test_task convolution(int side, int channels, int filters)
 {
-    struct test_task task = matmul(TEST_F16, 1, channels, kernels);
+    struct test_task task = matmul(TEST_F16, 1, channels, filters);
     test_set(&task, CNA_CONV_CON1_GROUP_LINE_OFF, 0);
     test_set(&task, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, side);
     test_set(&task, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, side);
     test_set(&task, CNA_PAD_CON0_PAD_TOP, side / 2);
     test_set(&task, CNA_PAD_CON0_PAD_LEFT, side / 2);
     test_set_reg(&task, CNA_WEIGHT_SIZE1, 2 * side * side * channels);
-    test_set_reg(&task, CNA_WEIGHT_SIZE0, 2 * side * side * channels * kernels);
+    test_set_reg(&task, CNA_WEIGHT_SIZE0, 2 * side * side * channels * filters);
     return task;
 }
 

@@ -15,7 +15,7 @@ static regcc_device *device;
 static atomic_bool is_counting;
 static atomic_int allocations;
 
-/* The stand-in for the kernel drivers may allocate, as a kernel does. */
+/* The stand-in for the drivers may allocate, as Linux does. */
 static void count_call_from(const void *caller)
 {
     Dl_info object;
@@ -111,7 +111,7 @@ static regcc_status run_rows(regcc_instance *instance, int64_t rows)
                   : regcc_get_output(instance, "y", REGCC_F16, y, (size_t)rows * 32 * sizeof *y, &error);
 }
 
-static void padding_and_refusing_allocate_nothing(void **state)
+static void filling_up_and_refusing_allocate_nothing(void **state)
 {
     const char *text =
         "dim M = 1\ninput x: f16[M, 32]\nweight w: f16[32, 32] = random(1)\noutput y = x @ w\n";
@@ -150,7 +150,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_count_sees_inside_the_c_library),
         cmocka_unit_test(runs_allocate_nothing),
-        TEST_WITH_CTX(padding_and_refusing_allocate_nothing),
+        TEST_WITH_CTX(filling_up_and_refusing_allocate_nothing),
         TEST_WITH_CTX(switching_domains_allocates_nothing),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

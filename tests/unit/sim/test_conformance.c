@@ -1,4 +1,4 @@
-/* Every device gives the simulator's bytes. With the argument "driver" this tests the kernel driver. */
+/* Every device gives the simulator's bytes. With the argument "driver" this tests the driver. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>

@@ -97,7 +97,7 @@ static void ew_takes_an_fp32_scalar_or_multiplies_by_an_fp16(void **state)
 }
 
 /* ((x + bs) * 2 + bn) + ew */
-static void three_stages_add_by_channel_in_one_task(void **state)
+static void three_units_add_by_channel_in_one_task(void **state)
 {
     enum { M = 3, N = 40, BN = RIG_W + 4 * N };
     struct rig *rig = *state;
@@ -303,7 +303,7 @@ int main(void)
         RIG_TEST(the_output_offset_comes_before_the_rounding),
         RIG_TEST(results_from_65520_become_infinity),
         RIG_TEST(ew_takes_an_fp32_scalar_or_multiplies_by_an_fp16),
-        RIG_TEST(three_stages_add_by_channel_in_one_task),
+        RIG_TEST(three_units_add_by_channel_in_one_task),
         RIG_TEST(cubes_of_a_few_rows_take_a_fused_add_but_not_in_int32),
         RIG_TEST(a_line_through_the_lut_has_up_to_8176_atoms),
         RIG_TEST(the_ew_operand_is_offset_scaled_and_shifted_before_the_relu),

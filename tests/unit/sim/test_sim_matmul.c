@@ -172,7 +172,7 @@ static void a_row_tile_of_cubes_with_a_fused_operand(void **state)
     }
     for (int i = 0; i < N; i++)
         rig_put(rig, RIG_W, TEST_F16, test_weight_index(TEST_F16, N, i, i), 1);
-    /* 2048 + 1 is not an fp16 number, so this gives 1 only if the sum reaches the EW stage in fp32. */
+    /* 2048 + 1 is not an fp16 number, so this gives 1 only if the sum reaches the EW unit in fp32. */
     rig_put(rig, RIG_W, TEST_F16, test_weight_index(TEST_F16, N, 1, 0), 1);
     rig_put(rig, RIG_A, TEST_F16, 8 * FIRST, 2048);
     rig_put(rig, RIG_A, TEST_F16, 8 * FIRST + 1, 1);
@@ -233,7 +233,7 @@ static void int8_takes_a_weight_offset_and_a_bias_and_scale_for_each_column(void
 }
 
 /* A cube of 64 channels in, an fp32 cube out. Every setting differs between x and y. */
-enum { IN_W = 7, IN_H = 6, IN_C = 64, KERNELS = 16, TAPS_X = 3, TAPS_Y = 5, OUT_W = 5, OUT_H = 3 };
+enum { IN_W = 7, IN_H = 6, IN_C = 64, FILTERS = 16, TAPS_X = 3, TAPS_Y = 5, OUT_W = 5, OUT_H = 3 };
 
 static struct test_task window_task(void)
 {
@@ -248,7 +248,7 @@ static struct test_task window_task(void)
                                       {CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, TAPS_X},
                                       {CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, TAPS_Y},
                                       {CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, 2 * TAPS_X * TAPS_Y * IN_C},
-                                      {CNA_WEIGHT_SIZE0_WEIGHT_BYTES, 2 * TAPS_X * TAPS_Y * IN_C * KERNELS},
+                                      {CNA_WEIGHT_SIZE0_WEIGHT_BYTES, 2 * TAPS_X * TAPS_Y * IN_C * FILTERS},
                                       {CNA_CONV_CON3_CONV_Y_STRIDE, 2},
                                       {CNA_CONV_CON3_ATROUS_X_DILATION, 1},
                                       {CNA_PAD_CON0_PAD_LEFT, 1},
@@ -258,7 +258,7 @@ static struct test_task window_task(void)
                                       {CORE_DATAOUT_SIZE_0_DATAOUT_WIDTH, OUT_W - 1},
                                       {DPU_DATA_CUBE_WIDTH_WIDTH, OUT_W - 1},
                                       {DPU_WDMA_SIZE_1_WIDTH_WDMA, OUT_W - 1}};
-    struct test_task task = test_matmul(TEST_F16, TEST_F32, OUT_H, IN_C, KERNELS, RIG_A, RIG_W, RIG_C);
+    struct test_task task = test_matmul(TEST_F16, TEST_F32, OUT_H, IN_C, FILTERS, RIG_A, RIG_W, RIG_C);
     for (size_t i = 0; i < RCC_COUNT(settings); i++)
         test_set(&task, settings[i][0], settings[i][1]);
     test_set_reg(&task, DPU_DATA_CUBE_NOTCH_ADDR, 0);
@@ -266,14 +266,14 @@ static struct test_task window_task(void)
     return task;
 }
 
-static int window_sum(int kernel, int pixel)
+static int window_sum(int filter, int pixel)
 {
     int sum = 0;
     for (int tap = 0; tap < TAPS_X * TAPS_Y; tap++) {
         int y = pixel / OUT_W * 2 + tap / TAPS_X - 2, x = pixel % OUT_W + tap % TAPS_X * 2 - 1;
         for (int c = 0; y >= 0 && y < IN_H && x >= 0 && x < IN_W && c < IN_C; c++)
             sum += small_integer(1, ((c / 8 * IN_H + y) * IN_W + x) * 8 + c % 8) *
-                   small_integer(2, ((c / 32 * TAPS_X * TAPS_Y + tap) * KERNELS + kernel) * 32 + c % 32);
+                   small_integer(2, ((c / 32 * TAPS_X * TAPS_Y + tap) * FILTERS + filter) * 32 + c % 32);
     }
     return sum;
 }
@@ -281,13 +281,13 @@ static int window_sum(int kernel, int pixel)
 static void an_fp16_window_has_strides_dilation_and_a_border(void **state)
 {
     struct rig *rig = *state;
-    for (int i = 0; i < TAPS_X * TAPS_Y * IN_C * KERNELS; i++) {
+    for (int i = 0; i < TAPS_X * TAPS_Y * IN_C * FILTERS; i++) {
         rig_put(rig, RIG_A, TEST_F16, i, small_integer(1, i));
         rig_put(rig, RIG_W, TEST_F16, i, small_integer(2, i));
     }
     struct test_task task = window_task(), other_border = task, too_wide = task;
     rig_run(rig, &task, 1);
-    for (int n = 0; n < KERNELS; n++)
+    for (int n = 0; n < FILTERS; n++)
         for (int pixel = 0; pixel < OUT_W * OUT_H; pixel++)
             assert_true(rig_get(rig, RIG_C, TEST_F32, (n / 4 * OUT_W * OUT_H + pixel) * 4 + n % 4) ==
                         window_sum(n, pixel));

@@ -1,5 +1,5 @@
 #include "ir/base/fp16.h"
-#include "runtime/sim/kernels.h"
+#include "runtime/sim/routines.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -63,16 +63,16 @@ INLINE void transpose(ints square[LANES])
     }
 }
 
-#include "runtime/sim/kernels.inc"
+#include "runtime/sim/routines.inc"
 
-const struct rcc_sim_kernels *rcc_sim_avx2_kernels(void)
+const struct rcc_sim_routines *rcc_sim_avx2_routines(void)
 {
     unsigned eax, ebx, ecx, edx; /* clang 14's __builtin_cpu_supports does not know F16C */
     bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-    return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels : NULL;
+    return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &routines : NULL;
 }
 #else
-const struct rcc_sim_kernels *rcc_sim_avx2_kernels(void)
+const struct rcc_sim_routines *rcc_sim_avx2_routines(void)
 {
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* The vector loops of the output stage, which hold integers in doubles, against plain 64-bit arithmetic. */
+/* The vector loops of the epilogue, which hold integers in doubles, against plain 64-bit arithmetic. */
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 enum { COUNT = 64, ROUNDS = 2000 };
 
 struct trial {
-    const struct rcc_sim_kernels *kernels;
+    const struct rcc_sim_routines *routines;
     uint64_t drawn;
     int32_t inputs[COUNT];
     double values[COUNT];
@@ -37,14 +37,14 @@ static int64_t round_shift(wide_int value, int shift, bool ties_away)
 
 static void for_each_trial(void (*check)(struct trial *))
 {
-    const struct rcc_sim_kernels *sets[] = {rcc_sim_portable_kernels(), rcc_sim_avx2_kernels(),
-                                            rcc_sim_neon_kernels()};
+    const struct rcc_sim_routines *sets[] = {rcc_sim_portable_routines(), rcc_sim_avx2_routines(),
+                                             rcc_sim_neon_routines()};
     for (size_t set = 0; set < RCC_COUNT(sets); set++) {
-        struct trial trial = {.kernels = sets[set]};
+        struct trial trial = {.routines = sets[set]};
         for (int round = 0; sets[set] && round < ROUNDS; round++) {
             for (int i = 0; i < COUNT; i++)
                 trial.inputs[i] = draw(&trial, 32);
-            trial.kernels->widen(32, trial.values, (const uint8_t *)trial.inputs, COUNT);
+            trial.routines->widen(32, trial.values, (const uint8_t *)trial.inputs, COUNT);
             check(&trial);
         }
     }
@@ -60,9 +60,9 @@ static void check_converter(struct trial *trial)
     int bits = 8 << draw_shift(trial, 3);
     uint8_t bytes[4 * COUNT];
     double narrowed[COUNT];
-    trial->kernels->convert(&converter, trial->values, COUNT);
-    trial->kernels->narrow(bits, bytes, trial->values, COUNT);
-    trial->kernels->widen(bits, narrowed, bytes, COUNT);
+    trial->routines->convert(&converter, trial->values, COUNT);
+    trial->routines->narrow(bits, bytes, trial->values, COUNT);
+    trial->routines->widen(bits, narrowed, bytes, COUNT);
     for (int i = 0; i < COUNT; i++) {
         int64_t product = ((int64_t)trial->inputs[i] + converter.before) * converter.scale;
         wide_int offset = (wide_int)converter.after * (INT64_C(1) << converter.shift);
@@ -80,8 +80,8 @@ static void check_product(struct trial *trial)
     double factors[4];
     for (int i = 0; i < 4; i++)
         factors[i] = draw(trial, wide ? 32 : 16);
-    trial->kernels->apply_integers(RCC_SIM_MULTIPLY, trial->values, factors, 4, COUNT);
-    trial->kernels->shift_by_sign(trial->values, positive, negative, COUNT);
+    trial->routines->apply_integers(RCC_SIM_MULTIPLY, trial->values, factors, 4, COUNT);
+    trial->routines->shift_by_sign(trial->values, positive, negative, COUNT);
     for (int i = 0; i < COUNT; i++) {
         int64_t product = trial->inputs[i] * (int64_t)factors[i % 4];
         int64_t want = rcc_sim_saturate(round_shift(product, product < 0 ? negative : positive, false), 32);
@@ -112,8 +112,8 @@ static void check_lookup(struct trial *trial)
     for (int i = 8; i < COUNT; i++)
         indices[i] = (float)trial->inputs[i] / 4;
     memcpy(results, indices, sizeof results);
-    trial->kernels->look_up_integers(&lookup, trial->values, COUNT);
-    trial->kernels->look_up_floats(&lookup, results, COUNT);
+    trial->routines->look_up_integers(&lookup, trial->values, COUNT);
+    trial->routines->look_up_floats(&lookup, results, COUNT);
     assert_true(isnan(results[0]));
     for (int i = 1; i < COUNT; i++) {
         int64_t index = llrint(fmin(fmax(indices[i], INT32_MIN), INT32_MAX));

@@ -4,5 +4,5 @@
 #include "runtime/host/vector/portable.h"
 #endif
 
-#define KERNELS rcc_kernels_baseline
+#define ROUTINES rcc_routines_baseline
 #include "runtime/host/vector/table.h"

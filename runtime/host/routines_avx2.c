@@ -1,4 +1,4 @@
-#include "runtime/host/kernels.h"
+#include "runtime/host/routines.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -13,7 +13,7 @@
 
 #include "runtime/host/vector/avx2.h"
 
-#define KERNELS rcc_kernels_avx2
+#define ROUTINES rcc_routines_avx2
 #include "runtime/host/vector/table.h"
 
 #ifdef __clang__

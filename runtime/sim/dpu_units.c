@@ -1,4 +1,4 @@
-/* Turns the registers of the BS, BN and EW stages and the output converter into a list of steps. */
+/* Turns the registers of the BS, BN and EW units and the output converter into a list of steps. */
 #include "ir/base/fp16.h"
 #include "runtime/sim/dpu.h"
 
@@ -6,13 +6,13 @@ enum { ALU_MAX, ALU_MIN, ALU_ADD, ALU_DIVIDE, ALU_SUBTRACT };
 enum { MAX_SHIFT = 62 };
 
 /* BS and BN have the same fields. */
-struct stage {
+struct unit {
     enum rcc_field bypass, alu_bypass, alu_algo, alu_source, alu_operand;
     enum rcc_field mul_bypass, prelu, mul_source, mul_operand, shift_source, shift, negative_shift;
     enum rcc_field relu_bypass, clamps, limit;
 };
 
-#define STAGE(S)                                                                                            \
+#define UNIT(S)                                                                                             \
     {                                                                                                       \
         DPU_##S##_CFG_##S##_BYPASS, DPU_##S##_CFG_##S##_ALU_BYPASS, DPU_##S##_CFG_##S##_ALU_ALGO,           \
             DPU_##S##_CFG_##S##_ALU_SRC, DPU_##S##_ALU_CFG_##S##_ALU_OPERAND,                               \
@@ -23,7 +23,7 @@ struct stage {
             DPU_##S##_RELUX_CMP_VALUE_##S##_RELUX_CMP_DAT                                                   \
     }
 
-static const struct stage bs = STAGE(BS), bn = STAGE(BN);
+static const struct unit bs = UNIT(BS), bn = UNIT(BN);
 
 static void add_step(struct rcc_sim_dpu *dpu, enum rcc_sim_op op, enum rcc_sim_source source, double constant)
 {
@@ -56,50 +56,50 @@ static bool from_memory(struct rcc_sim_core *core, enum rcc_field source, bool i
     return rcc_sim_get(core, source) && (is_known || rcc_sim_unmodelled(core, source));
 }
 
-static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
+static void decode_alu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct unit *unit)
 {
-    if (rcc_sim_get(core, stage->alu_bypass))
+    if (rcc_sim_get(core, unit->alu_bypass))
         return;
-    int algo = rcc_sim_get(core, stage->alu_algo);
+    int algo = rcc_sim_get(core, unit->alu_algo);
     if (algo != ALU_ADD && algo != ALU_SUBTRACT)
-        rcc_sim_unmodelled(core, stage->alu_algo);
+        rcc_sim_unmodelled(core, unit->alu_algo);
     /* fp16 tasks add an fp32 for each channel. Behind a convolution, every try through BN has hung. */
     bool adds_to_f16 = dpu->type == RCC_SIM_F16 && algo == ALU_ADD;
-    bool is_known = stage == &bs ? adds_to_f16 || !dpu->is_float : adds_to_f16 && dpu->stands_alone;
+    bool is_known = unit == &bs ? adds_to_f16 || !dpu->is_float : adds_to_f16 && dpu->stands_alone;
     enum rcc_sim_source source = RCC_SIM_CONSTANT;
-    if (from_memory(core, stage->alu_source, is_known))
-        source = stage == &bs ? RCC_SIM_BS_BIAS : RCC_SIM_BN_BIAS;
+    if (from_memory(core, unit->alu_source, is_known))
+        source = unit == &bs ? RCC_SIM_BS_BIAS : RCC_SIM_BN_BIAS;
     dpu->uses_bias |= source == RCC_SIM_BS_BIAS;
     dpu->uses_bn_bias |= source == RCC_SIM_BN_BIAS;
     add_step(dpu, algo == ALU_ADD ? RCC_SIM_ADD : RCC_SIM_SUBTRACT, source,
-             wide_operand(core, dpu, stage->alu_operand));
+             wide_operand(core, dpu, unit->alu_operand));
 }
 
-static void decode_multiplier(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
+static void decode_multiplier(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct unit *unit)
 {
-    bool bypassed = rcc_sim_get(core, stage->mul_bypass), prelu = rcc_sim_get(core, stage->prelu);
+    bool bypassed = rcc_sim_get(core, unit->mul_bypass), prelu = rcc_sim_get(core, unit->prelu);
     if (bypassed || prelu) {
-        rcc_sim_only(core, stage->shift, 0);
-        rcc_sim_only(core, stage->negative_shift, 0);
+        rcc_sim_only(core, unit->shift, 0);
+        rcc_sim_only(core, unit->negative_shift, 0);
     }
     if (bypassed)
         return;
-    rcc_sim_only(core, stage->shift_source, 0);
-    uint16_t bits = (uint16_t)rcc_sim_get(core, stage->mul_operand);
+    rcc_sim_only(core, unit->shift_source, 0);
+    uint16_t bits = (uint16_t)rcc_sim_get(core, unit->mul_operand);
     double factor = dpu->is_float ? (double)rcc_f16_to_f32(bits) : (double)(int16_t)bits;
-    bool in_memory = from_memory(core, stage->mul_source, stage == &bs && !dpu->is_float);
+    bool in_memory = from_memory(core, unit->mul_source, unit == &bs && !dpu->is_float);
     dpu->uses_scale |= in_memory;
     if (!prelu)
         add_step(dpu, RCC_SIM_MULTIPLY, in_memory ? RCC_SIM_BS_SCALE : RCC_SIM_CONSTANT, factor);
     else if (dpu->is_float)
         add_by_sign(dpu, 1, factor);
     else
-        rcc_sim_unmodelled(core, stage->prelu);
+        rcc_sim_unmodelled(core, unit->prelu);
 }
 
-static void decode_shift(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
+static void decode_shift(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct unit *unit)
 {
-    int positive = get_shift(core, stage->shift), negative = get_shift(core, stage->negative_shift);
+    int positive = get_shift(core, unit->shift), negative = get_shift(core, unit->negative_shift);
     if (!dpu->is_float)
         add_by_sign(dpu, positive, negative);
     else if (positive || negative)
@@ -117,17 +117,17 @@ static void decode_relu(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, enum
 }
 
 /* BS adds and then multiplies; BN multiplies and then adds. Both orders are measured. */
-static void decode_stage(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct stage *stage)
+static void decode_unit(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, const struct unit *unit)
 {
-    if (rcc_sim_get(core, stage->bypass))
+    if (rcc_sim_get(core, unit->bypass))
         return;
-    if (stage == &bs)
-        decode_alu(core, dpu, stage);
-    decode_multiplier(core, dpu, stage);
-    if (stage == &bn)
-        decode_alu(core, dpu, stage);
-    decode_shift(core, dpu, stage);
-    decode_relu(core, dpu, stage->relu_bypass, stage->clamps, stage->limit);
+    if (unit == &bs)
+        decode_alu(core, dpu, unit);
+    decode_multiplier(core, dpu, unit);
+    if (unit == &bn)
+        decode_alu(core, dpu, unit);
+    decode_shift(core, dpu, unit);
+    decode_relu(core, dpu, unit->relu_bypass, unit->clamps, unit->limit);
 }
 
 static struct rcc_sim_converter converter(bool adds_first, int offset, int scale, int shift, bool ties_away)
@@ -250,10 +250,10 @@ static void decode_output_converter(struct rcc_sim_core *core, struct rcc_sim_dp
         rcc_sim_only(core, DPU_OUT_CVT_SHIFT_MINUS_EXP, 0);
 }
 
-bool rcc_sim_dpu_decode_stages(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
+bool rcc_sim_dpu_decode_units(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
-    decode_stage(core, dpu, &bs);
-    decode_stage(core, dpu, &bn);
+    decode_unit(core, dpu, &bs);
+    decode_unit(core, dpu, &bn);
     decode_ew(core, dpu);
     decode_output_converter(core, dpu);
     return rcc_sim_running(core);

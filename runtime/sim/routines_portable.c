@@ -1,5 +1,5 @@
 #include "ir/base/fp16.h"
-#include "runtime/sim/kernels.h"
+#include "runtime/sim/routines.h"
 
 #define TARGET
 #define INLINE static inline __attribute__((always_inline))
@@ -52,9 +52,9 @@ INLINE void transpose(ints square[LANES])
         square[i] = (ints){a[i], b[i], c[i], d[i]};
 }
 
-#include "runtime/sim/kernels.inc"
+#include "runtime/sim/routines.inc"
 
-const struct rcc_sim_kernels *rcc_sim_portable_kernels(void)
+const struct rcc_sim_routines *rcc_sim_portable_routines(void)
 {
-    return &kernels;
+    return &routines;
 }

@@ -1,4 +1,4 @@
-/* The part of kernels.inc that does the DPU's integer arithmetic, in doubles. */
+/* The part of routines.inc that does the DPU's integer arithmetic, in doubles. */
 
 enum { WIDE_LANES = LANES / 2 };
 

@@ -21,8 +21,8 @@ static inline int rcc_sim_lane_bytes(enum rcc_sim_format format)
     return format == RCC_SIM_FROM_I4 ? 1 : format == RCC_SIM_FROM_TF32 || format == RCC_SIM_FROM_I16 ? 4 : 2;
 }
 
-/* A panel holds the weights of 16 kernels, as lanes [step][kernel]. */
-enum { RCC_SIM_PANEL_KERNELS = 16 };
+/* A panel holds the weights of 16 filters, as lanes [step][filter]. */
+enum { RCC_SIM_PANEL_FILTERS = 16 };
 
 struct rcc_sim_product {
     uint32_t *sums; /* [row][16]: floats or int32 */
@@ -51,9 +51,9 @@ struct rcc_sim_converter {
 };
 
 /* Counts are of lanes, and multiples of 8. Nothing need be aligned. */
-struct rcc_sim_kernels {
+struct rcc_sim_routines {
     void (*expand)(enum rcc_sim_format format, void *lanes, const uint8_t *bytes, int count);
-    void (*pack)(enum rcc_sim_format format, uint32_t *panel, const uint8_t *weights, size_t kernel_stride,
+    void (*pack)(enum rcc_sim_format format, uint32_t *panel, const uint8_t *weights, size_t filter_stride,
                  int steps);
     /* Not for RCC_SIM_FROM_I16, whose sums need more than 32 bits. */
     void (*multiply)(enum rcc_sim_format format, const struct rcc_sim_product *product);
@@ -81,6 +81,6 @@ struct rcc_sim_kernels {
 };
 
 /* NULL where this machine cannot run them. */
-const struct rcc_sim_kernels *rcc_sim_portable_kernels(void);
-const struct rcc_sim_kernels *rcc_sim_avx2_kernels(void);
-const struct rcc_sim_kernels *rcc_sim_neon_kernels(void);
+const struct rcc_sim_routines *rcc_sim_portable_routines(void);
+const struct rcc_sim_routines *rcc_sim_avx2_routines(void);
+const struct rcc_sim_routines *rcc_sim_neon_routines(void);

@@ -1,5 +1,5 @@
 #include "ir/base/fp16.h"
-#include "runtime/sim/kernels.h"
+#include "runtime/sim/routines.h"
 
 #ifdef __aarch64__
 #include <arm_neon.h>
@@ -50,14 +50,14 @@ INLINE void transpose(ints square[LANES])
     square[3] = (ints)vtrn2q_s64(odd01, odd23);
 }
 
-#include "runtime/sim/kernels.inc"
+#include "runtime/sim/routines.inc"
 
-const struct rcc_sim_kernels *rcc_sim_neon_kernels(void)
+const struct rcc_sim_routines *rcc_sim_neon_routines(void)
 {
-    return &kernels;
+    return &routines;
 }
 #else
-const struct rcc_sim_kernels *rcc_sim_neon_kernels(void)
+const struct rcc_sim_routines *rcc_sim_neon_routines(void)
 {
     return NULL;
 }

@@ -1,11 +1,11 @@
-/* The body of kernels.h, in terms of what the including file defines:
+/* The body of routines.h, in terms of what the including file defines:
  *
  *   TARGET, INLINE            function attributes
  *   LANES, ROWS               lanes in a vector; rows of sums that fit in registers, at most 6
  *   floats, ints              the vector types
  *   from_f16, from_i8, to_f16, fused_multiply_add, add_pair_products, transpose */
 
-enum { VECTORS = RCC_SIM_PANEL_KERNELS / LANES };
+enum { VECTORS = RCC_SIM_PANEL_FILTERS / LANES };
 
 #define UNROLL _Pragma("GCC unroll 8")
 
@@ -89,33 +89,33 @@ TARGET static void expand(enum rcc_sim_format format, void *lanes, const uint8_t
         expand_as(format, lanes, bytes, count);
 }
 
-INLINE void pack_as(enum rcc_sim_format format, uint32_t *panel, const uint8_t *weights, size_t kernel_stride,
+INLINE void pack_as(enum rcc_sim_format format, uint32_t *panel, const uint8_t *weights, size_t filter_stride,
                     size_t steps)
 {
-    for (size_t kernel = 0; kernel < RCC_SIM_PANEL_KERNELS; kernel += LANES) {
+    for (size_t filter = 0; filter < RCC_SIM_PANEL_FILTERS; filter += LANES) {
         for (size_t step = 0; step < steps; step += LANES) {
-            const uint8_t *corner = weights + kernel * kernel_stride + step * rcc_sim_lane_bytes(format);
+            const uint8_t *corner = weights + filter * filter_stride + step * rcc_sim_lane_bytes(format);
             ints square[LANES];
             UNROLL
             for (size_t i = 0; i < LANES; i++)
-                square[i] = from_format(format, corner + i * kernel_stride);
+                square[i] = from_format(format, corner + i * filter_stride);
             transpose(square);
             UNROLL
             for (size_t i = 0; i < LANES; i++)
-                store(panel + (step + i) * RCC_SIM_PANEL_KERNELS + kernel, square[i]);
+                store(panel + (step + i) * RCC_SIM_PANEL_FILTERS + filter, square[i]);
         }
     }
 }
 
 TARGET static void pack(enum rcc_sim_format format, uint32_t *panel, const uint8_t *weights,
-                        size_t kernel_stride, int steps)
+                        size_t filter_stride, int steps)
 {
     if (format == RCC_SIM_FROM_F16)
-        pack_as(RCC_SIM_FROM_F16, panel, weights, kernel_stride, steps);
+        pack_as(RCC_SIM_FROM_F16, panel, weights, filter_stride, steps);
     else if (format == RCC_SIM_FROM_I8)
-        pack_as(RCC_SIM_FROM_I8, panel, weights, kernel_stride, steps);
+        pack_as(RCC_SIM_FROM_I8, panel, weights, filter_stride, steps);
     else
-        pack_as(format, panel, weights, kernel_stride, steps);
+        pack_as(format, panel, weights, filter_stride, steps);
 }
 
 /* A product of two fp16 values is exact in fp32, so fusing it with the sum changes nothing. A product of bf16
@@ -144,7 +144,7 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
 {
     size_t feature_stride = product->feature_stride, sum_stride = product->sum_stride;
     const uint32_t *features = product->features + first_row * feature_stride + first_step;
-    const uint32_t *panel = product->panel + first_step * RCC_SIM_PANEL_KERNELS;
+    const uint32_t *panel = product->panel + first_step * RCC_SIM_PANEL_FILTERS;
     uint32_t *totals = product->sums + first_row * sum_stride;
     struct sum sums[ROWS][VECTORS];
     UNROLL
@@ -161,7 +161,7 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
             for (size_t v = 0; v < VECTORS; v++)
                 accumulate(format, &sums[row][v], feature, load(panel + v * LANES));
         }
-        panel += RCC_SIM_PANEL_KERNELS;
+        panel += RCC_SIM_PANEL_FILTERS;
     }
     UNROLL
     for (size_t row = 0; row < rows; row++) {
@@ -268,9 +268,9 @@ TARGET static void lower_exponents(uint16_t *halves, int by, int count)
     }
 }
 
-#include "runtime/sim/kernels_integers.inc"
+#include "runtime/sim/routines_integers.inc"
 
-static const struct rcc_sim_kernels kernels = {expand,         pack,      multiply,        apply,
-                                               scale_by_sign,  store_f16, store_f32,       lower_exponents,
-                                               look_up_floats, widen,     narrow,          apply_integers,
+static const struct rcc_sim_routines routines = {expand,         pack,      multiply,        apply,
+                                                 scale_by_sign,  store_f16, store_f32,       lower_exponents,
+                                                 look_up_floats, widen,     narrow,          apply_integers,
                                                shift_by_sign,  convert,   look_up_integers};

@@ -1,4 +1,4 @@
-/* The vector kernels: one source, in vector/, compiled for each instruction set. */
+/* The vector routines: one source, in vector/, compiled for each instruction set. */
 #pragma once
 
 #include "ir/host/step.h"
@@ -49,12 +49,14 @@ enum rcc_move {
     RCC_BF16_TO_F32,
     RCC_I32_TO_F32,
     RCC_I8_TO_I32,
+    RCC_I16_TO_I32,
     RCC_BOOL_TO_I32,
     RCC_F32_TO_F32,
     RCC_F32_TO_F16,
     RCC_F32_TO_BF16,
     RCC_F32_TO_I32,
     RCC_F32_TO_BOOL,
+    RCC_I32_TO_I16,
     RCC_I32_TO_I8,
     RCC_I32_TO_I4,
     RCC_I32_TO_BOOL,
@@ -64,7 +66,8 @@ enum rcc_move {
     RCC_MOVE_COUNT
 };
 
-/* A value of a tile, in the workspace. Rows are padded to RCC_SUM_LANES, and kernels may write the padding.
+/* A value of a tile, in the workspace. Rows are stored up to a multiple of RCC_SUM_LANES; routines may write
+ * the spare lanes.
  */
 struct rcc_tile_value {
     uint8_t *data;
@@ -102,30 +105,30 @@ struct rcc_addends {
     const uint8_t *starts[RCC_MOST_ADDENDS];
 };
 
-typedef void rcc_sum_kernel(const struct rcc_track *to, const struct rcc_addends *from, int64_t lines,
-                            int64_t groups);
-typedef void rcc_move_kernel(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
+typedef void rcc_sum_routine(const struct rcc_track *to, const struct rcc_addends *from, int64_t lines,
                              int64_t groups);
-typedef void rcc_each_kernel(const struct rcc_tile_value *out, const struct rcc_tile_value *in, int64_t rows,
-                             int64_t cols);
-typedef void rcc_row_kernel(float *out, float *in, int64_t count, float real);
+typedef void rcc_move_routine(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
+                              int64_t groups);
+typedef void rcc_each_routine(const struct rcc_tile_value *out, const struct rcc_tile_value *in, int64_t rows,
+                              int64_t cols);
+typedef void rcc_row_routine(float *out, float *in, int64_t count, float real);
 /* Does the other passes, in place. */
-typedef struct rcc_scaling rcc_scaling_kernel(float *row, int64_t count, float real);
-typedef void rcc_finish_kernel(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows,
-                               int64_t groups);
+typedef struct rcc_scaling rcc_scaling_routine(float *row, int64_t count, float real);
+typedef void rcc_finish_routine(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows,
+                                int64_t groups);
 
-struct rcc_kernels {
-    rcc_move_kernel *move[RCC_MOVE_COUNT];
-    rcc_each_kernel *each_f32[RCC_FUSED_OPCODE_COUNT];
-    rcc_each_kernel *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
+struct rcc_routines {
+    rcc_move_routine *move[RCC_MOVE_COUNT];
+    rcc_each_routine *each_f32[RCC_FUSED_OPCODE_COUNT];
+    rcc_each_routine *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
     bool (*holds_infinity)(const struct rcc_tile_value *in, int64_t rows, int64_t cols);
-    rcc_row_kernel *row_f32[RCC_FUSED_OPCODE_COUNT];
-    rcc_scaling_kernel *scaling[RCC_OPCODE_COUNT];
-    rcc_finish_kernel *finish[RCC_FINISH_COUNT];
-    rcc_sum_kernel *sum[RCC_SUM_COUNT];
+    rcc_row_routine *row_f32[RCC_FUSED_OPCODE_COUNT];
+    rcc_scaling_routine *scaling[RCC_OPCODE_COUNT];
+    rcc_finish_routine *finish[RCC_FINISH_COUNT];
+    rcc_sum_routine *sum[RCC_SUM_COUNT];
 };
 
 /* NEON on aarch64, and portable C elsewhere. */
-extern const struct rcc_kernels rcc_kernels_baseline;
+extern const struct rcc_routines rcc_routines_baseline;
 /* On x86-64 only. Needs AVX2, FMA and F16C. */
-extern const struct rcc_kernels rcc_kernels_avx2;
+extern const struct rcc_routines rcc_routines_avx2;

@@ -1,7 +1,7 @@
 /* What a stand-in driver is built on: files, buffers, address spaces, cores and reports.
  *
  * One lock covers all of it. It is held in every callback, the simulator's runs included, and only
- * rcc_virtual_sleep and rcc_virtual_deliver_signals let go of it. This library stands where a kernel would,
+ * rcc_virtual_sleep and rcc_virtual_deliver_signals let go of it. This library stands where Linux would,
  * so unlike the others it has global state, prints, and may end the process. */
 #pragma once
 
@@ -50,7 +50,7 @@ enum rcc_virtual_hazard {
 
 struct rcc_virtual_rule {
     const char *name;        /* "sync-new-buffers" */
-    const char *consequence; /* what the kernel or the hardware would do */
+    const char *consequence; /* what the driver or the hardware would do */
 };
 
 /* Callbacks return 0 or more, or a negated errno. Those marked optional may be NULL. */
@@ -63,8 +63,8 @@ struct rcc_virtual_driver {
     /* Optional. At the last close, before the file's handles are dropped. */
     void (*close)(struct rcc_virtual_file *file);
     /* A driver's own request: `number` is the low byte, 0x40 and up. As in the DRM core, `data` is a copy of
-     * the caller's struct, padded with zeros to 128 bytes or more, and is copied back even on failure if the
-     * request says so. VERSION and GEM_CLOSE are served before this. */
+     * the caller's struct, extended with zeros to 128 bytes or more, and is copied back even on failure if
+     * the request says so. VERSION and GEM_CLOSE are served before this. */
     int (*ioctl)(struct rcc_virtual_file *file, unsigned number, void *data);
     /* Optional. PRIME_FD_TO_HANDLE; returns the handle. */
     int (*import)(struct rcc_virtual_file *file, int descriptor);
@@ -73,7 +73,7 @@ struct rcc_virtual_driver {
 extern const struct rcc_virtual_driver rcc_virtual_rknpu;
 extern const struct rcc_virtual_driver rcc_virtual_rocket;
 
-/* Copies from the program's memory. Returns false, where a kernel gives EFAULT, if it cannot be read. */
+/* Copies from the program's memory. Returns false, where Linux gives EFAULT, if it cannot be read. */
 bool rcc_virtual_copy_in(void *to, uint64_t address, size_t size);
 
 /* Address spaces and buffers */
@@ -187,5 +187,5 @@ void rcc_virtual_deliver_signals(const sigset_t *mask);
  * Under --strict it then ends the process with RCC_VIRTUAL_EXIT_BROKEN_RULE. */
 void rcc_virtual_broken(int rule, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* A line on stderr, as a kernel would log one. */
+/* A line on stderr, as Linux would log one. */
 void rcc_virtual_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
