@@ -99,8 +99,3 @@ const struct rcc_graph *rcc_merge_layers(struct rcc_ctx *ctx, const struct rcc_g
 {
     return run_passes(ctx, graph, merging_passes, RCC_COUNT(merging_passes), optimise);
 }
-
-const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)
-{
-    return rcc_merge_layers(ctx, rcc_simplify_layers(ctx, graph, optimise), optimise);
-}

@@ -3,11 +3,9 @@
 
 #include "ir/graph/graph.h"
 
-/* Without `optimise`, only what keeps a result from overflowing is done. `graph` is left as it is. Returns
- * NULL after reporting. */
-const struct rcc_graph *rcc_simplify(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);
-
-/* Its two halves. Between them, each layer still has its own matmul and weights. */
+/* They run in this order, and between them each layer still has its own matmul and weights. Without
+ * `optimise`, only what keeps a result from overflowing is done. `graph` is left as it is. They return NULL
+ * after reporting. */
 const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                             bool optimise);
 const struct rcc_graph *rcc_merge_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);

@@ -1,4 +1,4 @@
-/* The rules that rcc_simplify runs, and what they share. */
+/* The rules that simplify.c runs, and what they share. */
 #pragma once
 
 #include "compiler/rewrite/rewrite.h"

@@ -26,11 +26,6 @@ static const struct rcc_sim_routines *find_routines(enum rcc_sim_isa isa)
     return routines;
 }
 
-bool rcc_sim_isa_available(enum rcc_sim_isa isa)
-{
-    return find_routines(isa) != NULL;
-}
-
 static void find_known_bits(uint32_t known_bits[RCC_REG_COUNT])
 {
     for (int field = 0; field < RCC_FIELD_COUNT; field++)

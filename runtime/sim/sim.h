@@ -37,8 +37,6 @@ bool rcc_sim_unmap(struct rcc_sim_space *space, uint32_t iova);
 /* Each gives the same bytes. */
 enum rcc_sim_isa { RCC_SIM_ISA_BEST, RCC_SIM_ISA_PORTABLE, RCC_SIM_ISA_AVX2, RCC_SIM_ISA_NEON };
 
-bool rcc_sim_isa_available(enum rcc_sim_isa isa);
-
 /* A zeroed struct holds the defaults. */
 struct rcc_sim_options {
     int threads; /* that share a large task, the caller's included; 0 is one for each usable CPU */

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "compiler/reference/reference.h"
-#include "compiler/rewrite/simplify.h"
 #include "ir/base/numbers.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/simplified.h"
 #include "tests/support/support.h"
 
 /* Statements that end in the output y, and the ops that they become, views and constants aside. */
@@ -60,7 +60,7 @@ static void check(struct rcc_ctx *ctx, const char *sources, const struct example
     for (const struct example *e = examples; e < examples + count; e++) {
         const char *text = rcc_format(&ctx->arena, "%s%s\n", sources, e->text);
         const struct rcc_graph *before = test_graph_text(ctx, "g.rcg", text),
-                               *after = rcc_simplify(ctx, before, true);
+                               *after = test_simplified(ctx, before, true);
         assert_non_null(after);
         const char *made = spell(ctx, after);
         bool is_left = e->ops[0] == '!';
@@ -257,7 +257,7 @@ static void large_constant_masks(void **state)
                 node->constant =
                     rcc_constant_of_tensor(&ctx->arena, &(struct rcc_tensor){RCC_F32, node->shape, table});
         }
-        assert_string_equal(spell(ctx, rcc_simplify(ctx, graph, true)),
+        assert_string_equal(spell(ctx, test_simplified(ctx, graph, true)),
                             hidden_row ? "attention" : "causal-attention");
         struct test_build build;
         struct rcc_tensor wanted, *inputs = inputs_of(ctx, graph);

@@ -1,9 +1,9 @@
 /* Sibling matmuls: which are merged, the joined constant behind them, and the results. */
-#include "compiler/rewrite/simplify.h"
 #include "ir/base/numbers.h"
 #include "tests/support/campaign.h"
 #include "tests/support/disturbed.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/simplified.h"
 #include "tests/support/support.h"
 
 #define WEIGHTS(type, scale)                                                                                \
@@ -53,8 +53,8 @@ static void merged_products_match_the_reference(void **state)
     for (size_t i = 0; i < 2 * RCC_COUNT(cases); i++) {
         struct rcc_ctx ctx = {0};
         const struct rcc_graph *graph = graph_of(&ctx, cases[i / 2].text, i % 2 ? 13 : 1);
-        assert_int_equal(count_matmuls(rcc_simplify(&ctx, graph, true)), cases[i / 2].matmuls);
-        assert_int_equal(count_matmuls(rcc_simplify(&ctx, graph, false)), count_matmuls(graph));
+        assert_int_equal(count_matmuls(test_simplified(&ctx, graph, true)), cases[i / 2].matmuls);
+        assert_int_equal(count_matmuls(test_simplified(&ctx, graph, false)), count_matmuls(graph));
         const struct rcc_tensor *inputs = test_random_inputs(&ctx, graph, i);
         struct test_expected expected = test_expect_by_disturbing(&ctx, graph, inputs);
         struct rcc_options one_core = RCC_DEFAULT_OPTIONS;

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "compiler/reference/reference.h"
-#include "compiler/rewrite/simplify.h"
 #include "ir/base/numbers.h"
 #include "tests/support/graph_run.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/simplified.h"
 #include "tests/support/support.h"
 
 #define SOURCES                                                                    \
@@ -43,7 +43,7 @@ static void assert_close(const char *text, const struct rcc_tensor *got, const s
 static const struct rcc_graph *becomes(struct rcc_ctx *ctx, bool optimise, const char *text, const char *form)
 {
     const struct rcc_graph *before = test_graph_text(ctx, "g.rcg", text),
-                           *after = rcc_simplify(ctx, before, optimise);
+                           *after = test_simplified(ctx, before, optimise);
     assert_non_null(after);
     const char *made = spell(ctx, after->outputs.items[0].node);
     if (strcmp(made, form) != 0)

@@ -7,6 +7,15 @@
 #include "ir/base/numbers.h"
 #include "tests/support/sim_rig.h"
 
+static bool is_available(enum rcc_sim_isa isa)
+{
+    struct rcc_sim *sim = rcc_sim_create(&(struct rcc_sim_options){1, isa});
+    if (!sim)
+        return false;
+    rcc_sim_destroy(sim);
+    return true;
+}
+
 static void use_options(struct rig *rig, enum rcc_sim_isa isa, int threads)
 {
     rcc_sim_destroy(rig->sim);
@@ -101,7 +110,7 @@ static void bytes_do_not_depend_on_isa_threads_or_tiles(void **state)
         use_options(rig, RCC_SIM_ISA_PORTABLE, 1);
         uint64_t want = output_hash(rig, &whole, 1);
         for (enum rcc_sim_isa isa = RCC_SIM_ISA_PORTABLE; isa <= RCC_SIM_ISA_NEON; isa++) {
-            if (!rcc_sim_isa_available(isa))
+            if (!is_available(isa))
                 continue;
             use_options(rig, isa, 3);
             assert_int_equal(output_hash(rig, &whole, 1), want);
