@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "compiler/emit/emit.h"
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 
 struct regcc_compiler {
     struct rcc_request request;

@@ -11,11 +11,31 @@
 #include "compiler/rewrite/simplify.h"
 #include "ir/verify/verify.h"
 
-/* Our own words must not draw even a warning. */
-static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
+typedef const struct rcc_graph *graph_pass(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);
+
+static bool rewrite_each(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t count, graph_pass *pass,
+                         bool optimise)
 {
-    return !rcc_verify_bundle(ctx, RCC_NOWHERE, bundle).broken ||
-           rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
+    for (size_t i = 0; i < count; i++) {
+        graphs[i].graph = pass(ctx, graphs[i].graph, optimise);
+        if (!graphs[i].graph)
+            return false;
+    }
+    return true;
+}
+
+const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,
+                                                 size_t count, const struct rcc_options *options,
+                                                 const struct rcc_quantization **out_quantization)
+{
+    struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
+    struct rcc_samples samples;
+    rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
+    bool ok = rewrite_each(ctx, graphs, count, rcc_simplify_layers, options->optimise) &&
+              rcc_read_samples(ctx, graphs, count, &options->quantize, &samples) &&
+              rcc_quantize(ctx, graphs, count, &options->quantize, &samples, out_quantization) &&
+              rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise);
+    return ok ? graphs : NULL;
 }
 
 static struct rcc_program *lower_and_fuse(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
@@ -32,52 +52,47 @@ static struct rcc_program *lower_and_fuse(struct rcc_ctx *ctx, const struct rcc_
     return programs;
 }
 
+/* Whatever changes a result is chosen as if for three cores, so that --cores changes no byte of one. */
+static bool lower_and_plan(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t count,
+                           const struct rcc_options *options, struct rcc_compilation *out)
+{
+    struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES),
+                      on_fewer = rcc_search_new(&ctx->arena, options, options->cores);
+    on_fewer.host_tables = search.host_tables;
+    size_t host_tables, errors = ctx->error_count;
+    do { /* once more, if the planner sends a table to the host */
+        host_tables = search.host_tables->count;
+        struct rcc_program *programs = lower_and_fuse(ctx, graphs, count, &search);
+        if (!programs)
+            return false;
+        out->kernels = programs;
+        out->schedule =
+            rcc_plan(ctx, programs, options->target, options->cores == RCC_CORES ? &search : &on_fewer);
+    } while (!out->schedule && ctx->error_count == errors && search.host_tables->count > host_tables);
+    rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
+    return out->schedule && rcc_schedule_validate(ctx, out->schedule, search.allowed_recipes);
+}
+
+/* Our own words must not draw even a warning. */
+static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
+{
+    rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);
+    return !rcc_verify_bundle(ctx, RCC_NOWHERE, bundle).broken ||
+           rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
+}
+
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
-                 const struct rcc_options *options, struct rcc_compilation *out_compilation)
+                 const struct rcc_options *options, struct rcc_compilation *out)
 {
     struct rcc_options on_board = *options;
     if (options->board_file && !rcc_board_apply(ctx, &on_board))
         return false;
-    options = &on_board;
-    struct rcc_named_graph *simplified = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
-    rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
-    for (size_t i = 0; i < graph_count; i++) {
-        simplified[i].graph = rcc_simplify_layers(ctx, graphs[i].graph, options->optimise);
-        if (!simplified[i].graph)
-            return false;
-    }
-    const struct rcc_quantization *quantization;
-    struct rcc_samples samples;
-    if (!rcc_read_samples(ctx, simplified, graph_count, &options->quantize, &samples) ||
-        !rcc_quantize(ctx, simplified, graph_count, &options->quantize, &samples, &quantization))
+    const struct rcc_named_graph *prepared =
+        rcc_prepare_graphs(ctx, graphs, graph_count, &on_board, &out->quantization);
+    if (!prepared || !lower_and_plan(ctx, prepared, graph_count, &on_board, out))
         return false;
-    for (size_t i = 0; i < graph_count; i++) {
-        simplified[i].graph = rcc_merge_layers(ctx, simplified[i].graph, options->optimise);
-        if (!simplified[i].graph)
-            return false;
-    }
-    /* Whatever changes a result is chosen as if for three cores, so that --cores changes no byte of one. */
-    struct rcc_search search = rcc_search_new(&ctx->arena, options, RCC_CORES),
-                      on_fewer = rcc_search_new(&ctx->arena, options, options->cores);
-    on_fewer.host_tables = search.host_tables;
-    struct rcc_program *programs;
-    struct rcc_schedule *schedule;
-    size_t host_tables, errors = ctx->error_count;
-    do { /* once more, if the planner sends a table to the host */
-        host_tables = search.host_tables->count;
-        programs = lower_and_fuse(ctx, simplified, graph_count, &search);
-        if (!programs)
-            return false;
-        schedule =
-            rcc_plan(ctx, programs, options->target, options->cores == RCC_CORES ? &search : &on_fewer);
-    } while (!schedule && ctx->error_count == errors && search.host_tables->count > host_tables);
-    rcc_report(&ctx->progress, RCC_VERIFYING, 0, 2);
-    if (!schedule || !rcc_schedule_validate(ctx, schedule, search.allowed_recipes))
-        return false;
-    if (!programs->tap_count) /* nothing is known of how padding reaches a tap */
-        rcc_find_buckets(ctx, graphs, rcc_reread_graph, schedule);
-    *out_compilation =
-        (struct rcc_compilation){programs, schedule, rcc_emit_bundle(ctx, schedule), quantization};
-    rcc_report(&ctx->progress, RCC_VERIFYING, 1, 2);
-    return out_compilation->bundle && is_safe(ctx, out_compilation->bundle);
+    if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
+        rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
+    out->bundle = rcc_emit_bundle(ctx, out->schedule);
+    return out->bundle && is_safe(ctx, out->bundle);
 }

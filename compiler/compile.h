@@ -15,6 +15,12 @@ struct rcc_compilation {
     const struct rcc_quantization *quantization; /* NULL unless it was asked for */
 };
 
+/* The first half of rcc_compile: the graphs as lowering gets them, rewritten and, if the options ask,
+ * quantised. Returns NULL after reporting. */
+const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,
+                                                 size_t count, const struct rcc_options *options,
+                                                 const struct rcc_quantization **out_quantization);
+
 /* Returns false after reporting every node that cannot be compiled. */
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
-                 const struct rcc_options *options, struct rcc_compilation *out_compilation);
+                 const struct rcc_options *options, struct rcc_compilation *out);

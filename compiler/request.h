@@ -1,4 +1,4 @@
-/* What to compile a file with: options and dimensions, set from text by the tool and by the C API alike. */
+/* What to compile a file with: options, and the dimensions that make its entry points. */
 #pragma once
 
 #include "compiler/compile.h"
@@ -20,14 +20,6 @@ struct rcc_request {
 };
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})
-
-/* Takes the options that docs/c-api.md lists. A later value replaces an earlier one, but globs add up.
- * Returns false after reporting, with the request unchanged. */
-bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value);
-
-/* Cuts NAME=FILE at its first '=', where "\=" is one that belongs to the name. False if either is empty. */
-bool rcc_split_named_file(struct rcc_arena *arena, const char *text, const char **out_name,
-                          const char **out_path);
 
 /* Reads the file once for each combination of the dimensions' values; the last dimension moves fastest. An
  * entry point is named by the dimensions that have several values, as in "M=32", or else is "main".

@@ -22,8 +22,7 @@ static const char help[] =
     "  -i NAME=FILE          an input; the others are random\n"
     "  --seed N              for the random inputs (1)\n"
     "  --tolerance X         the relative error allowed in floats (0.01)\n"
-    "  --layers              also show every node, and name the first that is wrong\n" RCC_DEVICE_HELP
-        RCC_COMPILE_HELP;
+    "  --layers              also show every node, and name the first that is wrong\n" RCC_DEVICE_HELP;
 
 struct check {
     struct rcc_ctx *ctx;
@@ -322,8 +321,7 @@ static bool take_option(struct check *c, int option, char **argv)
 
 int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS,
-                                            {"device", required_argument, NULL, 'd'},
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
                                             {"seed", required_argument, NULL, 's'},
                                             {"tolerance", required_argument, NULL, 't'},
                                             {"layers", no_argument, NULL, 'l'},
@@ -334,10 +332,11 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .given.option = 'i',
                       .seed = 1,
                       .tolerance = RCC_DEFAULT_TOLERANCE};
-    for (int option;
-         (option = getopt_long(argc, argv, ":hi:" RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1;) {
+    struct rcc_flags flags =
+        rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:", options, help}, NULL);
+    for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         if (option == 'h')
-            return rcc_cli_help_or_refuse(ctx, option, argv, help);
+            return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
         if (!take_option(&c, option, argv))
             return RCC_EXIT_USAGE;
     }

@@ -12,14 +12,15 @@
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 
+#define LEVELS "graph|json|rewritten|quantized|kernels|schedule"
+enum level { GRAPH, JSON, REWRITTEN, QUANTIZED, KERNELS, SCHEDULE, BUNDLE };
+
 static const char help[] = "Usage: regcc compile GRAPH -o OUT.rcb [OPTION]..\n\n"
                            "Compiles a graph (.rcg, .json or .onnx) to a bundle, and prints a summary.\n\n"
-                           "  -o FILE               the bundle, or with --emit the text\n" RCC_COMPILE_HELP
-                           "  --emit graph|json|kernels|schedule\n"
+                           "  -o FILE               the bundle, or with --emit the text\n"
+                           "  --emit " LEVELS "\n"
                            "                        print that level instead of writing a bundle\n"
                            "  --depfile FILE        write a Make rule that lists every file read\n";
-
-enum level { GRAPH, JSON, KERNELS, SCHEDULE, BUNDLE };
 
 struct job {
     struct rcc_request request;
@@ -27,6 +28,7 @@ struct job {
     const char *output, *depfile;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
+    const struct rcc_named_graph *prepared; /* for REWRITTEN and QUANTIZED */
 };
 
 /* Make takes a target with a bare '%' for a pattern. */
@@ -70,6 +72,8 @@ static bool print_level(struct rcc_ctx *ctx, const struct job *job, const struct
         rcc_graph_print(ctx, job->graphs[0].graph, out);
     else if (job->level == JSON)
         rcc_graph_print_json(ctx, job->graphs[0].graph, out);
+    else if (job->prepared)
+        rcc_graph_print_outline(ctx, job->prepared[0].graph, out);
     else if (job->level == KERNELS)
         rcc_kernels_print(compilation->kernels, out);
     else
@@ -96,15 +100,28 @@ static bool may_write(struct rcc_ctx *ctx, const struct job *job, const char *pa
     return rcc_check_writable(ctx, path) && !rcc_overwrites_an_input(ctx, job->graphs[0].graph, path);
 }
 
+static bool compile_to_level(struct rcc_ctx *ctx, struct job *job, struct rcc_compilation *compilation)
+{
+    struct rcc_options options = job->request.options;
+    if (job->level < REWRITTEN)
+        return true;
+    if (job->level >= KERNELS)
+        return rcc_compile(ctx, job->graphs, job->graph_count, &options, compilation);
+    if (job->level == REWRITTEN)
+        options.quantize = (struct rcc_quantize_options){0};
+    job->prepared =
+        rcc_prepare_graphs(ctx, job->graphs, job->graph_count, &options, &compilation->quantization);
+    return job->prepared;
+}
+
 /* The depfile is filled first and put in place last, so that a failure of either file leaves both old ones.
  */
-static bool run(struct rcc_ctx *ctx, const struct job *job)
+static bool run(struct rcc_ctx *ctx, struct job *job)
 {
     struct rcc_compilation compilation = {0};
     if (!may_write(ctx, job, job->output) || !may_write(ctx, job, job->depfile))
         return false;
-    if (job->level >= KERNELS &&
-        !rcc_compile(ctx, job->graphs, job->graph_count, &job->request.options, &compilation))
+    if (!compile_to_level(ctx, job, &compilation))
         return false;
     struct rcc_output *depfile = job->depfile ? rcc_output_open(ctx, job->depfile) : NULL;
     if (job->depfile && !(depfile && print_make_rule(ctx, job, depfile->stream)))
@@ -113,25 +130,25 @@ static bool run(struct rcc_ctx *ctx, const struct job *job)
            (!depfile || rcc_output_commit(ctx, depfile));
 }
 
-static bool parse_level(const char *text, enum level *out_level)
+static bool take_level(struct rcc_ctx *ctx, const char *text, enum level *out_level)
 {
-    static const char *const names[] = {"graph", "json", "kernels", "schedule"};
-    for (*out_level = GRAPH; *out_level < RCC_COUNT(names); ++*out_level)
-        if (!strcasecmp(text, names[*out_level]))
-            return true;
-    return false;
+    int choice = rcc_choose(ctx, "--emit", text, LEVELS);
+    if (choice < 0)
+        return rcc_hint(ctx, "see 'regcc compile --help'");
+    *out_level = (enum level)choice;
+    return true;
 }
 
 int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {RCC_COMPILE_LONG_OPTIONS,
-                                            {"emit", required_argument, NULL, 'e'},
+    static const struct option options[] = {{"emit", required_argument, NULL, 'e'},
                                             {"depfile", required_argument, NULL, 'd'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     struct job job = {.request = RCC_DEFAULT_REQUEST, .level = BUNDLE};
-    for (int option;
-         (option = getopt_long(argc, argv, ":ho:" RCC_COMPILE_SHORT_OPTIONS, options, NULL)) != -1;) {
+    struct rcc_flags flags =
+        rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":ho:", options, help}, NULL);
+    for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         switch (option) {
         case 'o':
             job.output = optarg;
@@ -140,12 +157,11 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
             job.depfile = optarg;
             break;
         case 'e':
-            if (!parse_level(optarg, &job.level))
-                return rcc_cli_usage_error(ctx, argv[0],
-                                           "--emit takes graph, json, kernels or schedule, not '%s'", optarg);
+            if (!take_level(ctx, optarg, &job.level))
+                return RCC_EXIT_USAGE;
             break;
         case 'h':
-            return rcc_cli_help_or_refuse(ctx, option, argv, help);
+            return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
         default:
             if (!rcc_compile_args_take(ctx, &job.request, option, argv))
                 return RCC_EXIT_USAGE;
@@ -155,6 +171,8 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_usage_error(ctx, argv[0], "compile takes one graph, not %d", argc - optind);
     if (!job.output && (job.level == BUNDLE || job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
+    if (job.level == QUANTIZED && !job.request.options.quantize.is_on)
+        return rcc_cli_usage_error(ctx, argv[0], "--emit quantized needs --quantize w8a8");
     if (job.depfile && rcc_is_same_file(&ctx->arena, job.output, job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "-o and --depfile both name '%s'", job.output);
     rcc_progress_bar_start(ctx, stderr, RCC_PROGRESS_DELAY_MS);

@@ -5,7 +5,7 @@
 
 static const char help[] = "Usage: regcc eval GRAPH [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [OPTION]..\n\n"
                            "Runs the reference interpreter. With no -o, prints the type and first values of "
-                           "each output.\n\n" RCC_TENSOR_HELP RCC_DIM_HELP;
+                           "each output.\n\n" RCC_TENSOR_HELP;
 
 static bool check_output_names(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                const struct rcc_tensor_args *outputs)
@@ -35,12 +35,14 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const s
 
 int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {RCC_BIND_OPTION, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     struct rcc_tensor_args inputs = {.option = 'i'}, outputs = {.option = 'o'};
-    for (int option; (option = getopt_long(argc, argv, ":hi:o:D:", options, NULL)) != -1;) {
+    struct rcc_flags flags = rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:o:", options, help},
+                                                  (const char *const[]){"dim", "bind", NULL});
+    for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         if (option == 'h')
-            return rcc_cli_help_or_refuse(ctx, option, argv, help);
+            return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
         if (!(option == 'i' || option == 'o'
                   ? rcc_tensor_args_add(ctx, argv[0], option == 'i' ? &inputs : &outputs, optarg)
                   : rcc_compile_args_take(ctx, &request, option, argv)))

@@ -20,8 +20,7 @@ static const char help[] =
     "fitted costs are saved for 'compile --board'.\n\n"
     "  -o FILE               the board file. A failure leaves a replay case in FILE.cases\n"
     "  --device D            auto, sim, rknpu or rocket (auto)\n"
-    "  --repeat N            timed runs of each program; with 0 no costs are fitted (15)\n"
-    "  --evidence GRADE      measured, or derived to also try recipes that no board has run\n";
+    "  --repeat N            timed runs of each program; with 0 no costs are fitted (15)\n";
 
 struct selftest {
     struct rcc_ctx *ctx;
@@ -133,7 +132,7 @@ static bool submit(struct selftest *s, const struct rcc_probe *probe, const stru
     struct rcc_arena *arena = &s->ctx->arena;
     struct rcc_probe_result result;
     enum rcc_board_verdict before = verdict_of(s, probe);
-    fflush(stdout); /* a log must hold the SoC and the driver, should the first probe hang the kernel */
+    fflush(stdout); /* a log must hold the SoC and the driver, should the first probe hang Linux */
     if (!save(s, probe, RCC_RUNNING))
         return false;
     if (!rcc_probe_run(trial, s->device, (size_t)s->timed_runs, &result)) {
@@ -257,15 +256,18 @@ static bool run(struct selftest *s)
 
 int rcc_cli_selftest(struct rcc_ctx *ctx, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"device", required_argument, NULL, 'd'},
-        {"repeat", required_argument, NULL, 'n'}, {"evidence", required_argument, NULL, RCC_OPTION_EVIDENCE},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"repeat", required_argument, NULL, 'n'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct selftest s = {.ctx = ctx, .timed_runs = 15};
     struct rcc_request request = RCC_DEFAULT_REQUEST;
-    for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
+    struct rcc_flags flags = rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":ho:", options, help},
+                                                  (const char *const[]){"evidence", NULL});
+    for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         if (option == 'h')
-            return rcc_cli_help_or_refuse(ctx, option, argv, help);
+            return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
         if (option == 'n') {
             if (!rcc_cli_integer(optarg, 0, RCC_MAX_TIMED_RUNS, &s.timed_runs))
                 return rcc_cli_usage_error(ctx, argv[0], "--repeat takes a number from 0 to %d, not '%s'",

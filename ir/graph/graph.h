@@ -168,3 +168,5 @@ bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, cons
 
 /* Writes the graph in the graph language. It compiles again to the same bundle. */
 void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);
+/* The same for people to read: a large constant shows where it comes from, and not its values. */
+void rcc_graph_print_outline(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

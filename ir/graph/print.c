@@ -60,7 +60,32 @@ static void write_source(const struct rcc_printer *p, const struct rcc_constant 
     }
 }
 
-static void write_declaration(const struct rcc_printer *p, const struct rcc_node *node)
+/* Says where the values come from, as a model's weights would fill gigabytes of text. */
+static void write_origin(const struct rcc_printer *p, const struct rcc_constant *constant)
+{
+    enum { MOST_VALUES = 16 };
+    bool is_computed = constant->source || constant->part_count;
+    if (rcc_shape_elements(&constant->shape) <= MOST_VALUES || constant->path ||
+        constant->kind == RCC_CONSTANT_RANDOM) {
+        write_source(p, constant);
+    } else if (!is_computed) {
+        fputs("[..]", p->out);
+    } else {
+        fputs(constant->part_count                    ? "joined("
+              : constant->kind == RCC_CONSTANT_SCALED ? "scaled("
+                                                      : "quantized(",
+              p->out);
+        if (constant->source)
+            write_origin(p, constant->source);
+        for (size_t i = 0; i < constant->part_count; i++) {
+            fputs(i ? ", " : "", p->out);
+            write_origin(p, constant->parts[i].source);
+        }
+        fputc(')', p->out);
+    }
+}
+
+static void write_declaration(const struct rcc_printer *p, const struct rcc_node *node, bool is_outline)
 {
     write_name(p->out,
                node->constant             ? "weight "
@@ -69,7 +94,7 @@ static void write_declaration(const struct rcc_printer *p, const struct rcc_node
                p->names[node->id]);
     fprintf(p->out, ": %s%s", rcc_type_text(node->dtype, &node->shape).text, node->constant ? " = " : "");
     if (node->constant)
-        write_source(p, node->constant);
+        (is_outline ? write_origin : write_source)(p, node->constant);
     fputc('\n', p->out);
 }
 
@@ -90,7 +115,7 @@ static void write_node(const struct rcc_printer *p, const struct rcc_node *node)
     fprintf(p->out, ")  # %s\n", rcc_type_text(node->dtype, &node->shape).text);
 }
 
-void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out)
+static void write_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool is_outline, FILE *out)
 {
     struct rcc_printer p = rcc_printer_start(ctx, graph, out, false);
     /* The shapes below are numbers, so a dim that could still be set would have no effect. */
@@ -99,11 +124,13 @@ void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *o
         fprintf(out, " = %" PRId64 "\n", graph->dims.items[i].value);
     }
     for (size_t i = 0; i < graph->inputs.count; i++)
-        write_declaration(&p, graph->inputs.items[i]);
+        write_declaration(&p, graph->inputs.items[i], is_outline);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (node->op != RCC_OP_INPUT)
-            (node->input_count ? write_node : write_declaration)(&p, node);
+        if (node->input_count)
+            write_node(&p, node);
+        else if (node->op != RCC_OP_INPUT)
+            write_declaration(&p, node, is_outline);
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_graph_output *output = &graph->outputs.items[i];
@@ -112,4 +139,14 @@ void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *o
             write_name(out, " = ", p.names[output->node->id]);
         fputc('\n', out);
     }
+}
+
+void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out)
+{
+    write_graph(ctx, graph, false, out);
+}
+
+void rcc_graph_print_outline(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out)
+{
+    write_graph(ctx, graph, true, out);
 }

@@ -8,7 +8,7 @@
 
 #include "compiler/cost/cost.h"
 #include "compiler/emit/emit.h"
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 #include "ir/base/numbers.h"
 
 #define GRAPH REGCC_SOURCE_DIR "/examples/llm/llama.rcg"

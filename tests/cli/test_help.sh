@@ -40,7 +40,8 @@ for command in $(grep -v '^-' commands | xargs); do
 done
 
 [ "$(completions run x.rcb --device r | xargs)" = "rknpu rocket" ] || fail "--device is not completed"
-[ "$(completions compile --emit '' | xargs)" = "graph json kernels schedule" ] || fail "--emit is not completed"
+[ "$(completions compile --emit '' | xargs)" = "graph json kernels quantized rewritten schedule" ] ||
+    fail "--emit is not completed"
 [ -z "$(completions compile -o '')$(completions virtual -- ls --d)" ] || fail "a file name is not left to the shell"
 
 expect 0 "$REGCC" --version

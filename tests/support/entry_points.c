@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 

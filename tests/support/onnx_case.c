@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 #include "onnx.pb-c.h"
 #include "tests/support/support.h"
 

@@ -7,7 +7,7 @@
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/output_paths.h"
 #include "compiler/cli/common/table.h"
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 #include "ir/base/numbers.h"
 
 enum { NAMES_SHOWN = 12, VALUES_SHOWN = 8 };

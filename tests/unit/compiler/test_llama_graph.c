@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compiler/option_table.h"
 #include "compiler/reference/reference.h"
-#include "compiler/request.h"
 #include "ir/base/numbers.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"

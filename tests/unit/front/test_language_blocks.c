@@ -1,7 +1,7 @@
 /* The graph language's functions, loops, conditions and params. */
 #include <string.h>
 
-#include "compiler/request.h"
+#include "compiler/option_table.h"
 #include "ir/base/numbers.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
