@@ -37,7 +37,7 @@ static bool map_buffers(struct replay *replay)
     return true;
 }
 
-/* Does what the kernel does for the `count` tasks from `first`: it reads only the first and the last. */
+/* Does what the driver does for the `count` tasks from `first`: it reads only the first and the last. */
 static bool start_tasks(struct replay *replay, size_t index, size_t first, size_t count)
 {
     const struct rcc_case_submit *submit = &replay->spec.submits[index];

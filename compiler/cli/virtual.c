@@ -18,9 +18,9 @@ enum { CANNOT_RUN = 126, NOT_FOUND = 127, LAST_ERRNO = 4095 };
 
 static const char help[] =
     "Usage: regcc virtual [OPTION].. -- COMMAND [ARGUMENT]..\n\n"
-    "Runs a program against a simulated NPU behind a kernel driver's interface, and reports\n"
+    "Runs a program against a simulated NPU behind a Linux driver's interface, and reports\n"
     "each rule of that driver that it breaks. The exit status is the command's.\n\n"
-    "  --driver rknpu|rocket the kernel driver to stand in for (rknpu)\n"
+    "  --driver rknpu|rocket the driver to stand in for (rknpu)\n"
     "  --driver-version 0.8.3|0.9.6|0.9.8\n"
     "                        of rknpu (0.9.8)\n"
     "  --strict              end the program, with status 86, at the first broken rule\n"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Entry points share their weights, and 'regcc run' says why it cannot pad.
+# Entry points share their weights, and 'regcc run' says why it cannot fill an input up.
 # shellcheck source=tests/cli/lib.sh
 source "$(dirname "$0")/lib.sh"
 

@@ -68,7 +68,7 @@ expect 0 check masked.rcg --tolerance 0.002
 expect 1 check masked.rcg --tolerance 0.002 --quantize w8a8 --layers
 has err "matmul 'product' is the first node that is wrong"
 
-# The bias goes into the matmul's output stage, and the scale into its weights.
+# The bias goes into the matmul's epilogue, and the scale into its weights.
 cat >fused.rcg <<'END'
 input x: f16[64, 256]
 weight w: f16[256, 256] = random(1)

@@ -43,5 +43,5 @@ tame 0 'y\\x1b[1m' inspect net.rcb --dot
 
 # Each of these two characters takes two columns.
 tame 0 "y$shown  softmax" check net.json "${input[@]}"
-printf -v padding '%*s' $((1 + ${#shown} - 4 + 2)) ''
-has out "漢字${padding}matmul"
+printf -v spaces '%*s' $((1 + ${#shown} - 4 + 2)) ''
+has out "漢字${spaces}matmul"

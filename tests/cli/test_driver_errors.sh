@@ -16,7 +16,7 @@ for target in any rknpu rocket; do
 done
 expect 0 "$REGCC" run any.rcb --device sim -i x=x.npy -o y=expected.npy
 
-# run KERNEL_OPTION..: the bundle under $driver, with the options in $run_options.
+# run DRIVER_OPTION..: the bundle under $driver, with the options in $run_options.
 bundle=any.rcb run_options=()
 run() {
     rm -f y.npy
@@ -31,7 +31,7 @@ works() {
     cmp y.npy expected.npy
 }
 
-# refused TEXT KERNEL_OPTION..
+# refused TEXT DRIVER_OPTION..
 refused() {
     expect 1 run "${@:2}"
     has err "$1"

@@ -38,7 +38,7 @@ bool test_device_agrees(struct rcc_ctx *ctx, const struct test_build *build, con
     return driver == REGCC_DRIVER_SIMULATOR || build->compilation.bundle->target == other ||
            (test_try_run(ctx, device, build, inputs, &outcome) &&
             (test_same_outputs(build->graph, simulated, &outcome) ||
-             rcc_error(ctx, RCC_NOWHERE, "the kernel driver gives other bytes")));
+             rcc_error(ctx, RCC_NOWHERE, "the driver gives other bytes")));
 }
 
 static bool same_count(struct rcc_ctx *ctx, const char *what, int64_t planned, uint64_t counted)

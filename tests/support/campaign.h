@@ -17,6 +17,6 @@ bool test_options_agree(struct rcc_ctx *ctx, const struct rcc_graph *graph, stru
 bool test_counts_agree(struct rcc_ctx *ctx, const struct test_build *build,
                        const struct test_outcome *simulated);
 
-/* If test_device is a kernel driver that the bundle targets, it gives the simulator's bytes. */
+/* If test_device is a driver that the bundle targets, it gives the simulator's bytes. */
 bool test_device_agrees(struct rcc_ctx *ctx, const struct test_build *build, const struct rcc_tensor *inputs,
                         const struct test_outcome *simulated);

@@ -1,4 +1,4 @@
-/* For tests that run on the simulator by default, and on a kernel driver when given the argument "driver". */
+/* For tests that run on the simulator by default, and on a driver when given the argument "driver". */
 #pragma once
 
 #include "tests/support/graph_run.h"

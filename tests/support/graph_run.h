@@ -33,7 +33,7 @@ struct test_outcome test_run(struct rcc_ctx *ctx, regcc_device *device, const st
  * has memory of its own. */
 regcc_device *test_strict_simulator(struct rcc_ctx *ctx, uint64_t seed);
 
-/* The strict simulator, or the kernel driver if the environment has REGCC_TEST_DEVICE=driver. */
+/* The strict simulator, or the driver if the environment has REGCC_TEST_DEVICE=driver. */
 regcc_device *test_device(struct rcc_ctx *ctx, uint64_t seed);
 
 /* Returns NULL after reporting. */

@@ -78,9 +78,9 @@ static inline void *build_store(struct builder *b, struct rcc_operand operand, i
 /* For a step of rank 2: its shape, in blocks of the given size. */
 static inline struct rcc_operand build_blocked(const struct builder *b, int dtype, int64_t rows, int64_t cols)
 {
-    int64_t padded = (b->step.dims[1] + cols - 1) / cols * cols;
+    int64_t stored_cols = (b->step.dims[1] + cols - 1) / cols * cols;
     return (struct rcc_operand){.dtype = dtype,
-                                .layout = rcc_blocked_layout(rows, cols, padded),
+                                .layout = rcc_blocked_layout(rows, cols, stored_cols),
                                 .row_step = {1, 0},
                                 .col_step = {0, 1}};
 }

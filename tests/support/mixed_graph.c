@@ -356,14 +356,14 @@ static const char *pool(struct generator *g, enum rcc_op op, struct value a)
     if (a.shape.rank > 4)
         a = define(g, reshape(g, a));
     a = with_rank(g, op == RCC_OP_MAX_POOL && a.dtype == RCC_I8 ? a : as_float(g, a), 4);
-    int64_t kernel[2], stride[2], pad[4];
+    int64_t size[2], stride[2], pad[4];
     for (int i = 0; i < 2; i++) {
-        kernel[i] = 1 + below(g, rcc_min(a.shape.dims[2 + i], 4));
+        size[i] = 1 + below(g, rcc_min(a.shape.dims[2 + i], 4));
         stride[i] = 1 + below(g, 3);
-        pad[i] = below(g, kernel[i]) * below(g, 2);
-        pad[2 + i] = below(g, kernel[i]) * below(g, 2);
+        pad[i] = below(g, size[i]) * below(g, 2);
+        pad[2 + i] = below(g, size[i]) * below(g, 2);
     }
-    return TEXT(g, "%s(%s, kernel=%s, stride=%s, pad=%s)", rcc_ops[op].name, a.name, list_of(g, kernel, 2),
+    return TEXT(g, "%s(%s, kernel=%s, stride=%s, pad=%s)", rcc_ops[op].name, a.name, list_of(g, size, 2),
                 list_of(g, stride, 2), list_of(g, pad, 4));
 }
 

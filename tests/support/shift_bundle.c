@@ -138,7 +138,7 @@ static struct rcc_entry entry(struct rcc_arena *arena, int rows, int repeats)
     for (int i = 0; i <= repeats; i++)
         add_task(arena, &stages[1], 1, rotate("y1", rows, h[0], WEIGHTS, y[1]));
 
-    /* It reuses the bytes of "early", and calls some of what it writes padding. */
+    /* It reuses the bytes of "early", and calls some of what it writes spare. */
     struct rcc_task late = rotate("late", rows, h[2], WEIGHTS, spare);
     late.valid_rows = rows - 1;
     late.valid_cols = 20;

@@ -19,14 +19,14 @@ int test_type_bits(int type)
     return type == TEST_I4 ? 4 : type == TEST_I8 ? 8 : type <= TEST_BF16 ? 16 : 32;
 }
 
-static int group_kernels(int type)
+static int group_filters(int type)
 {
     return type == TEST_I4 ? 64 : type == TEST_I8 ? 32 : 16;
 }
 
 int64_t test_weight_index(int type, int depth, int k, int n)
 {
-    int64_t group = group_kernels(type), block = type == TEST_TF32 ? 16 : 32;
+    int64_t group = group_filters(type), block = type == TEST_TF32 ? 16 : 32;
     return n / group * group * depth + k / block * group * block + n % group * block + k % block;
 }
 
@@ -85,7 +85,7 @@ struct test_task test_matmul(int type, int output_type, int m, int k, int n, uin
                              uint32_t weights, uint32_t output)
 {
     struct test_task task = {.enable = 0x0d};
-    int group_atoms = group_kernels(type) * test_type_bits(output_type) / 128;
+    int group_atoms = group_filters(type) * test_type_bits(output_type) / 128;
     set_cna(&task, type, m, k, n);
     set_dpu(&task, type == TEST_TF32 ? TEST_F32 : type, output_type, 1, m, n);
     test_set_reg(&task, CNA_FEATURE_DATA_ADDR, features);

@@ -294,7 +294,7 @@ bool rcc_record_run(struct rcc_ctx *ctx, regcc_instance *instance, const char *f
     const struct rcc_bundle *bundle = instance->model->bundle;
     if (bundle->task_notes.count != bundle->tasks.count) {
         rcc_error(ctx, RCC_NOWHERE,
-                  "the bundle has no notes on its tasks, so --record cannot tell results from padding");
+                  "the bundle has no notes on its tasks, so --record cannot tell results from spare lanes");
         return rcc_hint(ctx, "compile it again");
     }
     struct recorder *r = RCC_NEW(&ctx->arena, struct recorder);

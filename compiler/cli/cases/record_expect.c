@@ -66,7 +66,7 @@ static struct shadow *shadow_of(struct rcc_written *written, uint32_t buffer)
     return shadow;
 }
 
-/* Copies the region, whose first `valid_rows` runs start with `valid_bytes` that are not padding. */
+/* Copies the region, whose first `valid_rows` runs start with `valid_bytes` that are not spare. */
 static void take_surface(struct rcc_written *written, const struct rcc_region *region, uint32_t id,
                          int64_t valid_rows, int64_t valid_bytes)
 {

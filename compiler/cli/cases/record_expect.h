@@ -10,7 +10,7 @@ struct rcc_expectation {
     uint32_t buffer;
     enum rcc_dtype dtype;
     int64_t offset, count;
-    uint8_t *values, *mask; /* a mask byte is 0 for padding, for NaN and for what is not this node's */
+    uint8_t *values, *mask; /* a mask byte is 0 for spare lanes, for NaN and for what is not this node's */
     int64_t compared, nans;
     double largest; /* finite magnitude */
 };

@@ -19,7 +19,7 @@
 #define BIASED(m) \
     OPERANDS(f16, m, 64, 64, 0.2) "weight z: f16[" #m ", 64] = random(2, 1)\noutput y = x @ w + z\n"
 
-/* Single matmuls in the forms that most projects have run come first. Then come the output stages, then
+/* Single matmuls in the forms that most projects have run come first. Then come the epilogues, then
  * several tasks in a job, then the rarer types and units, and last what no board has run. */
 const struct rcc_probe rcc_probes[] = {
     PROBE(F16_CUBE, 0, MATMUL(f16, 16, 64, 32, 0.2)),

@@ -1,4 +1,4 @@
-/* What the kernel says about the board. Each is "unknown" where it says nothing. */
+/* What Linux says about the board. Each is "unknown" where it says nothing. */
 #pragma once
 
 #include "ir/base/arena.h"
