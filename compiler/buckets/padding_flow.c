@@ -149,10 +149,13 @@ static const char *follow_attention(const struct walk *w, const struct rcc_node 
     return follow_broadcast(w, node, flow);
 }
 
+static const char *follow_norm(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
+{
+    return from_end(w, node, 0) == 1 ? "reduces over it" : follow_broadcast(w, node, flow);
+}
+
 static const char *follow_row(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
-    if (node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM)
-        return from_end(w, node, 0) == 1 ? "reduces over it" : follow_broadcast(w, node, flow);
     struct rcc_flow x = operand_flow(w, node, 0);
     if (x.inner && x.axis == node->attrs.axis)
         return "reduces over it";
@@ -250,64 +253,65 @@ static const char *follow_elementwise(const struct walk *w, const struct rcc_nod
     return follow_broadcast(w, node, flow);
 }
 
-/* An op without a rule of its own is safe only if no operand holds the dimension. */
-static const char *follow_other(const struct walk *w, const struct rcc_node *node)
+static const char *follow_transpose(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
-    for (int i = 0; i < node->input_count; i++)
-        if (operand_flow(w, node, i).inner)
-            return node->op == RCC_OP_UPDATE ? "would write the padding to its state" : mixes;
+    struct rcc_flow x = operand_flow(w, node, 0);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->attrs.perm[axis] == x.axis)
+            merge(flow, x, axis);
     return NULL;
 }
 
-static const char *follow_group(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
+static const char *follow_concat(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
-    switch (rcc_ops[node->op].group) {
-    case RCC_GROUP_SOURCE:
-        return follow_source(w, node, flow);
-    case RCC_GROUP_ELEMENTWISE:
-    case RCC_GROUP_LOGIC:
-    case RCC_GROUP_PERIODIC:
-    case RCC_GROUP_PIECEWISE:
-    case RCC_GROUP_CURVE:
-    case RCC_GROUP_TYPE:
-        return follow_elementwise(w, node, flow);
-    case RCC_GROUP_ROW:
-        return follow_row(w, node, flow);
-    case RCC_GROUP_WINDOW:
-        return from_end(w, node, 0) > 2 ? follow_broadcast(w, node, flow) : follow_other(w, node);
-    default:
-        return follow_other(w, node);
-    }
+    return changed_axis(w, node) == node->attrs.axis ? "joins along it" : follow_broadcast(w, node, flow);
+}
+
+static const char *follow_pool(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
+{
+    int place = from_end(w, node, 0);
+    return place == 1 || place == 2 ? mixes : follow_broadcast(w, node, flow);
+}
+
+static const char *follow_update(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
+{
+    (void)flow;
+    for (int i = 0; i < node->input_count; i++)
+        if (operand_flow(w, node, i).inner)
+            return "would write the padding to its state";
+    return NULL;
+}
+
+static const struct rule {
+    const char *(*follow)(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow);
+    bool attrs_may_differ; /* between the siblings, since `follow` checks them itself */
+} by_op[RCC_OP_COUNT] = {
+    [RCC_OP_INPUT] = {follow_source, false},        [RCC_OP_CONSTANT] = {follow_source, false},
+    [RCC_OP_STATE] = {follow_source, false},        [RCC_OP_MATMUL] = {follow_matmul, false},
+    [RCC_OP_ATTENTION] = {follow_attention, false}, [RCC_OP_RMSNORM] = {follow_norm, false},
+    [RCC_OP_LAYERNORM] = {follow_norm, false},      [RCC_OP_SOFTMAX] = {follow_row, false},
+    [RCC_OP_REDUCE_SUM] = {follow_row, false},      [RCC_OP_REDUCE_MEAN] = {follow_row, false},
+    [RCC_OP_REDUCE_MAX] = {follow_row, false},      [RCC_OP_ARGMAX] = {follow_row, false},
+    [RCC_OP_RESHAPE] = {follow_reshape, true},      [RCC_OP_EXPAND] = {follow_expand, true},
+    [RCC_OP_TRANSPOSE] = {follow_transpose, false}, [RCC_OP_SLICE] = {follow_slice, true},
+    [RCC_OP_CONCAT] = {follow_concat, false},       [RCC_OP_GATHER] = {follow_gather, false},
+    [RCC_OP_UPDATE] = {follow_update, false},       [RCC_OP_MAX_POOL] = {follow_pool, false},
+    [RCC_OP_AVG_POOL] = {follow_pool, false},
+};
+
+bool rcc_has_bucket_rule(enum rcc_op op)
+{
+    return by_op[op].follow || rcc_op_has(op, RCC_TRAIT_ELEMENTWISE);
 }
 
 static const char *follow(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
-    if (node->op == RCC_OP_RESHAPE)
-        return follow_reshape(w, node, flow);
-    if (node->op == RCC_OP_EXPAND)
-        return follow_expand(w, node, flow);
-    if (node->op == RCC_OP_SLICE)
-        return follow_slice(w, node, flow);
-    if (!rcc_attrs_equal(node->op, &node->attrs, &w->twins[node->id]->attrs))
+    const struct rule *rule = &by_op[node->op];
+    if (!rcc_has_bucket_rule(node->op))
+        return "has no rule for it";
+    if (!rule->attrs_may_differ && !rcc_attrs_equal(node->op, &node->attrs, &w->twins[node->id]->attrs))
         return "has an attribute that depends on it";
-    struct rcc_flow x = operand_flow(w, node, 0);
-    switch (node->op) {
-    case RCC_OP_MATMUL:
-        return follow_matmul(w, node, flow);
-    case RCC_OP_ATTENTION:
-        return follow_attention(w, node, flow);
-    case RCC_OP_GATHER:
-        return follow_gather(w, node, flow);
-    case RCC_OP_TRANSPOSE:
-        for (int axis = 0; axis < node->shape.rank; axis++)
-            if (node->attrs.perm[axis] == x.axis)
-                merge(flow, x, axis);
-        return NULL;
-    case RCC_OP_CONCAT:
-        return changed_axis(w, node) == node->attrs.axis ? "joins along it" : follow_broadcast(w, node, flow);
-    default:
-        return follow_group(w, node, flow);
-    }
+    return rule->follow ? rule->follow(w, node, flow) : follow_elementwise(w, node, flow);
 }
 
 /* The flow's axis must be in proportion to the dimension, and every other axis the same in the sibling. */

@@ -19,5 +19,7 @@ struct rcc_comparison {
 struct rcc_comparison rcc_compare_sizes(struct rcc_arena *arena, const struct rcc_graph *graph,
                                         const struct rcc_graph *sibling, size_t dim);
 
+bool rcc_has_bucket_rule(enum rcc_op op);
+
 /* Moves `at` past the graph's next update. */
 const struct rcc_node *rcc_next_update(const struct rcc_graph *graph, size_t *at);

@@ -4,8 +4,8 @@
  * one, and raises it where a later sum would drown the digits anyway. */
 #include "compiler/curves/extents.h"
 
-#include "compiler/reference/reference.h"
 #include "ir/base/fp16.h"
+#include "ir/graph/scalars.h"
 
 /* Sizes are typical ones, so they keep this far above the subnormals. */
 enum { SPARE_BINADES = 2, LEAST_BINADE = -14 + SPARE_BINADES };
@@ -129,17 +129,12 @@ static bool picks_channels(const struct analysis *a, const struct rcc_node *matm
 static bool parts_channels(const struct rcc_node *node)
 {
     int last = node->inputs[0]->shape.rank - 1;
-    switch (node->op) {
-    case RCC_OP_SLICE:
-    case RCC_OP_GATHER:
+    if (node->op == RCC_OP_SLICE || node->op == RCC_OP_GATHER)
         return node->attrs.axis == last;
-    case RCC_OP_TRANSPOSE:
+    if (node->op == RCC_OP_TRANSPOSE)
         return last > 0 && node->attrs.perm[last] != last;
-    case RCC_OP_RESHAPE:
-        return rcc_last_dim(&node->shape, 1) % rcc_last_dim(&node->inputs[0]->shape, 1) != 0;
-    default:
-        return false;
-    }
+    return node->op == RCC_OP_RESHAPE &&
+           rcc_last_dim(&node->shape, 1) % rcc_last_dim(&node->inputs[0]->shape, 1) != 0;
 }
 
 /* A few quiet channels do not make a row quiet, but each row may be a result of its own. */
@@ -177,7 +172,7 @@ static struct size of_norm(const struct analysis *a, const struct rcc_node *node
 
 static double magnitude_at(const struct rcc_node *node, double x)
 {
-    return fabs(rcc_reference_scalar(node->op, &node->attrs, x, x));
+    return fabs(rcc_scalars[node->op].real(&node->attrs, x, x));
 }
 
 /* For a function whose slope is about 1 at most. Its tails count as zeros only if its operand is known to
@@ -189,7 +184,7 @@ static struct size of_activation(const struct analysis *a, const struct rcc_node
     double at_zero = magnitude_at(node, 0);
     double at_ends = fmax(magnitude_at(node, fmax(range->low, -RCC_F16_MAX)),
                           magnitude_at(node, fmin(range->high, RCC_F16_MAX)));
-    if (rcc_ops[node->op].group == RCC_GROUP_CURVE) {
+    if (rcc_op_has(node->op, RCC_TRAIT_CURVE)) {
         double lowest = a->typical ? fmax(range->low, -RCC_F16_MAX) : a->nodes[node->inputs[0]->id].top;
         at_ends = lowest < -1 ? fmin(at_ends, magnitude_at(node, lowest)) : at_ends;
     }
@@ -209,80 +204,263 @@ static struct size of_any_operand(const struct analysis *a, const struct rcc_nod
     return size;
 }
 
-static bool is_activation(enum rcc_op op)
+/* Such a value has only the size that its interval proves. */
+static struct size of_nothing_known(const struct analysis *a, const struct rcc_node *node)
 {
-    bool is_steep = op == RCC_OP_EXP || op == RCC_OP_LOG || op == RCC_OP_SQRT || op == RCC_OP_RSQRT ||
-                    op == RCC_OP_RECIPROCAL;
-    return rcc_ops[op].group == RCC_GROUP_PIECEWISE || (rcc_ops[op].group == RCC_GROUP_CURVE && !is_steep);
+    (void)a;
+    (void)node;
+    return unknown;
 }
 
-/* Any op that is not named here has only the size that its interval proves. */
-static struct size of_op(const struct analysis *a, const struct rcc_node *node)
+static struct size of_first(const struct analysis *a, const struct rcc_node *node)
 {
-    if (is_activation(node->op))
-        return of_activation(a, node);
-    switch (node->op) {
-    case RCC_OP_MATMUL:
-        return of_matmul(a, node);
-    case RCC_OP_ATTENTION:
-        return or_zero(operand_size(a, node, 2));
-    case RCC_OP_ADD:
-    case RCC_OP_SUB:
-        return plus(operand_size(a, node, 0), operand_size(a, node, 1));
-    case RCC_OP_MUL:
-    case RCC_OP_DEQUANTIZE:
-        return times(operand_size(a, node, 0), operand_size(a, node, 1));
-    case RCC_OP_DIV: {
-        double divisor = most_of(a, node->inputs[1]);
-        return divisor > 0 && isfinite(divisor) ? times_number(operand_size(a, node, 0), 1 / divisor)
-                                                : unknown;
-    }
-    case RCC_OP_POW: {
-        const struct rcc_interval *exponent = &a->intervals[node->inputs[1]->id];
-        struct size x = operand_size(a, node, 0);
-        return exponent->low == exponent->high && exponent->low > 0
-                   ? (struct size){pow(x.floor, exponent->low), pow(x.grain, exponent->low)}
-                   : unknown;
-    }
-    case RCC_OP_RMSNORM:
-    case RCC_OP_LAYERNORM:
-        return of_norm(a, node);
-    case RCC_OP_SOFTMAX: {
-        const struct rcc_interval *scores = &a->intervals[node->inputs[0]->id];
-        double share =
-            (a->typical ? exp(scores->low - scores->high) : 1) / (double)node->shape.dims[node->attrs.axis];
-        return (struct size){share, share};
-    }
-    case RCC_OP_SIN:
-        return (struct size){0, fmin(1, operand_size(a, node, 0).grain)};
-    case RCC_OP_COS:
-    case RCC_OP_FLOOR:
-    case RCC_OP_ROUND:
-        return (struct size){0, 1};
-    case RCC_OP_MAX:
-    case RCC_OP_MIN:
-    case RCC_OP_CONCAT:
-        return of_any_operand(a, node, 0, node->input_count);
-    case RCC_OP_WHERE:
-        return of_any_operand(a, node, 1, 3);
-    case RCC_OP_NEG:
-    case RCC_OP_ABS:
-    case RCC_OP_CAST:
-    case RCC_OP_EXPAND:
-    case RCC_OP_REDUCE_SUM:
-    case RCC_OP_REDUCE_MEAN:
-    case RCC_OP_REDUCE_MAX:
-    case RCC_OP_MAX_POOL:
-    case RCC_OP_AVG_POOL:
-        return operand_size(a, node, 0);
-    case RCC_OP_RESHAPE:
-    case RCC_OP_TRANSPOSE:
-    case RCC_OP_SLICE:
-    case RCC_OP_GATHER:
-        return operand_size(a->quietest && parts_channels(node) ? a->quietest : a, node, 0);
-    default:
-        return unknown;
-    }
+    return operand_size(a, node, 0);
+}
+
+static struct size of_any(const struct analysis *a, const struct rcc_node *node)
+{
+    return of_any_operand(a, node, 0, node->input_count);
+}
+
+static struct size of_where(const struct analysis *a, const struct rcc_node *node)
+{
+    return of_any_operand(a, node, 1, 3);
+}
+
+static struct size of_picked(const struct analysis *a, const struct rcc_node *node)
+{
+    return operand_size(a->quietest && parts_channels(node) ? a->quietest : a, node, 0);
+}
+
+static struct size of_attention(const struct analysis *a, const struct rcc_node *node)
+{
+    return or_zero(operand_size(a, node, 2));
+}
+
+static struct size of_sum(const struct analysis *a, const struct rcc_node *node)
+{
+    return plus(operand_size(a, node, 0), operand_size(a, node, 1));
+}
+
+static struct size of_product(const struct analysis *a, const struct rcc_node *node)
+{
+    return times(operand_size(a, node, 0), operand_size(a, node, 1));
+}
+
+static struct size of_quotient(const struct analysis *a, const struct rcc_node *node)
+{
+    double divisor = most_of(a, node->inputs[1]);
+    return divisor > 0 && isfinite(divisor) ? times_number(operand_size(a, node, 0), 1 / divisor) : unknown;
+}
+
+static struct size of_power(const struct analysis *a, const struct rcc_node *node)
+{
+    const struct rcc_interval *exponent = &a->intervals[node->inputs[1]->id];
+    struct size x = operand_size(a, node, 0);
+    return exponent->low == exponent->high && exponent->low > 0
+               ? (struct size){pow(x.floor, exponent->low), pow(x.grain, exponent->low)}
+               : unknown;
+}
+
+static struct size of_softmax(const struct analysis *a, const struct rcc_node *node)
+{
+    const struct rcc_interval *scores = &a->intervals[node->inputs[0]->id];
+    double share =
+        (a->typical ? exp(scores->low - scores->high) : 1) / (double)node->shape.dims[node->attrs.axis];
+    return (struct size){share, share};
+}
+
+static struct size of_sine(const struct analysis *a, const struct rcc_node *node)
+{
+    return (struct size){0, fmin(1, operand_size(a, node, 0).grain)};
+}
+
+static struct size of_units(const struct analysis *a, const struct rcc_node *node)
+{
+    (void)a;
+    (void)node;
+    return (struct size){0, 1};
+}
+
+static double loudest_over_median(const struct rcc_line_sizes *lines)
+{
+    return lines && isfinite(lines->median) ? lines->loudest / lines->median : 1;
+}
+
+static double as_later(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)index;
+    return a->nodes[node->id].magnified;
+}
+
+static double evenly(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)a;
+    (void)node;
+    (void)index;
+    return 1;
+}
+
+static double without_bound(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)a;
+    (void)node;
+    (void)index;
+    return INFINITY;
+}
+
+/* It mixes the channels on its left, and has those of its weights. */
+static double by_matmul(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    const struct rcc_line_sizes *lines = summed_lines(a, node);
+    if (index)
+        return as_later(a, node, index) * loudest_over_median(a->nodes[node->inputs[0]->id].columns);
+    return loudest_over_median(lines) / quietest_over_median(lines);
+}
+
+static double by_attention(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return index == 2 ? as_later(a, node, index) : 1;
+}
+
+static double by_factor(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return as_later(a, node, index) * loudest_over_median(a->nodes[node->inputs[!index]->id].columns);
+}
+
+static double by_norm(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return node->input_count > 1 && !index ? by_factor(a, node, index) : as_later(a, node, index);
+}
+
+static double by_quotient(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    const struct node_sizes *divisor = &a->nodes[node->inputs[1]->id];
+    const struct rcc_line_sizes *columns = divisor->columns;
+    if (index)
+        return divisor->rows ? loudest_over_median(columns) : INFINITY;
+    return as_later(a, node, index) *
+           (columns && isfinite(columns->median) ? columns->median / columns->quietest : 1);
+}
+
+static double by_power(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return index || a->intervals[node->inputs[1]->id].low >= 1 ? as_later(a, node, index) : INFINITY;
+}
+
+static double never(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)a;
+    (void)node;
+    (void)index;
+    return 0;
+}
+
+/* For an op whose relative error is at most its operand's absolute one. */
+static double below_one(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)a;
+    (void)node;
+    (void)index;
+    return 1;
+}
+
+static double below_result(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    (void)index;
+    return a->extents[node->id].least;
+}
+
+static double below_product(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return a->extents[node->id].least / most_of(a, node->inputs[!index]);
+}
+
+static double below_matmul(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    const struct rcc_interval *other = &a->intervals[node->inputs[!index]->id];
+    return a->extents[node->id].least /
+           (index || node->inputs[1]->shape.rank == 1 ? other->row : other->column);
+}
+
+static double below_attention(const struct analysis *a, const struct rcc_node *node, int index)
+{
+    return index == 2 ? a->extents[node->id].least : 0;
+}
+
+struct rule {
+    struct size (*size)(const struct analysis *a, const struct rcc_node *node);
+    /* How much more the node makes of one channel of this operand than of a typical one. */
+    double (*magnifies)(const struct analysis *a, const struct rcc_node *node, int index);
+    /* The size below which the operand's digits cannot show in the node, whatever the operand's own size. */
+    double (*drowns)(const struct analysis *a, const struct rcc_node *node, int index);
+};
+
+static const struct rule by_op[RCC_OP_COUNT] = {
+    [RCC_OP_INPUT] = {of_nothing_known, as_later, never},
+    [RCC_OP_CONSTANT] = {of_nothing_known, as_later, never},
+    [RCC_OP_STATE] = {of_nothing_known, as_later, never},
+    [RCC_OP_UPDATE] = {of_nothing_known, as_later, never},
+    [RCC_OP_MATMUL] = {of_matmul, by_matmul, below_matmul},
+    [RCC_OP_ATTENTION] = {of_attention, by_attention, below_attention},
+    [RCC_OP_ADD] = {of_sum, as_later, below_result},
+    [RCC_OP_SUB] = {of_sum, as_later, below_result},
+    [RCC_OP_MUL] = {of_product, by_factor, below_product},
+    [RCC_OP_DIV] = {of_quotient, by_quotient, never},
+    [RCC_OP_MAX] = {of_any, as_later, below_result},
+    [RCC_OP_MIN] = {of_any, as_later, below_result},
+    [RCC_OP_NEG] = {of_first, as_later, below_result},
+    [RCC_OP_ABS] = {of_first, as_later, below_result},
+    [RCC_OP_POW] = {of_power, by_power, never},
+    [RCC_OP_WHERE] = {of_where, as_later, below_result},
+    [RCC_OP_ISNAN] = {of_nothing_known, as_later, never},
+    [RCC_OP_NOT] = {of_nothing_known, as_later, never},
+    [RCC_OP_AND] = {of_nothing_known, as_later, never},
+    [RCC_OP_OR] = {of_nothing_known, as_later, never},
+    [RCC_OP_MOD] = {of_nothing_known, as_later, never},
+    [RCC_OP_WORD] = {of_nothing_known, as_later, never},
+    [RCC_OP_FLOOR] = {of_units, as_later, never},
+    [RCC_OP_ROUND] = {of_units, as_later, never},
+    [RCC_OP_COS] = {of_units, as_later, never},
+    [RCC_OP_SIN] = {of_sine, as_later, never},
+    [RCC_OP_SIGMOID] = {of_activation, as_later, below_one},
+    [RCC_OP_SOFTPLUS] = {of_activation, as_later, below_one},
+    [RCC_OP_EXP] = {of_nothing_known, evenly, below_one},
+    [RCC_OP_SOFTMAX] = {of_softmax, evenly, below_one},
+    [RCC_OP_RMSNORM] = {of_norm, by_norm, never},
+    [RCC_OP_LAYERNORM] = {of_norm, by_norm, never},
+    [RCC_OP_REDUCE_SUM] = {of_first, as_later, never},
+    [RCC_OP_REDUCE_MEAN] = {of_first, as_later, never},
+    [RCC_OP_REDUCE_MAX] = {of_first, as_later, never},
+    [RCC_OP_ARGMAX] = {of_nothing_known, as_later, never},
+    [RCC_OP_RESHAPE] = {of_picked, as_later, below_result},
+    [RCC_OP_TRANSPOSE] = {of_picked, as_later, below_result},
+    [RCC_OP_SLICE] = {of_picked, as_later, below_result},
+    [RCC_OP_GATHER] = {of_picked, as_later, below_result},
+    [RCC_OP_EXPAND] = {of_first, as_later, below_result},
+    [RCC_OP_CONCAT] = {of_any, as_later, below_result},
+    [RCC_OP_CAST] = {of_first, as_later, never},
+    [RCC_OP_QUANTIZE] = {of_nothing_known, as_later, never},
+    [RCC_OP_DEQUANTIZE] = {of_product, as_later, never},
+    [RCC_OP_MAX_POOL] = {of_first, as_later, never},
+    [RCC_OP_AVG_POOL] = {of_first, as_later, never},
+};
+
+/* An elementwise op with no slot follows its traits. Unless it is gentle, it is given every digit. */
+static const struct rule *rule_for(enum rcc_op op)
+{
+    static const struct rule gentle = {of_activation, as_later, below_result};
+    static const struct rule any_function = {of_nothing_known, without_bound, never};
+    if (by_op[op].size)
+        return &by_op[op];
+    if (rcc_op_has(op, RCC_TRAIT_GENTLE))
+        return &gentle;
+    return rcc_op_has(op, RCC_TRAIT_ELEMENTWISE) ? &any_function : NULL;
+}
+
+bool rcc_has_extent_rule(enum rcc_op op)
+{
+    return rule_for(op) != NULL;
 }
 
 /* A product is taken to lie around 0, so only addends move whole rows into a curve's tail. */
@@ -294,7 +472,7 @@ static double top_of(const struct analysis *a, const struct rcc_node *node)
         return a->nodes[node->inputs[0]->id].top + a->nodes[node->inputs[1]->id].top;
     if (node->op == RCC_OP_SUB && node->inputs[1]->constant)
         return a->nodes[node->inputs[0]->id].top - a->intervals[node->inputs[1]->id].low;
-    return rcc_ops[node->op].group == RCC_GROUP_SHAPE ? a->nodes[node->inputs[0]->id].top : 0;
+    return rcc_op_has(node->op, RCC_TRAIT_MOVES) ? a->nodes[node->inputs[0]->id].top : 0;
 }
 
 static void find_size(struct analysis *a, const struct rcc_node *node)
@@ -305,8 +483,7 @@ static void find_size(struct analysis *a, const struct rcc_node *node)
         sizes->rows = &range->survey->rows;
         sizes->columns = &range->survey->columns;
         sizes->is_sparse = range->survey->is_sparse;
-    } else if (node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_RESHAPE || node->op == RCC_OP_SLICE ||
-               node->op == RCC_OP_EXPAND) {
+    } else if (rcc_is_view(node)) {
         const struct node_sizes *whole = &a->nodes[node->inputs[0]->id];
         int last = node->shape.rank - 1;
         bool swaps = node->op == RCC_OP_TRANSPOSE && last > 0 && node->attrs.perm[last] != last;
@@ -316,93 +493,11 @@ static void find_size(struct analysis *a, const struct rcc_node *node)
     }
     struct size size = !rcc_dtypes[node->dtype].is_float ? (struct size){0, 1}
                        : sizes->rows                     ? of_constant(a, sizes)
-                                                         : of_op(a, node);
+                                                         : rule_for(node->op)->size(a, node);
     double proved = fmax(0, fmax(range->low, -range->high));
     sizes->size = isfinite(proved) ? (struct size){fmax(size.floor, proved), fmax(size.grain, proved)} : size;
     sizes->top = top_of(a, node);
     sizes->magnified = 1;
-}
-
-static double loudest_over_median(const struct rcc_line_sizes *lines)
-{
-    return lines && isfinite(lines->median) ? lines->loudest / lines->median : 1;
-}
-
-/* How much more the node makes of one channel of this operand than of a typical one. */
-static double magnification(const struct analysis *a, const struct rcc_node *node, int index)
-{
-    const struct node_sizes *other = node->input_count > 1 ? &a->nodes[node->inputs[!index]->id] : NULL;
-    double later = a->nodes[node->id].magnified;
-    switch (node->op) {
-    case RCC_OP_MATMUL: /* which mixes the channels on its left, and has those of its weights */
-    {
-        const struct rcc_line_sizes *lines = summed_lines(a, node);
-        if (index)
-            return later * loudest_over_median(other->columns);
-        return loudest_over_median(lines) / quietest_over_median(lines);
-    }
-    case RCC_OP_ATTENTION:
-        return index == 2 ? later : 1;
-    case RCC_OP_MUL:
-    case RCC_OP_RMSNORM:
-    case RCC_OP_LAYERNORM:
-        return later *
-               (other && (node->op == RCC_OP_MUL || !index) ? loudest_over_median(other->columns) : 1);
-    case RCC_OP_DIV:
-        if (index)
-            return a->nodes[node->inputs[1]->id].rows
-                       ? loudest_over_median(a->nodes[node->inputs[1]->id].columns)
-                       : INFINITY;
-        return later * (other->columns && isfinite(other->columns->median)
-                            ? other->columns->median / other->columns->quietest
-                            : 1);
-    case RCC_OP_POW:
-        return index || a->intervals[node->inputs[1]->id].low >= 1 ? later : INFINITY;
-    case RCC_OP_RECIPROCAL:
-    case RCC_OP_RSQRT:
-    case RCC_OP_SQRT:
-    case RCC_OP_LOG:
-    case RCC_OP_EQUAL:
-    case RCC_OP_LESS:
-    case RCC_OP_LESS_EQUAL:
-        return INFINITY;
-    case RCC_OP_SOFTMAX:
-    case RCC_OP_EXP:
-        return 1;
-    default:
-        return later;
-    }
-}
-
-/* The size below which the operand's digits cannot show in the node, whatever the operand's own size. */
-static double drowned_below(const struct analysis *a, const struct rcc_node *node, int index)
-{
-    double least = a->extents[node->id].least;
-    switch (node->op) {
-    case RCC_OP_SOFTMAX:
-    case RCC_OP_EXP:
-    case RCC_OP_SIGMOID:
-    case RCC_OP_SOFTPLUS: /* whose relative error is at most their operand's absolute one */
-        return 1;
-    case RCC_OP_MUL:
-        return least / most_of(a, node->inputs[!index]);
-    case RCC_OP_MATMUL: {
-        const struct rcc_interval *other = &a->intervals[node->inputs[!index]->id];
-        return least / (index || node->inputs[1]->shape.rank == 1 ? other->row : other->column);
-    }
-    case RCC_OP_ATTENTION:
-        return index == 2 ? least : 0;
-    case RCC_OP_ADD:
-    case RCC_OP_SUB:
-    case RCC_OP_MAX:
-    case RCC_OP_MIN:
-    case RCC_OP_NEG:
-    case RCC_OP_ABS:
-    case RCC_OP_WHERE:
-        return least;
-    default:
-        return is_activation(node->op) || rcc_ops[node->op].group == RCC_GROUP_SHAPE ? least : 0;
-    }
 }
 
 static bool exposes(const struct analysis *a, const struct rcc_node *node, int index)
@@ -427,11 +522,11 @@ static void pass_back(struct analysis *a, const struct rcc_node *node)
     for (int j = 0; j < node->input_count; j++) {
         size_t id = node->inputs[j]->id;
         struct node_sizes *operand = &a->nodes[id];
-        double magnified = magnification(a, node, j);
+        double magnified = rule_for(node->op)->magnifies(a, node, j);
         bool is_exposed = exposes(a, node, j);
         double own =
             fmin(own_size(a, node, j) / magnified, is_exposed ? own_size(a->quietest, node, j) : INFINITY);
-        double least = fmax(0, fmax(own, drowned_below(a, node, j)));
+        double least = fmax(0, fmax(own, rule_for(node->op)->drowns(a, node, j)));
         /* A constant has no channel that is quieter than its quietest. */
         if (operand->columns)
             least = fmax(least, fmin(operand->columns->quietest, operand->rows->quietest));
@@ -444,7 +539,7 @@ static void pass_back(struct analysis *a, const struct rcc_node *node)
 static bool is_fp16(const struct analysis *a, const struct rcc_node *node)
 {
     bool keeps_values =
-        node->op == RCC_OP_CAST || (rcc_ops[node->op].group == RCC_GROUP_SHAPE && node->op != RCC_OP_CONCAT);
+        node->op == RCC_OP_CAST || (rcc_op_has(node->op, RCC_TRAIT_MOVES) && node->op != RCC_OP_CONCAT);
     return node->dtype == RCC_F16 ||
            (node->dtype == RCC_F32 && keeps_values && a->extents[node->inputs[0]->id].is_fp16);
 }

@@ -23,6 +23,8 @@ static inline bool rcc_fits_unscaled(struct rcc_value_extent extent)
     return exponents.low <= 0 && exponents.high >= 0;
 }
 
-/* By node. */
+bool rcc_has_extent_rule(enum rcc_op op);
+
+/* By node. It needs a rule for every op. */
 const struct rcc_value_extent *rcc_find_extents(struct rcc_arena *arena, const struct rcc_graph *graph,
                                                 const struct rcc_interval *intervals);

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "compiler/curves/curve_design.h"
-#include "compiler/reference/reference.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/scalars.h"
 
 #define ROUNDING 0x1p-11 /* of fp16, as a share of the value */
 /* Several roundings, as when a scale is folded into weights. */
@@ -131,10 +131,9 @@ static struct bounds of_constant(const struct rcc_node *node, const struct rcc_s
 /* Where an infinity gives no result, as in 0 times it, the largest numbers stand in for it. */
 static double limit_of(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b)
 {
-    double value = rcc_reference_scalar(op, attrs, a, b), huge = 1e100;
-    return isnan(value)
-               ? rcc_reference_scalar(op, attrs, fmin(fmax(a, -huge), huge), fmin(fmax(b, -huge), huge))
-               : value;
+    double value = rcc_scalars[op].real(attrs, a, b), huge = 1e100;
+    return isnan(value) ? rcc_scalars[op].real(attrs, fmin(fmax(a, -huge), huge), fmin(fmax(b, -huge), huge))
+                        : value;
 }
 
 /* For an op that is monotonic in each operand, apart from a turn where the first is `turn`. */
@@ -150,94 +149,130 @@ static struct bounds at_corners(enum rcc_op op, const struct rcc_attrs *attrs, s
     return result;
 }
 
-/* Near enough to the lowest point that the table's margin covers the rest. */
-static double turn_of(enum rcc_op op)
-{
-    switch (op) {
-    case RCC_OP_SILU:
-        return -1.2785;
-    case RCC_OP_GELU:
-        return -0.752;
-    case RCC_OP_MISH:
-        return -1.1924;
-    case RCC_OP_HARDSWISH:
-        return -1.5;
-    default:
-        return 0;
-    }
-}
-
 static bool spans_zero(struct bounds b)
 {
     return b.low <= 0 && b.high >= 0;
 }
 
-static bool is_monotonic(const struct rcc_node *node, struct bounds a, struct bounds b)
+/* What a rule works from. */
+struct step {
+    const struct rcc_node *node;
+    struct bounds a, b; /* of the first two operands; one alone is both */
+    const struct bounds *all;
+    const struct rcc_map *states;
+};
+
+static struct bounds operand(const struct step *s, int index)
 {
-    switch (node->op) {
-    case RCC_OP_DIV:
-    case RCC_OP_QUANTIZE:
-        return !spans_zero(b);
-    case RCC_OP_RECIPROCAL:
-    case RCC_OP_RSQRT:
-        return !spans_zero(a);
-    case RCC_OP_POW:
-        return a.low > 0 || (b.low == b.high && b.low > 0 && b.low == floor(b.low));
-    default:
-        return true;
-    }
+    return s->all[s->node->inputs[index]->id];
 }
 
-static struct bounds of_elementwise(const struct rcc_node *node, struct bounds a, struct bounds b)
+static struct bounds unbounded(const struct step *s)
 {
-    enum rcc_op op = node->op == RCC_OP_QUANTIZE     ? RCC_OP_DIV
-                     : node->op == RCC_OP_DEQUANTIZE ? RCC_OP_MUL
-                                                     : node->op;
-    if (!is_monotonic(node, a, b))
+    (void)s;
+    return anything();
+}
+
+/* `error` is the op's own, as a share of its result, unless it is part of a table. */
+static struct bounds with_error(const struct step *s, double error, bool may_be_table)
+{
+    const struct rcc_node *node = s->node;
+    const struct rcc_op_range *range = &rcc_ops[node->op].range;
+    if (range->has_pole_at_zero && spans_zero(s->b))
         return anything();
-    struct bounds r = at_corners(op, &node->attrs, a, b, turn_of(op));
-    if (op == RCC_OP_MUL && node->inputs[0] == node->inputs[1])
+    struct bounds r = at_corners(node->op, &node->attrs, s->a, s->b, range->turn);
+    if (node->op == RCC_OP_MUL && node->inputs[0] == node->inputs[1])
         r.low = fmax(r.low, 0);
-    if (op == RCC_OP_SQRT || op == RCC_OP_RSQRT || op == RCC_OP_LOG)
-        r.is_finite &= a.low >= 0;
-    if (rcc_ops[op].group == RCC_GROUP_CURVE || op == RCC_OP_POW || op == RCC_OP_LEAKY_RELU ||
-        a.may_end_table || b.may_end_table) {
+    r.is_finite &= !range->is_nan_below_zero || s->a.low >= 0;
+    if (may_be_table || s->a.may_end_table || s->b.may_end_table) {
         r = widened(r, RCC_CURVE_TOLERANCE + ARITHMETIC_ERROR, 1);
         r.may_end_table = true;
         return r;
     }
-    bool rounds = op == RCC_OP_ADD || op == RCC_OP_SUB || op == RCC_OP_MUL || op == RCC_OP_DIV;
-    return rounds ? widened(r, ARITHMETIC_ERROR, 0) : r;
+    return error ? widened(r, error, 0) : r;
+}
+
+/* Any op may become a table, unless its slot says that the NPU has arithmetic for it. */
+static struct bounds of_curve(const struct step *s)
+{
+    return with_error(s, 0, true);
+}
+
+static struct bounds of_rounded(const struct step *s)
+{
+    return with_error(s, ARITHMETIC_ERROR, false);
+}
+
+static struct bounds of_exact(const struct step *s)
+{
+    return with_error(s, 0, false);
+}
+
+static struct bounds of_fixed_range(const struct step *s)
+{
+    const struct rcc_op_range *range = &rcc_ops[s->node->op].range;
+    return between(range->low, range->high, s->a.is_finite);
+}
+
+static struct bounds of_whole_numbers(const struct step *s)
+{
+    return between(floor(s->a.low), ceil(s->a.high), s->a.is_finite);
+}
+
+static struct bounds of_kept_values(const struct step *s)
+{
+    return between(s->a.low, s->a.high, s->a.is_finite);
+}
+
+static struct bounds of_averages(const struct step *s)
+{
+    return widened(including(s->a, 0), AVERAGING_ERROR, 0);
 }
 
 /* The length of the operand's rows once they are broadcast to the node's. */
-static double row_as_operand(const struct rcc_node *node, const struct bounds *all, int index)
+static double row_as_operand(const struct step *s, int index)
 {
-    const struct rcc_node *input = node->inputs[index];
-    return all[input->id].row *
-           sqrt((double)rcc_last_dim(&node->shape, 1) / (double)rcc_last_dim(&input->shape, 1));
+    return operand(s, index).row * sqrt((double)rcc_last_dim(&s->node->shape, 1) /
+                                        (double)rcc_last_dim(&s->node->inputs[index]->shape, 1));
 }
 
-/* A normalised row has a length of at most the root of its count, whatever went in. */
-static struct bounds of_norm(const struct rcc_node *node, const struct bounds *all)
+static struct bounds of_mul(const struct step *s)
 {
-    double row = sqrt((double)rcc_last_dim(&node->shape, 1)) * (1 + ARITHMETIC_ERROR);
-    if (node->input_count > 1)
-        row *= magnitude(all[node->inputs[1]->id]);
-    struct bounds r = between(-row, row, node->attrs.eps > 0);
-    if (node->input_count > 2) {
-        r = at_corners(RCC_OP_ADD, &node->attrs, r, all[node->inputs[2]->id], 0);
-        row += row_as_operand(node, all, 2);
-    }
-    for (int i = 0; i < node->input_count; i++)
-        r.is_finite &= all[node->inputs[i]->id].is_finite;
-    r.row = row;
+    struct bounds r = of_rounded(s);
+    r.row = fmin(row_as_operand(s, 0) * magnitude(s->b), row_as_operand(s, 1) * magnitude(s->a));
     return r;
 }
 
-/* By the Cauchy-Schwarz inequality, which holds for each partial sum too. */
-static struct bounds of_matmul(const struct rcc_node *node, struct bounds a, struct bounds b)
+/* A whole power turns at 0 if at all, and a positive base never does. */
+static struct bounds of_pow(const struct step *s)
 {
+    bool is_whole = s->b.low == s->b.high && s->b.low > 0 && s->b.low == floor(s->b.low);
+    return s->a.low > 0 || is_whole ? of_curve(s) : anything();
+}
+
+static struct bounds of_mod(const struct step *s)
+{
+    return between(fmin(s->b.low, 0), fmax(s->b.high, 0),
+                   s->a.is_finite && s->b.is_finite && !spans_zero(s->b));
+}
+
+static struct bounds of_where(const struct step *s)
+{
+    return either(s->b, operand(s, 2));
+}
+
+static struct bounds of_cast(const struct step *s)
+{
+    struct bounds r = s->a;
+    r.whole = 0;
+    return s->node->dtype == RCC_BOOL ? anything() : r;
+}
+
+/* By the Cauchy-Schwarz inequality, which holds for each partial sum too. */
+static struct bounds of_matmul(const struct step *s)
+{
+    const struct rcc_node *node = s->node;
+    struct bounds a = s->a, b = s->b;
     double most = a.row * (node->inputs[1]->shape.rank == 1 ? b.row : b.column);
     struct bounds r = as_sum(node, between(-most, most, a.is_finite && b.is_finite),
                              rcc_last_dim(&node->inputs[0]->shape, 1));
@@ -246,101 +281,159 @@ static struct bounds of_matmul(const struct rcc_node *node, struct bounds a, str
     return r;
 }
 
-static struct bounds of_reduction(const struct rcc_node *node, struct bounds a)
+static struct bounds of_attention(const struct step *s)
 {
-    int64_t terms = node->inputs[0]->shape.dims[node->attrs.axis];
-    double count = node->op == RCC_OP_REDUCE_SUM ? (double)terms : 1;
-    struct bounds r = as_sum(node, between(a.low * count, a.high * count, a.is_finite), terms);
-    r.low = a.low >= 0 ? fmax(r.low, 0) : r.low;
+    struct bounds v = including(operand(s, 2), 0);
+    v.is_finite = false; /* scores may overflow */
+    return as_sum(s->node, widened(v, AVERAGING_ERROR, 0), rcc_last_dim(&s->node->inputs[2]->shape, 2));
+}
+
+static struct bounds of_softmax(const struct step *s)
+{
+    return between(0, 1 + AVERAGING_ERROR, s->a.is_finite);
+}
+
+/* A normalised row has a length of at most the root of its count, whatever went in. */
+static struct bounds of_norm(const struct step *s)
+{
+    const struct rcc_node *node = s->node;
+    double row = sqrt((double)rcc_last_dim(&node->shape, 1)) * (1 + ARITHMETIC_ERROR);
+    if (node->input_count > 1)
+        row *= magnitude(s->b);
+    struct bounds r = between(-row, row, node->attrs.eps > 0);
+    if (node->input_count > 2) {
+        r = at_corners(RCC_OP_ADD, &node->attrs, r, operand(s, 2), 0);
+        row += row_as_operand(s, 2);
+    }
+    for (int i = 0; i < node->input_count; i++)
+        r.is_finite &= operand(s, i).is_finite;
+    r.row = row;
     return r;
 }
 
-static struct bounds of_shape_op(const struct rcc_node *node, const struct bounds *all)
+static int64_t row_length(const struct step *s)
 {
-    struct bounds a = all[node->inputs[0]->id], r = between(a.low, a.high, a.is_finite);
-    int last = node->shape.rank - 1;
-    for (int i = 1; node->op == RCC_OP_CONCAT && i < node->input_count; i++)
-        r = either(r, all[node->inputs[i]->id]);
-    if (node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE)
-        r.whole = a.whole;
-    if (node->op == RCC_OP_SLICE)
-        r = a;
-    if (node->op == RCC_OP_RESHAPE &&
-        rcc_last_dim(&node->inputs[0]->shape, 1) % rcc_last_dim(&node->shape, 1) == 0)
-        r.row = a.row;
-    if (node->op == RCC_OP_TRANSPOSE && last > 0) {
-        const int *perm = node->attrs.perm;
+    return s->node->inputs[0]->shape.dims[s->node->attrs.axis];
+}
+
+static struct bounds of_sum_or_mean(const struct step *s)
+{
+    double count = s->node->op == RCC_OP_REDUCE_SUM ? (double)row_length(s) : 1;
+    struct bounds r =
+        as_sum(s->node, between(s->a.low * count, s->a.high * count, s->a.is_finite), row_length(s));
+    r.low = s->a.low >= 0 ? fmax(r.low, 0) : r.low;
+    return r;
+}
+
+static struct bounds of_argmax(const struct step *s)
+{
+    return between(0, (double)row_length(s) - 1, true);
+}
+
+static struct bounds of_reshape(const struct step *s)
+{
+    struct bounds r = of_kept_values(s);
+    r.whole = s->a.whole;
+    if (rcc_last_dim(&s->node->inputs[0]->shape, 1) % rcc_last_dim(&s->node->shape, 1) == 0)
+        r.row = s->a.row;
+    return r;
+}
+
+static struct bounds of_transpose(const struct step *s)
+{
+    struct bounds a = s->a, r = of_kept_values(s);
+    const int *perm = s->node->attrs.perm, last = s->node->shape.rank - 1;
+    r.whole = a.whole;
+    if (last > 0) {
         r.row = perm[last] == last ? a.row : perm[last] == last - 1 ? a.column : INFINITY;
         r.column = perm[last - 1] == last ? a.row : perm[last - 1] == last - 1 ? a.column : INFINITY;
     }
     return r;
 }
 
-static struct bounds of_state(const struct rcc_node *state, const struct rcc_map *states)
+static struct bounds of_slice(const struct step *s)
 {
-    const struct bounds *known = rcc_map_get(states, state->name, strlen(state->name));
+    return s->a;
+}
+
+static struct bounds of_concat(const struct step *s)
+{
+    struct bounds r = of_kept_values(s);
+    for (int i = 1; i < s->node->input_count; i++)
+        r = either(r, operand(s, i));
+    return r;
+}
+
+static struct bounds of_state(const struct step *s)
+{
+    const char *name = (s->node->op == RCC_OP_STATE ? s->node : s->node->inputs[0])->name;
+    const struct bounds *known = rcc_map_get(s->states, name, strlen(name));
     return known ? *known : anything();
+}
+
+typedef struct bounds rule(const struct step *s);
+
+static rule *const by_range[RCC_RANGE_KIND_COUNT] = {
+    [RCC_RANGE_UNBOUNDED] = unbounded,         [RCC_RANGE_MONOTONIC] = of_curve,
+    [RCC_RANGE_BETWEEN] = of_fixed_range,      [RCC_RANGE_TO_WHOLE] = of_whole_numbers,
+    [RCC_RANGE_KEEPS_VALUES] = of_kept_values, [RCC_RANGE_AVERAGES] = of_averages,
+};
+
+static rule *const by_op[RCC_OP_COUNT] = {
+    /* Those whose row says OWN_RULE. */
+    [RCC_OP_MATMUL] = of_matmul,
+    [RCC_OP_ATTENTION] = of_attention,
+    [RCC_OP_POW] = of_pow,
+    [RCC_OP_WHERE] = of_where,
+    [RCC_OP_MOD] = of_mod,
+    [RCC_OP_SOFTMAX] = of_softmax,
+    [RCC_OP_ARGMAX] = of_argmax,
+    [RCC_OP_CONCAT] = of_concat,
+    [RCC_OP_CAST] = of_cast,
+    [RCC_OP_RMSNORM] = of_norm,
+    [RCC_OP_LAYERNORM] = of_norm,
+    [RCC_OP_REDUCE_SUM] = of_sum_or_mean,
+    [RCC_OP_REDUCE_MEAN] = of_sum_or_mean,
+    [RCC_OP_STATE] = of_state,
+    [RCC_OP_UPDATE] = of_state,
+    /* Tighter than their row alone allows. */
+    [RCC_OP_ADD] = of_rounded,
+    [RCC_OP_SUB] = of_rounded,
+    [RCC_OP_DIV] = of_rounded,
+    [RCC_OP_QUANTIZE] = of_rounded,
+    [RCC_OP_DEQUANTIZE] = of_rounded,
+    [RCC_OP_MAX] = of_exact,
+    [RCC_OP_MIN] = of_exact,
+    [RCC_OP_NEG] = of_exact,
+    [RCC_OP_ABS] = of_exact,
+    [RCC_OP_RELU] = of_exact,
+    [RCC_OP_RELU6] = of_exact,
+    [RCC_OP_CLIP] = of_exact,
+    [RCC_OP_MUL] = of_mul,
+    [RCC_OP_RESHAPE] = of_reshape,
+    [RCC_OP_TRANSPOSE] = of_transpose,
+    [RCC_OP_SLICE] = of_slice,
+};
+
+static rule *rule_for(enum rcc_op op)
+{
+    return by_op[op] ? by_op[op] : by_range[rcc_ops[op].range.kind];
+}
+
+bool rcc_has_interval_rule(enum rcc_op op)
+{
+    return rule_for(op) != NULL;
 }
 
 static struct bounds of_op(const struct rcc_node *node, const struct bounds *all,
                            const struct rcc_map *states)
 {
-    if (node->op == RCC_OP_STATE || node->op == RCC_OP_UPDATE)
-        return of_state(node->op == RCC_OP_STATE ? node : node->inputs[0], states);
-    if (rcc_ops[node->op].group == RCC_GROUP_SOURCE)
-        return anything();
-    if (rcc_ops[node->op].group == RCC_GROUP_SHAPE)
-        return of_shape_op(node, all);
-    if (rcc_ops[node->op].group == RCC_GROUP_LOGIC)
-        return between(0, 1, true);
-    struct bounds a = all[node->inputs[0]->id], b = node->input_count > 1 ? all[node->inputs[1]->id] : a;
-    switch (node->op) {
-    case RCC_OP_MATMUL:
-        return of_matmul(node, a, b);
-    case RCC_OP_ATTENTION: {
-        struct bounds v = including(all[node->inputs[2]->id], 0);
-        v.is_finite = false; /* scores may overflow */
-        return as_sum(node, widened(v, AVERAGING_ERROR, 0), rcc_last_dim(&node->inputs[2]->shape, 2));
+    struct step s = {.node = node, .all = all, .states = states};
+    if (node->input_count) {
+        s.a = operand(&s, 0);
+        s.b = operand(&s, node->input_count > 1);
     }
-    case RCC_OP_WHERE:
-        return either(b, all[node->inputs[2]->id]);
-    case RCC_OP_FLOOR:
-    case RCC_OP_ROUND:
-        return between(floor(a.low), ceil(a.high), a.is_finite);
-    case RCC_OP_MOD:
-        return between(fmin(b.low, 0), fmax(b.high, 0), a.is_finite && b.is_finite && !spans_zero(b));
-    case RCC_OP_WORD:
-        return anything();
-    case RCC_OP_SIN:
-    case RCC_OP_COS:
-        return between(-1, 1, a.is_finite);
-    case RCC_OP_ARGMAX:
-        return between(0, (double)node->inputs[0]->shape.dims[node->attrs.axis] - 1, true);
-    case RCC_OP_SOFTMAX:
-        return between(0, 1 + AVERAGING_ERROR, a.is_finite);
-    case RCC_OP_RMSNORM:
-    case RCC_OP_LAYERNORM:
-        return of_norm(node, all);
-    case RCC_OP_REDUCE_SUM:
-    case RCC_OP_REDUCE_MEAN:
-        return of_reduction(node, a);
-    case RCC_OP_REDUCE_MAX:
-    case RCC_OP_MAX_POOL:
-        return either(a, a);
-    case RCC_OP_AVG_POOL:
-        return widened(including(a, 0), AVERAGING_ERROR, 0);
-    case RCC_OP_CAST:
-        a.whole = 0;
-        return node->dtype == RCC_BOOL ? anything() : a;
-    case RCC_OP_MUL: {
-        struct bounds r = of_elementwise(node, a, b);
-        r.row =
-            fmin(row_as_operand(node, all, 0) * magnitude(b), row_as_operand(node, all, 1) * magnitude(a));
-        return r;
-    }
-    default:
-        return of_elementwise(node, a, b);
-    }
+    return rule_for(node->op)(&s);
 }
 
 const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct rcc_graph *graph,

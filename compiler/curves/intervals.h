@@ -29,6 +29,9 @@ struct rcc_range_facts {
     struct rcc_map states;  /* without an entry, a state may hold anything */
 };
 
+/* The functions below need this of every op. */
+bool rcc_has_interval_rule(enum rcc_op op);
+
 void rcc_bound_states(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                       struct rcc_range_facts *facts);
 

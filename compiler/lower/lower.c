@@ -23,27 +23,67 @@ static struct rcc_view lower_constant(struct rcc_lowering *l)
     return view;
 }
 
-static struct rcc_view lower_node(struct rcc_lowering *l)
+/* Inputs get their places first, in the order of their declarations. */
+static struct rcc_view lower_input(struct rcc_lowering *l)
+{
+    return l->values[l->node->id];
+}
+
+static struct rcc_view lower_elementwise(struct rcc_lowering *l)
 {
     const char *host_reason = l->placements[l->node->id].host_reason;
-    if (l->node->op == RCC_OP_QUANTIZE && l->placements[l->node->inputs[0]->id].is_absorbed)
-        return rcc_lower_requantisation(l);
-    switch (rcc_ops[l->node->op].group) {
-    case RCC_GROUP_SOURCE:
-        return l->node->constant ? lower_constant(l) : rcc_lower_state(l);
-    case RCC_GROUP_STATE:
-        return rcc_lower_update(l);
-    case RCC_GROUP_PRODUCT:
-        return l->node->op == RCC_OP_MATMUL ? rcc_lower_matmul(l) : rcc_lower_attention(l);
-    case RCC_GROUP_ROW:
-        return rcc_lower_row_op(l);
-    case RCC_GROUP_SHAPE:
-        return rcc_lower_shape_op(l);
-    case RCC_GROUP_WINDOW:
-        return rcc_lower_pool(l);
-    default:
-        return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
+    return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
+}
+
+static struct rcc_view lower_quantize(struct rcc_lowering *l)
+{
+    return l->placements[l->node->inputs[0]->id].is_absorbed ? rcc_lower_requantisation(l)
+                                                             : lower_elementwise(l);
+}
+
+/* An op with a host form in lower_host.c needs no slot. */
+static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) = {
+    [RCC_OP_INPUT] = lower_input,
+    [RCC_OP_CONSTANT] = lower_constant,
+    [RCC_OP_STATE] = rcc_lower_state,
+    [RCC_OP_UPDATE] = rcc_lower_update,
+    [RCC_OP_MATMUL] = rcc_lower_matmul,
+    [RCC_OP_ATTENTION] = rcc_lower_attention,
+    [RCC_OP_QUANTIZE] = lower_quantize,
+    [RCC_OP_SOFTMAX] = rcc_lower_softmax,
+    [RCC_OP_RMSNORM] = rcc_lower_norm,
+    [RCC_OP_LAYERNORM] = rcc_lower_norm,
+    [RCC_OP_REDUCE_SUM] = rcc_lower_reduce_sum,
+    [RCC_OP_REDUCE_MEAN] = rcc_lower_reduce_mean,
+    [RCC_OP_REDUCE_MAX] = rcc_lower_reduce_max,
+    [RCC_OP_ARGMAX] = rcc_lower_argmax,
+    [RCC_OP_RESHAPE] = rcc_lower_reshape,
+    [RCC_OP_EXPAND] = rcc_lower_expand,
+    [RCC_OP_TRANSPOSE] = rcc_lower_transpose,
+    [RCC_OP_SLICE] = rcc_lower_slice,
+    [RCC_OP_CONCAT] = rcc_lower_concat,
+    [RCC_OP_GATHER] = rcc_lower_gather,
+    [RCC_OP_MAX_POOL] = rcc_lower_pool,
+    [RCC_OP_AVG_POOL] = rcc_lower_pool,
+};
+
+bool rcc_has_lowering(enum rcc_op op)
+{
+    return lowerings[op] || rcc_has_host_form(op);
+}
+
+static bool has_rules(struct rcc_ctx *ctx, const struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct rcc_node *node = graph->nodes.items[i];
+        if (!rcc_has_interval_rule(node->op))
+            return rcc_report_missing_rule(ctx, node, "rule for its interval");
+        if (!rcc_has_extent_rule(node->op))
+            return rcc_report_missing_rule(ctx, node, "rule for its extent");
+        if (!rcc_has_lowering(node->op))
+            return rcc_report_missing_rule(ctx, node, "lowering or host form");
     }
+    return true;
 }
 
 static void lower_graph(struct rcc_lowering *l)
@@ -59,9 +99,9 @@ static void lower_graph(struct rcc_lowering *l)
     for (size_t i = 0; i < graph->nodes.count; i++) {
         rcc_report(&l->ctx->progress, RCC_LOWERING, i, graph->nodes.count);
         l->node = graph->nodes.items[i];
-        if (!l->placements[i].is_live || l->placements[i].is_absorbed || l->node->op == RCC_OP_INPUT)
+        if (!l->placements[i].is_live || l->placements[i].is_absorbed)
             continue;
-        l->values[i] = lower_node(l);
+        l->values[i] = lowerings[l->node->op] ? lowerings[l->node->op](l) : lower_elementwise(l);
         if (rcc_has_too_many_kernels(l))
             return;
         /* A stand-in for a failed node lets the same compile report the nodes after it. */
@@ -97,6 +137,8 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
     for (size_t i = 0; graph_count > 1 && i < graph_count; i++)
         rcc_note_row_counts(&l, graphs[i].graph);
     for (size_t i = 0; i < graph_count; i++) {
+        if (!has_rules(ctx, graphs[i].graph))
+            return NULL;
         rcc_note_caches(&l, graphs[i].graph);
         rcc_note_tables(&l, graphs[i].graph);
     }

@@ -18,3 +18,5 @@ void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct
 /* Merges host kernels that pass rows from one to the next, with no change to any result.
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
+
+bool rcc_has_lowering(enum rcc_op op);

@@ -1,6 +1,7 @@
 /* Decides which runs of elementwise ops become a look-up table, and designs each function once. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/placement.h"
@@ -166,7 +167,7 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
     struct rcc_interval interval = l->intervals[run->source->id];
     struct domain shared, narrow;
     rcc_run_formula(run, &shared.formula);
-    narrow = shared;
+    memcpy(&narrow.formula, &shared.formula, sizeof narrow.formula);
     set_range(&shared, interval, SHARED_BEYOND);
     set_range(&narrow, interval, RCC_F16_MAX);
 

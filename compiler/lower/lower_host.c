@@ -78,88 +78,175 @@ static int word(struct rcc_host_builder *b, enum rcc_word which, int x, int y)
     return rcc_host_unary(b, RCC_HOST_BITS, rcc_host_cast(b, x, RCC_I32));
 }
 
-static const enum rcc_opcode same_opcodes[RCC_OP_COUNT] = {
-    [RCC_OP_ADD] = RCC_HOST_ADD,
-    [RCC_OP_SUB] = RCC_HOST_SUB,
-    [RCC_OP_MUL] = RCC_HOST_MUL,
-    [RCC_OP_DIV] = RCC_HOST_DIV,
-    [RCC_OP_MAX] = RCC_HOST_MAX,
-    [RCC_OP_MIN] = RCC_HOST_MIN,
-    [RCC_OP_NEG] = RCC_HOST_NEG,
-    [RCC_OP_ABS] = RCC_HOST_ABS,
-    [RCC_OP_SIGMOID] = RCC_HOST_SIGMOID,
-    [RCC_OP_TANH] = RCC_HOST_TANH,
-    [RCC_OP_ERF] = RCC_HOST_ERF,
-    [RCC_OP_SOFTPLUS] = RCC_HOST_SOFTPLUS,
-    [RCC_OP_EXP] = RCC_HOST_EXP,
-    [RCC_OP_LOG] = RCC_HOST_LOG,
-    [RCC_OP_SQRT] = RCC_HOST_SQRT,
-    [RCC_OP_FLOOR] = RCC_HOST_FLOOR,
-    [RCC_OP_ROUND] = RCC_HOST_ROUND,
-    [RCC_OP_MOD] = RCC_HOST_MOD,
-    [RCC_OP_SIN] = RCC_HOST_SIN,
-    [RCC_OP_COS] = RCC_HOST_COS,
-    [RCC_OP_AND] = RCC_HOST_MIN,
-    [RCC_OP_OR] = RCC_HOST_MAX,
-    [RCC_OP_EQUAL] = RCC_HOST_EQUAL,
-    [RCC_OP_LESS] = RCC_HOST_LESS,
-    [RCC_OP_LESS_EQUAL] = RCC_HOST_LESS_EQUAL,
+/* What a form works from. It returns the value of its result. */
+struct call {
+    int x, y, z; /* the values of the operands that the op has */
+    const struct rcc_attrs *attrs;
+    enum rcc_opcode opcode; /* from the op's slot */
 };
 
-static int compute(struct rcc_host_builder *b, const struct rcc_node *node, const int *operands)
+static int one_instruction(struct rcc_host_builder *b, const struct call *c)
 {
-    const struct rcc_attrs *attrs = &node->attrs;
-    int x = operands[0], y = operands[1];
-    switch (node->op) {
-    case RCC_OP_POW:
-        return power(b, x, y);
-    case RCC_OP_WORD:
-        return word(b, attrs->word, x, operands[node->input_count - 1]);
-    case RCC_OP_WHERE:
-        return rcc_host_select(b, x, y, operands[2]);
-    case RCC_OP_EQUAL:
-    case RCC_OP_LESS:
-    case RCC_OP_LESS_EQUAL:
-        return rcc_host_cast(b, rcc_host_binary(b, same_opcodes[node->op], x, y), RCC_BOOL);
-    case RCC_OP_ISNAN:
-        return rcc_host_cast(b, rcc_host_is_nan(b, x), RCC_BOOL);
-    case RCC_OP_NOT:
-        return with_number(b, RCC_HOST_EQUAL, x, 0);
-    case RCC_OP_RELU:
-        return clip(b, x, 0, INFINITY);
-    case RCC_OP_RELU6:
-        return clip(b, x, 0, 6);
-    case RCC_OP_CLIP:
-        return clip(b, x, attrs->min, attrs->max);
-    case RCC_OP_LEAKY_RELU:
-        return where_negative(b, x, with_number(b, RCC_HOST_MUL, x, attrs->alpha));
-    case RCC_OP_ELU:
-        return where_negative(b, x, scaled_exp_minus_one(b, x, attrs->alpha));
-    case RCC_OP_SILU:
-        return rcc_host_binary(b, RCC_HOST_MUL, x, rcc_host_unary(b, RCC_HOST_SIGMOID, x));
-    case RCC_OP_GELU:
-        return rcc_host_binary(b, RCC_HOST_MUL, x, gelu_gate(b, x, attrs->tanh_form));
-    case RCC_OP_HARDSIGMOID:
-        return clip(b, affine(b, x, attrs->alpha, attrs->beta), 0, 1);
-    case RCC_OP_HARDSWISH:
-        return rcc_host_binary(b, RCC_HOST_MUL, x, clip(b, affine(b, x, 1.0 / 6, 0.5), 0, 1));
-    case RCC_OP_MISH:
-        return rcc_host_binary(b, RCC_HOST_MUL, x,
-                               rcc_host_unary(b, RCC_HOST_TANH, rcc_host_unary(b, RCC_HOST_SOFTPLUS, x)));
-    case RCC_OP_RSQRT:
-        return reciprocal(b, rcc_host_unary(b, RCC_HOST_SQRT, x));
-    case RCC_OP_RECIPROCAL:
-        return reciprocal(b, x);
-    case RCC_OP_CAST:
-        return rcc_host_cast(b, x, node->dtype);
-    case RCC_OP_QUANTIZE:
-        return rcc_host_cast(b, rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, x, y)),
-                             node->dtype);
-    case RCC_OP_DEQUANTIZE:
-        return rcc_host_binary(b, RCC_HOST_MUL, x, y);
-    default:
-        return rcc_host_binary(b, same_opcodes[node->op], x, y);
-    }
+    return rcc_host_binary(b, c->opcode, c->x, c->y);
+}
+
+static int comparison(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_cast(b, one_instruction(b, c), RCC_BOOL);
+}
+
+static int form_pow(struct rcc_host_builder *b, const struct call *c)
+{
+    return power(b, c->x, c->y);
+}
+
+static int form_where(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_select(b, c->x, c->y, c->z);
+}
+
+static int form_isnan(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_cast(b, rcc_host_is_nan(b, c->x), RCC_BOOL);
+}
+
+static int form_not(struct rcc_host_builder *b, const struct call *c)
+{
+    return with_number(b, RCC_HOST_EQUAL, c->x, 0);
+}
+
+static int form_relu(struct rcc_host_builder *b, const struct call *c)
+{
+    return clip(b, c->x, 0, INFINITY);
+}
+
+static int form_relu6(struct rcc_host_builder *b, const struct call *c)
+{
+    return clip(b, c->x, 0, 6);
+}
+
+static int form_leaky_relu(struct rcc_host_builder *b, const struct call *c)
+{
+    return where_negative(b, c->x, with_number(b, RCC_HOST_MUL, c->x, c->attrs->alpha));
+}
+
+static int form_clip(struct rcc_host_builder *b, const struct call *c)
+{
+    return clip(b, c->x, c->attrs->min, c->attrs->max);
+}
+
+static int form_silu(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_binary(b, RCC_HOST_MUL, c->x, rcc_host_unary(b, RCC_HOST_SIGMOID, c->x));
+}
+
+static int form_gelu(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_binary(b, RCC_HOST_MUL, c->x, gelu_gate(b, c->x, c->attrs->tanh_form));
+}
+
+static int form_elu(struct rcc_host_builder *b, const struct call *c)
+{
+    return where_negative(b, c->x, scaled_exp_minus_one(b, c->x, c->attrs->alpha));
+}
+
+static int form_hardsigmoid(struct rcc_host_builder *b, const struct call *c)
+{
+    return clip(b, affine(b, c->x, c->attrs->alpha, c->attrs->beta), 0, 1);
+}
+
+static int form_hardswish(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_binary(b, RCC_HOST_MUL, c->x, clip(b, affine(b, c->x, 1.0 / 6, 0.5), 0, 1));
+}
+
+static int form_mish(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_binary(b, RCC_HOST_MUL, c->x,
+                           rcc_host_unary(b, RCC_HOST_TANH, rcc_host_unary(b, RCC_HOST_SOFTPLUS, c->x)));
+}
+
+static int form_rsqrt(struct rcc_host_builder *b, const struct call *c)
+{
+    return reciprocal(b, rcc_host_unary(b, RCC_HOST_SQRT, c->x));
+}
+
+static int form_reciprocal(struct rcc_host_builder *b, const struct call *c)
+{
+    return reciprocal(b, c->x);
+}
+
+static int form_cast(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_cast(b, c->x, b->l->node->dtype);
+}
+
+static int form_quantize(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_cast(b, rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, c->x, c->y)),
+                         b->l->node->dtype);
+}
+
+static int form_word(struct rcc_host_builder *b, const struct call *c)
+{
+    return word(b, c->attrs->word, c->x, b->l->node->input_count > 1 ? c->y : c->x);
+}
+
+/* Every elementwise op has a slot. */
+static const struct form {
+    int (*build)(struct rcc_host_builder *b, const struct call *c);
+    enum rcc_opcode opcode;
+} forms[RCC_OP_COUNT] = {
+    [RCC_OP_ADD] = {one_instruction, RCC_HOST_ADD},
+    [RCC_OP_SUB] = {one_instruction, RCC_HOST_SUB},
+    [RCC_OP_MUL] = {one_instruction, RCC_HOST_MUL},
+    [RCC_OP_DIV] = {one_instruction, RCC_HOST_DIV},
+    [RCC_OP_MAX] = {one_instruction, RCC_HOST_MAX},
+    [RCC_OP_MIN] = {one_instruction, RCC_HOST_MIN},
+    [RCC_OP_NEG] = {one_instruction, RCC_HOST_NEG},
+    [RCC_OP_ABS] = {one_instruction, RCC_HOST_ABS},
+    [RCC_OP_SIGMOID] = {one_instruction, RCC_HOST_SIGMOID},
+    [RCC_OP_TANH] = {one_instruction, RCC_HOST_TANH},
+    [RCC_OP_ERF] = {one_instruction, RCC_HOST_ERF},
+    [RCC_OP_SOFTPLUS] = {one_instruction, RCC_HOST_SOFTPLUS},
+    [RCC_OP_EXP] = {one_instruction, RCC_HOST_EXP},
+    [RCC_OP_LOG] = {one_instruction, RCC_HOST_LOG},
+    [RCC_OP_SQRT] = {one_instruction, RCC_HOST_SQRT},
+    [RCC_OP_FLOOR] = {one_instruction, RCC_HOST_FLOOR},
+    [RCC_OP_ROUND] = {one_instruction, RCC_HOST_ROUND},
+    [RCC_OP_MOD] = {one_instruction, RCC_HOST_MOD},
+    [RCC_OP_SIN] = {one_instruction, RCC_HOST_SIN},
+    [RCC_OP_COS] = {one_instruction, RCC_HOST_COS},
+    [RCC_OP_AND] = {one_instruction, RCC_HOST_MIN},
+    [RCC_OP_OR] = {one_instruction, RCC_HOST_MAX},
+    [RCC_OP_DEQUANTIZE] = {one_instruction, RCC_HOST_MUL},
+    [RCC_OP_EQUAL] = {comparison, RCC_HOST_EQUAL},
+    [RCC_OP_LESS] = {comparison, RCC_HOST_LESS},
+    [RCC_OP_LESS_EQUAL] = {comparison, RCC_HOST_LESS_EQUAL},
+    [RCC_OP_POW] = {.build = form_pow},
+    [RCC_OP_WHERE] = {.build = form_where},
+    [RCC_OP_ISNAN] = {.build = form_isnan},
+    [RCC_OP_NOT] = {.build = form_not},
+    [RCC_OP_RELU] = {.build = form_relu},
+    [RCC_OP_RELU6] = {.build = form_relu6},
+    [RCC_OP_LEAKY_RELU] = {.build = form_leaky_relu},
+    [RCC_OP_CLIP] = {.build = form_clip},
+    [RCC_OP_SILU] = {.build = form_silu},
+    [RCC_OP_GELU] = {.build = form_gelu},
+    [RCC_OP_ELU] = {.build = form_elu},
+    [RCC_OP_HARDSIGMOID] = {.build = form_hardsigmoid},
+    [RCC_OP_HARDSWISH] = {.build = form_hardswish},
+    [RCC_OP_MISH] = {.build = form_mish},
+    [RCC_OP_RSQRT] = {.build = form_rsqrt},
+    [RCC_OP_RECIPROCAL] = {.build = form_reciprocal},
+    [RCC_OP_CAST] = {.build = form_cast},
+    [RCC_OP_QUANTIZE] = {.build = form_quantize},
+    [RCC_OP_WORD] = {.build = form_word},
+};
+
+bool rcc_has_host_form(enum rcc_op op)
+{
+    return forms[op].build != NULL;
 }
 
 struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason)
@@ -172,5 +259,7 @@ struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *r
         struct rcc_view value = rcc_operand_value(l, i);
         operands[i] = rcc_host_load(&b, &value);
     }
-    return rcc_host_result(&b, compute(&b, node, operands), &node->shape);
+    const struct form *form = &forms[node->op];
+    struct call call = {operands[0], operands[1], operands[2], &node->attrs, form->opcode};
+    return rcc_host_result(&b, form->build(&b, &call), &node->shape);
 }

@@ -23,10 +23,16 @@ bool rcc_stream_is_allowed(const struct rcc_search *search, const struct rcc_nod
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l);
 
 /* lower_host.c */
+bool rcc_has_host_form(enum rcc_op op);
 struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason);
 
 /* lower_rows.c */
-struct rcc_view rcc_lower_row_op(struct rcc_lowering *l);
+struct rcc_view rcc_lower_softmax(struct rcc_lowering *l);
+struct rcc_view rcc_lower_norm(struct rcc_lowering *l);
+struct rcc_view rcc_lower_argmax(struct rcc_lowering *l);
+struct rcc_view rcc_lower_reduce_sum(struct rcc_lowering *l);
+struct rcc_view rcc_lower_reduce_mean(struct rcc_lowering *l);
+struct rcc_view rcc_lower_reduce_max(struct rcc_lowering *l);
 
 /* lower_requant.c. The first marks the nodes that the second, at a quantize, computes in one matmul. */
 void rcc_absorb_requantisations(struct rcc_lowering *l);
@@ -46,7 +52,12 @@ struct rcc_view rcc_try_npu_row_op(struct rcc_lowering *l);
  * parts must not be used again unless `may_move` is false. */
 struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, size_t count, int axis,
                          bool may_move);
-struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l);
+struct rcc_view rcc_lower_concat(struct rcc_lowering *l);
+struct rcc_view rcc_lower_gather(struct rcc_lowering *l);
+struct rcc_view rcc_lower_reshape(struct rcc_lowering *l);
+struct rcc_view rcc_lower_expand(struct rcc_lowering *l);
+struct rcc_view rcc_lower_transpose(struct rcc_lowering *l);
+struct rcc_view rcc_lower_slice(struct rcc_lowering *l);
 
 /* lower_attention.c */
 struct rcc_view rcc_lower_attention(struct rcc_lowering *l);

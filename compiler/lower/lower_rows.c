@@ -5,9 +5,10 @@
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/placement.h"
 
-static int norm(struct rcc_host_builder *b, enum rcc_opcode opcode, int x)
+static int norm(struct rcc_host_builder *b, int x)
 {
     const struct rcc_node *node = b->l->node;
+    enum rcc_opcode opcode = node->op == RCC_OP_LAYERNORM ? RCC_HOST_LAYERNORM : RCC_HOST_RMSNORM;
     int value = rcc_host_emit(b, (struct rcc_instruction){.opcode = (uint8_t)opcode,
                                                           .sources = {(uint16_t)x},
                                                           .real = (float)node->attrs.eps});
@@ -42,46 +43,24 @@ static int argmax(struct rcc_host_builder *b, int x)
     return rcc_host_binary(b, RCC_HOST_SUB, length, rcc_host_unary(b, RCC_HOST_ROW_MAX, left));
 }
 
-static int compute(struct rcc_host_builder *b, int x)
+static int softmax(struct rcc_host_builder *b, int x)
 {
-    switch (b->l->node->op) {
-    case RCC_OP_SOFTMAX:
-        return rcc_host_emit(
-            b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)x}, .real = NAN});
-    case RCC_OP_RMSNORM:
-        return norm(b, RCC_HOST_RMSNORM, x);
-    case RCC_OP_LAYERNORM:
-        return norm(b, RCC_HOST_LAYERNORM, x);
-    case RCC_OP_REDUCE_SUM:
-        return rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
-    case RCC_OP_REDUCE_MEAN:
-        return mean(b, x);
-    case RCC_OP_ARGMAX:
-        return argmax(b, x);
-    default:
-        return rcc_host_unary(b, RCC_HOST_ROW_MAX, x);
-    }
+    return rcc_host_emit(
+        b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)x}, .real = NAN});
 }
 
-static const char *host_reason(const struct rcc_lowering *l)
+static int row_sum(struct rcc_host_builder *b, int x)
 {
-    switch (l->node->op) {
-    case RCC_OP_SOFTMAX:
-        if (l->placements[l->node->id].host_reason)
-            return l->placements[l->node->id].host_reason;
-        return rcc_has_softmax_recipes(l->search) ? "the NPU's softmax would be slower or less accurate here"
-                                                  : RCC_RULED_OUT;
-    case RCC_OP_RMSNORM:
-    case RCC_OP_LAYERNORM:
-        return "a row's statistics need more range than fp16 has";
-    case RCC_OP_ARGMAX:
-        return "no task gives the place of a value";
-    default:
-        return "the NPU only sums fp16 rows that it holds already";
-    }
+    return rcc_host_unary(b, RCC_HOST_ROW_SUM, x);
 }
 
-struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
+static int row_max(struct rcc_host_builder *b, int x)
+{
+    return rcc_host_unary(b, RCC_HOST_ROW_MAX, x);
+}
+
+static struct rcc_view lower_rows(struct rcc_lowering *l, int (*compute)(struct rcc_host_builder *b, int x),
+                                  const char *host_reason)
 {
     struct rcc_view on_npu = rcc_try_npu_row_op(l);
     if (on_npu.storage)
@@ -89,18 +68,55 @@ struct rcc_view rcc_lower_row_op(struct rcc_lowering *l)
 
     const struct rcc_node *node = l->node;
     struct rcc_view input = rcc_operand_value(l, 0);
-    bool is_norm = node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM;
+    bool is_norm = rcc_op_has(node->op, RCC_TRAIT_NORM);
     int last = input.shape.rank - 1, axis = is_norm ? last : node->attrs.axis;
     struct rcc_shape shape = input.shape;
     if (!is_norm && node->op != RCC_OP_SOFTMAX)
         shape.dims[axis] = 1;
 
     struct rcc_view rows = rcc_view_swap(&input, axis, last);
-    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason(l));
+    struct rcc_host_builder b = rcc_host_begin(l, &rows.shape, node->inputs[0]->dtype, host_reason);
     int value = compute(&b, rcc_host_load(&b, &rows));
     struct rcc_view result =
         rcc_new_dense(l, rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype, &shape);
     struct rcc_view result_rows = rcc_view_swap(&result, axis, last);
     rcc_host_store(&b, value, &result_rows);
     return rcc_reshaped(l, &result, &node->shape);
+}
+
+struct rcc_view rcc_lower_softmax(struct rcc_lowering *l)
+{
+    const char *reason = l->placements[l->node->id].host_reason;
+    if (!reason)
+        reason = rcc_has_softmax_recipes(l->search)
+                     ? "the NPU's softmax would be slower or less accurate here"
+                     : RCC_RULED_OUT;
+    return lower_rows(l, softmax, reason);
+}
+
+struct rcc_view rcc_lower_norm(struct rcc_lowering *l)
+{
+    return lower_rows(l, norm, "a row's statistics need more range than fp16 has");
+}
+
+struct rcc_view rcc_lower_argmax(struct rcc_lowering *l)
+{
+    return lower_rows(l, argmax, "no task gives the place of a value");
+}
+
+static const char only_sums[] = "the NPU only sums fp16 rows that it holds already";
+
+struct rcc_view rcc_lower_reduce_sum(struct rcc_lowering *l)
+{
+    return lower_rows(l, row_sum, only_sums);
+}
+
+struct rcc_view rcc_lower_reduce_mean(struct rcc_lowering *l)
+{
+    return lower_rows(l, mean, only_sums);
+}
+
+struct rcc_view rcc_lower_reduce_max(struct rcc_lowering *l)
+{
+    return lower_rows(l, row_max, only_sums);
 }

@@ -75,7 +75,7 @@ struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, s
 }
 
 /* A view of another node's result, or an op that passes its operand through, shares that node's storage. */
-static struct rcc_view concat(struct rcc_lowering *l)
+struct rcc_view rcc_lower_concat(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
     struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, node->input_count);
@@ -88,7 +88,7 @@ static struct rcc_view concat(struct rcc_lowering *l)
     return rcc_join(l, parts, (size_t)node->input_count, node->attrs.axis, may_move);
 }
 
-static struct rcc_view gather(struct rcc_lowering *l)
+struct rcc_view rcc_lower_gather(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
     struct rcc_view table = rcc_operand_value(l, 0), index = rcc_operand_value(l, 1);
@@ -111,23 +111,27 @@ static struct rcc_view gather(struct rcc_lowering *l)
     return rcc_host_result(&b, rcc_host_load_at(&b, &access, position), &node->shape);
 }
 
-struct rcc_view rcc_lower_shape_op(struct rcc_lowering *l)
+struct rcc_view rcc_lower_reshape(struct rcc_lowering *l)
 {
-    const struct rcc_node *node = l->node;
-    const struct rcc_attrs *attrs = &node->attrs;
     struct rcc_view input = rcc_operand_value(l, 0);
-    switch (node->op) {
-    case RCC_OP_RESHAPE:
-        return rcc_reshaped(l, &input, &node->shape);
-    case RCC_OP_EXPAND:
-        return rcc_view_broadcast(&input, &node->shape);
-    case RCC_OP_TRANSPOSE:
-        return rcc_view_transpose(&input, attrs->perm);
-    case RCC_OP_SLICE:
-        return rcc_view_slice(&input, attrs->axis, attrs->start, node->shape.dims[attrs->axis], attrs->step);
-    case RCC_OP_CONCAT:
-        return concat(l);
-    default:
-        return gather(l);
-    }
+    return rcc_reshaped(l, &input, &l->node->shape);
+}
+
+struct rcc_view rcc_lower_expand(struct rcc_lowering *l)
+{
+    struct rcc_view input = rcc_operand_value(l, 0);
+    return rcc_view_broadcast(&input, &l->node->shape);
+}
+
+struct rcc_view rcc_lower_transpose(struct rcc_lowering *l)
+{
+    struct rcc_view input = rcc_operand_value(l, 0);
+    return rcc_view_transpose(&input, l->node->attrs.perm);
+}
+
+struct rcc_view rcc_lower_slice(struct rcc_lowering *l)
+{
+    const struct rcc_attrs *attrs = &l->node->attrs;
+    struct rcc_view input = rcc_operand_value(l, 0);
+    return rcc_view_slice(&input, attrs->axis, attrs->start, l->node->shape.dims[attrs->axis], attrs->step);
 }

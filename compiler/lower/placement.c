@@ -7,26 +7,13 @@
 #include "ir/base/numbers.h"
 #include "ir/base/sets.h"
 
-bool rcc_is_elementwise(const struct rcc_node *node)
-{
-    enum rcc_op_group group = rcc_ops[node->op].group;
-    return group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE || group == RCC_GROUP_CURVE ||
-           group == RCC_GROUP_TYPE || group == RCC_GROUP_LOGIC || group == RCC_GROUP_PERIODIC;
-}
-
-static bool is_view(const struct rcc_node *node)
-{
-    return node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_SLICE ||
-           node->op == RCC_OP_EXPAND;
-}
-
 static void mark_live(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_node *node = graph->outputs.items[i].node;
         placements[node->id].is_live = true;
         placements[node->id].user_count++;
-        for (; is_view(node) && !placements[node->id].is_output; node = node->inputs[0])
+        for (; rcc_is_view(node) && !placements[node->id].is_output; node = node->inputs[0])
             placements[node->id].is_output = true;
         placements[node->id].is_output = true;
     }
@@ -48,12 +35,12 @@ static void mark_live(const struct rcc_graph *graph, struct rcc_placement *place
 static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        enum rcc_op_group group = rcc_ops[graph->nodes.items[i]->op].group;
-        if (group == RCC_GROUP_LOGIC)
+        enum rcc_op op = graph->nodes.items[i]->op;
+        if (rcc_op_has(op, RCC_TRAIT_LOGIC))
             placements[i].host_reason = "no task gives a bool";
-        else if (graph->nodes.items[i]->op == RCC_OP_WORD)
+        else if (op == RCC_OP_WORD)
             placements[i].host_reason = "no task wraps around or computes in doubles";
-        else if (group == RCC_GROUP_PERIODIC)
+        else if (rcc_op_has(op, RCC_TRAIT_PERIODIC))
             placements[i].host_reason = "no table holds steps or waves without end";
     }
 }
@@ -69,13 +56,8 @@ static void mark_whole_reads(const struct rcc_graph *graph, struct rcc_placement
                       (node->op == RCC_OP_ADD && !placement->stays_fp32);
         for (int j = 0; placement->is_live && j < node->input_count; j++)
             placements[node->inputs[j]->id].is_read_whole |=
-                is_view(node) ? placement->is_read_whole : !rounds;
+                rcc_is_view(node) ? placement->is_read_whole : !rounds;
     }
-}
-
-static bool is_reduction(const struct rcc_node *node)
-{
-    return node->op == RCC_OP_REDUCE_SUM || node->op == RCC_OP_REDUCE_MEAN || node->op == RCC_OP_REDUCE_MAX;
 }
 
 /* A variance or a sum of exponentials spans more than fp16, and there is only one for each row. */
@@ -84,12 +66,12 @@ static void place_statistics(struct rcc_lowering *l)
     bool *is_statistic = RCC_NEW_ARRAY(&l->ctx->arena, bool, l->graph->nodes.count);
     for (size_t i = 0; i < l->graph->nodes.count; i++) {
         const struct rcc_node *node = l->graph->nodes.items[i];
-        bool any = false, all = rcc_is_elementwise(node) || is_view(node);
+        bool any = false, all = rcc_is_elementwise(node) || rcc_is_view(node);
         for (int j = 0; all && j < node->input_count; j++) {
             any |= is_statistic[node->inputs[j]->id];
             all = is_statistic[node->inputs[j]->id] || node->inputs[j]->constant;
         }
-        is_statistic[i] = is_reduction(node) || (any && all);
+        is_statistic[i] = rcc_op_has(node->op, RCC_TRAIT_REDUCTION) || (any && all);
         if (is_statistic[i] && rcc_is_elementwise(node) && !l->placements[i].host_reason)
             l->placements[i].host_reason = "it works on the result of a reduction, in fp32";
     }
@@ -98,16 +80,15 @@ static void place_statistics(struct rcc_lowering *l)
 /* A table's error is absolute below 1, which these ops would magnify without bound. */
 static bool magnifies_small_values(const struct rcc_node *node, int operand)
 {
-    return (node->op == RCC_OP_DIV && operand == 1) || node->op == RCC_OP_RECIPROCAL ||
-           node->op == RCC_OP_RSQRT || node->op == RCC_OP_SQRT || node->op == RCC_OP_LOG;
+    return rcc_op_has(node->op, RCC_TRAIT_STEEP_AT_ZERO) && operand == node->input_count - 1;
 }
 
 static void mark_relative_accuracy(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[i];
-        bool passes_on = is_view(node) || is_reduction(node) || node->op == RCC_OP_ADD ||
-                         node->op == RCC_OP_CAST ||
+        bool passes_on = rcc_is_view(node) || rcc_op_has(node->op, RCC_TRAIT_REDUCTION) ||
+                         node->op == RCC_OP_ADD || node->op == RCC_OP_CAST ||
                          (node->op == RCC_OP_MUL && node->inputs[0] != node->inputs[1]);
         for (int j = 0; placements[i].is_live && j < node->input_count; j++)
             placements[node->inputs[j]->id].needs_relative_accuracy |=
@@ -139,7 +120,7 @@ struct neighbours {
 static bool must_run_on_host(const struct rcc_node *node, const struct rcc_placement *placement)
 {
     return placement->host_reason || node->op == RCC_OP_UPDATE ||
-           (rcc_ops[node->op].group == RCC_GROUP_ROW && !placement->suits_chain);
+           (rcc_op_has(node->op, RCC_TRAIT_ROW) && !placement->suits_chain);
 }
 
 static struct neighbours *find_producers(struct rcc_lowering *l)
@@ -149,7 +130,7 @@ static struct neighbours *find_producers(struct rcc_lowering *l)
         const struct rcc_node *node = l->graph->nodes.items[i];
         if (must_run_on_host(node, &l->placements[i])) {
             all[i].after_host = true;
-        } else if (rcc_is_elementwise(node) || is_view(node)) {
+        } else if (rcc_is_elementwise(node) || rcc_is_view(node)) {
             for (int j = 0; j < node->input_count; j++) {
                 const struct rcc_node *input = node->inputs[j];
                 bool is_table = l->placements[input->id].curve;
@@ -158,7 +139,7 @@ static struct neighbours *find_producers(struct rcc_lowering *l)
                 all[i].after_npu |= all[input->id].after_npu || (is_table && all[input->id].after_host);
             }
         } else {
-            all[i].after_npu = rcc_ops[node->op].group == RCC_GROUP_PRODUCT || l->placements[i].suits_chain;
+            all[i].after_npu = rcc_op_has(node->op, RCC_TRAIT_PRODUCT) || l->placements[i].suits_chain;
         }
     }
     return all;
@@ -220,14 +201,14 @@ static void place_beside_host_ops(struct rcc_lowering *l)
         for (int j = 0; j < node->input_count; j++) {
             struct neighbours *operand = &all[node->inputs[j]->id];
             /* The host packs a product's right operands as weights, and applies attention's mask. */
-            bool must_read = must || (rcc_ops[node->op].group == RCC_GROUP_PRODUCT && j > 0) ||
-                             (is_view(node) && all[i].host_must_read);
+            bool must_read = must || (rcc_op_has(node->op, RCC_TRAIT_PRODUCT) && j > 0) ||
+                             (rcc_is_view(node) && all[i].host_must_read);
             operand->host_must_read |= must_read;
             bool is_bias = node->op == RCC_OP_ADD && node->inputs[!j]->constant;
             l->placements[node->inputs[j]->id].meets_host |=
                 (must_read || placement->host_reason) && !is_bias;
             operand->host_reads |=
-                must_read || placement->host_reason || (is_view(node) && all[i].host_reads);
+                must_read || placement->host_reason || (rcc_is_view(node) && all[i].host_reads);
         }
     }
 }

@@ -23,7 +23,6 @@ struct rcc_placement {
 };
 
 /* placement.c */
-bool rcc_is_elementwise(const struct rcc_node *node);
 void rcc_place_nodes(struct rcc_lowering *l);
 
 /* precision.c: sets stays_fp32, is_exact and the host_reason that follows from them. */

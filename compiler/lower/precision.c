@@ -3,7 +3,7 @@
 
 static bool is_product(const struct rcc_node *node)
 {
-    return rcc_ops[node->op].group == RCC_GROUP_PRODUCT;
+    return rcc_op_has(node->op, RCC_TRAIT_PRODUCT);
 }
 
 /* A step or a wave turns the last digits of a large operand into the first digits of its result. */
@@ -11,7 +11,7 @@ static bool needs_every_digit(const struct rcc_node *node)
 {
     bool makes_integers =
         node->op == RCC_OP_CAST && !rcc_dtypes[node->dtype].is_float && node->dtype != RCC_BOOL;
-    return makes_integers || (rcc_ops[node->op].group == RCC_GROUP_PERIODIC && node->op != RCC_OP_ROUND);
+    return makes_integers || (rcc_op_has(node->op, RCC_TRAIT_PERIODIC) && node->op != RCC_OP_ROUND);
 }
 
 struct surroundings {
@@ -31,7 +31,7 @@ static void look_forward(const struct rcc_graph *graph, struct surroundings *all
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        bool passes_on = rcc_is_elementwise(node) || rcc_ops[node->op].group == RCC_GROUP_SHAPE;
+        bool passes_on = rcc_is_elementwise(node) || rcc_op_has(node->op, RCC_TRAIT_MOVES);
         all[i] = (struct surroundings){.after_product = is_product(node), .is_widened = starts_widened(node)};
         for (int j = 0; j < node->input_count; j++) {
             all[i].after_product |= all[node->inputs[j]->id].after_product;
@@ -89,7 +89,7 @@ void rcc_place_precision(struct rcc_lowering *l)
         reason = reason ? reason : reason_from_value(l, node, all);
         for (int j = 0; !reason && j < node->input_count; j++)
             reason = reason_from_value(l, node->inputs[j], all);
-        if (rcc_is_elementwise(node) || rcc_ops[node->op].group == RCC_GROUP_ROW)
+        if (rcc_is_elementwise(node) || rcc_op_has(node->op, RCC_TRAIT_ROW))
             placement->host_reason = reason;
     }
 }

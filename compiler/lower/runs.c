@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "compiler/lower/placement.h"
-#include "compiler/reference/reference.h"
 #include "ir/base/fp16.h"
+#include "ir/graph/attrs.h"
+#include "ir/graph/scalars.h"
 
 static bool is_float(const struct rcc_node *node)
 {
@@ -19,8 +20,8 @@ static bool is_number(const struct rcc_node *node)
 
 static bool can_join(const struct rcc_placement *placement, const struct rcc_node *node)
 {
-    if (!rcc_is_elementwise(node) || node->op == RCC_OP_WHERE || placement->is_absorbed ||
-        placement->host_reason || !is_float(node) || !is_float(node->inputs[0]))
+    if (!rcc_scalars[node->op].real || placement->is_absorbed || placement->host_reason || !is_float(node) ||
+        !is_float(node->inputs[0]))
         return false;
     return !is_number(node->inputs[0]) || !is_number(node->inputs[node->input_count - 1]);
 }
@@ -85,13 +86,8 @@ void rcc_run_formula(const struct rcc_run *run, struct rcc_formula *out_formula)
     for (int i = 0; i < run->count; i++) {
         const struct rcc_node *node = run->nodes[run->count - 1 - i];
         struct rcc_formula_step *step = &out_formula->steps[i];
-        *step = (struct rcc_formula_step){.op = node->op,
-                                          .tanh_form = node->attrs.tanh_form,
-                                          .cast_to = node->attrs.dtype,
-                                          .alpha = node->attrs.alpha,
-                                          .beta = node->attrs.beta,
-                                          .min = node->attrs.min,
-                                          .max = node->attrs.max};
+        step->op = node->op;
+        rcc_attrs_copy(node->op, &node->attrs, &step->attrs);
         for (int j = 0; j < node->input_count; j++)
             step->operands[j] = rcc_node_number(node->inputs[j], &step->number)
                                     ? RCC_CURVE_NUMBER
@@ -103,20 +99,13 @@ double rcc_formula_result(const struct rcc_formula *formula, double x, enum rcc_
                           double *out_peak)
 {
     double values[RCC_MAX_RUN + 1];
-    struct rcc_attrs attrs = {0};
     values[0] = x;
     *out_peak = 0;
     for (int i = 0; i < formula->count; i++) {
         const struct rcc_formula_step *step = &formula->steps[i];
         double a = step->operands[0] == RCC_CURVE_NUMBER ? step->number : values[step->operands[0]];
         double b = step->operands[1] == RCC_CURVE_NUMBER ? step->number : values[step->operands[1]];
-        attrs.tanh_form = step->tanh_form;
-        attrs.alpha = step->alpha;
-        attrs.beta = step->beta;
-        attrs.min = step->min;
-        attrs.max = step->max;
-        x = step->op == RCC_OP_CAST ? rcc_round_to((enum rcc_dtype)step->cast_to, a)
-                                    : rcc_reference_scalar((enum rcc_op)step->op, &attrs, a, b);
+        x = rcc_scalars[step->op].real(&step->attrs, a, b);
         *out_peak = fabs(x) > *out_peak ? fabs(x) : *out_peak;
         bool rounds = storage == RCC_STEPS_ROUND || (storage == RCC_STEPS_OVERFLOW && fabs(x) > RCC_F16_MAX);
         values[i + 1] = rounds ? rcc_round_to(RCC_F16, x) : x;

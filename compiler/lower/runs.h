@@ -12,13 +12,14 @@ struct rcc_run {
     int count;
 };
 
-/* What a run computes, apart from its place in any graph. It has no padding, so its bytes are a key. */
+/* What a run computes, apart from its place in any graph. Every byte is set, so its bytes are a key. */
 struct rcc_formula {
     int64_t count;
     struct rcc_formula_step {
-        int64_t op, tanh_form, cast_to;
+        int64_t op;
         int64_t operands[2]; /* 0 is the source, i + 1 is step i, and RCC_CURVE_NUMBER is `number` */
-        double number, alpha, beta, min, max;
+        double number;
+        struct rcc_attrs attrs;
     } steps[RCC_MAX_RUN];
 };
 

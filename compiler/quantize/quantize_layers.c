@@ -23,7 +23,7 @@ static bool is_float_cast(const struct rcc_node *node)
 
 static bool is_view_or_cast(const struct rcc_node *node)
 {
-    return is_float_cast(node) || (rcc_ops[node->op].group == RCC_GROUP_SHAPE && node->input_count == 1);
+    return is_float_cast(node) || (rcc_op_has(node->op, RCC_TRAIT_MOVES) && node->input_count == 1);
 }
 
 /* The constant of which `node` is a view, or NULL. The limit bounds the work and the stack for each matmul.

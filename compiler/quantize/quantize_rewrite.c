@@ -87,7 +87,7 @@ static struct rcc_node *divided_constant(struct rcc_rewrite *r, const struct rcc
 /* A norm's gain and bias can take the smoothing, if only int8 layers read its result. */
 static bool takes_smoothing(const struct rcc_rewrite *r, const struct rcc_node *norm, int64_t k)
 {
-    bool takes = (norm->op == RCC_OP_RMSNORM || norm->op == RCC_OP_LAYERNORM) && norm->input_count > 1 &&
+    bool takes = rcc_op_has(norm->op, RCC_TRAIT_NORM) && norm->input_count > 1 &&
                  ((struct rewriter *)r->state)->int8_readers[norm->id] == r->users[norm->id];
     for (int i = 1; takes && i < norm->input_count; i++)
         takes = norm->inputs[i]->constant && norm->inputs[i]->shape.rank == 1 &&

@@ -43,7 +43,7 @@ static bool is_run(const struct rcc_layer_trial *t, const struct rcc_node *node)
 
 static bool is_norm_of_rows(const struct rcc_node *node)
 {
-    bool is_norm = node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM;
+    bool is_norm = rcc_op_has(node->op, RCC_TRAIT_NORM);
     for (int i = 1; is_norm && i < node->input_count; i++)
         is_norm = node->inputs[i]->shape.rank <= 1;
     return is_norm;

@@ -79,7 +79,7 @@ static bool is_beyond(struct rcc_distance distance, enum rcc_dtype dtype, double
 
 static bool is_source(const struct rcc_node *node)
 {
-    return rcc_ops[node->op].group == RCC_GROUP_SOURCE;
+    return rcc_op_has(node->op, RCC_TRAIT_SOURCE);
 }
 
 bool rcc_rounds_floats(const struct rcc_node *node)

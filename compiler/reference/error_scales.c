@@ -155,17 +155,18 @@ static bool follow_operands(struct step *s)
     return ok;
 }
 
-static void take_row_peaks(struct step *s)
+static bool take_row_peaks(struct step *s)
 {
     struct rcc_axis_split split = rcc_split_at_axis(&s->e.node->shape, s->e.node->attrs.axis);
     for (int64_t row = 0; row < split.outer * split.inner; row++) {
-        int64_t first = row / split.inner * split.length * split.inner + row % split.inner;
+        int64_t first = rcc_row_start(split, row);
         double peak = 0;
         for (int64_t i = 0; i < split.length; i++)
             peak = fmax(peak, s->result[first + i * split.inner]);
         for (int64_t i = 0; i < split.length; i++)
             s->out[first + i * split.inner] = peak;
     }
+    return true;
 }
 
 static void normalise_row(struct step *s, int64_t first, int64_t length)
@@ -190,49 +191,51 @@ static void normalise_row(struct step *s, int64_t first, int64_t length)
     }
 }
 
-static bool derive_from_rows(struct step *s)
+static bool normalise_rows(struct step *s)
 {
-    const struct rcc_node *node = s->e.node;
-    if (node->op == RCC_OP_SOFTMAX) {
-        take_row_peaks(s);
-        return true;
-    }
-    if (node->op != RCC_OP_RMSNORM && node->op != RCC_OP_LAYERNORM)
-        return sum_terms(s);
-    int64_t length = node->shape.dims[node->shape.rank - 1];
+    int64_t length = rcc_last_dim(&s->e.node->shape, 1);
     for (int64_t first = 0; first < s->e.count; first += length)
         normalise_row(s, first, length);
     return true;
 }
 
-static bool derive(struct step *s)
+static bool inherit_nothing(struct step *s)
 {
-    switch (rcc_ops[s->e.node->op].group) {
-    case RCC_GROUP_SOURCE:
-        return true;
-    case RCC_GROUP_SHAPE:
-    case RCC_GROUP_STATE:
-        return move_with_elements(s);
-    case RCC_GROUP_PRODUCT:
-    case RCC_GROUP_WINDOW:
-        return sum_terms(s);
-    case RCC_GROUP_ROW:
-        return derive_from_rows(s);
-    default:
-        return follow_operands(s);
-    }
+    (void)s;
+    return true;
+}
+
+typedef bool scale_rule(struct step *s);
+
+static scale_rule *rule_for(enum rcc_op op)
+{
+    if (rcc_op_has(op, RCC_TRAIT_ELEMENTWISE))
+        return follow_operands;
+    if (rcc_op_has(op, RCC_TRAIT_MOVES | RCC_TRAIT_WRITES_STATE))
+        return move_with_elements;
+    if (rcc_op_has(op, RCC_TRAIT_PRODUCT | RCC_TRAIT_WINDOW | RCC_TRAIT_REDUCTION))
+        return sum_terms;
+    if (rcc_op_has(op, RCC_TRAIT_NORM))
+        return normalise_rows;
+    if (rcc_op_has(op, RCC_TRAIT_SOURCE) || op == RCC_OP_ARGMAX)
+        return inherit_nothing;
+    return op == RCC_OP_SOFTMAX ? take_row_peaks : NULL;
+}
+
+bool rcc_has_error_scale_rule(enum rcc_op op)
+{
+    return rule_for(op) != NULL;
 }
 
 static bool is_curve(const struct rcc_error_scales *scales, const struct rcc_node *node)
 {
-    enum rcc_op_group group = rcc_ops[node->op].group;
-    bool extends_curve = group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE;
+    bool extends_curve = rcc_op_has(node->op, RCC_TRAIT_ARITHMETIC | RCC_TRAIT_PIECEWISE);
     for (int i = 0; i < node->input_count; i++) {
         const struct rcc_node *operand = node->inputs[i];
         extends_curve &=
             scales->is_curve[operand->id] || (operand->constant && rcc_shape_elements(&operand->shape) == 1);
     }
-    return group == RCC_GROUP_CURVE || extends_curve;
+    return rcc_op_has(node->op, RCC_TRAIT_CURVE) || extends_curve;
 }
 
 /* A curve bends at about 1 and its table errs in proportion to that, also in a tail that is almost 0. Other
@@ -244,7 +247,7 @@ static double least_scale(const struct step *s, double peak)
         return 1;
     if (node->dtype == RCC_F16)
         return LEAST_PRECISE;
-    return rcc_ops[node->op].group == RCC_GROUP_SHAPE ? 0 : LEAST_PRECISE * fmin(peak, 1);
+    return rcc_op_has(node->op, RCC_TRAIT_MOVES) ? 0 : LEAST_PRECISE * fmin(peak, 1);
 }
 
 static void bound(const struct step *s)
@@ -271,6 +274,8 @@ static void drop_spent_operands(struct rcc_error_scales *scales, const struct rc
 bool rcc_error_scales_add(struct rcc_error_scales *scales, const struct rcc_node *node,
                           const struct rcc_reference_value *values)
 {
+    if (!rcc_has_error_scale_rule(node->op))
+        return rcc_report_missing_rule(scales->ctx, node, "rule for its error scales");
     drop_spent_operands(scales, scales->latest);
     scales->latest = node;
     scales->is_curve[node->id] = is_curve(scales, node);
@@ -288,7 +293,7 @@ bool rcc_error_scales_add(struct rcc_error_scales *scales, const struct rcc_node
                      values,
                      values[node->id].reals,
                      out};
-    bool ok = out && derive(&s);
+    bool ok = out && rule_for(node->op)(&s);
     for (int i = 0; i < node->input_count; i++)
         if (operands[i].reals != operand_values(&s, i))
             free(operands[i].reals);

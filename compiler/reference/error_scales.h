@@ -18,3 +18,5 @@ bool rcc_error_scales_add(struct rcc_error_scales *scales, const struct rcc_node
 
 /* Of the latest node or an operand of it. NULL for integers. */
 const double *rcc_error_scales_of(const struct rcc_error_scales *scales, const struct rcc_node *node);
+
+bool rcc_has_error_scale_rule(enum rcc_op op);

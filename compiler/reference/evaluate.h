@@ -5,6 +5,7 @@
 
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/scalars.h"
 
 /* One node to evaluate. */
 struct rcc_evaluation {
@@ -19,11 +20,21 @@ struct rcc_evaluation {
 bool rcc_evaluate_node(const struct rcc_evaluation *e);
 bool rcc_evaluate_matmul(const struct rcc_evaluation *e);
 bool rcc_evaluate_attention(const struct rcc_evaluation *e);
-bool rcc_evaluate_elementwise(const struct rcc_evaluation *e);
-bool rcc_evaluate_logic(const struct rcc_evaluation *e);
+bool rcc_evaluate_scalars(const struct rcc_evaluation *e);
+bool rcc_evaluate_where(const struct rcc_evaluation *e);
+bool rcc_evaluate_word(const struct rcc_evaluation *e);
 bool rcc_evaluate_conversion(const struct rcc_evaluation *e);
-bool rcc_evaluate_rows(const struct rcc_evaluation *e);
-bool rcc_evaluate_shape(const struct rcc_evaluation *e);
+bool rcc_evaluate_softmax(const struct rcc_evaluation *e);
+bool rcc_evaluate_norm(const struct rcc_evaluation *e);
+bool rcc_evaluate_reduction(const struct rcc_evaluation *e);
+bool rcc_evaluate_argmax(const struct rcc_evaluation *e);
+bool rcc_evaluate_reshape(const struct rcc_evaluation *e);
+bool rcc_evaluate_expand(const struct rcc_evaluation *e);
+bool rcc_evaluate_transpose(const struct rcc_evaluation *e);
+bool rcc_evaluate_slice(const struct rcc_evaluation *e);
+bool rcc_evaluate_concat(const struct rcc_evaluation *e);
+bool rcc_evaluate_gather(const struct rcc_evaluation *e);
+bool rcc_evaluate_update(const struct rcc_evaluation *e);
 bool rcc_evaluate_pool(const struct rcc_evaluation *e);
 
 /* Zeroed elements from the heap, or NULL after reporting at `node`. */
@@ -45,6 +56,12 @@ static inline struct rcc_axis_split rcc_split_at_axis(const struct rcc_shape *sh
     for (int i = axis + 1; i < shape->rank; i++)
         split.inner *= shape->dims[i];
     return split;
+}
+
+/* There are outer * inner rows, whose elements lie `inner` apart. */
+static inline int64_t rcc_row_start(struct rcc_axis_split split, int64_t row)
+{
+    return row / split.inner * split.length * split.inner + row % split.inner;
 }
 
 /* The element of an array of shape `from` that broadcasts to element `index` of shape `to`. */
@@ -76,16 +93,4 @@ static inline void rcc_copy_element(const struct rcc_reference_value *to, int64_
         to->reals[to_index] = from->reals[from_index];
     else
         to->integers[to_index] = from->integers[from_index];
-}
-
-static inline int64_t rcc_saturate(enum rcc_dtype dtype, __int128 value)
-{
-    const struct rcc_dtype_info *info = &rcc_dtypes[dtype];
-    return value < info->min ? info->min : value > info->max ? info->max : (int64_t)value;
-}
-
-/* Unlike fmax, this keeps a NaN. */
-static inline double rcc_larger(double a, double b)
-{
-    return isnan(a) || a > b ? a : b;
 }

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "compiler/reference/reference.h"
+#include "ir/graph/scalars.h"
 
 /* Added to a score, this leaves no weight even in float64. */
 #define HIDES (-1000.0)
@@ -24,28 +24,11 @@ static double gap(const struct trace *trace)
 
 static double apply(const struct rcc_node *node, const double *x)
 {
-    switch (node->op) {
-    case RCC_OP_CAST:
+    if (node->op == RCC_OP_CAST)
         return node->dtype == RCC_BOOL ? x[0] != 0 : x[0];
-    case RCC_OP_WHERE:
+    if (node->op == RCC_OP_WHERE)
         return x[0] != 0 ? x[1] : x[2];
-    case RCC_OP_EQUAL:
-        return x[0] == x[1];
-    case RCC_OP_LESS:
-        return x[0] < x[1];
-    case RCC_OP_LESS_EQUAL:
-        return x[0] <= x[1];
-    case RCC_OP_NOT:
-        return x[0] == 0;
-    case RCC_OP_AND:
-        return x[0] != 0 && x[1] != 0;
-    case RCC_OP_OR:
-        return x[0] != 0 || x[1] != 0;
-    case RCC_OP_ISNAN:
-        return isnan(x[0]) != 0;
-    default:
-        return rcc_reference_scalar(node->op, &node->attrs, x[0], x[1]);
-    }
+    return rcc_scalars[node->op].real(&node->attrs, x[0], x[1]);
 }
 
 /* Follows one operand. Scores and other masks beside it are taken to change nothing. */
@@ -71,10 +54,10 @@ static struct trace through_operand(const struct trace *traces, const struct rcc
     return result;
 }
 
+/* A trace ends at any op that masks are not made with. */
 static struct trace trace_of(const struct trace *traces, const struct rcc_node *node)
 {
     struct trace best = {0};
-    enum rcc_op_group group = rcc_ops[node->op].group;
     if (node->op == RCC_OP_INPUT)
         return (struct trace){.input = node, .at = {0, 1}, .is_known = true};
     if (node->constant && rcc_shape_elements(&node->shape) == 1) {
@@ -86,9 +69,9 @@ static struct trace trace_of(const struct trace *traces, const struct rcc_node *
         best = traces[node->inputs[0]->id];
         best.is_summed = true;
     }
-    int moved = node->op == RCC_OP_CONCAT ? node->input_count : group == RCC_GROUP_SHAPE;
-    bool computes = group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_LOGIC ||
-                    group == RCC_GROUP_PIECEWISE || node->op == RCC_OP_CAST;
+    int moved = node->op == RCC_OP_CONCAT ? node->input_count : rcc_op_has(node->op, RCC_TRAIT_MOVES);
+    bool computes = rcc_op_has(node->op, RCC_TRAIT_ARITHMETIC | RCC_TRAIT_LOGIC | RCC_TRAIT_PIECEWISE) ||
+                    node->op == RCC_OP_CAST;
     for (int i = 0; i < (computes ? node->input_count : moved); i++) {
         struct trace next = computes ? through_operand(traces, node, i) : traces[node->inputs[i]->id];
         if (next.is_known && (!best.is_known || gap(&next) > gap(&best)))

@@ -41,7 +41,7 @@ static void add_need(struct need *need, struct need more)
 /* Of an integer constant or a view of one. Values are cut to i32, so that sums of them cannot overflow. */
 static struct span span_of_constant(const struct rcc_node *node)
 {
-    while (rcc_ops[node->op].group == RCC_GROUP_SHAPE && node->input_count == 1)
+    while (rcc_op_has(node->op, RCC_TRAIT_MOVES) && node->input_count == 1)
         node = node->inputs[0];
     if (!node->constant || rcc_dtypes[node->dtype].is_float)
         return (struct span){0};
@@ -109,7 +109,7 @@ static struct need need_of_operand(const struct rcc_node *node, int operand, str
     case RCC_OP_WHERE:
         return operand > 0 ? own : (struct need){0};
     default:
-        return rcc_ops[node->op].group == RCC_GROUP_SHAPE || node->op == RCC_OP_CAST ? own : (struct need){0};
+        return rcc_op_has(node->op, RCC_TRAIT_MOVES) || node->op == RCC_OP_CAST ? own : (struct need){0};
     }
 }
 

@@ -91,34 +91,56 @@ static struct rcc_tensor round_value(struct rcc_arena *arena, const struct rcc_n
     return (struct rcc_tensor){node->dtype, node->shape, data};
 }
 
+static bool evaluate_source(const struct rcc_evaluation *e)
+{
+    if (e->node->constant) /* state is zero, as in a first run */
+        read_constant(e->node->constant, &e->out);
+    return true;
+}
+
+typedef bool evaluator(const struct rcc_evaluation *e);
+
+/* An op with a scalar function needs no slot. */
+static evaluator *const evaluators[RCC_OP_COUNT] = {
+    [RCC_OP_INPUT] = evaluate_source,
+    [RCC_OP_CONSTANT] = evaluate_source,
+    [RCC_OP_STATE] = evaluate_source,
+    [RCC_OP_MATMUL] = rcc_evaluate_matmul,
+    [RCC_OP_ATTENTION] = rcc_evaluate_attention,
+    [RCC_OP_WHERE] = rcc_evaluate_where,
+    [RCC_OP_WORD] = rcc_evaluate_word,
+    [RCC_OP_CAST] = rcc_evaluate_conversion,
+    [RCC_OP_QUANTIZE] = rcc_evaluate_conversion,
+    [RCC_OP_DEQUANTIZE] = rcc_evaluate_conversion,
+    [RCC_OP_SOFTMAX] = rcc_evaluate_softmax,
+    [RCC_OP_RMSNORM] = rcc_evaluate_norm,
+    [RCC_OP_LAYERNORM] = rcc_evaluate_norm,
+    [RCC_OP_REDUCE_SUM] = rcc_evaluate_reduction,
+    [RCC_OP_REDUCE_MEAN] = rcc_evaluate_reduction,
+    [RCC_OP_REDUCE_MAX] = rcc_evaluate_reduction,
+    [RCC_OP_ARGMAX] = rcc_evaluate_argmax,
+    [RCC_OP_RESHAPE] = rcc_evaluate_reshape,
+    [RCC_OP_EXPAND] = rcc_evaluate_expand,
+    [RCC_OP_TRANSPOSE] = rcc_evaluate_transpose,
+    [RCC_OP_SLICE] = rcc_evaluate_slice,
+    [RCC_OP_CONCAT] = rcc_evaluate_concat,
+    [RCC_OP_GATHER] = rcc_evaluate_gather,
+    [RCC_OP_UPDATE] = rcc_evaluate_update,
+    [RCC_OP_MAX_POOL] = rcc_evaluate_pool,
+    [RCC_OP_AVG_POOL] = rcc_evaluate_pool,
+};
+
+bool rcc_has_reference(enum rcc_op op)
+{
+    return evaluators[op] || rcc_scalars[op].real;
+}
+
 bool rcc_evaluate_node(const struct rcc_evaluation *e)
 {
-    const struct rcc_node *node = e->node;
-    switch (rcc_ops[node->op].group) {
-    case RCC_GROUP_SOURCE:
-        if (node->constant) /* state is zero, as in a first run */
-            read_constant(node->constant, &e->out);
-        return true;
-    case RCC_GROUP_PRODUCT:
-        return node->op == RCC_OP_MATMUL ? rcc_evaluate_matmul(e) : rcc_evaluate_attention(e);
-    case RCC_GROUP_LOGIC:
-        return rcc_evaluate_logic(e);
-    case RCC_GROUP_PERIODIC:
-    case RCC_GROUP_ELEMENTWISE:
-    case RCC_GROUP_PIECEWISE:
-    case RCC_GROUP_CURVE:
-        return rcc_evaluate_elementwise(e);
-    case RCC_GROUP_ROW:
-        return rcc_evaluate_rows(e);
-    case RCC_GROUP_STATE:
-    case RCC_GROUP_SHAPE:
-        return rcc_evaluate_shape(e);
-    case RCC_GROUP_TYPE:
-        return rcc_evaluate_conversion(e);
-    case RCC_GROUP_WINDOW:
-        return rcc_evaluate_pool(e);
-    }
-    return rcc_internal_error(e->ctx, node->loc, "%s has no reference", rcc_ops[node->op].name);
+    enum rcc_op op = e->node->op;
+    if (!rcc_has_reference(op))
+        return rcc_report_missing_rule(e->ctx, e->node, "reference");
+    return evaluators[op] ? evaluators[op](e) : rcc_evaluate_scalars(e);
 }
 
 static bool evaluate(struct rcc_ctx *ctx, const struct rcc_node *node,

@@ -25,5 +25,4 @@ bool rcc_reference_run(struct rcc_ctx *ctx, const struct rcc_graph *graph, const
 struct rcc_constant *rcc_reference_fold(struct rcc_ctx *ctx, const struct rcc_node *node,
                                         const struct rcc_constant *const *operands);
 
-/* One element of a float elementwise, piecewise or curve op other than `where`. Unary ops ignore `b`. */
-double rcc_reference_scalar(enum rcc_op op, const struct rcc_attrs *attrs, double a, double b);
+bool rcc_has_reference(enum rcc_op op);

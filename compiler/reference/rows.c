@@ -78,27 +78,46 @@ static int64_t first_maximum(const struct rcc_reference_value *x, int64_t first,
     return (best - first) / stride;
 }
 
-bool rcc_evaluate_rows(const struct rcc_evaluation *e)
+static struct rcc_axis_split rows_of(const struct rcc_evaluation *e)
 {
-    const struct rcc_node *node = e->node;
-    const struct rcc_shape *shape = &node->inputs[0]->shape;
-    bool is_norm = node->op == RCC_OP_RMSNORM || node->op == RCC_OP_LAYERNORM;
-    struct rcc_axis_split split = rcc_split_at_axis(shape, is_norm ? shape->rank - 1 : node->attrs.axis);
-    if (node->op == RCC_OP_SOFTMAX)
-        memcpy(e->out.reals, e->in[0].reals, (size_t)e->count * sizeof(double));
-    for (int64_t row = 0; row < split.outer * split.inner; row++) {
-        int64_t first = row / split.inner * split.length * split.inner + row % split.inner;
-        if (is_norm)
-            normalise(e, first, split.length);
-        else if (node->op == RCC_OP_SOFTMAX)
-            rcc_reference_softmax(e->out.reals + first, split.length, split.inner);
-        else if (node->op == RCC_OP_ARGMAX)
-            e->out.integers[row] = first_maximum(&e->in[0], first, split.length, split.inner);
-        else if (e->out.reals)
-            e->out.reals[row] = reduce_reals(node->op, e->in[0].reals + first, split.length, split.inner);
+    return rcc_split_at_axis(&e->node->inputs[0]->shape, e->node->attrs.axis);
+}
+
+bool rcc_evaluate_softmax(const struct rcc_evaluation *e)
+{
+    struct rcc_axis_split split = rows_of(e);
+    memcpy(e->out.reals, e->in[0].reals, (size_t)e->count * sizeof(double));
+    for (int64_t row = 0; row < split.outer * split.inner; row++)
+        rcc_reference_softmax(e->out.reals + rcc_row_start(split, row), split.length, split.inner);
+    return true;
+}
+
+bool rcc_evaluate_norm(const struct rcc_evaluation *e)
+{
+    int64_t length = rcc_last_dim(&e->node->shape, 1);
+    for (int64_t first = 0; first < e->count; first += length)
+        normalise(e, first, length);
+    return true;
+}
+
+bool rcc_evaluate_reduction(const struct rcc_evaluation *e)
+{
+    struct rcc_axis_split split = rows_of(e);
+    for (int64_t row = 0; row < e->count; row++) {
+        int64_t first = rcc_row_start(split, row);
+        if (e->out.reals)
+            e->out.reals[row] = reduce_reals(e->node->op, e->in[0].reals + first, split.length, split.inner);
         else
             e->out.integers[row] =
-                reduce_integers(node, e->in[0].integers + first, split.length, split.inner);
+                reduce_integers(e->node, e->in[0].integers + first, split.length, split.inner);
     }
+    return true;
+}
+
+bool rcc_evaluate_argmax(const struct rcc_evaluation *e)
+{
+    struct rcc_axis_split split = rows_of(e);
+    for (int64_t row = 0; row < e->count; row++)
+        e->out.integers[row] = first_maximum(&e->in[0], rcc_row_start(split, row), split.length, split.inner);
     return true;
 }

@@ -9,13 +9,20 @@ static void copy_run(const struct rcc_evaluation *e, int64_t to, int operand, in
         rcc_copy_element(&e->out, to + i, &e->in[operand], from + i);
 }
 
-static void expand(const struct rcc_evaluation *e)
+bool rcc_evaluate_reshape(const struct rcc_evaluation *e)
+{
+    copy_run(e, 0, 0, 0, e->count);
+    return true;
+}
+
+bool rcc_evaluate_expand(const struct rcc_evaluation *e)
 {
     for (int64_t i = 0; i < e->count; i++)
         rcc_copy_element(&e->out, i, &e->in[0], rcc_operand_index(e, 0, i));
+    return true;
 }
 
-static void transpose(const struct rcc_evaluation *e)
+bool rcc_evaluate_transpose(const struct rcc_evaluation *e)
 {
     const struct rcc_shape *shape = &e->node->shape;
     int64_t strides[RCC_MAX_RANK];
@@ -29,6 +36,7 @@ static void transpose(const struct rcc_evaluation *e)
         }
         rcc_copy_element(&e->out, i, &e->in[0], from);
     }
+    return true;
 }
 
 /* Fills place `to` of the result's `length` on the node's axis from place `from` of an operand's. */
@@ -40,24 +48,26 @@ static void copy_place(const struct rcc_evaluation *e, int64_t to, int64_t lengt
                  split.inner);
 }
 
-static void slice(const struct rcc_evaluation *e)
+bool rcc_evaluate_slice(const struct rcc_evaluation *e)
 {
     const struct rcc_attrs *attrs = &e->node->attrs;
     int64_t length = e->node->shape.dims[attrs->axis];
     for (int64_t i = 0; i < length; i++)
         copy_place(e, i, length, 0, attrs->start + i * attrs->step);
+    return true;
 }
 
-static void concat(const struct rcc_evaluation *e)
+bool rcc_evaluate_concat(const struct rcc_evaluation *e)
 {
     int axis = e->node->attrs.axis;
     int64_t to = 0;
     for (int operand = 0; operand < e->node->input_count; operand++)
         for (int64_t i = 0; i < e->node->inputs[operand]->shape.dims[axis]; i++)
             copy_place(e, to++, e->node->shape.dims[axis], operand, i);
+    return true;
 }
 
-static bool gather(const struct rcc_evaluation *e)
+bool rcc_evaluate_gather(const struct rcc_evaluation *e)
 {
     const struct rcc_node *node = e->node, *table = node->inputs[0];
     int64_t size = table->shape.dims[node->attrs.axis], length = rcc_shape_elements(&node->inputs[1]->shape);
@@ -76,7 +86,7 @@ static bool gather(const struct rcc_evaluation *e)
     return true;
 }
 
-static bool update(const struct rcc_evaluation *e)
+bool rcc_evaluate_update(const struct rcc_evaluation *e)
 {
     const struct rcc_node *node = e->node;
     int64_t length = node->attrs.end, count = node->inputs[1]->shape.dims[node->attrs.axis],
@@ -89,31 +99,6 @@ static bool update(const struct rcc_evaluation *e)
     for (int64_t i = 0; i < length; i++) {
         bool is_new = i >= position && i < position + count;
         copy_place(e, i, length, is_new, is_new ? i - position : i);
-    }
-    return true;
-}
-
-bool rcc_evaluate_shape(const struct rcc_evaluation *e)
-{
-    switch (e->node->op) {
-    case RCC_OP_GATHER:
-        return gather(e);
-    case RCC_OP_UPDATE:
-        return update(e);
-    case RCC_OP_EXPAND:
-        expand(e);
-        break;
-    case RCC_OP_TRANSPOSE:
-        transpose(e);
-        break;
-    case RCC_OP_SLICE:
-        slice(e);
-        break;
-    case RCC_OP_CONCAT:
-        concat(e);
-        break;
-    default:
-        copy_run(e, 0, 0, 0, e->count);
     }
     return true;
 }

@@ -55,16 +55,15 @@ static void note_users(const struct rcc_rewrite *r, struct rcc_sibling *siblings
 {
     for (size_t id = r->from->nodes.count; id-- > 0;) {
         const struct rcc_node *node = siblings[id].node = r->from->nodes.items[id];
-        enum rcc_op_group group = rcc_ops[node->op].group;
-        bool is_on_host = group == RCC_GROUP_ROW || node->op == RCC_OP_ATTENTION;
-        bool passes_on = group == RCC_GROUP_SHAPE || group == RCC_GROUP_TYPE;
+        bool is_on_host = rcc_op_has(node->op, RCC_TRAIT_ROW) || node->op == RCC_OP_ATTENTION;
+        bool passes_on = rcc_op_has(node->op, RCC_TRAIT_MOVES | RCC_TRAIT_CONVERTS);
         for (int i = 0; r->users[id] && i < node->input_count; i++) {
             struct rcc_sibling *operand = &siblings[node->inputs[i]->id];
             operand->user = r->users[node->inputs[i]->id] == 1 ? node : NULL;
             operand->feeds_npu |= passes_on ? siblings[id].feeds_npu : !is_on_host;
             operand->is_requantized |=
                 node->op == RCC_OP_QUANTIZE ||
-                (siblings[id].is_requantized && !is_on_host && group != RCC_GROUP_PRODUCT);
+                (siblings[id].is_requantized && !is_on_host && !rcc_op_has(node->op, RCC_TRAIT_PRODUCT));
         }
     }
 }

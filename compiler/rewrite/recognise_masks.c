@@ -22,9 +22,8 @@ static const struct rcc_node *unexpanded(const struct rcc_node *node)
 struct rcc_node *rcc_delay_expand(struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
-    enum rcc_op_group group = rcc_ops[node->op].group;
     bool is_elementwise = node->op == RCC_OP_CAST || node->op == RCC_OP_WORD ||
-                          group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_LOGIC;
+                          rcc_op_has(node->op, RCC_TRAIT_ARITHMETIC | RCC_TRAIT_LOGIC);
     struct rcc_node *inputs[3];
     bool any = false;
     for (int i = 0; is_elementwise && i < node->input_count; i++) {

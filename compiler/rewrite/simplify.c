@@ -15,8 +15,8 @@ struct pass {
 /* A view of a weight waits, so that the weight is still known by its name and to all its users. */
 static struct rcc_node *fold_computed_constants(struct rcc_rewrite *r)
 {
-    bool is_view = rcc_ops[r->node->op].group == RCC_GROUP_SHAPE && r->node->input_count == 1;
-    return is_view || r->node->op == RCC_OP_CAST ? NULL : rcc_fold_constants(r);
+    bool only_moves = rcc_op_has(r->node->op, RCC_TRAIT_MOVES) && r->node->input_count == 1;
+    return only_moves || r->node->op == RCC_OP_CAST ? NULL : rcc_fold_constants(r);
 }
 
 /* Patterns are found while their scales are still in place. Scales of products come before constant folding,

@@ -33,8 +33,7 @@ struct rcc_magnitudes rcc_magnitudes_of(const struct rcc_constant *constant)
 /* Where any other op gives infinity, the reference may hold a finite value that is beyond f32. */
 static bool passes_on_infinities(enum rcc_op op)
 {
-    return rcc_ops[op].group == RCC_GROUP_SHAPE || op == RCC_OP_WHERE || op == RCC_OP_CAST ||
-           op == RCC_OP_NEG;
+    return rcc_op_has(op, RCC_TRAIT_MOVES) || op == RCC_OP_WHERE || op == RCC_OP_CAST || op == RCC_OP_NEG;
 }
 
 const struct rcc_constant *rcc_evaluate_small(struct rcc_rewrite *r)

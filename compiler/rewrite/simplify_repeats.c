@@ -45,7 +45,7 @@ static bool is_all(const struct rcc_rewrite *r, const struct rcc_node *node, flo
 /* A cast to a float type rounds what was computed more widely, and one to f32 asks for fp32 from there on. */
 static bool cast_has_no_effect(const struct rcc_node *operand)
 {
-    bool is_rounded = rcc_ops[operand->op].group == RCC_GROUP_SOURCE || operand->op == RCC_OP_CAST;
+    bool is_rounded = rcc_op_has(operand->op, RCC_TRAIT_SOURCE) || operand->op == RCC_OP_CAST;
     return !rcc_dtypes[operand->dtype].is_float || (is_rounded && operand->dtype != RCC_F32);
 }
 

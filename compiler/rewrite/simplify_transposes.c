@@ -4,8 +4,7 @@
 
 struct rcc_node *rcc_delay_transpose(struct rcc_rewrite *r)
 {
-    enum rcc_op_group group = rcc_ops[r->node->op].group;
-    if (group != RCC_GROUP_CURVE && group != RCC_GROUP_PIECEWISE)
+    if (!rcc_op_has(r->node->op, RCC_TRAIT_CURVE | RCC_TRAIT_PIECEWISE))
         return NULL;
     const struct rcc_node *transpose = r->node->inputs[0];
     if (transpose->op != RCC_OP_TRANSPOSE || r->users[transpose->id] != 1 ||

@@ -5,12 +5,6 @@
 #include "ir/graph/attrs.h"
 #include "ir/graph/infer.h"
 
-const struct rcc_op_info rcc_ops[RCC_OP_COUNT] = {
-#define RCC_OP(id, name, group, least, most) {name, RCC_GROUP_##group, least, most},
-#include "ir/graph/ops.def"
-#undef RCC_OP
-};
-
 bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name, const struct rcc_shape *shape)
 {
     int64_t elements = 1;
@@ -85,4 +79,10 @@ struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enu
     struct rcc_attrs given = attrs ? *attrs : rcc_default_attrs(op, inputs, input_count);
     rcc_attrs_copy(op, &given, &node.attrs);
     return rcc_infer(ctx, &node) ? append(ctx, graph, &node) : NULL;
+}
+
+bool rcc_report_missing_rule(struct rcc_ctx *ctx, const struct rcc_node *node, const char *rule)
+{
+    return rcc_internal_error(ctx, node->loc, "%s '%s': the op has no %s", rcc_ops[node->op].name, node->name,
+                              rule);
 }

@@ -5,42 +5,13 @@
 #include "ir/base/geometry.h"
 #include "ir/base/words.h"
 #include "ir/graph/constant.h"
+#include "ir/graph/ops.h"
 
 #define RCC_MAX_ELEMENTS (INT64_C(1) << 40) /* in one tensor */
 #define RCC_MAX_NODES 250000                /* what compiles in 4 GB */
 
 /* As a slice's start or end: as far as the axis goes. */
 #define RCC_SLICE_OPEN INT64_MIN
-
-enum rcc_op {
-#define RCC_OP(id, ...) RCC_OP_##id,
-#include "ir/graph/ops.def"
-#undef RCC_OP
-    RCC_OP_COUNT
-};
-
-enum rcc_op_group {
-    RCC_GROUP_SOURCE,
-    RCC_GROUP_PRODUCT,
-    RCC_GROUP_ELEMENTWISE,
-    RCC_GROUP_LOGIC,    /* gives bool */
-    RCC_GROUP_PERIODIC, /* has steps or waves without end, which no table holds */
-    RCC_GROUP_PIECEWISE,
-    RCC_GROUP_CURVE,
-    RCC_GROUP_ROW,
-    RCC_GROUP_SHAPE,
-    RCC_GROUP_TYPE,
-    RCC_GROUP_WINDOW,
-    RCC_GROUP_STATE,
-};
-
-struct rcc_op_info {
-    const char *name;
-    enum rcc_op_group group;
-    int min_inputs, max_inputs;
-};
-
-extern const struct rcc_op_info rcc_ops[RCC_OP_COUNT];
 
 /* On a node these are complete and canonical: defaults are filled in, nothing counts from the end, and the
  * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
@@ -76,6 +47,16 @@ struct rcc_node {
     struct rcc_attrs attrs;
     const struct rcc_constant *constant; /* RCC_OP_CONSTANT only */
 };
+
+static inline bool rcc_is_elementwise(const struct rcc_node *node)
+{
+    return rcc_op_has(node->op, RCC_TRAIT_ELEMENTWISE);
+}
+
+static inline bool rcc_is_view(const struct rcc_node *node)
+{
+    return rcc_op_has(node->op, RCC_TRAIT_VIEW);
+}
 
 /* Whether a 0 in its second operand is an error. */
 static inline bool rcc_divides_integers(const struct rcc_node *node)
@@ -162,6 +143,9 @@ struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enu
 /* Renumbers the nodes in an order that depends only on what the graph computes, not on how it was written:
  * inputs as declared, then depth first from each output, then unused nodes. */
 void rcc_graph_order(struct rcc_ctx *ctx, struct rcc_graph *graph);
+
+/* For a pass whose table has no slot for the node's op. Returns false. */
+bool rcc_report_missing_rule(struct rcc_ctx *ctx, const struct rcc_node *node, const char *rule);
 
 /* Reports an internal error that names the pass which broke the graph. */
 bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *after_pass);

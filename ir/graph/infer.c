@@ -547,36 +547,11 @@ static bool infer_update(struct rcc_ctx *ctx, struct rcc_node *node)
 }
 
 /* A rule starts from the type and shape of the first operand. */
-typedef bool rule(struct rcc_ctx *ctx, struct rcc_node *node);
-
-static rule *rule_of(enum rcc_op op)
-{
-    static rule *const by_op[RCC_OP_COUNT] = {
-        [RCC_OP_MATMUL] = infer_matmul,   [RCC_OP_ATTENTION] = infer_attention,
-        [RCC_OP_WHERE] = infer_where,     [RCC_OP_LEAKY_RELU] = infer_curve,
-        [RCC_OP_CLIP] = infer_clip,       [RCC_OP_SOFTMAX] = infer_softmax,
-        [RCC_OP_RMSNORM] = infer_norm,    [RCC_OP_LAYERNORM] = infer_norm,
-        [RCC_OP_RESHAPE] = infer_reshape, [RCC_OP_TRANSPOSE] = infer_transpose,
-        [RCC_OP_SLICE] = infer_slice,     [RCC_OP_CONCAT] = infer_concat,
-        [RCC_OP_GATHER] = infer_gather,   [RCC_OP_CAST] = infer_cast,
-        [RCC_OP_EXPAND] = infer_expand,   [RCC_OP_ISNAN] = infer_isnan,
-        [RCC_OP_NOT] = infer_connective,  [RCC_OP_AND] = infer_connective,
-        [RCC_OP_OR] = infer_connective,   [RCC_OP_MOD] = infer_arithmetic,
-        [RCC_OP_WORD] = infer_word,
-    };
-    static rule *const by_group[] = {
-        [RCC_GROUP_ELEMENTWISE] = infer_arithmetic,
-        [RCC_GROUP_LOGIC] = infer_comparison,
-        [RCC_GROUP_PERIODIC] = infer_curve,
-        [RCC_GROUP_PIECEWISE] = infer_arithmetic,
-        [RCC_GROUP_CURVE] = infer_curve,
-        [RCC_GROUP_ROW] = infer_reduction,
-        [RCC_GROUP_TYPE] = infer_scaling,
-        [RCC_GROUP_WINDOW] = infer_pool,
-        [RCC_GROUP_STATE] = infer_update,
-    };
-    return by_op[op] ? by_op[op] : by_group[rcc_ops[op].group];
-}
+static bool (*const type_rules[RCC_OP_COUNT])(struct rcc_ctx *ctx, struct rcc_node *node) = {
+#define RCC_OP(id, name, least, most, traits, type_rule, ...) type_rule,
+#include "ir/graph/ops.def"
+#undef RCC_OP
+};
 
 bool rcc_check_input_count(struct rcc_ctx *ctx, struct rcc_loc loc, enum rcc_op op, size_t count)
 {
@@ -592,12 +567,11 @@ bool rcc_check_input_count(struct rcc_ctx *ctx, struct rcc_loc loc, enum rcc_op 
 
 bool rcc_infer(struct rcc_ctx *ctx, struct rcc_node *node)
 {
-    rule *infer = rule_of(node->op);
-    if (!infer)
-        return rcc_internal_error(ctx, node->loc, "%s has no inference rule", rcc_ops[node->op].name);
+    if (!type_rules[node->op])
+        return rcc_report_missing_rule(ctx, node, "type rule");
     if (!rcc_check_input_count(ctx, node->loc, node->op, (size_t)node->input_count))
         return false;
     node->dtype = node->inputs[0]->dtype;
     node->shape = node->inputs[0]->shape;
-    return infer(ctx, node) && rcc_check_shape(ctx, node->loc, node->name, &node->shape);
+    return type_rules[node->op](ctx, node) && rcc_check_shape(ctx, node->loc, node->name, &node->shape);
 }

@@ -27,7 +27,7 @@ static const char *node_fault(struct rcc_ctx *scratch, const struct rcc_graph *g
         expected.dtype = node->constant->dtype;
         expected.shape = node->constant->shape;
     }
-    if (rcc_ops[node->op].group != RCC_GROUP_SOURCE)
+    if (!rcc_op_has(node->op, RCC_TRAIT_SOURCE))
         rcc_infer(scratch, &expected);
     else if (rcc_check_input_count(scratch, node->loc, node->op, (size_t)node->input_count))
         rcc_check_shape(scratch, node->loc, node->name, &node->shape);

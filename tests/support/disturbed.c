@@ -39,9 +39,8 @@ static double largest_term(const struct experiment *e, const struct rcc_node *no
 
 static double allowance(const struct experiment *e, const struct rcc_node *node, double value)
 {
-    enum rcc_op_group group = rcc_ops[node->op].group;
     bool is_number = node->op == RCC_OP_CONSTANT && node->shape.rank == 0; /* an exponent must stay whole */
-    if (!isfinite(value) || is_number || group == RCC_GROUP_SHAPE ||
+    if (!isfinite(value) || is_number || rcc_op_has(node->op, RCC_TRAIT_MOVES) ||
         (node->op == RCC_OP_INPUT && node->dtype != RCC_F32))
         return 0;
     double rounding = 2 * rounding_of(node) * (fabs(value) + largest_term(e, node)) + 0x1p-24;
@@ -87,10 +86,8 @@ static const bool *possible_tables(struct rcc_arena *arena, const struct rcc_gra
     size_t *argument = RCC_NEW_ARRAY(arena, size_t, graph->nodes.count);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        enum rcc_op_group group = rcc_ops[node->op].group;
-        bool is_unary =
-            group == RCC_GROUP_ELEMENTWISE || group == RCC_GROUP_PIECEWISE || group == RCC_GROUP_CURVE;
-        bool bends = group == RCC_GROUP_CURVE || node->op == RCC_OP_LEAKY_RELU;
+        bool is_unary = rcc_op_has(node->op, RCC_TRAIT_ARITHMETIC | RCC_TRAIT_PIECEWISE | RCC_TRAIT_CURVE);
+        bool bends = rcc_op_has(node->op, RCC_TRAIT_CURVE) || node->op == RCC_OP_LEAKY_RELU;
         size_t first = i;
         for (int j = 0; is_unary && j < node->input_count; j++) {
             const struct rcc_node *input = node->inputs[j];

@@ -224,7 +224,7 @@ static const char *periodic(struct generator *g, enum rcc_op op, struct value a)
 
 static const char *activation(struct generator *g, enum rcc_op op, struct value a)
 {
-    if (rcc_ops[op].group == RCC_GROUP_CURVE || op == RCC_OP_LEAKY_RELU)
+    if (rcc_op_has(op, RCC_TRAIT_CURVE) || op == RCC_OP_LEAKY_RELU)
         a = as_float(g, a);
     const char *operand = a.name;
     if (op == RCC_OP_LOG || op == RCC_OP_SQRT || op == RCC_OP_RSQRT || op == RCC_OP_RECIPROCAL)
@@ -445,23 +445,23 @@ static const char *attention(struct generator *g, struct value q)
 
 static const char *apply(struct generator *g, enum rcc_op op, struct value a)
 {
-    switch (rcc_ops[op].group) {
-    case RCC_GROUP_ELEMENTWISE:
+    switch (rcc_ops[op].traits & RCC_TRAIT_KINDS) {
+    case RCC_TRAIT_ARITHMETIC:
         return elementwise(g, op, a);
-    case RCC_GROUP_LOGIC:
+    case RCC_TRAIT_LOGIC:
         return logic(g, op, a);
-    case RCC_GROUP_PERIODIC:
+    case RCC_TRAIT_PERIODIC:
         return periodic(g, op, a);
-    case RCC_GROUP_PIECEWISE:
-    case RCC_GROUP_CURVE:
+    case RCC_TRAIT_PIECEWISE:
+    case RCC_TRAIT_CURVE:
         return activation(g, op, a);
-    case RCC_GROUP_ROW:
+    case RCC_TRAIT_ROW:
         return row_op(g, op, a);
-    case RCC_GROUP_SHAPE:
+    case RCC_TRAIT_MOVES:
         return shape_op(g, op, a);
-    case RCC_GROUP_TYPE:
+    case RCC_TRAIT_CONVERTS:
         return conversion(g, op, a);
-    case RCC_GROUP_WINDOW:
+    case RCC_TRAIT_WINDOW:
         return pool(g, op, a);
     default:
         return op == RCC_OP_ATTENTION ? attention(g, a) : matmul(g, a);

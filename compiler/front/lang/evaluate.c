@@ -244,14 +244,14 @@ static bool find_op(const struct rcc_elaborator *e, const struct rcc_expr *call,
 {
     struct rcc_ctx *ctx = e->ctx;
     for (*out_op = 0; *out_op < RCC_OP_COUNT; ++*out_op)
-        if (rcc_ops[*out_op].group != RCC_GROUP_SOURCE && !strcasecmp(rcc_ops[*out_op].name, call->text))
+        if (!rcc_op_has(*out_op, RCC_TRAIT_SOURCE) && !strcasecmp(rcc_ops[*out_op].name, call->text))
             return true;
     rcc_error(ctx, call->loc, "unknown op '%s'", call->text);
     if (!strcasecmp(call->text, "file") || !strcasecmp(call->text, "random"))
         return rcc_hint(ctx, "only a weight is made this way: weight w: f16[256, 64] = %s(..)", call->text);
     struct rcc_suggestion suggestion = {.typed = call->text};
     for (int op = 0; op < RCC_OP_COUNT; op++)
-        if (rcc_ops[op].group != RCC_GROUP_SOURCE)
+        if (!rcc_op_has(op, RCC_TRAIT_SOURCE))
             rcc_suggest(&suggestion, rcc_ops[op].name);
     return rcc_hint_suggestion(ctx, &suggestion,
                                e->functions.count

@@ -1,96 +1,40 @@
 #include "compiler/front/lang/fold.h"
 
-#include <math.h>
+#include "ir/graph/scalars.h"
 
-/* As on tensors, max and min keep a NaN. False for an op that needs a tensor. */
-static bool fold_reals(enum rcc_op op, double a, double b, double *out_value)
-{
-    switch (op) {
-#define FOLD(id, result)       \
-    case RCC_OP_##id:          \
-        *out_value = (result); \
-        return true
-        FOLD(ADD, a + b);
-        FOLD(SUB, a - b);
-        FOLD(MUL, a * b);
-        FOLD(DIV, a / b);
-        FOLD(MOD, fmod(a, b) + (fmod(a, b) * copysign(1, b) < 0 ? b : 0));
-        FOLD(NEG, -a);
-        FOLD(ABS, fabs(a));
-        FOLD(MAX, isnan(a) || a > b ? a : b);
-        FOLD(MIN, isnan(a) || a < b ? a : b);
-        FOLD(FLOOR, floor(a));
-        FOLD(POW, pow(a, b));
-        FOLD(EXP, exp(a));
-        FOLD(LOG, log(a));
-        FOLD(SQRT, sqrt(a));
-        FOLD(RSQRT, 1 / sqrt(a));
-#undef FOLD
-    default:
-        return false;
-    }
-}
+/* No op that folds has any. */
+static const struct rcc_attrs no_attrs;
 
 bool rcc_can_fold(enum rcc_op op, const struct rcc_literal *a, const struct rcc_literal *b)
 {
     if (op == RCC_OP_NOT || op == RCC_OP_AND || op == RCC_OP_OR)
         return a->kind == RCC_LITERAL_BOOL && b->kind == RCC_LITERAL_BOOL;
-    bool compares = op == RCC_OP_EQUAL || op == RCC_OP_LESS || op == RCC_OP_LESS_EQUAL;
-    return rcc_literal_is_number(a) && rcc_literal_is_number(b) &&
-           (compares || fold_reals(op, 1, 1, &(double){0}));
+    return rcc_op_has(op, RCC_TRAIT_FOLDS) && rcc_literal_is_number(a) && rcc_literal_is_number(b);
 }
 
-/* A double cannot hold every 64-bit integer. False where the result may not be whole. */
-static bool fold_integers(enum rcc_op op, __int128 a, __int128 b, __int128 *out_value)
+/* A double cannot hold every 64-bit integer. False where the result may not be whole: unlike integer tensors,
+ * numbers are never truncated. */
+static bool fold_integers(enum rcc_op op, int64_t a, int64_t b, __int128 *out_value)
 {
-    switch (op) {
-#define FOLD(id, is_whole, result)              \
-    case RCC_OP_##id:                           \
-        *out_value = (is_whole) ? (result) : 0; \
-        return (is_whole)
-        FOLD(ADD, true, a + b);
-        FOLD(SUB, true, a - b);
-        FOLD(MUL, true, a * b);
-        FOLD(DIV, b && a % b == 0, a / b);
-        FOLD(MOD, b != 0, (a % b + b) % b);
-        FOLD(NEG, true, -a);
-        FOLD(ABS, true, a < 0 ? -a : a);
-        FOLD(MAX, true, a > b ? a : b);
-        FOLD(MIN, true, a < b ? a : b);
-        FOLD(FLOOR, true, a);
-#undef FOLD
-    default:
+    if (op == RCC_OP_FLOOR) {
+        *out_value = a;
+        return true;
+    }
+    if (!rcc_scalars[op].integer || op == RCC_OP_POW || ((op == RCC_OP_DIV || op == RCC_OP_MOD) && !b))
         return false;
-    }
-}
-
-static bool holds(enum rcc_op op, const struct rcc_literal *a, const struct rcc_literal *b)
-{
-    bool are_exact = a->kind != RCC_LITERAL_REAL && b->kind != RCC_LITERAL_REAL;
-    bool is_equal = are_exact ? a->integer == b->integer : rcc_literal_real(a) == rcc_literal_real(b);
-    bool is_less = are_exact ? a->integer < b->integer : rcc_literal_real(a) < rcc_literal_real(b);
-    switch (op) {
-    case RCC_OP_EQUAL:
-        return is_equal;
-    case RCC_OP_LESS:
-        return is_less;
-    case RCC_OP_LESS_EQUAL:
-        return is_less || is_equal;
-    case RCC_OP_NOT:
-        return !a->integer;
-    case RCC_OP_AND:
-        return a->integer && b->integer;
-    default:
-        return a->integer || b->integer;
-    }
+    *out_value = rcc_scalars[op].integer(&no_attrs, a, b);
+    return op != RCC_OP_DIV || *out_value * b == a;
 }
 
 bool rcc_fold(struct rcc_ctx *ctx, enum rcc_op op, const struct rcc_literal *a, const struct rcc_literal *b,
               struct rcc_literal *result)
 {
-    if (rcc_ops[op].group == RCC_GROUP_LOGIC) {
+    double x = rcc_literal_real(a), y = rcc_literal_real(b), real = rcc_scalars[op].real(&no_attrs, x, y);
+    if (rcc_op_has(op, RCC_TRAIT_LOGIC)) {
+        bool are_exact = a->kind != RCC_LITERAL_REAL && b->kind != RCC_LITERAL_REAL;
         result->kind = RCC_LITERAL_BOOL;
-        result->integer = holds(op, a, b);
+        result->integer =
+            are_exact ? rcc_scalars[op].integer(&no_attrs, a->integer, b->integer) != 0 : real != 0;
         return true;
     }
     __int128 whole;
@@ -100,9 +44,8 @@ bool rcc_fold(struct rcc_ctx *ctx, enum rcc_op op, const struct rcc_literal *a, 
         result->integer = (int64_t)whole;
         return true;
     }
-    double x = rcc_literal_real(a), y = rcc_literal_real(b);
     result->kind = RCC_LITERAL_REAL;
-    fold_reals(op, x, y, &result->real);
+    result->real = op == RCC_OP_MOD && real == 0 ? 0 : real; /* as between integers, no remainder is -0 */
     return isfinite(result->real) || !isfinite(x) || !isfinite(y) ||
            rcc_error(ctx, result->loc, "%s of these numbers has no finite result", rcc_ops[op].name);
 }

@@ -97,14 +97,13 @@ static bool should_fold(struct rcc_onnx_model *model, const struct rcc_node *nod
 {
     if (node->op == RCC_OP_DEQUANTIZE) /* a matmul may take its int8 operand instead */
         return false;
-    enum rcc_op_group group = rcc_ops[node->op].group;
     int64_t elements = rcc_shape_elements(&node->shape), read = 0;
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i]->constant || node->inputs[i]->constant->path)
             return false;
         read += rcc_shape_elements(&node->inputs[i]->shape);
     }
-    bool is_slow = group == RCC_GROUP_PRODUCT || group == RCC_GROUP_WINDOW;
+    bool is_slow = rcc_op_has(node->op, RCC_TRAIT_PRODUCT | RCC_TRAIT_WINDOW);
     int64_t limit = is_slow ? SLOW_FOLD_LIMIT : RCC_ONNX_FOLD_LIMIT, cost = rcc_max(elements, read / 3);
     if (cost > limit || (cost > ALWAYS_FOLDED && model->folded_elements > FOLD_BUDGET))
         return false;

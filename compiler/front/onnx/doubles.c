@@ -95,7 +95,7 @@ static struct rcc_node *exactly(struct rcc_onnx_op *op, enum rcc_op kind, struct
                                 int count, const struct rcc_attrs *attrs, struct rcc_node *in_f32)
 {
     struct rcc_node *y;
-    if (rcc_ops[kind].group == RCC_GROUP_SHAPE || kind == RCC_OP_WHERE)
+    if (rcc_op_has(kind, RCC_TRAIT_MOVES) || kind == RCC_OP_WHERE)
         return with_bits(op, in_f32, rcc_onnx_add_plain(op, kind, bits, count, attrs));
     if (kind == RCC_OP_CAST)
         return cast(op, bits[0], in_f32);

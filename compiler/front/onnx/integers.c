@@ -63,7 +63,7 @@ static struct rcc_node *in_unsigned_order(struct rcc_onnx_op *op, enum rcc_op ki
     for (int i = 0; i < input_count; i++)
         operands[i] = flipped(op, inputs[i]);
     struct rcc_node *y = rcc_onnx_add_plain(op, kind, operands, input_count, attrs);
-    return kind == RCC_OP_ARGMAX || rcc_ops[kind].group == RCC_GROUP_LOGIC ? y : flipped(op, y);
+    return kind == RCC_OP_ARGMAX || rcc_op_has(kind, RCC_TRAIT_LOGIC) ? y : flipped(op, y);
 }
 
 struct rcc_node *rcc_onnx_add_wrapping(struct rcc_onnx_op *op, enum rcc_op kind,

@@ -51,8 +51,8 @@ static void survey(struct tally *tally, const struct rcc_node *node)
         has[BATCHED_ACTIVATIONS] +=
             in[0]->op != RCC_OP_CONSTANT && in[1]->op == RCC_OP_INPUT && batches(in[1]) > 1;
         has[BROADCAST_BATCHES] += batches(in[0]) != batches(in[1]);
-        has[VIEW_INTO_MATMUL] += rcc_ops[in[0]->op].group == RCC_GROUP_SHAPE;
-    } else if (rcc_ops[node->op].group == RCC_GROUP_ELEMENTWISE) {
+        has[VIEW_INTO_MATMUL] += rcc_op_has(in[0]->op, RCC_TRAIT_MOVES);
+    } else if (rcc_op_has(node->op, RCC_TRAIT_ARITHMETIC)) {
         has[BROADCAST_OPERAND] += in[0]->shape.rank && !rcc_shape_equal(&in[0]->shape, &node->shape);
     }
 }

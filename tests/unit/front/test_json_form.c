@@ -172,7 +172,7 @@ static void the_schema_and_the_manual_know_every_op(void **state)
     const char *schema = contents(&ctx, REGCC_SOURCE_DIR "/docs/graph.schema.json");
     const char *manual = strstr(contents(&ctx, REGCC_SOURCE_DIR "/docs/language.md"), "## Ops");
     for (enum rcc_op op = 0; op < RCC_OP_COUNT; op++) {
-        if (rcc_ops[op].group == RCC_GROUP_SOURCE)
+        if (rcc_op_has(op, RCC_TRAIT_SOURCE))
             continue;
         assert_non_null(strstr(schema, rcc_format(&ctx.arena, "\"%s\"", rcc_ops[op].name)));
         assert_non_null(strstr(manual, rcc_ops[op].name));

@@ -44,7 +44,7 @@ static const struct sample {
 
 static bool is_activation(enum rcc_op op)
 {
-    return rcc_ops[op].group == RCC_GROUP_PIECEWISE || rcc_ops[op].group == RCC_GROUP_CURVE;
+    return rcc_op_has(op, RCC_TRAIT_PIECEWISE | RCC_TRAIT_CURVE);
 }
 
 static size_t list_samples(struct sample *out)
@@ -56,7 +56,7 @@ static size_t list_samples(struct sample *out)
         for (size_t i = 0; i < RCC_COUNT(samples); i++)
             if (samples[i].op == op)
                 out[count++] = samples[i];
-        if (count == before && rcc_ops[op].group != RCC_GROUP_SOURCE)
+        if (count == before && !rcc_op_has(op, RCC_TRAIT_SOURCE))
             out[count++] = (struct sample){op, rcc_ops[op].min_inputs == 1 ? "a" : "a, b", ""};
     }
     return count;

@@ -20,7 +20,7 @@ static const char *spell(struct rcc_ctx *ctx, const struct rcc_graph *graph)
     const char *text = "";
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (rcc_ops[node->op].group == RCC_GROUP_SOURCE || rcc_ops[node->op].group == RCC_GROUP_SHAPE)
+        if (rcc_op_has(node->op, RCC_TRAIT_SOURCE | RCC_TRAIT_MOVES))
             continue;
         bool is_grouped = node->op == RCC_OP_ATTENTION && rcc_shape_elements(&node->inputs[1]->shape) <
                                                               rcc_shape_elements(&node->inputs[0]->shape);
