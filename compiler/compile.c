@@ -1,7 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/board.h"
-#include "compiler/buckets/padding.h"
+#include "compiler/buckets/buckets.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/lower/lower.h"

@@ -33,5 +33,5 @@ struct rcc_curve {
  * result does not matter. Picks the fewest tasks that keep the bound. Returns false if there are none. */
 bool rcc_design_curve(struct rcc_arena *arena, const double *wanted, struct rcc_curve *out_curve);
 
-/* What an fp16 task with this stage writes for the input `a` and the operand `x`. */
-double rcc_epilogue_result(const struct rcc_epilogue *stage, double a, double x);
+/* What an fp16 task with this epilogue writes for the input `a` and the operand `x`. */
+double rcc_epilogue_result(const struct rcc_epilogue *epilogue, double a, double x);

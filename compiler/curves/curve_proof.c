@@ -91,18 +91,18 @@ static float combine(enum rcc_combine how, float v, float x)
     return v;
 }
 
-static inline float run_stage(const struct rcc_epilogue *stage, float a, float x, float *out_product)
+static inline float run_epilogue(const struct rcc_epilogue *epilogue, float a, float x, float *out_product)
 {
-    float v = apply_affine(&stage->affine, a);
-    if (stage->lut)
-        return look_up(stage->lut, v, out_product);
-    return *out_product = rcc_f16_to_f32(rcc_f32_to_f16(combine(stage->combine, v, x)));
+    float v = apply_affine(&epilogue->affine, a);
+    if (epilogue->lut)
+        return look_up(epilogue->lut, v, out_product);
+    return *out_product = rcc_f16_to_f32(rcc_f32_to_f16(combine(epilogue->combine, v, x)));
 }
 
-double rcc_epilogue_result(const struct rcc_epilogue *stage, double a, double x)
+double rcc_epilogue_result(const struct rcc_epilogue *epilogue, double a, double x)
 {
     float product;
-    return run_stage(stage, (float)a, (float)x, &product);
+    return run_epilogue(epilogue, (float)a, (float)x, &product);
 }
 
 /* Sets `out_differs` if the other reading of the converter would change a value. */
@@ -112,7 +112,7 @@ static float run_curve(const struct rcc_curve *curve, float input, bool as_produ
     for (int i = 0; i < curve->task_count; i++) {
         const struct rcc_curve_task *task = &curve->tasks[i];
         float x = task->x == RCC_CURVE_NUMBER ? (float)task->number : values[task->x], product;
-        float result = run_stage(&task->epilogue, values[task->a], x, &product);
+        float result = run_epilogue(&task->epilogue, values[task->a], x, &product);
         *out_differs |= result != product;
         values[i + 1] = as_product ? product : result;
     }

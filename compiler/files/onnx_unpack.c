@@ -80,7 +80,7 @@ static void put(struct outline *outline, struct rcc_extent bytes)
     outline->size += bytes.size;
 }
 
-/* Padded to a fixed width, so that a length can be filled in afterwards. */
+/* Written at a fixed width, so that a length can be filled in afterwards. */
 static void set_varint(struct outline *outline, size_t at, uint64_t value)
 {
     for (size_t i = 0; at + LENGTH_BYTES <= outline->room && i < LENGTH_BYTES; i++)

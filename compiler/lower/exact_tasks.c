@@ -39,7 +39,7 @@ static bool add_combine(struct rcc_curve *curve, int a, enum rcc_combine combine
                     (struct rcc_curve_task){.epilogue.combine = combine, .a = a, .x = x, .number = number});
 }
 
-/* The BS stage takes an fp32 addend, but an fp16 multiplier. */
+/* The BS unit takes an fp32 addend, but an fp16 multiplier. */
 static bool scale(struct rcc_curve *curve, double factor)
 {
     struct rcc_affine affine = {.multiplies = true, .multiplier = (float)rcc_round_to(RCC_F16, factor)};
@@ -139,7 +139,7 @@ static const struct rcc_node *spell(const struct rcc_node *node, struct rcc_curv
 
 static bool respell_affine(struct rcc_curve *curve, const struct rcc_affine *affine)
 {
-    if (affine->adds) /* the EW stage would round its fp32 addend */
+    if (affine->adds) /* the EW unit would round its fp32 addend */
         return false;
     if (affine->multiplies)
         add_combine(curve, curve->task_count, RCC_TIMES_X, RCC_CURVE_NUMBER, affine->multiplier);
@@ -147,7 +147,7 @@ static bool respell_affine(struct rcc_curve *curve, const struct rcc_affine *aff
            (!affine->limits || bound(curve, RCC_F16, RCC_MIN_X, affine->limit));
 }
 
-/* The EW stage can do the BS stage's work, against a tensor that repeats the number. Only a spelling's first
+/* The EW unit can do the BS unit's work, against a tensor that repeats the number. Only a spelling's first
  * task is ever affine, and only a clamp, which no task follows, becomes two. */
 static bool avoid_affine(struct rcc_curve *curve)
 {

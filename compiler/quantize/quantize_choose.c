@@ -22,7 +22,8 @@ static const double strengths[] = {0.35, 0.5, 0.65, 0.8};
 
 /* Smoothing that is fitted to fewer rows than this fits their chance values. */
 enum { LEAST_ROWS = 8 };
-/* The NPU pads K to a multiple of 32. Each block gives the host all the sums once more, so none is shorter.
+/* The NPU rounds K up to a multiple of 32. Each block gives the host all the sums once more, so none is
+ * shorter.
  */
 enum { BLOCK_MULTIPLE = 32, LEAST_BLOCK = 128 };
 /* One more step of K in fp16 is cheap beside a long product, and only there. */

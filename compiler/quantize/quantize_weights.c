@@ -39,10 +39,10 @@ static inline void raise_lanes(int32_t *restrict largest, const float *restrict 
 static int64_t read_chunk(struct rcc_read_ahead *ahead, int64_t row, int64_t col, float *out)
 {
     int64_t cols = ahead->constant->shape.dims[1], count = rcc_min(CHUNK, cols - col),
-            padded = rcc_round_up(count, LANES);
+            stored = rcc_round_up(count, LANES);
     rcc_read_ahead_floats(ahead, row * cols + col, count, out);
-    memset(out + count, 0, (size_t)(padded - count) * sizeof *out);
-    return padded;
+    memset(out + count, 0, (size_t)(stored - count) * sizeof *out);
+    return stored;
 }
 
 static void find_row_maxima(struct rcc_read_ahead *ahead, double *out)
@@ -113,7 +113,7 @@ bool rcc_find_weight_scales(struct rcc_arena *arena, struct rcc_layer *layer, co
     return true;
 }
 
-/* `values` is padded as read_chunk leaves it. */
+/* `values` has the spare lanes that read_chunk leaves. */
 static double sum_of_squares(const float *values, int64_t count)
 {
     double sums[LANES] = {0}, total = 0;

@@ -198,7 +198,7 @@ static struct rcc_tensor *make_inputs(struct rcc_arena *arena, const struct rcc_
         void *data =
             rcc_alloc(arena, (size_t)rcc_shape_elements(&node->shape), (size_t)rcc_dtypes[node->dtype].size);
         inputs[i] = (struct rcc_tensor){node->dtype, node->shape, data};
-        /* Token ids hide their padding too, and are no mask for that. */
+        /* Token ids hide their filler too, and are no mask for that. */
         if (masks[node->id] && !need->valid.is_set)
             fill_mask(&inputs[i], row_length(node), masks[node->id], tail);
         else if (is_position(graph, needs, node))

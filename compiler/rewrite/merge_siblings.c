@@ -18,7 +18,7 @@ struct family {
 struct rcc_sibling {
     const struct rcc_node *node;
     const struct rcc_node *user;    /* its only one, or NULL */
-    bool feeds_npu, is_requantized; /* an output stage or a later task may want it as a tensor of its own */
+    bool feeds_npu, is_requantized; /* an epilogue or a later task may want it as a tensor of its own */
     struct family *family;
     int64_t first_col;
 };
@@ -68,7 +68,7 @@ static void note_users(const struct rcc_rewrite *r, struct rcc_sibling *siblings
     }
 }
 
-/* Only narrow products whose results go to the host: a slice has no output stage of its own. */
+/* Only narrow products whose results go to the host: a slice has no epilogue of its own. */
 static bool may_merge(const struct rcc_sibling *siblings, const struct rcc_sibling *sibling)
 {
     const struct rcc_node *node = sibling->node;

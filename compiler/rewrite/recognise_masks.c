@@ -107,7 +107,7 @@ static void prefer_selection(const struct rcc_rewrite *r, struct rcc_mask_step *
         *step = (struct rcc_mask_step){node->inputs[0], true, if_true == 0, -INFINITY, step->scale};
 }
 
-/* Decoders select by and(causal, padding). As two steps, the constant half needs no table. */
+/* Decoders select by and(causal, is_real_token). As two steps, the constant half needs no table. */
 static void split_conjunctions(const struct rcc_rewrite *r, struct rcc_masks *masks,
                                const struct rcc_shape *scores)
 {

@@ -285,7 +285,7 @@ static void read_declared(const struct rcc_constant *constant, int64_t first, in
     convert(constant->stored_dtype, stored, count, constant->dtype, out);
 }
 
-/* Reads runs that each stay within one part of one line, or within its padding. */
+/* Reads runs that each stay within one part of one line, or within its spare zeros. */
 static void read_joined(const struct rcc_constant *constant, int64_t first, int64_t step, int64_t count,
                         enum rcc_dtype dtype, char *out)
 {
@@ -296,12 +296,12 @@ static void read_joined(const struct rcc_constant *constant, int64_t first, int6
         const struct rcc_constant_part *part = constant->parts;
         while (at >= part->end)
             part++;
-        int64_t padding = part->first + part->length;
-        int64_t low = at < padding ? part->first : padding, high = at < padding ? padding : part->end;
+        int64_t spare = part->first + part->length;
+        int64_t low = at < spare ? part->first : spare, high = at < spare ? spare : part->end;
         run = count - done;
         if (!goes_down)
             run = rcc_min(run, 1 + (step > 0 ? high - 1 - at : low - at) / step);
-        if (at < padding)
+        if (at < spare)
             rcc_constant_read_as(part->source, line * part->length + at - part->first,
                                  goes_down ? step / width * part->length : step, run, dtype,
                                  out + done * size);

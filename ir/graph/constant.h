@@ -87,8 +87,8 @@ struct rcc_constant *rcc_constant_scaled(struct rcc_arena *arena, const struct r
  * the range of i8; they saturate at -127 and 127. */
 struct rcc_constant *rcc_constant_quantized(struct rcc_arena *arena, const struct rcc_constant *source,
                                             struct rcc_factors factors);
-/* The sources side by side along `axis`, each padded there with zeros to a multiple of `multiple`. They have
- * one type, and differ in no other dimension. */
+/* The sources side by side along `axis`, each with spare zeros there up to a multiple of `multiple`. They
+ * have one type, and differ in no other dimension. */
 struct rcc_constant *rcc_constant_joined(struct rcc_arena *arena, const struct rcc_constant *const *sources,
                                          size_t count, int axis, int64_t multiple);
 

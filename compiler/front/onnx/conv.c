@@ -49,7 +49,7 @@ static struct rcc_node *patch_rows(struct rcc_onnx_op *op, struct rcc_node *x,
     return rcc_onnx_reshape(op, rcc_onnx_transpose(op, rcc_onnx_reshape(op, x, &split), perm), &rows);
 }
 
-/* As [kernels, taps, channels], which no view of the stored weights can give as a matrix. */
+/* As [filters, taps, channels], which no view of the stored weights can give as a matrix. */
 static struct rcc_node *weights_by_tap(struct rcc_onnx_op *op, const struct rcc_constant *weights)
 {
     const int64_t *dims = weights->shape.dims;

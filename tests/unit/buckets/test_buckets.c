@@ -1,7 +1,7 @@
-/* Picking an entry point, and padding to it. */
+/* Picking an entry point, and filling up to it. */
 #include <string.h>
 
-#include "compiler/buckets/padding.h"
+#include "compiler/buckets/buckets.h"
 #include "compiler/emit/emit.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/reference.h"
@@ -67,7 +67,7 @@ static void assert_runs_as_reference(struct bundle *b, const struct rcc_graph *g
 }
 
 /* Returns false if the runtime refuses the shapes. */
-static bool pads_correctly(struct bundle *b, const char *dims, uint64_t seed)
+static bool fills_up_correctly(struct bundle *b, const char *dims, uint64_t seed)
 {
     const struct rcc_graph *graph = graph_at(b, dims);
     const struct rcc_tensor *inputs = test_random_inputs(b->ctx, graph, seed);
@@ -124,22 +124,22 @@ static const char *random_text(struct rcc_arena *arena, uint64_t seed)
     return text;
 }
 
-static void whatever_is_padded_equals_the_reference(void **state)
+static void whatever_is_filled_up_equals_the_reference(void **state)
 {
     (void)state;
     enum { GRAPHS = 150 };
     static const char *const sizes[] = {"B=3 T=5", "B=2 T=8", "B=2 T=3"};
-    int padded[3] = {0};
+    int filled[3] = {0};
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         struct rcc_ctx ctx = {0};
         struct bundle b = load(&ctx, random_text(&ctx.arena, seed), "B=1,3 T=1,8");
         for (size_t i = 0; i < 3; i++)
-            padded[i] += pads_correctly(&b, sizes[i], seed);
-        assert_true(pads_correctly(&b, "B=3 T=8", seed));
+            filled[i] += fills_up_correctly(&b, sizes[i], seed);
+        assert_true(fills_up_correctly(&b, "B=3 T=8", seed));
         rcc_arena_free(&ctx.arena);
     }
     for (size_t i = 0; i < 3; i++)
-        assert_in_range(padded[i], GRAPHS / 10, GRAPHS - GRAPHS / 10);
+        assert_in_range(filled[i], GRAPHS / 10, GRAPHS - GRAPHS / 10);
 }
 
 static const char *with_rows(struct rcc_ctx *ctx, const char *body)
@@ -150,7 +150,7 @@ static const char *with_rows(struct rcc_ctx *ctx, const char *body)
                       body);
 }
 
-static void safe_kinds_are_padded(void **state)
+static void safe_kinds_are_filled_up(void **state)
 {
     static const char *const bodies[] = {
         "output y = relu(x @ w)",
@@ -159,13 +159,13 @@ static void safe_kinds_are_padded(void **state)
         "output y = x + expand(reduce_sum(w, axis=0), shape=[M, 16])",
         "output y = gather(w, argmax(x, axis=1))",
         "output y = attention(q @ w, q, q, causal=true)",
-        /* Zeros would make these padded values NaN, and these divisors 0. */
+        /* Zeros would make these filler values NaN, and these divisors 0. */
         "output y = attention(q, q, q / abs(q), causal=true)",
         "output y = 1000 / (cast(less(x, 0), to=i32) + cast(less(0, x), to=i32) * 2)",
     };
     for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
         struct bundle b = load(*state, with_rows(*state, bodies[i]), "M=1,4,8");
-        if (!pads_correctly(&b, "M=5", i))
+        if (!fills_up_correctly(&b, "M=5", i))
             fail_msg("%s%s", b.text, b.error.message);
     }
 }
@@ -175,8 +175,8 @@ static void sizes_that_matter_only_together_are_refused(void **state)
     struct bundle b =
         load(*state, "dim B = 1\ndim T = 1\ninput x: f16[B, T]\noutput y = x + (B - 3) * (T - 8)\n",
              "B=1,3 T=1,8");
-    assert_true(pads_correctly(&b, "B=2 T=8", 1));
-    assert_false(pads_correctly(&b, "B=2 T=5", 1));
+    assert_true(fills_up_correctly(&b, "B=2 T=8", 1));
+    assert_false(fills_up_correctly(&b, "B=2 T=5", 1));
 }
 
 static void each_unsafe_kind_is_refused_by_name(void **state)
@@ -214,7 +214,7 @@ static void each_unsafe_kind_is_refused_by_name(void **state)
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         struct bundle b = load(*state, with_rows(*state, cases[i][0]), "M=1,8");
-        if (pads_correctly(&b, "M=5", i) || !strstr(b.error.message, cases[i][1]) ||
+        if (fills_up_correctly(&b, "M=5", i) || !strstr(b.error.message, cases[i][1]) ||
             !strstr(b.error.message, "give x[1, 16]") || !strstr(b.error.message, "or x[8, 16]"))
             fail_msg("%s%s", b.text, b.error.message);
     }
@@ -226,10 +226,10 @@ static void the_smallest_entry_point_is_taken(void **state)
     static const char *const sizes[] = {"M=1", "M=2", "M=4", "M=5", "M=8", "M=3"};
     static const size_t entries[] = {1, 2, 2, 0, 0, 2};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
-        assert_true(pads_correctly(&b, sizes[i], i));
+        assert_true(fills_up_correctly(&b, sizes[i], i));
         assert_int_equal(regcc_instance_entry(b.instance), entries[i]);
     }
-    assert_false(pads_correctly(&b, "M=9", 1));
+    assert_false(fills_up_correctly(&b, "M=9", 1));
 
     const struct rcc_graph *graph = graph_at(&b, "M=3");
     struct rcc_tensor *inputs = test_random_inputs(b.ctx, graph, 9);
@@ -347,7 +347,7 @@ static void the_search_reports_running_out_of_memory(void **state)
     fail_msg("the search went on without memory");
 }
 
-/* The padding must reach no scale that is found at run time. */
+/* The filler must reach no scale that is found at run time. */
 static void entry_points_share_scaled_weights(void **state)
 {
     struct bundle b = load(*state,
@@ -361,15 +361,15 @@ static void entry_points_share_scaled_weights(void **state)
     assert_true(b.build.file.size < 3 * sizeof(uint16_t[256][256]));
     static const char *const lengths[] = {"T=40", "T=1", "T=5", "T=33"};
     for (size_t i = 0; i < RCC_COUNT(lengths); i++)
-        assert_true(pads_correctly(&b, lengths[i], i));
+        assert_true(fills_up_correctly(&b, lengths[i], i));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(entry_points_share_scaled_weights),
-        cmocka_unit_test(whatever_is_padded_equals_the_reference),
-        TEST_WITH_CTX(safe_kinds_are_padded),
+        cmocka_unit_test(whatever_is_filled_up_equals_the_reference),
+        TEST_WITH_CTX(safe_kinds_are_filled_up),
         TEST_WITH_CTX(sizes_that_matter_only_together_are_refused),
         TEST_WITH_CTX(each_unsafe_kind_is_refused_by_name),
         TEST_WITH_CTX(the_smallest_entry_point_is_taken),

@@ -88,10 +88,11 @@ static void check_case(const struct curve_case *c, struct rcc_arena *arena)
     if (rcc_design_curve(arena, wanted, &curve) != (c->most_tasks > 0) || curve.task_count > c->most_tasks)
         fail_msg("%s has %d tasks", c->name, curve.task_count);
     for (int i = 0; i < curve.task_count; i++) {
-        const struct rcc_epilogue *stage = &curve.tasks[i].epilogue;
-        assert_int_equal(rcc_has_affine(stage) + (stage->lut != NULL) + (stage->combine != RCC_ALONE), 1);
-        if (stage->lut)
-            assert_no_zero_fault(stage->lut);
+        const struct rcc_epilogue *epilogue = &curve.tasks[i].epilogue;
+        assert_int_equal(
+            rcc_has_affine(epilogue) + (epilogue->lut != NULL) + (epilogue->combine != RCC_ALONE), 1);
+        if (epilogue->lut)
+            assert_no_zero_fault(epilogue->lut);
     }
     for (int bits = 0; curve.task_count && bits < RCC_FP16_VALUES; bits++) {
         double x = rcc_f16_to_f32((uint16_t)bits), y = wanted[bits], got = run(&curve, x);
@@ -117,13 +118,13 @@ static void a_table_rounds_down_and_has_the_zero_fault(void **state)
 {
     (void)state;
     struct rcc_lut lut = {.gain = 1, .minus_exp = 15, .tables[1] = {0, -3}};
-    struct rcc_epilogue stage = {.lut = &lut};
-    assert_true(rcc_epilogue_result(&stage, 0, 0) == 4);
+    struct rcc_epilogue epilogue = {.lut = &lut};
+    assert_true(rcc_epilogue_result(&epilogue, 0, 0) == 4);
     lut.minus_exp = 10;
-    assert_true(rcc_epilogue_result(&stage, 0, 0) == 128);
+    assert_true(rcc_epilogue_result(&epilogue, 0, 0) == 128);
     lut.minus_exp = 0;
-    assert_true(rcc_epilogue_result(&stage, 0.4, 0) == 0);
-    assert_true(rcc_epilogue_result(&stage, 0.6, 0) == -1);
+    assert_true(rcc_epilogue_result(&epilogue, 0.4, 0) == 0);
+    assert_true(rcc_epilogue_result(&epilogue, 0.6, 0) == -1);
 }
 
 int main(void)

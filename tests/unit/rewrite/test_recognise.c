@@ -147,7 +147,7 @@ static void activations(void **state)
     "input q: f32[2, 4, 4, 32]\ninput k: f32[2, 4, 4, 32]\ninput v: f32[2, 4, 4, 32]\n" \
     "input keep: i64[2, 1, 1, 4]\ninput bias: f32[4, 4, 4]\ns = q @ " SWAP(             \
         "k") " * 0.25\n"                                                                \
-             "shown = cast(keep, to=bool)\npadding = (1 - cast(keep, to=f32)) * -3.4e38\n"
+             "shown = cast(keep, to=bool)\nfiller = (1 - cast(keep, to=f32)) * -3.4e38\n"
 
 static void attention_operands(void **state)
 {
@@ -190,8 +190,8 @@ static void attention_operands(void **state)
 static void attention_masks(void **state)
 {
     static const struct example examples[] = {
-        {ATTEND("s + padding"), "cast sub mul attention"},
-        {ATTEND("bias + (padding + s)"), "cast sub mul add attention"},
+        {ATTEND("s + filler"), "cast sub mul attention"},
+        {ATTEND("bias + (filler + s)"), "cast sub mul add attention"},
         {ATTEND("(s + bias) / 2"), "mul attention"},
         {ATTEND("where(shown, s, -3.4e38)"), "cast where attention"},
         {ATTEND("where(shown, s, -1e4)"), "cast where attention"},
@@ -210,7 +210,7 @@ static void attention_masks(void **state)
         {TRIANGLE("c", "f32", "0", "-3.4e38") ATTEND("s + expand(c, shape=[2, 1, 4, 4])"),
          "causal-attention"},
         {TRIANGLE("c", "bool", "1", "0") ATTEND("where(c, s, -1e9)"), "causal-attention"},
-        {TRIANGLE("c", "f32", "0", "-inf") ATTEND("s + c + padding"), "cast sub mul causal-attention"},
+        {TRIANGLE("c", "f32", "0", "-inf") ATTEND("s + c + filler"), "cast sub mul causal-attention"},
         /* In these, a row with nothing to attend to has weight on later keys. */
         {TRIANGLE("c", "f32", "0", "-1e38") ATTEND("s + c + where(shown, cast(0, to=f32), -1e38)"),
          "cast where add attention"},

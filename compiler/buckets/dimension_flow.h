@@ -1,4 +1,4 @@
-/* Whether a graph, with its inputs padded along one dimension, computes what a smaller one does. */
+/* Whether a graph, with its inputs filled up along one dimension, computes what a smaller one does. */
 #pragma once
 
 #include "ir/graph/graph.h"
@@ -7,11 +7,11 @@
 struct rcc_flow {
     int axis;
     int64_t inner; /* 0 if the value does not depend on the dimension */
-    bool repeats; /* its padding is a copy of the last real place, and so is no NaN or bad index of its own */
+    bool repeats;  /* its filler is a copy of the last real place, and so is no NaN or bad index of its own */
 };
 
 struct rcc_comparison {
-    const char *obstacle;         /* NULL, or the node that forbids padding and why */
+    const char *obstacle;         /* NULL, or the node that forbids filling up and why */
     const struct rcc_flow *flows; /* by node */
 };
 

@@ -1,6 +1,6 @@
 /* A graph has only numbers for shapes, so a dimension shows itself where two graphs differ. One is compared,
  * node by node, with a sibling: a graph that has another value for that dimension alone. */
-#include "compiler/buckets/padding_flow.h"
+#include "compiler/buckets/dimension_flow.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ struct walk {
     const struct rcc_node *culprit;
 };
 
-/* Each rule returns NULL, or what its node does that forbids padding. */
+/* Each rule returns NULL, or what its node does that forbids filling up. */
 static const char mixes[] = "mixes values along it";
 static const char changes[] = "changes with it";
 
@@ -115,7 +115,7 @@ static const char *follow_matmul(const struct walk *w, const struct rcc_node *no
                          node->shape.rank - right + (left_rank == 1 && right > 2));
 }
 
-/* No real query attends a padded key, whose score is replaced. But its value is still multiplied by 0. */
+/* No real query attends a filler key, whose score is replaced. But its value is still multiplied by 0. */
 static const char *follow_causal(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
     if (!node->attrs.causal)

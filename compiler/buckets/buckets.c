@@ -1,8 +1,8 @@
-#include "compiler/buckets/padding.h"
+#include "compiler/buckets/buckets.h"
 
 #include <inttypes.h>
 
-#include "compiler/buckets/padding_flow.h"
+#include "compiler/buckets/dimension_flow.h"
 #include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
@@ -52,8 +52,8 @@ static bool inputs_differ(const struct rcc_graph *graph, const struct rcc_graph 
     return differ;
 }
 
-/* Reads the graph at every size that a caller could pad from, along the first of `count` dimensions and then
- * the rest. Compiled sizes alone prove nothing: min(M, 8) is the same at 8 and at 32, but not at 5. */
+/* Reads the graph at every size that a caller could fill up from, along the first of `count` dimensions and
+ * then the rest. Compiled sizes alone prove nothing: min(M, 8) is the same at 8 and at 32, but not at 5. */
 static const char *obstacle_below(const struct search *s, const struct rcc_graph *graph, const size_t *dims,
                                   size_t count)
 {
@@ -73,25 +73,27 @@ static const char *obstacle_below(const struct search *s, const struct rcc_graph
     return obstacle;
 }
 
-/* The dimensions of one entry point that may be padded. */
-struct padded {
+/* The dimensions of one entry point that may be filled up. */
+struct fillable {
     size_t *dims, count;
 };
 
-/* The last dimension is tried with every size of those before it, as a caller may pad them all at once. */
-static const char *obstacle_at_any_size(struct search *s, const struct rcc_graph *graph, struct padded padded)
+/* The last dimension is tried with every size of those before it, as a caller may fill them all up at once.
+ */
+static const char *obstacle_at_any_size(struct search *s, const struct rcc_graph *graph,
+                                        struct fillable fillable)
 {
     double nodes = (double)rcc_max((int64_t)graph->nodes.count, NODES_FOR_A_READ);
-    for (size_t i = 0; i < padded.count; i++)
-        nodes *= (double)graph->dims.items[padded.dims[i]].value;
+    for (size_t i = 0; i < fillable.count; i++)
+        nodes *= (double)graph->dims.items[fillable.dims[i]].value;
     if (nodes > s->nodes_left)
         return "there are too many smaller sizes to check";
     s->nodes_left -= nodes;
-    return obstacle_below(s, graph, padded.dims, padded.count);
+    return obstacle_below(s, graph, fillable.dims, fillable.count);
 }
 
 static void follow_dimension(struct search *s, const struct rcc_graph *graph, size_t dim,
-                             struct padded *padded, struct rcc_bucket *buckets)
+                             struct fillable *fillable, struct rcc_bucket *buckets)
 {
     size_t nearest = graph->dims.count;
     for (size_t i = 0; i < s->graph_count; i++) {
@@ -110,15 +112,16 @@ static void follow_dimension(struct search *s, const struct rcc_graph *graph, si
     if (!sibling)
         return;
     const char *name = graph->dims.items[dim].name;
-    padded->dims[padded->count] = dim;
+    fillable->dims[fillable->count] = dim;
     if (!found.obstacle)
-        found.obstacle = obstacle_at_any_size(s, graph, (struct padded){padded->dims, padded->count + 1});
+        found.obstacle =
+            obstacle_at_any_size(s, graph, (struct fillable){fillable->dims, fillable->count + 1});
     if (found.obstacle) {
         inputs_differ(graph, sibling, buckets,
                       rcc_format(s->arena, "%s cannot be padded: %s", name, found.obstacle));
         return;
     }
-    padded->count++;
+    fillable->count++;
     for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
         const struct rcc_node *node = i < graph->inputs.count
                                           ? graph->inputs.items[i]
@@ -154,10 +157,10 @@ void rcc_find_buckets(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
         const struct rcc_graph *graph = graphs[i].graph;
         struct rcc_bucket *buckets =
             RCC_NEW_ARRAY(s.arena, struct rcc_bucket, graph->inputs.count + graph->outputs.count);
-        struct padded padded = {RCC_NEW_ARRAY(s.arena, size_t, graph->dims.count), 0};
+        struct fillable fillable = {RCC_NEW_ARRAY(s.arena, size_t, graph->dims.count), 0};
         for (size_t dim = 0; dim < graph->dims.count; dim++)
             if (graph->dims.items[dim].value > 1)
-                follow_dimension(&s, graph, dim, &padded, buckets);
+                follow_dimension(&s, graph, dim, &fillable, buckets);
         limit_positions(graph, buckets);
         schedule->entries.items[i].buckets = buckets;
     }
