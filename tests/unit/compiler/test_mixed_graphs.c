@@ -109,11 +109,26 @@ static bool passes(struct rcc_ctx *ctx, struct tally *tally, const char *text, u
     return true;
 }
 
+static enum rcc_op rarest_op(const struct tally *tally)
+{
+    enum rcc_op rarest = 0;
+    for (enum rcc_op op = 0; op < RCC_OP_STATE; op++) /* state has tests of its own */
+        rarest = tally->ops[op] < tally->ops[rarest] ? op : rarest;
+    return rarest;
+}
+
+/* One more op changes every graph, so a full run goes on for a while if chance has left an op out. */
+static bool wants_more(const struct tally *tally, uint64_t done, uint64_t count)
+{
+    return done < count ||
+           (count >= USUAL_SEEDS && done < 3 * count && tally->ops[rarest_op(tally)] < LEAST_COVERAGE);
+}
+
 static void assert_coverage(const struct tally *tally)
 {
-    for (int i = 0; i < RCC_OP_STATE; i++) /* state has tests of its own */
-        if (tally->ops[i] < LEAST_COVERAGE)
-            fail_msg("only %d nodes are %s", tally->ops[i], rcc_ops[i].name);
+    enum rcc_op rarest = rarest_op(tally);
+    if (tally->ops[rarest] < LEAST_COVERAGE)
+        fail_msg("only %d nodes are %s", tally->ops[rarest], rcc_ops[rarest].name);
     for (int i = 0; i < RCC_DTYPE_COUNT; i++)
         if (tally->dtypes[i] < LEAST_COVERAGE)
             fail_msg("only %d nodes are %s", tally->dtypes[i], rcc_dtypes[i].name);
@@ -130,7 +145,7 @@ static void mixed_graphs_match_the_reference(void **state)
     struct tally tally = {0};
     int failures = 0;
     assert_true(count > 0);
-    for (uint64_t seed = first; seed < first + count && failures < MOST_FAILURES; seed++) {
+    for (uint64_t seed = first; wants_more(&tally, seed - first, count) && failures < MOST_FAILURES; seed++) {
         struct rcc_ctx ctx = {0};
         const char *text = test_mixed_graph(&ctx, seed);
         if (!passes(&ctx, &tally, text, seed)) {
