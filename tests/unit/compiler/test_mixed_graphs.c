@@ -145,7 +145,8 @@ static void mixed_graphs_match_the_reference(void **state)
     struct tally tally = {0};
     int failures = 0;
     assert_true(count > 0);
-    for (uint64_t seed = first; wants_more(&tally, seed - first, count) && failures < MOST_FAILURES; seed++) {
+    uint64_t seed = first;
+    for (; wants_more(&tally, seed - first, count) && failures < MOST_FAILURES; seed++) {
         struct rcc_ctx ctx = {0};
         const char *text = test_mixed_graph(&ctx, seed);
         if (!passes(&ctx, &tally, text, seed)) {
@@ -157,7 +158,7 @@ static void mixed_graphs_match_the_reference(void **state)
     }
     print_message(
         "%llu graphs; the worst error is %.2f of its bound, which caught %d of %d misplaced elements\n",
-        (unsigned long long)count, tally.worst, tally.swaps_caught, tally.swaps);
+        (unsigned long long)(seed - first), tally.worst, tally.swaps_caught, tally.swaps);
     assert_int_equal(failures, 0);
     if (count >= USUAL_SEEDS)
         assert_coverage(&tally);

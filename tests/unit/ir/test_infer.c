@@ -186,7 +186,7 @@ static void attributes_are_complete_and_canonical(void **state)
     assert_true(attrs_of("attention(values, values, values)").scale == 0.5);
     assert_int_equal(attrs_of("slice(v, start=-3)").start, 5);
     assert_int_equal(attrs_of("slice(v, step=-2)").start, 7);
-    assert_int_equal(attrs_of("max_pool(image, kernel=[2, 3])").stride[1], 3);
+    assert_int_equal(attrs_of("max_pool(image, kernel=[2, 3])").window.stride[1], 3);
 }
 
 static void the_validator_names_the_pass_and_the_fault(void **state)
