@@ -38,17 +38,27 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     return ok ? graphs : NULL;
 }
 
+static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search)
+{
+    if (search->optimise) {
+        rcc_fuse_epilogues(ctx, program, search);
+        if (!rcc_kernels_validate(ctx, program, "fusing epilogues"))
+            return false;
+    }
+    rcc_attach_taps(ctx, program);
+    if (!search->optimise)
+        return true;
+    rcc_fuse_host_kernels(ctx, program);
+    return rcc_kernels_validate(ctx, program, "fusing host kernels");
+}
+
 static struct rcc_program *lower_and_fuse(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
                                           size_t graph_count, struct rcc_search *search)
 {
     struct rcc_program *programs = rcc_lower(ctx, graphs, graph_count, search);
-    for (struct rcc_program *program = programs; program; program = program->next) {
-        if (search->optimise)
-            rcc_fuse_epilogues(ctx, program, search);
-        rcc_attach_taps(ctx, program);
-        if (search->optimise)
-            rcc_fuse_host_kernels(ctx, program);
-    }
+    for (struct rcc_program *program = programs; program; program = program->next)
+        if (!rcc_kernels_validate(ctx, program, "lowering") || !fuse(ctx, program, search))
+            return NULL;
     return programs;
 }
 

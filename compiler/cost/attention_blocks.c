@@ -25,9 +25,7 @@ static double product_us(struct rcc_search *search, const struct rcc_attention_s
     struct rcc_matmul matmul = {.in = sizes->dtype,
                                 .out = result_of(sizes),
                                 .batches = sizes->batches * block.heads * sizes->group / folded,
-                                .rows = block.rows * folded,
-                                .k = k,
-                                .n = n};
+                                .geometry = rcc_matmul_geometry(block.rows * folded, k, n)};
     const struct rcc_slicing *slicing = rcc_choose_slicing(search, &matmul, NULL, 0);
     return slicing ? slicing->us : 0;
 }

@@ -62,17 +62,18 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
                                    int busy_cores)
 {
     struct rcc_task_cost cost = {0};
-    int64_t output = rcc_npu_bytes(task->out, task->m * task->n);
+    int64_t features = rcc_input_pixels(&task->geometry) * task->geometry.channels;
+    int64_t output = rcc_npu_bytes(task->out, rcc_m(&task->geometry) * rcc_n(&task->geometry));
     int64_t operand = task->epilogue.combine == RCC_ALONE ? 0
-                      : task->x_per_channel               ? output / task->m
+                      : task->x_per_channel               ? output / rcc_m(&task->geometry)
                                                           : output;
     double start_us = machine->next_task_us + (task->loads_lut ? machine->lut_load_us : 0);
-    double lut_us = task->epilogue.lut
-                        ? (double)(task->m * task->n) / (machine->lut_elements_per_cycle * machine->mhz)
-                        : 0;
-    if (task->kind != RCC_TASK_MATMUL) {
+    double lut_us = task->epilogue.lut ? (double)(rcc_m(&task->geometry) * rcc_n(&task->geometry)) /
+                                             (machine->lut_elements_per_cycle * machine->mhz)
+                                       : 0;
+    if (task->kind != RCC_KIND_CONV) {
         /* Nobody has timed the PPU, so it is taken to read as fast as a standalone task. */
-        int64_t read = task->kind == RCC_TASK_POOL ? rcc_npu_bytes(task->in, task->a.span * task->n) : output;
+        int64_t read = rcc_npu_bytes(task->kind == RCC_KIND_POOL ? task->in : task->out, features);
         cost.dram_bytes = read + operand + output;
         cost.memory_us = rcc_memory_us(machine, (double)(read + operand), (double)output);
         double crowding = task->epilogue.lut ? 1 : fmax(1, busy_cores / STREAM_GAIN);
@@ -81,12 +82,13 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
         cost.total_us = start_us + fmax(cost.output_us, busy_cores * cost.memory_us);
         return cost;
     }
-    operand += task->epilogue.requant.has_columns ? RCC_COLUMN_TABLE_BYTES * task->n : 0;
-    int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, task->m * task->k);
-    int64_t weights = task->weight_reuse ? 0 : rcc_npu_bytes(task->in, task->k * task->n);
+    operand += task->epilogue.requant.has_columns ? RCC_COLUMN_TABLE_BYTES * rcc_n(&task->geometry) : 0;
+    int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, features);
+    int64_t weights =
+        task->weight_reuse ? 0 : rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry));
     double read_rate =
         fmin(machine->read_bytes_per_cycle * machine->mhz, machine->memory_bytes_per_us / busy_cores);
-    cost.macs = task->m * task->k * task->n;
+    cost.macs = rcc_m(&task->geometry) * rcc_k(&task->geometry) * rcc_n(&task->geometry);
     cost.dram_bytes = input + weights + operand + output;
     cost.input_us = (double)input / read_rate;
     cost.weight_us = (double)weights / read_rate;

@@ -24,10 +24,12 @@ static enum rcc_dtype widest_result(enum rcc_dtype in)
 static bool is_exact(const struct rcc_matmul *matmul, const struct rcc_slicing *slicing)
 {
     if (rcc_dtypes[matmul->in].is_float)
-        return !matmul->needs_wide_sums || slicing->k >= matmul->k || slicing->partial == RCC_F32;
-    if (slicing->k >= matmul->k && slicing->partial == matmul->out && matmul->in != RCC_I4)
+        return !matmul->needs_wide_sums || slicing->k >= rcc_k(&matmul->geometry) ||
+               slicing->partial == RCC_F32;
+    if (slicing->k >= rcc_k(&matmul->geometry) && slicing->partial == matmul->out && matmul->in != RCC_I4)
         return true;
-    int64_t terms = slicing->sum >= RCC_SUM_HOST ? rcc_min(slicing->k, matmul->k) : matmul->k;
+    int64_t terms = slicing->sum >= RCC_SUM_HOST ? rcc_min(slicing->k, rcc_k(&matmul->geometry))
+                                                 : rcc_k(&matmul->geometry);
     return slicing->partial == widest_result(matmul->in) &&
            terms <= rcc_max(matmul->exact_terms, safe_terms(matmul->in, slicing->partial));
 }
@@ -35,9 +37,10 @@ static bool is_exact(const struct rcc_matmul *matmul, const struct rcc_slicing *
 static double host_sum_us(const struct rcc_machine *machine, const struct rcc_matmul *matmul,
                           const struct rcc_slicing *slicing, double tasks_us)
 {
-    int64_t slices = rcc_ceil_div(matmul->k, slicing->k);
-    struct rcc_host_pass sum = {(double)(matmul->batches * matmul->rows), (double)matmul->n, slicing->partial,
-                                matmul->out, .terms = slices};
+    int64_t slices = rcc_ceil_div(rcc_k(&matmul->geometry), slicing->k);
+    struct rcc_host_pass sum = {(double)(matmul->batches * rcc_m(&matmul->geometry)),
+                                (double)rcc_n(&matmul->geometry), slicing->partial, matmul->out,
+                                .terms = slices};
     double result = sum.rows * sum.cols * rcc_dtypes[matmul->out].size;
     double partial = sum.rows * sum.cols * rcc_dtypes[slicing->partial].size;
     /* Any plan hands over a result. An fp16 one could have stayed on the NPU; going through the host ends the
@@ -59,23 +62,23 @@ static double host_us(const struct rcc_search *search, const struct rcc_matmul *
                       const struct rcc_slicing *slicing, enum rcc_form c_form, double tasks_us)
 {
     const struct rcc_machine *machine = &search->machine;
-    double rows = (double)(matmul->batches * matmul->rows);
-    double us = matmul->reads_flat && slicing->form == RCC_CUBE && matmul->rows > 1
-                    ? rcc_host_copy_us(machine, matmul->in, rows * (double)matmul->k)
+    double rows = (double)(matmul->batches * rcc_m(&matmul->geometry));
+    double us = matmul->reads_flat && slicing->form == RCC_CUBE && rcc_m(&matmul->geometry) > 1
+                    ? rcc_host_copy_us(machine, matmul->in, rows * (double)rcc_k(&matmul->geometry))
                     : 0;
     if (slicing->sum >= RCC_SUM_HOST)
         return us + host_sum_us(machine, matmul, slicing, tasks_us);
-    return us + (matmul->writes_output && c_form == RCC_CUBE && matmul->rows > 1
-                     ? rcc_host_copy_us(machine, matmul->out, rows * (double)matmul->n)
+    return us + (matmul->writes_output && c_form == RCC_CUBE && rcc_m(&matmul->geometry) > 1
+                     ? rcc_host_copy_us(machine, matmul->out, rows * (double)rcc_n(&matmul->geometry))
                      : 0);
 }
 
 static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,
                      const struct rcc_slicing *slicing, enum rcc_form c_form)
 {
-    int64_t k = rcc_round_up(matmul->k, RCC_K_BLOCK), slices = rcc_ceil_div(k, slicing->k),
-            cols = rcc_result_cols(matmul->in, matmul->n);
-    struct rcc_work first = {.kind = RCC_TASK_MATMUL,
+    int64_t k = rcc_round_up(rcc_k(&matmul->geometry), RCC_K_BLOCK), slices = rcc_ceil_div(k, slicing->k),
+            cols = rcc_result_cols(matmul->in, rcc_n(&matmul->geometry));
+    struct rcc_work first = {.kind = RCC_KIND_CONV,
                              .in = matmul->in,
                              .out = slicing->partial,
                              .a_form = slicing->form,
@@ -83,16 +86,15 @@ static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,
                              .a_pitch = k,
                              .c_pitch = cols,
                              .batches = matmul->batches,
-                             .rows = matmul->rows,
-                             .k = rcc_min(k, slicing->k),
-                             .cols = cols};
+                             .geometry =
+                                 rcc_matmul_geometry(rcc_m(&matmul->geometry), rcc_min(k, slicing->k), cols)};
     struct rcc_work middle = first, add = first;
     middle.epilogue.combine = slicing->sum == RCC_SUM_FUSED ? RCC_PLUS_X : RCC_ALONE;
     struct rcc_work last = middle;
-    last.k = k - (slices - 1) * slicing->k;
-    add.kind = RCC_TASK_STREAM;
+    last.geometry.channels = k - (slices - 1) * slicing->k;
+    add.kind = RCC_KIND_STREAM;
     add.in = add.out;
-    add.k = 0;
+    add.geometry = rcc_elementwise_geometry(rcc_m(&matmul->geometry), cols);
     add.a_form = c_form;
     add.epilogue.combine = RCC_PLUS_X;
     const struct rcc_work works[] = {first, middle, last, add};
@@ -100,7 +102,7 @@ static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,
                                slicing->sum == RCC_SUM_STREAMED ? slices - 1 : 0};
     /* Without their recipe, cubes are common ground only at one row, where they are row-major too. */
     bool has_cubes = search->allowed_recipes & RCC_RECIPE_BIT(F16_CUBE);
-    int64_t common_rows = has_cubes ? rcc_common_tile_rows(matmul->rows) : 1;
+    int64_t common_rows = has_cubes ? rcc_common_tile_rows(rcc_m(&matmul->geometry)) : 1;
     for (size_t i = 0; !slicing->has_form && i < RCC_COUNT(works); i++) {
         struct rcc_work cubes = works[i];
         cubes.a_form = cubes.c_form = RCC_CUBE;
@@ -113,12 +115,12 @@ static double npu_us(struct rcc_search *search, const struct rcc_matmul *matmul,
 static void try_slicing(struct rcc_search *search, const struct rcc_matmul *matmul,
                         struct rcc_slicing slicing, struct rcc_slicing *best)
 {
-    bool is_sliced = slicing.k < matmul->k;
+    bool is_sliced = slicing.k < rcc_k(&matmul->geometry);
     slicing.partial = slicing.sum >= RCC_SUM_HOST ? widest_result(matmul->in) : matmul->out;
     bool needs_host = slicing.partial != matmul->out && !rcc_dtypes[matmul->out].is_float;
     bool applies = is_sliced ? search->optimise || slicing.sum != RCC_SUM_FUSED
                              : slicing.sum == (needs_host ? RCC_SUM_HOST : RCC_SUM_STREAMED);
-    bool can_overlap = search->optimise && matmul->k > 2 * slicing.k;
+    bool can_overlap = search->optimise && rcc_k(&matmul->geometry) > 2 * slicing.k;
     if (!applies || (slicing.sum == RCC_SUM_OVERLAPPED && !can_overlap) || !is_exact(matmul, &slicing))
         return;
     /* A fused operand is a cube, so the sum so far must be one. */
@@ -134,9 +136,9 @@ static void try_slicing(struct rcc_search *search, const struct rcc_matmul *matm
 static struct rcc_slicing best_with_k(struct rcc_search *search, const struct rcc_matmul *matmul, int64_t k)
 {
     struct rcc_slicing best = {.us = INFINITY}, slicing = {.k = k, .has_form = matmul->in != RCC_F16};
-    slicing.accumulator = rcc_dtypes[matmul->in].is_float               ? RCC_F32
-                          : matmul->k > safe_terms(matmul->in, RCC_I32) ? RCC_I64
-                                                                        : RCC_I32;
+    slicing.accumulator = rcc_dtypes[matmul->in].is_float                              ? RCC_F32
+                          : rcc_k(&matmul->geometry) > safe_terms(matmul->in, RCC_I32) ? RCC_I64
+                                                                                       : RCC_I32;
     for (slicing.sum = RCC_SUM_FUSED; slicing.sum <= RCC_SUM_OVERLAPPED; slicing.sum++)
         for (slicing.form = RCC_FLAT; slicing.form <= RCC_CUBE; slicing.form++)
             if (slicing.form == RCC_CUBE || matmul->batches == 1 || slicing.has_form)
@@ -159,7 +161,7 @@ static double try_k(struct entries *entries, int64_t k)
     struct rcc_matmul matmul = *entries->matmul;
     double score = 1;
     for (size_t i = 0; i < entries->count; i++) {
-        matmul.rows = entries->rows[i];
+        matmul.geometry.height = entries->rows[i];
         score *= best_with_k(entries->search, &matmul, k).us + rcc_barrier_us(&entries->search->machine);
     }
     if (score < entries->best_score) {
@@ -173,7 +175,7 @@ static void search_k(struct entries *entries)
 {
     /* Row-major features were run in several banks only at these widths. */
     static const int64_t flat_widths[] = {4096, 3584, 2048, 1536, 1024, 512, 384};
-    int64_t blocks = rcc_ceil_div(entries->matmul->k, RCC_K_BLOCK);
+    int64_t blocks = rcc_ceil_div(rcc_k(&entries->matmul->geometry), RCC_K_BLOCK);
     if (entries->matmul->prefers_whole_k && isfinite(try_k(entries, blocks * RCC_K_BLOCK)))
         return;
     int patience = PATIENCE;
@@ -183,7 +185,7 @@ static void search_k(struct entries *entries)
         patience = score < best ? PATIENCE : patience - isfinite(score);
     }
     for (size_t i = 0; i < RCC_COUNT(flat_widths); i++)
-        if (flat_widths[i] < entries->matmul->k)
+        if (flat_widths[i] < rcc_k(&entries->matmul->geometry))
             try_k(entries, flat_widths[i]);
 }
 
@@ -191,26 +193,19 @@ const struct rcc_slicing *rcc_choose_slicing(struct rcc_search *search, const st
                                              const int64_t *all_rows, size_t entry_count)
 {
     struct entries entries = {
-        search, matmul, entry_count ? all_rows : &matmul->rows, entry_count ? entry_count : 1, 0, INFINITY};
-    const int64_t key[] = {matmul->in,
-                           matmul->out,
-                           matmul->batches,
-                           matmul->rows,
-                           matmul->k,
-                           matmul->n,
-                           matmul->reads_flat,
-                           matmul->writes_output,
-                           matmul->exact_terms,
-                           matmul->prefers_whole_k,
-                           matmul->needs_wide_sums,
-                           (int64_t)rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
-    struct rcc_slicing *slicing = rcc_map_get(&search->slicings, key, sizeof key);
+        search, matmul,  entry_count ? all_rows : &matmul->geometry.height, entry_count ? entry_count : 1,
+        0,      INFINITY};
+    const struct {
+        struct rcc_matmul matmul;
+        uint64_t all_rows;
+    } key = {*matmul, rcc_hash(entries.rows, entries.count * sizeof entries.rows[0])};
+    struct rcc_slicing *slicing = rcc_map_get(&search->slicings, &key, sizeof key);
     if (!slicing) {
         slicing = RCC_NEW(search->arena, struct rcc_slicing);
         search_k(&entries);
         *slicing = entries.best_k ? best_with_k(search, matmul, entries.best_k)
                                   : (struct rcc_slicing){.us = INFINITY};
-        rcc_map_put(search->arena, &search->slicings, key, sizeof key, slicing);
+        rcc_map_put(search->arena, &search->slicings, &key, sizeof key, slicing);
     }
     return isfinite(slicing->us) ? slicing : NULL;
 }

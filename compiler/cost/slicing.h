@@ -4,18 +4,21 @@
 
 #include "compiler/cost/tiling.h"
 
+/* Its bytes are a key, so none of them is hidden. */
 struct rcc_matmul {
+    struct rcc_geometry geometry;
+    int64_t batches;
     enum rcc_dtype in, out;
-    int64_t batches, rows, k, n;
     int64_t exact_terms; /* of i4: how many terms in a row cannot saturate with these weights; 0 if unknown */
     bool needs_wide_sums; /* a partial sum might overflow fp16 where the whole does not */
     bool prefers_whole_k; /* a gather reads rows of the same weights, which are then stored once */
     bool reads_flat;      /* its left operand is row-major already, so a cube costs a copy */
     bool writes_output;   /* the same for its result */
+    bool reserved[4];
 };
 
 enum rcc_sum {
-    RCC_SUM_FUSED,    /* each slice adds the sum so far in its output stage */
+    RCC_SUM_FUSED,    /* each slice adds the sum so far in its epilogue */
     RCC_SUM_STREAMED, /* standalone tasks add them */
     RCC_SUM_HOST,
     RCC_SUM_OVERLAPPED, /* the host adds each slice while the NPU computes the next */

@@ -34,7 +34,7 @@ static struct rcc_port port_of(enum rcc_form form, int64_t pitch, int64_t tile_r
                                enum rcc_port_style style, int64_t width)
 {
     if (style == RCC_AS_FOLD)
-        return (struct rcc_port){.form = RCC_FOLD, .span = tile_rows};
+        return (struct rcc_port){.form = RCC_CUBE, .span = tile_rows};
     if (style == RCC_AS_ONE_ROW)
         form = form == RCC_FLAT ? RCC_CUBE : RCC_FLAT;
     return (struct rcc_port){.form = form,
@@ -43,30 +43,45 @@ static struct rcc_port port_of(enum rcc_form form, int64_t pitch, int64_t tile_r
                                                       : pitch};
 }
 
+static void cut_to_tile(struct rcc_geometry *geometry, struct rcc_range rows, int64_t cols)
+{
+    struct rcc_halo halo = rcc_tile_halo(geometry, rows);
+    geometry->height = halo.lines.count;
+    geometry->window.pad[RCC_TOP] = halo.before;
+    geometry->window.pad[RCC_BOTTOM] = halo.after;
+    geometry->filters = cols;
+    if (geometry->depthwise)
+        geometry->channels = cols;
+}
+
 struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, enum rcc_port_style style,
-                              int64_t rows, int64_t cols)
+                              struct rcc_range rows, int64_t cols)
 {
     struct rcc_task task = {.kind = work->kind,
                             .in = work->in,
                             .out = work->out,
-                            .m = rows,
-                            .k = work->k,
-                            .n = cols,
+                            .geometry = work->geometry,
+                            .folds = style == RCC_AS_FOLD,
+                            .takes_max = work->takes_max,
                             .epilogue = work->epilogue,
                             .loads_lut = work->epilogue.lut != NULL};
+    cut_to_tile(&task.geometry, rows, cols);
     task.c = port_of(work->c_form, work->c_pitch, tile_rows, style, cols);
-    if (work->kind != RCC_TASK_MATMUL) {
+    if (work->kind != RCC_KIND_CONV) {
         task.a = task.x = task.c;
         task.x_per_channel = work->x_per_channel;
-        task.window = work->window;
-        if (work->window)
-            task.a.span = work->window->in[0] * work->window->in[1];
+        if (work->kind == RCC_KIND_POOL)
+            task.a.span = rcc_input_pixels(&work->geometry);
         return task;
     }
-    task.a = port_of(work->a_form, work->a_pitch, tile_rows, style, work->k);
+    if (task.folds) {
+        task.geometry.width = task.geometry.height;
+        task.geometry.height = 1;
+    }
+    task.a = port_of(work->a_form, work->a_pitch, tile_rows, style, work->geometry.channels);
     task.x = (struct rcc_port){.form = RCC_CUBE, .span = tile_rows};
     /* Every spare bank goes to the weights, where it can keep them resident. */
-    task.data_banks = (int)rcc_min(rcc_data_banks_needed(work->in, rows, work->k), RCC_CBUF_BANKS);
+    task.data_banks = (int)rcc_min(rcc_data_banks_needed(&task), RCC_CBUF_BANKS);
     task.weight_banks = RCC_CBUF_BANKS - task.data_banks;
     return task;
 }
@@ -80,7 +95,7 @@ bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task 
 void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task)
 {
     const uint64_t needed = RCC_RECIPE_BIT(TABLE_REUSE) | RCC_RECIPE_BIT(CHAIN);
-    if (search->optimise && task->kind == RCC_TASK_STREAM && !(needed & ~search->allowed_recipes))
+    if (search->optimise && task->kind == RCC_KIND_STREAM && !(needed & ~search->allowed_recipes))
         task->loads_lut = false;
 }
 
@@ -105,7 +120,8 @@ struct share {
 
 static struct rcc_task share_task(const struct share *share, int64_t cols)
 {
-    return rcc_work_task(share->work, share->tile_rows, share->style, share->tile_rows, cols);
+    return rcc_work_task(share->work, share->tile_rows, share->style, (struct rcc_range){0, share->tile_rows},
+                         cols);
 }
 
 /* `count` like tasks in a row, all but the first with a reuse bit where it is allowed. */
@@ -134,7 +150,7 @@ static double matmul_us(const struct share *share, int64_t cols, bool cols_outer
 
 enum kept { KEEPS_NOTHING, KEEPS_DATA, KEEPS_WEIGHTS };
 
-/* The most kernel groups that a task may take. A row-major result may be allowed only at its full width. */
+/* The most filter groups that a task may take. A row-major result may be allowed only at its full width. */
 static int64_t widest_task(const struct share *share, int64_t group, enum kept kept)
 {
     int64_t low = 0,
@@ -190,7 +206,8 @@ static double stream_us(const struct share *share, int64_t rows, int64_t cols)
 {
     if (!rows || !cols)
         return 0;
-    struct rcc_task task = rcc_work_task(share->work, share->tile_rows, RCC_AS_STORED, rows, cols);
+    struct rcc_task task =
+        rcc_work_task(share->work, share->tile_rows, RCC_AS_STORED, (struct rcc_range){0, rows}, cols);
     rcc_spare_table_load(share->search, &task);
     return rcc_task_is_allowed(share->search, &task) ? task_us(share->search, &task) : INFINITY;
 }
@@ -208,8 +225,10 @@ static int64_t own_line_limit(const struct share *share)
 static int64_t widest_stream(const struct share *share, int64_t rows, int64_t line_cols)
 {
     const struct rcc_work *work = share->work;
-    if (work->window || work->x_per_channel)
-        return work->window ? RCC_MAX_TASK_COLS : MAX_PER_CHANNEL_COLS;
+    if (work->kind == RCC_KIND_POOL)
+        return RCC_MAX_TASK_COLS;
+    if (work->x_per_channel)
+        return MAX_PER_CHANNEL_COLS;
     bool runs_as_cube = work->c_form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS && !own_line_limit(share);
     return runs_as_cube ? rcc_max(line_cols, RCC_MAX_STREAM_COLS) : line_cols;
 }
@@ -249,7 +268,7 @@ struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct 
                                   int64_t tile_rows, int64_t tiles, int64_t cols)
 {
     struct share share = {search, work, tile_rows, tiles, cols, RCC_AS_STORED};
-    if (work->kind != RCC_TASK_MATMUL)
+    if (work->kind != RCC_KIND_CONV)
         return stream_tiling(&share);
     struct rcc_tiling best = {.us = INFINITY};
     const bool applies[] = {[RCC_AS_STORED] = true,

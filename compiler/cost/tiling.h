@@ -20,17 +20,19 @@ struct rcc_search {
 
 struct rcc_search rcc_search_new(struct rcc_arena *arena, const struct rcc_options *options, int cores);
 
-/* An NPU kernel, as far as its cost and its recipes depend on it. All sizes but the rows include padding. */
+/* An NPU kernel, as far as its cost and its recipes depend on it. The bytes before its epilogue are a key, so
+ * none of them is hidden. */
 struct rcc_work {
-    enum rcc_task_kind kind;
+    struct rcc_geometry geometry; /* with spare channels, but no spare rows */
+    int64_t batches;
+    int64_t a_pitch, c_pitch; /* each storage's stored_cols */
+    enum rcc_kind kind;
     enum rcc_dtype in, out;
-    struct rcc_epilogue epilogue;
     enum rcc_form a_form, c_form;
-    int64_t a_pitch, c_pitch; /* the width of each storage */
-    int64_t batches, rows, k, cols;
-    bool x_per_channel;
-    bool one_group_a_task; /* its K is part of longer kernels, of which only each group is contiguous */
-    const struct rcc_pool_window *window;
+    bool x_per_channel, takes_max;
+    bool one_group_a_task; /* its K is part of longer filters, of which only each group is contiguous */
+    bool reserved;
+    struct rcc_epilogue epilogue;
 };
 
 /* Ways to describe the same memory to a matmul task. */
@@ -47,9 +49,9 @@ struct rcc_tiling {
     double us;       /* infinite if no allowed recipe fits */
 };
 
-/* A task with its sizes, forms and banks, but no addresses or reuse bits. */
+/* A task with its sizes, forms and banks, but no addresses or reuse bits. `rows` are the result's. */
 struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, enum rcc_port_style style,
-                              int64_t rows, int64_t cols);
+                              struct rcc_range rows, int64_t cols);
 
 bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task);
 
@@ -60,7 +62,7 @@ void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task
 struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,
                                   int64_t tile_rows, int64_t tiles, int64_t cols);
 
-/* Weights come in whole kernel groups, and a result must serve as the next matmul's K. */
+/* Weights come in whole filter groups, and a result must serve as the next matmul's K. */
 static inline int64_t rcc_result_cols(enum rcc_dtype in, int64_t n)
 {
     int64_t multiple = in == RCC_I4 ? rcc_filter_group(in) : RCC_K_BLOCK;

@@ -8,15 +8,14 @@ enum { MAX_TILE_ROWS = 1020, PATIENCE = 12 };
 
 struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a_form, enum rcc_form c_form)
 {
-    bool is_matmul = kernel->kind == RCC_KERNEL_MATMUL;
-    const struct rcc_shape *shape = &kernel->c.shape;
-    int64_t k = is_matmul ? rcc_round_up(rcc_last_dim(&kernel->a.shape, 1), RCC_K_BLOCK) : 0;
+    struct rcc_geometry stored = kernel->geometry;
+    stored.filters = rcc_result_cols(kernel->a.storage->dtype, stored.filters);
+    stored.channels = stored.depthwise ? stored.filters : rcc_round_up(stored.channels, RCC_K_BLOCK);
     return (struct rcc_work){
-        .kind = is_matmul        ? RCC_TASK_MATMUL
-                : kernel->window ? RCC_TASK_POOL
-                                 : RCC_TASK_STREAM,
+        .geometry = stored,
+        .kind = kernel->kind,
         .x_per_channel = kernel->x_per_channel,
-        .window = kernel->window,
+        .takes_max = kernel->takes_max,
         .in = kernel->a.storage->dtype,
         .out = kernel->c.storage->dtype,
         .epilogue = kernel->epilogue,
@@ -24,11 +23,9 @@ struct rcc_work rcc_kernel_work(const struct rcc_kernel *kernel, enum rcc_form a
         .c_form = c_form,
         .a_pitch = kernel->a.storage->stored_cols,
         .c_pitch = kernel->c.storage->stored_cols,
-        .batches = rcc_batch_count(shape),
-        .rows = rcc_last_dim(shape, 2),
-        .k = k,
-        .one_group_a_task = is_matmul && k != kernel->weights.storage->stored_cols,
-        .cols = rcc_result_cols(kernel->a.storage->dtype, rcc_last_dim(shape, 1)),
+        .batches = rcc_batch_count(&kernel->c.shape),
+        .one_group_a_task =
+            kernel->kind == RCC_KIND_CONV && rcc_k(&stored) != kernel->weights.storage->stored_cols,
     };
 }
 
@@ -41,19 +38,22 @@ static bool keeps_lines_apart(const struct rcc_work *work, int64_t tile_rows, en
 {
     if (split == RCC_SPLIT_COLS && work->c_form == RCC_FLAT && tile_rows > 1)
         return fills_lines(work, work->c_pitch);
-    return fills_lines(work, tile_rows * work->c_pitch) || (work->batches == 1 && work->rows <= tile_rows);
+    return fills_lines(work, tile_rows * work->c_pitch) ||
+           (work->batches == 1 && rcc_m(&work->geometry) <= tile_rows);
 }
 
 int rcc_split_work(const struct rcc_work *work, int64_t tile_rows, enum rcc_split split, int cores,
                    struct rcc_share out_blocks[RCC_CORES])
 {
-    struct rcc_share whole = {{0, work->batches}, {0, rcc_ceil_div(work->rows, tile_rows)}, {0, work->cols}};
+    struct rcc_share whole = {{0, work->batches},
+                              {0, rcc_ceil_div(rcc_m(&work->geometry), tile_rows)},
+                              {0, rcc_n(&work->geometry)}};
     out_blocks[0] = whole;
     if (split == RCC_SPLIT_NONE)
         return 1;
     int64_t total = split == RCC_SPLIT_ROWS      ? whole.tiles.count
                     : split == RCC_SPLIT_BATCHES ? work->batches
-                                                 : work->cols;
+                                                 : rcc_n(&work->geometry);
     int64_t unit = split == RCC_SPLIT_COLS
                        ? rcc_max(rcc_result_cols(work->in, 1), RCC_LINE_BYTES / rcc_dtypes[work->out].size)
                        : 1;
@@ -98,28 +98,17 @@ static double find_split_us(const struct rcc_search *search, const struct rcc_wo
 
 const double *rcc_each_split_us(struct rcc_search *search, const struct rcc_work *work, int64_t tile_rows)
 {
-    const int64_t key[] = {work->kind,
-                           work->in,
-                           work->out,
-                           rcc_epilogue_signature(&work->epilogue),
-                           work->a_form,
-                           work->c_form,
-                           work->a_pitch,
-                           work->c_pitch,
-                           work->batches,
-                           work->rows,
-                           work->k,
-                           work->cols,
-                           tile_rows,
-                           work->x_per_channel,
-                           work->one_group_a_task,
-                           (int64_t)(intptr_t)work->window};
-    double *costs = rcc_map_get(&search->split_costs, key, sizeof key);
+    struct {
+        char work[offsetof(struct rcc_work, epilogue)];
+        int64_t epilogue, tile_rows;
+    } key = {.epilogue = rcc_epilogue_signature(&work->epilogue), .tile_rows = tile_rows};
+    memcpy(key.work, work, sizeof key.work);
+    double *costs = rcc_map_get(&search->split_costs, &key, sizeof key);
     if (!costs) {
         costs = RCC_NEW_ARRAY(search->arena, double, RCC_SPLIT_COUNT);
         for (enum rcc_split each = RCC_SPLIT_NONE; each < RCC_SPLIT_COUNT; each++)
             costs[each] = find_split_us(search, work, tile_rows, each);
-        rcc_map_put(search->arena, &search->split_costs, key, sizeof key, costs);
+        rcc_map_put(search->arena, &search->split_costs, &key, sizeof key, costs);
     }
     return costs;
 }
@@ -139,12 +128,13 @@ struct rcc_tile_choice rcc_best_tile_rows(int64_t rows, double (*cost_us)(void *
         if (choice.us < best.us)
             best = choice;
     }
-    /* Padding can reach a recipe that the exact height misses: most types never ran on two or three rows. */
-    const int64_t padded[] = {4, rcc_common_tile_rows(rows)};
-    for (size_t i = 0; i < RCC_COUNT(padded); i++) {
-        double us = cost_us(user, padded[i]);
+    /* Spare rows can reach a recipe that the exact height misses: most types never ran on two or three rows.
+     */
+    const int64_t taller[] = {4, rcc_common_tile_rows(rows)};
+    for (size_t i = 0; i < RCC_COUNT(taller); i++) {
+        double us = cost_us(user, taller[i]);
         if (us < best.us)
-            best = (struct rcc_tile_choice){padded[i], us};
+            best = (struct rcc_tile_choice){taller[i], us};
     }
     return best;
 }
@@ -174,6 +164,7 @@ static double together_us(void *user, int64_t tile_rows)
 double rcc_alone_us(struct rcc_search *search, const struct rcc_work *works, const int64_t *repeats,
                     size_t count)
 {
-    return rcc_best_tile_rows(works[0].rows, together_us, &(struct together){search, works, repeats, count})
+    return rcc_best_tile_rows(rcc_m(&works[0].geometry), together_us,
+                              &(struct together){search, works, repeats, count})
         .us;
 }

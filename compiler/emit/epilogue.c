@@ -60,14 +60,14 @@ static void set_bs(struct rcc_registers *r)
     const struct rcc_affine *affine = &r->task->epilogue.affine;
     bool is_used = rcc_has_affine(&r->task->epilogue);
     if ((is_used && r->task->in != RCC_F16) || (affine->limits && !affine->relu))
-        rcc_refuse_task(r, "an affine stage needs fp16, and its limit needs its ReLU");
+        rcc_refuse_task(r, "an affine epilogue needs fp16, and its limit needs its ReLU");
     rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, !is_used);
     rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, !affine->adds);
     rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, !affine->multiplies);
     rcc_set_field(r, DPU_BS_CFG_BS_RELU_BYPASS, !affine->relu);
     rcc_set_field(r, DPU_BS_CFG_BS_RELUX_EN, affine->limits);
     if (affine->adds) {
-        /* On floats only the subtraction has run in this stage (allbilly/rk3588). The result is the same. */
+        /* On floats only the subtraction has run in this unit (allbilly/rk3588). The result is the same. */
         rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_SUBTRACT);
         rcc_set_field(r, DPU_BS_ALU_CFG_BS_ALU_OPERAND, rcc_f32_bits(-affine->addend));
     }
@@ -171,12 +171,12 @@ static void set_fused_operand(struct rcc_registers *r)
     set_read_precision(r, task->out);
     rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_COMB_USE, ENGINES_SHARE_OPERAND);
     rcc_set_field(r, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE, cube_rows);
-    rcc_set_field(r, DPU_RDMA_SURF_NOTCH_SURF_NOTCH_ADDR, 2 * cube_rows - task->m);
-    rcc_set_field(r, DPU_RDMA_EW_SURF_NOTCH_EW_SURF_NOTCH, 2 * cube_rows - task->m);
+    rcc_set_field(r, DPU_RDMA_SURF_NOTCH_SURF_NOTCH_ADDR, 2 * cube_rows - rcc_m(&task->geometry));
+    rcc_set_field(r, DPU_RDMA_EW_SURF_NOTCH_EW_SURF_NOTCH, 2 * cube_rows - rcc_m(&task->geometry));
     struct rcc_region surfaces = {.buffer = task->x.at.buffer,
                                   .offset = task->x.at.offset,
-                                  .length = task->m * RCC_ATOM_BYTES,
-                                  .count = task->n / rcc_lanes(task->out) / 2,
+                                  .length = rcc_m(&task->geometry) * RCC_ATOM_BYTES,
+                                  .count = rcc_n(&task->geometry) / rcc_lanes(task->out) / 2,
                                   .stride = 2 * cube_rows * RCC_ATOM_BYTES};
     rcc_set_address(r, DPU_RDMA_SRC_BASE_ADDR, surfaces, RCC_READS);
     surfaces.offset += cube_rows * RCC_ATOM_BYTES;
@@ -216,7 +216,7 @@ static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
         set_columns(r, requant.column_shift);
 }
 
-void rcc_set_matmul_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend)
+void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend)
 {
     const struct rcc_task *task = r->task;
     int64_t lanes = rcc_lanes(task->out), group_atoms = rcc_filter_group(task->in) / lanes;
@@ -276,7 +276,7 @@ static const char *stream_fault(const struct rcc_task *task, const struct rcc_fo
         return "no standalone task has its operation in its type";
     if (task->x_per_channel && (combine != RCC_TIMES_X || task->a.form == RCC_FLAT))
         return "a per-channel operand can only multiply a cube";
-    int64_t bytes = rcc_npu_bytes(dtype, task->m * task->n);
+    int64_t bytes = rcc_npu_bytes(dtype, rcc_m(&task->geometry) * rcc_n(&task->geometry));
     bool is_contiguous = footprint->write.length == bytes && footprint->reads[0].length == bytes &&
                          (combine == RCC_ALONE || task->x_per_channel || footprint->reads[1].length == bytes);
     return is_contiguous && bytes % RCC_ATOM_BYTES == 0 ? NULL
@@ -295,10 +295,11 @@ void rcc_set_stream(struct rcc_registers *r)
     }
     /* Only a per-channel operand cares which channel an element is in. Otherwise a tile is one line, if it
      * fits. */
-    bool is_long = task->c.form == RCC_CUBE && !task->epilogue.lut &&
-                   task->m * task->n / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
-    int64_t channels = task->x_per_channel || is_long ? task->n : rcc_lanes(task->in);
-    struct rcc_cube_size size = {task->m * task->n / channels, 1, channels};
+    bool is_long =
+        task->c.form == RCC_CUBE && !task->epilogue.lut &&
+        rcc_m(&task->geometry) * rcc_n(&task->geometry) / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
+    int64_t channels = task->x_per_channel || is_long ? rcc_n(&task->geometry) : rcc_lanes(task->in);
+    struct rcc_cube_size size = {rcc_m(&task->geometry) * rcc_n(&task->geometry) / channels, 1, channels};
     set_pipeline(r, size);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, 1);
     set_write(r, 1, size.width, 0);

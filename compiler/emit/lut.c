@@ -1,4 +1,4 @@
-/* The look-up stage: BN makes the index, EW looks it up, and the output converter scales the entry.
+/* The look-up: BN makes the index, EW looks it up, and the output converter scales the entry.
  * Three programs have run, and a task takes the words of one of them:
  *   with an exponent, loading its table: gregordinary/rocket-userspace, which clamps entries at 0;
  *   with an exponent, after a task that loads: the vendor's softmax, which adds 1 to each entry;
@@ -20,7 +20,7 @@ static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size s
     if (task->in != RCC_F16 || task->out != RCC_F16 || task->epilogue.combine != RCC_ALONE)
         return "a look-up table needs fp16 on both sides, and no second operand";
     /* The one trial of a row-major fp16 result hung (oRKLLM/ork-driver). */
-    if (task->kind == RCC_TASK_MATMUL && task->c.form == RCC_FLAT)
+    if (task->kind == RCC_KIND_CONV && task->c.form == RCC_FLAT)
         return "a matmul with a look-up table must write a cube";
     /* The longest lines lose elements (measured: gregordinary/rockchip-npu-notes). */
     if (size.width > RCC_MAX_LUT_ATOMS)

@@ -39,13 +39,13 @@ struct rcc_cube_size {
     int64_t width, height, channels;
 };
 
-/* Sets DPU and DPU_RDMA behind a matmul. `skips_cpend` is OD_BYPASS. */
-void rcc_set_matmul_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend);
+/* Sets DPU and DPU_RDMA behind a convolution. `skips_cpend` is OD_BYPASS. */
+void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend);
 
 /* Sets DPU and DPU_RDMA for a standalone task. */
 void rcc_set_stream(struct rcc_registers *r);
 
-/* Puts the task's LUT into a pipeline whose BN and EW stages were bypassed. */
+/* Puts the task's LUT into a pipeline whose BN and EW units were bypassed. */
 void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size);
 
 void rcc_append_lut_load(const struct rcc_task *task, struct rcc_task_words *out);

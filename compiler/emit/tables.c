@@ -75,23 +75,24 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
     static const char *const combines[] = {
         [RCC_ALONE] = "",      [RCC_PLUS_X] = "+add", [RCC_MINUS_X] = "+sub", [RCC_TIMES_X] = "+mul",
         [RCC_OVER_X] = "+div", [RCC_MAX_X] = "+max",  [RCC_MIN_X] = "+min"};
-    if (task->kind == RCC_TASK_POOL)
-        return intern(b, task->window->takes_max ? "max_pool" : "avg_pool");
-    const struct rcc_epilogue *stage = &task->epilogue;
-    const char *activation = stage->affine.limits ? "+clamp" : stage->affine.relu ? "+relu" : "";
+    if (task->kind == RCC_KIND_POOL)
+        return intern(b, task->takes_max ? "max_pool" : "avg_pool");
+    const struct rcc_epilogue *epilogue = &task->epilogue;
+    const char *activation = epilogue->affine.limits ? "+clamp" : epilogue->affine.relu ? "+relu" : "";
     char text[64];
-    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s", task->kind == RCC_TASK_MATMUL ? "+matmul" : "",
-             stage->affine.adds ? "+offset" : "", stage->affine.multiplies ? "+scale" : "", activation,
-             stage->lut ? "+lut" : "", task->loads_lut ? "+load" : "", combines[stage->combine],
-             stage->requant.multiplier || stage->requant.has_columns ? "+requant" : "");
+    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s", task->kind == RCC_KIND_CONV ? "+matmul" : "",
+             epilogue->affine.adds ? "+offset" : "", epilogue->affine.multiplies ? "+scale" : "", activation,
+             epilogue->lut ? "+lut" : "", task->loads_lut ? "+load" : "", combines[epilogue->combine],
+             epilogue->requant.multiplier || epilogue->requant.has_columns ? "+requant" : "");
     return intern(b, *text ? text + 1 : "copy");
 }
 
 static uint32_t layouts_name(struct builder *b, const struct rcc_task *task)
 {
-    static const char *const forms[] = {[RCC_FLAT] = "flat", [RCC_CUBE] = "cube", [RCC_FOLD] = "fold"};
+    static const char *const forms[] = {[RCC_FLAT] = "flat", [RCC_CUBE] = "cube"};
     char text[16];
-    snprintf(text, sizeof text, "%s>%s", forms[task->a.form], forms[task->c.form]);
+    snprintf(text, sizeof text, "%s>%s", task->folds ? "fold" : forms[task->a.form],
+             task->folds ? "fold" : forms[task->c.form]);
     return intern(b, text);
 }
 
@@ -106,9 +107,9 @@ static void add_task_note(struct builder *b, const struct rcc_task *task)
         .grade = rcc_recipes_grade(recipes),
         .in_dtype = task->in,
         .out_dtype = task->out,
-        .m = (uint32_t)task->m,
-        .k = task->kind == RCC_TASK_MATMUL ? (uint32_t)task->k : 0,
-        .n = (uint32_t)task->n,
+        .m = (uint32_t)rcc_m(&task->geometry),
+        .k = task->kind == RCC_KIND_CONV ? (uint32_t)rcc_k(&task->geometry) : 0,
+        .n = (uint32_t)rcc_n(&task->geometry),
         .valid_rows = (uint32_t)task->valid_rows,
         .valid_cols = (uint32_t)task->valid_cols,
         .row_bytes = (uint32_t)(is_flat ? rcc_npu_bytes(task->out, task->c.span) : RCC_ATOM_BYTES),

@@ -1,6 +1,6 @@
-/* The convolution engine's side of a matmul, and the order of a task's words. A matmul is a 1x1 convolution
- * with k channels and n kernels. The row-major and fold programs are the vendor's, as captured by
- * oRKLLM/ork-driver; the cube program is that of gregordinary/rocket-userspace. */
+/* The convolution engine's side of a task, and the order of a task's words. The row-major and fold programs
+ * are the vendor's, as captured by oRKLLM/ork-driver; the cube program is that of
+ * gregordinary/rocket-userspace. */
 #include "compiler/emit/task_words.h"
 
 #include "compiler/emit/registers.h"
@@ -32,46 +32,60 @@ static const struct datapath *find_datapath(const struct rcc_task *task)
 }
 
 /* Strides count atoms. SURF_STRIDE is the gap from the end of the run just fetched to the next surface. */
-static void set_feature_strides(struct rcc_registers *r, struct rcc_cube_size size)
+static void set_feature_strides(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
     const struct rcc_port *a = &task->a;
     /* One row is the same bytes in every form, and the vendor reads a row of int4 as a cube. */
     bool is_row_major = a->form == RCC_FLAT && task->in != RCC_I4;
-    int64_t cube_rows = a->form == RCC_FLAT ? 1 : a->span;
+    int64_t pixels = a->form == RCC_FLAT ? 1 : a->span, width = task->geometry.width;
     if (is_row_major) {
         rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
         rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, a->span / rcc_lanes(task->in));
-    } else if (a->form == RCC_FOLD && cube_rows > task->m) {
+    } else if (task->folds && pixels > width) { /* part of a line */
         rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
-        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, cube_rows);
-        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, cube_rows - size.width);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, pixels);
+        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, pixels - width);
     } else {
         /* Lines are fetched four at a time, so the gap is negative in a cube of fewer. */
-        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, 4 * size.width);
-        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, cube_rows - 4 * size.width);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, 4 * width);
+        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, pixels - 4 * width);
     }
 }
 
-static void set_features(struct rcc_registers *r, struct rcc_cube_size size)
+/* No register holds the padding below or to the right: the result's size decides it. The pad value stays 0.
+ */
+static void set_window(struct rcc_registers *r, const struct rcc_window *window)
+{
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, window->size[RCC_X]);
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, window->size[RCC_Y]);
+    rcc_set_field(r, CNA_CONV_CON3_CONV_X_STRIDE, window->stride[RCC_X]);
+    rcc_set_field(r, CNA_CONV_CON3_CONV_Y_STRIDE, window->stride[RCC_Y]);
+    rcc_set_field(r, CNA_CONV_CON3_ATROUS_X_DILATION, window->dilation[RCC_X] - 1);
+    rcc_set_field(r, CNA_CONV_CON3_ATROUS_Y_DILATION, window->dilation[RCC_Y] - 1);
+    rcc_set_field(r, CNA_PAD_CON0_PAD_LEFT, window->pad[RCC_LEFT]);
+    rcc_set_field(r, CNA_PAD_CON0_PAD_TOP, window->pad[RCC_TOP]);
+}
+
+static void set_features(struct rcc_registers *r, const struct rcc_geometry *g)
 {
     const struct rcc_task *task = r->task;
     rcc_set_field(r, CNA_CONV_CON1_IN_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, CNA_CONV_CON1_PROC_PRECISION, rcc_precision(task->in));
-    rcc_set_field(r, CNA_CONV_CON2_FEATURE_GRAINS, size.height + 1);
-    rcc_set_field(r, CNA_CONV_CON3_CONV_X_STRIDE, 1);
-    rcc_set_field(r, CNA_CONV_CON3_CONV_Y_STRIDE, 1);
-    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_WIDTH, size.width);
-    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_HEIGHT, size.height);
-    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL, task->k - 1);
-    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL, task->k);
-    rcc_set_field(r, CNA_DATA_SIZE2_DATAOUT_WIDTH, size.width);
-    rcc_set_field(r, CNA_DATA_SIZE3_DATAOUT_ATOMICS, task->m);
-    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_WIDTH, size.width);
-    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_HEIGHT, size.height);
-    rcc_set_field(r, CNA_FC_DATA_SIZE1_DMA_CHANNEL, task->k);
+    /* As boydjohnson/iree-rocket writes it. */
+    rcc_set_field(r, CNA_CONV_CON2_FEATURE_GRAINS,
+                  g->height + g->window.size[RCC_Y] + g->window.pad[RCC_TOP]);
+    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_WIDTH, g->width);
+    rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_HEIGHT, g->height);
+    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL, g->channels - 1);
+    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL, g->channels);
+    rcc_set_field(r, CNA_DATA_SIZE2_DATAOUT_WIDTH, rcc_output_width(g));
+    rcc_set_field(r, CNA_DATA_SIZE3_DATAOUT_ATOMICS, rcc_m(&task->geometry));
+    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_WIDTH, g->width);
+    rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_HEIGHT, g->height);
+    rcc_set_field(r, CNA_FC_DATA_SIZE1_DMA_CHANNEL, g->channels);
     rcc_set_field(r, CNA_DMA_CON0_DATA_BURST_LEN, 15);
-    set_feature_strides(r, size);
+    set_feature_strides(r);
 }
 
 static void bypass_input_converter(struct rcc_registers *r)
@@ -88,22 +102,22 @@ static void bypass_input_converter(struct rcc_registers *r)
 static void set_weights(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
-    rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, rcc_npu_bytes(task->in, task->k * task->n));
-    rcc_set_field(r, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, rcc_npu_bytes(task->in, task->k));
-    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, 1);
-    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, 1);
-    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, task->n);
+    rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES,
+                  rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry)));
+    rcc_set_field(r, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL,
+                  rcc_npu_bytes(task->in, rcc_k(&task->geometry)));
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, rcc_n(&task->geometry));
     rcc_set_field(r, CNA_DMA_CON0_WEIGHT_BURST_LEN, 15);
 }
 
-static void set_cbuf(struct rcc_registers *r, struct rcc_cube_size size)
+static void set_cbuf(struct rcc_registers *r, const struct rcc_geometry *g)
 {
     const struct rcc_task *task = r->task;
     rcc_set_field(r, CNA_CBUF_CON0_DATA_BANK, task->data_banks);
     rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_BANK, task->weight_banks);
     rcc_set_field(r, CNA_CBUF_CON0_DATA_REUSE, task->data_reuse);
     rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_REUSE, task->weight_reuse);
-    rcc_set_field(r, CNA_CBUF_CON1_DATA_ENTRIES, rcc_row_entries(task->in, size.width * task->k));
+    rcc_set_field(r, CNA_CBUF_CON1_DATA_ENTRIES, rcc_line_entries(task->in, g->width, g->channels));
 }
 
 static void set_core(struct rcc_registers *r, struct rcc_cube_size size, bool qd_en)
@@ -121,43 +135,55 @@ static bool port_holds(const struct rcc_port *port, enum rcc_dtype dtype, int64_
                                   : port->span >= rows;
 }
 
-static const char *matmul_fault(const struct rcc_task *task)
+static const char *conv_fault(const struct rcc_task *task)
 {
+    const struct rcc_geometry *g = &task->geometry;
     if (!find_datapath(task))
         return "no matmul has its types";
-    if (task->k % RCC_K_BLOCK || task->n % rcc_filter_group(task->in))
+    if (g->depthwise)
+        return "there is no depthwise program";
+    if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1)
+        return "a stride is at least 1";
+    if (!rcc_is_unit_window(&g->window) && (!rcc_runs_cube_program(task) || task->c.form != RCC_CUBE))
+        return "a window slides only from one cube to another";
+    if (task->folds && (g->height != 1 || task->a.form != RCC_CUBE))
+        return "a fold is a cube one pixel high";
+    if (g->channels % RCC_K_BLOCK || rcc_n(&task->geometry) % rcc_filter_group(task->in))
         return "its weights are not whole blocks";
-    if (!port_holds(&task->a, task->in, task->m, task->k) ||
-        !port_holds(&task->c, task->out, task->m, task->n))
+    if (!port_holds(&task->a, task->in, rcc_input_pixels(g), g->channels) ||
+        !port_holds(&task->c, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry)))
         return "a span is shorter than its tile, or is not whole atoms";
-    if (task->m > 1 && task->a.form == RCC_FOLD && task->c.form == RCC_FLAT)
+    if (g->width > 1 && (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT))
         return "rows that lie along the width cannot be written row-major";
-    if (task->m > 1 && task->in == RCC_I4 && (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT))
+    if (rcc_m(&task->geometry) > 1 && task->in == RCC_I4 &&
+        (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT))
         return "row-major int4 takes one row a task";
     if (task->epilogue.combine != RCC_ALONE &&
-        (task->out != RCC_F16 || task->x_per_channel || task->x.form == RCC_FLAT || task->x.span < task->m))
+        (task->out != RCC_F16 || task->x_per_channel || task->x.form == RCC_FLAT ||
+         task->x.span < rcc_m(&task->geometry)))
         return "only an fp16 cube can be combined with a matmul's result";
     return NULL;
 }
 
-static void set_matmul(struct rcc_registers *r)
+static void set_conv(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
-    const char *fault = matmul_fault(task);
+    const char *fault = conv_fault(task);
     if (fault) {
         rcc_refuse_task(r, "%s", fault);
         return;
     }
     const struct datapath *datapath = find_datapath(task);
-    struct mode_bits mode = task->a.form == RCC_CUBE ? datapath->cube : datapath->vendor;
-    bool folds = task->a.form == RCC_FOLD;
-    struct rcc_cube_size size = {folds ? task->m : 1, folds ? 1 : task->m, task->n};
-    set_features(r, size);
+    struct mode_bits mode = rcc_runs_cube_program(task) ? datapath->cube : datapath->vendor;
+    const struct rcc_geometry *g = &task->geometry;
+    struct rcc_cube_size size = {rcc_output_width(g), rcc_output_height(g), g->filters};
+    set_features(r, g);
+    set_window(r, &g->window);
     bypass_input_converter(r);
     set_weights(r);
-    set_cbuf(r, size);
+    set_cbuf(r, g);
     set_core(r, size, mode.qd_en);
-    rcc_set_matmul_output(r, size, mode.od_bypass);
+    rcc_set_conv_output(r, size, mode.od_bypass);
     struct rcc_footprint footprint = rcc_task_footprint(task);
     rcc_set_address(r, CNA_FEATURE_DATA_ADDR, footprint.reads[0], RCC_READS);
     rcc_set_address(r, CNA_DCOMP_ADDR0, footprint.reads[1], RCC_READS);
@@ -189,7 +215,7 @@ static void append_dpu_body(const struct rcc_registers *r, struct rcc_task_words
 {
     bool convolves = out->enable & RCC_ENABLE_CNA, uses_rdma = out->enable & RCC_ENABLE_DPU_RDMA;
     bool loads = r->task->loads_lut && r->task->epilogue.lut && !r->failed;
-    if (convolves && r->task->a.form != RCC_CUBE) {
+    if (convolves && !rcc_runs_cube_program(r->task)) {
         /* The vendor's program opens with these and writes them again in their place. Why is unknown. */
         append(r, CNA_CBUF_CON0, out);
         append(r, CNA_DCOMP_REGNUM, out);
@@ -226,16 +252,16 @@ static void append_ppu_body(const struct rcc_registers *r, struct rcc_task_words
 
 static uint16_t enabled_blocks(const struct rcc_task *task)
 {
-    if (task->kind == RCC_TASK_POOL)
+    if (task->kind == RCC_KIND_POOL)
         return RCC_ENABLE_PPU | RCC_ENABLE_PPU_RDMA;
-    if (task->kind == RCC_TASK_STREAM)
+    if (task->kind == RCC_KIND_STREAM)
         return RCC_ENABLE_DPU | RCC_ENABLE_DPU_RDMA;
     /* A DPU_RDMA that is enabled with nothing to read hangs the core, so the cube program turns its engines
      * off by name. The vendor's program neither writes nor enables the block, whatever an earlier task left
      * in it. That follows a standalone task in the vendor's softmax and in ork-driver's matmul, multiply,
      * matmul chain; the same program with an idle DPU_RDMA added is in no capture or test. */
-    bool uses_rdma =
-        task->a.form == RCC_CUBE || task->epilogue.combine != RCC_ALONE || task->epilogue.requant.has_columns;
+    bool uses_rdma = rcc_runs_cube_program(task) || task->epilogue.combine != RCC_ALONE ||
+                     task->epilogue.requant.has_columns;
     return RCC_ENABLE_CNA | RCC_ENABLE_CORE | RCC_ENABLE_DPU | (uses_rdma ? RCC_ENABLE_DPU_RDMA : 0);
 }
 
@@ -251,18 +277,18 @@ bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_
     struct rcc_registers registers = {.ctx = ctx, .task = task};
     if (task->loads_lut && !task->epilogue.lut && !task->later_lut)
         rcc_refuse_task(&registers, "it has no look-up table to load");
-    else if (task->later_lut && (!task->loads_lut || task->epilogue.lut || task->kind != RCC_TASK_STREAM))
+    else if (task->later_lut && (!task->loads_lut || task->epilogue.lut || task->kind != RCC_KIND_STREAM))
         rcc_refuse_task(&registers, "only a plain copy loads a table for later tasks");
-    else if (task->kind == RCC_TASK_MATMUL)
-        set_matmul(&registers);
-    else if (task->kind == RCC_TASK_POOL)
+    else if (task->kind == RCC_KIND_CONV)
+        set_conv(&registers);
+    else if (task->kind == RCC_KIND_POOL)
         rcc_set_pool(&registers);
     else
         rcc_set_stream(&registers);
     out->word_count = out->relocation_count = 0;
     out->enable = enabled_blocks(task);
     out->flags = task_flags(task);
-    if (task->kind == RCC_TASK_POOL)
+    if (task->kind == RCC_KIND_POOL)
         append_ppu_body(&registers, out);
     else
         append_dpu_body(&registers, out);

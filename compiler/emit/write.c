@@ -70,7 +70,7 @@ static void write_header(const struct layout *layout, enum rcc_target target, FI
     fwrite(&header, sizeof header, 1, stream);
 }
 
-static void write_padding(uint64_t count, FILE *stream)
+static void write_zeros(uint64_t count, FILE *stream)
 {
     while (count--)
         putc(0, stream);
@@ -80,7 +80,7 @@ static void write_directory(const struct layout *layout, FILE *stream)
 {
     size_t size = layout->sections.count * sizeof(struct rcc_section);
     uint64_t hash = rcc_hash(layout->sections.items, size);
-    write_padding(align(layout->end, RCC_TABLE_ALIGNMENT) - layout->end, stream);
+    write_zeros(align(layout->end, RCC_TABLE_ALIGNMENT) - layout->end, stream);
     fwrite(layout->sections.items, 1, size, stream);
     fwrite(&hash, sizeof hash, 1, stream);
 }
@@ -112,7 +112,7 @@ bool rcc_write_bundle(struct rcc_ctx *ctx, const struct rcc_bundle *bundle,
     uint64_t written = sizeof(struct rcc_file_header);
     for (size_t i = 0; i < layout.sections.count; i++) {
         struct rcc_section *section = &layout.sections.items[i];
-        write_padding(section->offset - written, output->stream);
+        write_zeros(section->offset - written, output->stream);
         written = section->offset + section->size;
         if (section->kind != RCC_SECTION_DATA) {
             section->hash = rcc_hash(layout.contents.items[i], section->size);

@@ -10,22 +10,23 @@ static struct rcc_kernel *sole_matmul_behind(const struct rcc_view *view)
     if (!storage || storage->reader_count != 1 || storage->writers.count != 1 || storage->dtype != RCC_F16)
         return NULL;
     struct rcc_kernel *writer = storage->writers.items[0];
-    return writer->kind == RCC_KERNEL_MATMUL && rcc_view_equal(&writer->c, view) ? writer : NULL;
+    return writer->kind == RCC_KIND_CONV && rcc_view_equal(&writer->c, view) ? writer : NULL;
 }
 
 /* Every kernel of a group must fit one tile height. Cubes of this height are the common ground. */
-static bool pays(struct rcc_search *search, const struct rcc_kernel *matmul, const struct rcc_epilogue *stage,
-                 const struct rcc_kernel *stream)
+static bool pays(struct rcc_search *search, const struct rcc_kernel *matmul,
+                 const struct rcc_epilogue *epilogue, const struct rcc_kernel *stream)
 {
     struct rcc_work apart = rcc_kernel_work(matmul, RCC_CUBE, RCC_CUBE), fused = apart;
     struct rcc_work task = rcc_kernel_work(stream, RCC_CUBE, RCC_CUBE);
-    fused.epilogue = *stage;
-    return isfinite(rcc_split_us(search, &fused, rcc_common_tile_rows(fused.rows), RCC_SPLIT_NONE)) &&
+    fused.epilogue = *epilogue;
+    return isfinite(
+               rcc_split_us(search, &fused, rcc_common_tile_rows(rcc_m(&fused.geometry)), RCC_SPLIT_NONE)) &&
            rcc_alone_us(search, &fused, NULL, 1) <
                rcc_alone_us(search, &apart, NULL, 1) + rcc_alone_us(search, &task, NULL, 1);
 }
 
-/* An addend joins the first K slice, whose EW stage is free, if no partial sum can then overflow. Anything
+/* An addend joins the first K slice, whose EW unit is free, if no partial sum can then overflow. Anything
  * else needs the whole sum. */
 static bool try_fuse(struct rcc_search *search, struct rcc_kernel *matmul, struct rcc_kernel *stream,
                      const struct rcc_view *other)
@@ -34,17 +35,17 @@ static bool try_fuse(struct rcc_search *search, struct rcc_kernel *matmul, struc
     while (stream->epilogue.combine == RCC_PLUS_X && stream->is_bounded && target->earlier_slice)
         target = target->earlier_slice;
     /* The pipeline's order is affine, table, second operand, and a task has one of them. */
-    struct rcc_epilogue stage = target->epilogue;
-    if (stage.combine != RCC_ALONE || stage.lut ||
-        (rcc_has_affine(&stage) && rcc_has_affine(&stream->epilogue)))
+    struct rcc_epilogue epilogue = target->epilogue;
+    if (epilogue.combine != RCC_ALONE || epilogue.lut ||
+        (rcc_has_affine(&epilogue) && rcc_has_affine(&stream->epilogue)))
         return false;
-    stage.combine = stream->epilogue.combine;
-    stage.lut = stream->epilogue.lut;
+    epilogue.combine = stream->epilogue.combine;
+    epilogue.lut = stream->epilogue.lut;
     if (rcc_has_affine(&stream->epilogue))
-        stage.affine = stream->epilogue.affine;
-    if (!pays(search, target, &stage, stream))
+        epilogue.affine = stream->epilogue.affine;
+    if (!pays(search, target, &epilogue, stream))
         return false;
-    target->epilogue = stage;
+    target->epilogue = epilogue;
     target->x = *other;
     if (other->storage) {
         other->storage->has_fixed_form = true;
@@ -77,7 +78,7 @@ void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct
     rcc_kernel_list order = {0};
     for (size_t i = 0; i < program->kernels.count; i++) {
         struct rcc_kernel *kernel = program->kernels.items[i];
-        bool is_stream = kernel->kind == RCC_KERNEL_STREAM;
+        bool is_stream = kernel->kind == RCC_KIND_STREAM;
         enum rcc_combine combine = kernel->epilogue.combine;
         bool commutes = combine != RCC_MINUS_X && combine != RCC_OVER_X && !rcc_has_affine(&kernel->epilogue);
         struct rcc_kernel *left = is_stream ? sole_matmul_behind(&kernel->a) : NULL;

@@ -156,7 +156,7 @@ static bool try_merge(struct fusion *f, struct rcc_kernel *producer, struct rcc_
     struct rcc_host_program merged = producer->host;
     if (rcc_last_dim(&merged.shape, 1) == 1)
         merged.shape = consumer->host.shape;
-    if (producer->kind != RCC_KERNEL_HOST || f->is_read[producer->id] ||
+    if (producer->kind != RCC_KIND_HOST || f->is_read[producer->id] ||
         !can_merge(&producer->host, &consumer->host, &merged.shape))
         return false;
     for (size_t i = 0; i < merged.operands.count; i++) {

@@ -30,7 +30,7 @@ static enum rcc_dtype working_type(enum rcc_dtype dtype)
 struct rcc_host_builder rcc_host_begin(struct rcc_lowering *l, const struct rcc_shape *shape,
                                        enum rcc_dtype dtype, const char *reason)
 {
-    struct rcc_host_program *host = &rcc_new_kernel(l, RCC_KERNEL_HOST)->host;
+    struct rcc_host_program *host = &rcc_new_kernel(l, RCC_KIND_HOST)->host;
     host->shape = program_shape(shape);
     if (reason)
         RCC_PUSH(&l->ctx->arena, &host->fallbacks, (struct rcc_fallback){l->node, reason});

@@ -11,7 +11,7 @@
 struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                               struct rcc_search *search);
 
-/* Moves standalone tasks into the output stage of the matmul before them, where a recipe allows and it pays.
+/* Moves standalone tasks into the epilogue of the matmul before them, where a recipe allows and it pays.
  * Needs and leaves: linked kernels. */
 void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search);
 

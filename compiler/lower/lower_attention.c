@@ -140,7 +140,7 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
                                               needs == RCC_EVERY_DIGIT ? needs : RCC_HOST_RESULT});
     struct rcc_kernel *earlier = a->latest_scores;
     for (size_t i = first_kernel; i < kernels->count; i++) {
-        if (kernels->items[i]->kind == RCC_KERNEL_MATMUL) {
+        if (kernels->items[i]->kind == RCC_KIND_CONV) {
             kernels->items[i]->after = kernels->items[i]->after ? kernels->items[i]->after : earlier;
             a->latest_scores = kernels->items[i];
         }

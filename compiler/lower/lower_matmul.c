@@ -51,9 +51,8 @@ static const struct rcc_slicing *choose_slicing(struct rcc_lowering *l, const st
         .in = in,
         .out = out,
         .batches = rcc_batch_count(&a->shape),
-        .rows = rcc_last_dim(&a->shape, 2),
-        .k = rcc_last_dim(&a->shape, 1),
-        .n = rcc_last_dim(&b->shape, 1),
+        .geometry = rcc_matmul_geometry(rcc_last_dim(&a->shape, 2), rcc_last_dim(&a->shape, 1),
+                                        rcc_last_dim(&b->shape, 1)),
         .exact_terms = in == RCC_I4 ? rcc_exact_int4_terms(l->ctx, b) : 0,
         .prefers_whole_k = rcc_is_table(l, b->storage->constant),
         .reads_flat = is_input_in_place(a, in) || (rcc_is_npu_matrix(a, in) && a->storage->has_fixed_form &&
@@ -73,11 +72,12 @@ static struct rcc_kernel *add_slice(struct rcc_lowering *l, const struct rcc_vie
     enum rcc_dtype in = a->storage->dtype;
     int64_t k = rcc_min(slicing->k, a->shape.dims[last] - first_k), n = b->shape.dims[last];
     struct rcc_view rows_of_b = rcc_view_slice(b, last - 1, first_k, k, 1);
-    struct rcc_view kernels = rcc_view_swap(&rows_of_b, last - 1, last);
-    struct rcc_view weights = rcc_npu_weights(l, &kernels, in);
+    struct rcc_view filters = rcc_view_swap(&rows_of_b, last - 1, last);
+    struct rcc_view weights = rcc_npu_weights(l, &filters, in);
     struct rcc_shape shape = rcc_with_matrix(&a->shape, a->shape.dims[last - 1], n);
 
-    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_MATMUL);
+    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_CONV);
+    kernel->geometry = rcc_matmul_geometry(a->shape.dims[last - 1], k, n);
     kernel->a = rcc_view_slice(a, last, first_k, k, 1);
     kernel->weights = weights;
     kernel->c = rcc_new_result(l, slicing->partial, &shape, rcc_result_cols(in, n));
@@ -160,7 +160,7 @@ struct rcc_view rcc_multiply(struct rcc_lowering *l, const struct rcc_view *a, c
                         &(struct rcc_operand_needs){.dtype = in,
                                                     .has_form = slicing->has_form,
                                                     .form = slicing->form,
-                                                    .needs_finite_padding = in == RCC_F16 || in == RCC_BF16});
+                                                    .needs_finite_spare = in == RCC_F16 || in == RCC_BF16});
     struct rcc_view sum = add_slices(l, &features, b, slicing);
     l->program->npu_macs += macs;
     return rcc_dtypes[out].is_float || sum.storage->dtype == out ? sum : saturate_on_host(l, &sum, out);

@@ -116,7 +116,7 @@ static struct rcc_work chain_work(const struct rcc_shape *shape, int64_t k, int6
 {
     k = rcc_round_up(k, RCC_K_BLOCK);
     cols = rcc_round_up(cols, RCC_K_BLOCK);
-    return (struct rcc_work){.kind = k ? RCC_TASK_MATMUL : RCC_TASK_STREAM,
+    return (struct rcc_work){.kind = k ? RCC_KIND_CONV : RCC_KIND_STREAM,
                              .in = RCC_F16,
                              .out = RCC_F16,
                              .a_form = RCC_CUBE,
@@ -124,9 +124,8 @@ static struct rcc_work chain_work(const struct rcc_shape *shape, int64_t k, int6
                              .a_pitch = k ? k : cols,
                              .c_pitch = cols,
                              .batches = rcc_batch_count(shape),
-                             .rows = rcc_last_dim(shape, 2),
-                             .k = k,
-                             .cols = cols};
+                             .geometry = k ? rcc_matmul_geometry(rcc_last_dim(shape, 2), k, cols)
+                                           : rcc_elementwise_geometry(rcc_last_dim(shape, 2), cols)};
 }
 
 /* The host's way ends the submit. Each maximum is taken to fuse into its rotation. The table's load is left

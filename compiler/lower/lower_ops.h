@@ -6,9 +6,9 @@
 /* lower_matmul.c */
 struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 
-/* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the stage takes none. */
+/* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the epilogue takes none. */
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
-                           enum rcc_dtype dtype, const struct rcc_epilogue *stage);
+                           enum rcc_dtype dtype, const struct rcc_epilogue *epilogue);
 /* NULL if standalone tasks can compute the node without a table, otherwise why not. */
 const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rcc_node *node);
 /* False if look-up tasks over the node would be too small to be safe. */
@@ -16,7 +16,7 @@ bool rcc_fills_table_tasks(const struct rcc_search *search, const struct rcc_nod
 /* These three are false only where a board file rules out a recipe. The last needs a node with no obstacle.
  */
 bool rcc_epilogue_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
-                             const struct rcc_epilogue *stage);
+                             const struct rcc_epilogue *epilogue);
 bool rcc_curve_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
                           const struct rcc_curve *curve);
 bool rcc_stream_is_allowed(const struct rcc_search *search, const struct rcc_node *node);

@@ -98,25 +98,25 @@ static struct rcc_view pool_side(struct rcc_lowering *l, const struct rcc_view *
 
 /* The work of one task: some columns of the result, and just the pixels that their windows read. */
 struct strip {
-    struct rcc_pool_window window;
+    struct rcc_geometry geometry;
     int64_t first[2]; /* in the input */
 };
 
 static struct strip strip_of(const struct rcc_node *node, int64_t first_col, int64_t cols)
 {
+    const int64_t *in = node->inputs[0]->shape.dims;
+    const struct rcc_range results[] = {{0, node->shape.dims[HEIGHT_AXIS]}, {first_col, cols}};
     struct strip strip = {
-        .window = {.takes_max = node->op == RCC_OP_MAX_POOL, .out = {node->shape.dims[HEIGHT_AXIS], cols}}};
-    struct rcc_pool_window *w = &strip.window;
-    for (int side = 0; side < 2; side++) {
-        int64_t start =
-            (side ? first_col : 0) * node->attrs.window.stride[side] - node->attrs.window.pad[side];
-        w->kernel[side] = node->attrs.window.size[side];
-        w->stride[side] = w->out[side] > 1 ? node->attrs.window.stride[side] : w->kernel[side];
-        int64_t end = start + (w->out[side] - 1) * w->stride[side] + w->kernel[side];
-        strip.first[side] = rcc_max(start, 0);
-        w->in[side] = rcc_min(end, node->inputs[0]->shape.dims[HEIGHT_AXIS + side]) - strip.first[side];
-        w->pad[side] = strip.first[side] - start;
-        w->pad[side + 2] = end - strip.first[side] - w->in[side];
+        .geometry = {.channels = in[1], .filters = in[1], .window = node->attrs.window, .depthwise = true}};
+    struct rcc_window *window = &strip.geometry.window;
+    for (enum rcc_map_axis side = RCC_Y; side < RCC_MAP_AXES; side++) {
+        struct rcc_halo halo = rcc_input_lines(window, side, in[HEIGHT_AXIS + side], results[side]);
+        strip.first[side] = halo.lines.first;
+        *(side == RCC_Y ? &strip.geometry.height : &strip.geometry.width) = halo.lines.count;
+        window->pad[side] = halo.before;
+        window->pad[RCC_MAP_AXES + side] = halo.after;
+        if (results[side].count == 1)
+            window->stride[side] = window->size[side];
     }
     return strip;
 }
@@ -125,9 +125,9 @@ static struct strip strip_of(const struct rcc_node *node, int64_t first_col, int
 static struct strip *cut_into_strips(struct rcc_lowering *l, size_t *out_count)
 {
     int64_t width = l->node->shape.dims[WIDTH_AXIS];
-    struct rcc_pool_window whole = strip_of(l->node, 0, width).window;
-    int64_t travel = rcc_widest_pool(&whole) - whole.kernel[1];
-    int64_t cols = travel < 0 || width > RCC_MAX_TASK_COLS ? width : travel / whole.stride[1] + 1;
+    struct rcc_window whole = strip_of(l->node, 0, width).geometry.window;
+    int64_t travel = rcc_widest_pool(&whole) - whole.size[RCC_X];
+    int64_t cols = travel < 0 || width > RCC_MAX_TASK_COLS ? width : travel / whole.stride[RCC_X] + 1;
     *out_count = (size_t)rcc_ceil_div(width, cols);
     struct strip *strips = RCC_NEW_ARRAY(&l->ctx->arena, struct strip, *out_count);
     for (int64_t col = 0; col < width; col += cols)
@@ -136,17 +136,14 @@ static struct strip *cut_into_strips(struct rcc_lowering *l, size_t *out_count)
 }
 
 /* NULL if the PPU can pool the node, otherwise why not. */
-static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_pool_window *window)
+static const char *ppu_obstacle(const struct rcc_lowering *l, const struct rcc_geometry *geometry)
 {
-    int64_t pixels = window->out[0] * window->out[1];
-    struct rcc_task task = {.kind = RCC_TASK_POOL,
+    struct rcc_task task = {.kind = RCC_KIND_POOL,
                             .in = l->node->dtype,
                             .out = l->node->dtype,
-                            .m = pixels,
-                            .n = rcc_round_up(l->node->shape.dims[1], RCC_K_BLOCK),
-                            .a = {.form = RCC_CUBE, .span = window->in[0] * window->in[1]},
-                            .c = {.form = RCC_CUBE, .span = pixels},
-                            .window = window};
+                            .geometry = *geometry,
+                            .takes_max = l->node->op == RCC_OP_MAX_POOL};
+    task.geometry.channels = task.geometry.filters = rcc_round_up(geometry->channels, RCC_K_BLOCK);
     if (rcc_task_is_allowed(l->search, &task))
         return NULL;
     return rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_RKNPU)
@@ -161,9 +158,10 @@ static struct rcc_view new_images(struct rcc_lowering *l, const struct rcc_shape
 {
     struct rcc_shape shape = {3, {planes->dims[0], planes->dims[2] * planes->dims[3], planes->dims[1]}};
     struct rcc_storage *storage =
-        rcc_new_storage(l, RCC_IMAGES, l->node->dtype, shape.dims[0], shape.dims[1], shape.dims[2]);
+        rcc_new_storage(l, RCC_TILED, l->node->dtype, shape.dims[0], shape.dims[1], shape.dims[2]);
+    storage->width = planes->dims[WIDTH_AXIS];
     storage->tile_rows = storage->rows;
-    storage->has_fixed_form = true;
+    storage->has_fixed_tile = storage->has_fixed_form = true;
     storage->form = RCC_CUBE;
     return rcc_matrices_view(storage, &shape);
 }
@@ -177,18 +175,17 @@ static struct rcc_view as_planes(struct rcc_lowering *l, const struct rcc_view *
 
 static struct rcc_view pool_strip(struct rcc_lowering *l, const struct rcc_view *x, const struct strip *strip)
 {
-    struct rcc_view read = *x;
-    struct rcc_shape pooled = x->shape;
-    for (int side = 0; side < 2; side++) {
-        read = rcc_view_slice(&read, HEIGHT_AXIS + side, strip->first[side], strip->window.in[side], 1);
-        pooled.dims[HEIGHT_AXIS + side] = strip->window.out[side];
-    }
+    const struct rcc_geometry *g = &strip->geometry;
+    struct rcc_view lines = rcc_view_slice(x, HEIGHT_AXIS, strip->first[RCC_Y], g->height, 1);
+    struct rcc_view read = rcc_view_slice(&lines, WIDTH_AXIS, strip->first[RCC_X], g->width, 1);
+    struct rcc_shape pooled = rcc_with_matrix(&x->shape, rcc_output_height(g), rcc_output_width(g));
     struct rcc_view images = new_images(l, &read.shape), planes = as_planes(l, &images, &read.shape);
     rcc_host_copy(l, &read, &planes);
-    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_POOL);
+    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_POOL);
     kernel->a = images;
     kernel->c = new_images(l, &pooled);
-    kernel->window = &strip->window;
+    kernel->geometry = *g;
+    kernel->takes_max = l->node->op == RCC_OP_MAX_POOL;
     return as_planes(l, &kernel->c, &pooled);
 }
 
@@ -208,7 +205,7 @@ struct rcc_view rcc_lower_pool(struct rcc_lowering *l)
     const struct strip *strips = cut_into_strips(l, &count);
     const char *reason = NULL;
     for (size_t i = 0; i < count && !reason; i++)
-        reason = ppu_obstacle(l, &strips[i].window);
+        reason = ppu_obstacle(l, &strips[i].geometry);
     if (!reason)
         return pool_on_ppu(l, &x, strips, count);
     struct rcc_view rows = pool_side(l, &x, 0, reason);

@@ -73,13 +73,13 @@ static bool match(const struct rcc_lowering *l, const struct rcc_node *node, str
     const struct rcc_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
     int64_t batches = rcc_batch_count(b) == 1 ? 1 : rcc_batch_count(&node->shape), n = rcc_last_dim(b, 1);
     layer->matmul = node;
-    layer->sizes = (struct rcc_matmul){.in = RCC_I8,
-                                       .out = RCC_I32,
-                                       .batches = batches,
-                                       .rows = rcc_shape_elements(&node->shape) / n / batches,
-                                       .k = rcc_last_dim(a, 1),
-                                       .n = n,
-                                       .reads_flat = node->inputs[0]->op == RCC_OP_INPUT};
+    layer->sizes =
+        (struct rcc_matmul){.in = RCC_I8,
+                            .out = RCC_I32,
+                            .batches = batches,
+                            .geometry = rcc_matmul_geometry(rcc_shape_elements(&node->shape) / n / batches,
+                                                            rcc_last_dim(a, 1), n),
+                            .reads_flat = node->inputs[0]->op == RCC_OP_INPUT};
     return b->rank > 1 && (batches == 1 || a->rank > 1);
 }
 
@@ -101,7 +101,7 @@ static double ratio_at(const struct layer *layer, int64_t col)
 static int common_shift(const struct layer *layer)
 {
     double largest = 0;
-    for (int64_t col = 0; col < layer->sizes.n; col++)
+    for (int64_t col = 0; col < rcc_n(&layer->sizes.geometry); col++)
         largest = fmax(largest, ratio_at(layer, col));
     int shift = MAX_SHIFT;
     while (shift > 0 && nearbyint(ldexp(largest, shift)) >= 1 << MULTIPLIER_BITS)
@@ -118,7 +118,8 @@ static bool fit_column(struct layer *layer, int64_t col)
     bool scales = at_column(layer->out_scale, col) > 0 && multiplier < 1 << MULTIPLIER_BITS &&
                   fabs(multiplier - wanted) <= wanted * MAX_ERROR;
     bool adds = fabs(steps - nearbyint(steps)) * ratio <= MAX_ERROR &&
-                fabs(integer_bias) + fabs(steps) + (double)layer->sizes.k * LARGEST_PRODUCT < INT32_MAX;
+                fabs(integer_bias) + fabs(steps) + (double)rcc_k(&layer->sizes.geometry) * LARGEST_PRODUCT <
+                    INT32_MAX;
     if (!scales || !adds)
         return false;
     int32_t bias = (int32_t)(integer_bias + nearbyint(steps));
@@ -130,10 +131,11 @@ static bool fit_column(struct layer *layer, int64_t col)
 
 static bool fit_columns(struct rcc_arena *arena, struct layer *layer)
 {
-    layer->groups = RCC_NEW_ARRAY(arena, struct column_group, rcc_result_cols(RCC_I8, layer->sizes.n) / 8);
+    layer->groups =
+        RCC_NEW_ARRAY(arena, struct column_group, rcc_result_cols(RCC_I8, rcc_n(&layer->sizes.geometry)) / 8);
     layer->shift = common_shift(layer);
     layer->is_uniform = true;
-    for (int64_t col = 0; col < layer->sizes.n; col++)
+    for (int64_t col = 0; col < rcc_n(&layer->sizes.geometry); col++)
         if (!fit_column(layer, col))
             return false;
     return true;
@@ -152,14 +154,15 @@ static struct rcc_requant requant_in(const struct layer *layer, enum rcc_form fo
 
 static double elements_of(const struct layer *layer, int64_t cols)
 {
-    return (double)(layer->sizes.batches * layer->sizes.rows) * (double)cols;
+    return (double)(layer->sizes.batches * rcc_m(&layer->sizes.geometry)) * (double)cols;
 }
 
 static double fused_us(struct rcc_search *search, const struct layer *layer, enum rcc_form form)
 {
     const struct rcc_matmul *sizes = &layer->sizes;
-    int64_t k = rcc_round_up(sizes->k, RCC_K_BLOCK), cols = rcc_result_cols(RCC_I8, sizes->n);
-    struct rcc_work product = {.kind = RCC_TASK_MATMUL,
+    int64_t k = rcc_round_up(rcc_k(&sizes->geometry), RCC_K_BLOCK),
+            cols = rcc_result_cols(RCC_I8, rcc_n(&sizes->geometry));
+    struct rcc_work product = {.kind = RCC_KIND_CONV,
                                .in = RCC_I8,
                                .out = RCC_I8,
                                .epilogue.requant = requant_in(layer, form),
@@ -168,18 +171,17 @@ static double fused_us(struct rcc_search *search, const struct layer *layer, enu
                                .a_pitch = k,
                                .c_pitch = cols,
                                .batches = sizes->batches,
-                               .rows = sizes->rows,
-                               .k = k,
-                               .cols = cols};
+                               .geometry = rcc_matmul_geometry(rcc_m(&sizes->geometry), k, cols)};
     struct rcc_work relu = product;
-    relu.kind = RCC_TASK_STREAM;
+    relu.kind = RCC_KIND_STREAM;
     relu.epilogue = (struct rcc_epilogue){.combine = RCC_MAX_X};
     relu.a_pitch = cols;
-    relu.k = 0;
+    relu.geometry = rcc_elementwise_geometry(rcc_m(&sizes->geometry), cols);
     double us = rcc_alone_us(search, (struct rcc_work[]){product, relu}, NULL, layer->has_relu ? 2 : 1);
-    if (form == RCC_FLAT || sizes->rows == 1)
+    if (form == RCC_FLAT || rcc_m(&sizes->geometry) == 1)
         return us;
-    double repacked = elements_of(layer, sizes->n + (sizes->reads_flat ? sizes->k : 0));
+    double repacked =
+        elements_of(layer, rcc_n(&sizes->geometry) + (sizes->reads_flat ? rcc_k(&sizes->geometry) : 0));
     return us + rcc_host_copy_us(&search->machine, RCC_I8, repacked);
 }
 
@@ -187,7 +189,7 @@ static double fused_us(struct rcc_search *search, const struct layer *layer, enu
 static double unfused_us(struct rcc_search *search, const struct layer *layer)
 {
     const struct rcc_slicing *slicing = rcc_choose_slicing(search, &layer->sizes, NULL, 0);
-    double results = elements_of(layer, layer->sizes.n);
+    double results = elements_of(layer, rcc_n(&layer->sizes.geometry));
     struct rcc_host_pass pass = {
         1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, (int64_t)layer->absorbed.count};
     return !slicing ? INFINITY
@@ -219,7 +221,9 @@ void rcc_absorb_requantisations(struct rcc_lowering *l)
 static struct rcc_view column_table(struct rcc_lowering *l, const struct layer *layer)
 {
     struct rcc_tensor table = {
-        RCC_I8, {1, {rcc_result_cols(RCC_I8, layer->sizes.n) * RCC_COLUMN_TABLE_BYTES}}, layer->groups};
+        RCC_I8,
+        {1, {rcc_result_cols(RCC_I8, rcc_n(&layer->sizes.geometry)) * RCC_COLUMN_TABLE_BYTES}},
+        layer->groups};
     return rcc_constant_view(l, rcc_constant_of_tensor(&l->ctx->arena, &table));
 }
 
@@ -238,15 +242,16 @@ static struct rcc_view operand_matrices(struct rcc_lowering *l, const struct lay
 static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *layer)
 {
     const struct rcc_matmul *sizes = &layer->sizes;
-    struct rcc_view a = operand_matrices(l, layer, 0, sizes->rows, sizes->k);
-    struct rcc_view b = operand_matrices(l, layer, 1, sizes->k, sizes->n);
+    struct rcc_view a = operand_matrices(l, layer, 0, rcc_m(&sizes->geometry), rcc_k(&sizes->geometry));
+    struct rcc_view b = operand_matrices(l, layer, 1, rcc_k(&sizes->geometry), rcc_n(&sizes->geometry));
     struct rcc_view features = rcc_npu_operand(
         l, &a, &(struct rcc_operand_needs){.dtype = RCC_I8, .has_form = true, .form = layer->form});
-    struct rcc_view kernels = rcc_view_swap(&b, b.shape.rank - 2, b.shape.rank - 1);
-    struct rcc_view weights = rcc_npu_weights(l, &kernels, RCC_I8);
-    struct rcc_shape shape = rcc_with_matrix(&a.shape, sizes->rows, sizes->n);
+    struct rcc_view filters = rcc_view_swap(&b, b.shape.rank - 2, b.shape.rank - 1);
+    struct rcc_view weights = rcc_npu_weights(l, &filters, RCC_I8);
+    struct rcc_shape shape = rcc_with_matrix(&a.shape, rcc_m(&sizes->geometry), rcc_n(&sizes->geometry));
 
-    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_MATMUL);
+    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_CONV);
+    kernel->geometry = sizes->geometry;
     kernel->a = features;
     kernel->weights = weights;
     kernel->epilogue.requant = requant_in(layer, layer->form);
@@ -255,7 +260,7 @@ static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *laye
     kernel->c = rcc_new_result(l, RCC_I8, &shape, weights.storage->stored_rows);
     kernel->c.storage->has_fixed_form = true;
     kernel->c.storage->form = layer->form;
-    int64_t macs = rcc_shape_elements(&shape) * sizes->k;
+    int64_t macs = rcc_shape_elements(&shape) * rcc_k(&sizes->geometry);
     l->program->macs += macs;
     l->program->npu_macs += macs;
     return kernel->c;

@@ -29,7 +29,7 @@ static bool join_in_place(struct rcc_lowering *l, const struct rcc_view *parts, 
     for (size_t i = 0; i < count; i++) {
         bool ends_on_a_block = axis != last || i + 1 == count || parts[i].shape.dims[last] % RCC_K_BLOCK == 0;
         if (axis == last - 1 || !ends_on_a_block || parts[i].storage->dtype != RCC_F16 ||
-            !(writers[i] = task_writer(l, &parts[i])) || writers[i]->window)
+            !(writers[i] = task_writer(l, &parts[i])) || writers[i]->kind == RCC_KIND_POOL)
             return false;
     }
     *whole = rcc_new_result(l, RCC_F16, &whole->shape, rcc_round_up(whole->shape.dims[last], RCC_K_BLOCK));

@@ -43,7 +43,8 @@ struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, con
     struct rcc_operand_needs needs = stream_needs(a, x, dtype);
     struct rcc_view first = rcc_npu_operand(l, a, &needs),
                     second = x ? rcc_npu_operand(l, x, &needs) : (struct rcc_view){0};
-    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KERNEL_STREAM);
+    struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_STREAM);
+    kernel->geometry = rcc_elementwise_geometry(rcc_last_dim(&a->shape, 2), rcc_last_dim(&a->shape, 1));
     kernel->a = first;
     kernel->x = second;
     kernel->epilogue = *stage;
@@ -99,11 +100,10 @@ bool rcc_fills_table_tasks(const struct rcc_search *search, const struct rcc_nod
 bool rcc_epilogue_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
                              const struct rcc_epilogue *stage)
 {
-    struct rcc_task task = {.kind = RCC_TASK_STREAM,
+    struct rcc_task task = {.kind = RCC_KIND_STREAM,
                             .in = dtype,
                             .out = dtype,
-                            .m = 1,
-                            .n = RCC_MIN_LUT_ELEMENTS,
+                            .geometry = rcc_elementwise_geometry(1, RCC_MIN_LUT_ELEMENTS),
                             .epilogue = *stage,
                             .loads_lut = stage->lut != NULL};
     return rcc_task_is_allowed(search, &task);

@@ -50,6 +50,6 @@ struct rcc_view rcc_new_result(struct rcc_lowering *l, enum rcc_dtype dtype, con
 struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_constant *constant);
 /* True if the view is one constant number, however often it is repeated. */
 bool rcc_view_scalar(const struct rcc_view *view, double *out_value);
-struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind kind);
+struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kind kind);
 /* A kernel costs about the memory of a node, so they share a limit. Passing it is reported. */
 bool rcc_has_too_many_kernels(const struct rcc_lowering *l);

@@ -21,9 +21,9 @@ static bool starts_a_block(struct rcc_position position)
 bool rcc_is_npu_matrix(const struct rcc_view *view, enum rcc_dtype dtype)
 {
     const struct rcc_storage *storage = view->storage;
-    if (!rcc_view_is_plain(view) || storage->arrangement != RCC_TILED || storage->dtype != dtype ||
-        storage->rows != rcc_last_dim(&view->shape, 2) || !starts_a_block(view->first) ||
-        !steps_by(view, 2, (struct rcc_position){.row = 1}) ||
+    if (!rcc_view_is_plain(view) || storage->arrangement != RCC_TILED || storage->has_fixed_tile ||
+        storage->dtype != dtype || storage->rows != rcc_last_dim(&view->shape, 2) ||
+        !starts_a_block(view->first) || !steps_by(view, 2, (struct rcc_position){.row = 1}) ||
         !steps_by(view, 1, (struct rcc_position){.col = 1}))
         return false;
     for (int d = 0; d < view->shape.rank - 2; d++)
@@ -38,7 +38,7 @@ static bool meets(const struct rcc_view *view, const struct rcc_operand_needs *n
     const struct rcc_storage *storage = view->storage;
     if (!rcc_is_npu_matrix(view, needs->dtype))
         return false;
-    if (needs->needs_finite_padding && cols % RCC_K_BLOCK && !isfinite(view->spare))
+    if (needs->needs_finite_spare && cols % RCC_K_BLOCK && !isfinite(view->spare))
         return false;
     if (!needs->has_form)
         return true;

@@ -7,7 +7,7 @@ struct rcc_operand_needs {
     enum rcc_dtype dtype;
     bool has_form;
     enum rcc_form form;
-    bool needs_finite_padding; /* a matmul multiplies it by zero weights */
+    bool needs_finite_spare; /* a matmul multiplies it by zero weights */
     bool may_repeat_rows;
 };
 

@@ -15,6 +15,7 @@ struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement
         .rows = rows,
         .cols = cols,
         .stored_cols = arrangement == RCC_DENSE ? cols : rcc_round_up(cols, RCC_K_BLOCK),
+        .width = 1,
         .tile_rows = 1,
         .stored_rows = rows,
     };
@@ -65,7 +66,7 @@ bool rcc_view_scalar(const struct rcc_view *view, double *out_value)
     return true;
 }
 
-struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kernel_kind kind)
+struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kind kind)
 {
     struct rcc_kernel *kernel = RCC_NEW(&l->ctx->arena, struct rcc_kernel);
     kernel->kind = kind;

@@ -16,5 +16,5 @@ struct rcc_lowering;
 void rcc_prepare_taps(struct rcc_lowering *l);
 
 /* Adds the taps whose values have survived fusion.
- * Needs: output stages fused, and host kernels not yet. Needs and leaves: linked kernels. */
+ * Needs: epilogues fused, and host kernels not yet. Needs and leaves: linked kernels. */
 void rcc_attach_taps(struct rcc_ctx *ctx, struct rcc_program *program);

@@ -20,7 +20,7 @@ bool rcc_is_table(const struct rcc_lowering *l, const struct rcc_constant *const
     return rcc_map_get(&l->tables, &key, sizeof key) != NULL;
 }
 
-/* True if each kernel is one whole row of the constant, in order. */
+/* True if each filter is one whole row of the constant, in order. */
 static bool holds_rows(const struct rcc_storage *storage)
 {
     return storage->arrangement == RCC_PACKED && storage->constant && storage->batches == 1 &&

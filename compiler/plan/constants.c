@@ -98,7 +98,7 @@ static void place_read_by(struct rcc_planner *p, const rcc_kernel_list *kernels)
         for (size_t v = 0; (view = rcc_kernel_view(kernels->items[i], v, &is_written)); v++) {
             if (view->storage->home == RCC_HOME_CONSTANT)
                 place_constant(p, view->storage,
-                               kernels->items[i]->kind == RCC_KERNEL_HOST &&
+                               kernels->items[i]->kind == RCC_KIND_HOST &&
                                        view->storage->arrangement == RCC_DENSE
                                    ? RCC_BUFFER_TABLES
                                    : rcc_weights_buffer(p, view->storage));

@@ -65,7 +65,8 @@ static void charge_task(const struct rcc_machine *machine, const struct rcc_task
 
 static double task_size(const struct rcc_task *task)
 {
-    return (double)(task->m * task->n) * (task->kind == RCC_TASK_MATMUL ? (double)task->k : 1e-9);
+    return (double)(rcc_m(&task->geometry) * rcc_n(&task->geometry)) *
+           (task->kind == RCC_KIND_CONV ? (double)rcc_k(&task->geometry) : 1e-9);
 }
 
 static void keep_slowest_core(struct account *account)
@@ -132,7 +133,7 @@ static void charge_step(struct ledger *l, const struct rcc_scheduled_step *step)
     account->step_bytes = fmax(account->step_bytes, step_bytes(&step->step));
 }
 
-/* Without padding, and with repeated elements counted once. */
+/* Without spare elements, and with repeated elements counted once. */
 static double view_bytes(const struct rcc_view *view)
 {
     if (!view->storage)
@@ -149,7 +150,7 @@ static double limit_us(const struct rcc_machine *machine, const struct account *
     double mac_us = 0, matmul_bytes = 0, pass_bytes = account->step_bytes;
     for (size_t i = 0; i < account->kernels.count; i++) {
         const struct rcc_kernel *kernel = account->kernels.items[i];
-        if (kernel->kind != RCC_KERNEL_MATMUL) {
+        if (kernel->kind != RCC_KIND_CONV) {
             pass_bytes =
                 fmax(pass_bytes, view_bytes(&kernel->a) + view_bytes(&kernel->x) + view_bytes(&kernel->c));
             continue;
@@ -188,22 +189,23 @@ static struct contest open_contest(struct ledger *l, const struct account *accou
     const rcc_kernel_list *kernels = &account->kernels;
     size_t first = 0;
     for (size_t i = kernels->count; i-- > 0;)
-        first = kernels->items[i]->kind == RCC_KERNEL_MATMUL ? i : first;
+        first = kernels->items[i]->kind == RCC_KIND_CONV ? i : first;
     const struct rcc_kernel *lead = kernels->items[first];
     struct contest c = {.search = l->p->search,
-                        .tile_rows = lead->c.storage->tile_rows,
+                        .tile_rows = l->p->assignments[lead->id].task_rows,
                         .split = l->p->assignments[lead->id].split,
                         .slices = 1};
     for (size_t i = first; i < kernels->count; i++) {
         const struct rcc_kernel *kernel = kernels->items[i];
         struct rcc_work work = rcc_planned_work(kernel);
-        if (i > first && (work.rows != c.works.items[0].rows || kernel->window || lead->window ||
-                          (kernel->kind == RCC_KERNEL_MATMUL && !kernel->first_k)))
+        if (i > first &&
+            (rcc_m(&work.geometry) != rcc_m(&c.works.items[0].geometry) || kernel->kind == RCC_KIND_POOL ||
+             lead->kind == RCC_KIND_POOL || (kernel->kind == RCC_KIND_CONV && !kernel->first_k)))
             break;
         RCC_PUSH(l->scratch, &c.works, work);
-        c.slices += kernel->kind == RCC_KERNEL_MATMUL && kernel->first_k;
-        c.chosen_us +=
-            rcc_split_us(c.search, &work, kernel->c.storage->tile_rows, l->p->assignments[kernel->id].split);
+        c.slices += kernel->kind == RCC_KIND_CONV && kernel->first_k;
+        c.chosen_us += rcc_split_us(c.search, &work, l->p->assignments[kernel->id].task_rows,
+                                    l->p->assignments[kernel->id].split);
     }
     return c;
 }
@@ -212,7 +214,7 @@ static struct contest open_contest(struct ledger *l, const struct account *accou
 static double rival_us(void *user, int64_t tile_rows)
 {
     struct contest *c = user;
-    int64_t rows = c->works.items[0].rows;
+    int64_t rows = rcc_m(&c->works.items[0].geometry);
     bool same_tiles = rcc_ceil_div(rows, tile_rows) == rcc_ceil_div(rows, c->tile_rows);
     double best = INFINITY;
     for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++) {
@@ -229,27 +231,27 @@ static double rival_us(void *user, int64_t tile_rows)
 
 static double host_sum_us(const struct rcc_machine *machine, const struct rcc_work *slice, int64_t slices)
 {
-    struct rcc_host_pass sum = {(double)(slice->batches * slice->rows), (double)slice->cols, slice->out,
-                                slice->out, .terms = slices};
+    struct rcc_host_pass sum = {(double)(slice->batches * rcc_m(&slice->geometry)),
+                                (double)rcc_n(&slice->geometry), slice->out, slice->out, .terms = slices};
     double sync_us = rcc_sync_us(machine, sum.rows * sum.cols * rcc_dtypes[slice->out].size);
     return slices == 1 ? 0 : (double)(slices - 1) * sync_us + rcc_host_pass_us(machine, sum);
 }
 
 /* What cutting K into `slices` would add. Wide partial results are summed on the host, and fp16 ones on the
- * NPU. A fused output stage is right only on the whole sum, so a matmul with one is left alone. */
+ * NPU. A fused epilogue is right only on the whole sum, so a matmul with one is left alone. */
 static double reslicing_us(const struct contest *c, int64_t slices)
 {
     struct rcc_work first = c->works.items[0], later = first, add = first;
     int64_t k = 0;
     for (size_t i = 0; i < c->works.count; i++)
-        k += c->works.items[i].k;
+        k += c->works.items[i].kind == RCC_KIND_CONV ? c->works.items[i].geometry.channels : 0;
     bool on_host = first.out == RCC_F32 || (first.in == RCC_I8 && first.out == RCC_I32);
     bool is_streamed = (int64_t)c->works.count == 2 * c->slices - 1 && c->slices > 1;
-    if (first.kind != RCC_TASK_MATMUL || slices < 1 || rcc_epilogue_signature(&first.epilogue) ||
+    if (first.kind != RCC_KIND_CONV || slices < 1 || rcc_epilogue_signature(&first.epilogue) ||
         !(on_host || first.out == RCC_F16) || !(is_streamed || (int64_t)c->works.count == c->slices))
         return INFINITY;
-    first.k = later.k = rcc_round_up(rcc_ceil_div(k, slices), RCC_K_BLOCK);
-    if (rcc_ceil_div(k, first.k) != slices)
+    first.geometry.channels = later.geometry.channels = rcc_round_up(rcc_ceil_div(k, slices), RCC_K_BLOCK);
+    if (rcc_ceil_div(k, first.geometry.channels) != slices)
         return INFINITY;
     later.epilogue.combine = on_host || is_streamed ? RCC_ALONE : RCC_PLUS_X;
     if (is_streamed)
@@ -266,7 +268,9 @@ static double reslicing_us(const struct contest *c, int64_t slices)
 static void find_runner_up(struct rcc_arena *arena, struct contest *c, struct rcc_explained_node *node)
 {
     const struct rcc_work *lead = &c->works.items[0];
-    int64_t tile_rows = lead->window ? c->tile_rows : rcc_best_tile_rows(lead->rows, rival_us, c).tile_rows;
+    int64_t tile_rows = lead->kind == RCC_KIND_POOL
+                            ? c->tile_rows
+                            : rcc_best_tile_rows(rcc_m(&lead->geometry), rival_us, c).tile_rows;
     double extra_us = rival_us(c, tile_rows) - c->chosen_us;
     if (isfinite(extra_us))
         node->runner_up = rcc_format(arena, "%" PRId64 "-row tiles, %s", tile_rows,
@@ -286,10 +290,11 @@ static const char *plan_text(struct rcc_arena *arena, const struct account *acco
 {
     static const char *const reuses[] = {"", ", reuses input", ", reuses weights", ", reuses both"};
     const struct rcc_task *task = account->largest;
-    const char *k = task->kind == RCC_TASK_MATMUL ? rcc_format(arena, "%" PRId64 "x", task->k) : "";
+    const char *k =
+        task->kind == RCC_KIND_CONV ? rcc_format(arena, "%" PRId64 "x", rcc_k(&task->geometry)) : "";
     const char *slices = c->slices > 1 ? rcc_format(arena, ", %" PRId64 " K slices", c->slices) : "";
-    return rcc_format(arena, "%" PRId64 "x%s%" PRId64 " tiles%s, %s%s", task->m, k, task->n, slices,
-                      split_text(arena, c, c->tile_rows, c->split),
+    return rcc_format(arena, "%" PRId64 "x%s%" PRId64 " tiles%s, %s%s", rcc_m(&task->geometry), k,
+                      rcc_n(&task->geometry), slices, split_text(arena, c, c->tile_rows, c->split),
                       reuses[account->reuses_data + 2 * account->reuses_weights]);
 }
 
@@ -319,7 +324,7 @@ void rcc_explain_entry(struct rcc_planner *p)
     }
     for (size_t i = 0; i < p->program->kernels.count; i++) {
         struct rcc_kernel *kernel = p->program->kernels.items[i];
-        if (kernel->kind == RCC_KERNEL_HOST || kernel->is_removed)
+        if (kernel->kind == RCC_KIND_HOST || kernel->is_removed)
             continue;
         struct account *account = account_of(&l, kernel->node->name);
         RCC_PUSH(l.scratch, &account->kernels, kernel);

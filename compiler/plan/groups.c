@@ -67,7 +67,7 @@ static void join_storages(struct grouping *g, const struct rcc_kernel *kernel)
     const struct rcc_storage *operands[] = {kernel->a.storage, kernel->x.storage};
     for (size_t i = 0; i < RCC_COUNT(operands) && operands[i]; i++) {
         rcc_sets_join(&g->group_sets, operands[i]->id, kernel->c.storage->id);
-        if (kernel->kind == RCC_KERNEL_STREAM)
+        if (kernel->kind == RCC_KIND_STREAM)
             rcc_sets_join(&g->form_sets, operands[i]->id, kernel->c.storage->id);
     }
 }
@@ -77,7 +77,7 @@ static bool is_first_npu_read(const struct rcc_storage *storage, bool *is_read)
     if (!storage || is_read[storage->id])
         return false;
     is_read[storage->id] = true;
-    return storage->writers.count && storage->writers.items[0]->kind != RCC_KERNEL_HOST;
+    return storage->writers.count && storage->writers.items[0]->kind != RCC_KIND_HOST;
 }
 
 static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
@@ -101,14 +101,14 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
 }
 
 /* A pool stands between two host steps, and so in no group. */
-static enum rcc_split cheapest_split(struct rcc_search *search, const struct rcc_kernel *pool)
+static void plan_pool(struct rcc_planner *p, const struct rcc_kernel *pool)
 {
+    struct rcc_assignment *assignment = &p->assignments[pool->id];
     struct rcc_work work = rcc_planned_work(pool);
-    const double *us = rcc_each_split_us(search, &work, work.rows);
-    enum rcc_split best = RCC_SPLIT_NONE;
+    assignment->task_rows = rcc_m(&work.geometry);
+    const double *us = rcc_each_split_us(p->search, &work, assignment->task_rows);
     for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
-        best = us[split] < us[best] ? split : best;
-    return best;
+        assignment->split = us[split] < us[assignment->split] ? split : assignment->split;
 }
 
 static void find_groups(struct grouping *g)
@@ -116,20 +116,21 @@ static void find_groups(struct grouping *g)
     struct rcc_arena *arena = g->scratch;
     const struct rcc_program *program = g->p->program;
     for (size_t i = 0; i < program->kernels.count; i++)
-        if (program->kernels.items[i]->kind != RCC_KERNEL_HOST && !program->kernels.items[i]->window)
+        if (program->kernels.items[i]->kind != RCC_KIND_HOST &&
+            program->kernels.items[i]->kind != RCC_KIND_POOL)
             join_storages(g, program->kernels.items[i]);
     bool *is_read = RCC_NEW_ARRAY(arena, bool, program->storages.count);
     for (size_t i = 0; i < program->kernels.count; i++) {
         struct rcc_kernel *kernel = program->kernels.items[i];
-        if (kernel->kind == RCC_KERNEL_HOST) {
+        if (kernel->kind == RCC_KIND_HOST) {
             note_boundary(g, kernel);
             continue;
         }
-        if (kernel->window) {
-            g->p->assignments[i].split = cheapest_split(g->p->search, kernel);
+        if (kernel->kind == RCC_KIND_POOL) {
+            plan_pool(g->p, kernel);
             continue;
         }
-        class_of(g, kernel->c.storage)->is_computed |= kernel->kind == RCC_KERNEL_MATMUL;
+        class_of(g, kernel->c.storage)->is_computed |= kernel->kind == RCC_KIND_CONV;
         struct member member = {.kernel = kernel,
                                 .waits_for_a = is_first_npu_read(kernel->a.storage, is_read)};
         member.waits_for_x = is_first_npu_read(kernel->x.storage, is_read);
@@ -167,8 +168,8 @@ static bool needs_no_barrier(const struct member *before, enum rcc_split earlier
     if (split != earlier)
         return false;
     if (split == RCC_SPLIT_COLS)
-        return member->work.cols == before->work.cols &&
-               (member->work.kind == RCC_TASK_STREAM || !member->waits_for_a);
+        return rcc_n(&member->work.geometry) == rcc_n(&before->work.geometry) &&
+               (member->work.kind == RCC_KIND_STREAM || !member->waits_for_a);
     return split != RCC_SPLIT_BATCHES || member->work.batches == before->work.batches;
 }
 
@@ -226,7 +227,7 @@ static void try_per_channel(struct rcc_search *search, struct member *member, in
     struct rcc_storage *x = member->kernel->x.storage;
     struct rcc_work narrow = member->work;
     narrow.x_per_channel = true;
-    if (member->kernel->kind != RCC_KERNEL_STREAM || !x || !x->repeats_rows || x->reader_count != 1 ||
+    if (member->kernel->kind != RCC_KIND_STREAM || !x || !x->repeats_rows || x->reader_count != 1 ||
         tile_rows == 1 ||
         rcc_split_us(search, &narrow, tile_rows, split) >
             1.05 * rcc_split_us(search, &member->work, tile_rows, split))
@@ -245,7 +246,9 @@ static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
     }
     enum rcc_split split = group->last_split;
     for (size_t i = group->members.count; i-- > 0;) {
-        g->p->assignments[group->members.items[i].kernel->id].split = split;
+        struct rcc_assignment *assignment = &g->p->assignments[group->members.items[i].kernel->id];
+        assignment->split = split;
+        assignment->task_rows = tile_rows;
         try_per_channel(group->search, &group->members.items[i], tile_rows, split);
         split = group->members.items[i].came_from[split];
     }
@@ -280,8 +283,8 @@ static bool leave_tables_to_host(const struct group *group)
     for (size_t i = 0; i < group->members.count; i++) {
         struct rcc_kernel *kernel = group->members.items[i].kernel;
         const struct rcc_work *work = &group->members.items[i].work;
-        if (kernel->kind == RCC_KERNEL_STREAM && kernel->epilogue.lut &&
-            rcc_common_tile_rows(work->rows) * work->cols < RCC_MIN_LUT_ELEMENTS)
+        if (kernel->kind == RCC_KIND_STREAM && kernel->epilogue.lut &&
+            rcc_common_tile_rows(rcc_m(&work->geometry)) * rcc_n(&work->geometry) < RCC_MIN_LUT_ELEMENTS)
             rcc_map_put(group->search->arena, tables, &kernel->node, sizeof(const struct rcc_node *), kernel);
     }
     return tables->count > before;

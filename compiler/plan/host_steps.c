@@ -33,8 +33,8 @@ static struct rcc_operand make_operand(const struct rcc_host_access *access)
     return operand;
 }
 
-/* Tasks read padding too: it must be written, and zero where a matmul sums over it. */
-static void clear_padding(struct rcc_arena *arena, const struct rcc_storage *storage, region_list *clears)
+/* Tasks read spare elements too: they must be written, and zero where a matmul sums over them. */
+static void clear_spare(struct rcc_arena *arena, const struct rcc_storage *storage, region_list *clears)
 {
     int64_t rows = storage->repeats_rows ? storage->stored_rows : storage->rows;
     int64_t bytes = rcc_storage_bytes(storage), matrix_bytes = bytes / storage->batches;
@@ -123,7 +123,7 @@ static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct r
         const struct rcc_host_access *access = &host->operands.items[i];
         operands[i] = make_operand(access);
         if (access->is_written && access->view.storage->home == RCC_HOME_SCRATCH)
-            clear_padding(arena, access->view.storage, &clears);
+            clear_spare(arena, access->view.storage, &clears);
         if (access->is_written && host->fills_tile)
             step.dims[step.rank - 2] = access->view.storage->tile_rows;
     }
@@ -150,7 +150,7 @@ void rcc_plan_host_steps(struct rcc_planner *p)
     }
     for (size_t i = 0; i < p->program->kernels.count; i++) {
         const struct rcc_kernel *kernel = p->program->kernels.items[i];
-        if (kernel->kind != RCC_KERNEL_HOST || kernel->is_removed)
+        if (kernel->kind != RCC_KIND_HOST || kernel->is_removed)
             continue;
         struct rcc_scheduled_step step = make_step(p, kernel);
         RCC_PUSH(&p->ctx->arena, &p->entry->stages.items[p->assignments[i].stage].steps, step);

@@ -158,7 +158,7 @@ static void place_scratch(struct memory *m)
     }
 }
 
-/* Entry points do not share these bytes, so padding that tasks read beyond an input stays zero. */
+/* Entry points do not share these bytes, so the spare ones that tasks read beyond an input stay zero. */
 static void place_inputs_and_outputs(struct rcc_planner *p)
 {
     const struct rcc_program *program = p->program;
@@ -201,7 +201,7 @@ static void resolve_task(struct memory *m, struct rcc_task *task, size_t stage, 
     (void)time;
     resolve(m, &task->a.at, stage, core);
     resolve(m, &task->c.at, stage, core);
-    if (task->kind == RCC_TASK_MATMUL)
+    if (task->kind == RCC_KIND_CONV)
         resolve(m, &task->weights, stage, core);
     if (task->epilogue.combine != RCC_ALONE)
         resolve(m, &task->x.at, stage, core);

@@ -74,7 +74,7 @@ static void limit_writers(const struct rcc_planner *p, const struct rcc_kernel *
         for (size_t w = 0; !is_written && w < view->storage->writers.count; w++) {
             const struct rcc_kernel *writer = view->storage->writers.items[w];
             bool may_share = p->assignments[writer->id].stage == earlier_stage ||
-                             (writer->kind == RCC_KERNEL_HOST && kernel->kind == RCC_KERNEL_HOST);
+                             (writer->kind == RCC_KIND_HOST && kernel->kind == RCC_KIND_HOST);
             limit(&latest[writer->id], stage - !may_share);
         }
     }

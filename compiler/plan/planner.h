@@ -8,6 +8,7 @@
 /* What is decided for a kernel. */
 struct rcc_assignment {
     enum rcc_split split;
+    int64_t task_rows; /* of the result, in each of the tiles that its blocks count */
     size_t stage;
     uint32_t domain;       /* of its constants, if it is on the NPU */
     unsigned weights_home; /* a bit for the home of its weights, if its stage may read no other; or 0 */
@@ -48,9 +49,9 @@ static inline struct rcc_work rcc_planned_work(const struct rcc_kernel *kernel)
     return rcc_kernel_work(kernel, kernel->a.storage->form, kernel->c.storage->form);
 }
 
-/* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split. Copies
- * between an input or output and a storage with the same bytes are removed, though the kernels keep their
- * numbers. Returns false with no error if it has added to search->host_tables. */
+/* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split and its
+ * task_rows. Copies between an input or output and a storage with the same bytes are removed, though the
+ * kernels keep their numbers. Returns false with no error if it has added to search->host_tables. */
 bool rcc_plan_groups(struct rcc_planner *p);
 
 /* stages.c. Leaves: each kernel is in the earliest stage that its inputs and the source of its weights allow,

@@ -18,7 +18,7 @@ static struct rcc_view *next_constant(struct rcc_kernel *kernel, size_t *index)
 {
     bool is_written;
     const struct rcc_view *view;
-    while (kernel->kind != RCC_KERNEL_HOST && (view = rcc_kernel_view(kernel, (*index)++, &is_written)))
+    while (kernel->kind != RCC_KIND_HOST && (view = rcc_kernel_view(kernel, (*index)++, &is_written)))
         if (view->storage->home == RCC_HOME_CONSTANT)
             return (struct rcc_view *)view;
     return NULL;

@@ -15,17 +15,25 @@ struct staging {
     RCC_VEC(struct stage_load) loads;
 };
 
-/* The corners of a box in a storage, both inside it. Rows count tiles. */
+/* The corners of a box in a storage, both inside it. */
 struct box {
     struct rcc_position low, high;
 };
 
-static struct box box_of(const struct rcc_view *view, const struct rcc_share *block, bool takes_whole_rows)
+/* The rows and columns that a block takes of one of its kernel's views. */
+static struct box box_of(const struct rcc_planner *p, const struct rcc_kernel *kernel,
+                         const struct rcc_view *view, const struct rcc_share *block)
 {
-    struct rcc_range cols =
-        takes_whole_rows ? (struct rcc_range){0, rcc_last_dim(&view->shape, 1)} : block->cols;
-    struct box box = {{INT64_MAX, block->tiles.first, INT64_MAX},
-                      {0, block->tiles.first + block->tiles.count - 1, 0}};
+    const struct rcc_geometry *geometry = &kernel->geometry;
+    int64_t task_rows = p->assignments[kernel->id].task_rows;
+    struct rcc_range rows = {block->tiles.first * task_rows, block->tiles.count * task_rows},
+                     cols = block->cols;
+    if (view == &kernel->a) {
+        struct rcc_range lines = rcc_tile_halo(geometry, rows).lines;
+        rows = (struct rcc_range){lines.first * geometry->width, lines.count * geometry->width};
+        cols = geometry->depthwise ? cols : (struct rcc_range){0, geometry->channels};
+    }
+    struct box box = {{INT64_MAX, rows.first, INT64_MAX}, {0, rows.first + rows.count - 1, 0}};
     for (int64_t i = 0; i < block->batches.count; i++) {
         struct rcc_position start = rcc_view_matrix_start(view, block->batches.first + i);
         box.low.batch = rcc_min(box.low.batch, start.batch);
@@ -48,17 +56,16 @@ static void wait_for(const struct rcc_planner *p, const struct rcc_kernel *kerne
 {
     const struct rcc_assignment *own = &p->assignments[kernel->id], *theirs = &p->assignments[writer->id];
     int cores = p->search->cores;
-    if (kernel->kind == RCC_KERNEL_HOST || writer->kind == RCC_KERNEL_HOST) {
+    if (kernel->kind == RCC_KIND_HOST || writer->kind == RCC_KIND_HOST) {
         size_t stage = theirs->stage + (kernel->kind != writer->kind);
         for (int turn = 0; turn < cores; turn++)
             earliest[turn] = earliest[turn] > stage ? earliest[turn] : stage;
         return;
     }
     for (int i = 0; i < own->block_count; i++) {
-        struct box read =
-            box_of(view, &own->blocks[i], kernel->kind == RCC_KERNEL_MATMUL && view == &kernel->a);
+        struct box read = box_of(p, kernel, view, &own->blocks[i]);
         for (int j = 0; j < theirs->block_count; j++) {
-            struct box written = box_of(&writer->c, &theirs->blocks[j], false);
+            struct box written = box_of(p, writer, &writer->c, &theirs->blocks[j]);
             for (int turn = 0; turn < cores && overlap(&read, &written); turn++) {
                 size_t stage = theirs->stage + ((i + turn) % cores != theirs->cores[j]);
                 earliest[turn] = earliest[turn] > stage ? earliest[turn] : stage;
@@ -82,11 +89,11 @@ static double busiest_core_us(struct staging *s, size_t stage, int block_count, 
     return busiest;
 }
 
-/* On rknpu, cores that fetched weights from different buffers at once gave wrong results and crashed the
- * kernel (oRKLLM/ork-driver). Only the end of a stage keeps them from drifting apart. */
+/* On rknpu, cores that fetched weights from different buffers at once gave wrong results and crashed
+ * Linux (oRKLLM/ork-driver). Only the end of a stage keeps them from drifting apart. */
 static unsigned weights_home(const struct rcc_planner *p, const struct rcc_kernel *kernel)
 {
-    bool matters = kernel->kind == RCC_KERNEL_MATMUL && p->schedule->target & RCC_TARGET_RKNPU;
+    bool matters = kernel->kind == RCC_KIND_CONV && p->schedule->target & RCC_TARGET_RKNPU;
     return matters ? 1U << kernel->weights.storage->home : 0;
 }
 
@@ -95,13 +102,12 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct rcc_planner *p = s->p;
     struct rcc_assignment *own = &p->assignments[kernel->id];
     int cores = p->search->cores;
-    if (kernel->kind == RCC_KERNEL_HOST) {
+    if (kernel->kind == RCC_KIND_HOST) {
         own->us = rcc_host_kernel_us(p, kernel);
     } else {
         struct rcc_work work = rcc_planned_work(kernel);
-        own->block_count =
-            rcc_split_work(&work, kernel->c.storage->tile_rows, own->split, cores, own->blocks);
-        own->us = rcc_split_us(p->search, &work, kernel->c.storage->tile_rows, own->split);
+        own->block_count = rcc_split_work(&work, own->task_rows, own->split, cores, own->blocks);
+        own->us = rcc_split_us(p->search, &work, own->task_rows, own->split);
     }
     size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
            earliest[RCC_CORES] = {floor, floor, floor};

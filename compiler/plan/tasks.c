@@ -29,12 +29,10 @@ struct tasking {
  */
 static void set_reuse(const struct rcc_search *search, const struct rcc_task *before, struct rcc_task *task)
 {
-    if (task->kind != RCC_TASK_MATMUL || before->kind != RCC_TASK_MATMUL || before->in != task->in ||
-        before->m != task->m || before->k != task->k || before->n != task->n)
+    if (!rcc_fills_cbuf_alike(before, task))
         return;
     struct rcc_task reusing = *task;
-    reusing.data_reuse = rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
-                         before->a.span == task->a.span;
+    reusing.data_reuse = rcc_reads_same_features(before, task);
     reusing.weight_reuse = !reusing.data_reuse && rcc_same_place(before->weights, task->weights);
     if (rcc_task_is_allowed(search, &reusing))
         *task = reusing;
@@ -75,11 +73,10 @@ static struct rcc_task table_load(struct tasking *t, const struct rcc_task *user
     int64_t lanes = rcc_lanes(RCC_I8);
     if (!t->zeros)
         t->zeros = rcc_place_zeros(t->p);
-    return (struct rcc_task){.kind = RCC_TASK_STREAM,
+    return (struct rcc_task){.kind = RCC_KIND_STREAM,
                              .in = RCC_I8,
                              .out = RCC_I8,
-                             .m = 1,
-                             .n = lanes,
+                             .geometry = rcc_elementwise_geometry(1, lanes),
                              .a = {{(uint32_t)t->zeros->id, 0}, RCC_FLAT, lanes},
                              .c = {user->c.at, RCC_FLAT, lanes},
                              .loads_lut = true,
@@ -135,10 +132,12 @@ static struct rcc_place place_in(const struct rcc_view *view, int64_t batch, int
 
 static void locate(const struct rcc_kernel *kernel, struct rcc_position at, struct rcc_task *task)
 {
-    bool is_matmul = kernel->kind == RCC_KERNEL_MATMUL;
-    task->a.at = place_in(&kernel->a, at.batch, at.row, is_matmul ? 0 : at.col);
+    const struct rcc_geometry *whole = &kernel->geometry;
+    struct rcc_halo halo = rcc_tile_halo(whole, (struct rcc_range){at.row, rcc_m(&task->geometry)});
+    task->a.at =
+        place_in(&kernel->a, at.batch, halo.lines.first * whole->width, whole->depthwise ? at.col : 0);
     task->c.at = place_in(&kernel->c, at.batch, at.row, at.col);
-    if (is_matmul)
+    if (kernel->kind == RCC_KIND_CONV)
         task->weights = place_in(&kernel->weights, at.batch, at.col, 0);
     if (kernel->x.storage)
         task->x.at = place_in(&kernel->x, at.batch, at.row, at.col);
@@ -150,17 +149,18 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
     task->first_row = at.batch * rows + at.row;
     task->first_k = kernel->first_k;
     task->first_col = at.col;
-    task->valid_rows = rcc_max(0, rcc_min(task->m, rows - at.row));
-    task->valid_cols = rcc_max(0, rcc_min(task->n, rcc_last_dim(&kernel->c.shape, 1) - at.col));
+    task->valid_rows = rcc_max(0, rcc_min(rcc_m(&task->geometry), rows - at.row));
+    task->valid_cols =
+        rcc_max(0, rcc_min(rcc_n(&task->geometry), rcc_last_dim(&kernel->c.shape, 1) - at.col));
 }
 
 static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_share *block)
 {
     struct rcc_work work = rcc_planned_work(kernel);
-    int64_t tile_rows = kernel->c.storage->tile_rows;
+    int64_t task_rows = t->p->assignments[kernel->id].task_rows;
     struct rcc_tiling tiling =
-        rcc_block_tiling(t->p->search, &work, tile_rows, block, t->p->assignments[kernel->id].block_count);
-    int64_t per_tile = rcc_ceil_div(tile_rows, tiling.rows), down = block->tiles.count * per_tile;
+        rcc_block_tiling(t->p->search, &work, task_rows, block, t->p->assignments[kernel->id].block_count);
+    int64_t per_tile = rcc_ceil_div(task_rows, tiling.rows), down = block->tiles.count * per_tile;
     int64_t across = rcc_ceil_div(block->cols.count, tiling.cols),
             count = block->batches.count * down * across;
     if ((int64_t)t->task_count + count > MAX_ENTRY_TASKS) {
@@ -173,14 +173,13 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
         int64_t y = tiling.cols_outer ? within % down : within / across,
                 x = tiling.cols_outer ? within / down : within % across;
         int64_t row = y % per_tile * tiling.rows, col = x * tiling.cols;
-        struct rcc_task task =
-            rcc_work_task(&work, tile_rows, tiling.style, rcc_min(tiling.rows, tile_rows - row),
-                          rcc_min(tiling.cols, block->cols.count - col));
-        locate(kernel,
-               (struct rcc_position){block->batches.first + i / (down * across),
-                                     (block->tiles.first + y / per_tile) * tile_rows + row,
-                                     block->cols.first + col},
-               &task);
+        struct rcc_position at = {block->batches.first + i / (down * across),
+                                  (block->tiles.first + y / per_tile) * task_rows + row,
+                                  block->cols.first + col};
+        struct rcc_range rows = {at.row, rcc_min(tiling.rows, task_rows - row)};
+        struct rcc_task task = rcc_work_task(&work, task_rows, tiling.style, rows,
+                                             rcc_min(tiling.cols, block->cols.count - col));
+        locate(kernel, at, &task);
         append_task(t, task);
     }
     return true;

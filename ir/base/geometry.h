@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "ir/base/numbers.h"
 
@@ -65,4 +66,70 @@ static inline struct rcc_halo rcc_input_lines(const struct rcc_window *window, e
     int64_t end = start + (output.count - 1) * window->stride[axis] + rcc_window_extent(window, axis);
     int64_t first = rcc_max(start, 0), past = rcc_min(end, lines);
     return (struct rcc_halo){{first, past - first}, first - start, end - past};
+}
+
+/* A map, and what is computed from it. It has no hidden bytes, so that it can be part of a cache's key. */
+struct rcc_geometry {
+    int64_t height, width, channels; /* of the input */
+    int64_t filters;                 /* the result's channels */
+    struct rcc_window window;
+    bool depthwise; /* each filter reads only its own channel */
+    bool reserved[7];
+};
+
+static inline struct rcc_geometry rcc_matmul_geometry(int64_t m, int64_t k, int64_t n)
+{
+    return (struct rcc_geometry){m, 1, k, n, .window = RCC_UNIT_WINDOW};
+}
+
+static inline struct rcc_geometry rcc_elementwise_geometry(int64_t m, int64_t n)
+{
+    return (struct rcc_geometry){m, 1, n, n, RCC_UNIT_WINDOW, .depthwise = true};
+}
+
+static inline bool rcc_is_unit_window(const struct rcc_window *window)
+{
+    return !memcmp(window, &(struct rcc_window)RCC_UNIT_WINDOW, sizeof *window);
+}
+
+static inline int64_t rcc_input_pixels(const struct rcc_geometry *geometry)
+{
+    return geometry->height * geometry->width;
+}
+
+static inline int64_t rcc_output_height(const struct rcc_geometry *geometry)
+{
+    return rcc_output_lines(&geometry->window, RCC_Y, geometry->height);
+}
+
+static inline int64_t rcc_output_width(const struct rcc_geometry *geometry)
+{
+    return rcc_output_lines(&geometry->window, RCC_X, geometry->width);
+}
+
+/* As a matrix product: m pixels of n results, each of which sums k terms. */
+static inline int64_t rcc_m(const struct rcc_geometry *geometry)
+{
+    return rcc_output_height(geometry) * rcc_output_width(geometry);
+}
+
+static inline int64_t rcc_k(const struct rcc_geometry *geometry)
+{
+    return rcc_window_taps(&geometry->window) * (geometry->depthwise ? 1 : geometry->channels);
+}
+
+static inline int64_t rcc_n(const struct rcc_geometry *geometry)
+{
+    return geometry->filters;
+}
+
+/* The input lines behind a range of the result's pixels, which is whole lines. Unless there is padding below
+ * the map, a tile may run on into spare lines. */
+static inline struct rcc_halo rcc_tile_halo(const struct rcc_geometry *geometry, struct rcc_range pixels)
+{
+    int64_t width = rcc_output_width(geometry);
+    struct rcc_range lines =
+        width > 1 ? (struct rcc_range){pixels.first / width, pixels.count / width} : pixels;
+    return rcc_input_lines(&geometry->window, RCC_Y,
+                           geometry->window.pad[RCC_BOTTOM] ? geometry->height : INT64_MAX, lines);
 }

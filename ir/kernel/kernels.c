@@ -4,7 +4,7 @@
 
 const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t index, bool *out_is_written)
 {
-    if (kernel->kind == RCC_KERNEL_HOST) {
+    if (kernel->kind == RCC_KIND_HOST) {
         if (index >= kernel->host.operands.count)
             return NULL;
         *out_is_written = kernel->host.operands.items[index].is_written;

@@ -1,4 +1,4 @@
-/* The kernel IR: what runs on the NPU and what on the host, with fused output stages and explicit
+/* The kernel IR: what runs on the NPU and what on the host, with fused epilogues and explicit
  * conversions. Everything that can change a result is decided here, before the number of cores is known. */
 #pragma once
 
@@ -31,11 +31,9 @@ struct rcc_host_program {
                       */
 };
 
-enum rcc_kernel_kind { RCC_KERNEL_MATMUL, RCC_KERNEL_STREAM, RCC_KERNEL_POOL, RCC_KERNEL_HOST };
-
 struct rcc_kernel {
     size_t id; /* its index in the program, set by rcc_link_kernels */
-    enum rcc_kernel_kind kind;
+    enum rcc_kind kind;
     const struct rcc_node *node;
     bool is_removed;
     struct rcc_kernel *after; /* a matmul whose stage must end before this one starts, to bound scratch */
@@ -43,11 +41,12 @@ struct rcc_kernel {
     /* On the NPU. Each view is [.., rows, cols] with the same leading dimensions, and takes all the rows of
      * its storage; the weights are [.., n, k]. A view that is not used has no storage. */
     struct rcc_view a, weights, x, c;
+    struct rcc_geometry geometry; /* of one batch, without spare rows or channels */
     struct rcc_epilogue epilogue;
-    struct rcc_view columns; /* a dense i8 constant: the table of stage.requant, padding columns included */
-    const struct rcc_pool_window *window; /* of a pool, whose `a` and `c` are [images, pixels, channels] */
-    bool x_per_channel;                   /* set by the planner */
-    bool is_bounded; /* a stream whose result provably fits, whatever order it is summed in */
+    struct rcc_view columns; /* a dense i8 constant: the table of epilogue.requant, spare columns included */
+    bool takes_max;          /* a pool; otherwise the average */
+    bool x_per_channel;      /* set by the planner */
+    bool is_bounded;         /* a stream whose result provably fits, whatever order it is summed in */
     int64_t first_k;
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 
@@ -80,6 +79,10 @@ const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t i
 
 /* Drops removed kernels, numbers the rest, and notes each storage's writers and readers. */
 void rcc_link_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
+
+/* Reports an internal error, which names `last_pass`, unless the program is linked, each view lies in its
+ * storage, writers come before readers, and each kernel's operands suit its kind and geometry. */
+bool rcc_kernels_validate(struct rcc_ctx *ctx, const struct rcc_program *program, const char *last_pass);
 
 void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
 

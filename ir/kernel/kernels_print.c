@@ -24,7 +24,9 @@ static void print_storage(const struct rcc_storage *storage, FILE *out)
             homes[storage->home], arrangement, rcc_dtypes[storage->dtype].name, storage->batches,
             storage->rows, storage->cols);
     if (storage->stored_cols != storage->cols)
-        fprintf(out, ", padded to %" PRId64, storage->stored_cols);
+        fprintf(out, ", %" PRId64 " spare", storage->stored_cols - storage->cols);
+    if (storage->width > 1)
+        fprintf(out, ", %" PRId64 " pixels wide", storage->width);
     if (storage->repeats_rows)
         fputs(", one tile for all rows", out);
     if (storage->alias)
@@ -60,9 +62,9 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
 {
     static const char *const combines[] = {"", " add", " sub", " mul", " div", " max", " min"};
     const struct rcc_affine *affine = &kernel->epilogue.affine;
-    fputs(kernel->kind == RCC_KERNEL_MATMUL ? "matmul"
-          : !kernel->window                 ? "stream"
-          : kernel->window->takes_max       ? "max_pool"
+    fputs(kernel->kind == RCC_KIND_CONV     ? "matmul"
+          : kernel->kind == RCC_KIND_STREAM ? "stream"
+          : kernel->takes_max               ? "max_pool"
                                             : "avg_pool",
           out);
     if (affine->adds)
@@ -82,7 +84,7 @@ static void print_kernel(const struct rcc_kernel *kernel, const char *place, FIL
     fprintf(out, "  %-5s ", place);
     print_views(kernel, true, out);
     fputs(" = ", out);
-    if (kernel->kind != RCC_KERNEL_HOST)
+    if (kernel->kind != RCC_KIND_HOST)
         print_npu_operation(kernel, out);
     for (size_t i = 0; i < kernel->host.instructions.count; i++)
         fprintf(out, i ? " %s" : "%s", rcc_opcodes[kernel->host.instructions.items[i].opcode].name);
@@ -109,7 +111,7 @@ void rcc_kernels_print(const struct rcc_program *kernels, FILE *out)
             print_kernel(program->setup.items[i], "load", out);
         for (size_t i = 0; i < program->kernels.count; i++) {
             const struct rcc_kernel *kernel = program->kernels.items[i];
-            print_kernel(kernel, kernel->kind == RCC_KERNEL_HOST ? "host" : "npu", out);
+            print_kernel(kernel, kernel->kind == RCC_KIND_HOST ? "host" : "npu", out);
         }
     }
 }

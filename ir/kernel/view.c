@@ -20,7 +20,7 @@ static struct rcc_view empty_like(const struct rcc_view *view, int rank)
 }
 
 /* What follows a row stays known only while the row itself is the same. */
-static struct rcc_view with_padding_of(struct rcc_view result, const struct rcc_view *view)
+static struct rcc_view with_spare_of(struct rcc_view result, const struct rcc_view *view)
 {
     int last = result.shape.rank - 1, old_last = view->shape.rank - 1;
     bool same_rows =
@@ -62,7 +62,7 @@ struct rcc_view rcc_view_broadcast(const struct rcc_view *view, const struct rcc
     int added = shape->rank - view->shape.rank;
     for (int d = 0; d < shape->rank; d++)
         set_dim(&result, d, shape->dims[d], d < added ? nowhere : view->step[d - added]);
-    return with_padding_of(result, view);
+    return with_spare_of(result, view);
 }
 
 struct rcc_view rcc_view_unbroadcast(const struct rcc_view *view, int dims)
@@ -71,7 +71,7 @@ struct rcc_view rcc_view_unbroadcast(const struct rcc_view *view, int dims)
     for (int d = 0; d < dims; d++)
         if (rcc_position_is_zero(view->step[d]))
             result.shape.dims[d] = 1;
-    return with_padding_of(result, view);
+    return with_spare_of(result, view);
 }
 
 struct rcc_view rcc_view_transpose(const struct rcc_view *view, const int *perm)
@@ -79,7 +79,7 @@ struct rcc_view rcc_view_transpose(const struct rcc_view *view, const int *perm)
     struct rcc_view result = empty_like(view, view->shape.rank);
     for (int d = 0; d < view->shape.rank; d++)
         set_dim(&result, d, view->shape.dims[perm[d]], view->step[perm[d]]);
-    return with_padding_of(result, view);
+    return with_spare_of(result, view);
 }
 
 struct rcc_view rcc_view_swap(const struct rcc_view *view, int axis, int other_axis)
@@ -96,7 +96,7 @@ struct rcc_view rcc_view_slice(const struct rcc_view *view, int axis, int64_t st
     struct rcc_view result = *view;
     result.first = rcc_position_after(view->first, view->step[axis], start);
     set_dim(&result, axis, count, rcc_position_after(nowhere, view->step[axis], count == 1 ? 0 : step));
-    return with_padding_of(result, view);
+    return with_spare_of(result, view);
 }
 
 /* Walks both shapes from the end. `run` elements of the old view, `step` apart, are not yet given out. */
@@ -119,7 +119,7 @@ bool rcc_view_reshape(const struct rcc_view *view, const struct rcc_shape *shape
         step = rcc_position_after(nowhere, step, shape->dims[d]);
         run /= shape->dims[d];
     }
-    *out_view = with_padding_of(result, view);
+    *out_view = with_spare_of(result, view);
     return true;
 }
 

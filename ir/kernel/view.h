@@ -16,8 +16,7 @@ enum rcc_home {
 enum rcc_arrangement {
     RCC_DENSE,  /* a plain array, which no task touches: one batch, one row */
     RCC_TILED,  /* matrices cut into tiles of rows, each row-major or a cube as the planner picks */
-    RCC_IMAGES, /* a cube for each batch, with a row for each pixel, which the PPU takes whole */
-    RCC_PACKED, /* matrices of a row for each kernel, in the blocks that the weight port reads */
+    RCC_PACKED, /* matrices of a row for each filter, in the blocks that the weight port reads */
 };
 
 /* Where a constant PACKED storage finds its elements, as in struct rcc_packed_constant. */
@@ -26,7 +25,7 @@ struct rcc_weight_source {
     int64_t row_step, col_step;
 };
 
-/* Each element is written once. Padding that the host writes is zero. */
+/* Each element is written once. Spare elements that the host writes are zero. */
 struct rcc_storage {
     size_t id;
     const char *name;
@@ -34,8 +33,10 @@ struct rcc_storage {
     enum rcc_home home;
     enum rcc_arrangement arrangement;
     int64_t batches, rows, cols, stored_cols;
-    bool repeats_rows; /* all rows are equal, so one tile serves for each */
-    bool may_narrow;   /* an f32 constant whose users need no more than fp16 holds */
+    int64_t width;       /* of a map, whose rows are pixels and whose columns are channels; 1 for a matrix */
+    bool repeats_rows;   /* all rows are equal, so one tile serves for each */
+    bool may_narrow;     /* an f32 constant whose users need no more than fp16 holds */
+    bool has_fixed_tile; /* one tile holds all its rows, so only a kernel that takes it whole may read it */
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;
@@ -46,8 +47,8 @@ struct rcc_storage {
     size_t reader_count;
 
     /* Set by the planner. */
-    int64_t tile_rows, stored_rows;
-    struct rcc_storage *alias; /* the input or output whose bytes these are */
+    int64_t tile_rows, stored_rows; /* how memory is cut, whatever rows a task takes */
+    struct rcc_storage *alias;      /* the input or output whose bytes these are */
     struct rcc_place at;
 };
 

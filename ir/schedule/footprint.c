@@ -19,19 +19,21 @@ static struct rcc_region tile_region(const struct rcc_port *port, enum rcc_dtype
 
 struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
 {
-    struct rcc_footprint footprint = {.write = tile_region(&task->c, task->out, task->m, task->n)};
-    bool is_matmul = task->kind == RCC_TASK_MATMUL;
+    struct rcc_footprint footprint = {
+        .write = tile_region(&task->c, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry))};
+    /* The planner has cut the geometry to the tile's halo, and all of that is fetched. */
     footprint.reads[footprint.read_count++] =
-        tile_region(&task->a, task->in, task->kind == RCC_TASK_POOL ? task->a.span : task->m,
-                    is_matmul ? task->k : task->n);
-    if (is_matmul)
-        footprint.reads[footprint.read_count++] =
-            run_region(task->weights, rcc_npu_bytes(task->in, task->k * task->n));
+        tile_region(&task->a, task->in, rcc_input_pixels(&task->geometry), task->geometry.channels);
+    if (task->kind == RCC_KIND_CONV)
+        footprint.reads[footprint.read_count++] = run_region(
+            task->weights, rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry)));
     if (task->epilogue.combine != RCC_ALONE)
         footprint.reads[footprint.read_count++] =
-            task->x_per_channel ? run_region(task->x.at, rcc_npu_bytes(task->out, task->n))
-                                : tile_region(&task->x, task->out, task->m, task->n);
+            task->x_per_channel
+                ? run_region(task->x.at, rcc_npu_bytes(task->out, rcc_n(&task->geometry)))
+                : tile_region(&task->x, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry));
     if (task->epilogue.requant.has_columns)
-        footprint.reads[footprint.read_count++] = run_region(task->columns, RCC_COLUMN_TABLE_BYTES * task->n);
+        footprint.reads[footprint.read_count++] =
+            run_region(task->columns, RCC_COLUMN_TABLE_BYTES * rcc_n(&task->geometry));
     return footprint;
 }

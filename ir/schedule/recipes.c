@@ -29,7 +29,7 @@ static const struct envelope {
     {RCC_RECIPE_F16_FLAT_CUBE, RCC_F16, RCC_F32, RCC_FLAT, RCC_CUBE, 64, 32, 384, 96},
     {RCC_RECIPE_I8_FLAT, RCC_I8, RCC_I32, RCC_FLAT, RCC_FLAT, 704, 32, 10752, 8192},
     {RCC_RECIPE_I8_CUBE, RCC_I8, RCC_I32, RCC_CUBE, RCC_CUBE, 544, 32, 4096, 4096},
-    {RCC_RECIPE_I8_FOLD, RCC_I8, RCC_I32, RCC_FOLD, RCC_FOLD, 36, 3584, 3584, 1216},
+    {RCC_RECIPE_I8_FOLD, RCC_I8, RCC_I32, RCC_CUBE, RCC_CUBE, 36, 3584, 3584, 1216},
     {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I8, RCC_FLAT, RCC_FLAT, 32, 512, 4096, 2048},
     {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I16, RCC_FLAT, RCC_FLAT, 32, 512, 512, 64},
     {RCC_RECIPE_I8_NARROW_CUBE, RCC_I8, RCC_I8, RCC_CUBE, RCC_CUBE, 544, 32, 96, 160},
@@ -52,26 +52,28 @@ static uint64_t datapath_recipes(const struct rcc_task *task)
         if (e->in != task->in || e->out != task->out)
             continue;
         has_types = true;
-        if (e->a == task->a.form && e->c == task->c.form)
-            return UINT64_C(1) << e->recipe | oversize_unless(task->m <= e->max_m && task->k >= e->min_k &&
-                                                              task->k <= e->max_k && task->n <= e->max_n);
+        if (e->a == task->a.form && e->c == task->c.form && (e->recipe == RCC_RECIPE_I8_FOLD) == task->folds)
+            return UINT64_C(1) << e->recipe |
+                   oversize_unless(rcc_m(&task->geometry) <= e->max_m && rcc_k(&task->geometry) >= e->min_k &&
+                                   rcc_k(&task->geometry) <= e->max_k && rcc_n(&task->geometry) <= e->max_n);
     }
-    return has_types && task->a.form != RCC_FOLD ? BIT(OTHER_FORMS) : BIT(UNKNOWN);
+    return has_types && !task->folds ? BIT(OTHER_FORMS) : BIT(UNKNOWN);
 }
 
 static uint64_t blocked_port_recipes(const struct rcc_task *task, const struct rcc_port *port)
 {
-    if (port->form == RCC_FOLD)
+    if (task->folds)
         return oversize_unless(port->span <= 128);
     bool any_height_ran = task->in == RCC_F16 || task->in == RCC_I8;
-    return oversize_unless(port->span == task->m && (any_height_ran || task->m == 1 || task->m >= 4));
+    return oversize_unless(port->span == rcc_m(&task->geometry) &&
+                           (any_height_ran || rcc_m(&task->geometry) == 1 || rcc_m(&task->geometry) >= 4));
 }
 
 static uint64_t input_recipes(const struct rcc_task *task)
 {
     if (task->a.form != RCC_FLAT)
         return blocked_port_recipes(task, &task->a);
-    if (task->a.span == task->k)
+    if (task->a.span == rcc_k(&task->geometry))
         return 0;
     return BIT(STRIDED_INPUT) | oversize_unless(rcc_npu_bytes(task->in, task->a.span) <= 4096);
 }
@@ -83,7 +85,7 @@ static uint64_t output_recipes(const struct rcc_task *task)
     int64_t pitch = rcc_npu_bytes(task->out, task->c.span);
     if (pitch / RCC_ATOM_BYTES > 8192) /* the width of the notch field */
         return BIT(UNKNOWN);
-    if (task->c.span == task->n)
+    if (task->c.span == rcc_n(&task->geometry))
         return 0;
     return BIT(STRIDED_OUTPUT) |
            oversize_unless(pitch <= 8192 && task->out != RCC_I8 && task->out != RCC_I16);
@@ -93,11 +95,11 @@ static uint64_t bank_recipes(const struct rcc_task *task)
 {
     if (task->data_banks == 1)
         return 0;
-    int64_t k = task->k;
+    int64_t k = rcc_k(&task->geometry);
     bool flat_was_run = (k & (k - 1)) == 0 || k == 192 || k == 384 || k == 1536 || k == 3584;
-    return BIT(DATA_BANKS) | oversize_unless(task->a.form == RCC_FLAT   ? flat_was_run
-                                             : task->a.form == RCC_CUBE ? task->data_banks <= 10
-                                                                        : task->data_banks <= 4);
+    return BIT(DATA_BANKS) |
+           oversize_unless(task->a.form == RCC_FLAT ? flat_was_run
+                                                    : task->data_banks <= (task->folds ? 4 : 10));
 }
 
 static uint64_t reuse_recipes(const struct rcc_task *task)
@@ -106,7 +108,7 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
         return BIT(UNKNOWN);
     if (!task->data_reuse && !task->weight_reuse)
         return 0;
-    bool is_resident = rcc_weights_stay_resident(task->in, task->k, task->n, task->weight_banks);
+    bool is_resident = rcc_weights_stay_resident(task);
     if (task->data_reuse && task->in != RCC_F16)
         return BIT(OTHER_REUSE);
     if (task->data_reuse)
@@ -121,22 +123,25 @@ static uint64_t fused_operand_recipes(const struct rcc_task *task)
     enum rcc_combine combine = task->epilogue.combine;
     if (combine == RCC_ALONE)
         return 0;
-    if (task->in != RCC_F16 || task->out != RCC_F16 || task->x.form != RCC_CUBE || task->c.form == RCC_FOLD ||
+    if (task->in != RCC_F16 || task->out != RCC_F16 || task->x.form != RCC_CUBE || task->folds ||
         task->x_per_channel || combine == RCC_MINUS_X || combine == RCC_OVER_X)
         return BIT(UNKNOWN);
-    bool whole_cube = task->x.span == task->m, in_fours = task->m >= 12 && task->m % 4 == 0;
+    bool whole_cube = task->x.span == rcc_m(&task->geometry),
+         in_fours = rcc_m(&task->geometry) >= 12 && rcc_m(&task->geometry) % 4 == 0;
     if (combine == RCC_PLUS_X)
-        return BIT(FUSED_ADD) | (in_fours || task->m < 12 ? 0 : BIT(ODD_FUSED_ADD)) |
-               oversize_unless(whole_cube && task->m <= 512 && task->n <= 384);
-    return BIT(FUSED_COMBINE) | oversize_unless(whole_cube && in_fours && task->k == 32 && task->n == 32);
+        return BIT(FUSED_ADD) | (in_fours || rcc_m(&task->geometry) < 12 ? 0 : BIT(ODD_FUSED_ADD)) |
+               oversize_unless(whole_cube && rcc_m(&task->geometry) <= 512 && rcc_n(&task->geometry) <= 384);
+    return BIT(FUSED_COMBINE) | oversize_unless(whole_cube && in_fours && rcc_k(&task->geometry) == 32 &&
+                                                rcc_n(&task->geometry) == 32);
 }
 
 /* A table with an exponent has run only with entries from 0 up, and one without only standalone. */
 static uint64_t table_recipes(const struct rcc_task *task)
 {
     const struct rcc_lut *lut = task->epilogue.lut;
-    bool is_fused = task->kind == RCC_TASK_MATMUL;
-    if (task->m * task->n < RCC_MIN_LUT_ELEMENTS || (is_fused && !task->loads_lut))
+    bool is_fused = task->kind == RCC_KIND_CONV;
+    if (rcc_m(&task->geometry) * rcc_n(&task->geometry) < RCC_MIN_LUT_ELEMENTS ||
+        (is_fused && !task->loads_lut))
         return BIT(UNKNOWN);
     return (is_fused ? BIT(FUSED_LUT) : BIT(LUT)) | (task->loads_lut ? 0 : BIT(TABLE_REUSE)) |
            ((lut->minus_exp ? rcc_lut_is_signed(lut) : is_fused) ? BIT(OTHER_TABLE) : 0);
@@ -145,15 +150,14 @@ static uint64_t table_recipes(const struct rcc_task *task)
 static uint64_t fused_epilogue_recipes(const struct rcc_task *task)
 {
     uint64_t recipes = fused_operand_recipes(task);
+    bool is_cube = rcc_runs_cube_program(task) && task->c.form == RCC_CUBE;
     if (rcc_has_affine(&task->epilogue))
         recipes |= task->in == RCC_F16 ? BIT(FUSED_AFFINE) : BIT(UNKNOWN);
     if (task->epilogue.lut) /* the one trial with a row-major fp16 result hung */
-        recipes |= task->out == RCC_F16 && task->a.form == RCC_CUBE && task->c.form == RCC_CUBE &&
-                           task->epilogue.combine == RCC_ALONE
+        recipes |= task->out == RCC_F16 && is_cube && task->epilogue.combine == RCC_ALONE
                        ? table_recipes(task)
                        : BIT(UNKNOWN);
     const struct rcc_requant *requant = &task->epilogue.requant;
-    bool is_cube = task->a.form == RCC_CUBE && task->c.form == RCC_CUBE;
     if ((requant->multiplier && task->out != RCC_I8) ||
         (requant->has_columns && (task->out != RCC_I8 || !is_cube)))
         recipes |= BIT(UNKNOWN);
@@ -163,20 +167,33 @@ static uint64_t fused_epilogue_recipes(const struct rcc_task *task)
     return recipes;
 }
 
-static uint64_t matmul_recipes(const struct rcc_task *task)
+static bool is_matmul(const struct rcc_task *task)
 {
+    const struct rcc_geometry *g = &task->geometry;
+    return rcc_is_unit_window(&g->window) && !g->depthwise && (task->folds ? g->height : g->width) == 1;
+}
+
+static bool fold_fits(const struct rcc_task *task)
+{
+    int64_t width = task->geometry.width, entries = rcc_line_entries(task->in, 1, task->geometry.channels);
+    /* Past 2047, a line's last channels are read from the wrong place (boydjohnson/iree-rocket). */
+    return task->a.form == RCC_CUBE && task->c.form == RCC_CUBE && width * entries < 8192 &&
+           width * (entries - 1) <= 2047;
+}
+
+/* No recipe has a larger window than a matmul's. */
+static uint64_t conv_recipes(const struct rcc_task *task)
+{
+    if (!is_matmul(task))
+        return BIT(UNKNOWN);
     /* FEATURE_GRAINS holds m + 1 in 10 bits. */
-    bool fits_fields = task->m <= 1022 && task->n <= RCC_MAX_TASK_COLS &&
-                       (task->a.form != RCC_FOLD || task->m * rcc_row_entries(task->in, task->k) < 8192);
-    /* Past this, a folded line's last channels are read from the wrong place (boydjohnson/iree-rocket). */
-    fits_fields &= task->a.form != RCC_FOLD || task->m * (rcc_row_entries(task->in, task->k) - 1) <= 2047;
+    bool fits_fields = rcc_m(&task->geometry) <= 1022 && rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS &&
+                       (!task->folds || fold_fits(task));
     /* With several rows the row-major int4 form raises its interrupt before its last write. */
-    bool is_unsafe_int4 =
-        task->in == RCC_I4 && (task->a.form != RCC_CUBE || task->c.form != RCC_CUBE) && task->m > 1;
-    bool folds_one_side = (task->a.form == RCC_FOLD) != (task->c.form == RCC_FOLD);
-    if (!fits_fields || is_unsafe_int4 || folds_one_side || task->k % RCC_K_BLOCK ||
-        task->n % rcc_filter_group(task->in) ||
-        !rcc_banks_are_safe(task->in, task->m, task->k, task->data_banks, task->weight_banks))
+    bool is_unsafe_int4 = task->in == RCC_I4 && (!rcc_runs_cube_program(task) || task->c.form != RCC_CUBE) &&
+                          rcc_m(&task->geometry) > 1;
+    if (!fits_fields || is_unsafe_int4 || task->geometry.channels % RCC_K_BLOCK ||
+        rcc_n(&task->geometry) % rcc_filter_group(task->in) || !rcc_banks_are_safe(task))
         return BIT(UNKNOWN);
     return datapath_recipes(task) | input_recipes(task) | output_recipes(task) | bank_recipes(task) |
            reuse_recipes(task) | fused_epilogue_recipes(task);
@@ -187,69 +204,71 @@ static uint64_t combine_recipes(const struct rcc_task *task)
     enum rcc_combine combine = task->epilogue.combine;
     bool is_narrow = task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I16;
     if (task->x_per_channel)
-        return is_narrow && combine == RCC_TIMES_X && task->a.form == RCC_CUBE && task->m <= 128 &&
-                       task->n <= 512
+        return is_narrow && combine == RCC_TIMES_X && task->a.form == RCC_CUBE &&
+                       rcc_m(&task->geometry) <= 128 && rcc_n(&task->geometry) <= 512
                    ? BIT(PER_CHANNEL)
                    : BIT(UNKNOWN);
     if (task->in == RCC_F16)
         return BIT(F16_COMBINE);
     /* An int32 multiply reads its second operand as int16. */
     bool is_known = combine != RCC_OVER_X && (is_narrow || (task->in == RCC_I32 && combine != RCC_TIMES_X));
-    bool is_long = task->in == RCC_I32 && task->m * task->n > RCC_MAX_INT32_ATOMS * rcc_lanes(RCC_I32);
+    bool is_long = task->in == RCC_I32 &&
+                   rcc_m(&task->geometry) * rcc_n(&task->geometry) > RCC_MAX_INT32_ATOMS * rcc_lanes(RCC_I32);
     return is_known ? BIT(INT_COMBINE) | (is_long ? BIT(LONG_INT32) : 0) : BIT(UNKNOWN);
 }
 
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
-    const struct rcc_epilogue *stage = &task->epilogue;
+    const struct rcc_epilogue *epilogue = &task->epilogue;
     if (task->later_lut)
         return BIT(TABLE_REUSE);
-    int64_t atoms = task->m * task->n / rcc_lanes(task->in);
-    bool fits_as_cube =
-        task->c.form == RCC_CUBE && task->m <= RCC_MAX_STREAM_ROWS && task->n <= RCC_MAX_STREAM_COLS;
-    bool fits = stage->lut ? atoms <= RCC_MAX_LUT_ATOMS : atoms <= RCC_MAX_STREAM_ATOMS || fits_as_cube;
-    if (task->in != task->out || stage->requant.multiplier || !fits)
+    int64_t atoms = rcc_m(&task->geometry) * rcc_n(&task->geometry) / rcc_lanes(task->in);
+    bool fits_as_cube = task->c.form == RCC_CUBE && rcc_m(&task->geometry) <= RCC_MAX_STREAM_ROWS &&
+                        rcc_n(&task->geometry) <= RCC_MAX_STREAM_COLS;
+    bool fits = epilogue->lut ? atoms <= RCC_MAX_LUT_ATOMS : atoms <= RCC_MAX_STREAM_ATOMS || fits_as_cube;
+    if (task->in != task->out || epilogue->requant.multiplier || !fits)
         return BIT(UNKNOWN);
-    /* Two of the stages have run in one standalone task only on a single atom (allbilly/rk3588). */
-    if ((stage->combine != RCC_ALONE) + rcc_has_affine(stage) + (stage->lut != NULL) > 1)
+    /* Two of the units have run in one standalone task only on a single atom (allbilly/rk3588). */
+    if ((epilogue->combine != RCC_ALONE) + rcc_has_affine(epilogue) + (epilogue->lut != NULL) > 1)
         return BIT(UNKNOWN);
-    if (stage->combine != RCC_ALONE)
+    if (epilogue->combine != RCC_ALONE)
         return combine_recipes(task);
     if (task->in != RCC_F16)
         return BIT(UNKNOWN);
-    return stage->lut ? table_recipes(task) : BIT(F16_AFFINE);
+    return epilogue->lut ? table_recipes(task) : BIT(F16_AFFINE);
 }
 
 /* Overlapping windows have hung on wider maps, and none above 8 has run (boydjohnson/iree-rocket). */
-int64_t rcc_widest_pool(const struct rcc_pool_window *window)
+int64_t rcc_widest_pool(const struct rcc_window *window)
 {
-    int64_t side = rcc_max(window->kernel[0], window->kernel[1]);
-    bool overlaps = window->stride[0] < window->kernel[0] || window->stride[1] < window->kernel[1];
+    int64_t side = rcc_max(window->size[0], window->size[1]);
+    bool overlaps = window->stride[0] < window->size[0] || window->stride[1] < window->size[1];
     return !overlaps ? RCC_MAX_TASK_COLS : side <= 4 ? 34 : side <= 8 ? 20 : 0;
 }
 
 static uint64_t pool_recipes(const struct rcc_task *task)
 {
-    const struct rcc_pool_window *window = task->window;
-    bool is_known =
-        (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out && task->n <= RCC_MAX_TASK_COLS;
+    const struct rcc_window *window = &task->geometry.window;
+    const int64_t lines[] = {task->geometry.height, task->geometry.width};
+    bool is_known = (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out &&
+                    rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS;
     for (int d = 0; d < 2; d++) {
-        int64_t kernel = window->kernel[d], padded = window->pad[d] + window->in[d] + window->pad[d + 2];
+        int64_t size = window->size[d], padded = rcc_padded_lines(window, d, lines[d]);
         /* An average multiplies by 65536 / side, which for a side of 1 does not fit its register's type. */
-        is_known &= kernel <= 16 && window->pad[d] <= 7 && window->pad[d + 2] <= 7 && window->in[d] > 0 &&
+        is_known &= size <= 16 && window->dilation[d] == 1 && window->pad[d] <= 7 &&
+                    window->pad[d + 2] <= 7 && lines[d] > 0 &&
                     padded <= (d ? rcc_widest_pool(window) : RCC_MAX_TASK_COLS) &&
-                    (window->takes_max || kernel > 1);
+                    (task->takes_max || size > 1);
         /* A row that no window reads has hung the core's next pool (boydjohnson/iree-rocket). */
-        is_known &=
-            window->stride[d] <= kernel && (window->out[d] - 1) * window->stride[d] + kernel == padded;
+        is_known &= window->stride[d] <= size && size <= padded && (padded - size) % window->stride[d] == 0;
     }
     return is_known ? BIT(POOL) : BIT(UNKNOWN);
 }
 
 uint64_t rcc_task_recipes(const struct rcc_task *task)
 {
-    return task->kind == RCC_TASK_MATMUL ? matmul_recipes(task)
-           : task->kind == RCC_TASK_POOL ? pool_recipes(task)
+    return task->kind == RCC_KIND_CONV   ? conv_recipes(task)
+           : task->kind == RCC_KIND_POOL ? pool_recipes(task)
                                          : stream_recipes(task);
 }
 
@@ -257,15 +276,15 @@ uint64_t rcc_task_recipes(const struct rcc_task *task)
  * run pooling in a chain. */
 bool rcc_task_runs_alone(const struct rcc_task *task)
 {
-    return task->kind == RCC_TASK_POOL ||
-           (task->kind == RCC_TASK_STREAM && task->in == RCC_I16 && task->epilogue.combine != RCC_ALONE);
+    return task->kind == RCC_KIND_POOL ||
+           (task->kind == RCC_KIND_STREAM && task->in == RCC_I16 && task->epilogue.combine != RCC_ALONE);
 }
 
 static uint64_t link_recipes(const struct rcc_task *task)
 {
     if (task->epilogue.lut && task->loads_lut)
         return BIT(TABLE_IN_CHAIN);
-    return task->in == RCC_I4 && task->a.form == RCC_CUBE ? BIT(INT4_CHAIN) : 0;
+    return task->in == RCC_I4 && rcc_runs_cube_program(task) ? BIT(INT4_CHAIN) : 0;
 }
 
 uint64_t rcc_chain_recipes(const struct rcc_task *before, const struct rcc_task *task, uint64_t allowed)
@@ -289,9 +308,9 @@ uint64_t rcc_ping_pong_recipes(const struct rcc_task *task)
 {
     if (task->loads_lut)
         return BIT(UNKNOWN);
-    if (task->kind != RCC_TASK_MATMUL)
+    if (task->kind != RCC_KIND_CONV)
         return BIT(MIXED_PING_PONG);
-    return task->a.form == RCC_CUBE || task->c.form == RCC_CUBE ? BIT(CUBE_PING_PONG) : 0;
+    return !task->folds && (task->a.form == RCC_CUBE || task->c.form == RCC_CUBE) ? BIT(CUBE_PING_PONG) : 0;
 }
 
 enum rcc_grade rcc_recipes_grade(uint64_t recipes)

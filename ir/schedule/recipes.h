@@ -40,7 +40,7 @@ enum { RCC_MAX_TASK_COLS = 8160 };
 uint64_t rcc_task_recipes(const struct rcc_task *task);
 
 /* The widest map, with its padding, that a task may pool in windows of this size and stride. */
-int64_t rcc_widest_pool(const struct rcc_pool_window *window);
+int64_t rcc_widest_pool(const struct rcc_window *window);
 
 /* True if no recipe lets the task share a job. */
 bool rcc_task_runs_alone(const struct rcc_task *task);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/base/dtype.h"
+#include "ir/base/geometry.h"
 #include "ir/base/layout.h"
 
 struct rcc_place {
@@ -16,8 +17,7 @@ static inline bool rcc_same_place(struct rcc_place a, struct rcc_place b)
 
 enum rcc_form {
     RCC_FLAT, /* row-major; `span` is the row pitch in elements */
-    RCC_CUBE, /* [columns / lanes][span][lanes], with rows as lines; `span` is normally the task's m */
-    RCC_FOLD, /* the same memory, with rows along the width */
+    RCC_CUBE, /* [channels / lanes][span][lanes]: a row is a pixel, and `span` those of the whole map */
 };
 
 /* Where a tile lies. `at` is its first element. */
@@ -27,17 +27,20 @@ struct rcc_port {
     int64_t span;
 };
 
-enum rcc_task_kind {
-    RCC_TASK_MATMUL, /* c[m, n] = a[m, k] x weights[n, k], through the output stage */
-    RCC_TASK_STREAM, /* the output stage alone, over an m by n tile that is contiguous and laid out alike at
-                        each port */
-    RCC_TASK_POOL, /* the PPU, from a cube of n channels to one of m pixels; each port's span is its pixels */
+/* Of a kernel, and of the tasks that it becomes. */
+enum rcc_kind {
+    RCC_KIND_CONV,   /* c = a convolved with the weights, through the epilogue; for a matmul, a[m, k] x
+                        weights[n, k] */
+    RCC_KIND_STREAM, /* the epilogue alone, over an m by n tile that is contiguous and laid out alike at each
+                        port */
+    RCC_KIND_POOL,   /* the PPU, from one whole cube to another */
+    RCC_KIND_HOST,   /* a kernel only */
 };
 
-/* What the EW stage does with the second operand x. */
+/* What the EW unit does with the second operand x. */
 enum rcc_combine { RCC_ALONE, RCC_PLUS_X, RCC_MINUS_X, RCC_TIMES_X, RCC_OVER_X, RCC_MAX_X, RCC_MIN_X };
 
-/* The BS stage on floats: min(relu((v + addend) * multiplier), limit), each part only if it is switched on.
+/* The BS unit on floats: min(relu((v + addend) * multiplier), limit), each part only if it is switched on.
  */
 struct rcc_affine {
     bool adds, multiplies, relu, limits; /* `limits` needs `relu` */
@@ -57,7 +60,7 @@ enum { RCC_COLUMN_TABLE_BYTES = 8 };
 
 enum { RCC_LUT_POINTS = 513, RCC_LUT_STEP = 32 };
 
-/* The look-up stage on fp16. The index is round(v * gain + bias), and the two tables hold the values at every
+/* The look-up on fp16. The index is round(v * gain + bias), and the two tables hold the values at every
  * 32nd index from -16384 to 0 and from 0 to 16384; beyond them the end values hold. The result is
  * fp16(entry + offset) * 2^-minus_exp, unless entry + offset is 0 while minus_exp is not. */
 struct rcc_lut {
@@ -82,41 +85,38 @@ struct rcc_epilogue {
     struct rcc_requant requant;
 };
 
-/* Pooling. Pairs are height then width, and padding is top, left, bottom, right. */
-struct rcc_pool_window {
-    bool takes_max; /* otherwise the average, in which padding counts */
-    int64_t in[2], out[2], kernel[2], stride[2], pad[4];
-};
-
-static inline bool rcc_has_affine(const struct rcc_epilogue *stage)
+static inline bool rcc_has_affine(const struct rcc_epilogue *epilogue)
 {
-    return stage->affine.adds || stage->affine.multiplies || stage->affine.relu;
+    return epilogue->affine.adds || epilogue->affine.multiplies || epilogue->affine.relu;
 }
 
-/* Equal for stages that differ only in their numbers, and so rest on the same recipes and cost the same. */
-static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *stage)
+/* Equal for epilogues that differ only in their numbers, and so rest on the same recipes and cost the same.
+ */
+static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *epilogue)
 {
-    return (int64_t)stage->combine << 5 | (stage->lut && stage->lut->minus_exp) << 4 |
-           rcc_has_affine(stage) << 3 | (stage->lut != NULL) << 2 | stage->requant.has_columns << 1 |
-           (stage->requant.multiplier != 0);
+    return (int64_t)epilogue->combine << 5 | (epilogue->lut && epilogue->lut->minus_exp) << 4 |
+           rcc_has_affine(epilogue) << 3 | (epilogue->lut != NULL) << 2 | epilogue->requant.has_columns << 1 |
+           (epilogue->requant.multiplier != 0);
 }
 
 struct rcc_task {
-    enum rcc_task_kind kind;
+    enum rcc_kind kind;
     enum rcc_dtype in, out;
-    int64_t m, k, n; /* with padding */
+    struct rcc_geometry geometry; /* of this tile alone, with its spare rows and channels */
     struct rcc_port a, c;
     struct rcc_place weights;
     int data_banks, weight_banks;
     bool data_reuse, weight_reuse;
+    bool folds; /* a matmul whose cubes are one line, `span` pixels wide, under the vendor's register program
+                 */
+    bool takes_max; /* a pool; otherwise the average, in which padding counts */
 
     struct rcc_epilogue epilogue;
     struct rcc_port x;               /* behind a matmul always a cube */
     bool x_per_channel;              /* a stream over a cube only: x is n plain values */
-    struct rcc_place columns;        /* the table of stage.requant */
+    struct rcc_place columns;        /* the table of epilogue.requant */
     bool loads_lut;                  /* otherwise an earlier task of its job has loaded the same tables */
-    const struct rcc_lut *later_lut; /* what a task with no look-up stage loads */
-    const struct rcc_pool_window *window;
+    const struct rcc_lut *later_lut; /* what a task with no look-up loads */
 
     /* The rest changes no word. */
     const char *node;
@@ -124,6 +124,25 @@ struct rcc_task {
     int64_t first_row, first_k, first_col, valid_rows, valid_cols;
     double modelled_us;
 };
+
+/* Row-major features and folds run the vendor's register program instead. */
+static inline bool rcc_runs_cube_program(const struct rcc_task *task)
+{
+    return task->a.form == RCC_CUBE && !task->folds;
+}
+
+/* A reuse bit needs this of a task and the one before it. */
+static inline bool rcc_fills_cbuf_alike(const struct rcc_task *before, const struct rcc_task *task)
+{
+    return before->kind == RCC_KIND_CONV && task->kind == RCC_KIND_CONV && before->in == task->in &&
+           !memcmp(&before->geometry, &task->geometry, sizeof task->geometry);
+}
+
+static inline bool rcc_reads_same_features(const struct rcc_task *before, const struct rcc_task *task)
+{
+    return rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
+           before->a.span == task->a.span && before->folds == task->folds;
+}
 
 enum { RCC_MAX_TASK_READS = 4 };
 
@@ -148,7 +167,7 @@ static inline int64_t rcc_npu_bytes(enum rcc_dtype dtype, int64_t elements)
     return elements * rcc_dtypes[dtype].bits / 8;
 }
 
-/* Weights come in blocks of a kernel group by RCC_K_BLOCK, 1024 bytes for every type. */
+/* Weights come in blocks of a filter group by RCC_K_BLOCK, 1024 bytes for every type. */
 enum { RCC_K_BLOCK = 32 };
 
 static inline int64_t rcc_filter_group(enum rcc_dtype dtype)

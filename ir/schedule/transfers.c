@@ -99,7 +99,7 @@ static void use_lines(void *context, int64_t begin, int64_t end, void *note)
     uint32_t kind = kind_of(p, p->buffer);
     /* A line moves whole, so whoever writes a part of it must hold the rest. */
     bool needs_bytes = !use->writes || use->has_gaps || end - begin < RCC_LINE_BYTES;
-    /* What a core reads of IO before anything wrote it is the zero padding of an input. */
+    /* What a core reads of IO before anything wrote it is the spare zeros after an input. */
     bool starts_with_host =
         kind == RCC_BUFFER_STATE || (kind == RCC_BUFFER_IO && !use->writes && use->place != RCC_HOST);
 

@@ -67,13 +67,10 @@ static void check_use(void *context, const struct rcc_use *use)
 
 static bool reuse_follows(const struct rcc_task *before, const struct rcc_task *task)
 {
-    if (!before || before->kind != RCC_TASK_MATMUL || task->kind != RCC_TASK_MATMUL ||
-        before->in != task->in || before->m != task->m || before->k != task->k || before->n != task->n ||
-        before->data_banks != task->data_banks || before->weight_banks != task->weight_banks)
+    if (!before || !rcc_fills_cbuf_alike(before, task) || before->data_banks != task->data_banks ||
+        before->weight_banks != task->weight_banks)
         return false;
-    bool same_data = rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
-                     before->a.span == task->a.span;
-    return (same_data || !task->data_reuse) &&
+    return (rcc_reads_same_features(before, task) || !task->data_reuse) &&
            (rcc_same_place(before->weights, task->weights) || !task->weight_reuse);
 }
 
@@ -87,7 +84,8 @@ static void check_job(struct validator *v, const struct rcc_job *job)
         if (refused)
             fail(v, task->node,
                  "a %" PRId64 "x%" PRId64 "x%" PRId64 " task rests on the recipe '%s', which is not allowed",
-                 task->m, task->k, task->n, rcc_recipes[__builtin_ctzll(refused)].name);
+                 rcc_m(&task->geometry), rcc_k(&task->geometry), rcc_n(&task->geometry),
+                 rcc_recipes[__builtin_ctzll(refused)].name);
         if ((task->data_reuse || task->weight_reuse) && !reuse_follows(t ? task - 1 : NULL, task))
             fail(v, task->node, "a reuse bit does not follow from the task before it");
     }
@@ -99,7 +97,7 @@ static void check_weights_together(struct validator *v, const struct rcc_stage *
     for (size_t j = 0; j < stage->jobs.count; j++)
         for (size_t t = 0; t < stage->jobs.items[j].tasks.count; t++) {
             const struct rcc_task *task = &stage->jobs.items[j].tasks.items[t];
-            if (task->kind != RCC_TASK_MATMUL)
+            if (task->kind != RCC_KIND_CONV)
                 continue;
             first = first ? first : task;
             if (task->weights.buffer != first->weights.buffer)

@@ -3,7 +3,7 @@
 #include "compiler/reference/reference.h"
 #include "tests/support/support.h"
 
-const struct rcc_task *test_first_task(const struct test_build *build, enum rcc_task_kind kind)
+const struct rcc_task *test_first_task(const struct test_build *build, enum rcc_kind kind)
 {
     const struct rcc_entry *entry = build->compilation.schedule->entries.items;
     for (size_t s = 0; s < entry->stages.count; s++)

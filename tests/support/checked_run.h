@@ -5,7 +5,7 @@
 #include "tests/support/graph_run.h"
 
 /* The first task of that kind, or NULL. */
-const struct rcc_task *test_first_task(const struct test_build *build, enum rcc_task_kind kind);
+const struct rcc_task *test_first_task(const struct test_build *build, enum rcc_kind kind);
 
 /* Runs on the strict simulator. */
 struct rcc_distance test_distance_from_reference(struct rcc_ctx *ctx, const struct test_build *build,

@@ -5,15 +5,14 @@
 #include "compiler/emit/task_words.h"
 #include "tests/support/support.h"
 
-struct rcc_task test_cube_task(enum rcc_task_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k, int64_t n)
+struct rcc_task test_map_task(enum rcc_kind kind, enum rcc_dtype dtype, struct rcc_geometry geometry)
 {
+    int64_t m = rcc_m(&geometry);
     return (struct rcc_task){.kind = kind,
                              .in = dtype,
                              .out = dtype,
-                             .m = m,
-                             .k = k,
-                             .n = n,
-                             .a = {{TEST_A, 0}, RCC_CUBE, m},
+                             .geometry = geometry,
+                             .a = {{TEST_A, 0}, RCC_CUBE, rcc_input_pixels(&geometry)},
                              .c = {{TEST_C, 0}, RCC_CUBE, m},
                              .x = {{TEST_X, 0}, RCC_CUBE, m},
                              .weights = {TEST_W, 0},
@@ -22,24 +21,29 @@ struct rcc_task test_cube_task(enum rcc_task_kind kind, enum rcc_dtype dtype, in
                              .weight_banks = 11};
 }
 
-struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct rcc_pool_window *window)
+struct rcc_task test_cube_task(enum rcc_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k, int64_t n)
 {
-    struct rcc_task task = test_cube_task(RCC_TASK_POOL, dtype, window->out[0] * window->out[1], 0, channels);
-    task.a.span = window->in[0] * window->in[1];
-    task.window = window;
+    return test_map_task(
+        kind, dtype, kind == RCC_KIND_CONV ? rcc_matmul_geometry(m, k, n) : rcc_elementwise_geometry(m, n));
+}
+
+struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct test_pool *pool)
+{
+    struct rcc_geometry geometry = {pool->lines[RCC_Y], pool->lines[RCC_X], channels,
+                                    channels,           pool->window,       .depthwise = true};
+    struct rcc_task task = test_map_task(RCC_KIND_POOL, dtype, geometry);
+    task.takes_max = pool->takes_max;
     return task;
 }
 
 struct rcc_task test_flat_matmul(enum rcc_dtype in, int64_t m, int64_t k, int64_t n)
 {
-    return (struct rcc_task){.kind = RCC_TASK_MATMUL,
+    return (struct rcc_task){.kind = RCC_KIND_CONV,
                              .in = in,
                              .out = in == RCC_F16  ? RCC_F32
                                     : in == RCC_I8 ? RCC_I32
                                                    : RCC_I16,
-                             .m = m,
-                             .k = k,
-                             .n = n,
+                             .geometry = rcc_matmul_geometry(m, k, n),
                              .a = {.form = RCC_FLAT, .span = k},
                              .c = {.form = RCC_FLAT, .span = n},
                              .data_banks = 1,

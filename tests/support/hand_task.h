@@ -16,9 +16,17 @@ struct test_words {
 enum { TEST_A, TEST_W, TEST_C, TEST_X, TEST_COLUMNS, TEST_BUFFERS };
 
 /* Whole cubes of one type, each at the start of its buffer above, with one data bank. */
-struct rcc_task test_cube_task(enum rcc_task_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k,
-                               int64_t n);
-struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct rcc_pool_window *window);
+struct rcc_task test_cube_task(enum rcc_kind kind, enum rcc_dtype dtype, int64_t m, int64_t k, int64_t n);
+/* The same for any geometry. */
+struct rcc_task test_map_task(enum rcc_kind kind, enum rcc_dtype dtype, struct rcc_geometry geometry);
+
+struct test_pool {
+    bool takes_max;
+    int64_t lines[RCC_MAP_AXES];
+    struct rcc_window window;
+};
+
+struct rcc_task test_pool_task(enum rcc_dtype dtype, int64_t channels, const struct test_pool *pool);
 
 struct rcc_task test_flat_matmul(enum rcc_dtype in, int64_t m, int64_t k, int64_t n);
 

@@ -25,7 +25,7 @@ static int64_t draw_rows(struct test_dice *dice, enum rcc_dtype dtype, int64_t k
         return draw_small(dice);
     if (!k || test_one_in(dice, 2))
         return around(dice, TEST_PICK(dice, edges));
-    int64_t entries = rcc_row_entries(dtype == RCC_F32 ? RCC_F16 : dtype, rcc_round_up(k, RCC_K_BLOCK));
+    int64_t entries = rcc_line_entries(dtype == RCC_F32 ? RCC_F16 : dtype, 1, rcc_round_up(k, RCC_K_BLOCK));
     return around(dice, RCC_BANK_ENTRIES * (1 + test_below(dice, RCC_CBUF_BANKS - 1)) / entries);
 }
 

@@ -27,12 +27,10 @@ static struct rcc_task rotate(const char *node, int rows, struct rcc_place from,
                               struct rcc_place to)
 {
     return (struct rcc_task){
-        .kind = RCC_TASK_MATMUL,
+        .kind = RCC_KIND_CONV,
         .in = RCC_F16,
         .out = RCC_F16,
-        .m = rows,
-        .k = COLS,
-        .n = COLS,
+        .geometry = rcc_matmul_geometry(rows, COLS, COLS),
         .a = {from, RCC_FLAT, COLS},
         .c = {to, RCC_FLAT, COLS},
         .weights = {weights, 0},

@@ -72,9 +72,8 @@ void small_add_copy(struct small_schedule *s, int place, struct rcc_region from,
 {
     if (place != RCC_HOST) {
         small_add_task(s, place,
-                       (struct rcc_task){.kind = RCC_TASK_STREAM,
-                                         .m = from.count,
-                                         .n = from.length / 2,
+                       (struct rcc_task){.kind = RCC_KIND_STREAM,
+                                         .geometry = rcc_elementwise_geometry(from.count, from.length / 2),
                                          .a = flat_port(from),
                                          .c = flat_port(to),
                                          .node = "copy"});
@@ -99,11 +98,10 @@ void small_add_copy(struct small_schedule *s, int place, struct rcc_region from,
 
 struct rcc_task small_matmul(int64_t m, int64_t k, int64_t n, int64_t offset)
 {
-    int data_banks = (int)rcc_data_banks_needed(RCC_F16, m, k);
-    return (struct rcc_task){.kind = RCC_TASK_MATMUL,
-                             .m = m,
-                             .k = k,
-                             .n = n,
+    int data_banks = (int)rcc_data_banks_needed(
+        &(struct rcc_task){.in = RCC_F16, .geometry = rcc_matmul_geometry(m, k, n)});
+    return (struct rcc_task){.kind = RCC_KIND_CONV,
+                             .geometry = rcc_matmul_geometry(m, k, n),
                              .a = {{RCC_BUFFER_IO, 0}, RCC_CUBE, m},
                              .c = {{RCC_BUFFER_SCRATCH, offset}, RCC_CUBE, m},
                              .weights = {RCC_BUFFER_WEIGHTS, 0},

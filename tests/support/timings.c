@@ -44,16 +44,19 @@ static int64_t tile(const struct test_row *row, const char *column, int64_t whol
 /* `whole` is one core's share. */
 static double tiles_us(const struct rcc_machine *machine, const struct test_row *row, struct rcc_task whole)
 {
-    int64_t rows = tile(row, "m_tile", whole.m), depth = tile(row, "k_tile", whole.k);
-    int64_t cols = tile(row, "n_tile", whole.n);
+    int64_t rows = tile(row, "m_tile", rcc_m(&whole.geometry)),
+            depth = tile(row, "k_tile", rcc_k(&whole.geometry));
+    int64_t cols = tile(row, "n_tile", rcc_n(&whole.geometry));
     struct rcc_task task = whole;
     double us = 0;
-    for (int64_t m = 0; m < whole.m; m += rows)
-        for (int64_t k = 0; k < whole.k; k += depth)
-            for (int64_t n = 0; n < whole.n; n += cols) {
-                task.m = rcc_min(rows, whole.m - m);
-                task.k = rcc_round_up(rcc_min(depth, whole.k - k), RCC_K_BLOCK);
-                task.n = rcc_round_up(rcc_min(cols, whole.n - n), rcc_filter_group(task.in));
+    for (int64_t m = 0; m < rcc_m(&whole.geometry); m += rows)
+        for (int64_t k = 0; k < rcc_k(&whole.geometry); k += depth)
+            for (int64_t n = 0; n < rcc_n(&whole.geometry); n += cols) {
+                task.geometry.height = rcc_min(rows, rcc_m(&whole.geometry) - m);
+                task.geometry.channels =
+                    rcc_round_up(rcc_min(depth, rcc_k(&whole.geometry) - k), RCC_K_BLOCK);
+                task.geometry.filters =
+                    rcc_round_up(rcc_min(cols, rcc_n(&whole.geometry) - n), rcc_filter_group(task.in));
                 us += rcc_task_cost(machine, &task, (int)test_cell_number(row, "cores")).total_us;
                 task.loads_lut = false;
             }
@@ -62,9 +65,10 @@ static double tiles_us(const struct rcc_machine *machine, const struct test_row 
 
 static double ork_host_us(const struct test_row *row, const struct rcc_task *task)
 {
-    int64_t output = rcc_npu_bytes(task->out, task->m * test_cell_number(row, "N"));
-    int64_t slices = rcc_ceil_div(task->k, tile(row, "k_tile", task->k));
-    return (double)(rcc_npu_bytes(task->in, task->m * task->k) + output) / ORK_COPY_BYTES_PER_US +
+    int64_t output = rcc_npu_bytes(task->out, rcc_m(&task->geometry) * test_cell_number(row, "N"));
+    int64_t slices = rcc_ceil_div(rcc_k(&task->geometry), tile(row, "k_tile", rcc_k(&task->geometry)));
+    return (double)(rcc_npu_bytes(task->in, rcc_m(&task->geometry) * rcc_k(&task->geometry)) + output) /
+               ORK_COPY_BYTES_PER_US +
            (double)((slices - 1) * output) / ORK_SUM_BYTES_PER_US;
 }
 
@@ -74,17 +78,19 @@ static double modelled_us(const struct test_row *row)
     struct rcc_machine machine = machine_of(row);
     const char *op = test_cell(row, "op");
     struct rcc_task task = {
-        .kind = strstr(op, "matmul") ? RCC_TASK_MATMUL : RCC_TASK_STREAM,
+        .kind = strstr(op, "matmul") ? RCC_KIND_CONV : RCC_KIND_STREAM,
         .in = test_cell_dtype(row, "dtype"),
         .out = test_cell_dtype(row, "out"),
-        .m = test_cell_number(row, "M"),
-        .k = test_cell_number(row, "K"),
-        .n = rcc_ceil_div(test_cell_number(row, "N"), test_cell_number(row, "cores")),
+        .geometry =
+            rcc_matmul_geometry(test_cell_number(row, "M"), test_cell_number(row, "K"),
+                                rcc_ceil_div(test_cell_number(row, "N"), test_cell_number(row, "cores"))),
         .epilogue.lut = strstr(op, "lut") ? &any_table : NULL,
         .loads_lut = strstr(op, "lut") != NULL,
     };
-    if (task.kind == RCC_TASK_STREAM)
+    if (task.kind == RCC_KIND_STREAM) {
+        task.geometry = rcc_elementwise_geometry(rcc_m(&task.geometry), rcc_n(&task.geometry));
         return machine.submit_us + rcc_task_cost(&machine, &task, 1).total_us;
+    }
     return machine.submit_us + tiles_us(&machine, row, task) +
            (test_cell_is(row, "includes", "call") ? ork_host_us(row, &task) : 0);
 }

@@ -19,9 +19,11 @@ static void add_task(struct tally *tally, int core, const struct rcc_task *task)
 {
     tally->core_us[core] += rcc_task_cost(tally->machine, task, tally->cores).total_us;
     tally->tasks++;
-    tally->feature_bytes += task->data_reuse ? 0 : rcc_npu_bytes(task->in, task->m * task->k);
-    tally->weight_bytes += task->weight_reuse ? 0 : rcc_npu_bytes(task->in, task->k * task->n);
-    tally->output_bytes += rcc_npu_bytes(task->out, task->m * task->n);
+    tally->feature_bytes +=
+        task->data_reuse ? 0 : rcc_npu_bytes(task->in, rcc_m(&task->geometry) * rcc_k(&task->geometry));
+    tally->weight_bytes +=
+        task->weight_reuse ? 0 : rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry));
+    tally->output_bytes += rcc_npu_bytes(task->out, rcc_m(&task->geometry) * rcc_n(&task->geometry));
 }
 
 /* A host step that adds up `terms` matrices; one term is a copy. */
@@ -90,9 +92,8 @@ static void add_ork_slice(struct tally *tally, const struct layer *layer, const 
                 add_task(tally, (int)((first_col + run.size / 2) * tally->cores / layer->n),
                          &(struct rcc_task){.in = layer->in,
                                             .out = layer->out,
-                                            .m = rcc_min(rows, layer->m - m) * lines,
-                                            .k = k,
-                                            .n = run.size,
+                                            .geometry = rcc_matmul_geometry(
+                                                rcc_min(rows, layer->m - m) * lines, k, run.size),
                                             .weight_reuse = layer->in == RCC_I4 && m > 0});
 }
 
@@ -132,9 +133,8 @@ static void add_rocket_slice(struct tally *tally, const struct layer *layer, con
             add_task(tally, 0,
                      &(struct rcc_task){.in = layer->in,
                                         .out = layer->out,
-                                        .m = rcc_min(rows, all_rows - m),
-                                        .k = k,
-                                        .n = rcc_min(cols, layer->n - n),
+                                        .geometry = rcc_matmul_geometry(rcc_min(rows, all_rows - m), k,
+                                                                        rcc_min(cols, layer->n - n)),
                                         .data_reuse = layer->in == RCC_F16 && n > 0 && n + cols <= layer->n &&
                                                       tiles % ROCKET_JOB_TASKS != 0});
 }

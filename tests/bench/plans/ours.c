@@ -32,7 +32,7 @@ static struct shares slowest_place(const struct rcc_stage *stage)
         places[job->core].us[SUBMITS] += stage->note.submit_us;
         for (const struct rcc_task *task = job->tasks.items; task < job->tasks.items + job->tasks.count;
              task++)
-            places[job->core].us[task->kind == RCC_TASK_MATMUL ? MATMULS : STANDALONE] += task->modelled_us;
+            places[job->core].us[task->kind == RCC_KIND_CONV ? MATMULS : STANDALONE] += task->modelled_us;
     }
     for (size_t i = 0; i < stage->steps.count; i++)
         places[RCC_HOST].us[HOST] += stage->steps.items[i].modelled_us;

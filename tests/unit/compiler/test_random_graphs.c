@@ -40,8 +40,8 @@ struct campaign {
 
 static void survey_task(bool *has, const struct rcc_task *task)
 {
-    has[STREAM] |= task->kind == RCC_TASK_STREAM;
-    if (task->kind != RCC_TASK_MATMUL)
+    has[STREAM] |= task->kind == RCC_KIND_STREAM;
+    if (task->kind != RCC_KIND_CONV)
         return;
     has[task->out == RCC_F16   ? F16_SLICES
         : task->out == RCC_F32 ? F32_SLICES
@@ -49,8 +49,8 @@ static void survey_task(bool *has, const struct rcc_task *task)
     has[FUSED_SLICES] |= task->first_k > 0 && task->epilogue.combine == RCC_PLUS_X;
     has[ROW_TILES] |= task->first_row > 0;
     has[COLUMN_TILES] |= task->first_col > 0;
-    has[SEVERAL_DATA_BANKS] |= rcc_data_banks_needed(task->in, task->m, task->k) > 1;
-    has[SEVERAL_WEIGHT_BANKS] |= rcc_banks_under_a_group(task->k) > 2;
+    has[SEVERAL_DATA_BANKS] |= task->kind == RCC_KIND_CONV && rcc_data_banks_needed(task) > 1;
+    has[SEVERAL_WEIGHT_BANKS] |= rcc_banks_under_a_group(rcc_k(&task->geometry)) > 2;
     has[DATA_REUSE] |= task->data_reuse;
     has[WEIGHT_REUSE] |= task->weight_reuse;
     has[FUSED_OPERAND] |= task->epilogue.combine != RCC_ALONE;

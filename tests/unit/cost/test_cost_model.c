@@ -119,21 +119,23 @@ static void test_three_cores_share_the_dram(void **state)
     struct rcc_search search =
         rcc_search_new(&((struct rcc_ctx *)*state)->arena, &RCC_DEFAULT_OPTIONS, RCC_CORES);
     search.machine.next_task_us = 0;
-    struct rcc_work add = {RCC_TASK_STREAM, RCC_F16,     RCC_F16,         {.combine = RCC_PLUS_X},
-                           RCC_CUBE,        RCC_CUBE,    .a_pitch = 1024, .c_pitch = 1024,
-                           .batches = 1,    .rows = 384, .cols = 1024};
+    struct rcc_work add = {rcc_elementwise_geometry(384, 1024),
+                           .batches = 1,
+                           .a_pitch = 1024,
+                           .c_pitch = 1024,
+                           .kind = RCC_KIND_STREAM,
+                           .in = RCC_F16,
+                           .out = RCC_F16,
+                           .a_form = RCC_CUBE,
+                           .c_form = RCC_CUBE,
+                           .epilogue.combine = RCC_PLUS_X};
     const double *us = rcc_each_split_us(&search, &add, 128);
     test_assert_near(us[RCC_SPLIT_NONE], 384 * 1024 * 2 / 4200.0, 1e-6);
     test_assert_near(us[RCC_SPLIT_NONE] / us[RCC_SPLIT_ROWS], 1.65, 1e-6);
 
     /* It reads little but its fused operand, and writes as much. */
-    struct rcc_task wide = {RCC_TASK_MATMUL,
-                            .in = RCC_F16,
-                            .out = RCC_F16,
-                            .m = 128,
-                            .k = 32,
-                            .n = 1024,
-                            .epilogue.combine = RCC_PLUS_X};
+    struct rcc_task wide = {RCC_KIND_CONV, .in = RCC_F16, .out = RCC_F16,
+                            .geometry = rcc_matmul_geometry(128, 32, 1024), .epilogue.combine = RCC_PLUS_X};
     double reads = 2 * (128 * 32 + 32 * 1024 + 128 * 1024), writes = 2 * 128 * 1024;
     test_assert_near(rcc_task_cost(&search.machine, &wide, 3).total_us, 3 * (reads / 30000 + writes / 15000),
                      1e-6);
@@ -153,7 +155,8 @@ static void test_a_stage_pays_for_calls_handoffs_and_the_dram(void **state)
     stage.transfers.count = 0;
     RCC_PUSH(arena, &stage.jobs, (struct rcc_job){0});
     RCC_PUSH(arena, &stage.jobs.items[0].tasks,
-             (struct rcc_task){RCC_TASK_STREAM, .in = RCC_F16, .out = RCC_F16, .m = 2100, .n = 1000});
+             (struct rcc_task){RCC_KIND_STREAM, .in = RCC_F16, .out = RCC_F16,
+                               .geometry = rcc_elementwise_geometry(2100, 1000)});
     rcc_price_stages(arena, &machine, 1, &entry);
     test_assert_near(entry.note.modelled_us, 10 + 35 + 2.4 + 1000, 1e-3);
 

@@ -50,7 +50,7 @@ static double price(const struct trial *t, const struct rcc_task *task)
 static struct rcc_port port(const struct way *way, enum rcc_form form, int64_t pitch, int64_t width)
 {
     if (way->style == RCC_AS_FOLD)
-        return (struct rcc_port){.form = RCC_FOLD, .span = way->height};
+        return (struct rcc_port){.form = RCC_CUBE, .span = way->height};
     if ((form == RCC_CUBE) != (way->style == RCC_AS_ONE_ROW))
         return (struct rcc_port){.form = RCC_CUBE, .span = way->height};
     return (struct rcc_port){.form = RCC_FLAT, .span = way->height > 1 ? pitch : width};
@@ -66,18 +66,21 @@ static double tasks_us(const struct trial *t, const struct rcc_work *work, const
         int64_t tile = way->cols_outer ? i % way->tiles : i / across,
                 part = way->cols_outer ? i / way->tiles : i % across;
         int64_t n = rcc_min(way->width, way->cols - part * way->width);
-        struct rcc_task task = {.kind = RCC_TASK_MATMUL,
+        struct rcc_task task = {.kind = RCC_KIND_CONV,
                                 .in = work->in,
                                 .out = work->out,
-                                .m = way->height,
-                                .k = work->k,
-                                .n = n,
+                                .geometry = rcc_matmul_geometry(way->height, rcc_k(&work->geometry), n),
                                 .epilogue = work->epilogue,
-                                .a = port(way, work->a_form, work->a_pitch, work->k),
+                                .a = port(way, work->a_form, work->a_pitch, rcc_k(&work->geometry)),
                                 .c = port(way, work->c_form, work->c_pitch, n),
                                 .x = {.form = RCC_CUBE, .span = way->height},
                                 .data_banks = data_banks,
                                 .weight_banks = RCC_CBUF_BANKS - data_banks};
+        if (way->style == RCC_AS_FOLD) {
+            task.folds = true;
+            task.geometry.width = way->height;
+            task.geometry.height = 1;
+        }
         double plain = price(t, &task);
         task.data_reuse = tile == last_tile && n == last_n;
         task.weight_reuse = part == last_part;
@@ -128,7 +131,8 @@ static double split_us(const struct trial *t, const struct rcc_work *work, int64
 static double alone_us(const struct trial *t, const struct rcc_work *work)
 {
     double best = INFINITY;
-    for (int64_t height = 1; height <= rcc_max(rcc_round_up(work->rows, 4), TALLEST_PADDING); height++)
+    for (int64_t height = 1; height <= rcc_max(rcc_round_up(rcc_m(&work->geometry), 4), TALLEST_PADDING);
+         height++)
         for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
             best = fmin(best, split_us(t, work, height, split));
     return best;
@@ -137,15 +141,15 @@ static double alone_us(const struct trial *t, const struct rcc_work *work)
 static struct rcc_work draw_work(struct trial *t, int64_t most_rows, int64_t most_blocks)
 {
     static const int64_t ks[] = {32, 96, 384, 512, 1024, 2048, 3584, 4096, 8192};
-    struct rcc_work work = {.kind = RCC_TASK_MATMUL, .in = draw(t, 3) ? RCC_F16 : RCC_I8};
+    struct rcc_work work = {.kind = RCC_KIND_CONV, .in = draw(t, 3) ? RCC_F16 : RCC_I8};
     work.out = work.in == RCC_I8 ? RCC_I32 : draw(t, 2) ? RCC_F16 : RCC_F32;
     work.a_form = draw(t, 2) ? RCC_CUBE : RCC_FLAT;
     work.c_form = draw(t, 4) ? work.a_form : RCC_CUBE;
     work.epilogue.combine = work.out == RCC_F16 && !draw(t, 3) ? RCC_PLUS_X : RCC_ALONE;
     work.batches = draw(t, 4) ? 1 : 2 + draw(t, 3);
-    work.rows = 1 + draw(t, most_rows);
-    work.k = work.a_pitch = ks[draw(t, RCC_COUNT(ks))];
-    work.cols = work.c_pitch = RCC_K_BLOCK * (1 + draw(t, most_blocks));
+    work.geometry = rcc_matmul_geometry(1 + draw(t, most_rows), 0, 0);
+    work.geometry.channels = work.a_pitch = ks[draw(t, RCC_COUNT(ks))];
+    work.geometry.filters = work.c_pitch = RCC_K_BLOCK * (1 + draw(t, most_blocks));
     return work;
 }
 
@@ -163,8 +167,9 @@ static void compare(struct tally *tally, struct trial *t, const struct rcc_work 
             "seed %d: %s %s to %s %s%s, %dx%dx%dx%d on %d cores, submit %g: found %.3f us, enumerated %.3f\n",
             (int)t->seed, rcc_dtypes[w->in].name, w->a_form == RCC_CUBE ? "cube" : "flat",
             rcc_dtypes[w->out].name, w->c_form == RCC_CUBE ? "cube" : "flat",
-            w->epilogue.combine == RCC_ALONE ? "" : " + x", (int)w->batches, (int)w->rows, (int)w->k,
-            (int)w->cols, t->search.cores, t->search.machine.submit_us, found, least);
+            w->epilogue.combine == RCC_ALONE ? "" : " + x", (int)w->batches, (int)rcc_m(&w->geometry),
+            (int)rcc_k(&w->geometry), (int)rcc_n(&w->geometry), t->search.cores, t->search.machine.submit_us,
+            found, least);
     }
     rcc_arena_free(&t->arena);
 }
@@ -185,8 +190,9 @@ static void try_tiling(struct tally *tally, struct trial *t)
 {
     struct rcc_work work = draw_work(t, draw(t, 4) ? 64 : 1, 32);
     work.batches = 1 + draw(t, 4); /* here, the tiles */
-    compare(tally, t, &work, rcc_best_tiling(&t->search, &work, work.rows, work.batches, work.cols).us,
-            share_us(t, &work, work.rows, work.batches, work.cols));
+    compare(tally, t, &work,
+            rcc_best_tiling(&t->search, &work, rcc_m(&work.geometry), work.batches, rcc_n(&work.geometry)).us,
+            share_us(t, &work, rcc_m(&work.geometry), work.batches, rcc_n(&work.geometry)));
 }
 
 static void try_alone(struct tally *tally, struct trial *t)
@@ -199,19 +205,19 @@ static void try_alone(struct tally *tally, struct trial *t)
 static double sliced_us(struct trial *t, const struct rcc_work *whole, int64_t k, enum rcc_sum sum,
                         enum rcc_form form)
 {
-    int64_t slices = rcc_ceil_div(whole->k, k);
+    int64_t slices = rcc_ceil_div(rcc_k(&whole->geometry), k);
     struct rcc_work first = *whole;
-    first.k = k;
+    first.geometry.channels = k;
     first.a_form = form;
     first.c_form = sum == RCC_SUM_FUSED ? RCC_CUBE : form;
     first.out = sum == RCC_SUM_HOST && whole->in == RCC_F16 ? RCC_F32 : whole->out;
     struct rcc_work middle = first, add = first;
     middle.epilogue.combine = sum == RCC_SUM_FUSED ? RCC_PLUS_X : RCC_ALONE;
     struct rcc_work last = middle;
-    last.k = whole->k - (slices - 1) * k;
-    add.kind = RCC_TASK_STREAM;
+    last.geometry.channels = rcc_k(&whole->geometry) - (slices - 1) * k;
+    add.kind = RCC_KIND_STREAM;
     add.in = add.out;
-    add.k = 0;
+    add.geometry = rcc_elementwise_geometry(rcc_m(&whole->geometry), rcc_n(&whole->geometry));
     add.epilogue.combine = RCC_PLUS_X;
     const struct rcc_work works[] = {first, middle, last, add};
     const int64_t repeats[] = {1, rcc_max(slices - 2, 0), slices > 1,
@@ -220,19 +226,19 @@ static double sliced_us(struct trial *t, const struct rcc_work *whole, int64_t k
     for (size_t i = 0; whole->in == RCC_F16 && i < RCC_COUNT(works); i++) {
         struct rcc_work cubes = works[i];
         cubes.a_form = cubes.c_form = RCC_CUBE;
-        if (repeats[i] &&
-            isinf(rcc_split_us(&t->search, &cubes, rcc_common_tile_rows(cubes.rows), RCC_SPLIT_NONE)))
+        if (repeats[i] && isinf(rcc_split_us(&t->search, &cubes, rcc_common_tile_rows(rcc_m(&cubes.geometry)),
+                                             RCC_SPLIT_NONE)))
             return INFINITY;
     }
     double us = rcc_alone_us(&t->search, works, repeats, RCC_COUNT(works));
     if (sum != RCC_SUM_HOST)
         return us;
     const struct rcc_machine *machine = &t->search.machine;
-    double result = (double)rcc_npu_bytes(whole->out, whole->rows * whole->cols);
-    double partial = (double)rcc_npu_bytes(first.out, whole->rows * whole->cols);
+    double result = (double)rcc_npu_bytes(whole->out, rcc_m(&whole->geometry) * rcc_n(&whole->geometry));
+    double partial = (double)rcc_npu_bytes(first.out, rcc_m(&whole->geometry) * rcc_n(&whole->geometry));
     double detour_us = whole->out == RCC_F16 ? rcc_barrier_us(machine) + 2 * rcc_sync_us(machine, result) : 0;
-    struct rcc_host_pass pass = {(double)whole->rows, (double)whole->cols, first.out, whole->out,
-                                 .terms = slices};
+    struct rcc_host_pass pass = {(double)rcc_m(&whole->geometry), (double)rcc_n(&whole->geometry), first.out,
+                                 whole->out, .terms = slices};
     return us + detour_us + (double)slices * rcc_sync_us(machine, partial) - rcc_sync_us(machine, result) +
            rcc_host_pass_us(machine, pass);
 }
@@ -242,15 +248,14 @@ static void try_slicing(struct tally *tally, struct trial *t)
     struct rcc_work work = draw_work(t, 96, 8);
     work.batches = 1;
     work.epilogue.combine = RCC_ALONE;
-    work.k = work.a_pitch = RCC_K_BLOCK * (1 + draw(t, 128));
-    double least = fmin(sliced_us(t, &work, work.k, RCC_SUM_STREAMED, RCC_FLAT),
-                        sliced_us(t, &work, work.k, RCC_SUM_STREAMED, RCC_CUBE));
-    for (int64_t k = RCC_K_BLOCK; k < work.k; k += RCC_K_BLOCK)
+    work.geometry.channels = work.a_pitch = RCC_K_BLOCK * (1 + draw(t, 128));
+    double least = fmin(sliced_us(t, &work, rcc_k(&work.geometry), RCC_SUM_STREAMED, RCC_FLAT),
+                        sliced_us(t, &work, rcc_k(&work.geometry), RCC_SUM_STREAMED, RCC_CUBE));
+    for (int64_t k = RCC_K_BLOCK; k < rcc_k(&work.geometry); k += RCC_K_BLOCK)
         for (enum rcc_sum sum = RCC_SUM_FUSED; sum <= RCC_SUM_HOST; sum++)
             least = fmin(least,
                          fmin(sliced_us(t, &work, k, sum, RCC_FLAT), sliced_us(t, &work, k, sum, RCC_CUBE)));
-    struct rcc_matmul matmul = {
-        .in = work.in, .out = work.out, .batches = 1, .rows = work.rows, .k = work.k, .n = work.cols};
+    struct rcc_matmul matmul = {.in = work.in, .out = work.out, .batches = 1, .geometry = work.geometry};
     const struct rcc_slicing *found = rcc_choose_slicing(&t->search, &matmul, NULL, 0);
     compare(tally, t, &work, found ? found->us : INFINITY, least);
 }

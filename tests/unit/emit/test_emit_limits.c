@@ -68,7 +68,7 @@ static void addresses_are_aligned_and_have_32_bits(void **state)
 static struct rcc_task stream_through(const struct rcc_lut *lut, bool loads, int64_t atoms)
 {
     struct rcc_task task = small_matmul(atoms, 8, 8, 0);
-    task.kind = RCC_TASK_STREAM;
+    task.kind = RCC_KIND_STREAM;
     task.epilogue.lut = lut;
     task.loads_lut = loads;
     return task;
@@ -124,19 +124,18 @@ static void a_job_cannot_be_cut_between_a_load_and_its_users(void **state)
 static void pooling_stays_within_what_has_run(void **state)
 {
     (void)state;
-    struct rcc_pool_window window = {.in = {1, 16}, .out = {1, 1}, .kernel = {1, 16}, .stride = {1, 1}};
     struct rcc_task task = small_matmul(1, 16, 16, 0);
-    task.kind = RCC_TASK_POOL;
-    task.window = &window;
-    task.a.span = 16;
+    task.kind = RCC_KIND_POOL;
+    task.geometry.depthwise = true;
+    task.geometry.width = task.geometry.window.size[RCC_X] = task.a.span = 16;
     assert_refused(task, "cannot have a side of 1");
     task.in = task.out = RCC_I8;
     assert_emitted(task);
-    window.kernel[1] = 17;
+    task.geometry.window.size[RCC_X] = 17;
     assert_refused(task, "1 to 16");
-    window.kernel[1] = 15;
+    task.geometry.window.size[RCC_X] = 15;
     assert_refused(task, "does not follow from its window");
-    window.pad[3] = 8;
+    task.geometry.window.pad[RCC_RIGHT] = 8;
     assert_refused(task, "padding is 0 to 7");
 }
 

@@ -37,24 +37,27 @@ static void set_ports(const json_t *op, struct rcc_task *task)
 {
     const char *layout = text_of(op, "layout", "cube");
     if (!strcmp(layout, "flat")) {
-        task->a = (struct rcc_port){{A, 0}, RCC_FLAT, number_of(op, "a_pitch", task->k)};
-        task->c = (struct rcc_port){{C, 0}, RCC_FLAT, number_of(op, "c_pitch", task->n)};
+        task->a = (struct rcc_port){{A, 0}, RCC_FLAT, number_of(op, "a_pitch", rcc_k(&task->geometry))};
+        task->c = (struct rcc_port){{C, 0}, RCC_FLAT, number_of(op, "c_pitch", rcc_n(&task->geometry))};
         return;
     }
-    enum rcc_form form = strcmp(layout, "fold") ? RCC_CUBE : RCC_FOLD;
-    int64_t rows = number_of(op, "m_total", task->m); /* a row's addresses are those of its tile */
-    task->a = (struct rcc_port){{A, 0}, form, rows};
-    task->c = (struct rcc_port){{C, 0}, form, rows};
-    task->x = (struct rcc_port){{X, 0}, form, rows};
+    task->folds = !strcmp(layout, "fold");
+    if (task->folds) {
+        task->geometry.width = task->geometry.height;
+        task->geometry.height = 1;
+    }
+    int64_t rows =
+        number_of(op, "m_total", rcc_m(&task->geometry)); /* a row's addresses are those of its tile */
+    task->a = (struct rcc_port){{A, 0}, RCC_CUBE, rows};
+    task->c = (struct rcc_port){{C, 0}, RCC_CUBE, rows};
+    task->x = (struct rcc_port){{X, 0}, RCC_CUBE, rows};
 }
 
 /* Only the bank split is taken from their words. */
 static struct rcc_task task_of(const json_t *op, const struct test_program *theirs)
 {
     struct rcc_task task = {
-        .m = number_of(op, "m", 0),
-        .k = number_of(op, "k", 0),
-        .n = number_of(op, "n", 0),
+        .geometry = rcc_matmul_geometry(number_of(op, "m", 0), number_of(op, "k", 0), number_of(op, "n", 0)),
         .weights = {W, 0},
         .data_banks = (int)rcc_field_get(CNA_CBUF_CON0_DATA_BANK, theirs->values[CNA_CBUF_CON0]),
         .weight_banks = (int)rcc_field_get(CNA_CBUF_CON0_WEIGHT_BANK, theirs->values[CNA_CBUF_CON0]),
@@ -86,7 +89,8 @@ static void compare_row(struct test_comparison *comparison, const json_t *row)
         addresses[i] = (uint32_t)strtoul(text_of(json_object_get(row, "addresses"), names[i], "0"), NULL, 16);
     struct rcc_task task = task_of(op, &theirs);
     const char *label = rcc_format(&comparison->ctx.arena, "%s %s %s>%s %dx%dx%d", text_of(row, "driver", ""),
-                                   layout, in, text_of(op, "out", ""), (int)task.m, (int)task.k, (int)task.n);
+                                   layout, in, text_of(op, "out", ""), (int)rcc_m(&task.geometry),
+                                   (int)rcc_k(&task.geometry), (int)rcc_n(&task.geometry));
     test_compare_task(comparison, label, &task, addresses, &theirs);
 }
 

@@ -1,8 +1,11 @@
-/* Emitted look-ups, column requantisation and pooling, through the verifier and on the simulator, against
- * plain arithmetic. */
+/* Emitted look-ups, column requantisation, pooling and convolution, through the verifier and on the
+ * simulator, against plain arithmetic. */
 #include <math.h>
 #include <string.h>
 
+#include "ir/base/fp16.h"
+#include "ir/schedule/cbuf.h"
+#include "ir/schedule/recipes.h"
 #include "ir/verify/verify.h"
 #include "tests/support/hand_task.h"
 #include "tests/support/random_sizes.h"
@@ -28,7 +31,7 @@ static void run(struct rig *rig, const struct rcc_task *task)
 
     memset(rig_at(rig, RIG_C), 0x55, RIG_W - RIG_C);
     rig->start = (struct rcc_sim_start){RIG_COMMANDS, rcc_fetch_amount(count), 1, false,
-                                        task->kind == RCC_TASK_POOL ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU};
+                                        task->kind == RCC_KIND_POOL ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU};
     if (rig_start(rig) != RCC_SIM_DONE)
         fail_msg("%s", rig->result.stop.text);
     assert_true(rig->result.interrupt_status);
@@ -58,9 +61,10 @@ static void fill(const struct rig *rig, uint32_t address, int type, int64_t coun
 static double product_at(const struct rig *rig, const struct rcc_task *task, int row, int col)
 {
     double sum = 0;
-    for (int k = 0; k < task->k; k++)
+    for (int k = 0; k < rcc_k(&task->geometry); k++)
         sum += cube_at(rig, task, false, row, k) *
-               rig_get(rig, RIG_W, type_of(task), test_weight_index(type_of(task), (int)task->k, k, col));
+               rig_get(rig, RIG_W, type_of(task),
+                       test_weight_index(type_of(task), (int)rcc_k(&task->geometry), k, col));
     return sum;
 }
 
@@ -90,19 +94,19 @@ static void look_ups_share_one_load(void **state)
 {
     struct rig *rig = *state;
     struct rcc_lut lut = sine_table();
-    struct rcc_task stream = test_cube_task(RCC_TASK_STREAM, RCC_F16, 20, 0, 64);
-    struct rcc_task matmul = test_cube_task(RCC_TASK_MATMUL, RCC_F16, 20, 64, 48);
+    struct rcc_task stream = test_cube_task(RCC_KIND_STREAM, RCC_F16, 20, 0, 64);
+    struct rcc_task matmul = test_cube_task(RCC_KIND_CONV, RCC_F16, 20, 64, 48);
     stream.epilogue.lut = matmul.epilogue.lut = &lut;
-    fill(rig, RIG_A, TEST_F16, stream.m * stream.n, 0x1p-4);
-    fill(rig, RIG_W, TEST_F16, matmul.k * matmul.n, 0x1p-10);
+    fill(rig, RIG_A, TEST_F16, rcc_m(&stream.geometry) * rcc_n(&stream.geometry), 0x1p-4);
+    fill(rig, RIG_W, TEST_F16, rcc_k(&matmul.geometry) * rcc_n(&matmul.geometry), 0x1p-10);
     for (int loader = 0; loader < 2; loader++) {
         rcc_sim_end_job(rig->sim, rig->core, RCC_SIM_POISON_STATE);
         for (int turn = 0; turn < 4; turn++) {
             struct rcc_task *task = (loader + turn) % 2 ? &matmul : &stream;
             task->loads_lut = turn == 0;
             run(rig, task);
-            for (int row = 0; row < task->m; row++)
-                for (int col = 0; col < task->n; col++)
+            for (int row = 0; row < rcc_m(&task->geometry); row++)
+                for (int col = 0; col < rcc_n(&task->geometry); col++)
                     assert_sine(cube_at(rig, task, true, row, col),
                                 task == &matmul ? product_at(rig, task, row, col)
                                                 : cube_at(rig, task, false, row, col));
@@ -114,10 +118,10 @@ static void columns_have_their_own_bias_and_scale(void **state)
 {
     enum { M = 13, K = 96, N = 64 };
     struct rig *rig = *state;
-    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, M, K, N);
+    struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, M, K, N);
     task.epilogue.requant = (struct rcc_requant){20000, 23, true, 14};
-    fill(rig, RIG_A, TEST_I8, task.m * K, 1);
-    fill(rig, RIG_W, TEST_I8, task.k * N, 1);
+    fill(rig, RIG_A, TEST_I8, rcc_m(&task.geometry) * K, 1);
+    fill(rig, RIG_W, TEST_I8, rcc_k(&task.geometry) * N, 1);
     double biases[N], scales[N];
     for (int col = 0; col < N; col++) {
         uint32_t group = RIG_X + col / 8 * 8 * RCC_COLUMN_TABLE_BYTES;
@@ -135,38 +139,40 @@ static void columns_have_their_own_bias_and_scale(void **state)
 
 static double pooled_at(const struct rig *rig, const struct rcc_task *task, int64_t pixel, int64_t channel)
 {
-    const struct rcc_pool_window *w = task->window;
-    int64_t top = pixel / w->out[1] * w->stride[0] - w->pad[0],
-            left = pixel % w->out[1] * w->stride[1] - w->pad[1];
+    const struct rcc_geometry *g = &task->geometry;
+    const struct rcc_window *w = &g->window;
+    int64_t top = pixel / rcc_output_width(g) * w->stride[0] - w->pad[0],
+            left = pixel % rcc_output_width(g) * w->stride[1] - w->pad[1];
     double sum = 0, largest = -INFINITY;
-    for (int64_t y = rcc_max(top, 0); y < rcc_min(top + w->kernel[0], w->in[0]); y++)
-        for (int64_t x = rcc_max(left, 0); x < rcc_min(left + w->kernel[1], w->in[1]); x++) {
-            double value = cube_at(rig, task, false, y * w->in[1] + x, channel);
+    for (int64_t y = rcc_max(top, 0); y < rcc_min(top + w->size[0], g->height); y++)
+        for (int64_t x = rcc_max(left, 0); x < rcc_min(left + w->size[1], g->width); x++) {
+            double value = cube_at(rig, task, false, y * g->width + x, channel);
             sum += value;
             largest = fmax(largest, value);
         }
-    return w->takes_max ? largest : sum / (double)(w->kernel[0] * w->kernel[1]);
+    return task->takes_max ? largest : sum / (double)(w->size[0] * w->size[1]);
 }
 
-static struct rcc_pool_window draw_window(struct test_dice *dice, bool takes_max, int64_t least_side)
+static struct test_pool draw_window(struct test_dice *dice, bool takes_max, int64_t least_side)
 {
-    struct rcc_pool_window w = {.takes_max = takes_max};
+    struct test_pool pool = {.takes_max = takes_max};
+    struct rcc_window w = RCC_UNIT_WINDOW;
     for (int axis = 0; axis < 2; axis++) {
-        w.kernel[axis] = least_side + test_below(dice, 17 - least_side);
-        w.stride[axis] = 1 + test_below(dice, w.kernel[axis]);
-        w.in[axis] = w.kernel[axis] + test_below(dice, 8);
-        w.pad[axis] = test_below(dice, rcc_min(w.kernel[axis], 8));
-        w.pad[axis + 2] = test_below(dice, rcc_min(w.kernel[axis], 8));
-        w.out[axis] = (w.pad[axis] + w.in[axis] + w.pad[axis + 2] - w.kernel[axis]) / w.stride[axis] + 1;
+        w.size[axis] = least_side + test_below(dice, 17 - least_side);
+        w.stride[axis] = 1 + test_below(dice, w.size[axis]);
+        pool.lines[axis] = w.size[axis] + test_below(dice, 8);
+        w.pad[axis] = test_below(dice, rcc_min(w.size[axis], 8));
+        w.pad[axis + 2] = test_below(dice, rcc_min(w.size[axis], 8));
     }
-    return w;
+    pool.window = w;
+    return pool;
 }
 
 /* An average has two rounded factors and a rounded result: three fp16 roundings, or in int8 two factors that
  * are each low by less than 2^-12 and half a unit. */
 static double pool_tolerance(const struct rcc_task *task, double expected)
 {
-    if (task->window->takes_max)
+    if (task->takes_max)
         return 0;
     return task->in == RCC_F16 ? 3 * 0x1p-11 * fabs(expected) : 0.5 + 0x1p-11 * fabs(expected);
 }
@@ -178,12 +184,12 @@ static void random_windows_pool(void **state)
     for (int trial = 0; trial < 80; trial++) {
         enum rcc_dtype dtype = trial % 2 ? RCC_I8 : RCC_F16;
         bool takes_max = trial / 2 % 2;
-        struct rcc_pool_window w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
+        struct test_pool w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
         struct rcc_task task = test_pool_task(dtype, 32, &w);
-        fill(rig, RIG_A, type_of(&task), task.a.span * task.n, 1);
+        fill(rig, RIG_A, type_of(&task), task.a.span * rcc_n(&task.geometry), 1);
         run(rig, &task);
-        for (int pixel = 0; pixel < task.m; pixel++)
-            for (int channel = 0; channel < task.n; channel++) {
+        for (int pixel = 0; pixel < rcc_m(&task.geometry); pixel++)
+            for (int channel = 0; channel < rcc_n(&task.geometry); channel++) {
                 double expected = pooled_at(rig, &task, pixel, channel);
                 assert_near(cube_at(rig, &task, true, pixel, channel), expected,
                             pool_tolerance(&task, expected));
@@ -191,10 +197,62 @@ static void random_windows_pool(void **state)
     }
 }
 
+/* Weights lie as [filter group][channel block][tap][filter][channel]. */
+static double convolved_at(const struct rig *rig, const struct rcc_task *task, int64_t y, int64_t x,
+                           int64_t filter)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    const struct rcc_window *w = &g->window;
+    int64_t taps = w->size[0] * w->size[1];
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        int64_t row = y * w->stride[0] + tap / w->size[1] * w->dilation[0] - w->pad[0];
+        int64_t col = x * w->stride[1] + tap % w->size[1] * w->dilation[1] - w->pad[1];
+        if (row < 0 || row >= g->height || col < 0 || col >= g->width)
+            continue;
+        for (int64_t c = 0; c < g->channels; c++) {
+            int64_t block = (filter / 16 * (g->channels / 32) + c / 32) * taps + tap;
+            sum += cube_at(rig, task, false, row * g->width + col, c) *
+                   rig_get(rig, RIG_W, TEST_F16, (block * 16 + filter % 16) * 32 + c % 32);
+        }
+    }
+    return sum;
+}
+
+/* Every product and partial sum is an integer below 2^24 times 2^-14, so only the last rounding is inexact.
+ */
+static void fp16_windows_match_a_direct_sum(void **state)
+{
+    static const struct {
+        struct rcc_window window;
+        int64_t height, width; /* of the result, from a map of 7 by 10 */
+    } cases[] = {{{{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, 7, 10},
+                 {{{3, 3}, {2, 1}, {1, 1}, {1, 2, 1, 0}}, 4, 10},
+                 {{{3, 3}, {1, 1}, {1, 2}, {1, 2, 0, 1}}, 6, 9},
+                 {{{1, 5}, {1, 2}, {1, 1}, {0, 2, 0, 2}}, 7, 5}};
+    struct rig *rig = *state;
+    for (size_t i = 0; i < RCC_COUNT(cases); i++) {
+        struct rcc_geometry g = {7, 10, 64, 32, .window = cases[i].window};
+        struct rcc_task task = test_map_task(RCC_KIND_CONV, RCC_F16, g);
+        assert_int_equal(task.c.span, cases[i].height * cases[i].width);
+        assert_true(rcc_banks_are_safe(&task));
+        assert_int_equal(rcc_task_recipes(&task), RCC_RECIPE_BIT(UNKNOWN));
+        fill(rig, RIG_A, TEST_F16, task.a.span * g.channels, 0x1p-7);
+        fill(rig, RIG_W, TEST_F16, rcc_k(&g) * g.filters, 0x1p-7);
+        run(rig, &task);
+        for (int64_t pixel = 0; pixel < task.c.span; pixel++)
+            for (int64_t filter = 0; filter < g.filters; filter++) {
+                double sum = convolved_at(rig, &task, pixel / cases[i].width, pixel % cases[i].width, filter);
+                assert_near(cube_at(rig, &task, true, pixel, filter),
+                            rcc_f16_to_f32(rcc_f32_to_f16((float)sum)), 0);
+            }
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {RIG_TEST(look_ups_share_one_load),
-                                       RIG_TEST(columns_have_their_own_bias_and_scale),
-                                       RIG_TEST(random_windows_pool)};
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(look_ups_share_one_load), RIG_TEST(columns_have_their_own_bias_and_scale),
+        RIG_TEST(random_windows_pool), RIG_TEST(fp16_windows_match_a_direct_sum)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,7 +20,7 @@ static void compare(struct test_comparison *comparison, const char *label, struc
                     const struct test_program *theirs)
 {
     const uint32_t *values = theirs->values;
-    bool pools = task.kind == RCC_TASK_POOL, convolves = task.kind == RCC_TASK_MATMUL;
+    bool pools = task.kind == RCC_KIND_POOL, convolves = task.kind == RCC_KIND_CONV;
     uint32_t addresses[TEST_BUFFERS] = {
         [TEST_A] = values[pools       ? PPU_RDMA_SRC_BASE_ADDR
                           : convolves ? CNA_FEATURE_DATA_ADDR
@@ -71,7 +71,7 @@ static void standalone_look_ups_match(void **state)
          0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
-    struct rcc_task task = test_cube_task(RCC_TASK_STREAM, RCC_F16, 1, 0, 1024);
+    struct rcc_task task = test_cube_task(RCC_KIND_STREAM, RCC_F16, 1, 0, 1024);
     task.loads_lut = true;
     compare_lut(&comparison, "rocket-lut-gelu-gate", 0, task,
                 (struct rcc_lut){.gain = 2596, .offset = 1, .minus_exp = 15});
@@ -93,7 +93,7 @@ static void a_look_up_after_an_earlier_load_matches(void **state)
     };
     struct test_comparison comparison = COMPARISON(deliberate);
     compare_lut(&comparison, "ork-sdp-vendor-softmax-f16-256x64", 5,
-                test_cube_task(RCC_TASK_STREAM, RCC_F16, 256, 0, 64),
+                test_cube_task(RCC_KIND_STREAM, RCC_F16, 256, 0, 64),
                 (struct rcc_lut){.gain = 3276, .bias = 16380, .minus_exp = 15});
     test_end_comparison(&comparison, 1);
 }
@@ -112,7 +112,7 @@ static void a_task_that_only_loads_a_table_matches(void **state)
             theirs.lut_entries[table][i] = rcc_min(theirs.lut_entries[table][i], most);
             lut.tables[table][i] = (int16_t)(theirs.lut_entries[table][i] + 1);
         }
-    struct rcc_task task = test_cube_task(RCC_TASK_STREAM, RCC_I8, 1, 0, 16);
+    struct rcc_task task = test_cube_task(RCC_KIND_STREAM, RCC_I8, 1, 0, 16);
     task.loads_lut = true;
     task.later_lut = &lut;
     compare(&comparison, "load", task, &theirs);
@@ -132,7 +132,7 @@ static void a_fused_look_up_matches(void **state)
         {"*.SURF_STRIDE 60 for 32", one_column, 0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
-    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, 64, 64, 64);
+    struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_F16, 64, 64, 64);
     task.loads_lut = true;
     compare_lut(&comparison, "rocket-mm-tanh", 0, task,
                 (struct rcc_lut){.gain = 5216, .offset = -16384, .minus_exp = 14});
@@ -151,7 +151,7 @@ static void fused_operands_match(void **state)
                  {"rocket-ew-min", 128, RCC_MIN_X}};
     struct test_comparison comparison = {0};
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
-        struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, cases[i].m, 32, 32);
+        struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_F16, cases[i].m, 32, 32);
         task.epilogue.combine = cases[i].combine;
         compare_case(&comparison, cases[i].name, 0, task);
     }
@@ -162,7 +162,7 @@ static void flat_requantisation_matches(void **state)
 {
     (void)state;
     struct test_comparison comparison = {0};
-    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, 32, 512, 64);
+    struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, 32, 512, 64);
     task.a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 512};
     task.c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64};
     task.epilogue.requant = (struct rcc_requant){.multiplier = 1 << 13, .shift = 14};
@@ -199,19 +199,19 @@ static void column_requantisation_matches_the_reported_values(void **state)
     theirs.values[DPU_RDMA_BRDMA_CFG] = 0xe;
     theirs.values[DPU_BS_OW_CFG] = 0x124;
     theirs.values[DPU_SURFACE_ADD] = 32 * 64;
-    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_I8, 64, 64, 64);
+    struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, 64, 64, 64);
     task.epilogue.requant = (struct rcc_requant){0x450b, 22, true, SHIFT};
     compare(&comparison, "columns", task, &theirs);
     test_end_comparison(&comparison, 1);
 }
 
-static const struct rcc_pool_window padded_max = {true, {6, 6}, {6, 6}, {3, 3}, {1, 1}, {1, 1, 1, 1}};
-static const struct rcc_pool_window halving = {false, {32, 32}, {16, 16}, {2, 2}, {2, 2}, {0}};
+static const struct test_pool padded_max = {true, {6, 6}, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}};
+static const struct test_pool halving = {false, {32, 32}, {{2, 2}, {2, 2}, {1, 1}, {0}}};
 
 static void fp16_pooling_matches(void **state)
 {
     (void)state;
-    static const struct rcc_pool_window global = {false, {16, 16}, {1, 1}, {16, 16}, {16, 16}, {0}};
+    static const struct test_pool global = {false, {16, 16}, {{16, 16}, {16, 16}, {1, 1}, {0}}};
     struct test_comparison comparison = {0};
     compare_case(&comparison, "rocket-pool-max-pad", 0, test_pool_task(RCC_F16, 8, &padded_max));
     compare_case(&comparison, "rocket-pool-global-avg", 0, test_pool_task(RCC_F16, 24, &halving));
@@ -300,7 +300,7 @@ static void other_operations_match_the_reported_values(void **state)
             values[DPU_EW_CVT_SCALE_VALUE] = values[DPU_OUT_CVT_SCALE] = 0x4000;
             values[DPU_OUT_CVT_SHIFT] = 28;
         }
-        struct rcc_task task = test_cube_task(RCC_TASK_STREAM, dtype, 128, 0, rcc_lanes(dtype));
+        struct rcc_task task = test_cube_task(RCC_KIND_STREAM, dtype, 128, 0, rcc_lanes(dtype));
         task.epilogue.combine = cases[i].combine;
         compare(&comparison, rcc_format(&comparison.ctx.arena, "row %zu", i), task, &theirs);
     }
@@ -327,8 +327,8 @@ static void affine_stages_match_the_reported_values(void **state)
     struct test_comparison comparison = {0};
     struct test_program bases[] = {vendor_line(&comparison.ctx),
                                    test_case_program(&comparison.ctx, "ork-mm-f16f16-8x32x64", 0)};
-    struct rcc_task tasks[] = {test_cube_task(RCC_TASK_STREAM, RCC_F16, 128, 0, 8),
-                               test_cube_task(RCC_TASK_MATMUL, RCC_F16, 8, 32, 64)};
+    struct rcc_task tasks[] = {test_cube_task(RCC_KIND_STREAM, RCC_F16, 128, 0, 8),
+                               test_cube_task(RCC_KIND_CONV, RCC_F16, 8, 32, 64)};
     set_channels(&bases[0], 8);
     bases[0].values[DPU_EW_CFG] = 0x383;
     bases[0].values[DPU_RDMA_ERDMA_CFG] = 1;

@@ -22,7 +22,7 @@ static void compare_cases(const struct stream_case *cases, int count, struct tes
         uint32_t addresses[] = {[TEST_A] = theirs.values[DPU_RDMA_SRC_BASE_ADDR],
                                 [TEST_X] = theirs.values[DPU_RDMA_EW_BASE_ADDR],
                                 [TEST_C] = theirs.values[DPU_DST_BASE_ADDR]};
-        struct rcc_task task = test_cube_task(RCC_TASK_STREAM, c->dtype, c->m, 0, c->n);
+        struct rcc_task task = test_cube_task(RCC_KIND_STREAM, c->dtype, c->m, 0, c->n);
         task.epilogue = c->stage;
         task.x_per_channel = c->per_channel;
         test_compare_task(&comparison, c->name, &task, addresses, &theirs);

@@ -27,9 +27,8 @@ static struct test_words matmul(void)
 static struct test_words stream(enum rcc_combine combine)
 {
     struct rcc_port port = {.form = RCC_FLAT, .span = 64};
-    return test_emit_words(&(struct rcc_task){.kind = RCC_TASK_STREAM,
-                                              .m = 1,
-                                              .n = 64,
+    return test_emit_words(&(struct rcc_task){.kind = RCC_KIND_STREAM,
+                                              .geometry = rcc_elementwise_geometry(1, 64),
                                               .a = port,
                                               .c = port,
                                               .x = port,

@@ -26,7 +26,7 @@ static struct test_build build_function(struct rcc_ctx *ctx, const char *type, c
     return build(ctx, rcc_format(&ctx->arena, "input x: %s\noutput y = %s\n", type, function));
 }
 
-static int count_kernels(const struct test_build *b, enum rcc_kernel_kind kind)
+static int count_kernels(const struct test_build *b, enum rcc_kind kind)
 {
     int count = 0;
     for (size_t i = 0; i < b->compilation.kernels->kernels.count; i++)
@@ -324,7 +324,7 @@ static void swiglu_has_only_layout_changes_on_the_host(void **state)
     struct test_build b = build(*state, TWO_WEIGHTS "weight w: f16[64, 64] = random(3)\n"
                                                     "output y = (silu(x @ u) * (x @ v)) @ w\n");
     assert_int_equal(count_on_host(&b, RCC_OP_COUNT), 0);
-    assert_int_equal(count_kernels(&b, RCC_KERNEL_HOST), 2);
+    assert_int_equal(count_kernels(&b, RCC_KIND_HOST), 2);
 }
 
 static void a_small_swiglu_takes_one_host_pass(void **state)

@@ -29,7 +29,7 @@ static struct rcc_distance distance_of(struct rcc_ctx *ctx, const struct test_bu
 
 static const struct rcc_task *first_matmul(const struct test_build *build)
 {
-    const struct rcc_task *task = test_first_task(build, RCC_TASK_MATMUL);
+    const struct rcc_task *task = test_first_task(build, RCC_KIND_CONV);
     assert_non_null(task);
     return task;
 }
@@ -101,7 +101,7 @@ static void a_few_long_int8_rows_can_be_folded(void **state)
     options.refused_recipes = RCC_RECIPE_BIT(I8_CUBE) | RCC_RECIPE_BIT(I8_FLAT);
     struct test_build build = test_build_text(
         ctx, rcc_format(&ctx->arena, "%soutput s\n", product(ctx, "i8", "i32", 3, 3584, 2432, 127)), options);
-    assert_int_equal(first_matmul(&build)->a.form, RCC_FOLD);
+    assert_true(first_matmul(&build)->folds);
     assert_int_equal(distance_of(*state, &build).unequal, 0);
 }
 

@@ -46,7 +46,7 @@ static int check_every_window(struct rcc_ctx *ctx, const char *op, enum rcc_dtyp
     for (size_t i = 0; i < RCC_COUNT(windows); i++) {
         struct test_build build =
             checked_build(ctx, pool_text(ctx, op, rcc_dtypes[dtype].name, windows[i]), options, bound);
-        on_ppu += test_first_task(&build, RCC_TASK_POOL) != NULL;
+        on_ppu += test_first_task(&build, RCC_KIND_POOL) != NULL;
     }
     return on_ppu;
 }
@@ -79,12 +79,15 @@ static int count_pools_within(const struct test_build *build, int64_t widest)
     int count = 0;
     const rcc_kernel_list *kernels = &build->compilation.kernels->kernels;
     for (size_t i = 0; i < kernels->count; i++) {
-        const struct rcc_pool_window *w = kernels->items[i]->window;
-        for (int d = 0; w && d < 2; d++)
-            assert_int_equal(w->pad[d] + w->in[d] + w->pad[d + 2],
-                             (w->out[d] - 1) * w->stride[d] + w->kernel[d]);
-        assert_true(!w || w->in[1] <= widest);
-        count += w != NULL;
+        if (kernels->items[i]->kind != RCC_KIND_POOL)
+            continue;
+        const struct rcc_geometry *g = &kernels->items[i]->geometry;
+        const struct rcc_window *w = &g->window;
+        const int64_t in[] = {g->height, g->width}, out[] = {rcc_output_height(g), rcc_output_width(g)};
+        for (int d = 0; d < 2; d++)
+            assert_int_equal(w->pad[d] + in[d] + w->pad[d + 2], (out[d] - 1) * w->stride[d] + w->size[d]);
+        assert_true(g->width <= widest);
+        count++;
     }
     return count;
 }

@@ -23,8 +23,11 @@ static void both_forms_of_the_rule_refuse_what_hung(void **state)
     for (size_t i = 0; i < RCC_COUNT(points); i++) {
         int banks = points[i].banks;
         assert_int_equal(test_weight_banks_suffice(points[i].dtype, points[i].k, 512, banks), points[i].ran);
-        assert_int_equal(rcc_banks_are_safe(points[i].dtype, 1, points[i].k, RCC_CBUF_BANKS - banks, banks),
-                         points[i].ran);
+        struct rcc_task task = {.in = points[i].dtype,
+                                .geometry = rcc_matmul_geometry(1, points[i].k, 512),
+                                .data_banks = RCC_CBUF_BANKS - banks,
+                                .weight_banks = banks};
+        assert_int_equal(rcc_banks_are_safe(&task), points[i].ran);
     }
 }
 

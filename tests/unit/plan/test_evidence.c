@@ -56,7 +56,7 @@ static int count_look_ups(const struct plan *plan)
     int count = 0;
     for (size_t i = 0; i < plan->tasks.count; i++) {
         const struct rcc_task *task = plan->tasks.items[i].task;
-        assert_true(!task->epilogue.lut || task->m * task->n >= 4096);
+        assert_true(!task->epilogue.lut || rcc_m(&task->geometry) * rcc_n(&task->geometry) >= 4096);
         count += task->epilogue.lut != NULL;
     }
     return count;
@@ -162,7 +162,7 @@ static void a_fused_add_keeps_few_rows_and_pads_others_to_fours(void **state)
         struct plan plan = plan_for(ctx, text, RCC_TARGET_ANY, 1);
         const struct rcc_task *task = plan.tasks.items[0].task;
         assert_int_equal(task->epilogue.combine, RCC_PLUS_X);
-        assert_int_equal(task->m, rows[i][1]);
+        assert_int_equal(rcc_m(&task->geometry), rows[i][1]);
     }
 }
 
@@ -186,7 +186,7 @@ static void a_failed_recipe_takes_its_derived_forms_with_it(void **state)
     for (size_t i = 0; i < plan.tasks.count; i++) {
         const struct placed_task *at = &plan.tasks.items[i];
         assert_int_equal(at->job->tasks.count, 1);
-        assert_true(at->task->kind != RCC_TASK_MATMUL || at->task->epilogue.combine == RCC_ALONE);
+        assert_true(at->task->kind != RCC_KIND_CONV || at->task->epilogue.combine == RCC_ALONE);
     }
 }
 

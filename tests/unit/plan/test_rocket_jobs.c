@@ -11,7 +11,7 @@ static void the_marker_is_a_measured_task(void **state)
 {
     (void)state;
     static const uint32_t addresses[] = {[TEST_A] = 0x1000, [TEST_W] = 0x1000, [TEST_C] = 0xffffff00};
-    struct rcc_task task = test_cube_task(RCC_TASK_MATMUL, RCC_F16, RCC_MARKER_M, RCC_MARKER_K, RCC_MARKER_N);
+    struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_F16, RCC_MARKER_M, RCC_MARKER_K, RCC_MARKER_N);
     assert_false(rcc_task_recipes(&task) & ~rcc_allowed_recipes(RCC_MEASURED, RCC_TARGET_ROCKET));
     struct rcc_task_words emitted;
     test_emit_at(&task, addresses, &emitted);
