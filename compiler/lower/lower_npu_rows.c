@@ -67,7 +67,8 @@ static struct rcc_view combined(struct rcc_lowering *l, struct rcc_view a, enum 
     return rcc_stream(l, &a, &x, RCC_F16, &(struct rcc_epilogue){.combine = combine});
 }
 
-/* In every column. A row that ends inside a block is folded by a matmul, which leaves its padding out. */
+/* In every column. A row that ends inside a block is folded by a matmul, which leaves its spare columns out.
+ */
 static struct rcc_view row_maximum(struct rcc_lowering *l, const struct rcc_view *scores)
 {
     int last = scores->shape.rank - 1;

@@ -1,4 +1,4 @@
-/* Lowers elementwise ops to standalone tasks of the output stage. */
+/* Lowers elementwise ops to standalone tasks that are an epilogue alone. */
 #include <math.h>
 
 #include "compiler/lower/host_builder.h"
@@ -8,10 +8,10 @@
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
 
-/* Padding columns go through the task like any others, and a later matmul must know that they stay finite. */
-static double padding_after(const struct rcc_epilogue *stage, double value, double x)
+/* Spare columns go through the task like any others, and a later matmul must know that they stay finite. */
+static double spare_after(const struct rcc_epilogue *epilogue, double value, double x)
 {
-    return isnan(value) || isnan(x) ? NAN : rcc_epilogue_result(stage, value, x);
+    return isnan(value) || isnan(x) ? NAN : rcc_epilogue_result(epilogue, value, x);
 }
 
 static bool is_part_of_wider_rows(const struct rcc_view *view, enum rcc_dtype dtype)
@@ -38,7 +38,7 @@ static struct rcc_operand_needs stream_needs(const struct rcc_view *a, const str
 }
 
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
-                           enum rcc_dtype dtype, const struct rcc_epilogue *stage)
+                           enum rcc_dtype dtype, const struct rcc_epilogue *epilogue)
 {
     struct rcc_operand_needs needs = stream_needs(a, x, dtype);
     struct rcc_view first = rcc_npu_operand(l, a, &needs),
@@ -47,10 +47,10 @@ struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, con
     kernel->geometry = rcc_elementwise_geometry(rcc_last_dim(&a->shape, 2), rcc_last_dim(&a->shape, 1));
     kernel->a = first;
     kernel->x = second;
-    kernel->epilogue = *stage;
+    kernel->epilogue = *epilogue;
     kernel->is_bounded = isfinite(l->extents[l->node->id].most);
     kernel->c = rcc_new_result(l, dtype, &a->shape, rcc_round_up(rcc_last_dim(&a->shape, 1), RCC_K_BLOCK));
-    kernel->c.spare = padding_after(stage, first.spare, second.spare);
+    kernel->c.spare = spare_after(epilogue, first.spare, second.spare);
     if (needs.has_form) {
         kernel->c.storage->has_fixed_form = true;
         kernel->c.storage->form = needs.form;
@@ -96,16 +96,16 @@ bool rcc_fills_table_tasks(const struct rcc_search *search, const struct rcc_nod
            !rcc_map_get(search->host_tables, &node, sizeof(const struct rcc_node *));
 }
 
-/* Every stage takes tasks of this size. */
+/* Every epilogue takes tasks of this size. */
 bool rcc_epilogue_is_allowed(const struct rcc_search *search, enum rcc_dtype dtype,
-                             const struct rcc_epilogue *stage)
+                             const struct rcc_epilogue *epilogue)
 {
     struct rcc_task task = {.kind = RCC_KIND_STREAM,
                             .in = dtype,
                             .out = dtype,
                             .geometry = rcc_elementwise_geometry(1, RCC_MIN_LUT_ELEMENTS),
-                            .epilogue = *stage,
-                            .loads_lut = stage->lut != NULL};
+                            .epilogue = *epilogue,
+                            .loads_lut = epilogue->lut != NULL};
     return rcc_task_is_allowed(search, &task);
 }
 
@@ -133,7 +133,8 @@ static bool lies_as(const struct rcc_view *view, const struct rcc_shape *shape, 
     return rcc_view_reshape(view, shape, &reshaped) && rcc_is_npu_matrix(&reshaped, dtype);
 }
 
-/* Follows an operand that is on the NPU already. Otherwise short rows are joined, to spare their padding. */
+/* Follows an operand that is on the NPU already. Otherwise short rows are joined, to save their spare
+ * columns. */
 static struct rcc_shape stream_shape(const struct rcc_lowering *l, const struct rcc_view *operands, int count,
                                      enum rcc_dtype dtype)
 {
@@ -190,7 +191,7 @@ static bool repeats_a_row(const struct rcc_view *view)
 static struct rcc_view stream_pair(struct rcc_lowering *l)
 {
     enum rcc_dtype dtype = rcc_stream_dtype(l->node->dtype);
-    struct rcc_epilogue stage = {.combine = combine_of(l->node->op)};
+    struct rcc_epilogue epilogue = {.combine = combine_of(l->node->op)};
     struct rcc_view operands[2];
     for (int i = 0; i < 2; i++) {
         struct rcc_view value = rcc_operand_value(l, i);
@@ -199,9 +200,9 @@ static struct rcc_view stream_pair(struct rcc_lowering *l)
     struct rcc_shape shape = stream_shape(l, operands, 2, dtype);
     for (int i = 0; i < 2; i++)
         operands[i] = rcc_reshaped(l, &operands[i], &shape);
-    bool commutes = stage.combine != RCC_MINUS_X && stage.combine != RCC_OVER_X;
+    bool commutes = epilogue.combine != RCC_MINUS_X && epilogue.combine != RCC_OVER_X;
     bool swaps = commutes && repeats_a_row(&operands[0]) && !repeats_a_row(&operands[1]);
-    return rcc_stream(l, &operands[swaps], &operands[!swaps], dtype, &stage);
+    return rcc_stream(l, &operands[swaps], &operands[!swaps], dtype, &epilogue);
 }
 
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l)
