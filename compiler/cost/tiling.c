@@ -116,12 +116,21 @@ struct share {
     const struct rcc_work *work;
     int64_t tile_rows, tiles, cols;
     enum rcc_port_style style;
+    struct rcc_task
+        *trial; /* of a convolution in this style. Changing it is much faster than making another */
 };
 
-static struct rcc_task share_task(const struct share *share, int64_t cols)
+enum kept { KEEPS_NOTHING, KEEPS_DATA, KEEPS_WEIGHTS };
+
+/* Valid until the next call. */
+static const struct rcc_task *trial_task(const struct share *share, int64_t cols, enum kept kept)
 {
-    return rcc_work_task(share->work, share->tile_rows, share->style, (struct rcc_range){0, share->tile_rows},
-                         cols);
+    struct rcc_task *task = share->trial;
+    task->geometry.filters = cols;
+    task->c = port_of(share->work->c_form, share->work->c_pitch, share->tile_rows, share->style, cols);
+    task->data_reuse = kept == KEEPS_DATA;
+    task->weight_reuse = kept == KEEPS_WEIGHTS;
+    return task;
 }
 
 /* `count` like tasks in a row, all but the first with a reuse bit where it is allowed. */
@@ -129,14 +138,13 @@ static double run_us(const struct share *share, int64_t cols, int64_t count, boo
 {
     if (!cols)
         return 0;
-    struct rcc_task first = share_task(share, cols), later = first;
-    if (!rcc_task_is_allowed(share->search, &first))
+    const struct rcc_task *task = trial_task(share, cols, KEEPS_NOTHING);
+    if (!rcc_task_is_allowed(share->search, task))
         return INFINITY;
-    double first_us = task_us(share->search, &first);
-    later.weight_reuse = keeps_weights;
-    later.data_reuse = !keeps_weights;
-    bool reuses = count > 1 && rcc_task_is_allowed(share->search, &later) && may_chain(share->search, &later);
-    return first_us + (double)(count - 1) * (reuses ? task_us(share->search, &later) : first_us);
+    double first_us = task_us(share->search, task);
+    task = trial_task(share, cols, keeps_weights ? KEEPS_WEIGHTS : KEEPS_DATA);
+    bool reuses = count > 1 && rcc_task_is_allowed(share->search, task) && may_chain(share->search, task);
+    return first_us + (double)(count - 1) * (reuses ? task_us(share->search, task) : first_us);
 }
 
 static double matmul_us(const struct share *share, int64_t cols, bool cols_outer)
@@ -148,18 +156,13 @@ static double matmul_us(const struct share *share, int64_t cols, bool cols_outer
     return (double)share->tiles * (run_us(share, cols, full, false) + run_us(share, rest, 1, false));
 }
 
-enum kept { KEEPS_NOTHING, KEEPS_DATA, KEEPS_WEIGHTS };
-
 /* The most filter groups that a task may take. A row-major result may be allowed only at its full width. */
 static int64_t widest_task(const struct share *share, int64_t group, enum kept kept)
 {
     int64_t low = 0,
             high = share->work->one_group_a_task ? 1 : rcc_min(share->cols, RCC_MAX_TASK_COLS) / group;
     for (int64_t groups = high; low < high; groups = (low + high + 1) / 2) {
-        struct rcc_task task = share_task(share, groups * group);
-        task.data_reuse = kept == KEEPS_DATA;
-        task.weight_reuse = kept == KEEPS_WEIGHTS;
-        if (rcc_task_is_allowed(share->search, &task))
+        if (rcc_task_is_allowed(share->search, trial_task(share, groups * group, kept)))
             low = groups;
         else
             high = groups - 1;
@@ -176,8 +179,8 @@ static void search_columns(const struct share *share, int64_t widest, bool cols_
     int64_t group = rcc_filter_group(share->work->in), groups = share->cols / group;
     if (!widest)
         return;
-    struct rcc_task whole = share_task(share, group);
-    double fetch_us = rcc_task_cost(&share->search->machine, &whole, share->search->cores).input_us;
+    const struct rcc_task *narrowest = trial_task(share, group, KEEPS_NOTHING);
+    double fetch_us = rcc_task_cost(&share->search->machine, narrowest, share->search->cores).input_us;
     int64_t fewest = rcc_ceil_div(groups, widest);
     for (int64_t parts = fewest; parts <= groups; parts++) {
         int64_t cols = rcc_ceil_div(groups, parts) * group;
@@ -267,7 +270,7 @@ static struct rcc_tiling stream_tiling(const struct share *share)
 struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct rcc_work *work,
                                   int64_t tile_rows, int64_t tiles, int64_t cols)
 {
-    struct share share = {search, work, tile_rows, tiles, cols, RCC_AS_STORED};
+    struct share share = {search, work, tile_rows, tiles, cols, .style = RCC_AS_STORED};
     if (work->kind != RCC_KIND_CONV)
         return stream_tiling(&share);
     struct rcc_tiling best = {.us = INFINITY};
@@ -275,8 +278,13 @@ struct rcc_tiling rcc_best_tiling(const struct rcc_search *search, const struct 
                             [RCC_AS_ONE_ROW] = tile_rows == 1,
                             [RCC_AS_FOLD] =
                                 work->a_form == RCC_CUBE && work->c_form == RCC_CUBE && work->in == RCC_I8};
-    for (share.style = RCC_AS_STORED; share.style <= RCC_AS_FOLD; share.style++)
-        if (applies[share.style])
-            search_style(&share, &best);
+    for (share.style = RCC_AS_STORED; share.style <= RCC_AS_FOLD; share.style++) {
+        if (!applies[share.style])
+            continue;
+        struct rcc_task trial =
+            rcc_work_task(work, tile_rows, share.style, (struct rcc_range){0, tile_rows}, cols);
+        share.trial = &trial;
+        search_style(&share, &best);
+    }
     return best;
 }
