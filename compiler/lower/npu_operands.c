@@ -21,7 +21,7 @@ static bool starts_a_block(struct rcc_position position)
 bool rcc_is_npu_matrix(const struct rcc_view *view, enum rcc_dtype dtype)
 {
     const struct rcc_storage *storage = view->storage;
-    if (!rcc_view_is_plain(view) || storage->arrangement != RCC_TILED || storage->has_fixed_tile ||
+    if (!rcc_view_is_plain(view) || storage->arrangement != RCC_TILED || storage->is_map ||
         storage->dtype != dtype || storage->rows != rcc_last_dim(&view->shape, 2) ||
         !starts_a_block(view->first) || !steps_by(view, 2, (struct rcc_position){.row = 1}) ||
         !steps_by(view, 1, (struct rcc_position){.col = 1}))

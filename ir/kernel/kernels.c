@@ -10,7 +10,8 @@ const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t i
         *out_is_written = kernel->host.operands.items[index].is_written;
         return &kernel->host.operands.items[index].view;
     }
-    const struct rcc_view *views[] = {&kernel->a, &kernel->weights, &kernel->x, &kernel->columns, &kernel->c};
+    const struct rcc_view *views[] = {&kernel->a,       &kernel->weights, &kernel->x,
+                                      &kernel->columns, &kernel->bias,    &kernel->c};
     for (size_t i = 0; i < RCC_COUNT(views); i++) {
         if (views[i]->storage && index-- == 0) {
             *out_is_written = views[i] == &kernel->c;

@@ -39,19 +39,28 @@ struct rcc_kernel {
     struct rcc_kernel *after; /* a matmul whose stage must end before this one starts, to bound scratch */
 
     /* On the NPU. Each view is [.., rows, cols] with the same leading dimensions, and takes all the rows of
-     * its storage; the weights are [.., n, k]. A view that is not used has no storage. */
+     * its storage; the weights are [.., n, k]. A view that is not used has no storage.
+     * On maps, a, x and c are all map pixels, and the weights are the whole of a storage with taps. A kernel
+     * that convolves overwrites whole filter groups; the others, whole surfaces. The spare lanes of a surface
+     * that a convolution reads are finite. With x_per_channel, x is a map of one pixel. */
     struct rcc_view a, weights, x, c;
     struct rcc_geometry geometry; /* of one batch, without spare rows or channels */
     struct rcc_epilogue epilogue;
     struct rcc_view columns; /* a dense i8 constant: the table of epilogue.requant, spare columns included */
+    struct rcc_view bias;    /* of a convolution between maps: a dense f32 constant, in whole filter groups */
     bool takes_max;          /* a pool; otherwise the average */
-    bool x_per_channel;      /* set by the planner */
+    bool x_per_channel;      /* set by the planner, but on maps by the lowering */
     bool is_bounded;         /* a stream whose result provably fits, whatever order it is summed in */
     int64_t first_k;
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 
     struct rcc_host_program host;
 };
+
+static inline bool rcc_kernel_is_on_maps(const struct rcc_kernel *kernel)
+{
+    return kernel->kind != RCC_KIND_HOST && kernel->c.storage->is_map;
+}
 
 struct rcc_program_tensor {
     const char *name;

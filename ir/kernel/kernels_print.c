@@ -18,6 +18,7 @@ static void print_storage(const struct rcc_storage *storage, FILE *out)
     static const char *const homes[] = {"scratch", "input", "output", "constant", "prepared", "state"};
     const char *arrangement = storage->arrangement == RCC_DENSE    ? "dense"
                               : storage->arrangement == RCC_PACKED ? "weights"
+                              : storage->is_map                    ? "map"
                               : storage->form == RCC_FLAT          ? "flat"
                                                                    : "cube";
     fprintf(out, "  %%%-4zu %-8s %-7s %-4s %" PRId64 " x %" PRId64 " x %" PRId64, storage->id,
@@ -62,7 +63,7 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
 {
     static const char *const combines[] = {"", " add", " sub", " mul", " div", " max", " min"};
     const struct rcc_affine *affine = &kernel->epilogue.affine;
-    fputs(kernel->kind == RCC_KIND_CONV     ? "matmul"
+    fputs(kernel->kind == RCC_KIND_CONV     ? (rcc_kernel_is_on_maps(kernel) ? "conv" : "matmul")
           : kernel->kind == RCC_KIND_STREAM ? "stream"
           : kernel->takes_max               ? "max_pool"
                                             : "avg_pool",

@@ -78,6 +78,27 @@ static bool is_matrices(const struct rcc_view *view, enum rcc_arrangement arrang
            rcc_last_dim(&view->shape, 2) == rows && rcc_last_dim(&view->shape, 1) == cols;
 }
 
+static bool are_weights_of(const struct rcc_kernel *kernel)
+{
+    const struct rcc_geometry *g = &kernel->geometry;
+    const struct rcc_view *weights = &kernel->weights;
+    if (!rcc_kernel_is_on_maps(kernel))
+        return !weights->storage->taps &&
+               is_matrices(weights, RCC_PACKED, rcc_batch_count(&kernel->c.shape), rcc_n(g), rcc_k(g));
+    return weights->storage->taps == rcc_window_taps(&g->window) &&
+           is_matrices(weights, RCC_PACKED, 1, g->depthwise ? 1 : g->filters, g->channels);
+}
+
+static bool keeps_maps_apart(const struct rcc_kernel *kernel)
+{
+    const struct rcc_view *views[] = {&kernel->a, &kernel->x, &kernel->c};
+    bool is_on_maps = rcc_kernel_is_on_maps(kernel);
+    for (size_t i = 0; i < RCC_COUNT(views); i++)
+        if (views[i]->storage && (is_on_maps ? !rcc_view_is_map_pixels(views[i]) : views[i]->storage->is_map))
+            return false;
+    return true;
+}
+
 static const char *npu_fault(const struct rcc_kernel *kernel)
 {
     const struct rcc_geometry *g = &kernel->geometry;
@@ -91,10 +112,11 @@ static const char *npu_fault(const struct rcc_kernel *kernel)
         (kernel->kind == RCC_KIND_STREAM && !rcc_is_unit_window(&g->window)))
         return "its geometry does not suit its kind";
     int64_t batches = rcc_batch_count(&kernel->c.shape);
+    int64_t x_rows = kernel->x_per_channel && rcc_kernel_is_on_maps(kernel) ? 1 : rcc_m(g);
     if (!is_matrices(&kernel->a, RCC_TILED, batches, rcc_input_pixels(g), g->channels) ||
         !is_matrices(&kernel->c, RCC_TILED, batches, rcc_m(g), rcc_n(g)) ||
-        (kernel->x.storage && !is_matrices(&kernel->x, RCC_TILED, batches, rcc_m(g), rcc_n(g))) ||
-        (convolves && !is_matrices(&kernel->weights, RCC_PACKED, batches, rcc_n(g), rcc_k(g))) ||
+        (kernel->x.storage && !is_matrices(&kernel->x, RCC_TILED, batches, x_rows, rcc_n(g))) ||
+        (convolves && !are_weights_of(kernel)) || !keeps_maps_apart(kernel) ||
         kernel->a.storage->width != g->width || kernel->c.storage->width != rcc_output_width(g))
         return "an operand does not have the layout or the sizes that its geometry gives";
     if (convolves && kernel->weights.storage->dtype != kernel->a.storage->dtype)

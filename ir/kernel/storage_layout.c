@@ -2,7 +2,7 @@
 
 struct rcc_layout rcc_storage_layout(const struct rcc_storage *storage)
 {
-    int64_t width = storage->stored_cols;
+    int64_t width = storage->stored_cols * rcc_max(storage->taps, 1);
     if (storage->arrangement == RCC_PACKED)
         return rcc_blocked_layout(storage->tile_rows, RCC_K_BLOCK, width);
     if (storage->arrangement != RCC_DENSE && storage->form == RCC_CUBE && storage->tile_rows > 1)
@@ -18,7 +18,8 @@ static int64_t bytes_of(const struct rcc_storage *storage, int64_t elements)
 
 int64_t rcc_storage_bytes(const struct rcc_storage *storage)
 {
-    return bytes_of(storage, storage->batches * storage->stored_rows * storage->stored_cols);
+    return bytes_of(storage, storage->batches * storage->stored_rows * storage->stored_cols *
+                                 rcc_max(storage->taps, 1));
 }
 
 int64_t rcc_storage_offset(const struct rcc_storage *storage, struct rcc_position position)

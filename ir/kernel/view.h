@@ -33,10 +33,16 @@ struct rcc_storage {
     enum rcc_home home;
     enum rcc_arrangement arrangement;
     int64_t batches, rows, cols, stored_cols;
-    int64_t width;       /* of a map, whose rows are pixels and whose columns are channels; 1 for a matrix */
-    bool repeats_rows;   /* all rows are equal, so one tile serves for each */
-    bool may_narrow;     /* an f32 constant whose users need no more than fp16 holds */
-    bool has_fixed_tile; /* one tile holds all its rows, so only a kernel that takes it whole may read it */
+    /* A map is TILED, with a batch for each image, a row for each pixel and a column for each channel. Each
+     * image is one whole cube with no spare rows, and stored_cols covers all that its writers overwrite. */
+    bool is_map;
+    int64_t width; /* of a map; otherwise 1 */
+    /* Not 0 for the PACKED weights of a convolution between maps. They have a row for each filter, stored in
+     * whole groups, and a column for each channel, with this many elements there, adjacent in the source.
+     * Depthwise weights are one row. */
+    int64_t taps;
+    bool repeats_rows; /* all rows are equal, so one tile serves for each */
+    bool may_narrow;   /* an f32 constant whose users need no more than fp16 holds */
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;
@@ -121,6 +127,13 @@ bool rcc_view_equal(const struct rcc_view *a, const struct rcc_view *b);
 bool rcc_view_is_whole(const struct rcc_view *view);
 /* The first element of the index-th matrix. */
 struct rcc_position rcc_view_matrix_start(const struct rcc_view *view, int64_t index);
+
+/* map_view.c. A task takes a map as [N, H * W, C]: all its pixels, and channels from the start of a surface.
+ * A value of the graph takes it as planes, [N, C, H, W]. */
+struct rcc_view rcc_map_planes(const struct rcc_view *pixels);
+/* False unless `planes` is such a part of a map. */
+bool rcc_map_pixels(const struct rcc_view *planes, struct rcc_view *out_pixels);
+bool rcc_view_is_map_pixels(const struct rcc_view *view);
 
 /* storage_layout.c */
 struct rcc_layout rcc_storage_layout(const struct rcc_storage *storage);
