@@ -8,7 +8,7 @@
 #define SAME_NUMBER(type) ((int)REGCC_##type == (int)RCC_##type)
 _Static_assert(SAME_NUMBER(F16) && SAME_NUMBER(F32) && SAME_NUMBER(BF16) && SAME_NUMBER(I4) &&
                    SAME_NUMBER(I8) && SAME_NUMBER(I16) && SAME_NUMBER(I32) && SAME_NUMBER(I64) &&
-                   SAME_NUMBER(BOOL),
+                   SAME_NUMBER(U8) && SAME_NUMBER(BOOL),
                "regcc_dtype has the numbers that bundles store");
 
 size_t regcc_model_entry_count(const regcc_model *model)

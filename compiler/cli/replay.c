@@ -72,7 +72,7 @@ static bool run_submit(struct replay *replay, size_t index)
 
 static double element(const struct rcc_case_expect *expect, const uint8_t *array, size_t index)
 {
-    return expect->is_unsigned ? array[index] : rcc_load_real(expect->dtype, array, (int64_t)index);
+    return rcc_load_real(expect->dtype, array, (int64_t)index);
 }
 
 static bool compare(struct replay *replay, size_t index)

@@ -60,7 +60,7 @@ int rcc_precision(enum rcc_dtype dtype)
 {
     static const int codes[RCC_DTYPE_COUNT] = {
         [RCC_I8] = 0,  [RCC_I16] = 1, [RCC_F16] = 2,  [RCC_BF16] = 3,  [RCC_I32] = 4,
-        [RCC_F32] = 5, [RCC_I4] = 6,  [RCC_I64] = -1, [RCC_BOOL] = -1,
+        [RCC_F32] = 5, [RCC_I4] = 6,  [RCC_I64] = -1, [RCC_BOOL] = -1, [RCC_U8] = -1,
     };
     return codes[dtype];
 }

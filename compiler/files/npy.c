@@ -184,7 +184,11 @@ static void write_header(struct rcc_arena *arena, FILE *out, enum rcc_dtype dtyp
     const char *dims = "";
     for (int i = 0; i < shape->rank; i++)
         dims = rcc_format(arena, "%s%s%" PRId64, dims, i ? ", " : "", shape->dims[i]);
-    const char *kind = dtype == RCC_BOOL ? "|b" : info->is_float ? "<f" : info->size == 1 ? "|i" : "<i";
+    const char *kind = dtype == RCC_BOOL ? "|b"
+                       : dtype == RCC_U8 ? "|u"
+                       : info->is_float  ? "<f"
+                       : info->size == 1 ? "|i"
+                                         : "<i";
     const char *text = rcc_format(arena, "{'descr': '%s%d', 'fortran_order': False, 'shape': (%s%s), }", kind,
                                   info->size, dims, shape->rank == 1 ? "," : "");
     int start = VERSION_END + 2;

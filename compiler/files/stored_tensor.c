@@ -26,7 +26,7 @@ bool rcc_stored_dtype(const struct rcc_stored_tensor *stored, enum rcc_dtype *ou
     } types[] = {
         {RCC_STORED_FLOAT, RCC_F16},  {RCC_STORED_FLOAT, RCC_F32},  {RCC_STORED_BFLOAT, RCC_BF16},
         {RCC_STORED_SIGNED, RCC_I8},  {RCC_STORED_SIGNED, RCC_I16}, {RCC_STORED_SIGNED, RCC_I32},
-        {RCC_STORED_SIGNED, RCC_I64}, {RCC_STORED_BOOL, RCC_BOOL},
+        {RCC_STORED_SIGNED, RCC_I64}, {RCC_STORED_BOOL, RCC_BOOL},  {RCC_STORED_UNSIGNED, RCC_U8},
     };
     for (size_t i = 0; i < RCC_COUNT(types); i++) {
         if (types[i].kind == stored->kind && rcc_dtypes[types[i].dtype].size == stored->size) {
@@ -44,7 +44,7 @@ enum rcc_dtype rcc_stored_nearest_dtype(const struct rcc_stored_tensor *stored)
         return dtype;
     if (rcc_stored_is_float(stored))
         return RCC_F32;
-    return stored->size == 1 ? RCC_I16 : stored->size == 2 ? RCC_I32 : RCC_I64;
+    return stored->size == 2 ? RCC_I32 : RCC_I64;
 }
 
 const char *rcc_stored_text(struct rcc_arena *arena, const struct rcc_stored_tensor *stored)

@@ -21,6 +21,7 @@ const struct rcc_dtype_info rcc_dtypes[RCC_DTYPE_COUNT] = {
     [RCC_I32] = {"i32", 4, 32, false, INT32_MIN, INT32_MAX},
     [RCC_I64] = {"i64", 8, 64, false, INT64_MIN, INT64_MAX},
     [RCC_BOOL] = {"bool", 1, 8, false, 0, 1},
+    [RCC_U8] = {"u8", 1, 8, false, 0, UINT8_MAX},
 };
 
 bool rcc_dtype_from_name(const char *name, enum rcc_dtype *out_dtype)
@@ -38,6 +39,7 @@ union element {
     uint16_t half;
     float f32;
     int8_t i8;
+    uint8_t u8;
     int16_t i16;
     int32_t i32;
     int64_t i64;
@@ -82,6 +84,8 @@ static int64_t integer_value(enum rcc_dtype dtype, union element element)
         return element.i64;
     case RCC_BOOL:
         return element.i8 != 0;
+    case RCC_U8:
+        return element.u8;
     default:
         return element.i8;
     }

@@ -16,6 +16,7 @@ enum rcc_dtype {
     RCC_I32,
     RCC_I64,
     RCC_BOOL,
+    RCC_U8,
     RCC_DTYPE_COUNT
 };
 

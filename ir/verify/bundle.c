@@ -10,6 +10,7 @@ static enum rcc_precision precision_of(enum rcc_dtype dtype)
         [RCC_F16] = RCC_FP16,  [RCC_F32] = RCC_FP32,          [RCC_BF16] = RCC_BFLOAT16,
         [RCC_I4] = RCC_INT4,   [RCC_I8] = RCC_INT8,           [RCC_I16] = RCC_INT16,
         [RCC_I32] = RCC_INT32, [RCC_I64] = RCC_ANY_PRECISION, [RCC_BOOL] = RCC_INT8,
+        [RCC_U8] = RCC_INT8,
     };
     return precisions[dtype];
 }

@@ -29,7 +29,6 @@ struct rcc_case_submit {
 struct rcc_case_expect {
     size_t buffer, offset, count;
     enum rcc_dtype dtype;
-    bool is_unsigned; /* "u8", which has dtype RCC_I8 */
     const uint8_t *values;
     const uint8_t *mask; /* a byte an element, 0 for a spare one; or NULL */
     double atol, rtol;

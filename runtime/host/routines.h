@@ -51,6 +51,8 @@ enum rcc_move {
     RCC_I8_TO_I32,
     RCC_I16_TO_I32,
     RCC_BOOL_TO_I32,
+    RCC_U8_TO_I32,
+    RCC_U8_TO_F32,
     RCC_F32_TO_F32,
     RCC_F32_TO_F16,
     RCC_F32_TO_BF16,
@@ -60,6 +62,7 @@ enum rcc_move {
     RCC_I32_TO_I8,
     RCC_I32_TO_I4,
     RCC_I32_TO_BOOL,
+    RCC_I32_TO_U8,
     RCC_ADD_FROM_F16, /* these three add to what the destination holds */
     RCC_ADD_FROM_F32,
     RCC_ADD_FROM_I32,

@@ -298,7 +298,9 @@ static const uint8_t conversions[RCC_DTYPE_COUNT][RCC_DTYPE_COUNT] = {
     [RCC_I8] = {[RCC_I32] = RCC_I8_TO_I32},
     [RCC_I16] = {[RCC_I32] = RCC_I16_TO_I32},
     [RCC_BOOL] = {[RCC_I32] = RCC_BOOL_TO_I32},
+    [RCC_U8] = {[RCC_I32] = RCC_U8_TO_I32, [RCC_F32] = RCC_U8_TO_F32},
     [RCC_I32] = {[RCC_F32] = RCC_I32_TO_F32,
+                 [RCC_U8] = RCC_I32_TO_U8,
                  [RCC_I16] = RCC_I32_TO_I16,
                  [RCC_I8] = RCC_I32_TO_I8,
                  [RCC_I4] = RCC_I32_TO_I4,
@@ -316,8 +318,9 @@ static int next_format(int to, int from)
     if (source == RCC_I32)
         return target == RCC_F16 ? RCC_F32 : to;
     if (source == RCC_F32)
-        return target == RCC_I16 || target == RCC_I8 || target == RCC_I4 ? RCC_I32 : to;
-    return rcc_dtypes[source].is_float ? RCC_F32 : RCC_I32;
+        return target == RCC_I64 ? to : RCC_I32;
+    return rcc_dtypes[source].is_float || (source == RCC_U8 && rcc_dtypes[target].is_float) ? RCC_F32
+                                                                                            : RCC_I32;
 }
 
 static void hop(const struct rcc_mover *mover, const struct rcc_side *to, const struct rcc_side *from,

@@ -43,8 +43,11 @@ printf 'param FILE = ""\nfn load() {\n weight w: f32[2] = file("{FILE}/x.npy")\n
 expect 0 "$REGCC" eval folder.rcg -D FILE=007
 has out "y: f32[2] = 1.5 -2"
 
-# An ONNX model's uint8 input is an i16.
+# Bytes are a u8, whose arithmetic saturates, and also fit an i16.
 printf '\x93NUMPY\x01\x00\x76\x00%-117s\n\xff\x01' "{'descr': '|u1', 'fortran_order': False, 'shape': (2,), }" >bytes.npy
 printf 'input x: i16[2]\noutput y = x + x\n' >wide.rcg
 expect 0 "$REGCC" eval wide.rcg -i x=bytes.npy
 has out "y: i16[2] = 510 2"
+printf 'input x: u8[2]\noutput y = x + x\n' >bytes.rcg
+expect 0 "$REGCC" eval bytes.rcg -i x=bytes.npy
+has out "y: u8[2] = 255 2"

@@ -390,7 +390,7 @@ static const char *result_type(struct generator *g, enum rcc_dtype operands)
 
 static const char *matmul(struct generator *g, struct value a)
 {
-    if (a.dtype == RCC_I32 || a.dtype == RCC_I64 ||
+    if (a.dtype == RCC_I32 || a.dtype == RCC_I64 || a.dtype == RCC_U8 ||
         (a.dtype == RCC_I16 && longest_axis(&a.shape) > MOST_I16_TERMS))
         a = cast(g, a, RCC_F16);
     if (a.dtype == RCC_I16) /* the order of a sum that saturates is not defined */

@@ -58,7 +58,7 @@ static struct rcc_tensor read_tensor(const struct onnx_case *c, const char *path
 #define TYPE(name) ONNX__TENSOR_PROTO__DATA_TYPE__##name
         {RCC_F16, TYPE(FLOAT16), 2}, {RCC_F32, TYPE(FLOAT), 4},  {RCC_BF16, TYPE(BFLOAT16), 2},
         {RCC_I8, TYPE(INT8), 1},     {RCC_I16, TYPE(INT16), 2},  {RCC_I32, TYPE(INT32), 4},
-        {RCC_I64, TYPE(INT64), 8},   {RCC_BOOL, TYPE(BOOL), 1},  {RCC_I16, TYPE(UINT8), 1},
+        {RCC_I64, TYPE(INT64), 8},   {RCC_BOOL, TYPE(BOOL), 1},  {RCC_U8, TYPE(UINT8), 1},
         {RCC_I32, TYPE(UINT16), 2},  {RCC_I64, TYPE(UINT32), 4}, {RCC_I64, TYPE(UINT64), 8},
         {RCC_BF16, TYPE(UINT16), 2}, /* older cases store bfloat16 so */
 #undef TYPE

@@ -184,9 +184,8 @@ static bool read_dtype(struct reader *reader, struct node node, struct rcc_case_
     const char *name;
     if (!get_string(reader, node, "dtype", &name))
         return false;
-    expect->is_unsigned = !strcasecmp(name, "u8");
-    if (rcc_dtype_from_name(expect->is_unsigned ? "i8" : name, &expect->dtype) && expect->dtype != RCC_I4 &&
-        expect->dtype != RCC_I64 && expect->dtype != RCC_BOOL)
+    if (rcc_dtype_from_name(name, &expect->dtype) && expect->dtype != RCC_I4 && expect->dtype != RCC_I64 &&
+        expect->dtype != RCC_BOOL)
         return true;
     return expected(reader, node, "dtype", "one of i8, u8, i16, i32, f16, bf16 and f32");
 }

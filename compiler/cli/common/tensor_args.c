@@ -131,6 +131,8 @@ static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg,
     bool same_shape = rcc_shape_equal(&arg->stored.shape, shape);
     if (same_shape && rcc_stored_dtype(&arg->stored, &stored) && (stored == dtype || stored == travels_as))
         return true;
+    if (same_shape && dtype == RCC_I16 && rcc_stored_nearest_dtype(&arg->stored) == RCC_U8)
+        return true; /* stored bundles hold an ONNX model's uint8 so */
     /* An ONNX tensor, or an unsigned one, changes its type as an ONNX model's input did. */
     bool may_change = arg->stored.kind == RCC_STORED_UNSIGNED || rcc_path_ends_in(arg->path, ".pb");
     if (same_shape && may_change && rcc_stored_nearest_dtype(&arg->stored) == dtype)
@@ -141,9 +143,12 @@ static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg,
         return rcc_hint(ctx, "save the array in that shape; if the graph names the dimension, -D NAME=N sets "
                              "it for compile, eval and check");
     const struct rcc_dtype_info *info = &rcc_dtypes[travels_as];
-    const char *numpy_name =
-        dtype == RCC_BOOL ? "bool"
-                          : rcc_format(&ctx->arena, "%s%d", info->is_float ? "float" : "int", info->bits);
+    const char *numpy_name = dtype == RCC_BOOL ? "bool"
+                                               : rcc_format(&ctx->arena, "%s%d",
+                                                            info->is_float ? "float"
+                                                            : info->min    ? "int"
+                                                                           : "uint",
+                                                            info->bits);
     return rcc_hint(ctx, "convert it before saving, as with array.astype('%s')", numpy_name);
 }
 

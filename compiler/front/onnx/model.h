@@ -64,6 +64,8 @@ struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *
 /* Its node, read from its initializer if need be. */
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value);
 const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type);
+/* A plain cast, where an input enters the model or an output leaves it. */
+struct rcc_node *rcc_onnx_as_type(struct rcc_onnx_model *model, struct rcc_node *node, enum rcc_dtype dtype);
 const struct rcc_onnx_type *rcc_onnx_input_type(const struct rcc_onnx_op *op, int index);
 
 #define RCC_ONNX_TYPE(name) rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__##name)

@@ -236,6 +236,26 @@ INLINE floats clamp_to_top(floats a)
     return (floats)((words)choose((ints)a > INT16_MAX, most, choose((ints)a < INT16_MIN, least, a)) << 16);
 }
 
+INLINE floats low_byte(floats a)
+{
+    return (floats)((ints)a & UINT8_MAX);
+}
+
+INLINE struct group widen_u8(uint64_t bytes)
+{
+    return map(widen_i8(bytes), low_byte);
+}
+
+INLINE floats lower_by_128(floats a)
+{
+    return (floats)(larger_ints((ints)a, (ints){0}) - 128);
+}
+
+INLINE uint64_t narrow_u8(struct group group)
+{
+    return narrow_i8(map(group, lower_by_128)) ^ 0x8080808080808080;
+}
+
 INLINE uint64_t spread_nibbles(uint64_t x)
 {
     x = (x | x << 16) & 0x0000ffff0000ffff;
@@ -263,6 +283,8 @@ MOVE_ROUTINE(i32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), float_of_int
 MOVE_ROUTINE(i8_to_i32, 1, put32(to, widen_i8(get_bytes(from, 8))))
 MOVE_ROUTINE(i16_to_i32, 1, put32(to, map(widen_top(load_atom(from.low)), top_to_int)))
 MOVE_ROUTINE(bool_to_i32, 1, put32(to, map(widen_i8(get_bytes(from, 8)), truth_of_int)))
+MOVE_ROUTINE(u8_to_i32, 1, put32(to, widen_u8(get_bytes(from, 8))))
+MOVE_ROUTINE(u8_to_f32, 1, put32(to, map(widen_u8(get_bytes(from, 8)), float_of_int)))
 MOVE_ROUTINE(f32_to_f32, LINES_TOGETHER, put32(to, map(get32(from), canonical)))
 MOVE_ROUTINE(f32_to_f16, LINES_TOGETHER, store_atom(to.low, narrow_f16(map(get32(from), canonical))))
 MOVE_ROUTINE(f32_to_bf16, 1, store_atom(to.low, narrow_top(map(get32(from), round_to_bf16))))
@@ -272,6 +294,7 @@ MOVE_ROUTINE(i32_to_i16, 1, store_atom(to.low, narrow_top(map(get32(from), clamp
 MOVE_ROUTINE(i32_to_i8, LINES_TOGETHER, put_bytes(to, 8, narrow_i8(get32(from))))
 MOVE_ROUTINE(i32_to_i4, 1, put_bytes(to, 8, narrow_i8(map(get32(from), clamp_to_i4))))
 MOVE_ROUTINE(i32_to_bool, 1, put_bytes(to, 8, narrow_i8(map(get32(from), truth_of_int))))
+MOVE_ROUTINE(i32_to_u8, 1, put_bytes(to, 8, narrow_u8(get32(from))))
 MOVE_ROUTINE(add_from_f16, LINES_TOGETHER, add_to(to, widen_f16(load_atom(from.low)), false))
 MOVE_ROUTINE(add_from_f32, LINES_TOGETHER, add_to(to, get32(from), false))
 MOVE_ROUTINE(add_from_i32, LINES_TOGETHER, add_to(to, get32(from), true))

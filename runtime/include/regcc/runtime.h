@@ -59,6 +59,7 @@ typedef enum regcc_dtype {
     REGCC_I32,
     REGCC_I64,
     REGCC_BOOL,
+    REGCC_U8,
     REGCC_DTYPE_MAX_ENUM = INT32_MAX
 } regcc_dtype;
 

@@ -21,8 +21,8 @@ static void enums_keep_their_numbers(void **state)
                             REGCC_WRONG_TARGET, REGCC_NO_DEVICE,     REGCC_DEVICE_FAILED,
                             REGCC_BAD_DATA,     REGCC_NO_PERMISSION, REGCC_WRONG_SOC,
                             REGCC_OUT_OF_RANGE};
-    const int dtypes[] = {REGCC_F16, REGCC_F32, REGCC_BF16, REGCC_I4,  REGCC_I8,
-                          REGCC_I16, REGCC_I32, REGCC_I64,  REGCC_BOOL};
+    const int dtypes[] = {REGCC_F16, REGCC_F32, REGCC_BF16, REGCC_I4,   REGCC_I8,
+                          REGCC_I16, REGCC_I32, REGCC_I64,  REGCC_BOOL, REGCC_U8};
     const int drivers[] = {REGCC_DRIVER_AUTO, REGCC_DRIVER_RKNPU, REGCC_DRIVER_ROCKET,
                            REGCC_DRIVER_SIMULATOR};
     assert_counts_from_zero(statuses, RCC_COUNT(statuses));
