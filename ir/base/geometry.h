@@ -73,8 +73,10 @@ struct rcc_geometry {
     int64_t height, width, channels; /* of the input */
     int64_t filters;                 /* the result's channels */
     struct rcc_window window;
-    bool depthwise; /* each filter reads only its own channel */
-    bool reserved[7];
+    bool depthwise;             /* each filter reads only its own channel */
+    uint8_t gaps[RCC_MAP_AXES]; /* zeros put between the input's pixels before the window slides over them:
+                                   a transposed convolution's stride, less 1 */
+    bool reserved[5];
 };
 
 static inline struct rcc_geometry rcc_matmul_geometry(int64_t m, int64_t k, int64_t n)
@@ -97,14 +99,26 @@ static inline int64_t rcc_input_pixels(const struct rcc_geometry *geometry)
     return geometry->height * geometry->width;
 }
 
+/* The lines that the window slides over. */
+static inline int64_t rcc_spread_lines(const struct rcc_geometry *geometry, enum rcc_map_axis axis)
+{
+    int64_t lines = axis == RCC_Y ? geometry->height : geometry->width;
+    return lines + (lines - 1) * geometry->gaps[axis];
+}
+
+static inline bool rcc_is_spread(const struct rcc_geometry *geometry)
+{
+    return geometry->gaps[RCC_Y] || geometry->gaps[RCC_X];
+}
+
 static inline int64_t rcc_output_height(const struct rcc_geometry *geometry)
 {
-    return rcc_output_lines(&geometry->window, RCC_Y, geometry->height);
+    return rcc_output_lines(&geometry->window, RCC_Y, rcc_spread_lines(geometry, RCC_Y));
 }
 
 static inline int64_t rcc_output_width(const struct rcc_geometry *geometry)
 {
-    return rcc_output_lines(&geometry->window, RCC_X, geometry->width);
+    return rcc_output_lines(&geometry->window, RCC_X, rcc_spread_lines(geometry, RCC_X));
 }
 
 /* As a matrix product: m pixels of n results, each of which sums k terms. */

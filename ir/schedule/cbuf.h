@@ -16,13 +16,29 @@ enum {
 /* A line of the map takes whole entries, so counting bytes can come out one bank short. */
 static inline int64_t rcc_line_entries(enum rcc_dtype dtype, int64_t width, int64_t channels)
 {
-    return rcc_ceil_div(rcc_npu_bytes(dtype, width * channels), RCC_ENTRY_BYTES);
+    return rcc_ceil_div(width * rcc_buffered_atoms(dtype, channels) * RCC_ATOM_BYTES, RCC_ENTRY_BYTES);
+}
+
+/* Past this, a line's last channels are read from the wrong place (boydjohnson/iree-rocket). */
+static inline bool rcc_line_is_addressable(enum rcc_dtype dtype, int64_t width, int64_t channels)
+{
+    return width * (rcc_line_entries(dtype, 1, channels) - 1) <= 2047;
+}
+
+/* The room that the vendor leaves a line of packed input. The true need is unknown, and somewhat less. */
+static inline int64_t rcc_packed_line_entries(enum rcc_dtype dtype, int64_t width, int64_t channels)
+{
+    int64_t pixel_bytes = 4 * rcc_npu_bytes(dtype, channels == 3 ? 4 : channels);
+    return rcc_ceil_div(rcc_round_up(width, rcc_lanes(dtype)) * pixel_bytes, RCC_ENTRY_BYTES);
 }
 
 /* Padding takes no room. A fold gets the banks of the matrix that it stands for, which are never fewer. */
 static inline int64_t rcc_data_banks_needed(const struct rcc_task *task)
 {
     const struct rcc_geometry *g = &task->geometry;
+    if (task->a.form == RCC_PIXELS)
+        return rcc_ceil_div(g->height * rcc_packed_line_entries(task->in, g->width, g->channels),
+                            RCC_BANK_ENTRIES);
     int64_t entries = task->folds ? g->width * rcc_line_entries(task->in, 1, g->channels)
                                   : g->height * rcc_line_entries(task->in, g->width, g->channels);
     return rcc_ceil_div(entries, RCC_BANK_ENTRIES);
@@ -51,8 +67,28 @@ static inline bool rcc_weight_banks_have_run(enum rcc_dtype dtype, int64_t k, in
                                (k == RCC_MAX_TASK_K && banks == 11));
 }
 
+/* The banks that hold all of a task's weights. */
+static inline int64_t rcc_resident_weight_banks(const struct rcc_task *task)
+{
+    return rcc_ceil_div(rcc_weight_bytes(&task->geometry, task->in), RCC_BANK_BYTES);
+}
+
+/* The fewest for a convolution on maps. Depthwise weights stay whole. Boards have run larger windows with no
+ * margin (boydjohnson/iree-rocket); a window of one tap is a matmul's, and keeps it. */
+static inline int64_t rcc_weight_banks_needed(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    int64_t k = rcc_filter_elements(g, task->in), resident = rcc_resident_weight_banks(task);
+    int64_t margin = rcc_window_taps(&g->window) == 1 ? rcc_cautious_weight_banks(task->in, k) : 0;
+    return g->depthwise ? resident : rcc_min(resident, rcc_max(rcc_banks_under_a_group(k), margin));
+}
+
 static inline bool rcc_banks_are_safe(const struct rcc_task *task)
 {
+    if (rcc_is_on_maps(task))
+        return task->data_banks + task->weight_banks == RCC_CBUF_BANKS &&
+               task->data_banks >= rcc_data_banks_needed(task) &&
+               task->weight_banks >= rcc_weight_banks_needed(task);
     enum rcc_dtype dtype = task->in;
     int64_t k = rcc_k(&task->geometry);
     int weight_banks = task->weight_banks;
@@ -65,6 +101,5 @@ static inline bool rcc_banks_are_safe(const struct rcc_task *task)
 
 static inline bool rcc_weights_stay_resident(const struct rcc_task *task)
 {
-    return rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry)) <=
-           (int64_t)task->weight_banks * RCC_BANK_BYTES;
+    return rcc_resident_weight_banks(task) <= task->weight_banks;
 }

@@ -17,8 +17,35 @@ static struct rcc_region tile_region(const struct rcc_port *port, enum rcc_dtype
     return is_contiguous ? run_region(port->at, region.length * region.count) : region;
 }
 
+static struct rcc_region map_region(const struct rcc_port *port, enum rcc_dtype dtype, int64_t height,
+                                    int64_t width, int64_t channels)
+{
+    int64_t pixels = (height - 1) * port->width + width;
+    if (port->form == RCC_PIXELS)
+        return run_region(port->at, rcc_npu_bytes(dtype, pixels * channels));
+    return tile_region(port, dtype, pixels, rcc_round_up(channels, rcc_lanes(dtype)));
+}
+
+static struct rcc_footprint window_footprint(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    bool convolves = task->kind == RCC_KIND_CONV;
+    int64_t written = convolves ? rcc_written_channels(g, task->in) : g->filters;
+    struct rcc_footprint footprint = {
+        .reads = {map_region(&task->a, task->in, g->height, g->width, g->channels)},
+        .read_count = 1,
+        .write = map_region(&task->c, task->out, rcc_output_height(g), rcc_output_width(g), written)};
+    if (convolves)
+        footprint.reads[footprint.read_count++] = run_region(task->weights, rcc_weight_bytes(g, task->in));
+    if (task->epilogue.has_bias)
+        footprint.reads[footprint.read_count++] = run_region(task->columns, rcc_npu_bytes(RCC_F32, written));
+    return footprint;
+}
+
 struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
 {
+    if (rcc_is_on_maps(task) && task->kind != RCC_KIND_STREAM)
+        return window_footprint(task);
     struct rcc_footprint footprint = {
         .write = tile_region(&task->c, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry))};
     /* The planner has cut the geometry to the tile's halo, and all of that is fetched. */

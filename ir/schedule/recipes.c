@@ -4,6 +4,7 @@
 
 #include "ir/base/numbers.h"
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/maps.h"
 
 _Static_assert(RCC_RECIPE_COUNT <= 64, "a set of recipes is one word");
 
@@ -176,15 +177,15 @@ static bool is_matmul(const struct rcc_task *task)
 static bool fold_fits(const struct rcc_task *task)
 {
     int64_t width = task->geometry.width, entries = rcc_line_entries(task->in, 1, task->geometry.channels);
-    /* Past 2047, a line's last channels are read from the wrong place (boydjohnson/iree-rocket). */
     return task->a.form == RCC_CUBE && task->c.form == RCC_CUBE && width * entries < 8192 &&
-           width * (entries - 1) <= 2047;
+           rcc_line_is_addressable(task->in, width, task->geometry.channels);
 }
 
-/* No recipe has a larger window than a matmul's. */
 static uint64_t conv_recipes(const struct rcc_task *task)
 {
-    if (!is_matmul(task))
+    if (rcc_is_on_maps(task))
+        return rcc_map_conv_recipes(task) | (task->epilogue.lut ? table_recipes(task) : 0);
+    if (!is_matmul(task) || task->epilogue.has_bias || task->epilogue.ends_in_relu)
         return BIT(UNKNOWN);
     /* FEATURE_GRAINS holds m + 1 in 10 bits. */
     bool fits_fields = rcc_m(&task->geometry) <= 1022 && rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS &&
@@ -226,11 +227,14 @@ static uint64_t stream_recipes(const struct rcc_task *task)
     bool fits_as_cube = task->c.form == RCC_CUBE && rcc_m(&task->geometry) <= RCC_MAX_STREAM_ROWS &&
                         rcc_n(&task->geometry) <= RCC_MAX_STREAM_COLS;
     bool fits = epilogue->lut ? atoms <= RCC_MAX_LUT_ATOMS : atoms <= RCC_MAX_STREAM_ATOMS || fits_as_cube;
-    if (task->in != task->out || epilogue->requant.multiplier || !fits)
+    if (task->in != task->out || epilogue->requant.multiplier || epilogue->has_bias || !fits)
         return BIT(UNKNOWN);
     /* Two of the units have run in one standalone task only on a single atom (allbilly/rk3588). */
     if ((epilogue->combine != RCC_ALONE) + rcc_has_affine(epilogue) + (epilogue->lut != NULL) > 1)
         return BIT(UNKNOWN);
+    if (epilogue->ends_in_relu)
+        return task->in == RCC_F16 && epilogue->combine == RCC_PLUS_X && !task->x_per_channel ? BIT(ADD_RELU)
+                                                                                              : BIT(UNKNOWN);
     if (epilogue->combine != RCC_ALONE)
         return combine_recipes(task);
     if (task->in != RCC_F16)

@@ -66,7 +66,14 @@ struct rcc_packed_constant {
     int64_t rows, cols;
     const struct rcc_constant *source;
     int64_t first, row_step, col_step;
+    int64_t taps; /* 0 for a matrix; see rcc_weights_by_tap */
 };
+
+/* The weights of a convolution on maps, from a source of [filters][channels or 1][y][x]. They lie as
+ * [filter group][channel block][tap][filter][channel]. Zeros make the last group whole, and the last block is
+ * short. `layer` has no spare channels or filters. The caller sets `at`. */
+struct rcc_packed_constant rcc_weights_by_tap(const struct rcc_geometry *layer, enum rcc_dtype dtype,
+                                              const struct rcc_constant *source);
 
 struct rcc_schedule {
     enum rcc_target target;

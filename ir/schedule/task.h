@@ -16,8 +16,9 @@ static inline bool rcc_same_place(struct rcc_place a, struct rcc_place b)
 }
 
 enum rcc_form {
-    RCC_FLAT, /* row-major; `span` is the row pitch in elements */
-    RCC_CUBE, /* [channels / lanes][span][lanes]: a row is a pixel, and `span` those of the whole map */
+    RCC_FLAT,   /* row-major; `span` is the row pitch in elements */
+    RCC_CUBE,   /* [channels / lanes][span][lanes]: a row is a pixel, and `span` those of the whole map */
+    RCC_PIXELS, /* [span][channels] of a map with 1 to 4 channels: the packed input of a first layer */
 };
 
 /* Where a tile lies. `at` is its first element. */
@@ -25,15 +26,16 @@ struct rcc_port {
     struct rcc_place at;
     enum rcc_form form;
     int64_t span;
+    int64_t width; /* of the whole map, whose height is span / width; 0 for a matrix */
 };
 
 /* Of a kernel, and of the tasks that it becomes. */
 enum rcc_kind {
     RCC_KIND_CONV,   /* c = a convolved with the weights, through the epilogue; for a matmul, a[m, k] x
                         weights[n, k] */
-    RCC_KIND_STREAM, /* the epilogue alone, over an m by n tile that is contiguous and laid out alike at each
-                        port */
-    RCC_KIND_POOL,   /* the PPU, from one whole cube to another */
+    RCC_KIND_STREAM, /* the epilogue alone, over an m by n tile that is laid out alike at each port: a
+                        contiguous one, or on maps any run of pixels in each of n / lanes surfaces */
+    RCC_KIND_POOL,   /* the PPU, from one whole cube to another, or between tiles of maps */
     RCC_KIND_HOST,   /* a kernel only */
 };
 
@@ -79,9 +81,11 @@ static inline bool rcc_lut_is_signed(const struct rcc_lut *lut)
 
 /* Everything between the accumulator, or the input, and memory, in order. All zero passes values through. */
 struct rcc_epilogue {
-    struct rcc_affine affine;
+    bool has_bias;             /* a convolution on maps adds an f32 for each filter */
+    struct rcc_affine affine;  /* behind a convolution on maps, only its ReLU and limit */
     const struct rcc_lut *lut; /* never with a second operand */
     enum rcc_combine combine;
+    bool ends_in_relu; /* only after a standalone add */
     struct rcc_requant requant;
 };
 
@@ -94,8 +98,9 @@ static inline bool rcc_has_affine(const struct rcc_epilogue *epilogue)
  */
 static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *epilogue)
 {
-    return (int64_t)epilogue->combine << 5 | (epilogue->lut && epilogue->lut->minus_exp) << 4 |
-           rcc_has_affine(epilogue) << 3 | (epilogue->lut != NULL) << 2 | epilogue->requant.has_columns << 1 |
+    return epilogue->has_bias << 9 | epilogue->ends_in_relu << 8 | (int64_t)epilogue->combine << 5 |
+           (epilogue->lut && epilogue->lut->minus_exp) << 4 | rcc_has_affine(epilogue) << 3 |
+           (epilogue->lut != NULL) << 2 | epilogue->requant.has_columns << 1 |
            (epilogue->requant.multiplier != 0);
 }
 
@@ -114,7 +119,7 @@ struct rcc_task {
     struct rcc_epilogue epilogue;
     struct rcc_port x;               /* behind a matmul always a cube */
     bool x_per_channel;              /* a stream over a cube only: x is n plain values */
-    struct rcc_place columns;        /* the table of epilogue.requant */
+    struct rcc_place columns;        /* the table of epilogue.requant, or the bias; of whole filter groups */
     bool loads_lut;                  /* otherwise an earlier task of its job has loaded the same tables */
     const struct rcc_lut *later_lut; /* what a task with no look-up loads */
 
@@ -125,10 +130,16 @@ struct rcc_task {
     double modelled_us;
 };
 
+/* Then every port has its map's width, and tiles are read and written in place: see maps.h. */
+static inline bool rcc_is_on_maps(const struct rcc_task *task)
+{
+    return task->a.width != 0;
+}
+
 /* Row-major features and folds run the vendor's register program instead. */
 static inline bool rcc_runs_cube_program(const struct rcc_task *task)
 {
-    return task->a.form == RCC_CUBE && !task->folds;
+    return task->a.form != RCC_FLAT && !task->folds;
 }
 
 /* A reuse bit needs this of a task and the one before it. */
@@ -147,7 +158,7 @@ static inline bool rcc_reads_same_features(const struct rcc_task *before, const 
 enum { RCC_MAX_TASK_READS = 4 };
 
 /* The bytes that a task depends on, whether or not a reuse bit skips their fetch, and the bytes that it
- * writes. */
+ * writes. A column tile counts the rest of each of its lines but the last. */
 struct rcc_footprint {
     struct rcc_region reads[RCC_MAX_TASK_READS];
     int read_count;
@@ -173,4 +184,42 @@ enum { RCC_K_BLOCK = 32 };
 static inline int64_t rcc_filter_group(enum rcc_dtype dtype)
 {
     return 256 / rcc_dtypes[dtype].bits;
+}
+
+/* A convolution writes whole groups of this many channels, whatever it has filters for. */
+static inline int64_t rcc_output_group(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    return rcc_filter_group(dtype) * (geometry->depthwise ? 2 : 1);
+}
+
+static inline int64_t rcc_written_channels(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    return rcc_round_up(geometry->filters, rcc_output_group(geometry, dtype));
+}
+
+/* In the convolution buffer, the last three atoms of a pixel take the room of four. */
+static inline int64_t rcc_buffered_atoms(enum rcc_dtype dtype, int64_t channels)
+{
+    int64_t atoms = rcc_ceil_div(rcc_npu_bytes(dtype, channels), RCC_ATOM_BYTES);
+    return atoms + (atoms % 4 == 3);
+}
+
+/* The channels that weights hold for each tap. Those past the input's are zero. */
+static inline int64_t rcc_weight_channels(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    if (dtype != RCC_F16 && !geometry->depthwise)
+        return rcc_round_up(geometry->channels, rcc_lanes(dtype));
+    return rcc_buffered_atoms(dtype, geometry->channels) * rcc_lanes(dtype);
+}
+
+/* The elements of one filter. To the hardware, depthwise weights are a single filter. */
+static inline int64_t rcc_filter_elements(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    return rcc_window_taps(&geometry->window) * rcc_weight_channels(geometry, dtype);
+}
+
+static inline int64_t rcc_weight_bytes(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    return rcc_npu_bytes(dtype, rcc_filter_elements(geometry, dtype) *
+                                    (geometry->depthwise ? 1 : geometry->filters));
 }

@@ -54,7 +54,7 @@ struct rcc_task *small_add_task(struct small_schedule *s, int core, struct rcc_t
 
 static struct rcc_port flat_port(struct rcc_region region)
 {
-    return (struct rcc_port){{region.buffer, region.offset}, RCC_FLAT, region.stride / 2};
+    return (struct rcc_port){{region.buffer, region.offset}, RCC_FLAT, region.stride / 2, 0};
 }
 
 static struct rcc_operand flat_operand(struct rcc_region region, bool is_written)
@@ -102,8 +102,8 @@ struct rcc_task small_matmul(int64_t m, int64_t k, int64_t n, int64_t offset)
         &(struct rcc_task){.in = RCC_F16, .geometry = rcc_matmul_geometry(m, k, n)});
     return (struct rcc_task){.kind = RCC_KIND_CONV,
                              .geometry = rcc_matmul_geometry(m, k, n),
-                             .a = {{RCC_BUFFER_IO, 0}, RCC_CUBE, m},
-                             .c = {{RCC_BUFFER_SCRATCH, offset}, RCC_CUBE, m},
+                             .a = {{RCC_BUFFER_IO, 0}, RCC_CUBE, m, 0},
+                             .c = {{RCC_BUFFER_SCRATCH, offset}, RCC_CUBE, m, 0},
                              .weights = {RCC_BUFFER_WEIGHTS, 0},
                              .data_banks = data_banks,
                              .weight_banks = RCC_CBUF_BANKS - data_banks,

@@ -88,7 +88,7 @@ static void look_ups_stay_within_what_has_run(void **state)
     task.epilogue.combine = RCC_PLUS_X;
     assert_refused(task, "no second operand");
     task.epilogue.combine = RCC_ALONE;
-    task.c = (struct rcc_port){task.c.at, RCC_FLAT, 32};
+    task.c = (struct rcc_port){task.c.at, RCC_FLAT, 32, 0};
     assert_refused(task, "must write a cube");
     lut.gain = 2049;
     assert_refused(stream_through(&lut, true, 8), "not an fp16 value");

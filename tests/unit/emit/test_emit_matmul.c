@@ -37,8 +37,8 @@ static void set_ports(const json_t *op, struct rcc_task *task)
 {
     const char *layout = text_of(op, "layout", "cube");
     if (!strcmp(layout, "flat")) {
-        task->a = (struct rcc_port){{A, 0}, RCC_FLAT, number_of(op, "a_pitch", rcc_k(&task->geometry))};
-        task->c = (struct rcc_port){{C, 0}, RCC_FLAT, number_of(op, "c_pitch", rcc_n(&task->geometry))};
+        task->a = (struct rcc_port){{A, 0}, RCC_FLAT, number_of(op, "a_pitch", rcc_k(&task->geometry)), 0};
+        task->c = (struct rcc_port){{C, 0}, RCC_FLAT, number_of(op, "c_pitch", rcc_n(&task->geometry)), 0};
         return;
     }
     task->folds = !strcmp(layout, "fold");
@@ -48,9 +48,9 @@ static void set_ports(const json_t *op, struct rcc_task *task)
     }
     int64_t rows =
         number_of(op, "m_total", rcc_m(&task->geometry)); /* a row's addresses are those of its tile */
-    task->a = (struct rcc_port){{A, 0}, RCC_CUBE, rows};
-    task->c = (struct rcc_port){{C, 0}, RCC_CUBE, rows};
-    task->x = (struct rcc_port){{X, 0}, RCC_CUBE, rows};
+    task->a = (struct rcc_port){{A, 0}, RCC_CUBE, rows, 0};
+    task->c = (struct rcc_port){{C, 0}, RCC_CUBE, rows, 0};
+    task->x = (struct rcc_port){{X, 0}, RCC_CUBE, rows, 0};
 }
 
 /* Only the bank split is taken from their words. */

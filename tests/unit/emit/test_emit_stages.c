@@ -163,8 +163,8 @@ static void flat_requantisation_matches(void **state)
     (void)state;
     struct test_comparison comparison = {0};
     struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, 32, 512, 64);
-    task.a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 512};
-    task.c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64};
+    task.a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 512, 0};
+    task.c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64, 0};
     task.epilogue.requant = (struct rcc_requant){.multiplier = 1 << 13, .shift = 14};
     compare_case(&comparison, "ork-sdp-mm-i8-out-i8-32x512x64", 0, task);
     task.out = RCC_I16;
@@ -333,8 +333,8 @@ static void affine_stages_match_the_reported_values(void **state)
     bases[0].values[DPU_EW_CFG] = 0x383;
     bases[0].values[DPU_RDMA_ERDMA_CFG] = 1;
     bases[0].values[DPU_RDMA_EW_BASE_ADDR] = bases[0].values[DPU_RDMA_EW_SURF_STRIDE] = 0;
-    tasks[1].a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 32};
-    tasks[1].c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64};
+    tasks[1].a = (struct rcc_port){{TEST_A, 0}, RCC_FLAT, 32, 0};
+    tasks[1].c = (struct rcc_port){{TEST_C, 0}, RCC_FLAT, 64, 0};
     for (size_t base = 0; base < RCC_COUNT(bases); base++)
         for (size_t i = 0; i < RCC_COUNT(cases); i++) {
             uint32_t *values = bases[base].values;

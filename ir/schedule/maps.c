@@ -1,0 +1,109 @@
+#include "ir/schedule/maps.h"
+
+#include "ir/schedule/cbuf.h"
+#include "ir/schedule/schedule.h"
+
+/* As stored: gaps at either end of a spread tile are zeros, like padding. */
+static struct rcc_halo stored_halo(const struct rcc_geometry *layer, enum rcc_map_axis axis,
+                                   struct rcc_range output)
+{
+    struct rcc_halo halo = rcc_input_lines(&layer->window, axis, rcc_spread_lines(layer, axis), output);
+    if (!layer->gaps[axis])
+        return halo;
+    int64_t pitch = layer->gaps[axis] + 1, end = halo.lines.first + halo.lines.count - 1;
+    int64_t first = rcc_ceil_div(halo.lines.first, pitch), last = end / pitch;
+    return (struct rcc_halo){{first, last - first + 1},
+                             halo.before + first * pitch - halo.lines.first,
+                             halo.after + end - last * pitch};
+}
+
+struct rcc_map_tile rcc_cut_map_tile(enum rcc_kind kind, const struct rcc_geometry *layer,
+                                     struct rcc_range rows, struct rcc_range cols)
+{
+    int64_t output_width = rcc_output_width(layer);
+    struct rcc_halo y = stored_halo(layer, RCC_Y, rows), x = stored_halo(layer, RCC_X, cols);
+    if (kind == RCC_KIND_CONV && cols.count == output_width)
+        x = (struct rcc_halo){{0, layer->width}, layer->window.pad[RCC_LEFT], layer->window.pad[RCC_RIGHT]};
+    struct rcc_map_tile tile = {*layer, y.lines.first * layer->width + x.lines.first,
+                                rows.first * output_width + cols.first};
+    tile.geometry.height = y.lines.count;
+    tile.geometry.width = x.lines.count;
+    memcpy(tile.geometry.window.pad, (int64_t[]){y.before, x.before, y.after, x.after},
+           sizeof layer->window.pad);
+    return tile;
+}
+
+int64_t rcc_filter_offset(const struct rcc_geometry *layer, enum rcc_dtype dtype, int64_t filter)
+{
+    if (!layer->depthwise)
+        return rcc_npu_bytes(dtype, filter * rcc_filter_elements(layer, dtype));
+    return rcc_npu_bytes(dtype, rcc_min(filter, rcc_weight_channels(layer, dtype)) *
+                                    rcc_window_taps(&layer->window));
+}
+
+struct rcc_packed_constant rcc_weights_by_tap(const struct rcc_geometry *layer, enum rcc_dtype dtype,
+                                              const struct rcc_constant *source)
+{
+    int64_t taps = rcc_window_taps(&layer->window), group = layer->depthwise ? 1 : rcc_filter_group(dtype);
+    int64_t block = layer->depthwise ? rcc_output_group(layer, dtype) : RCC_K_BLOCK;
+    return (struct rcc_packed_constant){
+        .size = rcc_filter_offset(layer, dtype, rcc_written_channels(layer, dtype)),
+        .dtype = dtype,
+        .layout = {group, group * rcc_filter_elements(layer, dtype), block, block, group * taps * block},
+        .rows = layer->depthwise ? 1 : layer->filters,
+        .cols = layer->channels,
+        .source = source,
+        .row_step = layer->channels * taps,
+        .col_step = taps,
+        .taps = taps};
+}
+
+bool rcc_share_banks(struct rcc_task *task)
+{
+    task->data_banks = (int)rcc_min(rcc_data_banks_needed(task), RCC_CBUF_BANKS);
+    task->weight_banks = RCC_CBUF_BANKS - task->data_banks;
+    return rcc_banks_are_safe(task);
+}
+
+static bool tile_is_allowed(const struct rcc_geometry *layer, enum rcc_dtype dtype, struct rcc_range rows,
+                            struct rcc_range cols, uint64_t allowed)
+{
+    struct rcc_task task = {.kind = RCC_KIND_CONV,
+                            .in = dtype,
+                            .out = dtype,
+                            .geometry = rcc_cut_map_tile(RCC_KIND_CONV, layer, rows, cols).geometry,
+                            .a = {.form = RCC_CUBE, .span = rcc_input_pixels(layer), .width = layer->width},
+                            .c = {.form = RCC_CUBE, .span = rcc_m(layer), .width = rcc_output_width(layer)}};
+    task.geometry.filters = rcc_output_group(layer, dtype);
+    if (layer->depthwise)
+        task.geometry.channels = task.geometry.filters;
+    return rcc_share_banks(&task) && !(rcc_map_conv_recipes(&task) & ~allowed);
+}
+
+/* The tiles at the corners have the most padding, and the one in the middle fetches the most. */
+static bool tiling_is_allowed(const struct rcc_geometry *layer, enum rcc_dtype dtype, int64_t rows,
+                              int64_t cols, uint64_t allowed)
+{
+    int64_t height = rcc_output_height(layer), width = rcc_output_width(layer);
+    if (height % rows)
+        return false;
+    for (int64_t half = 0; half <= 2; half++) {
+        struct rcc_range y = {(height / rows - 1) * half / 2 * rows, rows},
+                         x = {(width - cols) * half / 2, cols};
+        if (!tile_is_allowed(layer, dtype, y, x, allowed))
+            return false;
+    }
+    return true;
+}
+
+bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
+{
+    int64_t height = rcc_output_height(layer), width = rcc_output_width(layer);
+    if (height < 1 || width < 1 || (layer->depthwise && layer->channels != layer->filters))
+        return false;
+    if (rcc_is_spread(layer))
+        return tiling_is_allowed(layer, dtype, height, width, allowed_recipes) ||
+               tiling_is_allowed(layer, dtype, layer->gaps[RCC_Y] + 1, width, allowed_recipes);
+    return tiling_is_allowed(layer, dtype, 1, width, allowed_recipes) ||
+           tiling_is_allowed(layer, dtype, 1, 1, allowed_recipes);
+}

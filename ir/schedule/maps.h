@@ -1,0 +1,35 @@
+/* Tasks on maps. A port is at its tile's first pixel and surface, and has the `span` and `width` of the whole
+ * map. The task's geometry is the tile's own: the lines that it fetches, and the padding that it still needs.
+ * Filter tiles are whole groups (rcc_output_group); a depthwise one moves its input as well. */
+#pragma once
+
+#include "ir/schedule/task.h"
+
+/* The largest sides of a tile that boards have convolved (Mesa), and the widest packed input. */
+enum { RCC_MAX_MAP_SIDE = 320, RCC_MAX_PACKED_WIDTH = 256, RCC_MAX_PACKED_CHANNELS = 4 };
+
+struct rcc_map_tile {
+    struct rcc_geometry geometry;
+    int64_t first_input, first_output; /* pixels, in the two maps */
+};
+
+/* The task for those rows and columns of a layer's result, with all its channels and filters. A convolution
+ * that yields whole lines also fetches whole lines; a pool fetches only what its windows read. */
+struct rcc_map_tile rcc_cut_map_tile(enum rcc_kind kind, const struct rcc_geometry *layer,
+                                     struct rcc_range rows, struct rcc_range cols);
+
+/* Bytes into a layer's weights of the group that starts at `filter`. At the end of the last group, their
+ * size.
+ */
+int64_t rcc_filter_offset(const struct rcc_geometry *layer, enum rcc_dtype dtype, int64_t filter);
+
+/* Gives the weights all the banks that the features leave. False if those are too few. */
+bool rcc_share_banks(struct rcc_task *task);
+
+/* True if some tiling of the layer rests on allowed recipes alone. That holds with a bias, a ReLU and a clamp
+ * too, unless the input is spread. Such a tiling is one group of filters by one row, or one pixel, of the
+ * result; with a spread input it is whole lines, either all or those of one input line. */
+bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
+
+/* The part of rcc_task_recipes for a convolution on maps. */
+uint64_t rcc_map_conv_recipes(const struct rcc_task *task);
