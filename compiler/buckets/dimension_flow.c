@@ -273,6 +273,23 @@ static const char *follow_pool(const struct walk *w, const struct rcc_node *node
     return place == 1 || place == 2 ? mixes : follow_broadcast(w, node, flow);
 }
 
+static const char *follow_convolution(const struct walk *w, const struct rcc_node *node,
+                                      struct rcc_flow *flow)
+{
+    if (from_end(w, node, 1) || from_end(w, node, 2))
+        return "has it in its weights";
+    int place = from_end(w, node, 0);
+    if (place == 3)
+        return "sums over it";
+    if (place == 1 || place == 2) {
+        const struct rcc_window *window = &node->attrs.window;
+        int axis = RCC_MAP_AXES - place;
+        if (window->size[axis] > 1 || window->stride[axis] > 1 || rcc_padded_lines(window, axis, 0))
+            return mixes;
+    }
+    return follow_broadcast(w, node, flow);
+}
+
 static const char *follow_update(const struct walk *w, const struct rcc_node *node, struct rcc_flow *flow)
 {
     (void)flow;
@@ -296,7 +313,8 @@ static const struct rule {
     [RCC_OP_TRANSPOSE] = {follow_transpose, false}, [RCC_OP_SLICE] = {follow_slice, true},
     [RCC_OP_CONCAT] = {follow_concat, false},       [RCC_OP_GATHER] = {follow_gather, false},
     [RCC_OP_UPDATE] = {follow_update, false},       [RCC_OP_MAX_POOL] = {follow_pool, false},
-    [RCC_OP_AVG_POOL] = {follow_pool, false},
+    [RCC_OP_AVG_POOL] = {follow_pool, false},       [RCC_OP_RESIZE] = {follow_pool, false},
+    [RCC_OP_CONV] = {follow_convolution, false},    [RCC_OP_CONV_TRANSPOSE] = {follow_convolution, false},
 };
 
 bool rcc_has_bucket_rule(enum rcc_op op)

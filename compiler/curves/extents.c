@@ -444,6 +444,9 @@ static const struct rule by_op[RCC_OP_COUNT] = {
     [RCC_OP_DEQUANTIZE] = {of_product, as_later, never},
     [RCC_OP_MAX_POOL] = {of_first, as_later, never},
     [RCC_OP_AVG_POOL] = {of_first, as_later, never},
+    [RCC_OP_RESIZE] = {of_first, as_later, never},
+    [RCC_OP_CONV] = {of_nothing_known, as_later, never},
+    [RCC_OP_CONV_TRANSPOSE] = {of_nothing_known, as_later, never},
 };
 
 /* An elementwise op with no slot follows its traits. Unless it is gentle, it is given every digit. */

@@ -7,6 +7,7 @@
 #include "compiler/curves/curve_design.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/resample.h"
 #include "ir/graph/scalars.h"
 
 #define ROUNDING 0x1p-11 /* of fp16, as a share of the value */
@@ -160,6 +161,7 @@ struct step {
     struct bounds a, b; /* of the first two operands; one alone is both */
     const struct bounds *all;
     const struct rcc_map *states;
+    struct rcc_arena *arena;
 };
 
 static struct bounds operand(const struct step *s, int index)
@@ -227,6 +229,13 @@ static struct bounds of_kept_values(const struct step *s)
 static struct bounds of_averages(const struct step *s)
 {
     return widened(including(s->a, 0), AVERAGING_ERROR, 0);
+}
+
+static struct bounds of_resize(const struct step *s)
+{
+    if (s->node->attrs.resize.mode == RCC_RESIZE_NEAREST)
+        return of_kept_values(s);
+    return widened(of_averages(s), rcc_resize_gain(s->arena, s->node) - 1, magnitude(s->a));
 }
 
 /* The length of the operand's rows once they are broadcast to the node's. */
@@ -383,6 +392,9 @@ static rule *const by_op[RCC_OP_COUNT] = {
     /* Those whose row says OWN_RULE. */
     [RCC_OP_MATMUL] = of_matmul,
     [RCC_OP_ATTENTION] = of_attention,
+    [RCC_OP_CONV] = unbounded,
+    [RCC_OP_CONV_TRANSPOSE] = unbounded,
+    [RCC_OP_RESIZE] = of_resize,
     [RCC_OP_POW] = of_pow,
     [RCC_OP_WHERE] = of_where,
     [RCC_OP_MOD] = of_mod,
@@ -425,10 +437,10 @@ bool rcc_has_interval_rule(enum rcc_op op)
     return rule_for(op) != NULL;
 }
 
-static struct bounds of_op(const struct rcc_node *node, const struct bounds *all,
+static struct bounds of_op(struct rcc_arena *arena, const struct rcc_node *node, const struct bounds *all,
                            const struct rcc_map *states)
 {
-    struct step s = {.node = node, .all = all, .states = states};
+    struct step s = {.node = node, .all = all, .states = states, .arena = arena};
     if (node->input_count) {
         s.a = operand(&s, 0);
         s.b = operand(&s, node->input_count > 1);
@@ -448,7 +460,7 @@ const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct 
                                           rcc_dtypes[node->dtype].is_float);
         const struct rcc_survey *survey =
             is_read ? rcc_survey_constant(arena, &facts->surveys, node->constant) : NULL;
-        all[i] = settled(node, survey ? of_constant(node, survey) : of_op(node, all, &facts->states));
+        all[i] = settled(node, survey ? of_constant(node, survey) : of_op(arena, node, all, &facts->states));
         intervals[i] = (struct rcc_interval){all[i].low,    all[i].high,      all[i].row,
                                              all[i].column, all[i].is_finite, survey};
     }

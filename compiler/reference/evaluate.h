@@ -36,6 +36,12 @@ bool rcc_evaluate_concat(const struct rcc_evaluation *e);
 bool rcc_evaluate_gather(const struct rcc_evaluation *e);
 bool rcc_evaluate_update(const struct rcc_evaluation *e);
 bool rcc_evaluate_pool(const struct rcc_evaluation *e);
+bool rcc_evaluate_conv(const struct rcc_evaluation *e);
+bool rcc_evaluate_conv_transpose(const struct rcc_evaluation *e);
+bool rcc_evaluate_resize(const struct rcc_evaluation *e);
+
+/* out += a @ b, for dense [m, k] and [k, n]. */
+void rcc_reference_multiply(const double *a, const double *b, double *out, int64_t m, int64_t k, int64_t n);
 
 /* Zeroed elements from the heap, or NULL after reporting at `node`. */
 void *rcc_reference_allocate(struct rcc_ctx *ctx, const struct rcc_node *node, int64_t count);

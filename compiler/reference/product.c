@@ -57,12 +57,11 @@ static void add_products(double *restrict sums, const double *a, const double *b
             sums[col] += a[i] * b[i * n + col];
 }
 
-static void multiply_reals(const struct product *p, const double *a, const double *b, double *out)
+void rcc_reference_multiply(const double *a, const double *b, double *out, int64_t m, int64_t k, int64_t n)
 {
-    for (int64_t first = 0; first < p->k; first += K_BLOCK)
-        for (int64_t row = 0; row < p->m; row++)
-            add_products(out + row * p->n, a + row * p->k + first, b + first * p->n,
-                         rcc_min(K_BLOCK, p->k - first), p->n);
+    for (int64_t first = 0; first < k; first += K_BLOCK)
+        for (int64_t row = 0; row < m; row++)
+            add_products(out + row * n, a + row * k + first, b + first * n, rcc_min(K_BLOCK, k - first), n);
 }
 
 /* Operands have at most 16 bits, so no K that fits in memory overflows a sum. */
@@ -83,7 +82,7 @@ bool rcc_evaluate_matmul(const struct rcc_evaluation *e)
     for (int64_t item = 0; item < rcc_shape_elements(&p.batch); item++) {
         int64_t a = left_offset(&p, item), b = right_offset(&p, item), out = item * p.m * p.n;
         if (e->out.reals)
-            multiply_reals(&p, e->in[0].reals + a, e->in[1].reals + b, e->out.reals + out);
+            rcc_reference_multiply(e->in[0].reals + a, e->in[1].reals + b, e->out.reals + out, p.m, p.k, p.n);
         else
             multiply_integers(&p, e->in[0].integers + a, e->in[1].integers + b, e->out.integers + out);
     }

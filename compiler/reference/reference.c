@@ -128,6 +128,9 @@ static evaluator *const evaluators[RCC_OP_COUNT] = {
     [RCC_OP_UPDATE] = rcc_evaluate_update,
     [RCC_OP_MAX_POOL] = rcc_evaluate_pool,
     [RCC_OP_AVG_POOL] = rcc_evaluate_pool,
+    [RCC_OP_RESIZE] = rcc_evaluate_resize,
+    [RCC_OP_CONV] = rcc_evaluate_conv,
+    [RCC_OP_CONV_TRANSPOSE] = rcc_evaluate_conv_transpose,
 };
 
 bool rcc_has_reference(enum rcc_op op)

@@ -14,6 +14,12 @@
         __VA_ARGS__                                                                                  \
     }
 
+static const char *const resize_modes[] = {"nearest", "linear", "cubic", NULL};
+static const char *const coordinate_rules[] = {
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+
 /* The rows of one op stand together. */
 static const struct rcc_attr_info table[] = {
     ATTR(MATMUL, "out", DTYPE, dtype, .preset = 0),
@@ -53,6 +59,24 @@ static const struct rcc_attr_info table[] = {
     ATTR(AVG_POOL, "kernel", WINDOW, window.size, .required = true),
     ATTR(AVG_POOL, "stride", WINDOW, window.stride, .preset = 0),
     ATTR(AVG_POOL, "pad", PADDING, window.pad, .preset = 0),
+    ATTR(RESIZE, "size", WINDOW, resize.size, .required = true),
+    ATTR(RESIZE, "mode", CHOICE, resize.mode, .choices = resize_modes),
+    ATTR(RESIZE, "coordinates", CHOICE, resize.coordinates, .choices = coordinate_rules),
+    ATTR(RESIZE, "rounding", CHOICE, resize.rounding, .choices = roundings),
+    ATTR(RESIZE, "scales", REALS, resize.scale, .preset = 0),
+    ATTR(RESIZE, "roi", REALS, resize.roi, .preset = 0),
+    ATTR(RESIZE, "cubic_a", REAL, resize.cubic_a, .preset = -0.75),
+    ATTR(RESIZE, "exclude_outside", BOOL, resize.exclude_outside, .preset = false),
+    ATTR(RESIZE, "antialias", BOOL, resize.antialias, .preset = false),
+    ATTR(CONV, "stride", WINDOW, window.stride, .preset = 1),
+    ATTR(CONV, "pad", PADDING, window.pad, .preset = 0),
+    ATTR(CONV, "dilation", WINDOW, window.dilation, .preset = 1),
+    ATTR(CONV, "groups", INTEGER, groups, .preset = 1),
+    ATTR(CONV_TRANSPOSE, "stride", WINDOW, window.stride, .preset = 1),
+    ATTR(CONV_TRANSPOSE, "pad", PADDING, window.pad, .preset = 0),
+    ATTR(CONV_TRANSPOSE, "output_pad", MARGIN, output_pad, .preset = 0),
+    ATTR(CONV_TRANSPOSE, "dilation", WINDOW, window.dilation, .preset = 1),
+    ATTR(CONV_TRANSPOSE, "groups", INTEGER, groups, .preset = 1),
     ATTR(UPDATE, "axis", AXIS, axis, .preset = 0),
     ATTR(UPDATE, "length", INTEGER, end, .preset = (double)RCC_SLICE_OPEN),
     ATTR(WORD, "op", WORD, word, .required = true),
@@ -112,6 +136,8 @@ static void preset(const struct rcc_attr_info *attr, void *field)
         *(double *)field = attr->preset;
     else if (attr->kind == RCC_ATTR_BOOL)
         *(bool *)field = attr->preset != 0;
+    else if (attr->kind == RCC_ATTR_WINDOW)
+        ((int64_t *)field)[RCC_Y] = ((int64_t *)field)[RCC_X] = (int64_t)attr->preset;
 }
 
 struct rcc_attrs rcc_default_attrs(enum rcc_op op, struct rcc_node *const *inputs, int input_count)
@@ -156,10 +182,32 @@ static bool is_word(const struct rcc_literal *value, const char *word)
     return value->kind == RCC_LITERAL_WORD && !strcasecmp(value->word, word);
 }
 
-static bool store(enum rcc_attr_kind kind, const struct rcc_literal *value, int rank, void *field)
+static bool store_reals(const struct rcc_literal *value, size_t count, double *out_values)
+{
+    if (value->kind != RCC_LITERAL_LIST || value->count != count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!rcc_literal_is_number(&value->items[i]))
+            return false;
+        out_values[i] = rcc_literal_real(&value->items[i]);
+    }
+    return true;
+}
+
+static bool store_choice(const char *const *choices, const struct rcc_literal *value, unsigned *out_choice)
+{
+    for (unsigned i = 0; choices[i]; i++)
+        if (is_word(value, choices[i])) {
+            *out_choice = i;
+            return true;
+        }
+    return false;
+}
+
+static bool store(const struct rcc_attr_info *attr, const struct rcc_literal *value, int rank, void *field)
 {
     int64_t whole[RCC_MAX_RANK] = {0};
-    switch (kind) {
+    switch (attr->kind) {
     case RCC_ATTR_AXIS:
         if (!whole_in(value, INT32_MIN, INT32_MAX, whole))
             return false;
@@ -204,6 +252,12 @@ static bool store(enum rcc_attr_kind kind, const struct rcc_literal *value, int 
         return list_in(value, 2, 1, RCC_MAX_ELEMENTS, field);
     case RCC_ATTR_PADDING:
         return list_in(value, 4, 0, RCC_MAX_ELEMENTS, field);
+    case RCC_ATTR_MARGIN:
+        return list_in(value, 2, 0, RCC_MAX_ELEMENTS, field);
+    case RCC_ATTR_REALS:
+        return store_reals(value, attr->size / sizeof(double), field);
+    case RCC_ATTR_CHOICE:
+        return store_choice(attr->choices, value, field);
     }
     return false;
 }
@@ -223,10 +277,17 @@ bool rcc_attr_set(struct rcc_ctx *ctx, const struct rcc_attr_info *attr, const s
         [RCC_ATTR_PERM] = "a list that names each axis of the operand once",
         [RCC_ATTR_WINDOW] = "[height, width], each at least 1",
         [RCC_ATTR_PADDING] = "[top, left, bottom, right], none negative",
+        [RCC_ATTR_MARGIN] = "[height, width], neither negative",
+        [RCC_ATTR_CHOICE] = "one of",
     };
-    return store(attr->kind, value, rank, field_in(attrs, attr)) ||
-           rcc_error(ctx, value->loc, "'%s' of %s must be %s", attr->name, rcc_ops[attr->op].name,
-                     expected[attr->kind]);
+    if (store(attr, value, rank, field_in(attrs, attr)))
+        return true;
+    const char *wanted = attr->kind == RCC_ATTR_REALS
+                             ? rcc_format(&ctx->arena, "a list of %zu numbers", attr->size / sizeof(double))
+                             : expected[attr->kind];
+    for (int i = 0; attr->choices && attr->choices[i]; i++)
+        wanted = rcc_format(&ctx->arena, "%s%s \"%s\"", wanted, i ? "," : "", attr->choices[i]);
+    return rcc_error(ctx, value->loc, "'%s' of %s must be %s", attr->name, rcc_ops[attr->op].name, wanted);
 }
 
 static struct rcc_literal integer_list(struct rcc_arena *arena, const int64_t *values, size_t count)
@@ -270,8 +331,21 @@ struct rcc_literal rcc_attr_get(struct rcc_arena *arena, const struct rcc_attr_i
             axes[i] = ((const int *)field)[i];
         return integer_list(arena, axes, (size_t)node->shape.rank);
     }
+    case RCC_ATTR_CHOICE:
+        return (struct rcc_literal){.kind = RCC_LITERAL_WORD,
+                                    .word = attr->choices[*(const unsigned *)field]};
+    case RCC_ATTR_REALS: {
+        struct rcc_literal list = {.kind = RCC_LITERAL_LIST};
+        list.count = attr->size / sizeof(double);
+        list.items = RCC_NEW_ARRAY(arena, struct rcc_literal, list.count);
+        for (size_t i = 0; i < list.count; i++)
+            list.items[i] =
+                (struct rcc_literal){.kind = RCC_LITERAL_REAL, .real = ((const double *)field)[i]};
+        return list;
+    }
     case RCC_ATTR_WINDOW:
     case RCC_ATTR_PADDING:
+    case RCC_ATTR_MARGIN:
         break;
     }
     return integer_list(arena, field, attr->size / sizeof(int64_t));

@@ -44,6 +44,9 @@ enum rcc_attr_kind {
     RCC_ATTR_PERM,
     RCC_ATTR_WINDOW,  /* height and width, each at least 1 */
     RCC_ATTR_PADDING, /* top, left, bottom and right */
+    RCC_ATTR_MARGIN,  /* height and width, neither negative */
+    RCC_ATTR_REALS,   /* as many as the field holds */
+    RCC_ATTR_CHOICE,  /* an enum, spelled as one of `choices` */
 };
 
 struct rcc_attr_info {
@@ -53,6 +56,7 @@ struct rcc_attr_info {
     size_t offset, size; /* in struct rcc_attrs */
     double preset;       /* the default of a scalar, unless the operands decide it */
     bool required;
+    const char *const *choices; /* ends with NULL; the first is the default */
 };
 
 /* The attributes of `op`, in the order in which they are printed. */

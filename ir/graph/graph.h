@@ -13,6 +13,30 @@
 /* As a slice's start or end: as far as the axis goes. */
 #define RCC_SLICE_OPEN INT64_MIN
 
+enum rcc_resize_mode { RCC_RESIZE_NEAREST, RCC_RESIZE_LINEAR, RCC_RESIZE_CUBIC };
+enum rcc_coordinates {
+    RCC_HALF_PIXEL,
+    RCC_HALF_PIXEL_SYMMETRIC,
+    RCC_PYTORCH_HALF_PIXEL,
+    RCC_ALIGN_CORNERS,
+    RCC_ASYMMETRIC,
+    RCC_TF_HALF_PIXEL_FOR_NN,
+    RCC_TF_CROP_AND_RESIZE,
+};
+enum rcc_nearest_rule { RCC_ROUND_PREFER_FLOOR, RCC_ROUND_PREFER_CEIL, RCC_ROUND_FLOOR, RCC_ROUND_CEIL };
+
+/* As in ONNX. ir/graph/resample.h says which pixels that comes to. */
+struct rcc_resize {
+    int64_t size[RCC_MAP_AXES];
+    double scale[RCC_MAP_AXES];   /* that the coordinates use; 0 for the ratio of the sizes */
+    double roi[2 * RCC_MAP_AXES]; /* for RCC_TF_CROP_AND_RESIZE: starts, then ends */
+    double cubic_a;
+    enum rcc_resize_mode mode;
+    enum rcc_coordinates coordinates;
+    enum rcc_nearest_rule rounding;
+    bool exclude_outside, antialias;
+};
+
 /* On a node these are complete and canonical: defaults are filled in, nothing counts from the end, and the
  * fields that its op does not use are zero. Only the `end` of a slice that runs backward through element 0 is
  * negative. Canonical attributes can be given to rcc_graph_add again. */
@@ -32,7 +56,10 @@ struct rcc_attrs {
     int64_t end;              /* slice; update's length */
     struct rcc_shape shape;   /* reshape, expand */
     int perm[RCC_MAX_RANK];   /* transpose */
-    struct rcc_window window; /* pools */
+    struct rcc_window window; /* pools and convolutions, whose size is that of their weights */
+    int64_t groups;           /* convolutions */
+    int64_t output_pad[RCC_MAP_AXES]; /* conv_transpose: more lines at the bottom and the right */
+    struct rcc_resize resize;
 };
 
 struct rcc_node {
@@ -56,6 +83,11 @@ static inline bool rcc_is_elementwise(const struct rcc_node *node)
 static inline bool rcc_is_view(const struct rcc_node *node)
 {
     return rcc_op_has(node->op, RCC_TRAIT_VIEW);
+}
+
+static inline bool rcc_is_convolution(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_CONV || node->op == RCC_OP_CONV_TRANSPOSE;
 }
 
 /* Whether a 0 in its second operand is an error. */

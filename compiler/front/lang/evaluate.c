@@ -97,8 +97,8 @@ static bool set_attr(struct rcc_elaborator *e, const struct call *call, const st
                      const struct rcc_expr *expr, struct rcc_attrs *attrs)
 {
     struct rcc_literal value;
-    if (expr->kind == RCC_EXPR_NAME &&
-        (attr->kind == RCC_ATTR_DTYPE || attr->kind == RCC_ATTR_GELU_FORM || attr->kind == RCC_ATTR_WORD))
+    if (expr->kind == RCC_EXPR_NAME && (attr->kind == RCC_ATTR_DTYPE || attr->kind == RCC_ATTR_GELU_FORM ||
+                                        attr->kind == RCC_ATTR_WORD || attr->kind == RCC_ATTR_CHOICE))
         value = (struct rcc_literal){.kind = RCC_LITERAL_WORD, .loc = expr->loc, .word = expr->text};
     else if (!evaluate_literal(e, expr, &value))
         return false;
