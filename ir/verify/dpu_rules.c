@@ -64,7 +64,8 @@ static const char *untried_operation(const struct rcc_task_state *task)
     bool uses_alu =
         !FIELD(DPU_EW_CFG_EW_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_BYPASS) && !FIELD(DPU_EW_CFG_EW_OP_TYPE);
     int64_t algorithm = FIELD(DPU_EW_CFG_EW_ALU_ALGO), precision = FIELD(DPU_DATA_FORMAT_PROC_PRECISION);
-    bool is_row_major = rcc_is_convolution(task) && FIELD(DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0);
+    bool is_row_major = rcc_is_convolution(task) && FIELD(DPU_DATA_CUBE_NOTCH_ADDR_NOTCH_ADDR_0) &&
+                        FIELD(DPU_DST_SURF_STRIDE_DST_SURF_STRIDE) == 1;
     if (uses_alu && (algorithm > ALU_SUBTRACT || (algorithm == ALU_DIVIDE && !rcc_is_float(precision))))
         return "the EW unit divides integers, or has a code above 4";
     bool bn_may_read = rcc_is_standalone_f16(task) && FIELD(DPU_BN_CFG_BN_ALU_ALGO) == ALU_ADD;

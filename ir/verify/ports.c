@@ -33,6 +33,24 @@ bool rcc_is_depthwise(const struct rcc_task_state *task)
     return FIELD(CNA_CONV_CON1_CONV_MODE) == DEPTHWISE;
 }
 
+int64_t rcc_packed_channels(const struct rcc_task_state *task)
+{
+    return FIELD(CNA_CONV_CON1_NONALIGN_DMA) ? FIELD(CNA_CONV_CON1_ARGB_IN) % 4 + 1 : 0;
+}
+
+int64_t rcc_tap_count(const struct rcc_task_state *task)
+{
+    return FIELD(CNA_WEIGHT_SIZE2_WEIGHT_WIDTH) * FIELD(CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT);
+}
+
+int64_t rcc_atoms_in_cbuf(const struct rcc_task_state *task)
+{
+    int64_t bits =
+        FIELD(CNA_DATA_SIZE1_DATAIN_CHANNEL) * rcc_precision_bits(FIELD(CNA_CONV_CON1_IN_PRECISION));
+    int64_t atoms = rcc_ceil_div(bits, ATOM_BITS);
+    return atoms % 4 == 3 ? atoms + 1 : atoms;
+}
+
 bool rcc_is_standalone_f16(const struct rcc_task_state *task)
 {
     return !rcc_is_convolution(task) && FIELD(DPU_DATA_FORMAT_PROC_PRECISION) == RCC_FP16;
@@ -110,7 +128,8 @@ static void add_features(const struct rcc_task_state *task, struct rcc_dma_list 
             run = ATOM * width;
     struct repeat by_fours = {surfaces, gap + 4 * run};
     if (FIELD(CNA_CONV_CON1_NONALIGN_DMA)) {
-        add_runs(port, width * height * rcc_precision_bits(port.precision) / 8, once);
+        add_runs(port, width * height * rcc_packed_channels(task) * rcc_precision_bits(port.precision) / 8,
+                 once);
     } else if (FIELD(CNA_CONV_CON1_GROUP_LINE_OFF)) {
         add(port, 0, run, (struct repeat){surfaces, gap + run}, (struct repeat){height, line}, once);
     } else if (line == 4 * run || height <= 4) {

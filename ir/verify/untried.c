@@ -1,7 +1,7 @@
 /* Settings that no published program has, from the vendor's captures to the tests of oRKLLM/ork-driver,
- * gregordinary/rocket-userspace, mtx512/rk3588-npu and allbilly/rk3588. Most should do nothing, so a
- * simulator cannot tell that one is wrong; but nobody knows. A field is left out if a source reports another
- * value. */
+ * gregordinary/rocket-userspace, mtx512/rk3588-npu, allbilly/rk3588, boydjohnson/iree-rocket and Mesa. Most
+ * should do nothing, so a simulator cannot tell that one is wrong; but nobody knows. A field is left out if a
+ * source reports another value. */
 #include <inttypes.h>
 
 #include "ir/verify/verifier.h"
@@ -88,8 +88,7 @@ static void check_ew_scalar(struct rcc_verifier *v, const struct rcc_task_state 
 /* Programs leave the settings of a unit at 0 while they do not use it. */
 void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *task)
 {
-    bool pads = FIELD(CNA_PAD_CON0_PAD_TOP) || FIELD(CNA_PAD_CON0_PAD_LEFT) ||
-                FIELD(CNA_WEIGHT_SIZE2_WEIGHT_WIDTH) * FIELD(CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT) > 1;
+    bool may_pad = !rcc_is_convolution(task) || FIELD(CNA_CONV_CON1_IN_PRECISION) == RCC_INT8;
     bool finds_extremes = FIELD(DPU_DATA_CUBE_HEIGHT_MINMAX_CTL), reads = task->enable & RCC_ENABLE_DPU_RDMA;
     bool takes_floats = rcc_is_float(FIELD(DPU_DATA_FORMAT_PROC_PRECISION));
     bool casts = !takes_floats && rcc_is_float(FIELD(DPU_DATA_FORMAT_OUT_PRECISION));
@@ -98,7 +97,7 @@ void rcc_check_idle_fields(struct rcc_verifier *v, const struct rcc_task_state *
         bool may_be_set;
         const char *use;
     } settings[] = {
-        {CNA_PAD_CON1_PAD_VALUE, pads || !rcc_is_convolution(task), "padding"},
+        {CNA_PAD_CON1_PAD_VALUE, may_pad, "int8 input"},
         {DPU_FEATURE_MODE_CFG_SURF_LEN, finds_extremes, "the min/max unit"},
         {DPU_OFFSET_PEND_OFFSET_PEND, finds_extremes, "the min/max unit"},
         {DPU_RDMA_ERDMA_CFG_OV4K_BYPASS, finds_extremes || !reads, "the min/max unit"},

@@ -138,6 +138,11 @@ bool rcc_is_float(int64_t precision);
 bool rcc_is_written_through(enum rcc_reg reg);
 bool rcc_is_convolution(const struct rcc_task_state *task);
 bool rcc_is_depthwise(const struct rcc_task_state *task);
+/* 0 unless the input is packed pixels. */
+int64_t rcc_packed_channels(const struct rcc_task_state *task);
+int64_t rcc_tap_count(const struct rcc_task_state *task);
+/* The room that a pixel takes there: three atoms take that of four. */
+int64_t rcc_atoms_in_cbuf(const struct rcc_task_state *task);
 bool rcc_is_standalone_f16(const struct rcc_task_state *task);
 bool rcc_uses_lut(const struct rcc_task_state *task);
 bool rcc_takes_ew_operand(const struct rcc_task_state *task);
@@ -145,7 +150,8 @@ int64_t rcc_filters_in_group(const struct rcc_task_state *task);
 /* Reads come before writes. */
 struct rcc_dma_list rcc_task_dma(const struct rcc_task_state *task);
 
-/* cna_rules.c, dpu_rules.c, lut_rules.c */
+/* cbuf_rules.c, cna_rules.c, dpu_rules.c, lut_rules.c */
+void rcc_check_cbuf(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_cna(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_dpu(struct rcc_verifier *v, const struct rcc_task_state *task);
 void rcc_check_ppu(struct rcc_verifier *v, const struct rcc_task_state *task);

@@ -48,6 +48,7 @@ struct rcc_sim_core {
     struct rcc_sim_lut lut;
     struct rcc_sim_cbuf cbuf;
     struct rcc_sim_scratch features; /* what the data banks hold, as lanes */
+    struct rcc_sim_scratch weights;  /* of a depthwise task, as lanes */
     struct rcc_sim_scratch written_atoms;
     struct rcc_sim_counters counters;
 

@@ -24,6 +24,7 @@ enum { RCC_SIM_MAX_STEPS = 16 };
 struct rcc_sim_dpu {
     const struct rcc_sim_routines *routines;
     int width, height, channels;
+    int defined_channels; /* the rest are written as poison */
     bool is_float, stands_alone;
     enum rcc_sim_type type; /* of the input and the EW operand; in a fused task, of the operand */
     enum rcc_sim_type output_type;

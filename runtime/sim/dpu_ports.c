@@ -41,7 +41,7 @@ static bool decode_common(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu, bo
     dpu->stands_alone = from_memory;
     dpu->width = rcc_sim_get(core, DPU_DATA_CUBE_WIDTH_WIDTH) + 1;
     dpu->height = rcc_sim_get(core, DPU_DATA_CUBE_HEIGHT_HEIGHT) + 1;
-    dpu->channels = rcc_sim_get(core, DPU_DATA_CUBE_CHANNEL_CHANNEL) + 1;
+    dpu->channels = dpu->defined_channels = rcc_sim_get(core, DPU_DATA_CUBE_CHANNEL_CHANNEL) + 1;
     dpu->output_type = rcc_sim_get(core, DPU_DATA_FORMAT_OUT_PRECISION);
     rcc_sim_agree(core, DPU_FEATURE_MODE_CFG_FLYING_MODE, from_memory);
     rcc_sim_only(core, DPU_FEATURE_MODE_CFG_OUTPUT_MODE, TO_MEMORY);
@@ -189,6 +189,9 @@ static void check_fused_types(struct rcc_sim_core *core, const struct rcc_sim_dp
 static void decode_weight_offset(struct rcc_sim_core *core, struct rcc_sim_dpu *dpu)
 {
     if (rcc_sim_get(core, DPU_BS_OW_CFG_OD_BYPASS))
+        return;
+    /* The step does nothing to floats: gregordinary/rocket-userspace leaves it on in depthwise tasks. */
+    if (dpu->is_float && rcc_sim_get(core, CORE_MISC_CFG_DW_EN) && !rcc_sim_get(core, DPU_BS_OW_CFG_OW_SRC))
         return;
     /* With QD_EN clear, this step makes every int32 result wrong (measured: gregordinary/rockchip-npu-notes).
      */

@@ -20,6 +20,17 @@ static struct rcc_sim_patch patch_of(struct rcc_sim_span span, enum rcc_sim_type
                                   span.channels / per_atom};
 }
 
+/* Poison is a NaN, or an integer far from 0. */
+static void write_output(const struct rcc_sim_dpu *dpu, struct rcc_sim_span span, uint8_t *values)
+{
+    size_t size = rcc_sim_type_bits(dpu->output_type) / 8, channels = span.channels;
+    size_t defined = rcc_max(dpu->defined_channels - span.first_channel, 0);
+    for (size_t pixel = 0; defined < channels && pixel < (size_t)span.pixels; pixel++)
+        memset(values + (pixel * channels + defined) * size,
+               rcc_sim_type_is_float(dpu->output_type) ? 0xff : 0x5b, (channels - defined) * size);
+    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), values);
+}
+
 static void read_floats(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port,
                         struct rcc_sim_span span, float *values)
 {
@@ -65,7 +76,7 @@ static void finish_floats(const struct rcc_sim_dpu *dpu, struct rcc_sim_span spa
         dpu->routines->store_f32((uint8_t *)output, values, count);
     if (dpu->minus_exponent)
         dpu->routines->lower_exponents(output, dpu->minus_exponent, count);
-    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
+    write_output(dpu, span, (uint8_t *)output);
 }
 
 static void read_integers(const struct rcc_sim_dpu *dpu, const struct rcc_sim_port *port,
@@ -155,12 +166,13 @@ static void finish_integers(const struct rcc_sim_dpu *dpu, struct rcc_sim_span s
     } else {
         dpu->routines->narrow(rcc_sim_type_bits(dpu->output_type), (uint8_t *)output, values, count);
     }
-    rcc_sim_scatter(&dpu->output, patch_of(span, dpu->output_type), (uint8_t *)output);
+    write_output(dpu, span, (uint8_t *)output);
 }
 
 static bool passes_int32_unchanged(const struct rcc_sim_dpu *dpu)
 {
-    return dpu->output_type == RCC_SIM_I32 && dpu->step_count == 0 && changes_nothing(&dpu->output_converter);
+    return dpu->output_type == RCC_SIM_I32 && dpu->step_count == 0 &&
+           dpu->defined_channels == dpu->channels && changes_nothing(&dpu->output_converter);
 }
 
 /* `sums` is NULL for input from memory. */

@@ -1,97 +1,99 @@
-/* The MAC array. A pixel's window becomes a row of lanes, so every convolution is a matrix product. */
+/* The MAC array. A pixel's window is a row of lanes, so every convolution is a matrix product. Its steps
+ * follow the weights: for each block of channels, for each tap, those channels. */
 #include <string.h>
 
-#include "runtime/sim/conv.h"
+#include "runtime/sim/features.h"
 
 /* A tile's sums and one panel of weights stay in a first-level cache of 32 KiB, or near it. */
-enum { TILE_ROWS = 192, TILE_COLUMNS = 32, PANEL_STEPS = 256 };
+enum { TILE_ROWS = 192, TILE_COLUMNS = 32, PANEL_STEPS = 256, FEWEST_BLOCK_STEPS = 8, MOST_BLOCK_BYTES = 64 };
 
 /* Below this many multiply-adds, waking a thread costs more than it saves. */
 enum { THREADED_MACS = 4 << 20 };
 
 struct matmul {
     const struct rcc_sim_conv *conv;
-    uint32_t *features;
-    size_t stride; /* lanes from row to row */
-    int rows, steps;
-    int block_bytes, block_steps; /* of one filter in one block of weights */
-    int column_tiles;
+    struct rcc_sim_features features;
+    int rows, taps, column_tiles;
+    int block_count; /* over all taps */
 };
 
 struct tile {
     int row, rows, column, columns;
+    size_t starts[TILE_ROWS];
     _Alignas(64) uint32_t sums[TILE_ROWS * TILE_COLUMNS];
 };
 
-/* Some surfaces of the pixel that an output row meets at one tap of the window. */
-static void gather_tap(const struct rcc_sim_conv *conv, int row, int tap, int first, int surfaces,
-                       uint8_t *atoms)
-{
-    int y =
-        row / conv->dpu.width * conv->stride_y + tap / conv->window_width * conv->dilation_y - conv->pad_top;
-    int x =
-        row % conv->dpu.width * conv->stride_x + tap % conv->window_width * conv->dilation_x - conv->pad_left;
-    if (y < 0 || y >= conv->height || x < 0 || x >= conv->width)
-        memset(atoms, 0, (size_t)surfaces * RCC_SIM_ATOM);
-    else
-        rcc_sim_gather(&conv->features,
-                       (struct rcc_sim_patch){(int)(y * conv->width + x), 1, first, surfaces}, atoms);
-}
+/* Some channels at one tap, of one filter and of those after it in its group. */
+struct block {
+    const uint8_t *weights;
+    int filters;
+    int bytes, steps; /* of each filter */
+    size_t start;     /* lanes from the start of a window */
+};
 
-static void fetch_row(const struct matmul *matmul, int row)
+static struct block find_block(const struct matmul *matmul, int filter, int index)
 {
     const struct rcc_sim_conv *conv = matmul->conv;
-    const struct rcc_sim_routines *routines = conv->dpu.routines;
-    uint32_t *lanes = matmul->features + row * matmul->stride;
-    uint8_t atoms[RCC_SIM_MAX_PATCH_SURFACES * RCC_SIM_ATOM];
-    if (conv->packed_input) {
-        memset(atoms, 0, RCC_SIM_ATOM);
-        memcpy(atoms, conv->features.memory + 2 * (size_t)row, 2);
-        routines->expand(conv->format, lanes, atoms, matmul->steps);
-        return;
-    }
-    /* The weights of a wide filter go through its pixels within each block of channels. */
-    int taps = conv->window_width * conv->window_height;
-    int at_once = taps > 1 ? matmul->block_bytes / RCC_SIM_ATOM : RCC_SIM_MAX_PATCH_SURFACES;
-    for (int first = 0; first < conv->features.surfaces.count; first += at_once) {
-        int surfaces = (int)rcc_min(at_once, conv->features.surfaces.count - first);
-        int count = surfaces * RCC_SIM_ATOM / rcc_sim_lane_bytes(conv->format);
-        for (int tap = 0; tap < taps; tap++, lanes += count) {
-            gather_tap(conv, row, tap, first, surfaces, atoms);
-            routines->expand(conv->format, lanes, atoms, count);
-        }
-    }
+    int place = filter % conv->group_filters, group_start = filter - place;
+    int64_t together = rcc_min(conv->group_filters, conv->filter_count - group_start);
+    int tap = index % matmul->taps, first = index / matmul->taps * conv->block_channels;
+    int channels = (int)rcc_min(conv->block_channels, conv->weight_channels - first);
+    int bytes = rcc_sim_bytes_of(conv, channels);
+    int64_t offset = group_start * conv->filter_bytes +
+                     together * matmul->taps * rcc_sim_bytes_of(conv, first) +
+                     (tap * together + place) * bytes;
+    return (struct block){conv->weights.memory + offset, (int)(together - place), bytes,
+                          rcc_sim_lanes_of(conv, channels),
+                          rcc_sim_tap_offset(&matmul->features, tap) + rcc_sim_lanes_of(conv, first)};
 }
 
-/* The weights of `filter` in the block that starts at `step`. */
-static const uint8_t *weights_at(const struct matmul *matmul, int filter, int step)
+static void pack_block(const struct rcc_sim_conv *conv, struct block block, uint32_t *panel)
 {
-    const struct rcc_sim_conv *conv = matmul->conv;
-    int64_t together = rcc_min(conv->group_filters, conv->filter_count);
-    return conv->weights.memory + filter / together * conv->group_bytes +
-           (step / matmul->block_steps * together + filter % together) * matmul->block_bytes;
+    uint8_t whole[RCC_SIM_PANEL_FILTERS * MOST_BLOCK_BYTES];
+    if (block.filters < RCC_SIM_PANEL_FILTERS) {
+        memset(whole, 0, sizeof whole);
+        block.weights = memcpy(whole, block.weights, (size_t)block.filters * block.bytes);
+    }
+    conv->dpu.routines->pack(conv->format, panel, block.weights, block.bytes, block.steps);
 }
 
-static void multiply_panel(const struct matmul *matmul, struct tile *tile, int column, int first_step)
+/* Takes blocks of one length from `first` on, as many as a panel holds, and returns the next. */
+static int multiply_panel(const struct matmul *matmul, struct tile *tile, int column, int first)
 {
     const struct rcc_sim_conv *conv = matmul->conv;
     _Alignas(64) uint32_t panel[PANEL_STEPS * RCC_SIM_PANEL_FILTERS];
-    int steps = (int)rcc_min(PANEL_STEPS, matmul->steps - first_step);
-    bool lone = conv->filter_count == 1;
-    const uint8_t *weights = weights_at(matmul, tile->column + column, first_step);
-    size_t block_stride = (size_t)matmul->block_bytes * (lone ? 1 : conv->group_filters);
-    for (size_t step = 0, at = 0; step < (size_t)steps; step += matmul->block_steps, at += block_stride)
-        conv->dpu.routines->pack(conv->format, panel + step * RCC_SIM_PANEL_FILTERS, weights + at,
-                                 lone ? 0 : matmul->block_bytes, matmul->block_steps);
+    size_t block_starts[PANEL_STEPS / FEWEST_BLOCK_STEPS];
     struct rcc_sim_product product = {.sums = tile->sums + column,
-                                      .features = matmul->features + tile->row * matmul->stride + first_step,
+                                      .features = matmul->features.lanes,
                                       .panel = panel,
+                                      .row_starts = tile->starts,
+                                      .block_starts = block_starts,
                                       .sum_stride = tile->columns,
-                                      .feature_stride = matmul->stride,
-                                      .rows = tile->rows,
-                                      .steps = steps,
-                                      .block = conv->dpu.is_float ? matmul->block_steps : steps};
+                                      .rows = tile->rows};
+    int next = first;
+    for (; next < matmul->block_count; next++) {
+        struct block block = find_block(matmul, tile->column + column, next);
+        if (product.steps && (block.steps != product.block || product.steps + block.steps > PANEL_STEPS))
+            break;
+        pack_block(conv, block, panel + (size_t)product.steps * RCC_SIM_PANEL_FILTERS);
+        block_starts[next - first] = block.start;
+        product.block = block.steps;
+        product.steps += block.steps;
+    }
+    /* Integers may be summed in any order, and the blocks of a single tap lie end to end. */
+    if (!conv->dpu.is_float && matmul->taps == 1)
+        product.block = product.steps;
     conv->dpu.routines->multiply(conv->format, &product);
+    return next;
+}
+
+static void multiply_panels(const struct matmul *matmul, struct tile *tile)
+{
+    int filters = (int)rcc_min(tile->columns, matmul->conv->filter_count - tile->column);
+    memset(tile->sums, 0, sizeof *tile->sums * tile->rows * tile->columns);
+    for (int first = 0, next = 0; filters > 0 && first < matmul->block_count; first = next)
+        for (int column = 0; column < filters; column += RCC_SIM_PANEL_FILTERS)
+            next = multiply_panel(matmul, tile, column, first);
 }
 
 static int64_t low_half(uint32_t lane)
@@ -104,41 +106,40 @@ static int64_t high_half(uint32_t lane)
     return (int16_t)(lane >> 16);
 }
 
-static int64_t sum_int16(const struct matmul *matmul, int row, int filter)
+static void multiply_int16(const struct matmul *matmul, struct tile *tile, int column)
 {
-    const uint32_t *features = matmul->features + row * matmul->stride;
-    int64_t sum = 0;
-    for (int first = 0; first < matmul->steps; first += matmul->block_steps) {
-        const uint8_t *weights = weights_at(matmul, filter, first);
-        for (int step = first; step < first + matmul->block_steps; step++, weights += sizeof(uint32_t)) {
-            uint32_t pair;
-            memcpy(&pair, weights, sizeof pair);
-            sum += low_half(features[step]) * low_half(pair) + high_half(features[step]) * high_half(pair);
+    int64_t sums[TILE_ROWS] = {0};
+    for (int index = 0; index < matmul->block_count; index++) {
+        struct block block = find_block(matmul, tile->column + column, index);
+        uint32_t weights[MOST_BLOCK_BYTES / sizeof(uint32_t)];
+        memcpy(weights, block.weights, block.bytes);
+        for (int row = 0; row < tile->rows; row++) {
+            const uint32_t *features = matmul->features.lanes + tile->starts[row] + block.start;
+            for (int step = 0; step < block.steps; step++)
+                sums[row] += low_half(features[step]) * low_half(weights[step]) +
+                             high_half(features[step]) * high_half(weights[step]);
         }
     }
-    return sum;
+    for (int row = 0; row < tile->rows; row++)
+        tile->sums[row * tile->columns + column] = (uint32_t)rcc_sim_saturate(sums[row], 32);
 }
 
-static void multiply_int16(const struct matmul *matmul, struct tile *tile)
-{
-    uint32_t *sum = tile->sums;
-    for (int row = tile->row; row < tile->row + tile->rows; row++)
-        for (int column = tile->column; column < tile->column + tile->columns; column++)
-            *sum++ = (uint32_t)rcc_sim_saturate(sum_int16(matmul, row, column), 32);
-}
-
-/* Adding a constant to each weight adds that multiple of the sum of the features. */
+/* Adding a constant to each weight adds that multiple of the sum of the window. */
 static void add_weight_offsets(const struct matmul *matmul, struct tile *tile)
 {
-    uint32_t *sum = tile->sums;
-    for (int row = tile->row; row < tile->row + tile->rows; row++) {
-        const uint32_t *features = matmul->features + row * matmul->stride;
-        int64_t total = 0;
-        for (int step = 0; step < matmul->steps; step++)
-            total += low_half(features[step]) + high_half(features[step]);
-        for (int column = tile->column; column < tile->column + tile->columns; column++, sum++)
-            *sum = (uint32_t)rcc_sim_saturate(
-                (int32_t)*sum + total * rcc_sim_dpu_weight_offset(&matmul->conv->dpu, column), 32);
+    int64_t totals[TILE_ROWS] = {0};
+    int lanes = rcc_sim_lanes_of(matmul->conv, matmul->conv->channels);
+    for (int tap = 0; tap < matmul->taps; tap++) {
+        const uint32_t *features = matmul->features.lanes + rcc_sim_tap_offset(&matmul->features, tap);
+        for (int row = 0; row < tile->rows; row++)
+            for (size_t at = tile->starts[row]; at < tile->starts[row] + lanes; at++)
+                totals[row] += low_half(features[at]) + high_half(features[at]);
+    }
+    for (int column = 0; column < tile->columns; column++) {
+        int offset = rcc_sim_dpu_weight_offset(&matmul->conv->dpu, tile->column + column);
+        uint32_t *sum = tile->sums + column;
+        for (int row = 0; offset && row < tile->rows; row++, sum += tile->columns)
+            *sum = (uint32_t)rcc_sim_saturate((int32_t)*sum + totals[row] * offset, 32);
     }
 }
 
@@ -151,15 +152,14 @@ static void run_tile(const void *context, int index)
     tile.column = index % matmul->column_tiles * TILE_COLUMNS;
     tile.rows = (int)rcc_min(TILE_ROWS, matmul->rows - tile.row);
     tile.columns = (int)rcc_min(TILE_COLUMNS, conv->dpu.channels - tile.column);
+    rcc_sim_find_windows(&matmul->features, tile.row, tile.rows, tile.starts);
     if (conv->type == RCC_SIM_I16) {
-        multiply_int16(matmul, &tile);
+        for (int column = 0; column < tile.columns; column++)
+            multiply_int16(matmul, &tile, column);
     } else {
-        memset(tile.sums, 0, sizeof *tile.sums * tile.rows * tile.columns);
-        for (int step = 0; step < matmul->steps; step += PANEL_STEPS)
-            for (int column = 0; column < tile.columns; column += RCC_SIM_PANEL_FILTERS)
-                multiply_panel(matmul, &tile, column, step);
+        multiply_panels(matmul, &tile);
     }
-    /* A lone filter filled its whole panel, but the other channels of its group are zero. */
+    /* The other channels of a lone filter's group are 0, even where an infinity met their zero weights. */
     for (size_t row = 0; conv->filter_count == 1 && row < (size_t)tile.rows; row++)
         memset(tile.sums + row * tile.columns + 1, 0, sizeof *tile.sums * (tile.columns - 1));
     if (conv->dpu.weight_offset || conv->dpu.weight_offsets_in_memory)
@@ -170,21 +170,16 @@ static void run_tile(const void *context, int index)
 
 bool rcc_sim_run_mac_array(struct rcc_sim_core *core, const struct rcc_sim_conv *conv)
 {
-    enum { CACHE_LINE_LANES = 16, ROWS_THAT_COST_AS_PACKING = 8 };
-    struct matmul matmul = {.conv = conv, .rows = conv->dpu.width * conv->dpu.height};
-    matmul.block_bytes = conv->block_channels * rcc_sim_type_bits(conv->type) / 8;
-    matmul.block_steps = matmul.block_bytes / rcc_sim_lane_bytes(conv->format);
-    matmul.steps = (int)(conv->channels / conv->block_channels) * conv->window_width * conv->window_height *
-                   matmul.block_steps;
-    /* An odd number of cache lines keeps rows out of each other's cache sets. */
-    matmul.stride = (size_t)(rcc_ceil_div(matmul.steps, CACHE_LINE_LANES) | 1) * CACHE_LINE_LANES;
-    matmul.column_tiles = (int)rcc_ceil_div(conv->dpu.channels, TILE_COLUMNS);
-    matmul.features = rcc_sim_reserve(core, &core->features, sizeof(uint32_t) * matmul.rows * matmul.stride);
-    if (!matmul.features)
+    enum { ROWS_THAT_COST_AS_PACKING = 8 };
+    struct matmul matmul = {.conv = conv,
+                            .rows = conv->dpu.width * conv->dpu.height,
+                            .taps = rcc_sim_tap_count(conv),
+                            .column_tiles = (int)rcc_ceil_div(conv->dpu.channels, TILE_COLUMNS)};
+    matmul.block_count = matmul.taps * (int)rcc_ceil_div(conv->weight_channels, conv->block_channels);
+    if (!rcc_sim_fetch_features(core, conv, &matmul.features))
         return false;
-    for (int row = 0; row < matmul.rows && !conv->reuse_features; row++)
-        fetch_row(&matmul, row);
-    int64_t cost = (int64_t)(matmul.rows + ROWS_THAT_COST_AS_PACKING) * matmul.steps * conv->dpu.channels;
+    int64_t cost = (int64_t)(matmul.rows + ROWS_THAT_COST_AS_PACKING) * matmul.taps *
+                   rcc_sim_lanes_of(conv, conv->weight_channels) * conv->dpu.channels;
     rcc_sim_pool_run(core->pool, cost >= THREADED_MACS,
                      (int)rcc_ceil_div(matmul.rows, TILE_ROWS) * matmul.column_tiles, run_tile, &matmul);
     return true;

@@ -27,7 +27,8 @@ enum { RCC_SIM_PANEL_FILTERS = 16 };
 struct rcc_sim_product {
     uint32_t *sums; /* [row][16]: floats or int32 */
     const uint32_t *features, *panel;
-    size_t sum_stride, feature_stride; /* lanes from row to row */
+    const size_t *row_starts, *block_starts; /* a block of a row's features is at the sum of the two */
+    size_t sum_stride;                       /* lanes from row to row */
     int rows, steps;
     int block; /* steps that are summed apart, then added to `sums` */
 };

@@ -140,15 +140,16 @@ INLINE void accumulate(enum rcc_sim_format format, struct sum *sum, ints feature
 }
 
 INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct rcc_sim_product *product,
-                           size_t first_row, size_t first_step)
+                           size_t first_row, size_t block)
 {
-    size_t feature_stride = product->feature_stride, sum_stride = product->sum_stride;
-    const uint32_t *features = product->features + first_row * feature_stride + first_step;
-    const uint32_t *panel = product->panel + first_step * RCC_SIM_PANEL_FILTERS;
+    size_t sum_stride = product->sum_stride, starts[ROWS];
+    const uint32_t *features = product->features + product->block_starts[block];
+    const uint32_t *panel = product->panel + block * product->block * RCC_SIM_PANEL_FILTERS;
     uint32_t *totals = product->sums + first_row * sum_stride;
     struct sum sums[ROWS][VECTORS];
     UNROLL
     for (size_t row = 0; row < rows; row++) {
+        starts[row] = product->row_starts[first_row + row];
         UNROLL
         for (size_t v = 0; v < VECTORS; v++)
             sums[row][v] = (struct sum){{0}, {0}};
@@ -156,7 +157,7 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
     for (const uint32_t *end = features + product->block; features < end; features++) {
         UNROLL
         for (size_t row = 0; row < rows; row++) {
-            ints feature = splat(features[row * feature_stride]);
+            ints feature = splat(features[starts[row]]);
             UNROLL
             for (size_t v = 0; v < VECTORS; v++)
                 accumulate(format, &sums[row][v], feature, load(panel + v * LANES));
@@ -178,8 +179,8 @@ INLINE void multiply_block(enum rcc_sim_format format, size_t rows, const struct
 INLINE int multiply_rows(enum rcc_sim_format format, int rows, const struct rcc_sim_product *product, int row)
 {
     for (; row + rows <= product->rows; row += rows)
-        for (int step = 0; step < product->steps; step += product->block)
-            multiply_block(format, rows, product, row, step);
+        for (int block = 0; block * product->block < product->steps; block++)
+            multiply_block(format, rows, product, row, block);
     return row;
 }
 

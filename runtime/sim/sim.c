@@ -78,6 +78,7 @@ void rcc_sim_destroy(struct rcc_sim *sim)
     rcc_sim_pool_destroy(sim->pool);
     for (int core = 0; core < RCC_SIM_CORES; core++) {
         free(sim->cores[core].features.memory);
+        free(sim->cores[core].weights.memory);
         free(sim->cores[core].written_atoms.memory);
     }
     free(sim);
