@@ -42,6 +42,7 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
 {
     if (search->optimise) {
         rcc_fuse_epilogues(ctx, program, search);
+        rcc_fuse_map_epilogues(ctx, program, search);
         if (!rcc_kernels_validate(ctx, program, "fusing epilogues"))
             return false;
     }

@@ -78,7 +78,7 @@ void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct
     rcc_kernel_list order = {0};
     for (size_t i = 0; i < program->kernels.count; i++) {
         struct rcc_kernel *kernel = program->kernels.items[i];
-        bool is_stream = kernel->kind == RCC_KIND_STREAM;
+        bool is_stream = kernel->kind == RCC_KIND_STREAM && !rcc_kernel_is_on_maps(kernel);
         enum rcc_combine combine = kernel->epilogue.combine;
         bool commutes = combine != RCC_MINUS_X && combine != RCC_OVER_X && !rcc_has_affine(&kernel->epilogue);
         struct rcc_kernel *left = is_stream ? sole_matmul_behind(&kernel->a) : NULL;

@@ -2,6 +2,7 @@
 
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
+#include "compiler/lower/maps.h"
 #include "compiler/lower/placement.h"
 #include "compiler/lower/products.h"
 #include "compiler/lower/taps.h"
@@ -65,6 +66,7 @@ static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) 
     [RCC_OP_GATHER] = rcc_lower_gather,
     [RCC_OP_MAX_POOL] = rcc_lower_pool,
     [RCC_OP_AVG_POOL] = rcc_lower_pool,
+    [RCC_OP_CONV] = rcc_lower_conv,
 };
 
 bool rcc_has_lowering(enum rcc_op op)
@@ -161,6 +163,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         lower_graph(&l);
         if (ctx->error_count != errors_before)
             return NULL;
+        rcc_settle_maps(&l);
         rcc_prepare_taps(&l);
         rcc_tie_weights(&l);
         rcc_link_kernels(ctx, l.program);

@@ -15,6 +15,10 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
  * Needs and leaves: linked kernels. */
 void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search);
 
+/* The same for a ReLU or a clamp on a map. */
+void rcc_fuse_map_epilogues(struct rcc_ctx *ctx, struct rcc_program *program,
+                            const struct rcc_search *search);
+
 /* Merges host kernels that pass rows from one to the next, with no change to any result.
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);

@@ -6,9 +6,14 @@
 /* lower_matmul.c */
 struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 
+/* lower_conv.c */
+struct rcc_view rcc_lower_conv(struct rcc_lowering *l);
+
 /* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the epilogue takes none. */
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
                            enum rcc_dtype dtype, const struct rcc_epilogue *epilogue);
+/* Spare elements go through a task like any others, and a later product must know that they stay finite. */
+double rcc_spare_after(const struct rcc_epilogue *epilogue, double value, double x);
 /* NULL if standalone tasks can compute the node without a table, otherwise why not. */
 const char *rcc_stream_obstacle(const struct rcc_search *search, const struct rcc_node *node);
 /* False if look-up tasks over the node would be too small to be safe. */

@@ -3,6 +3,7 @@
 
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
+#include "compiler/lower/maps.h"
 #include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 
@@ -29,7 +30,7 @@ static bool join_in_place(struct rcc_lowering *l, const struct rcc_view *parts, 
     for (size_t i = 0; i < count; i++) {
         bool ends_on_a_block = axis != last || i + 1 == count || parts[i].shape.dims[last] % RCC_K_BLOCK == 0;
         if (axis == last - 1 || !ends_on_a_block || parts[i].storage->dtype != RCC_F16 ||
-            !(writers[i] = task_writer(l, &parts[i])) || writers[i]->kind == RCC_KIND_POOL)
+            !(writers[i] = task_writer(l, &parts[i])) || parts[i].storage->is_map)
             return false;
     }
     *whole = rcc_new_result(l, RCC_F16, &whole->shape, rcc_round_up(whole->shape.dims[last], RCC_K_BLOCK));
@@ -77,6 +78,9 @@ struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, s
 /* A view of another node's result, or an op that passes its operand through, shares that node's storage. */
 struct rcc_view rcc_lower_concat(struct rcc_lowering *l)
 {
+    struct rcc_view map = rcc_try_join_maps(l);
+    if (map.storage)
+        return map;
     const struct rcc_node *node = l->node;
     struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, node->input_count);
     bool may_move = true;

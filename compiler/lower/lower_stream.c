@@ -3,13 +3,13 @@
 
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
+#include "compiler/lower/maps.h"
 #include "compiler/lower/npu_operands.h"
 #include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
 #include "ir/schedule/recipes.h"
 
-/* Spare columns go through the task like any others, and a later matmul must know that they stay finite. */
-static double spare_after(const struct rcc_epilogue *epilogue, double value, double x)
+double rcc_spare_after(const struct rcc_epilogue *epilogue, double value, double x)
 {
     return isnan(value) || isnan(x) ? NAN : rcc_epilogue_result(epilogue, value, x);
 }
@@ -50,7 +50,7 @@ struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, con
     kernel->epilogue = *epilogue;
     kernel->is_bounded = isfinite(l->extents[l->node->id].most);
     kernel->c = rcc_new_result(l, dtype, &a->shape, rcc_round_up(rcc_last_dim(&a->shape, 1), RCC_K_BLOCK));
-    kernel->c.spare = spare_after(epilogue, first.spare, second.spare);
+    kernel->c.spare = rcc_spare_after(epilogue, first.spare, second.spare);
     if (needs.has_form) {
         kernel->c.storage->has_fixed_form = true;
         kernel->c.storage->form = needs.form;
@@ -139,6 +139,8 @@ static struct rcc_shape stream_shape(const struct rcc_lowering *l, const struct 
                                      enum rcc_dtype dtype)
 {
     const struct rcc_shape *shape = &l->node->shape;
+    if (rcc_streams_on_maps(l))
+        return *shape;
     int64_t elements = rcc_shape_elements(shape), cols = rcc_last_dim(shape, 1);
     struct rcc_shape rows = rcc_matrix_shape(elements / cols, cols), line = rcc_matrix_shape(1, elements);
     for (int i = 0; i < count; i++) {
@@ -161,6 +163,13 @@ static struct rcc_view repeated_number(struct rcc_lowering *l, enum rcc_dtype dt
     return rcc_view_broadcast(&view, shape);
 }
 
+static struct rcc_view stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
+                              const struct rcc_epilogue *epilogue)
+{
+    return rcc_streams_on_maps(l) ? rcc_stream_maps(l, a, x, epilogue)
+                                  : rcc_stream(l, a, x, rcc_stream_dtype(l->node->dtype), epilogue);
+}
+
 static struct rcc_view stream_curve(struct rcc_lowering *l, const struct rcc_node *source,
                                     const struct rcc_curve *curve)
 {
@@ -177,7 +186,7 @@ static struct rcc_view stream_curve(struct rcc_lowering *l, const struct rcc_nod
         struct rcc_view x = !combines                     ? a
                             : task->x == RCC_CURVE_NUMBER ? repeated_number(l, dtype, task->number, &shape)
                                                           : values[task->x];
-        values[i + 1] = rcc_stream(l, &a, combines ? &x : NULL, dtype, &task->epilogue);
+        values[i + 1] = stream(l, &a, combines ? &x : NULL, &task->epilogue);
     }
     return values[curve->task_count];
 }
@@ -202,7 +211,7 @@ static struct rcc_view stream_pair(struct rcc_lowering *l)
         operands[i] = rcc_reshaped(l, &operands[i], &shape);
     bool commutes = epilogue.combine != RCC_MINUS_X && epilogue.combine != RCC_OVER_X;
     bool swaps = commutes && repeats_a_row(&operands[0]) && !repeats_a_row(&operands[1]);
-    return rcc_stream(l, &operands[swaps], &operands[!swaps], dtype, &epilogue);
+    return stream(l, &operands[swaps], &operands[!swaps], &epilogue);
 }
 
 struct rcc_view rcc_lower_stream(struct rcc_lowering *l)

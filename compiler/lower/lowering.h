@@ -17,6 +17,7 @@ struct rcc_lowering {
     struct rcc_map row_counts; /* by a matmul's name: its rows in each entry point */
     struct rcc_map curves;     /* by function and range, over all entry points */
     double *wanted;            /* room for the values of the curve being designed */
+    struct rcc_map map_facts;  /* by storage; see maps.h */
     struct rcc_range_facts facts;
     size_t kernel_count; /* over all entry points */
 
@@ -51,5 +52,7 @@ struct rcc_view rcc_constant_view(struct rcc_lowering *l, const struct rcc_const
 /* True if the view is one constant number, however often it is repeated. */
 bool rcc_view_scalar(const struct rcc_view *view, double *out_value);
 struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kind kind);
+/* The last kernel fills `storage` from constants, so it runs when the bundle is loaded. */
+void rcc_run_last_kernel_at_load(struct rcc_lowering *l, struct rcc_storage *storage);
 /* A kernel costs about the memory of a node, so they share a limit. Passing it is reported. */
 bool rcc_has_too_many_kernels(const struct rcc_lowering *l);

@@ -90,13 +90,9 @@ static struct rcc_view copy_to_tiles(struct rcc_lowering *l, const struct rcc_vi
     copy.storage->repeats_rows = repeats_rows;
     rcc_host_copy(l, view, &copy);
     rcc_kernel_list *kernels = &l->program->kernels;
-    struct rcc_kernel *fill = kernels->items[kernels->count - 1];
-    fill->host.fills_tile = repeats_rows;
-    if (view->storage->constant) {
-        copy.storage->home = RCC_HOME_PREPARED;
-        RCC_PUSH(&l->ctx->arena, &l->program->setup, fill);
-        kernels->count--;
-    }
+    kernels->items[kernels->count - 1]->host.fills_tile = repeats_rows;
+    if (view->storage->constant)
+        rcc_run_last_kernel_at_load(l, copy.storage);
     return copy;
 }
 

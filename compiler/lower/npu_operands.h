@@ -11,7 +11,14 @@ struct rcc_operand_needs {
     bool may_repeat_rows;
 };
 
-enum rcc_conversion { RCC_TO_TILES, RCC_TO_WEIGHTS, RCC_TO_EXPONENT, RCC_TO_SCALED_ROWS, RCC_TO_ROW_SCALES };
+enum rcc_conversion {
+    RCC_TO_TILES,
+    RCC_TO_MAP,
+    RCC_TO_WEIGHTS,
+    RCC_TO_EXPONENT,
+    RCC_TO_SCALED_ROWS,
+    RCC_TO_ROW_SCALES
+};
 
 /* Where a conversion of `view` is kept for its next user. It has no storage until the conversion is made. */
 struct rcc_view *rcc_conversion(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_conversion kind,

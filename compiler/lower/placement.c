@@ -130,6 +130,8 @@ static struct neighbours *find_producers(struct rcc_lowering *l)
         const struct rcc_node *node = l->graph->nodes.items[i];
         if (must_run_on_host(node, &l->placements[i])) {
             all[i].after_host = true;
+        } else if (l->placements[i].is_map) {
+            all[i].after_npu = true;
         } else if (rcc_is_elementwise(node) || rcc_is_view(node)) {
             for (int j = 0; j < node->input_count; j++) {
                 const struct rcc_node *input = node->inputs[j];
@@ -193,7 +195,8 @@ static void place_beside_host_ops(struct rcc_lowering *l)
         if (!placement->is_live || placement->is_absorbed)
             continue;
         bool must = must_run_on_host(node, placement);
-        const char *reason = rcc_is_elementwise(node) && !placement->host_reason && !is_fusable_bias(l, node)
+        const char *reason = rcc_is_elementwise(node) && !placement->host_reason && !placement->is_map &&
+                                     !is_fusable_bias(l, node)
                                  ? reason_to_join_host(placement, all[i])
                                  : NULL;
         if (reason)
@@ -245,6 +248,8 @@ void rcc_place_nodes(struct rcc_lowering *l)
     mark_relative_accuracy(graph, placements);
     rcc_place_curves(l);
     place_without_recipe(l);
+    rcc_find_maps(l);
     place_beside_host_ops(l);
+    rcc_find_map_feeders(l);
     mark_near_matmuls(ctx, graph, placements);
 }

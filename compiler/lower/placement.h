@@ -15,6 +15,8 @@ struct rcc_placement {
     bool suits_chain;             /* a softmax that stays on the NPU if its operand is there */
     bool meets_host;              /* the host reads it, and not for a bias that more rows would fuse */
     bool is_near_matmul;          /* a run of elementwise ops joins it to one */
+    bool is_map;                  /* it lies in a map, as the result of a convolution does */
+    bool feeds_maps;              /* every user reads it from a map */
     bool misses_table;            /* it is on the host only for being small */
     const char *host_reason;      /* why an elementwise or row op must run on the host, or NULL */
     bool needs_relative_accuracy; /* as a divisor does: small values matter as much as large ones */
@@ -27,6 +29,11 @@ void rcc_place_nodes(struct rcc_lowering *l);
 
 /* precision.c: sets stays_fp32, is_exact and the host_reason that follows from them. */
 void rcc_place_precision(struct rcc_lowering *l);
+
+/* place_maps.c. The first needs each op that must run on the host to have its reason, and the second each op
+ * that will. */
+void rcc_find_maps(struct rcc_lowering *l);
+void rcc_find_map_feeders(struct rcc_lowering *l);
 
 /* lower_curve.c: gives a table or a host_reason to each float op that exact tasks cannot compute. */
 void rcc_place_curves(struct rcc_lowering *l);

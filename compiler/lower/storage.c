@@ -82,6 +82,14 @@ struct rcc_kernel *rcc_new_kernel(struct rcc_lowering *l, enum rcc_kind kind)
     return kernel;
 }
 
+void rcc_run_last_kernel_at_load(struct rcc_lowering *l, struct rcc_storage *storage)
+{
+    rcc_kernel_list *kernels = &l->program->kernels;
+    struct rcc_kernel *fill = kernels->items[--kernels->count];
+    storage->home = RCC_HOME_PREPARED;
+    RCC_PUSH(&l->ctx->arena, &l->program->setup, fill);
+}
+
 bool rcc_has_too_many_kernels(const struct rcc_lowering *l)
 {
     return l->kernel_count > RCC_MAX_NODES;

@@ -57,6 +57,22 @@ static void clear_spare(struct rcc_arena *arena, const struct rcc_storage *stora
     }
 }
 
+/* Other kernels may write the rest of a map, so a step clears the last surface only if it alone fills that.
+ */
+static void clear_spare_lanes(struct rcc_arena *arena, const struct rcc_view *view, region_list *clears)
+{
+    const struct rcc_storage *map = view->storage;
+    struct rcc_range cols = rcc_view_cols(view);
+    int64_t lanes = rcc_lanes(map->dtype), last = map->cols / lanes * lanes;
+    if (last == map->cols || cols.first > last || cols.first + cols.count != map->cols)
+        return;
+    RCC_PUSH(arena, clears,
+             (struct rcc_region){map->at.buffer, 0,
+                                 map->at.offset + rcc_storage_offset(map, (struct rcc_position){.col = last}),
+                                 map->rows * RCC_ATOM_BYTES, map->batches,
+                                 rcc_storage_bytes(map) / map->batches});
+}
+
 static bool continues(const struct rcc_operand *operand, int outer, int inner, int64_t inner_size)
 {
     return operand->row_step[outer] == operand->row_step[inner] * inner_size &&
@@ -122,7 +138,10 @@ static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct r
     for (size_t i = 0; i < host->operands.count; i++) {
         const struct rcc_host_access *access = &host->operands.items[i];
         operands[i] = make_operand(access);
-        if (access->is_written && access->view.storage->home == RCC_HOME_SCRATCH)
+        bool writes_scratch = access->is_written && access->view.storage->home == RCC_HOME_SCRATCH;
+        if (writes_scratch && access->view.storage->is_map)
+            clear_spare_lanes(arena, &access->view, &clears);
+        else if (writes_scratch)
             clear_spare(arena, access->view.storage, &clears);
         if (access->is_written && host->fills_tile)
             step.dims[step.rank - 2] = access->view.storage->tile_rows;

@@ -68,6 +68,15 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
           : kernel->takes_max               ? "max_pool"
                                             : "avg_pool",
           out);
+    const struct rcc_window *window = &kernel->geometry.window;
+    if (kernel->kind != RCC_KIND_STREAM && rcc_kernel_is_on_maps(kernel))
+        fprintf(out, " %" PRId64 "x%" PRId64, window->size[RCC_Y], window->size[RCC_X]);
+    if (kernel->kind == RCC_KIND_CONV)
+        fputs(kernel->geometry.depthwise         ? " depthwise"
+              : rcc_is_spread(&kernel->geometry) ? " spread"
+                                                 : "",
+              out);
+    fputs(kernel->epilogue.has_bias ? " bias" : "", out);
     if (affine->adds)
         fprintf(out, " %+g", affine->addend);
     if (affine->multiplies)
@@ -78,6 +87,7 @@ static void print_npu_operation(const struct rcc_kernel *kernel, FILE *out)
         fprintf(out, " <=%g", affine->limit);
     fputs(kernel->epilogue.lut ? " lut" : kernel->epilogue.requant.multiplier ? " requant" : "", out);
     fputs(combines[kernel->epilogue.combine], out);
+    fputs(kernel->epilogue.ends_in_relu ? " relu" : "", out);
 }
 
 static void print_kernel(const struct rcc_kernel *kernel, const char *place, FILE *out)

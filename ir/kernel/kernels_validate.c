@@ -37,16 +37,39 @@ static const char *view_fault(const struct rcc_program *program, const struct rc
     return is_inside ? NULL : "a view leaves its storage";
 }
 
-static const char *order_fault(const struct rcc_storage *storage, bool is_written,
-                               const struct storage_use *use)
+static bool writes_into(const struct rcc_kernel *kernel, const struct rcc_view *read)
 {
+    struct rcc_range cols = rcc_view_cols(read);
+    bool is_written;
+    const struct rcc_view *view;
+    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++) {
+        struct rcc_range own = rcc_view_cols(view);
+        if (is_written && view->storage == read->storage && own.first < cols.first + cols.count &&
+            cols.first < own.first + own.count)
+            return true;
+    }
+    return false;
+}
+
+/* Some channels of a map may be read while others are still to come. */
+static bool has_later_writer(const struct rcc_view *view, const struct storage_use *use)
+{
+    for (size_t w = use->writes; w < view->storage->writers.count; w++)
+        if (!view->storage->is_map || writes_into(view->storage->writers.items[w], view))
+            return true;
+    return false;
+}
+
+static const char *order_fault(const struct rcc_view *view, bool is_written, const struct storage_use *use)
+{
+    const struct rcc_storage *storage = view->storage;
     if (is_written)
         return storage->home == RCC_HOME_INPUT || storage->home == RCC_HOME_CONSTANT
                    ? "it writes an input or a constant"
                    : NULL;
     bool is_given = storage->home == RCC_HOME_INPUT || storage->home == RCC_HOME_CONSTANT ||
                     storage->home == RCC_HOME_PREPARED || storage->home == RCC_HOME_STATE;
-    return (use->writes || is_given) && use->writes >= storage->writers.count
+    return (use->writes || is_given) && !has_later_writer(view, use)
                ? NULL
                : "it reads a storage before all of that is written";
 }
@@ -105,6 +128,7 @@ static const char *npu_fault(const struct rcc_kernel *kernel)
     bool convolves = kernel->kind == RCC_KIND_CONV;
     if (!kernel->a.storage || !kernel->c.storage || !kernel->weights.storage == convolves ||
         !kernel->x.storage != (kernel->epilogue.combine == RCC_ALONE) ||
+        !kernel->bias.storage == kernel->epilogue.has_bias ||
         !kernel->columns.storage == kernel->epilogue.requant.has_columns)
         return "its operands are not those of its kind and its epilogue";
     if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1 || (!convolves && !g->depthwise) ||
@@ -138,7 +162,7 @@ static const char *kernel_fault(const struct rcc_program *program, const struct 
         if (fault || !uses)
             continue;
         struct storage_use *use = &uses[view->storage->id];
-        fault = order_fault(view->storage, is_written, use);
+        fault = order_fault(view, is_written, use);
         if (!is_written)
             use->reads++;
         else if (!fault && (use->writes >= view->storage->writers.count ||

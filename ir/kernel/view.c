@@ -152,3 +152,14 @@ struct rcc_position rcc_view_matrix_start(const struct rcc_view *view, int64_t i
     }
     return position;
 }
+
+struct rcc_range rcc_view_cols(const struct rcc_view *view)
+{
+    struct rcc_range cols = {view->first.col, 1};
+    for (int d = 0; d < view->shape.rank; d++) {
+        int64_t travel = view->step[d].col * (view->shape.dims[d] - 1);
+        cols.first += rcc_min(travel, 0);
+        cols.count += travel < 0 ? -travel : travel;
+    }
+    return cols;
+}

@@ -125,6 +125,8 @@ bool rcc_view_reshape(const struct rcc_view *view, const struct rcc_shape *shape
 bool rcc_view_equal(const struct rcc_view *a, const struct rcc_view *b);
 /* True if it lists each element of its storage once, in order. */
 bool rcc_view_is_whole(const struct rcc_view *view);
+/* From the first column that it names to the last. */
+struct rcc_range rcc_view_cols(const struct rcc_view *view);
 /* The first element of the index-th matrix. */
 struct rcc_position rcc_view_matrix_start(const struct rcc_view *view, int64_t index);
 

@@ -1,0 +1,58 @@
+/* Values that lie in maps. Views are planes, [N, C, H, W], unless they are named pixels. */
+#pragma once
+
+#include "compiler/lower/lowering.h"
+
+enum { RCC_CHANNEL_AXIS = 1, RCC_HEIGHT_AXIS = 2, RCC_WIDTH_AXIS = 3, RCC_MAP_RANK = 4 };
+
+/* What is known of a map while kernels are still being added. */
+struct rcc_map_facts {
+    double spare;         /* in the lanes after its last channel; NaN if they may hold anything */
+    int64_t written_cols; /* its writers overwrite this many, which may be more than its surfaces hold */
+    struct rcc_storage *moved_to; /* the map that it has become a part of, from `first_col` on */
+    int64_t first_col;
+};
+
+/* maps.c */
+struct rcc_map_facts *rcc_map_facts(struct rcc_lowering *l, const struct rcc_storage *map);
+struct rcc_view rcc_new_map(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape);
+/* True if tasks can read the value where it lies. They pass an overflow on, so it may be guarded. */
+bool rcc_is_map(const struct rcc_view *view, enum rcc_dtype dtype);
+double rcc_map_spare(struct rcc_lowering *l, const struct rcc_view *map);
+/* The view itself if it is a map, otherwise a copy that is. */
+struct rcc_view rcc_as_map(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype);
+/* Also with finite spare lanes, which a convolution multiplies by zero weights. */
+struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view);
+/* What a kernel takes. */
+struct rcc_view rcc_pixels_of(const struct rcc_view *map);
+/* Follows the view's map to where it has moved. */
+void rcc_follow_map(struct rcc_lowering *l, struct rcc_view *view);
+/* After the last kernel: points each view at its map's last place, and gives maps room for spills. */
+void rcc_settle_maps(struct rcc_lowering *l);
+
+/* lower_conv.c. `weights` is [K, C or 1, KH, KW]; `bias` is [K], or NULL. */
+struct rcc_view rcc_convolve(struct rcc_lowering *l, const struct rcc_view *x,
+                             const struct rcc_geometry *layer, const struct rcc_constant *weights,
+                             const struct rcc_constant *bias);
+/* The elements of a view of a constant, in order. */
+float *rcc_read_constant_view(struct rcc_lowering *l, const struct rcc_view *view);
+const struct rcc_constant *rcc_constant_of_floats(struct rcc_lowering *l, const struct rcc_shape *shape,
+                                                  float *values);
+
+/* lower_map_stream.c. `x` is NULL if the epilogue takes none, and is broadcast to the shape of `a`. */
+struct rcc_view rcc_stream_maps(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,
+                                const struct rcc_epilogue *epilogue);
+bool rcc_streams_on_maps(const struct rcc_lowering *l);
+
+/* channel_filters.c: work on each channel alone, as depthwise convolutions. A view that they return has no
+ * storage if the node does not suit them. */
+void rcc_absorb_channel_scales(struct rcc_lowering *l);
+struct rcc_view rcc_try_channel_affine(struct rcc_lowering *l);
+struct rcc_view rcc_try_average_by_filters(struct rcc_lowering *l);
+struct rcc_view rcc_try_mean_of_map(struct rcc_lowering *l);
+
+/* join_maps.c. Has no storage if the concat is not one of maps. */
+struct rcc_view rcc_try_join_maps(struct rcc_lowering *l);
+
+/* host_pool.c */
+struct rcc_view rcc_pool_on_host(struct rcc_lowering *l, const struct rcc_view *x, const char *reason);

@@ -1,0 +1,57 @@
+/* Finds the values that lie in maps, and those that are only made to be read there. */
+#include "compiler/lower/maps.h"
+#include "compiler/lower/placement.h"
+
+static bool suits_a_map(const struct rcc_node *node)
+{
+    return node->shape.rank == RCC_MAP_RANK && rcc_stream_dtype(node->dtype) == RCC_F16;
+}
+
+static bool takes_channels(const struct rcc_node *node)
+{
+    return node->attrs.axis == RCC_CHANNEL_AXIS &&
+           (node->op == RCC_OP_CONCAT || (node->op == RCC_OP_SLICE && node->attrs.step == 1));
+}
+
+static bool follows_maps(const struct rcc_placement *placements, const struct rcc_node *node)
+{
+    int maps = 0, whole_maps = 0;
+    for (int j = 0; j < node->input_count; j++) {
+        bool is_map = placements[node->inputs[j]->id].is_map;
+        maps += is_map;
+        whole_maps += is_map && rcc_shape_equal(&node->inputs[j]->shape, &node->shape);
+    }
+    if (rcc_is_elementwise(node))
+        return whole_maps && !placements[node->id].host_reason;
+    return (takes_channels(node) || rcc_op_has(node->op, RCC_TRAIT_WINDOW)) && maps == node->input_count;
+}
+
+void rcc_find_maps(struct rcc_lowering *l)
+{
+    for (size_t i = 0; i < l->graph->nodes.count; i++) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        l->placements[i].is_map =
+            suits_a_map(node) && (rcc_is_convolution(node) || follows_maps(l->placements, node));
+    }
+}
+
+static bool reads_as_map(const struct rcc_placement *placement, const struct rcc_node *node, int operand)
+{
+    if (rcc_is_convolution(node))
+        return operand == 0;
+    if (rcc_is_elementwise(node))
+        return !placement->host_reason && (placement->is_map || placement->feeds_maps);
+    return placement->feeds_maps && takes_channels(node);
+}
+
+void rcc_find_map_feeders(struct rcc_lowering *l)
+{
+    int *map_uses = RCC_NEW_ARRAY(&l->ctx->arena, int, l->graph->nodes.count);
+    for (size_t i = l->graph->nodes.count; i-- > 0;) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        struct rcc_placement *placement = &l->placements[i];
+        placement->feeds_maps = suits_a_map(node) && map_uses[i] == placement->user_count;
+        for (int j = 0; placement->is_live && j < node->input_count; j++)
+            map_uses[node->inputs[j]->id] += reads_as_map(placement, node, j);
+    }
+}
