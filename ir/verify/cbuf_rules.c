@@ -35,12 +35,13 @@ static void check_packed_data(struct rcc_verifier *v, const struct rcc_task_stat
 {
     int64_t bits = rcc_precision_bits(FIELD(CNA_CONV_CON1_IN_PRECISION)),
             channels = rcc_packed_channels(task);
-    int64_t pixels =
-        rcc_round_up(FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH), 128 / bits) * FIELD(CNA_DATA_SIZE0_DATAIN_HEIGHT);
+    int64_t width = FIELD(CNA_DATA_SIZE0_DATAIN_WIDTH), lines = FIELD(CNA_DATA_SIZE0_DATAIN_HEIGHT);
+    int64_t pixels = rcc_round_up(width, 128 / bits) * lines, entries = FIELD(CNA_CBUF_CON1_DATA_ENTRIES);
     int64_t pixel_bytes = rcc_min(rcc_round_up(channels, rcc_min(channels, 2)) * bits / 2, RCC_ATOM_BYTES);
-    rcc_require(v, FIELD(CNA_CBUF_CON1_DATA_ENTRIES) == pixels, RCC_RULE_UNTRIED_VALUE,
-                "DATA_ENTRIES is %" PRId64 " for %" PRId64 " packed pixels",
-                FIELD(CNA_CBUF_CON1_DATA_ENTRIES), pixels);
+    /* allbilly/rk3588 rounds lines of four channels up to half as many pixels. */
+    rcc_require(v, entries == pixels || (channels == 4 && entries == rcc_round_up(width, 64 / bits) * lines),
+                RCC_RULE_UNTRIED_VALUE, "DATA_ENTRIES is %" PRId64 " for %" PRId64 " packed pixels", entries,
+                pixels);
     rcc_require(v, pixels * pixel_bytes <= banks * BANK_BYTES, RCC_RULE_DATA_BANKS,
                 "%" PRId64 " packed pixels do not fit %" PRId64 " data banks", pixels, banks);
 }

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/lib.sh"
 need_silicon
 
-cases=("$SILICON"/cases/*/case.json)
+cases=("$SILICON"/{cases,conv-cases}/*/case.json)
 expect 0 "$REGCC" replay "${cases[@]}"
 [ "$(tail -n 1 out)" = "${#cases[@]} passed, 0 failed" ] || fail "last line: $(tail -n 1 out)"
 

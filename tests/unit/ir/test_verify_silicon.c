@@ -148,18 +148,26 @@ static void sound_cases_are_accepted(void **state)
     }
 }
 
-static void no_convolution_that_ran_is_said_to_fail(void **state)
+/* The sources pad or link their words in their own ways, leave a bias of 0 unwritten, write few registers
+ * after a reset, and have a table that reaches 0. Nothing else may be found. */
+static void convolutions_that_ran_are_accepted(void **state)
 {
     (void)state;
     const uint64_t rules = RULE(WEIGHT_BANKS) | RULE(LINE_DEPTH) | RULE(FEATURE_GRAINS) | RULE(POOL_HANG);
-    assert_int_equal((rules_broken_by_cases("*") | rules_broken_by_cases("../conv-cases/*")) & rules, 0);
+    assert_int_equal(rules_broken_by_cases("*") & rules, 0);
+    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-iree-*"), RULE(TRAILER) | RULE(UNWRITTEN));
+    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-mesa-*"), RULE(LINK));
+    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-rocket-*"), RULE(LUT_ZERO));
+    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-allbilly-*"),
+                     RULE(STALE_REGISTER) | RULE(TRAILER));
     struct rcc_ctx ctx = {0};
     FILE *file = open_table(&ctx, "conv.jsonl");
     int rows = 0;
     for (json_t *row; (row = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(row), rows++) {
         struct test_words words = words_of(row);
         struct rcc_verdict verdict = test_verify_words(&words);
-        assert_true(verdict.tasks && !(verdict.broken & rules));
+        if (!verdict.tasks || verdict.broken)
+            fail_msg("row %d broke rules %#llx", rows, (unsigned long long)verdict.broken);
     }
     assert_true(rows > 100);
     fclose(file);
@@ -181,7 +189,7 @@ int main(void)
         cmocka_unit_test(the_envelope_is_judged_as_measured),
         cmocka_unit_test(table_programs_are_accepted),
         cmocka_unit_test(sound_cases_are_accepted),
-        cmocka_unit_test(no_convolution_that_ran_is_said_to_fail),
+        cmocka_unit_test(convolutions_that_ran_are_accepted),
         cmocka_unit_test(no_case_has_an_untried_value_or_misuses_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
