@@ -57,6 +57,47 @@ double rcc_memory_us(const struct rcc_machine *machine, double read_bytes, doubl
     return (read_bytes + WRITE_WEIGHT * written_bytes) / machine->memory_bytes_per_us;
 }
 
+/* The fit to layers that Rockchip's runtime profiled has rates of its own. They are kept as ratios to a
+ * matmul's, so that they follow a board's refit. */
+#define CONV_READ_RATIO (11.5 / 10.3)
+#define CONV_WRITE_RATIO (7 / 8.0)
+#define CONV_LUT_RATIO (2.15 / 1.9)
+
+/* A cycle takes one tap of one pixel through a block of channels and a group of filters, however few of them
+ * are real. The zeros of a spread input are assumed to take as long as pixels. */
+static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, const struct rcc_task *task,
+                                          double start_us, int busy_cores)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    int64_t pixels = rcc_m(g), written = rcc_written_channels(g, task->in);
+    int64_t channels =
+        task->a.form == RCC_PIXELS ? g->channels : rcc_round_up(g->channels, rcc_lanes(task->in));
+    int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, rcc_input_pixels(g) * channels);
+    int64_t weights = task->weight_reuse ? 0 : rcc_weight_bytes(g, task->in);
+    int64_t bias = task->epilogue.has_bias ? rcc_npu_bytes(RCC_F32, written) : 0;
+    int64_t output = rcc_npu_bytes(task->out, pixels * rcc_round_up(g->filters, rcc_lanes(task->out)));
+    int64_t passes =
+        written / rcc_output_group(g, task->in) * (g->depthwise ? 1 : rcc_ceil_div(g->channels, RCC_K_BLOCK));
+    double read_rate = machine->read_bytes_per_cycle * machine->mhz,
+           share = machine->memory_bytes_per_us / busy_cores;
+    double lut_us = task->epilogue.lut ? (double)(pixels * written) /
+                                             (CONV_LUT_RATIO * machine->lut_elements_per_cycle * machine->mhz)
+                                       : 0;
+    struct rcc_task_cost cost = {
+        .input_us = (double)input / fmin(CONV_READ_RATIO * read_rate, share),
+        .mac_us = (double)(pixels * rcc_window_taps(&g->window) * passes) / machine->mhz,
+        .weight_us = (double)weights / fmin(read_rate, share),
+        .output_us =
+            fmax(lut_us, (double)output / (CONV_WRITE_RATIO * machine->write_bytes_per_cycle * machine->mhz)),
+        .memory_us = rcc_memory_us(machine, (double)(input + weights + bias), (double)output),
+        .macs = pixels * rcc_k(g) * g->filters,
+        .dram_bytes = input + weights + bias + output,
+    };
+    cost.total_us = start_us + fmax(cost.input_us + fmax(cost.mac_us, fmax(cost.weight_us, cost.output_us)),
+                                    busy_cores * cost.memory_us);
+    return cost;
+}
+
 /* Busy cores mostly run like tasks at once, so each gets an equal share of the DRAM. */
 struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const struct rcc_task *task,
                                    int busy_cores)
@@ -68,6 +109,8 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
                       : task->x_per_channel               ? output / rcc_m(&task->geometry)
                                                           : output;
     double start_us = machine->next_task_us + (task->loads_lut ? machine->lut_load_us : 0);
+    if (task->kind == RCC_KIND_CONV && rcc_is_on_maps(task))
+        return map_conv_cost(machine, task, start_us, busy_cores);
     double lut_us = task->epilogue.lut ? (double)(rcc_m(&task->geometry) * rcc_n(&task->geometry)) /
                                              (machine->lut_elements_per_cycle * machine->mhz)
                                        : 0;

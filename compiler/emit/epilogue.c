@@ -55,13 +55,9 @@ static void set_buses(struct rcc_registers *r)
     rcc_set_field(r, DPU_RDMA_WEIGHT_E_WEIGHT, 1);
 }
 
-static void set_bs(struct rcc_registers *r)
+static void set_bs(struct rcc_registers *r, const struct rcc_affine *affine)
 {
-    const struct rcc_affine *affine = &r->task->epilogue.affine;
-    bool is_used = rcc_has_affine(&r->task->epilogue);
-    if ((is_used && r->task->in != RCC_F16) || (affine->limits && !affine->relu))
-        rcc_refuse_task(r, "an affine epilogue needs fp16, and its limit needs its ReLU");
-    rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, !is_used);
+    rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, !affine->adds && !affine->multiplies && !affine->relu);
     rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, !affine->adds);
     rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, !affine->multiplies);
     rcc_set_field(r, DPU_BS_CFG_BS_RELU_BYPASS, !affine->relu);
@@ -77,12 +73,28 @@ static void set_bs(struct rcc_registers *r)
         rcc_set_field(r, DPU_BS_RELUX_CMP_VALUE_BS_RELUX_CMP_DAT, rcc_f32_bits(affine->limit));
 }
 
-static void bypass_bn(struct rcc_registers *r)
+static void set_bn(struct rcc_registers *r, const struct rcc_affine *clamp)
 {
-    rcc_set_field(r, DPU_BN_CFG_BN_BYPASS, 1);
+    rcc_set_field(r, DPU_BN_CFG_BN_BYPASS, !clamp->relu);
     rcc_set_field(r, DPU_BN_CFG_BN_ALU_BYPASS, 1);
     rcc_set_field(r, DPU_BN_CFG_BN_MUL_BYPASS, 1);
-    rcc_set_field(r, DPU_BN_CFG_BN_RELU_BYPASS, 1);
+    rcc_set_field(r, DPU_BN_CFG_BN_RELU_BYPASS, !clamp->relu);
+    rcc_set_field(r, DPU_BN_CFG_BN_RELUX_EN, clamp->limits);
+    if (clamp->limits)
+        rcc_set_field(r, DPU_BN_RELUX_CMP_VALUE_BN_RELUX_CMP_DAT, rcc_f32_bits(clamp->limit));
+}
+
+/* Behind a convolution on maps, boards have run the bias in BS and the clamp in BN. */
+static void set_affine(struct rcc_registers *r)
+{
+    static const struct rcc_affine none;
+    const struct rcc_task *task = r->task;
+    const struct rcc_affine *affine = &task->epilogue.affine;
+    if ((rcc_has_affine(&task->epilogue) && task->in != RCC_F16) || (affine->limits && !affine->relu))
+        rcc_refuse_task(r, "an affine epilogue needs fp16, and its limit needs its ReLU");
+    bool uses_bn = task->kind == RCC_KIND_CONV && rcc_is_on_maps(task);
+    set_bs(r, uses_bn ? &none : affine);
+    set_bn(r, uses_bn ? affine : &none);
 }
 
 static void set_ew(struct rcc_registers *r, enum rcc_combine combine)
@@ -94,7 +106,7 @@ static void set_ew(struct rcc_registers *r, enum rcc_combine combine)
                                      [RCC_MIN_X] = RCC_ALU_MIN};
     enum rcc_dtype dtype = r->task->out;
     rcc_set_field(r, DPU_EW_CFG_EW_LUT_BYPASS, 1);
-    rcc_set_field(r, DPU_EW_CFG_EW_RELU_BYPASS, 1);
+    rcc_set_field(r, DPU_EW_CFG_EW_RELU_BYPASS, !r->task->epilogue.ends_in_relu);
     rcc_set_field(r, DPU_EW_CVT_SCALE_VALUE_EW_OP_CVT_SCALE, 1);
     if (combine == RCC_ALONE) {
         rcc_set_field(r, DPU_EW_CFG_EW_BYPASS, 1);
@@ -136,8 +148,7 @@ static void set_pipeline(struct rcc_registers *r, struct rcc_cube_size size)
     rcc_set_field(r, DPU_DATA_FORMAT_IN_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, DPU_DATA_FORMAT_PROC_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, DPU_DATA_FORMAT_OUT_PRECISION, rcc_precision(task->out));
-    set_bs(r);
-    bypass_bn(r);
+    set_affine(r);
     set_ew(r, task->epilogue.combine);
     set_output_gain(r, 1, 0);
     if (task->epilogue.lut)
@@ -183,6 +194,18 @@ static void set_fused_operand(struct rcc_registers *r)
     rcc_set_address(r, DPU_RDMA_EW_BASE_ADDR, surfaces, RCC_READS);
 }
 
+/* BS adds a value for each channel, from the table that the task reads last. */
+static void set_bias(struct rcc_registers *r, int fetches)
+{
+    rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_ADD);
+    rcc_set_field(r, DPU_BS_CFG_BS_ALU_SRC, 1);
+    rcc_set_field(r, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE, fetches);
+    struct rcc_footprint footprint = rcc_task_footprint(r->task);
+    rcc_set_address(r, DPU_RDMA_BS_BASE_ADDR, footprint.reads[footprint.read_count - 1], RCC_READS);
+}
+
 /* BS takes a bias and a scale for each column from memory (measured: gregordinary/rockchip-npu-notes). */
 static void set_columns(struct rcc_registers *r, int64_t shift)
 {
@@ -190,18 +213,12 @@ static void set_columns(struct rcc_registers *r, int64_t shift)
         rcc_refuse_task(r, "only a matmul from int8 to int8 takes a bias and a scale for each column");
         return;
     }
-    rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, 0);
-    rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, 0);
-    rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_ADD);
-    rcc_set_field(r, DPU_BS_CFG_BS_ALU_SRC, 1);
+    set_bias(r, FETCH_ALU | FETCH_CPEND | FETCH_MUL);
     rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, 0);
     rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_SRC, 1);
     /* Negative products have a shift of their own. */
     rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_SHIFT_VALUE, shift);
     rcc_set_field(r, DPU_DATA_FORMAT_BS_MUL_SHIFT_VALUE_NEG, shift);
-    rcc_set_field(r, DPU_RDMA_BRDMA_CFG_BRDMA_DATA_USE, FETCH_ALU | FETCH_CPEND | FETCH_MUL);
-    struct rcc_footprint footprint = rcc_task_footprint(r->task);
-    rcc_set_address(r, DPU_RDMA_BS_BASE_ADDR, footprint.reads[footprint.read_count - 1], RCC_READS);
 }
 
 static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
@@ -219,18 +236,24 @@ static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
 void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend)
 {
     const struct rcc_task *task = r->task;
-    int64_t lanes = rcc_lanes(task->out), group_atoms = rcc_filter_group(task->in) / lanes;
+    int64_t lanes = rcc_lanes(task->out), group_atoms = rcc_output_group(&task->geometry, task->in) / lanes;
     set_pipeline(r, size);
+    rcc_set_field(r, DPU_DATA_CUBE_CHANNEL_ORIG_CHANNEL, task->geometry.filters - 1);
+    if (task->epilogue.has_bias)
+        set_bias(r, FETCH_ALU);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, skips_cpend);
     rcc_set_field(r, DPU_OUT_CVT_SCALE_FP32TOFP16_EN, task->out == RCC_F16);
     set_requant(r, task->epilogue.requant);
     if (task->c.form != RCC_FLAT)
-        set_write(r, group_atoms, task->c.span, 0);
+        set_write(r, group_atoms, task->c.span, rcc_is_on_maps(task) ? task->c.width - size.width : 0);
     else /* the vendor's single row of int4 leaves the unused gap at 0 */
         set_write(r, group_atoms, 1, task->in == RCC_I4 ? 0 : task->c.span / lanes - 1);
 
     if (task->epilogue.combine != RCC_ALONE) {
         set_fused_operand(r);
+    } else if (task->epilogue.has_bias) {
+        set_read_precision(r, task->in);
+        rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_DISABLE, 1);
     } else {
         rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_DISABLE, 1);
         rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_FP16TOFP32_EN, task->out == RCC_F16);
@@ -264,23 +287,63 @@ static void set_integer_combine(struct rcc_registers *r, enum rcc_combine combin
         rcc_set_field(r, DPU_EW_CFG_EW_EQUAL_EN, combine == RCC_MAX_X || combine == RCC_MIN_X);
 }
 
+static bool is_contiguous(const struct rcc_task *task, const struct rcc_footprint *footprint)
+{
+    int64_t bytes = rcc_npu_bytes(task->in, rcc_m(&task->geometry) * rcc_n(&task->geometry));
+    return footprint->write.length == bytes && footprint->reads[0].length == bytes &&
+           (task->epilogue.combine == RCC_ALONE || task->x_per_channel ||
+            footprint->reads[1].length == bytes) &&
+           bytes % RCC_ATOM_BYTES == 0;
+}
+
+static bool holds_runs(const struct rcc_port *port, const struct rcc_geometry *g)
+{
+    return port->form == RCC_CUBE && port->span >= rcc_m(g);
+}
+
 static const char *stream_fault(const struct rcc_task *task, const struct rcc_footprint *footprint)
 {
     enum rcc_dtype dtype = task->in;
     enum rcc_combine combine = task->epilogue.combine;
     if (dtype != task->out || (dtype != RCC_F16 && dtype != RCC_I8 && dtype != RCC_I16 && dtype != RCC_I32) ||
         task->epilogue.requant.multiplier || task->epilogue.requant.shift ||
-        task->epilogue.requant.has_columns)
+        task->epilogue.requant.has_columns || task->epilogue.has_bias)
         return "no standalone task has its types or its scale";
     if ((combine == RCC_OVER_X && dtype != RCC_F16) || (combine == RCC_TIMES_X && dtype == RCC_I32))
         return "no standalone task has its operation in its type";
     if (task->x_per_channel && (combine != RCC_TIMES_X || task->a.form == RCC_FLAT))
         return "a per-channel operand can only multiply a cube";
-    int64_t bytes = rcc_npu_bytes(dtype, rcc_m(&task->geometry) * rcc_n(&task->geometry));
-    bool is_contiguous = footprint->write.length == bytes && footprint->reads[0].length == bytes &&
-                         (combine == RCC_ALONE || task->x_per_channel || footprint->reads[1].length == bytes);
-    return is_contiguous && bytes % RCC_ATOM_BYTES == 0 ? NULL
-                                                        : "its tiles are not unbroken runs of whole atoms";
+    if (!rcc_is_on_maps(task))
+        return is_contiguous(task, footprint) ? NULL : "its tiles are not unbroken runs of whole atoms";
+    const struct rcc_geometry *g = &task->geometry;
+    bool holds = holds_runs(&task->a, g) && holds_runs(&task->c, g) &&
+                 (combine == RCC_ALONE || task->x_per_channel || holds_runs(&task->x, g));
+    return holds && g->filters % rcc_lanes(dtype) == 0 ? NULL
+                                                       : "its tiles are not runs of pixels in whole surfaces";
+}
+
+/* Only a per-channel operand cares which channel an element is in. Otherwise a tile is one line, if it is
+ * unbroken and fits. */
+static struct rcc_cube_size stream_size(const struct rcc_task *task, const struct rcc_footprint *footprint)
+{
+    int64_t pixels = rcc_m(&task->geometry), channels = rcc_n(&task->geometry), lanes = rcc_lanes(task->in);
+    int64_t atoms = pixels * channels / lanes,
+            longest = task->epilogue.lut ? RCC_MAX_LUT_ATOMS : RCC_MAX_STREAM_ATOMS;
+    bool is_long =
+        atoms > longest && task->c.form == RCC_CUBE && (rcc_is_on_maps(task) || !task->epilogue.lut);
+    if (!task->x_per_channel && !is_long && is_contiguous(task, footprint))
+        return (struct rcc_cube_size){atoms, 1, lanes};
+    int64_t width =
+        pixels > longest && rcc_is_on_maps(task) && pixels % task->a.width == 0 ? task->a.width : pixels;
+    return (struct rcc_cube_size){width, pixels / width, channels};
+}
+
+/* In atoms. */
+static int64_t surface_stride(const struct rcc_task *task, const struct rcc_port *port,
+                              struct rcc_cube_size size)
+{
+    return rcc_is_on_maps(task) && size.channels > rcc_lanes(task->in) ? port->span
+                                                                       : size.width * size.height;
 }
 
 void rcc_set_stream(struct rcc_registers *r)
@@ -293,22 +356,18 @@ void rcc_set_stream(struct rcc_registers *r)
         rcc_refuse_task(r, "%s", fault);
         return;
     }
-    /* Only a per-channel operand cares which channel an element is in. Otherwise a tile is one line, if it
-     * fits. */
-    bool is_long =
-        task->c.form == RCC_CUBE && !task->epilogue.lut &&
-        rcc_m(&task->geometry) * rcc_n(&task->geometry) / rcc_lanes(task->in) > RCC_MAX_STREAM_ATOMS;
-    int64_t channels = task->x_per_channel || is_long ? rcc_n(&task->geometry) : rcc_lanes(task->in);
-    struct rcc_cube_size size = {rcc_m(&task->geometry) * rcc_n(&task->geometry) / channels, 1, channels};
+    struct rcc_cube_size size = stream_size(task, &footprint);
     set_pipeline(r, size);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, 1);
-    set_write(r, 1, size.width, 0);
+    set_write(r, 1, surface_stride(task, &task->c, size), 0);
 
     /* "Flying" means that the input comes from memory. */
     rcc_set_field(r, DPU_FEATURE_MODE_CFG_FLYING_MODE, 1);
     rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_FLYING_MODE, 1);
     set_read_precision(r, task->in);
     rcc_set_address(r, DPU_RDMA_SRC_BASE_ADDR, footprint.reads[0], RCC_READS);
+    rcc_set_field(r, DPU_RDMA_SURF_NOTCH_SURF_NOTCH_ADDR,
+                  surface_stride(task, &task->a, size) - size.width * size.height);
 
     /* The divider works on fp16 as it is. Everything else on floats works in fp32. */
     bool widens = task->in == RCC_F16 && combine != RCC_OVER_X;
@@ -316,7 +375,8 @@ void rcc_set_stream(struct rcc_registers *r)
     rcc_set_field(r, DPU_OUT_CVT_SCALE_FP32TOFP16_EN, widens);
     if (combine == RCC_ALONE)
         return;
-    rcc_set_field(r, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE, size.width);
+    rcc_set_field(r, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE,
+                  task->x_per_channel ? size.width : surface_stride(task, &task->x, size));
     rcc_set_address(r, DPU_RDMA_EW_BASE_ADDR, footprint.reads[1], RCC_READS);
     if (task->in != RCC_F16)
         set_integer_combine(r, combine);

@@ -213,6 +213,47 @@ static void pack_window(const struct packer *p)
         pack_rows(p, (struct range){row, rcc_min(row + tile_rows, end)}, tile_cols);
 }
 
+/* The channels of one filter that share a block. The source has each channel's taps together. */
+static void scatter_taps(const struct packer *p, const uint8_t *from, int64_t filter, struct range channels)
+{
+    const struct rcc_layout *layout = &p->constant->layout;
+    int64_t taps = p->constant->taps, group = layout->row_block;
+    int64_t stored = layout->row_block_stride / (group * taps), in_block = channels.begin % layout->col_block;
+    int64_t width = rcc_min(layout->col_block, stored - (channels.begin - in_block));
+    int64_t at = filter / group * layout->row_block_stride + filter % group * width +
+                 rcc_layout_col(layout, channels.begin) - p->window.begin;
+    for (int64_t tap = 0; tap < taps; tap++, at += group * width) {
+        int64_t end = rcc_min(channels.end - channels.begin, p->window.end - p->window.begin - at);
+        if (p->size == 2)
+            for (int64_t i = rcc_max(0, -at); i < end; i++)
+                memcpy(p->out + 2 * (at + i), from + 2 * (i * taps + tap), 2);
+        else
+            for (int64_t i = rcc_max(0, -at); i < end; i++)
+                p->out[at + i] = from[i * taps + tap];
+    }
+}
+
+/* The source is read once, in order. A "channel" here counts on through all the filters. */
+static void pack_by_tap(const struct packer *p)
+{
+    const struct rcc_packed_constant *c = p->constant;
+    int64_t group = c->layout.row_block, stride = c->layout.row_block_stride,
+            channel_bytes = c->taps * p->size;
+    int64_t channel = p->window.begin / stride * group * c->cols;
+    int64_t end = rcc_min(rcc_ceil_div(p->window.end, stride) * group, c->rows) * c->cols;
+    while (channel < end) {
+        int64_t count = rcc_min(end - channel, (int64_t)sizeof p->scratch->tile / channel_bytes);
+        const uint8_t *from = (const uint8_t *)p->scratch->tile;
+        rcc_constant_read_as(c->source, c->first + channel * c->taps, 1, count * c->taps, c->dtype,
+                             p->scratch->tile);
+        for (int64_t run; count > 0; count -= run, channel += run, from += run * channel_bytes) {
+            int64_t col = channel % c->cols;
+            run = rcc_min(count, rcc_min(c->cols - col, c->layout.col_block - col % c->layout.col_block));
+            scatter_taps(p, from, channel / c->cols, (struct range){col, col + run});
+        }
+    }
+}
+
 static int64_t elements_in(const struct rcc_packed_constant *constant, bool in_nibbles, int64_t bytes)
 {
     return in_nibbles ? 2 * bytes : bytes / rcc_dtypes[constant->dtype].size;
@@ -227,7 +268,10 @@ void rcc_pack(const struct rcc_packed_constant *constant, bool in_nibbles, int64
                        out,
                        scratch};
     memset(out, 0, (size_t)((p.window.end - p.window.begin) * p.size));
-    pack_window(&p);
+    if (constant->taps)
+        pack_by_tap(&p);
+    else
+        pack_window(&p);
     if (in_nibbles)
         for (int64_t i = 0; i < end - begin; i++)
             out[i] = (uint8_t)((out[2 * i] & 0xf) | out[2 * i + 1] << 4);
@@ -249,8 +293,21 @@ static bool offsets_never_fall(const struct rcc_packed_constant *c)
            (c->cols <= l->col_block || l->col_block_stride >= l->col_block);
 }
 
+static const char *by_tap_fault(const struct rcc_packed_constant *c)
+{
+    int64_t size = rcc_dtypes[c->dtype].size;
+    if (size > 2 || c->taps > RCC_PACK_TILE_ELEMENTS || c->at.offset % size ||
+        c->size < rcc_ceil_div(c->rows, c->layout.row_block) * c->layout.row_block_stride * size)
+        return "it is not aligned, or does not fit its size";
+    if (c->first < 0 || c->first + c->rows * c->cols * c->taps > rcc_shape_elements(&c->source->shape))
+        return "it reads outside its source";
+    return NULL;
+}
+
 const char *rcc_packed_constant_fault(const struct rcc_packed_constant *c, bool in_nibbles)
 {
+    if (c->taps)
+        return by_tap_fault(c);
     int64_t size = rcc_dtypes[c->dtype].size;
     if (c->rows < 1 || c->cols < 1 || !offsets_never_fall(c))
         return "it is empty, or its layout runs backward";

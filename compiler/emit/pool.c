@@ -2,6 +2,7 @@
  * were measured by gregordinary/rockchip-npu-notes. */
 #include "compiler/emit/registers.h"
 #include "ir/base/fp16.h"
+#include "ir/schedule/maps.h"
 
 enum { AVERAGE, MAXIMUM };
 enum { LARGEST_WINDOW = 16, LARGEST_PADDING = 7, BURST_OF_4 = 3, RECIPROCAL_ONE = 1 << 16 };
@@ -32,13 +33,19 @@ static const char *pool_fault(const struct rcc_task *task)
         return "no pooling task has its types";
     if (rcc_epilogue_signature(&task->epilogue))
         return "pooling has no epilogue";
-    if (task->a.form == RCC_FLAT || task->c.form == RCC_FLAT ||
-        rcc_n(&task->geometry) % rcc_lanes(task->in) || task->a.span != rcc_input_pixels(g) ||
-        g->channels != g->filters)
+    if (task->a.form != RCC_CUBE || task->c.form != RCC_CUBE ||
+        rcc_n(&task->geometry) % rcc_lanes(task->in) || g->channels != g->filters ||
+        (!rcc_is_on_maps(task) && task->a.span != rcc_input_pixels(g)))
         return "pooling takes whole cubes of whole atoms";
     for (enum rcc_map_axis axis = RCC_Y; axis < RCC_MAP_AXES; axis++)
         if (axis_fault(task, axis))
             return axis_fault(task, axis);
+    if (rcc_is_on_maps(task))
+        return rcc_map_holds(&task->a, g->height, g->width) &&
+                       rcc_map_holds(&task->c, rcc_output_height(g), rcc_output_width(g)) &&
+                       rcc_pool_writes_a_run(task)
+                   ? NULL
+                   : "a pool yields whole lines of a map, or part of one";
     return task->c.span == rcc_m(g) ? NULL : "its result's size does not follow from its window";
 }
 
@@ -62,7 +69,8 @@ static void set_input(struct rcc_registers *r, const struct rcc_geometry *g)
     rcc_set_field(r, PPU_RDMA_CUBE_IN_WIDTH_CUBE_IN_WIDTH, g->width - 1);
     rcc_set_field(r, PPU_RDMA_CUBE_IN_HEIGHT_CUBE_IN_HEIGHT, g->height - 1);
     rcc_set_field(r, PPU_RDMA_CUBE_IN_CHANNEL_CUBE_IN_CHANNEL, rcc_n(&task->geometry) - 1);
-    rcc_set_field(r, PPU_RDMA_SRC_LINE_STRIDE_SRC_LINE_STRIDE, g->width);
+    rcc_set_field(r, PPU_RDMA_SRC_LINE_STRIDE_SRC_LINE_STRIDE,
+                  rcc_is_on_maps(task) ? task->a.width : g->width);
     rcc_set_field(r, PPU_RDMA_SRC_SURF_STRIDE_SRC_SURF_STRIDE, task->a.span);
     /* Not a precision code, despite its name: the bytes of an element. */
     rcc_set_field(r, PPU_RDMA_DATA_FORMAT_IN_PRECISION, rcc_npu_bytes(task->in, 1));

@@ -1,11 +1,14 @@
 /* The convolution engine's side of a task, and the order of a task's words. The row-major and fold programs
  * are the vendor's, as captured by oRKLLM/ork-driver; the cube program is that of
- * gregordinary/rocket-userspace. */
+ * gregordinary/rocket-userspace, with the bias, tiles and packed input of boydjohnson/iree-rocket. */
 #include "compiler/emit/task_words.h"
 
 #include "compiler/emit/registers.h"
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/maps.h"
 #include "ir/schedule/recipes.h"
+
+enum { ARGB_OF_NO_CHANNELS = 7 };
 
 /* The two programs set these bits differently for integers. Each ran with its own pair, and a board has given
  * wrong sums with a mixed one, so the pair goes with the program. */
@@ -39,12 +42,19 @@ static void set_feature_strides(struct rcc_registers *r)
     /* One row is the same bytes in every form, and the vendor reads a row of int4 as a cube. */
     bool is_row_major = a->form == RCC_FLAT && task->in != RCC_I4;
     int64_t pixels = a->form == RCC_FLAT ? 1 : a->span, width = task->geometry.width;
-    if (is_row_major) {
+    int64_t pitch = task->folds ? pixels : a->width;
+    if (a->form == RCC_PIXELS) { /* these strides count pixels */
+        rcc_set_field(r, CNA_CONV_CON1_NONALIGN_DMA, 1);
+        rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
+        rcc_set_field(r, CNA_CONV_CON1_ARGB_IN, ARGB_OF_NO_CHANNELS + task->geometry.channels);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, pitch);
+        rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, pixels - width);
+    } else if (is_row_major) {
         rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
         rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, a->span / rcc_lanes(task->in));
-    } else if (task->folds && pixels > width) { /* part of a line */
+    } else if (pitch > width) { /* part of a line */
         rcc_set_field(r, CNA_CONV_CON1_GROUP_LINE_OFF, 1);
-        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, pixels);
+        rcc_set_field(r, CNA_DMA_CON1_LINE_STRIDE, pitch);
         rcc_set_field(r, CNA_DMA_CON2_SURF_STRIDE, pixels - width);
     } else {
         /* Lines are fetched four at a time, so the gap is negative in a cube of fewer. */
@@ -67,9 +77,26 @@ static void set_window(struct rcc_registers *r, const struct rcc_window *window)
     rcc_set_field(r, CNA_PAD_CON0_PAD_TOP, window->pad[RCC_TOP]);
 }
 
+static void set_spread(struct rcc_registers *r, const struct rcc_geometry *g)
+{
+    rcc_set_field(r, CNA_CONV_CON1_DECONV, rcc_is_spread(g));
+    rcc_set_field(r, CNA_CONV_CON3_DECONV_X_STRIDE, g->gaps[RCC_X]);
+    rcc_set_field(r, CNA_CONV_CON3_DECONV_Y_STRIDE, g->gaps[RCC_Y]);
+}
+
+static void set_depthwise(struct rcc_registers *r)
+{
+    enum { DEPTHWISE = 3 };
+    rcc_set_field(r, CNA_CONV_CON1_CONV_MODE, DEPTHWISE);
+    rcc_set_field(r, CORE_MISC_CFG_DW_EN, 1);
+    rcc_set_field(r, DPU_FEATURE_MODE_CFG_CONV_MODE, DEPTHWISE);
+    rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_CONV_MODE, DEPTHWISE);
+}
+
 static void set_features(struct rcc_registers *r, const struct rcc_geometry *g)
 {
     const struct rcc_task *task = r->task;
+    int64_t channels = rcc_round_up(g->channels, rcc_lanes(task->in));
     rcc_set_field(r, CNA_CONV_CON1_IN_PRECISION, rcc_precision(task->in));
     rcc_set_field(r, CNA_CONV_CON1_PROC_PRECISION, rcc_precision(task->in));
     /* As boydjohnson/iree-rocket writes it. */
@@ -78,12 +105,12 @@ static void set_features(struct rcc_registers *r, const struct rcc_geometry *g)
     rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_WIDTH, g->width);
     rcc_set_field(r, CNA_DATA_SIZE0_DATAIN_HEIGHT, g->height);
     rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL_REAL, g->channels - 1);
-    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL, g->channels);
+    rcc_set_field(r, CNA_DATA_SIZE1_DATAIN_CHANNEL, channels);
     rcc_set_field(r, CNA_DATA_SIZE2_DATAOUT_WIDTH, rcc_output_width(g));
     rcc_set_field(r, CNA_DATA_SIZE3_DATAOUT_ATOMICS, rcc_m(&task->geometry));
     rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_WIDTH, g->width);
     rcc_set_field(r, CNA_FC_DATA_SIZE0_DMA_HEIGHT, g->height);
-    rcc_set_field(r, CNA_FC_DATA_SIZE1_DMA_CHANNEL, g->channels);
+    rcc_set_field(r, CNA_FC_DATA_SIZE1_DMA_CHANNEL, channels);
     rcc_set_field(r, CNA_DMA_CON0_DATA_BURST_LEN, 15);
     set_feature_strides(r);
 }
@@ -102,11 +129,11 @@ static void bypass_input_converter(struct rcc_registers *r)
 static void set_weights(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
-    rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES,
-                  rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry)));
+    const struct rcc_geometry *g = &task->geometry;
+    rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, rcc_weight_bytes(g, task->in));
     rcc_set_field(r, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL,
-                  rcc_npu_bytes(task->in, rcc_k(&task->geometry)));
-    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, rcc_n(&task->geometry));
+                  rcc_npu_bytes(task->in, rcc_filter_elements(g, task->in)));
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, g->depthwise ? 1 : g->filters);
     rcc_set_field(r, CNA_DMA_CON0_WEIGHT_BURST_LEN, 15);
 }
 
@@ -117,7 +144,10 @@ static void set_cbuf(struct rcc_registers *r, const struct rcc_geometry *g)
     rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_BANK, task->weight_banks);
     rcc_set_field(r, CNA_CBUF_CON0_DATA_REUSE, task->data_reuse);
     rcc_set_field(r, CNA_CBUF_CON0_WEIGHT_REUSE, task->weight_reuse);
-    rcc_set_field(r, CNA_CBUF_CON1_DATA_ENTRIES, rcc_line_entries(task->in, g->width, g->channels));
+    /* For packed input it counts the pixels of the whole tile, and not the entries of a line. */
+    rcc_set_field(r, CNA_CBUF_CON1_DATA_ENTRIES,
+                  task->a.form == RCC_PIXELS ? rcc_round_up(g->width, rcc_lanes(task->in)) * g->height
+                                             : rcc_line_entries(task->in, g->width, g->channels));
 }
 
 static void set_core(struct rcc_registers *r, struct rcc_cube_size size, bool qd_en)
@@ -135,13 +165,39 @@ static bool port_holds(const struct rcc_port *port, enum rcc_dtype dtype, int64_
                                   : port->span >= rows;
 }
 
-static const char *conv_fault(const struct rcc_task *task)
+static const char *map_conv_fault(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    const struct rcc_epilogue *epilogue = &task->epilogue;
+    if (task->in != RCC_F16 || task->out != RCC_F16 || task->folds || task->a.form == RCC_FLAT ||
+        task->c.form != RCC_CUBE)
+        return "a convolution on maps takes fp16 cubes or pixels to an fp16 cube";
+    if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1)
+        return "a stride is at least 1";
+    if (!rcc_map_holds(&task->a, g->height, g->width) ||
+        !rcc_map_holds(&task->c, rcc_output_height(g), rcc_output_width(g)))
+        return "a tile is larger than its map";
+    if (g->depthwise && g->channels != g->filters)
+        return "a depthwise convolution has one filter for each channel";
+    if (task->a.form == RCC_PIXELS && (g->channels > RCC_MAX_PACKED_CHANNELS || g->width != task->a.width ||
+                                       task->a.at.offset % RCC_ATOM_BYTES))
+        return "packed input is whole lines of 1 to 4 channels, and starts at an atom";
+    /* The hardware takes any other pitch as 1. */
+    if (8 % (g->gaps[RCC_Y] + 1) || 8 % (g->gaps[RCC_X] + 1))
+        return "an input is spread by 2, 4 or 8";
+    if (epilogue->combine != RCC_ALONE || epilogue->affine.adds || epilogue->affine.multiplies ||
+        (epilogue->affine.relu && epilogue->lut))
+        return "a convolution on maps takes only a bias, and then a clamp or a look-up table";
+    return NULL;
+}
+
+static const char *matmul_fault(const struct rcc_task *task)
 {
     const struct rcc_geometry *g = &task->geometry;
     if (!find_datapath(task))
         return "no matmul has its types";
-    if (g->depthwise)
-        return "there is no depthwise program";
+    if (g->depthwise || rcc_is_spread(g) || task->epilogue.has_bias || task->a.form == RCC_PIXELS)
+        return "only a convolution on maps is depthwise, spread or packed, or has a bias";
     if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1)
         return "a stride is at least 1";
     if (!rcc_is_unit_window(&g->window) && (!rcc_runs_cube_program(task) || task->c.form != RCC_CUBE))
@@ -168,7 +224,7 @@ static const char *conv_fault(const struct rcc_task *task)
 static void set_conv(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
-    const char *fault = conv_fault(task);
+    const char *fault = rcc_is_on_maps(task) ? map_conv_fault(task) : matmul_fault(task);
     if (fault) {
         rcc_refuse_task(r, "%s", fault);
         return;
@@ -176,9 +232,15 @@ static void set_conv(struct rcc_registers *r)
     const struct datapath *datapath = find_datapath(task);
     struct mode_bits mode = rcc_runs_cube_program(task) ? datapath->cube : datapath->vendor;
     const struct rcc_geometry *g = &task->geometry;
-    struct rcc_cube_size size = {rcc_output_width(g), rcc_output_height(g), g->filters};
+    struct rcc_cube_size size = {rcc_output_width(g), rcc_output_height(g),
+                                 rcc_written_channels(g, task->in)};
+    /* Every fp16 task that has run with a bias had it clear. */
+    mode.qd_en &= !task->epilogue.has_bias;
+    if (g->depthwise)
+        set_depthwise(r);
     set_features(r, g);
     set_window(r, &g->window);
+    set_spread(r, g);
     bypass_input_converter(r);
     set_weights(r);
     set_cbuf(r, g);
@@ -279,6 +341,9 @@ bool rcc_emit_task(struct rcc_ctx *ctx, const struct rcc_task *task, struct rcc_
         rcc_refuse_task(&registers, "it has no look-up table to load");
     else if (task->later_lut && (!task->loads_lut || task->epilogue.lut || task->kind != RCC_KIND_STREAM))
         rcc_refuse_task(&registers, "only a plain copy loads a table for later tasks");
+    else if (task->epilogue.ends_in_relu &&
+             (task->kind != RCC_KIND_STREAM || task->in != RCC_F16 || task->epilogue.combine == RCC_ALONE))
+        rcc_refuse_task(&registers, "only standalone fp16 arithmetic ends in a ReLU");
     else if (task->kind == RCC_KIND_CONV)
         set_conv(&registers);
     else if (task->kind == RCC_KIND_POOL)

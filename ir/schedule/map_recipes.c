@@ -78,7 +78,7 @@ static uint64_t spread_recipes(const struct rcc_task *task)
         return BIT(UNKNOWN);
     bool is_whole = rcc_m(g) == task->c.span ||
                     (side == pitch && w->pad[RCC_TOP] == side - 1 && w->pad[RCC_BOTTOM] == side - 1);
-    bool has_run = pitch == other_pitch && pitch <= 4 && side == w->size[RCC_X] && side >= 2 && side <= 4 &&
+    bool has_run = rcc_max(pitch, other_pitch) <= 4 && side == w->size[RCC_X] && side >= 2 && side <= 4 &&
                    larger(w->pad) < side && is_whole && !rcc_epilogue_signature(&task->epilogue);
     bool fits = rcc_max(g->height, g->width) <= 64 && rcc_max(g->channels, g->filters) <= 128 &&
                 rcc_input_pixels(g) * g->channels <= (int64_t)64 * 64 * 32;
@@ -95,7 +95,7 @@ static uint64_t input_recipes(const struct rcc_task *task)
     /* At any other address the results are wrong. */
     bool is_sound = task->a.at.offset % RCC_ATOM_BYTES == 0 && g->channels <= RCC_MAX_PACKED_CHANNELS &&
                     !g->depthwise && !is_column_tile(task) &&
-                    rcc_round_up(g->width, rcc_lanes(task->in)) * g->height <= 32767;
+                    rcc_round_up(g->width, rcc_lanes(task->in)) * g->height < 1 << 14;
     return BIT(PACKED_INPUT) | unless(is_sound, BIT(UNKNOWN)) |
            unless(g->width <= RCC_MAX_PACKED_WIDTH, BIT(OVERSIZE)) |
            unless(larger(g->window.dilation) == 1, BIT(OTHER_WINDOW));

@@ -1,12 +1,24 @@
 /* Tasks on maps. A port is at its tile's first pixel and surface, and has the `span` and `width` of the whole
  * map. The task's geometry is the tile's own: the lines that it fetches, and the padding that it still needs.
- * Filter tiles are whole groups (rcc_output_group); a depthwise one moves its input as well. */
+ * Filter tiles are whole groups (rcc_output_group); a depthwise one moves its input as well.
+ * A standalone task takes a run of pixels in each surface: one line, or whole lines of the map. */
 #pragma once
 
 #include "ir/schedule/task.h"
 
 /* The largest sides of a tile that boards have convolved (Mesa), and the widest packed input. */
 enum { RCC_MAX_MAP_SIDE = 320, RCC_MAX_PACKED_WIDTH = 256, RCC_MAX_PACKED_CHANNELS = 4 };
+
+static inline bool rcc_map_holds(const struct rcc_port *port, int64_t height, int64_t width)
+{
+    return width <= port->width && height * port->width <= port->span;
+}
+
+/* The PPU writes its lines with no gap between them. */
+static inline bool rcc_pool_writes_a_run(const struct rcc_task *task)
+{
+    return rcc_output_width(&task->geometry) == task->c.width || rcc_output_height(&task->geometry) == 1;
+}
 
 struct rcc_map_tile {
     struct rcc_geometry geometry;

@@ -206,7 +206,8 @@ static uint64_t combine_recipes(const struct rcc_task *task)
     bool is_narrow = task->in == RCC_F16 || task->in == RCC_I8 || task->in == RCC_I16;
     if (task->x_per_channel)
         return is_narrow && combine == RCC_TIMES_X && task->a.form == RCC_CUBE &&
-                       rcc_m(&task->geometry) <= 128 && rcc_n(&task->geometry) <= 512
+                       rcc_m(&task->geometry) <= RCC_MAX_PER_CHANNEL_ROWS &&
+                       rcc_n(&task->geometry) <= RCC_MAX_PER_CHANNEL_COLS
                    ? BIT(PER_CHANNEL)
                    : BIT(UNKNOWN);
     if (task->in == RCC_F16)
@@ -218,16 +219,25 @@ static uint64_t combine_recipes(const struct rcc_task *task)
     return is_known ? BIT(INT_COMBINE) | (is_long ? BIT(LONG_INT32) : 0) : BIT(UNKNOWN);
 }
 
+static bool stream_fits(const struct rcc_task *task)
+{
+    int64_t rows = rcc_m(&task->geometry), cols = rcc_n(&task->geometry);
+    int64_t longest = task->epilogue.lut ? RCC_MAX_LUT_ATOMS : RCC_MAX_STREAM_ATOMS;
+    if (rcc_is_on_maps(task))
+        return cols <= RCC_MAX_STREAM_COLS &&
+               (rows <= longest || (rows % task->a.width == 0 && task->a.width <= longest &&
+                                    rows / task->a.width <= RCC_MAX_MAP_SIDE));
+    return rows * cols / rcc_lanes(task->in) <= longest ||
+           (!task->epilogue.lut && task->c.form == RCC_CUBE && rows <= RCC_MAX_STREAM_ROWS &&
+            cols <= RCC_MAX_STREAM_COLS);
+}
+
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
     const struct rcc_epilogue *epilogue = &task->epilogue;
     if (task->later_lut)
         return BIT(TABLE_REUSE);
-    int64_t atoms = rcc_m(&task->geometry) * rcc_n(&task->geometry) / rcc_lanes(task->in);
-    bool fits_as_cube = task->c.form == RCC_CUBE && rcc_m(&task->geometry) <= RCC_MAX_STREAM_ROWS &&
-                        rcc_n(&task->geometry) <= RCC_MAX_STREAM_COLS;
-    bool fits = epilogue->lut ? atoms <= RCC_MAX_LUT_ATOMS : atoms <= RCC_MAX_STREAM_ATOMS || fits_as_cube;
-    if (task->in != task->out || epilogue->requant.multiplier || epilogue->has_bias || !fits)
+    if (task->in != task->out || epilogue->requant.multiplier || epilogue->has_bias || !stream_fits(task))
         return BIT(UNKNOWN);
     /* Two of the units have run in one standalone task only on a single atom (allbilly/rk3588). */
     if ((epilogue->combine != RCC_ALONE) + rcc_has_affine(epilogue) + (epilogue->lut != NULL) > 1)
@@ -255,7 +265,8 @@ static uint64_t pool_recipes(const struct rcc_task *task)
     const struct rcc_window *window = &task->geometry.window;
     const int64_t lines[] = {task->geometry.height, task->geometry.width};
     bool is_known = (task->in == RCC_F16 || task->in == RCC_I8) && task->in == task->out &&
-                    rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS;
+                    rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS &&
+                    (!rcc_is_on_maps(task) || rcc_pool_writes_a_run(task));
     for (int d = 0; d < 2; d++) {
         int64_t size = window->size[d], padded = rcc_padded_lines(window, d, lines[d]);
         /* An average multiplies by 65536 / side, which for a side of 1 does not fit its register's type. */

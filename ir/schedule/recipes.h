@@ -31,6 +31,8 @@ enum { RCC_MIN_LUT_ELEMENTS = 4096 };
  */
 enum { RCC_MAX_STREAM_ROWS = 256, RCC_MAX_STREAM_COLS = 4096 };
 
+enum { RCC_MAX_PER_CHANNEL_ROWS = 128, RCC_MAX_PER_CHANNEL_COLS = 512 };
+
 /* Sizes at the limit of their 13-bit fields have given wrong results (gregordinary/rockchip-npu-notes). */
 enum { RCC_MAX_TASK_COLS = 8160 };
 

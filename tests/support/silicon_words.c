@@ -37,7 +37,8 @@ bool test_program_apply(struct test_program *program, uint64_t word)
 
 struct test_program test_case_program(struct rcc_ctx *ctx, const char *case_name, int index)
 {
-    const char *path = rcc_format(&ctx->arena, "%s/cases/%s/regcmd.regs", test_silicon_dir(), case_name);
+    const char *path = rcc_format(&ctx->arena, "%s/%s/%s/regcmd.regs", test_silicon_dir(),
+                                  strncmp(case_name, "conv-", 5) ? "cases" : "conv-cases", case_name);
     struct rcc_word_list words;
     assert_true(rcc_read_words(ctx, RCC_NOWHERE, path, &words));
     struct test_program program = {0};

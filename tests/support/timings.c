@@ -95,6 +95,15 @@ static double modelled_us(const struct test_row *row)
            (test_cell_is(row, "includes", "call") ? ork_host_us(row, &task) : 0);
 }
 
+static struct test_model_errors summarise(double *errors, size_t count)
+{
+    if (!count)
+        return (struct test_model_errors){0};
+    qsort(errors, count, sizeof *errors, rcc_compare_doubles);
+    return (struct test_model_errors){count, (errors[(count - 1) / 2] + errors[count / 2]) / 2,
+                                      errors[(count * 9 + 9) / 10 - 1], errors[count - 1]};
+}
+
 struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *silicon_dir)
 {
     test_rows rows = test_read_table(ctx, silicon_dir, "timings.tsv");
@@ -104,9 +113,49 @@ struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *sili
         if (test_cell_is(&rows.items[i], "model", "yes"))
             errors[count++] =
                 fabs(modelled_us(&rows.items[i]) / strtod(test_cell(&rows.items[i], "us"), NULL) - 1);
-    if (!count)
-        return (struct test_model_errors){0};
-    qsort(errors, count, sizeof *errors, rcc_compare_doubles);
-    return (struct test_model_errors){count, (errors[(count - 1) / 2] + errors[count / 2]) / 2,
-                                      errors[(count * 9 + 9) / 10 - 1], errors[count - 1]};
+    return summarise(errors, count);
+}
+
+/* The profiler runs each layer by itself, and the fit gives that 26 us. Its tiles are unknown, so a layer is
+ * one task here. The table has no padding: every layer keeps its size but for its stride. */
+static double layer_us(const struct test_row *row)
+{
+    static const struct rcc_lut any_table;
+    struct rcc_machine machine = rcc_machine_for(RCC_TARGET_RKNPU);
+    machine.next_task_us = 26;
+    int64_t height = test_cell_number(row, "kh"), width = test_cell_number(row, "kw"),
+            stride = test_cell_number(row, "stride");
+    struct rcc_task task = {
+        .in = test_cell_dtype(row, "dtype"),
+        .out = test_cell_dtype(row, "dtype"),
+        .geometry = {test_cell_number(row, "in_h"),
+                     test_cell_number(row, "in_w"),
+                     test_cell_number(row, "in_c"),
+                     test_cell_number(row, "out_c"),
+                     {{height, width},
+                      {stride, stride},
+                      {1, 1},
+                      {height / 2, width / 2, (height - 1) / 2, (width - 1) / 2}},
+                     .depthwise = test_cell_number(row, "groups") > 1},
+        .a = {.form = test_cell_number(row, "in_c") <= 4 ? RCC_PIXELS : RCC_CUBE,
+              .width = test_cell_number(row, "in_w")},
+        .epilogue.lut =
+            test_cell_is(row, "fused", "silu") || test_cell_is(row, "fused", "sigmoid") ? &any_table : NULL,
+    };
+    return rcc_task_cost(&machine, &task, 1).total_us;
+}
+
+struct test_model_errors test_conv_model_errors(struct rcc_ctx *ctx, const char *silicon_dir)
+{
+    test_rows rows = test_read_table(ctx, silicon_dir, "conv-timings.tsv");
+    double *errors = RCC_NEW_ARRAY(&ctx->arena, double, rows.count);
+    size_t count = 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct test_row *row = &rows.items[i];
+        const char *source = test_cell(row, "source");
+        if (test_cell_is(row, "op", "conv") &&
+            (strstr(source, "RK3588-Yolo-Profile") || strstr(source, "Triority")))
+            errors[count++] = fabs(layer_us(row) / strtod(test_cell(row, "us"), NULL) - 1);
+    }
+    return summarise(errors, count);
 }

@@ -14,3 +14,8 @@ struct test_model_errors {
 
 /* Over the rows of timings.tsv that the model covers. Gives no rows after reporting. */
 struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *silicon_dir);
+
+#define TEST_CONV_MEDIAN_ERROR_TARGET 0.12
+
+/* Over the convolutions of conv-timings.tsv that the formula was fitted to. */
+struct test_model_errors test_conv_model_errors(struct rcc_ctx *ctx, const char *silicon_dir);

@@ -20,6 +20,13 @@ static void test_model_is_near_board_timings(void **state)
     assert_true(errors.ninth_decile <= TEST_NINTH_DECILE_ERROR_TARGET);
 }
 
+static void test_convolutions_are_near_board_timings(void **state)
+{
+    struct test_model_errors errors = test_conv_model_errors(*state, test_silicon_dir());
+    assert_int_equal(errors.rows, 264);
+    assert_true(errors.median < TEST_CONV_MEDIAN_ERROR_TARGET);
+}
+
 /* An fp16 copy, through `opcode` unless that is a load, after a clear of `cleared` bytes. */
 static double step_us(int host_threads, int64_t rows, int opcode, int64_t cleared)
 {
@@ -219,6 +226,7 @@ int main(void)
         TEST_WITH_CTX(test_attention_blocks_follow_the_costs),
         TEST_WITH_CTX(test_rocket_pays_for_copies_and_whole_buffers),
         TEST_WITH_CTX(test_model_is_near_board_timings),
+        TEST_WITH_CTX(test_convolutions_are_near_board_timings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #include "ir/base/file.h"
 #include "ir/base/numbers.h"
 #include "ir/bundle/reader.h"
+#include "ir/schedule/maps.h"
 #include "tests/support/small_schedule.h"
 #include "tests/support/support.h"
 
@@ -98,9 +99,59 @@ static void across_chunks(void **state)
     check((struct weights){RCC_I4, 64, 2100, 2050, false});
 }
 
+/* Elements are appended in the hardware's order. A pixel of 3, 7, 11 .. atoms has weights for one more. */
+static void check_by_tap(int64_t filters, int64_t channels, int64_t side, bool depthwise)
+{
+    struct rcc_geometry layer = {
+        side, side, channels, filters, {{side, side}, {1, 1}, {1, 1}, {0}}, .depthwise = depthwise};
+    int64_t taps = side * side, atoms = (channels + 7) / 8, stored = 8 * (atoms + (atoms % 4 == 3));
+    int64_t rows = depthwise ? 1 : filters, group = depthwise ? 1 : 16,
+            count = rcc_round_up(rows, group) * stored * taps;
+    struct small_schedule s;
+    small_start(&s, LEADING_BYTES + 2 * count);
+    struct rcc_arena *arena = &s.ctx.arena;
+    uint16_t *values = RCC_NEW_ARRAY(arena, uint16_t, rows * channels * taps),
+             *expected = RCC_NEW_ARRAY(arena, uint16_t, count), *next = expected;
+    for (int64_t i = 0; i < rows * channels * taps; i++)
+        values[i] = (uint16_t)(1 + i % 30011);
+    for (int64_t first = 0; first < rows; first += group)
+        for (int64_t block = 0; block < stored; block += 32) {
+            if (depthwise || !block)
+                assert_int_equal(rcc_filter_offset(&layer, RCC_F16, first + block), 2 * (next - expected));
+            for (int64_t i = 0; i < taps * group; i++)
+                for (int64_t c = block, filter = first + i % group; c < rcc_min(block + 32, stored); c++)
+                    *next++ = filter < rows && c < channels
+                                  ? values[(filter * channels + c) * taps + i / group]
+                                  : 0;
+        }
+    struct rcc_tensor source = {RCC_F16, {1, {rows * channels * taps}}, values};
+    struct rcc_packed_constant constant =
+        rcc_weights_by_tap(&layer, RCC_F16, rcc_constant_of_tensor(arena, &source));
+    constant.at = (struct rcc_place){RCC_BUFFER_WEIGHTS, LEADING_BYTES};
+    assert_int_equal(constant.size, 2 * count);
+    RCC_PUSH(arena, &s.schedule.constants, constant);
+    assert_memory_equal(written_weights(&s) + LEADING_BYTES, expected, (size_t)(2 * count));
+    rcc_arena_free(arena);
+}
+
+static void by_tap_with_short_blocks(void **state)
+{
+    (void)state;
+    static const int64_t channels[] = {1, 3, 16, 20, 32, 40, 56, 100};
+    for (size_t i = 0; i < RCC_COUNT(channels); i++) {
+        check_by_tap(5, channels[i], 1, false);
+        check_by_tap(40, channels[i], 3, false);
+        check_by_tap(channels[i], channels[i], 5, true);
+    }
+    /* Across chunks: cut between groups, and inside one. */
+    check_by_tap(300, 500, 3, false);
+    check_by_tap(17, 600, 11, false);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_type_and_order_at_ragged_sizes),
-                                       cmocka_unit_test(across_chunks)};
+                                       cmocka_unit_test(across_chunks),
+                                       cmocka_unit_test(by_tap_with_short_blocks)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
