@@ -12,9 +12,26 @@ class Export:
 
 
 @dataclass(frozen=True)
+class Picture:
+    photograph: str  # its name in skimage.data
+    height: int
+    width: int
+    mean: tuple[float, ...] = (0, 0, 0)
+    std: tuple[float, ...] = (1, 1, 1)
+    rows: tuple[int, int | None] = (0, None)  # the part of the photograph that is used
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
-    export: Export | None = None  # None for MiniLM, which is published as ONNX
+    export: Export | None = None  # None for those that need no PyTorch
+    maker: str = "minilm"  # then the module whose make() writes the model
+    source: str = ""  # its publisher's name for a network with convolutions
+    picture: Picture | None = None
+    parts: tuple[int, ...] = ()  # where to cut the first output's axis 1 into parts that are judged apart
+    min_cosine: float = 0.999
+    has_rows: bool = True  # False where a row along the last axis may be all zeros
+    reads_text: bool = False  # the top class of each row must spell the same text
     dims: dict[str, int] = field(default_factory=dict)
     published: bool = False
     classifier: bool = False
@@ -27,6 +44,41 @@ class Model:
         """Its name in the cache."""
         return self.int8_of or self.name
 
+    @property
+    def is_convolutional(self) -> bool:
+        return bool(self.source)
+
+    @property
+    def packages(self) -> str:
+        """Which requirements-*.txt it is made with."""
+        return "export" if self.export or self.maker == "ocr" else "fetch"
+
+    def image_option(self, name: str) -> str:
+        """The value of --image that makes the input from a camera's frame."""
+        assert self.picture
+        mean, std = (",".join(map(str, values)) for values in (self.picture.mean, self.picture.std))
+        return f"{name}:mean={mean}:std={std}"
+
+
+def imagenet(photograph: str, height: int, width: int) -> Picture:
+    return Picture(photograph, height, width, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def paddle_sizes(*sizes: int) -> dict[str, int]:
+    return {f"p2o.DynamicDimension.{index}": size for index, size in enumerate(sizes)}
+
+
+CAT = imagenet("chelsea", 224, 224)
+SCENE = Picture("astronaut", 640, 640)
+HALF = (0.5, 0.5, 0.5)
+HEAD_GAIN = 2.0  # the spread of a seeded detector's logits: a few scores are high and most are tiny
+BOXES_AND_SCORES = (4, 84)  # a segmenter's mask weights follow
+TIMM = {
+    "resnet18": "resnet18.a1_in1k",
+    "mobilenetv2": "mobilenetv2_100.ra_in1k",
+    "resnet50": "resnet50.a1_in1k",
+}
+FAMILIES = "efficientnet_b0", "mobilenetv3_large_100", "resnext26ts", "convnext_atto", "densenet121"
 
 MODELS = [
     Model("minilm-128", dims={"batch_size": 1, "sequence_length": 128}, published=True),
@@ -48,6 +100,66 @@ MODELS = [
         for exporter, opset in (("torchscript", 17), ("dynamo", 20))
     ),
     *(Model(f"block-{opset}", Export("block", opset >= 20, opset)) for opset in (14, 17, 20, 23)),
+    *(
+        Model(
+            name,
+            Export("timm_classifier", False, 17),
+            source=source,
+            picture=CAT,
+            published=True,
+            classifier=True,
+        )
+        for name, source in TIMM.items()
+    ),
+    *(
+        Model(name, Export("yolo", False, 17), source=name, picture=SCENE, parts=BOXES_AND_SCORES)
+        for name in ("yolov8n", "yolo11n", "yolo11n-seg")
+    ),
+    *(
+        Model(
+            f"family-{source.split('_')[0]}", Export("timm_classifier", False, 17), source=source, picture=CAT
+        )
+        for source in FAMILIES
+    ),
+    *(
+        Model(f"plain-{name}", maker="plain", source=TIMM[name], picture=CAT, published=True, classifier=True)
+        for name in ("resnet18", "mobilenetv2")
+    ),
+    Model("plain-yolov8n", maker="plain", source="yolov8n", picture=SCENE, parts=BOXES_AND_SCORES),
+    Model(
+        "ocr-det",
+        maker="ocr",
+        dims=paddle_sizes(1, 320, 640),
+        has_rows=False,
+        source="ch_PP-OCRv4_det_infer",
+        picture=Picture("page", 320, 640, HALF, HALF),
+        published=True,
+    ),
+    Model(
+        "ocr-rec",
+        maker="ocr",
+        dims=paddle_sizes(1, 640) | {"?": 48},
+        source="ch_PP-OCRv4_rec_infer",
+        picture=Picture("page", 48, 640, HALF, HALF, rows=(8, 38)),
+        published=True,
+        reads_text=True,
+    ),
+    Model(
+        "detr",
+        Export("detr", False, 17),
+        source="facebook/detr-resnet-50",
+        picture=imagenet("coffee", 480, 640),
+        published=True,
+    ),
+    Model("dinov2", Export("dinov2", False, 17), source="facebook/dinov2-small", picture=CAT, published=True),
+    Model(
+        "wav2vec2",
+        Export("wav2vec2", False, 17),
+        source="facebook/wav2vec2-base-960h",
+        published=True,
+        min_cosine=0.998,
+        reads_text=True,
+    ),
 ]
 
 
@@ -63,5 +175,5 @@ def choose(names: list[str]) -> list[Model]:
 
 
 if __name__ == "__main__":
-    for name, export in {model.stored: model.export for model in choose(sys.argv[1:])}.items():
-        print(name, "export" if export else "fetch")
+    for name, packages in {model.stored: model.packages for model in choose(sys.argv[1:])}.items():
+        print(name, packages)

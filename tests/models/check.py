@@ -3,6 +3,7 @@
 Usage: check.py REGCC [NAME..]
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -15,12 +16,12 @@ import catalog
 import numpy as np
 import store
 
-MIN_COSINE = 0.999
 MIN_INT8_COSINE = 0.99
 MIN_ROW_COSINE = 0.99  # one wrong token hardly moves the cosine of a whole tensor
 MAX_SCALE_ERROR = 0.01  # nor does a wrong scale
 MAX_INT8_SCALE_ERROR = 0.03  # rounding to int8 alone moves MiniLM's norm by about 1%
 MIN_NPU_SHARE = 0.99
+MIN_CONVOLUTIONAL_NPU_SHARE = 0.98
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
 MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
@@ -53,17 +54,29 @@ def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
 
 
-def simulate(regcc: Tool, model: catalog.Model, outputs: list[str]) -> store.Tensors:
+def simulate(regcc: Tool, model: catalog.Model, inputs: store.Tensors, *flags: str) -> store.Tensors:
     source = os.path.relpath(store.model_file(model.stored), regcc.work)
     dims = [part for name, size in model.dims.items() for part in ("-D", f"{name}={size}")]
     quantize = ["--quantize", "w8a8"] if model.int8_of else []
-    regcc("compile", source, *dims, *quantize, "-o", "model.rcb")
+    regcc("compile", source, *dims, *quantize, *flags, "-o", "model.rcb")
+    outputs = list(store.load(model.stored, "expected"))
     options = [part for name in outputs for part in ("-o", f"{name}={name}.npy")]
-    for name, tensor in store.load(model.stored, "inputs").items():
+    for name, tensor in inputs.items():
         np.save(regcc.work / f"{name}.npy", tensor)
         options += ["-i", f"{name}={name}.npy"]
     regcc("run", "model.rcb", "--device", "sim", *options)
     return {name: np.load(regcc.work / f"{name}.npy") for name in outputs}
+
+
+def parts_of(model: catalog.Model, outputs: store.Tensors) -> list[np.ndarray]:
+    """A detector's boxes are in pixels, and would hide any error in its scores."""
+    first, *others = outputs.values()
+    return [part for part in np.split(first, model.parts, axis=1) if part.size] + others
+
+
+def spelling(scores: np.ndarray) -> list[int]:
+    """Greedy CTC decoding, in which class 0 is the blank."""
+    return [symbol for symbol, _ in itertools.groupby(scores.argmax(-1).ravel()) if symbol]
 
 
 def require(conditions: dict[str, bool]) -> None:
@@ -72,14 +85,20 @@ def require(conditions: dict[str, bool]) -> None:
         raise Failure("expected " + "; ".join(unmet))
 
 
-def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
-    expected = store.load(model.stored, "expected")
-    actual = simulate(regcc, model, list(expected))
-    pairs = [(actual[name], expected[name]) for name in expected]
+def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) -> store.Tensors:
+    inputs, flags = store.load(model.stored, "inputs"), []
+    if from_camera:
+        (name,) = inputs
+        inputs[name] = np.load(store.frame_file(model.stored))
+        flags = ["--image", model.image_option(name), "--target", "rknpu"]
+    actual = simulate(regcc, model, inputs, *flags)
+    pairs = list(
+        zip(parts_of(model, actual), parts_of(model, store.load(model.stored, "expected")), strict=True)
+    )
     require({"the same types and shapes": all((a.dtype, a.shape) == (b.dtype, b.shape) for a, b in pairs)})
     # NumPy's min and max keep a NaN, which then fails its comparison.
     cosine = np.min([cosines(a.ravel(), b.ravel()) for a, b in pairs])
-    row_cosine = np.min([cosines(a, b).min() for a, b in pairs])
+    row_cosine = np.min([cosines(a, b).min() for a, b in pairs]) if model.has_rows else cosine
     scale_error = np.max([abs(np.linalg.norm(a) / np.linalg.norm(b) - 1) for a, b in pairs])
     difference = np.max([abs(a - b).max() for a, b in pairs])
 
@@ -92,9 +111,12 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
     ratio = (regcc.work / "model.rcb").stat().st_size / fp16_bytes
     shown = f"{ratio:.3f}" if model.published else "-"  # much of a tiny model's file is not weights
     figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {shown} {modelled_ms:.2f} {limit_ms:.2f}"
-    print(ROW.format(model.name, *figures.split(), f"{host_share:.0%}"), flush=True)
+    print(
+        ROW.format("  --image, rknpu" if from_camera else model.name, *figures.split(), f"{host_share:.0%}"),
+        flush=True,
+    )
 
-    min_cosine = MIN_INT8_COSINE if model.int8_of else MIN_COSINE
+    min_cosine = MIN_INT8_COSINE if model.int8_of else model.min_cosine
     max_scale_error = MAX_INT8_SCALE_ERROR if model.int8_of else MAX_SCALE_ERROR
     max_ratio = MAX_INT8_BUNDLE_RATIO if model.int8_of else MAX_BUNDLE_RATIO
     conditions = {
@@ -103,12 +125,18 @@ def check_model(regcc: Tool, model: catalog.Model) -> store.Tensors:
         f"a norm within {max_scale_error:.0%}": scale_error <= max_scale_error,
         f"each value within {model.max_difference}, not {difference}": difference <= model.max_difference,
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
+        "no derived task": entry["derived_tasks"] == 0,
     }
-    if model.published:
+    if model.is_convolutional:
+        share = MIN_CONVOLUTIONAL_NPU_SHARE
+        conditions[f"{share:.0%} of the MACs on the NPU"] = npu_share >= share
+    elif model.published:
         conditions[f"{MIN_NPU_SHARE:.0%} of the MACs on the NPU"] = npu_share >= MIN_NPU_SHARE
         conditions[f"a bundle within {max_ratio} times its fp16 weights"] = ratio <= max_ratio
     if model.classifier:
         conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
+    if model.reads_text:
+        conditions["the same text"] = all(spelling(a) == spelling(b) != [] for a, b in pairs)
     require(conditions)
     return actual
 
@@ -142,6 +170,8 @@ def main(program: Path, models: list[catalog.Model]) -> int:
             regcc = Tool(program, Path(work).resolve())
             try:
                 outputs = check_model(regcc, model)
+                if model.picture:
+                    check_model(regcc, model, from_camera=True)
                 if model.export and model.export.subject == "block":
                     check_same_result(outputs["y"], blocks)
                     blocks[model.name] = outputs["y"]

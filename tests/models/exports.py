@@ -1,23 +1,20 @@
 """Exports models from PyTorch, as their users would."""
 
-import wave
 from collections.abc import Callable
 
+import catalog
+import convnets
 import minilm
-import numpy as np
+import recordings
 import skimage.data
 import skimage.transform
 import store
 import torch
 import transformers
+from convnets import Subject
 from torch import Tensor, nn
 
-# A LibriVox recording of Sense and Sensibility, 16 kHz mono, from Debian's pocketsphinx-testdata.
-SPEECH = "/usr/share/pocketsphinx/test/data/librivox/sense_and_sensibility_01_austen_64kb-0870.wav"
 SMALL = {"hidden_size": 64, "intermediate_size": 160, "num_attention_heads": 4}
-
-# A model, its inputs, and the fields of its result to keep.
-Subject = tuple[nn.Module, dict[str, Tensor], list[str]]
 
 
 class Plain(nn.Module):
@@ -90,10 +87,8 @@ def vit() -> Subject:
 
 def whisper() -> Subject:
     repository = "openai/whisper-tiny"
-    with wave.open(SPEECH) as sound:
-        samples = np.frombuffer(sound.readframes(sound.getnframes()), "<i2") / 32768
-        extract = transformers.WhisperFeatureExtractor.from_pretrained(repository)
-        features = extract(samples, sampling_rate=sound.getframerate(), return_tensors="pt")
+    extract = transformers.WhisperFeatureExtractor.from_pretrained(repository)
+    features = extract(recordings.speech(), sampling_rate=recordings.SPEECH_RATE, return_tensors="pt")
     encoder = transformers.WhisperModel.from_pretrained(repository).encoder
     return encoder, {"input_features": features.input_features}, ["last_hidden_state"]
 
@@ -153,24 +148,26 @@ def block() -> Subject:
 
 
 SUBJECTS: dict[str, Callable[[], Subject]] = {
-    make.__name__: make
-    for make in (vit, whisper, flan_t5_small, flan_t5_base, clip_image, clip_text, qwen, llama, block)
+    subject.__name__: subject
+    for subject in (vit, whisper, flan_t5_small, flan_t5_base, clip_image, clip_text, qwen, llama, block)
 }
 
 
 @torch.no_grad()
-def export(name: str, subject: str, dynamo: bool, opset: int) -> None:
+def make(entry: catalog.Model) -> None:
+    assert entry.export
+    name, subject = entry.name, entry.export.subject
     torch.set_num_threads(1)
     torch.manual_seed(1)
-    model, inputs, outputs = SUBJECTS[subject]()
+    model, inputs, outputs = SUBJECTS[subject]() if subject in SUBJECTS else convnets.SUBJECTS[subject](entry)
     torch.onnx.export(
         Plain(model, list(inputs), outputs).eval(),
         tuple(inputs.values()),
         str(store.model_file(name)),
         input_names=list(inputs),
         output_names=outputs,
-        opset_version=opset,
-        dynamo=dynamo,
+        opset_version=entry.export.opset,
+        dynamo=entry.export.dynamo,
         verbose=False,
     )
     store.record(name, {key: tensor.numpy() for key, tensor in inputs.items()})

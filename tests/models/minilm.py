@@ -2,6 +2,7 @@
 
 import shutil
 
+import catalog
 import numpy as np
 import store
 from huggingface_hub import hf_hub_download
@@ -18,7 +19,8 @@ TEXT = (
 )
 
 
-def fetch(name: str, tokens: int) -> None:
+def make(model: catalog.Model) -> None:
+    name, tokens = model.name, model.dims["sequence_length"]
     shutil.copyfile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), store.model_file(name))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.enable_padding(length=tokens)

@@ -1,5 +1,6 @@
 """Puts the named models in the cache. PyTorch is imported only for those that need it."""
 
+import importlib
 import sys
 
 import catalog
@@ -9,14 +10,7 @@ import store
 def prepare(model: catalog.Model) -> None:
     print(f"Preparing {model.name} in {store.folder(model.name)}", file=sys.stderr)
     store.folder(model.name).mkdir(parents=True, exist_ok=True)
-    if model.export:
-        import exports
-
-        exports.export(model.name, model.export.subject, model.export.dynamo, model.export.opset)
-    else:
-        import minilm
-
-        minilm.fetch(model.name, model.dims["sequence_length"])
+    importlib.import_module("exports" if model.export else model.maker).make(model)
 
 
 if __name__ == "__main__":

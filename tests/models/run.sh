@@ -43,7 +43,10 @@ declare -A missing=()
 while read -r name kind; do
     [ -f "$REGCC_CACHE/models/$name/expected.npz" ] && continue
     missing[$kind]+=" $name"
-    [ "$name" != whisper ] || need_packages pocketsphinx-testdata </dev/null
+    case $name in
+    whisper | wav2vec2) need_packages pocketsphinx-testdata </dev/null ;;
+    yolo*) need_packages libgl1 libglib2.0-0 </dev/null ;; # for the OpenCV that ultralytics imports
+    esac
 done <<<"$chosen"
 
 for kind in "${!missing[@]}"; do

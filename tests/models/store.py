@@ -19,15 +19,23 @@ def model_file(name: str) -> Path:
     return folder(name) / "model.onnx"
 
 
+def frame_file(name: str) -> Path:
+    return folder(name) / "frame.npy"
+
+
 def load(name: str, part: str) -> Tensors:
     return dict(np.load(folder(name) / f"{part}.npz"))
 
 
+def session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+
 def record(name: str, inputs: Tensors) -> None:
     """Runs the model in fp32. The outputs appear last and whole, so an interrupted export is made again."""
-    session = onnxruntime.InferenceSession(model_file(name), providers=["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    outputs = dict(zip(names, session.run(names, inputs)))
+    runner = session(model_file(name))
+    names = [output.name for output in runner.get_outputs()]
+    outputs = dict(zip(names, runner.run(names, inputs)))
     np.savez(folder(name) / "inputs.npz", **inputs)
     np.savez(folder(name) / "partial.npz", **outputs)
     (folder(name) / "partial.npz").replace(folder(name) / "expected.npz")
