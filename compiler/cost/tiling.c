@@ -99,15 +99,14 @@ void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task
         task->loads_lut = false;
 }
 
-/* False if the task must be a job of its own. */
-static bool may_chain(const struct rcc_search *search, const struct rcc_task *task)
+bool rcc_may_chain(const struct rcc_search *search, const struct rcc_task *task)
 {
     return search->optimise && rcc_chain_recipes(task, task, search->allowed_recipes);
 }
 
-static double task_us(const struct rcc_search *search, const struct rcc_task *task)
+double rcc_task_us(const struct rcc_search *search, const struct rcc_task *task)
 {
-    double start_us = may_chain(search, task) ? 0 : search->machine.submit_us;
+    double start_us = rcc_may_chain(search, task) ? 0 : search->machine.submit_us;
     return start_us + rcc_task_cost(&search->machine, task, search->cores).total_us;
 }
 
@@ -141,10 +140,10 @@ static double run_us(const struct share *share, int64_t cols, int64_t count, boo
     const struct rcc_task *task = trial_task(share, cols, KEEPS_NOTHING);
     if (!rcc_task_is_allowed(share->search, task))
         return INFINITY;
-    double first_us = task_us(share->search, task);
+    double first_us = rcc_task_us(share->search, task);
     task = trial_task(share, cols, keeps_weights ? KEEPS_WEIGHTS : KEEPS_DATA);
-    bool reuses = count > 1 && rcc_task_is_allowed(share->search, task) && may_chain(share->search, task);
-    return first_us + (double)(count - 1) * (reuses ? task_us(share->search, task) : first_us);
+    bool reuses = count > 1 && rcc_task_is_allowed(share->search, task) && rcc_may_chain(share->search, task);
+    return first_us + (double)(count - 1) * (reuses ? rcc_task_us(share->search, task) : first_us);
 }
 
 static double matmul_us(const struct share *share, int64_t cols, bool cols_outer)
@@ -212,7 +211,7 @@ static double stream_us(const struct share *share, int64_t rows, int64_t cols)
     struct rcc_task task =
         rcc_work_task(share->work, share->tile_rows, RCC_AS_STORED, (struct rcc_range){0, rows}, cols);
     rcc_spare_table_load(share->search, &task);
-    return rcc_task_is_allowed(share->search, &task) ? task_us(share->search, &task) : INFINITY;
+    return rcc_task_is_allowed(share->search, &task) ? rcc_task_us(share->search, &task) : INFINITY;
 }
 
 /* In atoms; 0 if a larger tile of a cube may also run as that cube. */

@@ -14,7 +14,7 @@ struct rcc_search {
     bool optimise, avoids_overflow;
     int cores;
     int64_t domain_bytes;
-    struct rcc_map split_costs, slicings;
+    struct rcc_map split_costs, slicings, map_layers;
     struct rcc_map *host_tables; /* by node: no tile of its group is large enough for a look-up task */
 };
 
@@ -54,6 +54,12 @@ struct rcc_task rcc_work_task(const struct rcc_work *work, int64_t tile_rows, en
                               struct rcc_range rows, int64_t cols);
 
 bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task *task);
+
+/* False if the task must be a job of its own. */
+bool rcc_may_chain(const struct rcc_search *search, const struct rcc_task *task);
+
+/* With its submit, if it is a job of its own. */
+double rcc_task_us(const struct rcc_search *search, const struct rcc_task *task);
 
 /* Leaves the load of the task's table to a task before it, where that is allowed. */
 void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task);

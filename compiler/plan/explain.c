@@ -304,7 +304,7 @@ static void close_account(struct ledger *l, struct account *account)
     struct rcc_explained_node *node = &account->node;
     keep_slowest_core(account);
     node->note.limit_us = limit_us(machine, account);
-    if (account->largest && account->kernels.count) {
+    if (account->largest && account->kernels.count && !rcc_is_on_maps(account->largest)) {
         struct contest contest = open_contest(l, account);
         node->plan = plan_text(l->arena, account, &contest);
         node->note.shared_submit_us = account->opens_job ? 0 : machine->submit_us;

@@ -90,25 +90,14 @@ static void note_boundary(struct grouping *g, struct rcc_kernel *copy)
     struct boundary boundary = {copy, is_input ? to->storage : from->storage,
                                 is_input ? from->storage : to->storage};
     const struct rcc_storage *tiled = boundary.tiled;
-    bool has_same_bytes = tiled->arrangement == RCC_TILED && tiled->dtype == boundary.plain->dtype &&
-                          tiled->dtype != RCC_I4 && tiled->batches == 1 &&
-                          (tiled->cols == tiled->stored_cols || tiled->rows == 1) &&
+    bool has_same_bytes = tiled->arrangement == RCC_TILED && !tiled->is_map &&
+                          tiled->dtype == boundary.plain->dtype && tiled->dtype != RCC_I4 &&
+                          tiled->batches == 1 && (tiled->cols == tiled->stored_cols || tiled->rows == 1) &&
                           rcc_view_is_whole(from) && rcc_view_is_whole(to);
     if (has_same_bytes && (is_input || to->storage->home == RCC_HOME_OUTPUT)) {
         class_of(g, tiled)->is_result |= !is_input;
         RCC_PUSH(g->scratch, &group_of(g, tiled)->boundaries, boundary);
     }
-}
-
-/* A pool stands between two host steps, and so in no group. */
-static void plan_pool(struct rcc_planner *p, const struct rcc_kernel *pool)
-{
-    struct rcc_assignment *assignment = &p->assignments[pool->id];
-    struct rcc_work work = rcc_planned_work(pool);
-    assignment->task_rows = rcc_m(&work.geometry);
-    const double *us = rcc_each_split_us(p->search, &work, assignment->task_rows);
-    for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
-        assignment->split = us[split] < us[assignment->split] ? split : assignment->split;
 }
 
 static void find_groups(struct grouping *g)
@@ -117,7 +106,7 @@ static void find_groups(struct grouping *g)
     const struct rcc_program *program = g->p->program;
     for (size_t i = 0; i < program->kernels.count; i++)
         if (program->kernels.items[i]->kind != RCC_KIND_HOST &&
-            program->kernels.items[i]->kind != RCC_KIND_POOL)
+            !rcc_kernel_is_on_maps(program->kernels.items[i]))
             join_storages(g, program->kernels.items[i]);
     bool *is_read = RCC_NEW_ARRAY(arena, bool, program->storages.count);
     for (size_t i = 0; i < program->kernels.count; i++) {
@@ -126,10 +115,8 @@ static void find_groups(struct grouping *g)
             note_boundary(g, kernel);
             continue;
         }
-        if (kernel->kind == RCC_KIND_POOL) {
-            plan_pool(g->p, kernel);
+        if (rcc_kernel_is_on_maps(kernel))
             continue;
-        }
         class_of(g, kernel->c.storage)->is_computed |= kernel->kind == RCC_KIND_CONV;
         struct member member = {.kernel = kernel,
                                 .waits_for_a = is_first_npu_read(kernel->a.storage, is_read)};
@@ -138,7 +125,7 @@ static void find_groups(struct grouping *g)
     }
     for (size_t i = 0; i < program->storages.count; i++) {
         struct rcc_storage *storage = program->storages.items[i];
-        if (storage->arrangement != RCC_TILED)
+        if (storage->arrangement != RCC_TILED || storage->is_map)
             continue;
         RCC_PUSH(arena, &group_of(g, storage)->storages, storage);
         if (storage->has_fixed_form) {
@@ -261,6 +248,13 @@ static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
     }
 }
 
+bool rcc_report_ruled_out(struct rcc_planner *p, const struct rcc_node *node)
+{
+    rcc_error(p->ctx, node->loc, "no recipe that the board file allows can run '%s'", node->name);
+    return rcc_hint(p->ctx,
+                    "see which recipes it lists as failed or hung, and rewrite the node without them");
+}
+
 /* Blames the first member that has no plan even alone, or else the first of all. */
 static bool report_ruled_out(struct grouping *g, const struct group *group)
 {
@@ -268,9 +262,7 @@ static bool report_ruled_out(struct grouping *g, const struct group *group)
     for (size_t i = group->members.count; i-- > 0;)
         if (isinf(rcc_alone_us(group->search, &group->members.items[i].work, NULL, 1)))
             node = group->members.items[i].kernel->node;
-    rcc_error(g->p->ctx, node->loc, "no recipe that the board file allows can run '%s'", node->name);
-    return rcc_hint(g->p->ctx,
-                    "see which recipes it lists as failed or hung, and rewrite the node without them");
+    return rcc_report_ruled_out(g->p, node);
 }
 
 /* A narrow table needs tall tiles to fill a task, and its group may allow none. True if there is such a

@@ -67,16 +67,13 @@ static void limit(size_t *latest, size_t stage)
 static void limit_writers(const struct rcc_planner *p, const struct rcc_kernel *kernel, size_t earlier_stage,
                           size_t *latest)
 {
-    size_t stage = p->assignments[kernel->id].stage;
-    bool is_written;
-    const struct rcc_view *view;
-    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++) {
-        for (size_t w = 0; !is_written && w < view->storage->writers.count; w++) {
-            const struct rcc_kernel *writer = view->storage->writers.items[w];
-            bool may_share = p->assignments[writer->id].stage == earlier_stage ||
-                             (writer->kind == RCC_KIND_HOST && kernel->kind == RCC_KIND_HOST);
-            limit(&latest[writer->id], stage - !may_share);
-        }
+    const struct rcc_assignment *own = &p->assignments[kernel->id];
+    size_t stage = own->stage;
+    for (size_t i = 0; i < own->waits.count; i++) {
+        const struct rcc_kernel *writer = own->waits.items[i].earlier;
+        bool may_share = p->assignments[writer->id].stage == earlier_stage ||
+                         (writer->kind == RCC_KIND_HOST && kernel->kind == RCC_KIND_HOST);
+        limit(&latest[writer->id], stage - !may_share);
     }
     if (kernel->after)
         limit(&latest[kernel->after->id], stage - 1);

@@ -12,10 +12,12 @@ static bool plan_entry(struct rcc_planner *p)
 {
     p->entry->name = p->program->name;
     p->assignments = RCC_NEW_ARRAY(&p->ctx->arena, struct rcc_assignment, p->program->kernels.count);
-    if (!rcc_plan_groups(p))
+    if (!rcc_plan_groups(p) || !rcc_plan_segments(p))
         return false;
+    rcc_plan_waits(p);
     rcc_plan_stages(p);
     rcc_plan_overlap(p);
+    rcc_plan_bands(p);
     if (!rcc_spread_weights(p) || !rcc_plan_tasks(p))
         return false;
     rcc_place_constants(p);

@@ -1,9 +1,16 @@
 /* What the files of the planner share. The steps are declared in the order that they run. */
 #pragma once
 
-#include "compiler/cost/work.h"
+#include "compiler/cost/map_tiling.h"
 #include "compiler/plan/plan.h"
 #include "ir/base/file.h"
+
+/* A kernel that another must follow. Bit RCC_CORES * i + j is set if the later one's block i shares memory
+ * with its block j. */
+struct rcc_wait {
+    const struct rcc_kernel *earlier;
+    unsigned meetings;
+};
 
 /* What is decided for a kernel. */
 struct rcc_assignment {
@@ -16,6 +23,14 @@ struct rcc_assignment {
     struct rcc_share blocks[RCC_CORES];
     int cores[RCC_CORES];
     double us; /* on each of its cores, or on the host */
+    RCC_VEC(struct rcc_wait) waits;
+};
+
+/* A banded map is never whole: each core keeps the part that it uses in a storage of its own. */
+struct rcc_bands {
+    bool is_banded;
+    struct rcc_share boxes[RCC_CORES];
+    struct rcc_storage *storages[RCC_CORES];
 };
 
 /* The address spaces that weights have filled so far. */
@@ -36,6 +51,7 @@ struct rcc_planner {
     struct rcc_program *program;
     struct rcc_entry *entry;
     struct rcc_assignment *assignments; /* by kernel */
+    struct rcc_bands *bands;            /* by storage that the lowering made */
 };
 
 /* The first buffers are one of each kind, in the order of the kinds. */
@@ -49,10 +65,23 @@ static inline struct rcc_work rcc_planned_work(const struct rcc_kernel *kernel)
     return rcc_kernel_work(kernel, kernel->a.storage->form, kernel->c.storage->form);
 }
 
-/* groups.c. Leaves: each TILED storage has a form and a tile height, and each NPU kernel a split and its
- * task_rows. Copies between an input or output and a storage with the same bytes are removed, though the
- * kernels keep their numbers. Returns false with no error if it has added to search->host_tables. */
+/* groups.c. Leaves: each TILED matrix has a form and a tile height, and each NPU kernel on matrices a split
+ * and its task_rows. Copies between an input or output and a storage with the same bytes are removed, though
+ * the kernels keep their numbers. Returns false with no error if it has added to search->host_tables. */
 bool rcc_plan_groups(struct rcc_planner *p);
+
+/* Reports that the board file leaves the node no recipe. Returns false. */
+bool rcc_report_ruled_out(struct rcc_planner *p, const struct rcc_node *node);
+
+/* segments.c. Leaves: each kernel on maps has its blocks and their cores, and it is known which maps are
+ * banded. */
+bool rcc_plan_segments(struct rcc_planner *p);
+/* `shares` are by core, and may be empty. */
+void rcc_assign_map_shares(struct rcc_planner *p, const struct rcc_kernel *kernel, enum rcc_split split,
+                           const struct rcc_share shares[RCC_CORES]);
+
+/* waits.c. Leaves: each kernel has its blocks, its time and the kernels that it waits for. */
+void rcc_plan_waits(struct rcc_planner *p);
 
 /* stages.c. Leaves: each kernel is in the earliest stage that its inputs and the source of its weights allow,
  * with a core for each block. */
@@ -60,6 +89,11 @@ void rcc_plan_stages(struct rcc_planner *p);
 
 /* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */
 void rcc_plan_overlap(struct rcc_planner *p);
+
+/* bands.c. Leaves: each band is a storage. */
+void rcc_plan_bands(struct rcc_planner *p);
+struct rcc_task rcc_place_map_task(const struct rcc_planner *p, const struct rcc_kernel *kernel, int core,
+                                   const struct rcc_map_task *cut);
 
 /* spread.c. Leaves: each NPU kernel has a domain for its constants, and no stage reads from two. */
 bool rcc_spread_weights(struct rcc_planner *p);

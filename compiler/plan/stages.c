@@ -15,62 +15,21 @@ struct staging {
     RCC_VEC(struct stage_load) loads;
 };
 
-/* The corners of a box in a storage, both inside it. */
-struct box {
-    struct rcc_position low, high;
-};
-
-/* The rows and columns that a block takes of one of its kernel's views. */
-static struct box box_of(const struct rcc_planner *p, const struct rcc_kernel *kernel,
-                         const struct rcc_view *view, const struct rcc_share *block)
-{
-    const struct rcc_geometry *geometry = &kernel->geometry;
-    int64_t task_rows = p->assignments[kernel->id].task_rows;
-    struct rcc_range rows = {block->tiles.first * task_rows, block->tiles.count * task_rows},
-                     cols = block->cols;
-    if (view == &kernel->a) {
-        struct rcc_range lines = rcc_tile_halo(geometry, rows).lines;
-        rows = (struct rcc_range){lines.first * geometry->width, lines.count * geometry->width};
-        cols = geometry->depthwise ? cols : (struct rcc_range){0, geometry->channels};
-    }
-    struct box box = {{INT64_MAX, rows.first, INT64_MAX}, {0, rows.first + rows.count - 1, 0}};
-    for (int64_t i = 0; i < block->batches.count; i++) {
-        struct rcc_position start = rcc_view_matrix_start(view, block->batches.first + i);
-        box.low.batch = rcc_min(box.low.batch, start.batch);
-        box.high.batch = rcc_max(box.high.batch, start.batch);
-        box.low.col = rcc_min(box.low.col, start.col + cols.first);
-        box.high.col = rcc_max(box.high.col, start.col + cols.first + cols.count - 1);
-    }
-    return box;
-}
-
-static bool overlap(const struct box *a, const struct box *b)
-{
-    return a->low.batch <= b->high.batch && b->low.batch <= a->high.batch && a->low.row <= b->high.row &&
-           b->low.row <= a->high.row && a->low.col <= b->high.col && b->low.col <= a->high.col;
-}
-
 /* Raises earliest[turn], where turn is how far the kernel's blocks are rotated over the cores. */
 static void wait_for(const struct rcc_planner *p, const struct rcc_kernel *kernel,
-                     const struct rcc_view *view, const struct rcc_kernel *writer, size_t *earliest)
+                     const struct rcc_wait *wait, size_t *earliest)
 {
-    const struct rcc_assignment *own = &p->assignments[kernel->id], *theirs = &p->assignments[writer->id];
+    const struct rcc_assignment *own = &p->assignments[kernel->id],
+                                *theirs = &p->assignments[wait->earlier->id];
     int cores = p->search->cores;
-    if (kernel->kind == RCC_KIND_HOST || writer->kind == RCC_KIND_HOST) {
-        size_t stage = theirs->stage + (kernel->kind != writer->kind);
-        for (int turn = 0; turn < cores; turn++)
-            earliest[turn] = earliest[turn] > stage ? earliest[turn] : stage;
-        return;
-    }
-    for (int i = 0; i < own->block_count; i++) {
-        struct box read = box_of(p, kernel, view, &own->blocks[i]);
-        for (int j = 0; j < theirs->block_count; j++) {
-            struct box written = box_of(p, writer, &writer->c, &theirs->blocks[j]);
-            for (int turn = 0; turn < cores && overlap(&read, &written); turn++) {
-                size_t stage = theirs->stage + ((i + turn) % cores != theirs->cores[j]);
-                earliest[turn] = earliest[turn] > stage ? earliest[turn] : stage;
-            }
-        }
+    bool has_host = kernel->kind == RCC_KIND_HOST || wait->earlier->kind == RCC_KIND_HOST;
+    for (int turn = 0; turn < cores && (has_host || wait->meetings); turn++) {
+        bool crosses = has_host && kernel->kind != wait->earlier->kind;
+        for (int bit = 0; !has_host && bit < RCC_CORES * RCC_CORES; bit++)
+            crosses |= wait->meetings >> bit & 1 &&
+                       (own->cores[bit / RCC_CORES] + turn) % cores != theirs->cores[bit % RCC_CORES];
+        size_t stage = theirs->stage + crosses;
+        earliest[turn] = earliest[turn] > stage ? earliest[turn] : stage;
     }
 }
 
@@ -102,21 +61,12 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct rcc_planner *p = s->p;
     struct rcc_assignment *own = &p->assignments[kernel->id];
     int cores = p->search->cores;
-    if (kernel->kind == RCC_KIND_HOST) {
-        own->us = rcc_host_kernel_us(p, kernel);
-    } else {
-        struct rcc_work work = rcc_planned_work(kernel);
-        own->block_count = rcc_split_work(&work, own->task_rows, own->split, cores, own->blocks);
-        own->us = rcc_split_us(p->search, &work, own->task_rows, own->split);
-    }
+    /* The shares of a segment belong to their cores. */
+    int turns = rcc_kernel_is_on_maps(kernel) && own->split != RCC_SPLIT_NONE ? 1 : cores;
     size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
            earliest[RCC_CORES] = {floor, floor, floor};
-    bool is_written;
-    const struct rcc_view *view;
-    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++)
-        for (size_t w = 0; !is_written && w < view->storage->writers.count; w++)
-            if (!view->storage->writers.items[w]->is_removed)
-                wait_for(p, kernel, view, view->storage->writers.items[w], earliest);
+    for (size_t i = 0; i < own->waits.count; i++)
+        wait_for(p, kernel, &own->waits.items[i], earliest);
 
     own->weights_home = weights_home(p, kernel);
     for (int turn = 0; own->weights_home && turn < cores; turn++)
@@ -124,7 +74,7 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
             earliest[turn]++;
 
     int best = 0;
-    for (int turn = 1; turn < cores; turn++)
+    for (int turn = 1; turn < turns; turn++)
         if (earliest[turn] < earliest[best] ||
             (earliest[turn] == earliest[best] &&
              busiest_core_us(s, earliest[turn], own->block_count, turn) <
@@ -134,7 +84,7 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct stage_load *load = load_of(s, own->stage);
     load->weights_home |= own->weights_home;
     for (int i = 0; i < own->block_count; i++) {
-        own->cores[i] = (i + best) % cores;
+        own->cores[i] = (own->cores[i] + best) % cores;
         load->core_us[own->cores[i]] += own->us;
     }
 }

@@ -132,10 +132,7 @@ static struct rcc_place place_in(const struct rcc_view *view, int64_t batch, int
 
 static void locate(const struct rcc_kernel *kernel, struct rcc_position at, struct rcc_task *task)
 {
-    const struct rcc_geometry *whole = &kernel->geometry;
-    struct rcc_halo halo = rcc_tile_halo(whole, (struct rcc_range){at.row, rcc_m(&task->geometry)});
-    task->a.at =
-        place_in(&kernel->a, at.batch, halo.lines.first * whole->width, whole->depthwise ? at.col : 0);
+    task->a.at = place_in(&kernel->a, at.batch, at.row, kernel->geometry.depthwise ? at.col : 0);
     task->c.at = place_in(&kernel->c, at.batch, at.row, at.col);
     if (kernel->kind == RCC_KIND_CONV)
         task->weights = place_in(&kernel->weights, at.batch, at.col, 0);
@@ -154,8 +151,35 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
         rcc_max(0, rcc_min(rcc_n(&task->geometry), rcc_last_dim(&kernel->c.shape, 1) - at.col));
 }
 
+static bool admits(const struct tasking *t, const struct rcc_kernel *kernel, int64_t count)
+{
+    if ((int64_t)t->task_count + count > MAX_ENTRY_TASKS) {
+        rcc_error(t->p->ctx, kernel->node->loc, "'%s' takes the graph past the limit of %d tasks",
+                  kernel->node->name, MAX_ENTRY_TASKS);
+        return rcc_hint(t->p->ctx, "compile it for a smaller batch, and run that several times");
+    }
+    return true;
+}
+
+static bool add_map_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_share *block)
+{
+    struct rcc_map_layer *layer = rcc_map_layer(t->p->search, kernel);
+    const struct rcc_map_tiling *tiling =
+        rcc_best_map_tiling(t->p->search, layer, block, t->p->assignments[kernel->id].block_count);
+    int64_t count = rcc_map_task_count(block, tiling);
+    if (!admits(t, kernel, count))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        struct rcc_map_task cut = rcc_map_task_at(layer, block, tiling, i);
+        append_task(t, rcc_place_map_task(t->p, kernel, t->core, &cut));
+    }
+    return true;
+}
+
 static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const struct rcc_share *block)
 {
+    if (rcc_kernel_is_on_maps(kernel))
+        return add_map_block(t, kernel, block);
     struct rcc_work work = rcc_planned_work(kernel);
     int64_t task_rows = t->p->assignments[kernel->id].task_rows;
     struct rcc_tiling tiling =
@@ -163,11 +187,8 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
     int64_t per_tile = rcc_ceil_div(task_rows, tiling.rows), down = block->tiles.count * per_tile;
     int64_t across = rcc_ceil_div(block->cols.count, tiling.cols),
             count = block->batches.count * down * across;
-    if ((int64_t)t->task_count + count > MAX_ENTRY_TASKS) {
-        rcc_error(t->p->ctx, kernel->node->loc, "'%s' takes the graph past the limit of %d tasks",
-                  kernel->node->name, MAX_ENTRY_TASKS);
-        return rcc_hint(t->p->ctx, "compile it for a smaller batch, and run that several times");
-    }
+    if (!admits(t, kernel, count))
+        return false;
     for (int64_t i = 0; i < count; i++) {
         int64_t within = i % (down * across);
         int64_t y = tiling.cols_outer ? within % down : within / across,
@@ -185,20 +206,17 @@ static bool add_block(struct tasking *t, const struct rcc_kernel *kernel, const 
     return true;
 }
 
-static bool reads_any(const struct rcc_kernel *kernel, const bool *is_held_back)
+static bool waits_for_any(const struct rcc_assignment *assignment, const bool *is_held_back)
 {
-    bool is_written;
-    const struct rcc_view *view;
-    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++)
-        for (size_t w = 0; !is_written && w < view->storage->writers.count; w++)
-            if (is_held_back[view->storage->writers.items[w]->id])
-                return true;
+    for (size_t i = 0; i < assignment->waits.count; i++)
+        if (is_held_back[assignment->waits.items[i].earlier->id])
+            return true;
     return false;
 }
 
 /* Holds back a kernel that needs another table, and what depends on it, while later ones can use the loaded
  * one. */
-static void group_by_table(rcc_kernel_list *kernels, bool *is_held_back)
+static void group_by_table(const struct rcc_planner *p, rcc_kernel_list *kernels, bool *is_held_back)
 {
     enum { MOST_HELD_BACK = 32 };
     const struct rcc_lut *loaded = NULL;
@@ -207,7 +225,7 @@ static void group_by_table(rcc_kernel_list *kernels, bool *is_held_back)
         size_t held = 0, most = (size_t)rcc_min((int64_t)(kernels->count - next), MOST_HELD_BACK);
         while (held < most && loaded &&
                ((list[held]->epilogue.lut && !same_tables(list[held]->epilogue.lut, loaded)) ||
-                reads_any(list[held], is_held_back)))
+                waits_for_any(&p->assignments[list[held]->id], is_held_back)))
             is_held_back[list[held++]->id] = true;
         for (size_t i = 0; i < held; i++)
             is_held_back[list[i]->id] = false;
@@ -228,7 +246,7 @@ bool rcc_plan_tasks(struct rcc_planner *p)
     bool *is_held_back = RCC_NEW_ARRAY(&p->ctx->arena, bool, p->program->kernels.count);
     for (size_t s = 0; s < p->entry->stages.count; s++) {
         t.stage = &p->entry->stages.items[s];
-        group_by_table(&by_stage[s], is_held_back);
+        group_by_table(p, &by_stage[s], is_held_back);
         for (t.core = 0; t.core < RCC_CORES; t.core++) {
             for (size_t i = 0; i < by_stage[s].count; i++) {
                 const struct rcc_kernel *kernel = by_stage[s].items[i];
