@@ -161,6 +161,7 @@ static struct rcc_view new_images(struct rcc_lowering *l, const struct rcc_shape
         rcc_new_storage(l, RCC_TILED, l->node->dtype, shape.dims[0], shape.dims[1], shape.dims[2]);
     storage->width = planes->dims[WIDTH_AXIS];
     storage->tile_rows = storage->rows;
+    storage->stored_cols = rcc_round_up(storage->cols, rcc_lanes(storage->dtype));
     storage->is_map = storage->has_fixed_form = true;
     storage->form = RCC_CUBE;
     return rcc_matrices_view(storage, &shape);
