@@ -27,6 +27,13 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage, uint32_t bu
         .row_step = storage->source.row_step,
         .col_step = is_table ? 1 : storage->source.col_step,
     };
+    if (storage->taps) {
+        struct rcc_geometry layer = {.channels = storage->cols,
+                                     .filters = storage->tile_rows == 1 ? storage->cols : storage->rows,
+                                     .window.size = {storage->taps, 1},
+                                     .depthwise = storage->tile_rows == 1};
+        packed = rcc_weights_by_tap(&layer, storage->dtype, storage->constant);
+    }
     storage->at = reserve(p, buffer, rcc_storage_bytes(storage));
     for (int64_t batch = 0; batch < storage->batches; batch++) {
         packed.at = (struct rcc_place){storage->at.buffer, storage->at.offset + batch * packed.size};
@@ -43,6 +50,7 @@ struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storag
                             storage->dtype,
                             storage->rows,
                             storage->cols,
+                            storage->taps,
                             storage->source.row_step,
                             storage->source.col_step};
     size_t count = RCC_COUNT(head) + (storage->source.batch_firsts ? (size_t)storage->batches : 0);
