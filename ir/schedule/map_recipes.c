@@ -95,7 +95,7 @@ static uint64_t input_recipes(const struct rcc_task *task)
     /* At any other address the results are wrong. */
     bool is_sound = task->a.at.offset % RCC_ATOM_BYTES == 0 && g->channels <= RCC_MAX_PACKED_CHANNELS &&
                     !g->depthwise && !is_column_tile(task) &&
-                    rcc_round_up(g->width, rcc_lanes(task->in)) * g->height < 1 << 14;
+                    rcc_round_up(g->width, rcc_lanes(task->in)) * g->height <= 32767;
     return BIT(PACKED_INPUT) | unless(is_sound, BIT(UNKNOWN)) |
            unless(g->width <= RCC_MAX_PACKED_WIDTH, BIT(OVERSIZE)) |
            unless(larger(g->window.dilation) == 1, BIT(OTHER_WINDOW));

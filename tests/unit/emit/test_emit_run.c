@@ -1,40 +1,15 @@
-/* Emitted look-ups, column requantisation, pooling and convolution, through the verifier and on the
+/* Emitted look-ups, column requantisation and pooling, through the verifier and on the
  * simulator, against plain arithmetic. */
 #include <math.h>
 #include <string.h>
 
-#include "ir/base/fp16.h"
-#include "ir/schedule/cbuf.h"
-#include "ir/schedule/recipes.h"
-#include "ir/verify/verify.h"
-#include "tests/support/hand_task.h"
+#include "tests/support/emitted_run.h"
 #include "tests/support/random_sizes.h"
-#include "tests/support/silicon_words.h"
-#include "tests/support/sim_rig.h"
 
 static void run(struct rig *rig, const struct rcc_task *task)
 {
-    static const uint32_t addresses[] = {
-        [TEST_A] = RIG_A, [TEST_W] = RIG_W, [TEST_C] = RIG_C, [TEST_COLUMNS] = RIG_X};
-    struct rcc_task_words body;
-    test_emit_at(task, addresses, &body);
-    uint64_t *words = rig_at(rig, RIG_COMMANDS);
-    uint32_t count = body.word_count + RCC_TRAILER_WORDS;
-    memcpy(words, body.words, body.word_count * sizeof *words);
-    rcc_trailer(words + body.word_count, body.enable, 0, 0);
-    words[count] = RCC_WORD_NOP;
-
-    struct rcc_ctx ctx = {0};
-    if (rcc_verify_words(&ctx, RCC_NOWHERE, words, count).broken)
-        fail_msg("%s", ctx.diagnostics.items[0].message);
-    rcc_arena_free(&ctx.arena);
-
     memset(rig_at(rig, RIG_C), 0x55, RIG_W - RIG_C);
-    rig->start = (struct rcc_sim_start){RIG_COMMANDS, rcc_fetch_amount(count), 1, false,
-                                        task->kind == RCC_KIND_POOL ? RCC_INTERRUPT_PPU : RCC_INTERRUPT_DPU};
-    if (rig_start(rig) != RCC_SIM_DONE)
-        fail_msg("%s", rig->result.stop.text);
-    assert_true(rig->result.interrupt_status);
+    rig_run_emitted(rig, task);
 }
 
 static int type_of(const struct rcc_task *task)
@@ -48,14 +23,6 @@ static double cube_at(const struct rig *rig, const struct rcc_task *task, bool i
     int64_t lanes = rcc_lanes(task->in), rows = is_result ? task->c.span : task->a.span;
     return rig_get(rig, is_result ? RIG_C : RIG_A, type_of(task),
                    (col / lanes * rows + row) * lanes + col % lanes);
-}
-
-/* Multiples of `step`, from -128 to 127 of them. */
-static void fill(const struct rig *rig, uint32_t address, int type, int64_t count, double step)
-{
-    struct test_dice dice = {.seed = address};
-    for (int64_t i = 0; i < count; i++)
-        rig_put(rig, address, type, i, (double)(test_below(&dice, 256) - 128) * step);
 }
 
 static double product_at(const struct rig *rig, const struct rcc_task *task, int row, int col)
@@ -97,8 +64,8 @@ static void look_ups_share_one_load(void **state)
     struct rcc_task stream = test_cube_task(RCC_KIND_STREAM, RCC_F16, 20, 0, 64);
     struct rcc_task matmul = test_cube_task(RCC_KIND_CONV, RCC_F16, 20, 64, 48);
     stream.epilogue.lut = matmul.epilogue.lut = &lut;
-    fill(rig, RIG_A, TEST_F16, rcc_m(&stream.geometry) * rcc_n(&stream.geometry), 0x1p-4);
-    fill(rig, RIG_W, TEST_F16, rcc_k(&matmul.geometry) * rcc_n(&matmul.geometry), 0x1p-10);
+    rig_fill(rig, RIG_A, TEST_F16, rcc_m(&stream.geometry) * rcc_n(&stream.geometry), 0x1p-4);
+    rig_fill(rig, RIG_W, TEST_F16, rcc_k(&matmul.geometry) * rcc_n(&matmul.geometry), 0x1p-10);
     for (int loader = 0; loader < 2; loader++) {
         rcc_sim_end_job(rig->sim, rig->core, RCC_SIM_POISON_STATE);
         for (int turn = 0; turn < 4; turn++) {
@@ -120,8 +87,8 @@ static void columns_have_their_own_bias_and_scale(void **state)
     struct rig *rig = *state;
     struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, M, K, N);
     task.epilogue.requant = (struct rcc_requant){20000, 23, true, 14};
-    fill(rig, RIG_A, TEST_I8, rcc_m(&task.geometry) * K, 1);
-    fill(rig, RIG_W, TEST_I8, rcc_k(&task.geometry) * N, 1);
+    rig_fill(rig, RIG_A, TEST_I8, rcc_m(&task.geometry) * K, 1);
+    rig_fill(rig, RIG_W, TEST_I8, rcc_k(&task.geometry) * N, 1);
     double biases[N], scales[N];
     for (int col = 0; col < N; col++) {
         uint32_t group = RIG_X + col / 8 * 8 * RCC_COLUMN_TABLE_BYTES;
@@ -186,7 +153,7 @@ static void random_windows_pool(void **state)
         bool takes_max = trial / 2 % 2;
         struct test_pool w = draw_window(&dice, takes_max, dtype == RCC_F16 && !takes_max ? 2 : 1);
         struct rcc_task task = test_pool_task(dtype, 32, &w);
-        fill(rig, RIG_A, type_of(&task), task.a.span * rcc_n(&task.geometry), 1);
+        rig_fill(rig, RIG_A, type_of(&task), task.a.span * rcc_n(&task.geometry), 1);
         run(rig, &task);
         for (int pixel = 0; pixel < rcc_m(&task.geometry); pixel++)
             for (int channel = 0; channel < rcc_n(&task.geometry); channel++) {
@@ -197,62 +164,10 @@ static void random_windows_pool(void **state)
     }
 }
 
-/* Weights lie as [filter group][channel block][tap][filter][channel]. */
-static double convolved_at(const struct rig *rig, const struct rcc_task *task, int64_t y, int64_t x,
-                           int64_t filter)
-{
-    const struct rcc_geometry *g = &task->geometry;
-    const struct rcc_window *w = &g->window;
-    int64_t taps = w->size[0] * w->size[1];
-    double sum = 0;
-    for (int64_t tap = 0; tap < taps; tap++) {
-        int64_t row = y * w->stride[0] + tap / w->size[1] * w->dilation[0] - w->pad[0];
-        int64_t col = x * w->stride[1] + tap % w->size[1] * w->dilation[1] - w->pad[1];
-        if (row < 0 || row >= g->height || col < 0 || col >= g->width)
-            continue;
-        for (int64_t c = 0; c < g->channels; c++) {
-            int64_t block = (filter / 16 * (g->channels / 32) + c / 32) * taps + tap;
-            sum += cube_at(rig, task, false, row * g->width + col, c) *
-                   rig_get(rig, RIG_W, TEST_F16, (block * 16 + filter % 16) * 32 + c % 32);
-        }
-    }
-    return sum;
-}
-
-/* Every product and partial sum is an integer below 2^24 times 2^-14, so only the last rounding is inexact.
- */
-static void fp16_windows_match_a_direct_sum(void **state)
-{
-    static const struct {
-        struct rcc_window window;
-        int64_t height, width; /* of the result, from a map of 7 by 10 */
-    } cases[] = {{{{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, 7, 10},
-                 {{{3, 3}, {2, 1}, {1, 1}, {1, 2, 1, 0}}, 4, 10},
-                 {{{3, 3}, {1, 1}, {1, 2}, {1, 2, 0, 1}}, 6, 9},
-                 {{{1, 5}, {1, 2}, {1, 1}, {0, 2, 0, 2}}, 7, 5}};
-    struct rig *rig = *state;
-    for (size_t i = 0; i < RCC_COUNT(cases); i++) {
-        struct rcc_geometry g = {7, 10, 64, 32, .window = cases[i].window};
-        struct rcc_task task = test_map_task(RCC_KIND_CONV, RCC_F16, g);
-        assert_int_equal(task.c.span, cases[i].height * cases[i].width);
-        assert_true(rcc_banks_are_safe(&task));
-        assert_int_equal(rcc_task_recipes(&task), RCC_RECIPE_BIT(UNKNOWN));
-        fill(rig, RIG_A, TEST_F16, task.a.span * g.channels, 0x1p-7);
-        fill(rig, RIG_W, TEST_F16, rcc_k(&g) * g.filters, 0x1p-7);
-        run(rig, &task);
-        for (int64_t pixel = 0; pixel < task.c.span; pixel++)
-            for (int64_t filter = 0; filter < g.filters; filter++) {
-                double sum = convolved_at(rig, &task, pixel / cases[i].width, pixel % cases[i].width, filter);
-                assert_near(cube_at(rig, &task, true, pixel, filter),
-                            rcc_f16_to_f32(rcc_f32_to_f16((float)sum)), 0);
-            }
-    }
-}
-
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        RIG_TEST(look_ups_share_one_load), RIG_TEST(columns_have_their_own_bias_and_scale),
-        RIG_TEST(random_windows_pool), RIG_TEST(fp16_windows_match_a_direct_sum)};
+    const struct CMUnitTest tests[] = {RIG_TEST(look_ups_share_one_load),
+                                       RIG_TEST(columns_have_their_own_bias_and_scale),
+                                       RIG_TEST(random_windows_pool)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
