@@ -70,6 +70,20 @@ static uint32_t recipes_name(struct builder *b, uint64_t recipes)
     return remember(b, &b->recipe_names, &recipes, sizeof recipes, intern(b, text));
 }
 
+/* As in "+conv3x3/2". Like each later part of an operation's name, it starts with a plus. */
+static const char *product_name(struct builder *b, const struct rcc_task *task)
+{
+    const struct rcc_geometry *geometry = &task->geometry;
+    if (task->kind != RCC_KIND_CONV || !rcc_is_on_maps(task))
+        return task->kind == RCC_KIND_CONV ? "+matmul" : "";
+    const int64_t *size = geometry->window.size, *stride = geometry->window.stride;
+    const char *kind = geometry->depthwise ? "dwconv" : rcc_is_spread(geometry) ? "deconv" : "conv";
+    const char *name = rcc_format(b->arena, "+%s%dx%d", kind, (int)size[RCC_Y], (int)size[RCC_X]);
+    if (stride[RCC_Y] != stride[RCC_X])
+        return rcc_format(b->arena, "%s/%dx%d", name, (int)stride[RCC_Y], (int)stride[RCC_X]);
+    return stride[RCC_Y] > 1 ? rcc_format(b->arena, "%s/%d", name, (int)stride[RCC_Y]) : name;
+}
+
 static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
 {
     static const char *const combines[] = {
@@ -80,9 +94,10 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
     const struct rcc_epilogue *epilogue = &task->epilogue;
     const char *activation = epilogue->affine.limits ? "+clamp" : epilogue->affine.relu ? "+relu" : "";
     char text[64];
-    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s", task->kind == RCC_KIND_CONV ? "+matmul" : "",
-             epilogue->affine.adds ? "+offset" : "", epilogue->affine.multiplies ? "+scale" : "", activation,
-             epilogue->lut ? "+lut" : "", task->loads_lut ? "+load" : "", combines[epilogue->combine],
+    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s%s", product_name(b, task),
+             epilogue->has_bias ? "+bias" : "", epilogue->affine.adds ? "+offset" : "",
+             epilogue->affine.multiplies ? "+scale" : "", activation, epilogue->lut ? "+lut" : "",
+             task->loads_lut ? "+load" : "", combines[epilogue->combine],
              epilogue->requant.multiplier || epilogue->requant.has_columns ? "+requant" : "");
     return intern(b, *text ? text + 1 : "copy");
 }
@@ -90,6 +105,8 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
 static uint32_t layouts_name(struct builder *b, const struct rcc_task *task)
 {
     static const char *const forms[] = {[RCC_FLAT] = "flat", [RCC_CUBE] = "cube"};
+    if (rcc_is_on_maps(task))
+        return intern(b, "map>map");
     char text[16];
     snprintf(text, sizeof text, "%s>%s", task->folds ? "fold" : forms[task->a.form],
              task->folds ? "fold" : forms[task->c.form]);

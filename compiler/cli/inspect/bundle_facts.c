@@ -13,21 +13,48 @@ const char *const rcc_buffer_kind_names[RCC_BUFFER_KIND_COUNT] = {
 
 const char *const rcc_grade_names[RCC_NEVER + 1] = {"measured", "derived", "never"};
 
+static int64_t field_of(const struct rcc_bundle *bundle, const struct rcc_task_record *task,
+                        enum rcc_field field)
+{
+    uint32_t value = 0;
+    RCC_EACH (w, task->body)
+        if (rcc_word_offset(bundle->words.items[w]) == rcc_regs[rcc_fields[field].reg].offset)
+            value = rcc_word_value(bundle->words.items[w]);
+    return rcc_field_get(field, value);
+}
+
+#define FIELD(name) field_of(bundle, task, CNA_##name)
+
 struct rcc_cbuf_use rcc_cbuf_use(const struct rcc_bundle *bundle, const struct rcc_task_record *task)
 {
     if (!(task->enable & RCC_ENABLE_CNA))
         return (struct rcc_cbuf_use){0};
-    uint32_t value = 0;
-    RCC_EACH (w, task->body)
-        if (rcc_word_offset(bundle->words.items[w]) == rcc_regs[CNA_CBUF_CON0].offset)
-            value = rcc_word_value(bundle->words.items[w]);
     return (struct rcc_cbuf_use){
         .is_used = true,
-        .data_banks = (int)rcc_field_get(CNA_CBUF_CON0_DATA_BANK, value),
-        .weight_banks = (int)rcc_field_get(CNA_CBUF_CON0_WEIGHT_BANK, value),
-        .data_reuse = rcc_field_get(CNA_CBUF_CON0_DATA_REUSE, value),
-        .weight_reuse = rcc_field_get(CNA_CBUF_CON0_WEIGHT_REUSE, value),
+        .data_banks = (int)FIELD(CBUF_CON0_DATA_BANK),
+        .weight_banks = (int)FIELD(CBUF_CON0_WEIGHT_BANK),
+        .data_reuse = FIELD(CBUF_CON0_DATA_REUSE),
+        .weight_reuse = FIELD(CBUF_CON0_WEIGHT_REUSE),
     };
+}
+
+bool rcc_conv_tile(const struct rcc_bundle *bundle, uint32_t task_index, struct rcc_conv_tile *out_tile)
+{
+    const struct rcc_task_record *task = &bundle->tasks.items[task_index];
+    const struct rcc_task_note *note = RCC_NOTE_OF(bundle, task_notes, task_index);
+    if (!note || !(task->enable & RCC_ENABLE_CNA) ||
+        strcmp(rcc_bundle_name(bundle, note->layouts), "map>map") != 0)
+        return false;
+    int64_t width = FIELD(DATA_SIZE2_DATAOUT_WIDTH);
+    *out_tile = (struct rcc_conv_tile){
+        {FIELD(DATA_SIZE0_DATAIN_HEIGHT), FIELD(DATA_SIZE0_DATAIN_WIDTH),
+         FIELD(DATA_SIZE1_DATAIN_CHANNEL_REAL) + 1},
+        {note->m / rcc_max(width, 1), width, note->n},
+        {.size = {FIELD(WEIGHT_SIZE2_WEIGHT_HEIGHT), FIELD(WEIGHT_SIZE2_WEIGHT_WIDTH)},
+         .stride = {FIELD(CONV_CON3_CONV_Y_STRIDE), FIELD(CONV_CON3_CONV_X_STRIDE)},
+         .dilation = {FIELD(CONV_CON3_ATROUS_Y_DILATION) + 1, FIELD(CONV_CON3_ATROUS_X_DILATION) + 1},
+         .pad = {FIELD(PAD_CON0_PAD_TOP), FIELD(PAD_CON0_PAD_LEFT)}}};
+    return true;
 }
 
 double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job_record *job)

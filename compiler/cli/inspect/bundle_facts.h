@@ -1,6 +1,7 @@
 /* What every form of `regcc inspect` reads from a bundle. */
 #pragma once
 
+#include "ir/base/geometry.h"
 #include "ir/bundle/bundle.h"
 
 /* Loops over the indices of a struct rcc_span. */
@@ -22,6 +23,15 @@ struct rcc_cbuf_use {
 };
 
 struct rcc_cbuf_use rcc_cbuf_use(const struct rcc_bundle *bundle, const struct rcc_task_record *task);
+
+/* A convolution's tile, also read from the task's words. They hold no padding below or on the right. */
+struct rcc_conv_tile {
+    int64_t input[3], output[3]; /* height, width and channels */
+    struct rcc_window window;
+};
+
+/* False for any other task, a matmul included. */
+bool rcc_conv_tile(const struct rcc_bundle *bundle, uint32_t task_index, struct rcc_conv_tile *out_tile);
 
 double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job_record *job);
 

@@ -86,6 +86,15 @@ static json_t *pack_task_note(const struct rcc_bundle *bundle, const struct rcc_
         "valid_rows", INT(note->valid_rows), "valid_cols", INT(note->valid_cols));
 }
 
+static json_t *pack_conv_tile(const struct rcc_conv_tile *tile)
+{
+    return json_pack("{s{so so so so so so}}", "conv", "input", pack_dims(tile->input, 3), "output",
+                     pack_dims(tile->output, 3), "kernel", pack_dims(tile->window.size, RCC_MAP_AXES),
+                     "stride", pack_dims(tile->window.stride, RCC_MAP_AXES), "dilation",
+                     pack_dims(tile->window.dilation, RCC_MAP_AXES), "pad",
+                     pack_dims(tile->window.pad, RCC_MAP_AXES));
+}
+
 static json_t *pack_task(const struct rcc_bundle *bundle, uint32_t index)
 {
     const struct rcc_task_record *task = &bundle->tasks.items[index];
@@ -95,6 +104,9 @@ static json_t *pack_task(const struct rcc_bundle *bundle, uint32_t index)
         json_pack("{sI sI si si sb sb sf}", "index", INT(index), "words", INT(task->body.count), "data_banks",
                   cbuf.data_banks, "weight_banks", cbuf.weight_banks, "data_reuse", cbuf.data_reuse,
                   "weight_reuse", cbuf.weight_reuse, "modelled_us", (double)task->modelled_us);
+    struct rcc_conv_tile tile;
+    if (rcc_conv_tile(bundle, index, &tile))
+        object = merge(object, pack_conv_tile(&tile));
     return note ? merge(object, pack_task_note(bundle, note)) : object;
 }
 

@@ -10,7 +10,7 @@
 #include "ir/base/numbers.h"
 #include "ir/hw/regs.h"
 
-enum { NODE_WIDTH = 20, NAME_WIDTH = 40, TEXT_WIDTH = 90 };
+enum { NODE_WIDTH = 20, OPERATION_WIDTH = 24, NAME_WIDTH = 40, TEXT_WIDTH = 90 };
 
 static const char detail_indent[] = "        ";
 
@@ -198,7 +198,7 @@ static void add_task_heading(struct page *p)
 {
     struct rcc_table_row row = {.indent = 4,
                                 .ink = RCC_FAINT,
-                                .cells = {"task", "node", "operation", "MxKxN", "at", "layouts", "banks",
+                                .cells = {"task", "node", "operation", "tile", "at", "layouts", "banks",
                                           "reuse", "grade", "modelled"}};
     if (!p->bundle->task_notes.count)
         row.cells[NODE] = row.cells[OPERATION] = row.cells[TILE] = row.cells[AT] = row.cells[LAYOUTS] =
@@ -210,7 +210,7 @@ static void fill_from_note(struct page *p, const struct rcc_task_note *note, str
 {
     row->ink = note->grade == RCC_MEASURED ? RCC_PLAIN : RCC_YELLOW;
     row->cells[NODE] = name_text(p, note->node, NODE_WIDTH);
-    row->cells[OPERATION] = name_text(p, note->operation, NODE_WIDTH);
+    row->cells[OPERATION] = name_text(p, note->operation, OPERATION_WIDTH);
     row->cells[TILE] = note->k ? TEXT(p, "%" PRIu32 "x%" PRIu32 "x%" PRIu32, note->m, note->k, note->n)
                                : TEXT(p, "%" PRIu32 "x%" PRIu32, note->m, note->n);
     row->cells[AT] =
@@ -218,6 +218,11 @@ static void fill_from_note(struct page *p, const struct rcc_task_note *note, str
                 : TEXT(p, "%" PRId64 ",%" PRId64, note->first_row, note->first_col);
     row->cells[LAYOUTS] = name_text(p, note->layouts, NODE_WIDTH);
     row->cells[GRADE] = rcc_grade_names[note->grade];
+}
+
+static const char *map_text(struct page *p, const int64_t *dims)
+{
+    return TEXT(p, "%" PRId64 "x%" PRId64 "x%" PRId64, dims[0], dims[1], dims[2]);
 }
 
 static void add_task(struct page *p, uint32_t index)
@@ -234,6 +239,9 @@ static void add_task(struct page *p, uint32_t index)
     row.cells[MODELLED] = time_text(p, task->modelled_us);
     if (note)
         fill_from_note(p, note, &row);
+    struct rcc_conv_tile tile;
+    if (rcc_conv_tile(p->bundle, index, &tile))
+        row.cells[TILE] = TEXT(p, "%s>%s", map_text(p, tile.input), map_text(p, tile.output));
     RCC_PUSH(p->arena, &p->table.rows, row);
 }
 

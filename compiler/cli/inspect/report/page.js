@@ -108,6 +108,15 @@ function showOverview() {
   setView(0, Infinity);
 }
 
+function describeTile({conv, layouts, m, k, n, first_row, first_col}) {
+  const by = sizes => sizes.filter(Boolean).join(" × ");
+  const at = layouts === "map>map" ? `at pixel ${first_row}, channel ${first_col}` : `at row ${first_row}, column ${first_col}`;
+  if (!conv) return [["tile", `${by([m, k, n])} ${at}`]];
+  return [["tile", `${by(conv.input)} to ${by(conv.output)} ${at}`],
+    ["window", `${by(conv.kernel)}, stride ${by(conv.stride)}, dilation ${by(conv.dilation)}`],
+    ["padding", `${conv.pad[0]} above, ${conv.pad[1]} on the left`]];
+}
+
 function showEvent(event) {
   const {facts, node} = event;
   const rows = [["node", links([node])], ["operation", facts.operation],
@@ -117,7 +126,7 @@ function showEvent(event) {
     return select(node, [event], html("h2", {}, "Host step"), table(rows));
   }
   const banks = (count, reused) => count && `${count}${reused ? ", reused" : ""}`;
-  rows.push(["tile", `${[facts.m, facts.k, facts.n].filter(Boolean).join(" × ")} at row ${facts.first_row}, column ${facts.first_col}`],
+  rows.push(...describeTile(facts),
     ["types", `${facts.in_dtype} to ${facts.out_dtype}, ${facts.layouts}`],
     ["data banks", banks(facts.data_banks, facts.data_reuse)],
     ["weight banks", banks(facts.weight_banks, facts.weight_reuse)], ["recipes", facts.recipes],
