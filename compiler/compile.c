@@ -50,6 +50,7 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
     if (!search->optimise)
         return true;
     rcc_fuse_host_kernels(ctx, program);
+    rcc_order_host_kernels(program);
     return rcc_kernels_validate(ctx, program, "fusing host kernels");
 }
 

@@ -44,10 +44,7 @@ static bool try_move(struct rcc_lowering *l, const struct rcc_view *part, const 
     if (!l->search->optimise || facts->moved_to || part->storage->home != RCC_HOME_SCRATCH ||
         !rcc_view_is_whole(&pixels) || (!is_last && facts->written_cols != channels_of(part)))
         return false;
-    facts->moved_to = place->storage;
-    facts->first_col = place->first.col;
-    if (is_last)
-        rcc_map_facts(l, place->storage)->written_cols = place->first.col + facts->written_cols;
+    rcc_move_map(l, part->storage, place->storage, place->first.col);
     return true;
 }
 
@@ -55,20 +52,17 @@ static void put(struct rcc_lowering *l, const struct rcc_view *part, const struc
                 bool is_last)
 {
     struct rcc_epilogue copy = {.affine = {.multiplies = true, .multiplier = 1}};
-    struct rcc_view map = *part;
     bool is_placed = false;
     if (rcc_is_map(part, RCC_F16) && rcc_is_map(place, RCC_F16) &&
         (is_last || channels_of(part) % rcc_lanes(RCC_F16) == 0)) {
         is_placed = try_move(l, part, place, is_last);
         if (!is_placed && l->search->optimise && rcc_epilogue_is_allowed(l->search, RCC_F16, &copy)) {
-            map = rcc_stream_maps(l, part, NULL, &copy);
+            struct rcc_view map = rcc_stream_maps(l, part, NULL, &copy);
             is_placed = try_move(l, &map, place, is_last);
         }
     }
     if (!is_placed)
         rcc_host_copy(l, part, place);
-    else if (is_last)
-        rcc_map_facts(l, place->storage)->spare = rcc_map_spare(l, &map);
 }
 
 /* The host clears a last surface that it writes whole, but not one that several parts share. */

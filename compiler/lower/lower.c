@@ -67,6 +67,8 @@ static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) 
     [RCC_OP_MAX_POOL] = rcc_lower_pool,
     [RCC_OP_AVG_POOL] = rcc_lower_pool,
     [RCC_OP_CONV] = rcc_lower_conv,
+    [RCC_OP_CONV_TRANSPOSE] = rcc_lower_conv,
+    [RCC_OP_RESIZE] = rcc_lower_resize,
 };
 
 bool rcc_has_lowering(enum rcc_op op)
@@ -103,7 +105,9 @@ static void lower_graph(struct rcc_lowering *l)
         l->node = graph->nodes.items[i];
         if (!l->placements[i].is_live || l->placements[i].is_absorbed)
             continue;
-        l->values[i] = lowerings[l->node->op] ? lowerings[l->node->op](l) : lower_elementwise(l);
+        l->values[i] = l->placements[i].filters.map ? rcc_lower_channel_filters(l)
+                       : lowerings[l->node->op]     ? lowerings[l->node->op](l)
+                                                    : lower_elementwise(l);
         if (rcc_has_too_many_kernels(l))
             return;
         /* A stand-in for a failed node lets the same compile report the nodes after it. */

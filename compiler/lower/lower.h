@@ -23,4 +23,7 @@ void rcc_fuse_map_epilogues(struct rcc_ctx *ctx, struct rcc_program *program,
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 
+/* Makes host programs on maps run along their atoms. No fusion can follow. */
+void rcc_order_host_kernels(struct rcc_program *program);
+
 bool rcc_has_lowering(enum rcc_op op);

@@ -1,35 +1,14 @@
-/* Lowers convolutions, transposed ones and nearest upsampling to kernels between maps. The rewrites have left
- * only layers that the allowed recipes cover. */
+/* Lowers convolutions and nearest upsampling to kernels between maps. The rewrites have left only layers that
+ * the allowed recipes cover. */
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
+#include "ir/graph/resample.h"
 #include "ir/schedule/maps.h"
-
-float *rcc_read_constant_view(struct rcc_lowering *l, const struct rcc_view *view)
-{
-    const struct rcc_constant *constant = view->storage->constant;
-    int64_t count = rcc_shape_elements(&view->shape), stored_count = rcc_shape_elements(&constant->shape);
-    float *stored = RCC_NEW_ARRAY(&l->ctx->arena, float, stored_count);
-    float *values = RCC_NEW_ARRAY(&l->ctx->arena, float, count);
-    rcc_constant_read_floats(constant, 0, 1, stored_count, stored);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t at = view->first.col, rest = i;
-        for (int d = view->shape.rank - 1; d >= 0; rest /= view->shape.dims[d--])
-            at += rest % view->shape.dims[d] * view->step[d].col;
-        values[i] = stored[at];
-    }
-    return values;
-}
 
 const struct rcc_constant *rcc_constant_of_floats(struct rcc_lowering *l, const struct rcc_shape *shape,
                                                   float *values)
 {
     return rcc_constant_of_tensor(&l->ctx->arena, &(struct rcc_tensor){RCC_F32, *shape, values});
-}
-
-static const struct rcc_constant *in_order(struct rcc_lowering *l, const struct rcc_view *view)
-{
-    return rcc_view_is_whole(view) ? view->storage->constant
-                                   : rcc_constant_of_floats(l, &view->shape, rcc_read_constant_view(l, view));
 }
 
 static struct rcc_view packed_by_tap(struct rcc_lowering *l, const struct rcc_geometry *layer,
@@ -58,9 +37,9 @@ static struct rcc_view bias_table(struct rcc_lowering *l, const struct rcc_geome
     return rcc_constant_view(l, rcc_constant_of_floats(l, &shape, values));
 }
 
-struct rcc_view rcc_convolve(struct rcc_lowering *l, const struct rcc_view *x,
-                             const struct rcc_geometry *layer, const struct rcc_constant *weights,
-                             const struct rcc_constant *bias)
+struct rcc_view rcc_convolve_map(struct rcc_lowering *l, const struct rcc_view *x,
+                                 const struct rcc_geometry *layer, const struct rcc_constant *weights,
+                                 const struct rcc_constant *bias)
 {
     struct rcc_shape shape = {
         RCC_MAP_RANK, {x->shape.dims[0], layer->filters, rcc_output_height(layer), rcc_output_width(layer)}};
@@ -78,37 +57,59 @@ struct rcc_view rcc_convolve(struct rcc_lowering *l, const struct rcc_view *x,
     return result;
 }
 
-static struct rcc_geometry layer_of(const struct rcc_node *node)
+static struct rcc_view report_uncovered(struct rcc_lowering *l)
 {
-    const int64_t *in = node->inputs[0]->shape.dims;
-    return (struct rcc_geometry){in[RCC_HEIGHT_AXIS],  in[RCC_WIDTH_AXIS],
-                                 in[RCC_CHANNEL_AXIS], node->shape.dims[RCC_CHANNEL_AXIS],
-                                 node->attrs.window,   .depthwise = node->attrs.groups > 1};
-}
-
-static struct rcc_view lower_layer(struct rcc_lowering *l, const struct rcc_geometry *layer,
-                                   const struct rcc_view *weights)
-{
-    const struct rcc_node *node = l->node;
-    struct rcc_view x = rcc_operand_value(l, 0), bias = rcc_operand_value(l, node->input_count - 1);
-    if (!weights->storage->constant || !bias.storage->constant ||
-        (layer->depthwise && node->attrs.groups != layer->channels) ||
-        !rcc_conv_is_covered(layer, rcc_stream_dtype(node->dtype), l->search->allowed_recipes)) {
-        rcc_internal_error(l->ctx, node->loc, "%s '%s' was not rewritten into a form that a recipe covers",
-                           rcc_ops[node->op].name, node->name);
-        return (struct rcc_view){0};
-    }
-    int64_t pixels = rcc_is_spread(layer) ? rcc_input_pixels(layer) : rcc_m(layer);
-    int64_t macs = x.shape.dims[0] * pixels * rcc_k(layer) * rcc_n(layer);
-    l->program->macs += macs;
-    l->program->npu_macs += macs;
-    return rcc_convolve(l, &x, layer, in_order(l, weights),
-                        node->input_count > 2 ? in_order(l, &bias) : NULL);
+    rcc_internal_error(l->ctx, l->node->loc, "%s '%s' was not rewritten into a form that a recipe covers",
+                       rcc_ops[l->node->op].name, l->node->name);
+    return (struct rcc_view){0};
 }
 
 struct rcc_view rcc_lower_conv(struct rcc_lowering *l)
 {
-    struct rcc_geometry layer = layer_of(l->node);
-    struct rcc_view weights = rcc_operand_value(l, 1);
-    return lower_layer(l, &layer, &weights);
+    const struct rcc_node *node = l->node;
+    struct rcc_view x = rcc_operand_value(l, 0);
+    const int64_t *in = x.shape.dims;
+    struct rcc_geometry layer = {in[RCC_HEIGHT_AXIS],  in[RCC_WIDTH_AXIS],
+                                 in[RCC_CHANNEL_AXIS], node->shape.dims[RCC_CHANNEL_AXIS],
+                                 node->attrs.window,   .depthwise = node->attrs.groups > 1};
+    const struct rcc_constant *weights = node->inputs[1]->constant,
+                              *last = node->inputs[node->input_count - 1]->constant;
+    if (node->op != RCC_OP_CONV || !weights || !last ||
+        (layer.depthwise && node->attrs.groups != layer.channels) ||
+        !rcc_conv_is_covered(&layer, rcc_stream_dtype(node->dtype), l->search->allowed_recipes))
+        return report_uncovered(l);
+    int64_t macs = in[0] * rcc_m(&layer) * rcc_k(&layer) * rcc_n(&layer);
+    l->program->macs += macs;
+    l->program->npu_macs += macs;
+    return rcc_convolve_map(l, &x, &layer, weights, node->input_count > 2 ? last : NULL);
+}
+
+/* Each filter passes its own channel, under whichever tap meets a pixel of the spread input. */
+static const struct rcc_constant *repeating_weights(struct rcc_lowering *l, const struct rcc_geometry *layer)
+{
+    int64_t taps = rcc_window_taps(&layer->window), channels = layer->channels;
+    struct rcc_shape shape = {RCC_MAP_RANK,
+                              {channels, channels, layer->window.size[RCC_Y], layer->window.size[RCC_X]}};
+    float *weights = RCC_NEW_ARRAY(&l->ctx->arena, float, rcc_shape_elements(&shape));
+    for (int64_t i = 0; i < channels * taps; i++)
+        weights[i / taps * channels * taps + i] = 1;
+    return rcc_constant_of_floats(l, &shape, weights);
+}
+
+struct rcc_view rcc_lower_resize(struct rcc_lowering *l)
+{
+    struct rcc_view x = rcc_operand_value(l, 0);
+    const int64_t *in = x.shape.dims, factor = rcc_resize_repeats(&l->ctx->arena, l->node);
+    struct rcc_view map = rcc_as_finite_map(l, &x), result = rcc_new_map(l, RCC_F16, &l->node->shape);
+    for (int64_t first = 0; first < in[RCC_CHANNEL_AXIS]; first += RCC_K_BLOCK) {
+        struct rcc_geometry layer = rcc_upsampling_layer(in[RCC_HEIGHT_AXIS], in[RCC_WIDTH_AXIS],
+                                                         in[RCC_CHANNEL_AXIS] - first, factor);
+        if (factor < 2 || !rcc_conv_is_covered(&layer, RCC_F16, l->search->allowed_recipes))
+            return report_uncovered(l);
+        struct rcc_view slice = rcc_view_slice(&map, RCC_CHANNEL_AXIS, first, layer.channels, 1);
+        struct rcc_view part = rcc_convolve_map(l, &slice, &layer, repeating_weights(l, &layer), NULL);
+        rcc_move_map(l, part.storage, result.storage, first);
+    }
+    result.held = map.held;
+    return result;
 }

@@ -8,6 +8,7 @@ struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 
 /* lower_conv.c */
 struct rcc_view rcc_lower_conv(struct rcc_lowering *l);
+struct rcc_view rcc_lower_resize(struct rcc_lowering *l);
 
 /* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the epilogue takes none. */
 struct rcc_view rcc_stream(struct rcc_lowering *l, const struct rcc_view *a, const struct rcc_view *x,

@@ -78,6 +78,17 @@ struct rcc_view rcc_pixels_of(const struct rcc_view *map)
     return rcc_view_as_stored(&pixels);
 }
 
+void rcc_move_map(struct rcc_lowering *l, const struct rcc_storage *part, struct rcc_storage *whole,
+                  int64_t first_col)
+{
+    struct rcc_map_facts *own = rcc_map_facts(l, part), *facts = rcc_map_facts(l, whole);
+    own->moved_to = whole;
+    own->first_col = first_col;
+    facts->written_cols = rcc_max(facts->written_cols, first_col + own->written_cols);
+    if (first_col + part->cols == whole->cols)
+        facts->spare = own->spare;
+}
+
 void rcc_follow_map(struct rcc_lowering *l, struct rcc_view *view)
 {
     for (const struct rcc_map_facts *facts;

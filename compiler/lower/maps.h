@@ -25,17 +25,18 @@ struct rcc_view rcc_as_map(struct rcc_lowering *l, const struct rcc_view *view, 
 struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view);
 /* What a kernel takes. */
 struct rcc_view rcc_pixels_of(const struct rcc_view *map);
+/* Makes all of `part` the channels of `whole` from `first_col` on, for earlier kernels too. */
+void rcc_move_map(struct rcc_lowering *l, const struct rcc_storage *part, struct rcc_storage *whole,
+                  int64_t first_col);
 /* Follows the view's map to where it has moved. */
 void rcc_follow_map(struct rcc_lowering *l, struct rcc_view *view);
 /* After the last kernel: points each view at its map's last place, and gives maps room for spills. */
 void rcc_settle_maps(struct rcc_lowering *l);
 
 /* lower_conv.c. `weights` is [K, C or 1, KH, KW]; `bias` is [K], or NULL. */
-struct rcc_view rcc_convolve(struct rcc_lowering *l, const struct rcc_view *x,
-                             const struct rcc_geometry *layer, const struct rcc_constant *weights,
-                             const struct rcc_constant *bias);
-/* The elements of a view of a constant, in order. */
-float *rcc_read_constant_view(struct rcc_lowering *l, const struct rcc_view *view);
+struct rcc_view rcc_convolve_map(struct rcc_lowering *l, const struct rcc_view *x,
+                                 const struct rcc_geometry *layer, const struct rcc_constant *weights,
+                                 const struct rcc_constant *bias);
 const struct rcc_constant *rcc_constant_of_floats(struct rcc_lowering *l, const struct rcc_shape *shape,
                                                   float *values);
 
@@ -44,12 +45,9 @@ struct rcc_view rcc_stream_maps(struct rcc_lowering *l, const struct rcc_view *a
                                 const struct rcc_epilogue *epilogue);
 bool rcc_streams_on_maps(const struct rcc_lowering *l);
 
-/* channel_filters.c: work on each channel alone, as depthwise convolutions. A view that they return has no
- * storage if the node does not suit them. */
-void rcc_absorb_channel_scales(struct rcc_lowering *l);
-struct rcc_view rcc_try_channel_affine(struct rcc_lowering *l);
+/* channel_filters.c. The second has no storage if the pool does not suit them. */
+struct rcc_view rcc_lower_channel_filters(struct rcc_lowering *l);
 struct rcc_view rcc_try_average_by_filters(struct rcc_lowering *l);
-struct rcc_view rcc_try_mean_of_map(struct rcc_lowering *l);
 
 /* join_maps.c. Has no storage if the concat is not one of maps. */
 struct rcc_view rcc_try_join_maps(struct rcc_lowering *l);

@@ -41,7 +41,9 @@ static bool reads_as_map(const struct rcc_placement *placement, const struct rcc
         return operand == 0;
     if (rcc_is_elementwise(node))
         return !placement->host_reason && (placement->is_map || placement->feeds_maps);
-    return placement->feeds_maps && takes_channels(node);
+    bool makes_one_pixel = node->op == RCC_OP_RESHAPE && node->shape.rank == RCC_MAP_RANK &&
+                           node->shape.dims[RCC_HEIGHT_AXIS] * node->shape.dims[RCC_WIDTH_AXIS] == 1;
+    return placement->feeds_maps && (takes_channels(node) || makes_one_pixel);
 }
 
 void rcc_find_map_feeders(struct rcc_lowering *l)
@@ -50,7 +52,8 @@ void rcc_find_map_feeders(struct rcc_lowering *l)
     for (size_t i = l->graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = l->graph->nodes.items[i];
         struct rcc_placement *placement = &l->placements[i];
-        placement->feeds_maps = suits_a_map(node) && map_uses[i] == placement->user_count;
+        placement->feeds_maps =
+            (suits_a_map(node) || node->op == RCC_OP_REDUCE_MEAN) && map_uses[i] == placement->user_count;
         for (int j = 0; placement->is_live && j < node->input_count; j++)
             map_uses[node->inputs[j]->id] += reads_as_map(placement, node, j);
     }

@@ -251,5 +251,6 @@ void rcc_place_nodes(struct rcc_lowering *l)
     rcc_find_maps(l);
     place_beside_host_ops(l);
     rcc_find_map_feeders(l);
+    rcc_place_channel_filters(l);
     mark_near_matmuls(ctx, graph, placements);
 }

@@ -3,6 +3,14 @@
 
 #include "compiler/lower/lowering.h"
 
+/* A node that depthwise convolutions compute from `map`. */
+struct rcc_channel_work {
+    const struct rcc_node *map;
+    float *scales, *offsets; /* for each channel, or NULL */
+    bool keeps_larger;       /* of that result and the map */
+    bool takes_mean;         /* of each channel, instead */
+};
+
 /* What is known of a node before it is lowered. */
 struct rcc_placement {
     bool is_live, is_output;
@@ -22,6 +30,7 @@ struct rcc_placement {
     bool needs_relative_accuracy; /* as a divisor does: small values matter as much as large ones */
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
     const struct rcc_node *source;
+    struct rcc_channel_work filters;
 };
 
 /* placement.c */
@@ -34,6 +43,9 @@ void rcc_place_precision(struct rcc_lowering *l);
  * that will. */
 void rcc_find_maps(struct rcc_lowering *l);
 void rcc_find_map_feeders(struct rcc_lowering *l);
+
+/* channel_filters.c */
+void rcc_place_channel_filters(struct rcc_lowering *l);
 
 /* lower_curve.c: gives a table or a host_reason to each float op that exact tasks cannot compute. */
 void rcc_place_curves(struct rcc_lowering *l);

@@ -138,3 +138,18 @@ double rcc_resize_gain(struct rcc_arena *arena, const struct rcc_node *node)
     }
     return gain;
 }
+
+int64_t rcc_resize_repeats(struct rcc_arena *arena, const struct rcc_node *node)
+{
+    const int64_t *from = node->inputs[0]->shape.dims + 2, *to = node->shape.dims + 2;
+    int64_t factor = to[RCC_Y] / from[RCC_Y];
+    for (enum rcc_map_axis axis = RCC_Y; axis < RCC_MAP_AXES; axis++) {
+        if (to[axis] != factor * from[axis])
+            return 0;
+        const struct rcc_resampled_line *lines = rcc_resample(arena, node, axis);
+        for (int64_t i = 0; i < to[axis]; i++)
+            if (lines[i].lines.first != i / factor || lines[i].lines.count != 1 || lines[i].is_outside)
+                return 0;
+    }
+    return factor;
+}

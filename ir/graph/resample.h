@@ -16,3 +16,6 @@ const struct rcc_resampled_line *rcc_resample(struct rcc_arena *arena, const str
 
 /* The most by which the resize can multiply a magnitude: above 1 only where weights are negative. */
 double rcc_resize_gain(struct rcc_arena *arena, const struct rcc_node *node);
+
+/* How often the resize repeats each line, if it does just that and alike along both axes; otherwise 0. */
+int64_t rcc_resize_repeats(struct rcc_arena *arena, const struct rcc_node *node);

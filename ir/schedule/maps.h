@@ -43,5 +43,18 @@ bool rcc_share_banks(struct rcc_task *task);
  * result; with a spread input it is whole lines, either all or those of one input line. */
 bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
 
+/* Nearest upsampling of the first block of `channels`, by identity weights over a spread input. */
+static inline struct rcc_geometry rcc_upsampling_layer(int64_t height, int64_t width, int64_t channels,
+                                                       int64_t factor)
+{
+    int64_t block = rcc_min(channels, RCC_K_BLOCK), gap = factor - 1;
+    return (struct rcc_geometry){height,
+                                 width,
+                                 block,
+                                 block,
+                                 {{factor, factor}, {1, 1}, {1, 1}, {gap, gap, gap, gap}},
+                                 .gaps = {(uint8_t)gap, (uint8_t)gap}};
+}
+
 /* The part of rcc_task_recipes for a convolution on maps. */
 uint64_t rcc_map_conv_recipes(const struct rcc_task *task);

@@ -128,8 +128,8 @@ static void an_average_may_hold_only_padding(void **state)
 static void absurd_padding_is_refused(void **state)
 {
     struct rcc_ctx *ctx = *state;
-    const char *text =
-        pool_text(ctx, "avg_pool", "f16", "kernel=[2, 2], stride=[1000000000, 1], pad=[1000000000, 0, 0, 0]");
+    const char *text = pool_text(ctx, "avg_pool", "f16",
+                                 "kernel=[17, 2], stride=[1000000000, 1], pad=[1000000000, 0, 0, 0]");
     struct test_build build;
     assert_false(test_try_build(ctx, test_graph_text(ctx, "pool.rcg", text), RCC_DEFAULT_OPTIONS, &build));
     assert_non_null(strstr(test_printed_diagnostics(ctx, false), "avg_pool 'y': with its padding"));
