@@ -90,7 +90,7 @@ static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, con
         .output_us =
             fmax(lut_us, (double)output / (CONV_WRITE_RATIO * machine->write_bytes_per_cycle * machine->mhz)),
         .memory_us = rcc_memory_us(machine, (double)(input + weights + bias), (double)output),
-        .macs = pixels * rcc_k(g) * g->filters,
+        .macs = pixels * rcc_filter_elements(g, task->in) * (g->depthwise ? 1 : g->filters),
         .dram_bytes = input + weights + bias + output,
     };
     cost.total_us = start_us + fmax(cost.input_us + fmax(cost.mac_us, fmax(cost.weight_us, cost.output_us)),
