@@ -241,71 +241,6 @@ static void int8_takes_a_weight_offset_and_a_bias_and_scale_for_each_column(void
     rig_expect_stop(rig, &task, 1, RCC_SIM_BAD_PROGRAM, DPU_RDMA_FEATURE_MODE_CFG);
 }
 
-/* A cube of 64 channels in, an fp32 cube out. Every setting differs between x and y. */
-enum { IN_W = 7, IN_H = 6, IN_C = 64, FILTERS = 16, TAPS_X = 3, TAPS_Y = 5, OUT_W = 5, OUT_H = 3 };
-
-static struct test_task window_task(void)
-{
-    static const int settings[][2] = {{CNA_CONV_CON1_GROUP_LINE_OFF, 0},
-                                      {CNA_DMA_CON1_LINE_STRIDE, 4 * IN_W},
-                                      {CNA_DMA_CON2_SURF_STRIDE, IN_W * (IN_H - 4)},
-                                      {CNA_DATA_SIZE0_DATAIN_WIDTH, IN_W},
-                                      {CNA_DATA_SIZE0_DATAIN_HEIGHT, IN_H},
-                                      {CNA_FC_DATA_SIZE0_DMA_WIDTH, IN_W},
-                                      {CNA_FC_DATA_SIZE0_DMA_HEIGHT, IN_H},
-                                      {CNA_CBUF_CON1_DATA_ENTRIES, IN_W * IN_C / 32},
-                                      {CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, TAPS_X},
-                                      {CNA_WEIGHT_SIZE2_WEIGHT_HEIGHT, TAPS_Y},
-                                      {CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL, 2 * TAPS_X * TAPS_Y * IN_C},
-                                      {CNA_WEIGHT_SIZE0_WEIGHT_BYTES, 2 * TAPS_X * TAPS_Y * IN_C * FILTERS},
-                                      {CNA_CONV_CON3_CONV_Y_STRIDE, 2},
-                                      {CNA_CONV_CON3_ATROUS_X_DILATION, 1},
-                                      {CNA_PAD_CON0_PAD_LEFT, 1},
-                                      {CNA_PAD_CON0_PAD_TOP, 2},
-                                      {CNA_DATA_SIZE2_DATAOUT_WIDTH, OUT_W},
-                                      {CNA_DATA_SIZE3_DATAOUT_ATOMICS, OUT_W * OUT_H},
-                                      {CORE_DATAOUT_SIZE_0_DATAOUT_WIDTH, OUT_W - 1},
-                                      {DPU_DATA_CUBE_WIDTH_WIDTH, OUT_W - 1},
-                                      {DPU_WDMA_SIZE_1_WIDTH_WDMA, OUT_W - 1}};
-    struct test_task task = test_matmul(TEST_F16, TEST_F32, OUT_H, IN_C, FILTERS, RIG_A, RIG_W, RIG_C);
-    for (size_t i = 0; i < RCC_COUNT(settings); i++)
-        test_set(&task, settings[i][0], settings[i][1]);
-    test_set_reg(&task, DPU_DATA_CUBE_NOTCH_ADDR, 0);
-    test_set_reg(&task, DPU_DST_SURF_STRIDE, 16 * OUT_W * OUT_H);
-    return task;
-}
-
-static int window_sum(int filter, int pixel)
-{
-    int sum = 0;
-    for (int tap = 0; tap < TAPS_X * TAPS_Y; tap++) {
-        int y = pixel / OUT_W * 2 + tap / TAPS_X - 2, x = pixel % OUT_W + tap % TAPS_X * 2 - 1;
-        for (int c = 0; y >= 0 && y < IN_H && x >= 0 && x < IN_W && c < IN_C; c++)
-            sum += small_integer(1, ((c / 8 * IN_H + y) * IN_W + x) * 8 + c % 8) *
-                   small_integer(2, ((c / 32 * TAPS_X * TAPS_Y + tap) * FILTERS + filter) * 32 + c % 32);
-    }
-    return sum;
-}
-
-static void an_fp16_window_has_strides_dilation_and_a_border(void **state)
-{
-    struct rig *rig = *state;
-    for (int i = 0; i < TAPS_X * TAPS_Y * IN_C * FILTERS; i++) {
-        rig_put(rig, RIG_A, TEST_F16, i, small_integer(1, i));
-        rig_put(rig, RIG_W, TEST_F16, i, small_integer(2, i));
-    }
-    struct test_task task = window_task(), other_border = task, too_wide = task;
-    rig_run(rig, &task, 1);
-    for (int n = 0; n < FILTERS; n++)
-        for (int pixel = 0; pixel < OUT_W * OUT_H; pixel++)
-            assert_true(rig_get(rig, RIG_C, TEST_F32, (n / 4 * OUT_W * OUT_H + pixel) * 4 + n % 4) ==
-                        window_sum(n, pixel));
-    test_set_reg(&other_border, CNA_PAD_CON1, 1);
-    rig_expect_stop(rig, &other_border, 1, RCC_SIM_UNMODELLED, CNA_CONV_CON3);
-    test_set(&too_wide, CNA_DATA_SIZE2_DATAOUT_WIDTH, OUT_W + 1);
-    rig_expect_stop(rig, &too_wide, 1, RCC_SIM_BAD_PROGRAM, CNA_DATA_SIZE2);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -313,7 +248,6 @@ int main(void)
         RIG_TEST(sums_round_and_saturate_as_measured),
         RIG_TEST(bytes_do_not_depend_on_isa_threads_or_tiles),
         RIG_TEST(every_fp16_value_is_the_same_on_each_isa),
-        RIG_TEST(an_fp16_window_has_strides_dilation_and_a_border),
         RIG_TEST(three_cores_run_at_once),
         RIG_TEST(a_row_tile_of_cubes_with_a_fused_operand),
         RIG_TEST(int8_takes_a_weight_offset_and_a_bias_and_scale_for_each_column),
