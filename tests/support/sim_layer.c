@@ -91,17 +91,20 @@ static struct tile tile_of(const struct test_axis *axis)
 
 static void set_fetch(struct test_task *task, const struct test_layer *layer, struct tile y, struct tile x)
 {
-    int width = layer->x.in, height = layer->y.in, entries = (int)rcc_ceil_div((int64_t)x.in * atoms_of_room(layer), 4);
+    int width = layer->x.in, height = layer->y.in,
+        entries = (int)rcc_ceil_div((int64_t)x.in * atoms_of_room(layer), 4);
     int64_t bytes = 64L * entries * y.in;
     bool is_narrow = x.in < width;
     test_set(task, CNA_CONV_CON1_GROUP_LINE_OFF, is_narrow || layer->packed);
     test_set_reg(task, CNA_FEATURE_DATA_ADDR, RIG_A + 16 * (y.first * width + x.first));
     test_set_reg(task, CNA_DMA_CON1, is_narrow || layer->packed ? width : 4 * width);
-    test_set(task, CNA_DMA_CON2_SURF_STRIDE, width * height - (is_narrow || layer->packed ? x.in : 4 * width));
+    test_set(task, CNA_DMA_CON2_SURF_STRIDE,
+             width * height - (is_narrow || layer->packed ? x.in : 4 * width));
     if (layer->packed) {
         test_set(task, CNA_CONV_CON1_NONALIGN_DMA, 1);
         test_set(task, CNA_CONV_CON1_ARGB_IN, 7 + layer->channels);
-        test_set_reg(task, CNA_FEATURE_DATA_ADDR, RIG_A + y.first * width * layer->channels * 16 / atom_channels(layer));
+        test_set_reg(task, CNA_FEATURE_DATA_ADDR,
+                     RIG_A + y.first * width * layer->channels * 16 / atom_channels(layer));
         entries = (int)rcc_round_up(width, atom_channels(layer)) * y.in;
         bytes = 16L * entries;
     }
@@ -194,8 +197,9 @@ static void set_requantizing(struct test_task *task, const struct test_layer *la
 struct test_task test_layer_task(const struct test_layer *layer)
 {
     struct tile y = tile_of(&layer->y), x = tile_of(&layer->x);
-    struct test_task task = test_matmul(layer->type, layer->type, y.out, 32,
-                                        (int)rcc_round_up(layer->filters, group_filters(layer)), RIG_A, RIG_W, RIG_C);
+    struct test_task task =
+        test_matmul(layer->type, layer->type, y.out, 32,
+                    (int)rcc_round_up(layer->filters, group_filters(layer)), RIG_A, RIG_W, RIG_C);
     set_fetch(&task, layer, y, x);
     set_windows(&task, layer, y, x);
     set_output(&task, layer, y, x);
@@ -220,7 +224,8 @@ static void fill_features(const struct rig *rig, const struct test_layer *layer)
     for (int at = 0; at < atoms(layer) * pixels * lanes; at++) {
         int pixel = at / lanes % pixels;
         rig_put(rig, RIG_A, layer->type, at,
-                feature(layer, at / lanes / pixels * lanes + at % lanes, pixel / layer->x.in, pixel % layer->x.in));
+                feature(layer, at / lanes / pixels * lanes + at % lanes, pixel / layer->x.in,
+                        pixel % layer->x.in));
     }
 }
 
@@ -228,7 +233,8 @@ static void fill_features(const struct rig *rig, const struct test_layer *layer)
 static int fill_block(const struct rig *rig, const struct test_layer *layer, int at, int group, int block)
 {
     int filter_end = (int)rcc_min(group + group_filters(layer), stored_filters(layer));
-    int channel_end = (int)rcc_min(block + (layer->depthwise ? group_filters(layer) : 32), weight_channels(layer));
+    int channel_end =
+        (int)rcc_min(block + (layer->depthwise ? group_filters(layer) : 32), weight_channels(layer));
     for (int tap = 0; tap < layer->y.size * layer->x.size; tap++)
         for (int filter = group; filter < filter_end; filter++)
             for (int channel = block; channel < channel_end; channel++)
@@ -240,11 +246,13 @@ void test_layer_fill(const struct rig *rig, const struct test_layer *layer)
 {
     fill_features(rig, layer);
     for (int group = 0, at = 0; group < stored_filters(layer); group += group_filters(layer))
-        for (int block = 0; block < weight_channels(layer); block += layer->depthwise ? group_filters(layer) : 32)
+        for (int block = 0; block < weight_channels(layer);
+             block += layer->depthwise ? group_filters(layer) : 32)
             at = fill_block(rig, layer, at, group, block);
     for (int filter = 0; filter < layer->filters; filter++) {
         uint32_t record = RIG_X + filter / 8 * (layer->per_channel ? 64 : 32);
-        rig_put(rig, record, is_int8(layer) ? TEST_I32 : TEST_F32, filter % 8, draw(layer, BIASES, filter, 50));
+        rig_put(rig, record, is_int8(layer) ? TEST_I32 : TEST_F32, filter % 8,
+                draw(layer, BIASES, filter, 50));
         if (layer->per_channel) {
             rig_put(rig, record + 32, TEST_I16, filter % 8, weight_offset(layer, filter));
             rig_put(rig, record + 48, TEST_I16, filter % 8, draw(layer, SCALES, filter, 4) + 5);
@@ -258,7 +266,9 @@ static int tap_value(const struct test_layer *layer, int channel, int y, int x)
     bool takes_second_byte = layer->depthwise && channel % 2 && channel % 64 < 32;
     if (y < 0 || x < 0 || y > (down->in - 1) * down->spread || x > (across->in - 1) * across->spread)
         return (int8_t)(layer->pad_value >> 8 * takes_second_byte);
-    return y % down->spread || x % across->spread ? 0 : feature(layer, channel, y / down->spread, x / across->spread);
+    return y % down->spread || x % across->spread
+               ? 0
+               : feature(layer, channel, y / down->spread, x / across->spread);
 }
 
 static double window_sum(const struct test_layer *layer, int filter, int y, int x)
@@ -267,9 +277,10 @@ static double window_sum(const struct test_layer *layer, int filter, int y, int 
     int first = layer->depthwise ? filter : 0, end = layer->depthwise ? filter + 1 : layer->channels, sum = 0;
     for (int tap = 0; tap < down->size * across->size; tap++)
         for (int channel = first; channel < end; channel++)
-            sum += tap_value(layer, channel, y * down->stride + tap / across->size * down->dilation - down->pad,
-                             x * across->stride + tap % across->size * across->dilation - across->pad) *
-                   (weight(layer, layer->depthwise ? 0 : filter, channel, tap) + weight_offset(layer, filter));
+            sum +=
+                tap_value(layer, channel, y * down->stride + tap / across->size * down->dilation - down->pad,
+                          x * across->stride + tap % across->size * across->dilation - across->pad) *
+                (weight(layer, layer->depthwise ? 0 : filter, channel, tap) + weight_offset(layer, filter));
     return sum;
 }
 
@@ -288,16 +299,20 @@ double test_layer_expected(const struct test_layer *layer, int filter, int y, in
 double test_layer_found(const struct rig *rig, const struct test_layer *layer, int filter, int y, int x)
 {
     int lanes = atom_channels(layer);
-    return rig_get(rig, RIG_C, layer->type, ((filter / lanes * layer->y.out + y) * layer->x.out + x) * lanes + filter % lanes);
+    return rig_get(rig, RIG_C, layer->type,
+                   ((filter / lanes * layer->y.out + y) * layer->x.out + x) * lanes + filter % lanes);
 }
 
 void test_layer_compare(const struct rig *rig, const struct test_layer *layer)
 {
     int height = tile_of(&layer->y).out, width = tile_of(&layer->x).out;
     for (int at = 0; at < layer->filters * height * width; at++) {
-        int filter = at / width / height, y = layer->y.first + at / width % height, x = layer->x.first + at % width;
-        double found = test_layer_found(rig, layer, filter, y, x), expected = test_layer_expected(layer, filter, y, x);
+        int filter = at / width / height, y = layer->y.first + at / width % height,
+            x = layer->x.first + at % width;
+        double found = test_layer_found(rig, layer, filter, y, x),
+               expected = test_layer_expected(layer, filter, y, x);
         if (found != expected)
-            fail_msg("seed %d: filter %d at %d, %d gives %g, not %g", (int)layer->seed, filter, y, x, found, expected);
+            fail_msg("seed %d: filter %d at %d, %d gives %g, not %g", (int)layer->seed, filter, y, x, found,
+                     expected);
     }
 }

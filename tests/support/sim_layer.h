@@ -29,8 +29,8 @@ struct test_layer {
 /* With a square window and map, padding that keeps the size, and a stride of 1. */
 struct test_layer test_square_layer(int type, int side, int channels, int filters, int size);
 
-/* The maps are at RIG_A and RIG_C, the weights at RIG_W and the bias table at RIG_X. The data banks are as few
- * as hold the features. */
+/* The maps are at RIG_A and RIG_C, the weights at RIG_W and the bias table at RIG_X. The data banks are as
+ * few as hold the features. */
 struct test_task test_layer_task(const struct test_layer *layer);
 void test_layer_fill(const struct rig *rig, const struct test_layer *layer);
 

@@ -27,6 +27,8 @@ static const char *const graphs[] = {
     "input a: f16[64, 64]\noutput y = sigmoid(a * 40)",
     IMAGE "output y = max_pool(x, kernel=[3, 3], stride=[2, 2], pad=[1, 1, 1, 1])",
     IMAGE "output y = avg_pool(x, kernel=[2, 2], stride=[2, 2])",
+    IMAGE "weight w: f16[16, 8, 3, 3] = random(1, 0.2)\nweight d: f16[16, 1, 3, 3] = random(2, 0.2)\n"
+          "output y = conv(relu(conv(x, w, pad=[1, 1, 1, 1])), d, stride=[2, 2], groups=16)",
 };
 
 struct subject {

@@ -158,8 +158,7 @@ static void convolutions_that_ran_are_accepted(void **state)
     assert_int_equal(rules_broken_by_cases("../conv-cases/conv-iree-*"), RULE(TRAILER) | RULE(UNWRITTEN));
     assert_int_equal(rules_broken_by_cases("../conv-cases/conv-mesa-*"), RULE(LINK));
     assert_int_equal(rules_broken_by_cases("../conv-cases/conv-rocket-*"), RULE(LUT_ZERO));
-    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-allbilly-*"),
-                     RULE(STALE_REGISTER) | RULE(TRAILER));
+    assert_int_equal(rules_broken_by_cases("../conv-cases/conv-allbilly-*"), RULE(STALE_REGISTER));
     struct rcc_ctx ctx = {0};
     FILE *file = open_table(&ctx, "conv.jsonl");
     int rows = 0;

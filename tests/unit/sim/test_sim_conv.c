@@ -32,7 +32,8 @@ static struct test_axis random_axis(struct dice *dice, bool spreads, bool may_ti
     int natural = ((axis.in - 1) * axis.spread + 1 + axis.pad - reach) / axis.stride + 1;
     axis.out = (int)rcc_max(natural + roll(dice, -2, 4), 1);
     int first = roll(dice, 0, axis.out - 1), count = roll(dice, 1, axis.out - first);
-    bool meets_input = first * axis.stride - axis.pad < axis.in && (first + count - 1) * axis.stride + reach > axis.pad;
+    bool meets_input =
+        first * axis.stride - axis.pad < axis.in && (first + count - 1) * axis.stride + reach > axis.pad;
     if (may_tile && !spreads && meets_input && roll(dice, 0, 1)) {
         axis.first = first;
         axis.count = count;
@@ -68,7 +69,8 @@ static void random_layers_are_exact_on_each_isa(void **state)
     struct rig *rig = *state;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         rcc_sim_destroy(rig->sim);
-        rig->sim = rcc_sim_create(&(struct rcc_sim_options){.isa = seed % 2 ? RCC_SIM_ISA_PORTABLE : RCC_SIM_ISA_BEST});
+        rig->sim = rcc_sim_create(
+            &(struct rcc_sim_options){.isa = seed % 2 ? RCC_SIM_ISA_PORTABLE : RCC_SIM_ISA_BEST});
         struct test_layer layer = random_layer(seed);
         struct test_task task = test_layer_task(&layer);
         test_layer_fill(rig, &layer);
@@ -83,7 +85,8 @@ static void large_layers_are_exact_on_several_threads(void **state)
     struct rig *rig = *state;
     rcc_sim_destroy(rig->sim);
     rig->sim = rcc_sim_create(&(struct rcc_sim_options){.threads = 3});
-    struct test_layer layers[] = {test_square_layer(TEST_F16, 20, 40, 40, 3), test_square_layer(TEST_F16, 30, 56, 56, 5)};
+    struct test_layer layers[] = {test_square_layer(TEST_F16, 20, 40, 40, 3),
+                                  test_square_layer(TEST_F16, 30, 56, 56, 5)};
     layers[1].depthwise = true;
     for (size_t i = 0; i < RCC_COUNT(layers); i++) {
         struct test_task task = test_layer_task(&layers[i]);
@@ -108,7 +111,8 @@ static bool *moved_bytes(struct rcc_arena *arena, const struct test_task *task, 
         const int64_t *counts = dma->counts, *strides = dma->strides;
         for (int64_t run = 0; run < counts[0] * counts[1] * counts[2]; run++) {
             int64_t at = task->values[dma->reg] + dma->offset + run % counts[0] * strides[0] +
-                         run / counts[0] % counts[1] * strides[1] + run / counts[0] / counts[1] * strides[2] - region;
+                         run / counts[0] % counts[1] * strides[1] + run / counts[0] / counts[1] * strides[2] -
+                         region;
             if (at >= 0 && at < REGION)
                 memset(moved + at, true, rcc_min(dma->length, REGION - at));
         }
@@ -147,8 +151,11 @@ static void what_lands_past_the_real_channels_is_poison(void **state)
     struct rig *rig = *state;
     const struct {
         int type, depthwise, filters, written;
-    } rows[] = {{TEST_F16, false, 1, 16}, {TEST_F16, false, 20, 32}, {TEST_F16, true, 4, 32},
-                {TEST_I8, false, 5, 32},  {TEST_I8, true, 16, 64}};
+    } rows[] = {{TEST_F16, false, 1, 16},
+                {TEST_F16, false, 20, 32},
+                {TEST_F16, true, 4, 32},
+                {TEST_I8, false, 5, 32},
+                {TEST_I8, true, 16, 64}};
     for (size_t i = 0; i < RCC_COUNT(rows); i++) {
         struct test_layer layer = test_square_layer(rows[i].type, 2, rows[i].filters, rows[i].filters, 1);
         layer.depthwise = rows[i].depthwise;
@@ -189,7 +196,8 @@ static void row_tiles_of_any_height_keep_their_weights(void **state)
         uint64_t before = rcc_sim_counters(rig->sim, 0).weight_bytes;
         rig_run(rig, tasks, 2);
         test_layer_compare(rig, &whole);
-        assert_int_equal(rcc_sim_counters(rig->sim, 0).weight_bytes - before, tasks[0].values[CNA_WEIGHT_SIZE0]);
+        assert_int_equal(rcc_sim_counters(rig->sim, 0).weight_bytes - before,
+                         tasks[0].values[CNA_WEIGHT_SIZE0]);
         test_set_reg(&tasks[1], CNA_DCOMP_ADDR0, RIG_W + 16);
         rig_expect_stop(rig, tasks, 2, RCC_SIM_BAD_REUSE, CNA_CBUF_CON0);
     }

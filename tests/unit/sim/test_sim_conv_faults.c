@@ -42,7 +42,8 @@ static void too_few_weight_banks_hang(void **state)
                          too_few = with_weight_banks(&layer, points[i].fewest - 1);
         if (points[i].fewest < 12)
             expect_sound(*state, &enough);
-        expect_fault(*state, &too_few, (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_WEIGHT_BANKS});
+        expect_fault(*state, &too_few,
+                     (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_WEIGHT_BANKS});
     }
 }
 
@@ -62,7 +63,8 @@ static void depthwise_weights_stay_whole(void **state)
     layer.depthwise = true;
     struct test_task enough = with_weight_banks(&layer, 2), too_few = with_weight_banks(&layer, 1);
     expect_sound(*state, &enough);
-    expect_fault(*state, &too_few, (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_WEIGHT_BANKS});
+    expect_fault(*state, &too_few,
+                 (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_WEIGHT_BANKS});
 }
 
 static struct test_task map_task(int channels, int height, int width, bool packed)
@@ -70,7 +72,9 @@ static struct test_task map_task(int channels, int height, int width, bool packe
     struct test_layer layer = test_square_layer(TEST_F16, height, channels, 16, 1);
     layer.x.in = layer.x.out = width;
     layer.packed = packed;
-    return test_layer_task(&layer);
+    struct test_task task = test_layer_task(&layer);
+    test_set_reg(&task, DPU_DST_BASE_ADDR, RIG_END / 2); /* RIG_C has too little room */
+    return task;
 }
 
 static void a_line_may_not_be_too_wide_for_its_depth(void **state)
@@ -80,7 +84,8 @@ static void a_line_may_not_be_too_wide_for_its_depth(void **state)
         struct test_task widest = map_task(points[i][0], 1, points[i][1], false),
                          wider = map_task(points[i][0], 1, points[i][1] + 1, false);
         expect_sound(*state, &widest);
-        expect_fault(*state, &wider, (struct fault){RCC_SIM_BAD_PROGRAM, CNA_DATA_SIZE0, RCC_RULE_LINE_DEPTH});
+        expect_fault(*state, &wider,
+                     (struct fault){RCC_SIM_BAD_PROGRAM, CNA_DATA_SIZE0, RCC_RULE_LINE_DEPTH});
     }
 }
 
@@ -89,9 +94,11 @@ static void features_fit_their_banks(void **state)
 {
     for (int packed = 0; packed < 2; packed++) {
         int channels = packed ? 3 : 24, width = packed ? 255 : 64;
-        struct test_task full = map_task(channels, 88, width, packed), overfull = map_task(channels, 89, width, packed);
+        struct test_task full = map_task(channels, 88, width, packed),
+                         overfull = map_task(channels, 89, width, packed);
         expect_sound(*state, &full);
-        expect_fault(*state, &overfull, (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_DATA_BANKS});
+        expect_fault(*state, &overfull,
+                     (struct fault){RCC_SIM_BANK_OVERFLOW, CNA_CBUF_CON0, RCC_RULE_DATA_BANKS});
     }
 }
 
@@ -109,8 +116,14 @@ static struct test_task base_task(enum base base)
 
 static void one_wrong_field_is_found(void **state)
 {
-#define BAD(reg, rule) {RCC_SIM_BAD_PROGRAM, reg, RCC_RULE_##rule}
-#define UNKNOWN(reg, rule) {RCC_SIM_UNMODELLED, reg, RCC_RULE_##rule}
+#define BAD(reg, rule)                            \
+    {                                             \
+        RCC_SIM_BAD_PROGRAM, reg, RCC_RULE_##rule \
+    }
+#define UNKNOWN(reg, rule)                       \
+    {                                            \
+        RCC_SIM_UNMODELLED, reg, RCC_RULE_##rule \
+    }
     static const struct {
         enum base base;
         enum rcc_field field;
@@ -165,14 +178,10 @@ static void a_spread_of_three_acts_as_one(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(too_few_weight_banks_hang),
-        RIG_TEST(a_short_last_group_takes_only_its_own_bytes),
-        RIG_TEST(depthwise_weights_stay_whole),
-        RIG_TEST(a_line_may_not_be_too_wide_for_its_depth),
-        RIG_TEST(features_fit_their_banks),
-        RIG_TEST(one_wrong_field_is_found),
-        RIG_TEST(floats_are_padded_only_with_zero),
-        RIG_TEST(a_spread_of_three_acts_as_one),
+        RIG_TEST(too_few_weight_banks_hang),        RIG_TEST(a_short_last_group_takes_only_its_own_bytes),
+        RIG_TEST(depthwise_weights_stay_whole),     RIG_TEST(a_line_may_not_be_too_wide_for_its_depth),
+        RIG_TEST(features_fit_their_banks),         RIG_TEST(one_wrong_field_is_found),
+        RIG_TEST(floats_are_padded_only_with_zero), RIG_TEST(a_spread_of_three_acts_as_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
