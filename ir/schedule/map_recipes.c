@@ -110,8 +110,7 @@ static uint64_t epilogue_recipes(const struct rcc_task *task)
         return BIT(UNKNOWN);
     bool table_ran =
         !e->has_bias && !task->geometry.depthwise && larger(w->size) <= 3 && larger(w->stride) <= 2;
-    return (e->has_bias ? BIT(CONV_BIAS) : 0) | (e->affine.relu ? BIT(CONV_CLAMP) : 0) |
-           unless(!e->lut || table_ran, BIT(OVERSIZE));
+    return (e->affine.relu ? BIT(CONV_CLAMP) : 0) | unless(!e->lut || table_ran, BIT(OVERSIZE));
 }
 
 /* In fp16 a reuse bit has run only in matmuls. */
@@ -124,7 +123,7 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
         return BIT(UNKNOWN);
     const struct rcc_geometry *g = &task->geometry;
     if (!rcc_is_unit_window(&g->window) || g->depthwise || task->a.form != RCC_CUBE)
-        return BIT(OTHER_REUSE);
+        return BIT(WINDOW_REUSE);
     return task->weight_reuse ? BIT(WEIGHT_REUSE)
                               : BIT(DATA_REUSE) | unless(is_resident, BIT(WIDE_DATA_REUSE));
 }

@@ -1,6 +1,7 @@
 #include "ir/schedule/maps.h"
 
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/recipes.h"
 #include "ir/schedule/schedule.h"
 
 /* As stored: gaps at either end of a spread tile are zeros, like padding. */
@@ -65,45 +66,62 @@ bool rcc_share_banks(struct rcc_task *task)
     return rcc_banks_are_safe(task);
 }
 
-static bool tile_is_allowed(const struct rcc_geometry *layer, enum rcc_dtype dtype, struct rcc_range rows,
-                            struct rcc_range cols, uint64_t allowed)
+/* A layer that no task has been cut from yet. */
+struct trial {
+    const struct rcc_geometry *layer;
+    enum rcc_dtype dtype;
+    enum rcc_form input;
+    uint64_t allowed;
+};
+
+static bool tile_is_allowed(const struct trial *t, struct rcc_range rows, struct rcc_range cols)
 {
+    const struct rcc_geometry *layer = t->layer;
     struct rcc_task task = {.kind = RCC_KIND_CONV,
-                            .in = dtype,
-                            .out = dtype,
+                            .in = t->dtype,
+                            .out = t->dtype,
                             .geometry = rcc_cut_map_tile(RCC_KIND_CONV, layer, rows, cols).geometry,
-                            .a = {.form = RCC_CUBE, .span = rcc_input_pixels(layer), .width = layer->width},
+                            .a = {.form = t->input, .span = rcc_input_pixels(layer), .width = layer->width},
                             .c = {.form = RCC_CUBE, .span = rcc_m(layer), .width = rcc_output_width(layer)}};
-    task.geometry.filters = rcc_output_group(layer, dtype);
+    task.geometry.filters = rcc_output_group(layer, t->dtype);
     if (layer->depthwise)
         task.geometry.channels = task.geometry.filters;
-    return rcc_share_banks(&task) && !(rcc_map_conv_recipes(&task) & ~allowed);
+    return rcc_share_banks(&task) && !(rcc_map_conv_recipes(&task) & ~t->allowed);
 }
 
 /* The tiles at the corners have the most padding, and the one in the middle fetches the most. */
-static bool tiling_is_allowed(const struct rcc_geometry *layer, enum rcc_dtype dtype, int64_t rows,
-                              int64_t cols, uint64_t allowed)
+static bool tiling_is_allowed(const struct trial *t, int64_t rows, int64_t cols)
 {
-    int64_t height = rcc_output_height(layer), width = rcc_output_width(layer);
+    int64_t height = rcc_output_height(t->layer), width = rcc_output_width(t->layer);
     if (height % rows)
         return false;
-    for (int64_t half = 0; half <= 2; half++) {
-        struct rcc_range y = {(height / rows - 1) * half / 2 * rows, rows},
-                         x = {(width - cols) * half / 2, cols};
-        if (!tile_is_allowed(layer, dtype, y, x, allowed))
+    for (int64_t half = 0; half <= 2; half++)
+        if (!tile_is_allowed(t, (struct rcc_range){(height / rows - 1) * half / 2 * rows, rows},
+                             (struct rcc_range){(width - cols) * half / 2, cols}))
             return false;
-    }
     return true;
+}
+
+static bool has_tiling(const struct trial *t)
+{
+    const struct rcc_geometry *layer = t->layer;
+    int64_t height = rcc_output_height(layer), width = rcc_output_width(layer);
+    if (height < 1 || width < 1 || (layer->depthwise && layer->channels != layer->filters))
+        return false;
+    if (rcc_is_spread(layer) || !(t->allowed & RCC_RECIPE_BIT(MAP_TILES)))
+        return tiling_is_allowed(t, height, width) || tiling_is_allowed(t, layer->gaps[RCC_Y] + 1, width);
+    return tiling_is_allowed(t, 1, width) || tiling_is_allowed(t, 1, 1);
 }
 
 bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
 {
-    int64_t height = rcc_output_height(layer), width = rcc_output_width(layer);
-    if (height < 1 || width < 1 || (layer->depthwise && layer->channels != layer->filters))
-        return false;
-    if (rcc_is_spread(layer))
-        return tiling_is_allowed(layer, dtype, height, width, allowed_recipes) ||
-               tiling_is_allowed(layer, dtype, layer->gaps[RCC_Y] + 1, width, allowed_recipes);
-    return tiling_is_allowed(layer, dtype, 1, width, allowed_recipes) ||
-           tiling_is_allowed(layer, dtype, 1, 1, allowed_recipes);
+    return has_tiling(&(struct trial){layer, dtype, RCC_CUBE, allowed_recipes});
+}
+
+/* Lines of whole atoms let a tile start at any of them. */
+bool rcc_conv_takes_pixels(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
+{
+    return layer->channels <= RCC_MAX_PACKED_CHANNELS &&
+           layer->width * layer->channels % rcc_lanes(dtype) == 0 &&
+           has_tiling(&(struct trial){layer, dtype, RCC_PIXELS, allowed_recipes});
 }

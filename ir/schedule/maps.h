@@ -38,9 +38,9 @@ int64_t rcc_filter_offset(const struct rcc_geometry *layer, enum rcc_dtype dtype
 /* Gives the weights all the banks that the features leave. False if those are too few. */
 bool rcc_share_banks(struct rcc_task *task);
 
-/* True if some tiling of the layer rests on allowed recipes alone. That holds with a bias, a ReLU and a clamp
- * too, unless the input is spread. Such a tiling is one group of filters by one row, or one pixel, of the
- * result; with a spread input it is whole lines, either all or those of one input line. */
+/* True if some tiling of the layer rests on allowed recipes alone, with a bias too unless the input is
+ * spread. Such a tiling is one group of filters by all of the result, by the rows of one input line, or by
+ * one pixel. */
 bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
 
 /* Nearest upsampling of the first block of `channels`, by identity weights over a spread input. */
@@ -55,6 +55,9 @@ static inline struct rcc_geometry rcc_upsampling_layer(int64_t height, int64_t w
                                  {{factor, factor}, {1, 1}, {1, 1}, {gap, gap, gap, gap}},
                                  .gaps = {(uint8_t)gap, (uint8_t)gap}};
 }
+
+/* As rcc_conv_is_covered, for input in the form RCC_PIXELS. */
+bool rcc_conv_takes_pixels(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
 
 /* The part of rcc_task_recipes for a convolution on maps. */
 uint64_t rcc_map_conv_recipes(const struct rcc_task *task);

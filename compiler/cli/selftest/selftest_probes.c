@@ -18,9 +18,15 @@
 #define PAIR(type, m, n) "input x: " #type "[" #m ", " #n "]\ninput z: " #type "[" #m ", " #n "]\n"
 #define BIASED(m) \
     OPERANDS(f16, m, 64, 64, 0.2) "weight z: f16[" #m ", 64] = random(2, 1)\noutput y = x @ w + z\n"
+#define MAP(channels, side) "input x: f16[1, " #channels ", " #side ", " #side "]\n"
+#define FILTERS(count, channels, side) \
+    "weight w: f16[" #count ", " #channels ", " #side ", " #side "] = random(1, 0.1)\n"
+#define LAYER(channels, side, count, depth, size) \
+    MAP(channels, side) FILTERS(count, depth, size) "weight b: f16[" #count "] = random(2, 1)\n"
 
 /* Single matmuls in the forms that most projects have run come first. Then come the epilogues, then
- * several tasks in a job, then the rarer types and units, and last what no board has run. */
+ * several tasks in a job, then convolutions, then the rarer types and units, and last what no board has run.
+ */
 const struct rcc_probe rcc_probes[] = {
     PROBE(F16_CUBE, 0, MATMUL(f16, 16, 64, 32, 0.2)),
     PROBE(I8_CUBE, 0, MATMUL(i8, 16, 64, 32, 127)),
@@ -55,6 +61,19 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(DATA_REUSE, BIT(F16_CUBE) | BIT(F16_FLAT) | BIT(STRIDED_OUTPUT) | BIT(CHAIN),
           MATMUL(f16, 64, 256, 512, 0.1)),
     PROBE(TABLE_REUSE, BIT(LUT) | BIT(CHAIN), "input x: f16[128, 512]\noutput y = sigmoid(x) + 1\n"),
+    PROBE(F16_CONV, 0,
+          LAYER(24, 14, 32, 24, 3) "output y = conv(x, w, b, stride=[2, 2], pad=[1, 1, 1, 1])\n"),
+    PROBE(CONV_CLAMP, BIT(F16_CONV), LAYER(32, 14, 32, 32, 3) "output y = relu(conv(x, w, b))\n"),
+    PROBE(F16_DEPTHWISE, 0,
+          LAYER(40, 14, 40, 1, 3) "output y = conv(x, w, b, groups=40, pad=[1, 1, 1, 1])\n"),
+    PROBE(ADD_RELU, BIT(F16_CONV) | BIT(F16_COMBINE) | BIT(CHAIN),
+          LAYER(32, 14, 32, 32, 3) "output y = relu(conv(x, w, b, pad=[1, 1, 1, 1]) + x)\n"),
+    PROBE(MAP_TILES, BIT(F16_CONV) | BIT(CHAIN),
+          "input x: f16[1, 32, 24, 330]\n" FILTERS(16, 32, 3) "output y = conv(x, w, pad=[1, 1, 1, 1])\n"),
+    PROBE(DILATED, BIT(F16_CONV), LAYER(32, 14, 16, 32, 3) "output y = conv(x, w, b, dilation=[2, 2])\n"),
+    PROBE(PACKED_INPUT, BIT(F16_CONV), LAYER(3, 32, 16, 3, 3) "output y = conv(x, w, b, pad=[1, 1, 1, 1])\n"),
+    PROBE(SPREAD_INPUT, BIT(F16_CONV),
+          MAP(32, 8) FILTERS(32, 32, 3) "output y = conv_transpose(x, w, stride=[2, 2])\n"),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
@@ -77,8 +96,11 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(TABLE_IN_CHAIN, BIT(LUT) | BIT(F16_COMBINE) | BIT(CHAIN),
           PAIR(f16, 64, 256) "output y = (sigmoid(x + z) + 1) * z\n"),
     PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
+    PROBE(WINDOW_REUSE, BIT(F16_CONV) | BIT(MAP_TILES) | BIT(CHAIN),
+          LAYER(512, 22, 16, 512, 3) "output y = conv(x, w, b)\n"),
     PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
+    PROBE(OTHER_WINDOW, BIT(F16_CONV), LAYER(16, 20, 16, 16, 7) "output y = conv(x, w, b, stride=[2, 2])\n"),
     PROBE(OVERSIZE, BIT(BF16_CUBE), MATMUL(bf16, 16, 64, 512, 0.2)),
     {0},
 };
