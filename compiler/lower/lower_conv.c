@@ -1,5 +1,6 @@
 /* Lowers convolutions and nearest upsampling to kernels between maps. The rewrites have left only layers that
  * the allowed recipes cover. */
+#include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
 #include "ir/graph/resample.h"
@@ -27,6 +28,21 @@ static struct rcc_view packed_by_tap(struct rcc_lowering *l, const struct rcc_ge
     return rcc_matrices_view(storage, &(struct rcc_shape){2, {rows, layer->channels}});
 }
 
+/* A first layer reads the pixels that the host writes for it without their spare lanes, where it can. */
+static struct rcc_view features_for(struct rcc_lowering *l, const struct rcc_view *x,
+                                    const struct rcc_geometry *layer)
+{
+    if (rcc_is_map(x, RCC_F16) || x->storage->constant ||
+        !rcc_conv_takes_pixels(layer, RCC_F16, l->search->allowed_recipes))
+        return rcc_as_finite_map(l, x);
+    struct rcc_view map = rcc_new_map(l, RCC_F16, &x->shape);
+    map.storage->name = x->storage->name;
+    map.storage->form = RCC_PIXELS;
+    map.storage->stored_cols = map.storage->cols;
+    rcc_host_copy(l, x, &map);
+    return map;
+}
+
 /* Spare filters get a bias of 0, as they have weights of 0. */
 static struct rcc_view bias_table(struct rcc_lowering *l, const struct rcc_geometry *layer,
                                   const struct rcc_constant *bias)
@@ -43,7 +59,7 @@ struct rcc_view rcc_convolve_map(struct rcc_lowering *l, const struct rcc_view *
 {
     struct rcc_shape shape = {
         RCC_MAP_RANK, {x->shape.dims[0], layer->filters, rcc_output_height(layer), rcc_output_width(layer)}};
-    struct rcc_view map = rcc_as_finite_map(l, x), result = rcc_new_map(l, RCC_F16, &shape);
+    struct rcc_view map = features_for(l, x, layer), result = rcc_new_map(l, RCC_F16, &shape);
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_CONV);
     kernel->geometry = *layer;
     kernel->a = rcc_pixels_of(&map);

@@ -64,7 +64,8 @@ static void clear_spare_lanes(struct rcc_arena *arena, const struct rcc_view *vi
     const struct rcc_storage *map = view->storage;
     struct rcc_range cols = rcc_view_cols(view);
     int64_t lanes = rcc_lanes(map->dtype), last = map->cols / lanes * lanes;
-    if (last == map->cols || cols.first > last || cols.first + cols.count != map->cols)
+    if (map->form == RCC_PIXELS || last == map->cols || cols.first > last ||
+        cols.first + cols.count != map->cols)
         return;
     RCC_PUSH(arena, clears,
              (struct rcc_region){map->at.buffer, 0,
