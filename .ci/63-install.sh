@@ -31,7 +31,7 @@ by_apt() {
     installed_files >"$work/before"
     apt-get install ./build/packages/regcc-runtime_*.deb
     needs=$(dpkg-query --show --showformat '${Depends}' regcc-runtime)
-    if [[ $needs != *libdrm2* || $needs =~ regcc|jansson|protobuf || $(dpkg -L regcc-runtime) == */bin* ]]; then
+    if [[ $needs != *libdrm2* || $needs =~ regcc|jansson|protobuf|png|jpeg|exif || $(dpkg -L regcc-runtime) == */bin* ]]; then
         fail "the runtime's package must hold no tool, and need libdrm but not the compiler; it needs $needs"
     fi
     [[ $(ldconfig -p) == *libregcc-runtime.so.0* ]] || fail "the runtime's package did not run ldconfig"

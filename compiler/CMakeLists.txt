@@ -1,5 +1,8 @@
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_library(PROTOBUF_C_LIBRARY protobuf-c REQUIRED)
+find_library(PNG_LIBRARY png REQUIRED)
+find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
 # These two belong to the machine that builds, also when it builds for another.
 find_program(PROTOC_C protoc-c NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 find_file(ONNX_PROTO onnx/onnx.proto PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
@@ -28,7 +31,8 @@ add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${
   ${onnx_generated}/onnx.pb-c.c)
 target_include_directories(regcc-compiler SYSTEM PUBLIC ${onnx_generated})
 target_include_directories(regcc-compiler PUBLIC include)
-target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} ${PROTOBUF_C_LIBRARY} Threads::Threads)
+target_link_libraries(regcc-compiler PUBLIC rcc-ir ${JANSSON_LIBRARY} ${PROTOBUF_C_LIBRARY}
+  ${PNG_LIBRARY} ${TURBOJPEG_LIBRARY} ${EXIF_LIBRARY} Threads::Threads)
 
 regcc_sources(cli_sources cli cli/common cli/inspect cli/cases cli/selftest)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")

@@ -105,6 +105,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
         return false;
     if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
         rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
+    out->schedule->fit = options->fit;
     out->bundle = rcc_emit_bundle(ctx, out->schedule);
     return out->bundle && is_safe(ctx, out->bundle);
 }

@@ -1,10 +1,11 @@
 #include "compiler/option_table.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "compiler/image_option.h"
 
 /* Turns "a|b|c" into "a, b or c". */
 static const char *in_prose(struct rcc_arena *arena, const char *choices)
@@ -182,13 +183,10 @@ static bool add_samples(struct rcc_ctx *ctx, struct rcc_request *request, const 
     return true;
 }
 
-/* The decimal point is a full stop in whatever locale the caller of the library has set. */
 static bool set_budget(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
 {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     char *end;
-    double budget = strtod_l(text, &end, plain);
-    freelocale(plain);
+    double budget = rcc_plain_number(text, &end);
     if (*end || !(budget > 0 && budget <= 1))
         return rcc_error(
             ctx, RCC_NOWHERE,
@@ -227,12 +225,22 @@ static void choose_scheme(struct rcc_options *options, int choice)
     options->quantize.is_on = choice;
 }
 
+static void choose_fit(struct rcc_options *options, int choice)
+{
+    options->fit = (enum rcc_fit)choice;
+}
+
 const struct rcc_option rcc_option_table[] = {
     {"dim", 'D', "NAME=VALUE", .take = set_dim_or_param,
      .help = "bind a dimension; a list N,N.. makes an entry point for each value.\n"
              "Or set a param of the graph, such as a checkpoint's folder"},
     {"bind", 0, "NAME=FILE", .take = bind_input,
      .help = "make an ONNX model's input a constant, from a .npy or .pb file"},
+    {"image", 0, "NAME[:mean=R,G,B][:std=R,G,B][:bgr]", .take = rcc_request_add_image,
+     .help = "take the float input [N, C, H, W] as u8[N, H, W, C] in RGB order,\n"
+             "and give the graph (pixel / 255 - mean) / std"},
+    {"fit", 0, RCC_FIT_CHOICES, .choose = choose_fit,
+     .help = "how a picture of another size is fitted (stretch)"},
     {"cores", 0, "1|2|3", .choose = choose_cores, .help = "NPU cores to use (3)"},
     {"target", 0, "rknpu|rocket|any", .choose = choose_target, .help = "the drivers that must run it (any)"},
     {"evidence", 0, "measured|derived", .choose = choose_evidence,

@@ -3,6 +3,8 @@
 
 #include "compiler/request.h"
 
+#define RCC_FIT_CHOICES "stretch|crop|letterbox" /* in the order of enum rcc_fit */
+
 struct rcc_option {
     const char *name;  /* in the C API, and as a long flag if there is no letter */
     char letter;       /* of its flag, or 0 */

@@ -21,7 +21,8 @@ struct rcc_options {
     enum rcc_grade evidence; /* the worst grade allowed */
     bool optimise;           /* false is -O0: no fusion, reuse or chaining */
     bool avoids_overflow;    /* keep in fp32 what would otherwise be guarded in fp16 */
-    int64_t domain_bytes;    /* of weights in one address space; 0 for the default. Only tests set it */
+    enum rcc_fit fit;
+    int64_t domain_bytes; /* of weights in one address space; 0 for the default. Only tests set it */
     /* Recipes that are allowed whatever their grade, and recipes that never are. */
     uint64_t proven_recipes, refused_recipes;
     const struct rcc_machine *costs; /* NULL for the target's own */

@@ -32,7 +32,9 @@ static struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struct rcc_
                                     request->bound_inputs.items,
                                     request->bound_inputs.count,
                                     request->params.items,
-                                    request->params.count};
+                                    request->params.count,
+                                    request->images.items,
+                                    request->images.count};
     return rcc_read_bound_graph(ctx, path, &bindings);
 }
 

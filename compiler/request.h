@@ -17,6 +17,7 @@ struct rcc_request {
     RCC_VEC(struct rcc_dim_list) dims;
     RCC_VEC(struct rcc_bound_input) bound_inputs;
     RCC_VEC(struct rcc_bound_param) params;
+    RCC_VEC(struct rcc_image_input) images;
 };
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})

@@ -79,7 +79,7 @@ install(EXPORT regcc-development NAMESPACE regcc:: FILE development.cmake
 
 if(NOT REGCC_RUNTIME_ONLY)
   regcc_public_library(compiler COMPONENT compiler DESCRIPTION "Compiles graphs to regcc bundles"
-    EXPORTS regcc_* PARTS rcc-ir rcc-core NEEDS jansson protobuf-c m pthread)
+    EXPORTS regcc_* PARTS rcc-ir rcc-core NEEDS jansson protobuf-c png turbojpeg exif m pthread)
   install(FILES ../compiler/include/regcc/compiler.h
     DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/regcc COMPONENT compiler)
 

@@ -20,14 +20,15 @@ set(CPACK_COMPONENT_DEVELOPMENT_DESCRIPTION "The static runtime, the simulator, 
 
 set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME regcc)
 set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "regcc-dev (= ${PROJECT_VERSION})")
-set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS "libjansson-dev, libprotobuf-c-dev")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS "libjansson-dev, libprotobuf-c-dev, libpng-dev, libturbojpeg0-dev, libexif-dev")
 set(CPACK_COMPONENT_COMPILER_DESCRIPTION "The regcc tool, the compiler as a library, and the manual.")
 
 if(CMAKE_CROSSCOMPILING)
   # dpkg and dpkg-shlibdeps would answer for the machine that builds.
   string(REPLACE aarch64 arm64 CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS "libc6, libdrm2")
-  set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "libc6, libdrm2, libjansson4, libprotobuf-c1")
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS
+    "libc6, libdrm2, libjansson4, libprotobuf-c1, libpng16-16, libturbojpeg0 | libturbojpeg, libexif12")
 else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 endif()

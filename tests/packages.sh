@@ -4,14 +4,15 @@
 # shellcheck disable=SC2034
 {
     BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison libjansson-dev libdrm-dev libxxhash-dev
-        libonnx-dev protobuf-c-compiler libprotobuf-c-dev)
+        libonnx-dev protobuf-c-compiler libprotobuf-c-dev libpng-dev libturbojpeg0-dev libexif-dev)
     TEST_PACKAGES=(libcmocka-dev libonnx-testdata)
     INSTALL_PACKAGES=(dpkg-dev file groff-base ninja-build pkg-config)
     BENCH_PACKAGES=(libopenblas-dev)
     REPORT_PACKAGES=(chromium chromium-driver curl jq graphviz)
     FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev ninja-build)
     CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross make cmake libxxhash-dev libdrm-dev:arm64)
-    CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64)
+    CROSS_TEST_PACKAGES=(qemu-user libcmocka-dev:arm64 libjansson-dev:arm64 libprotobuf-c-dev:arm64
+        libpng-dev:arm64 libturbojpeg0-dev:arm64 libexif-dev:arm64)
 }
 
 # need_packages NAME..: installs those that are missing.

@@ -250,9 +250,10 @@ static bool make_inputs(struct check *c, size_t entry)
 static bool choose_inputs(struct check *c)
 {
     c->inputs = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor *, c->graph_count);
+    c->given.fit = c->request.options.fit;
     bool any_fits = false;
     for (size_t entry = 0; entry < c->graph_count; entry++) {
-        if (!rcc_tensor_args_fit(&c->given, c->graphs[entry].graph))
+        if (isinf(rcc_tensor_args_distance(&c->given, c->graphs[entry].graph)))
             continue;
         if (!make_inputs(c, entry))
             return false;

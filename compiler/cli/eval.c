@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/compile_args.h"
 #include "compiler/cli/common/tensor_args.h"
@@ -22,8 +24,9 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const s
     struct rcc_tensor *given = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->inputs.count);
     struct rcc_tensor *results = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->outputs.count);
     bool ok = rcc_tensor_args_check_inputs(ctx, inputs, graph);
+    bool reads = ok || inputs->list.items->name;
     ok &= check_output_names(ctx, graph, outputs);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    for (size_t i = 0; reads && i < graph->inputs.count; i++) {
         const struct rcc_node *node = graph->inputs.items[i];
         ok &= rcc_tensor_args_read(ctx, inputs, node->name, node->dtype, &node->shape, &given[i]);
     }
@@ -39,7 +42,7 @@ int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
     struct rcc_request request = RCC_DEFAULT_REQUEST;
     struct rcc_tensor_args inputs = {.option = 'i'}, outputs = {.option = 'o'};
     struct rcc_flags flags = rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:o:", options, help},
-                                                  (const char *const[]){"dim", "bind", NULL});
+                                                  (const char *const[]){"dim", "bind", "image", "fit", NULL});
     for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         if (option == 'h')
             return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
@@ -57,8 +60,12 @@ int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
         !rcc_tensor_args_check_paths(ctx, &outputs, &inputs, graphs[0].graph->files.items,
                                      graphs[0].graph->files.count))
         return RCC_EXIT_FAILED;
-    size_t entry = 0;
-    while (entry + 1 < count && !rcc_tensor_args_fit(&inputs, graphs[entry].graph))
-        entry++;
+    inputs.fit = request.options.fit;
+    size_t entry = count - 1;
+    for (size_t i = entry; i-- > 0;) {
+        double distance = rcc_tensor_args_distance(&inputs, graphs[i].graph);
+        if (isfinite(distance) && distance <= rcc_tensor_args_distance(&inputs, graphs[entry].graph))
+            entry = i;
+    }
     return evaluate(ctx, graphs[entry].graph, &inputs, &outputs) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

@@ -6,11 +6,14 @@
 #include "compiler/cli/common/device.h"
 #include "compiler/cli/common/run_times.h"
 #include "compiler/cli/common/tensor_args.h"
+#include "compiler/option_table.h"
 #include "runtime/model.h"
 
 static const char help[] =
     "Usage: regcc run BUNDLE [-i NAME=IN.npy].. [-o NAME=OUT.npy].. [OPTION]..\n\n"
     "Runs a bundle once. With no -o, prints the type and first values of each output.\n\n" RCC_TENSOR_HELP
+    "  --fit " RCC_FIT_CHOICES "\n"
+    "                        how a picture of another size is fitted (as it was compiled)\n"
     "  --entry NAME          the entry point (the smallest that takes the inputs)\n" RCC_DEVICE_HELP
     "  --reset               first reset the NPU, which fails other programs' jobs (rknpu only)\n"
     "  --warm-up             first run on zeros, for a board whose first result is stale\n"
@@ -24,6 +27,7 @@ struct request {
     regcc_device_options device;
     regcc_instance_options instance;
     int64_t repeat;
+    bool has_fit;
 };
 
 struct run {
@@ -43,6 +47,12 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
         return rcc_tensor_args_add(ctx, argv[0], &request->outputs, optarg);
     case 'd':
         return rcc_cli_parse_device(ctx, argv[0], optarg, &request->device.driver);
+    case 'f': {
+        int choice = rcc_choose(ctx, "fit", optarg, RCC_FIT_CHOICES);
+        request->inputs.fit = (enum rcc_fit)choice;
+        request->has_fit = true;
+        return choice >= 0;
+    }
     case 's':
         request->device.reset = true;
         return true;
@@ -102,12 +112,27 @@ static struct rcc_shape shape_of(const regcc_tensor_info *info)
     return shape;
 }
 
-/* Where the runtime picks the entry point, it also judges the shape. */
-static bool read_input(const struct run *run, const regcc_tensor_info *info, bool picks,
-                       regcc_input *out_input)
+/* Of all entry points, the input's shape that is nearest to the picture's size. */
+static struct rcc_shape nearest_shape(const struct run *run, const struct rcc_picture *picture, size_t index)
 {
+    struct rcc_shape nearest = shape_of(regcc_model_input(run->model, 0, index));
+    for (size_t entry = 1; entry < regcc_model_entry_count(run->model); entry++) {
+        const regcc_tensor_info *info = regcc_model_input(run->model, entry, index);
+        struct rcc_shape shape = info ? shape_of(info) : nearest;
+        if (rcc_picture_distance(picture, RCC_U8, &shape) < rcc_picture_distance(picture, RCC_U8, &nearest))
+            nearest = shape;
+    }
+    return nearest;
+}
+
+/* Where the runtime picks the entry point, it also judges the shape. */
+static bool read_input(const struct run *run, size_t index, bool picks, regcc_input *out_input)
+{
+    const regcc_tensor_info *info = regcc_model_input(run->model, run->entry, index);
     const struct rcc_tensor_arg *arg = rcc_tensor_args_find(&run->request->inputs, info->name);
-    struct rcc_shape shape = picks && arg ? arg->stored.shape : shape_of(info);
+    struct rcc_shape shape = !picks || !arg       ? shape_of(info)
+                             : arg->picture.first ? nearest_shape(run, &arg->picture, index)
+                                                  : arg->stored.shape;
     struct rcc_tensor *tensor = RCC_NEW(&run->ctx->arena, struct rcc_tensor);
     if (!rcc_tensor_args_read(run->ctx, &run->request->inputs, info->name, (enum rcc_dtype)info->dtype,
                               &shape, tensor))
@@ -133,9 +158,10 @@ static bool bind_arguments(struct run *run)
     bool picks = !run->request->entry && regcc_model_entry_count(run->model) > 1;
     regcc_input *inputs = RCC_NEW_ARRAY(&run->ctx->arena, regcc_input, entry->input_count);
     bool ok = check_names(run, &run->request->inputs, regcc_model_input, entry->input_count);
+    bool reads = ok || run->request->inputs.list.items->name;
     ok &= check_names(run, &run->request->outputs, regcc_model_output, entry->output_count);
-    for (size_t i = 0; i < entry->input_count; i++)
-        ok &= read_input(run, regcc_model_input(run->model, run->entry, i), picks, &inputs[i]);
+    for (size_t i = 0; reads && i < entry->input_count; i++)
+        ok &= read_input(run, i, picks, &inputs[i]);
     if (!ok)
         return false;
     regcc_error error;
@@ -196,6 +222,8 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
     if (!run.model || !rcc_tensor_args_open(ctx, &request->inputs) ||
         (request->entry && !find_named_entry(&run)))
         return false;
+    if (!request->has_fit)
+        request->inputs.fit = (enum rcc_fit)run.model->bundle->entries.items[run.entry].fit;
     run.instance = rcc_cli_create_instance_with(ctx, run.model, &request->instance);
     if (!run.instance || !bind_arguments(&run))
         return false;
@@ -208,15 +236,11 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
 int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},
-        {"entry", required_argument, NULL, 'e'},
-        {"record", required_argument, NULL, 'r'},
-        {"repeat", required_argument, NULL, 'n'},
-        {"reset", no_argument, NULL, 's'},
-        {"warm-up", no_argument, NULL, 'w'},
-        {"no-ping-pong", no_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"device", required_argument, NULL, 'd'}, {"entry", required_argument, NULL, 'e'},
+        {"fit", required_argument, NULL, 'f'},    {"record", required_argument, NULL, 'r'},
+        {"repeat", required_argument, NULL, 'n'}, {"reset", no_argument, NULL, 's'},
+        {"warm-up", no_argument, NULL, 'w'},      {"no-ping-pong", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     struct request request = {.inputs.option = 'i',
                               .outputs.option = 'o',

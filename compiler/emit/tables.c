@@ -255,10 +255,10 @@ static void add_node_note(struct builder *b, const struct rcc_explained_node *no
     RCC_PUSH(b->arena, &b->bundle->node_notes, note);
 }
 
-static bool add_entry(struct builder *b, const struct rcc_entry *entry)
+static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc_fit fit)
 {
-    struct rcc_entry_record record = {.name = intern(b, entry->name),
-                                      .stages = NEXT(b, stages, entry->stages.count)};
+    struct rcc_entry_record record = {
+        .name = intern(b, entry->name), .fit = fit, .stages = NEXT(b, stages, entry->stages.count)};
     record.inputs = add_tensors(b, entry->inputs.items, entry->inputs.count);
     record.outputs = add_tensors(b, entry->outputs.items, entry->outputs.count);
     for (size_t i = 0; entry->buckets && i < entry->inputs.count + entry->outputs.count; i++)
@@ -286,7 +286,7 @@ struct rcc_bundle *rcc_emit_bundle(struct rcc_ctx *ctx, const struct rcc_schedul
         RCC_PUSH(b.arena, &bundle->setup_steps, record);
     }
     for (size_t i = 0; i < schedule->entries.count; i++)
-        if (!add_entry(&b, &schedule->entries.items[i]))
+        if (!add_entry(&b, &schedule->entries.items[i], schedule->fit))
             return NULL;
 
     /* The loader's own checks, so that whatever compiles also loads. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "compiler/files/text_file.h"
+#include "compiler/front/image_inputs.h"
 #include "compiler/front/lang/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
 
@@ -78,6 +79,9 @@ struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
         rcc_hint(ctx, "name a result, as in: output y = relu(x)");
         return NULL;
     }
+    for (size_t i = 0; i < bindings->image_count; i++)
+        if (!rcc_take_image(ctx, graph, &bindings->images[i]))
+            return NULL;
     rcc_graph_order(ctx, graph);
     struct rcc_bindings kept = *bindings;
     kept.dims = rcc_copy(&ctx->arena, kept.dims, kept.dim_count, sizeof *kept.dims);

@@ -65,6 +65,8 @@ static const char *entry_fault(const struct checker *c, size_t index)
     const struct rcc_entry_record *entry = &b->entries.items[index];
     bool fits = is_name(c, entry->name) && span_fits(entry->inputs, b->tensors.count) &&
                 span_fits(entry->outputs, b->tensors.count) && span_fits(entry->stages, b->stages.count);
+    if (entry->fit >= RCC_FIT_COUNT)
+        return "it fits pictures in an unknown way";
     return fits ? NULL : "it points outside a table";
 }
 

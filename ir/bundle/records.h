@@ -103,8 +103,11 @@ struct rcc_stage_record {
     struct rcc_span transfers, jobs, steps;
 };
 
+/* How the tool brings a picture file to the size of an input. */
+enum rcc_fit { RCC_FIT_STRETCH, RCC_FIT_CROP, RCC_FIT_LETTERBOX, RCC_FIT_COUNT };
+
 struct rcc_entry_record {
-    uint32_t name, reserved;
+    uint32_t name, fit;
     struct rcc_span inputs, outputs, stages;
 };
 

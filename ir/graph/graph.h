@@ -119,6 +119,15 @@ struct rcc_bound_param {
     const char *name, *text;
 };
 
+enum { RCC_IMAGE_CHANNELS = 3 };
+
+/* A float input that is given as bytes in RGB order. The graph gets (byte / 255 - mean) / std. */
+struct rcc_image_input {
+    const char *name;
+    double mean[RCC_IMAGE_CHANNELS], std[RCC_IMAGE_CHANNELS];
+    bool is_bgr; /* the graph wants blue first */
+};
+
 struct rcc_bindings {
     const struct rcc_dim *dims;
     size_t dim_count;
@@ -126,6 +135,8 @@ struct rcc_bindings {
     size_t input_count;
     const struct rcc_bound_param *params; /* only for the graph language */
     size_t param_count;
+    const struct rcc_image_input *images;
+    size_t image_count;
 };
 
 struct rcc_graph {

@@ -77,6 +77,7 @@ struct rcc_packed_constant rcc_weights_by_tap(const struct rcc_geometry *layer, 
 
 struct rcc_schedule {
     enum rcc_target target;
+    enum rcc_fit fit;
     RCC_VEC(struct rcc_buffer_record) buffers;
     RCC_VEC(struct rcc_packed_constant) constants; /* by rising offset within each buffer */
     RCC_VEC(struct rcc_scheduled_step) setup_steps;

@@ -27,7 +27,7 @@ expect 1 "$REGCC" eval square.rcg -i z=x.npy -o w=w.npy
 has err "no input 'z'"
 has err "no output 'w'"
 has err "input 'x' is missing"
-expect 2 "$REGCC" eval square.rcg -i x.npy
+expect 2 "$REGCC" eval square.rcg -i =x.npy
 expect 2 "$REGCC" eval
 
 printf 'input n: i4[2]\ninput b: bf16[2]\noutput y = dequantize(n, b)\n' >narrow.rcg

@@ -106,6 +106,12 @@ static struct value define(struct generator *g, const char *expression)
     return value;
 }
 
+static enum rcc_dtype numeric_type(struct generator *g)
+{
+    enum rcc_dtype dtype = (enum rcc_dtype)below(g, RCC_BOOL + 1);
+    return dtype == RCC_BOOL ? RCC_U8 : dtype;
+}
+
 static struct value cast(struct generator *g, struct value a, enum rcc_dtype to)
 {
     if (rcc_dtypes[to].is_float && a.largest > 1000)
@@ -339,7 +345,7 @@ static const char *shape_op(struct generator *g, enum rcc_op op, struct value a)
 static const char *conversion(struct generator *g, enum rcc_op op, struct value a)
 {
     if (op == RCC_OP_CAST)
-        return cast(g, a, (enum rcc_dtype)below(g, RCC_BOOL)).name;
+        return cast(g, a, numeric_type(g)).name;
     if (op == RCC_OP_QUANTIZE || is_float(a)) {
         a = as_float(g, a);
         a = define(g, TEXT(g, "quantize(%s, %g)", a.name, one_in(g, 2) ? 0x1p-6 : 0.0237));
@@ -480,7 +486,7 @@ static enum rcc_op draw_op(struct generator *g)
 static struct value first_value(struct generator *g)
 {
     static const int ranks[] = {0, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5};
-    enum rcc_dtype dtype = one_in(g, 2) ? RCC_F16 : (enum rcc_dtype)below(g, RCC_BOOL);
+    enum rcc_dtype dtype = one_in(g, 2) ? RCC_F16 : numeric_type(g);
     struct rcc_shape shape = {.rank = TEST_PICK(&g->dice, ranks)};
     int64_t room = MOST_ELEMENTS;
     for (int back = 1; back <= shape.rank; back++) {

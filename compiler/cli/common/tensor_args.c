@@ -1,12 +1,14 @@
 #include "compiler/cli/common/tensor_args.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/output_paths.h"
 #include "compiler/cli/common/table.h"
+#include "compiler/files/text_file.h"
 #include "compiler/option_table.h"
 #include "ir/base/numbers.h"
 
@@ -15,7 +17,7 @@ enum { NAMES_SHOWN = 12, VALUES_SHOWN = 8 };
 const struct rcc_tensor_arg *rcc_tensor_args_find(const struct rcc_tensor_args *args, const char *name)
 {
     for (size_t i = 0; i < args->list.count; i++)
-        if (!strcmp(args->list.items[i].name, name))
+        if (!args->list.items[i].name || !strcmp(args->list.items[i].name, name))
             return &args->list.items[i];
     return NULL;
 }
@@ -23,7 +25,9 @@ const struct rcc_tensor_arg *rcc_tensor_args_find(const struct rcc_tensor_args *
 static const char *find_clash(struct rcc_ctx *ctx, const struct rcc_tensor_args *args,
                               const struct rcc_tensor_arg *arg)
 {
-    if (rcc_tensor_args_find(args, arg->name))
+    if (args->list.count && (!arg->name || !args->list.items->name))
+        return rcc_format(&ctx->arena, "with more than one -%c, each takes NAME=FILE", args->option);
+    if (arg->name && rcc_tensor_args_find(args, arg->name))
         return rcc_format(&ctx->arena, "-%c names '%s' twice", args->option, arg->name);
     for (size_t i = 0; args->option == 'o' && i < args->list.count; i++)
         if (rcc_is_same_file(&ctx->arena, args->list.items[i].path, arg->path))
@@ -34,8 +38,8 @@ static const char *find_clash(struct rcc_ctx *ctx, const struct rcc_tensor_args 
 bool rcc_tensor_args_add(struct rcc_ctx *ctx, const char *command, struct rcc_tensor_args *args,
                          const char *text)
 {
-    struct rcc_tensor_arg arg = {0};
-    if (!rcc_split_named_file(&ctx->arena, text, &arg.name, &arg.path)) {
+    struct rcc_tensor_arg arg = {.path = text};
+    if ((!*text || strchr(text, '=')) && !rcc_split_named_file(&ctx->arena, text, &arg.name, &arg.path)) {
         rcc_cli_usage_error(ctx, command, "-%c takes NAME=FILE, not '%s'", args->option, text);
         return false;
     }
@@ -62,12 +66,15 @@ bool rcc_tensor_args_check_names(struct rcc_ctx *ctx, const struct rcc_tensor_ar
     const char *role = args->option == 'i' ? "input" : "output";
     bool ok = true;
     for (size_t i = 0; i < args->list.count; i++) {
+        const struct rcc_tensor_arg *arg = &args->list.items[i];
         size_t match = 0;
-        while (match < count && strcmp(names[match], args->list.items[i].name) != 0)
+        while (arg->name && match < count && strcmp(names[match], arg->name) != 0)
             match++;
-        if (match < count)
+        if (arg->name ? match < count : count == 1)
             continue;
-        ok = rcc_error(ctx, RCC_NOWHERE, "the graph has no %s '%s'", role, args->list.items[i].name);
+        ok = arg->name ? rcc_error(ctx, RCC_NOWHERE, "the graph has no %s '%s'", role, arg->name)
+                       : rcc_error(ctx, RCC_NOWHERE, "the graph has %zu %ss, so write -%c NAME=%s", count,
+                                   role, args->option, arg->path);
         if (count)
             rcc_hint(ctx, "it has %s", list_names(&ctx->arena, names, count));
         else
@@ -100,12 +107,22 @@ bool rcc_tensor_args_check_paths(struct rcc_ctx *ctx, const struct rcc_tensor_ar
     return ok;
 }
 
+static bool open_input(struct rcc_ctx *ctx, struct rcc_tensor_arg *arg)
+{
+    struct rcc_extent whole;
+    if (!rcc_open_file(ctx, RCC_NOWHERE, arg->path, &whole))
+        return false;
+    if (!rcc_is_picture(rcc_read_start(&ctx->arena, whole, RCC_SIGNATURE_BYTES)))
+        return rcc_open_tensor(ctx, RCC_NOWHERE, arg->path, arg->name, &arg->stored);
+    return rcc_decode_picture(ctx, arg->path, whole, &arg->picture);
+}
+
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs)
 {
     bool ok = true;
     for (size_t i = 0; i < inputs->list.count; i++) {
         struct rcc_tensor_arg *arg = &inputs->list.items[i];
-        if (rcc_open_tensor(ctx, RCC_NOWHERE, arg->path, arg->name, &arg->stored))
+        if (open_input(ctx, arg))
             continue;
         ok = false;
         if (strchr(arg->path, '=') && access(arg->path, F_OK) != 0)
@@ -114,18 +131,33 @@ bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs)
     return ok;
 }
 
-bool rcc_tensor_args_fit(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph)
+double rcc_tensor_args_distance(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph)
 {
+    double distance = 0;
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        const struct rcc_tensor_arg *arg = rcc_tensor_args_find(inputs, graph->inputs.items[i]->name);
-        if (arg && !rcc_shape_equal(&arg->stored.shape, &graph->inputs.items[i]->shape))
-            return false;
+        const struct rcc_node *input = graph->inputs.items[i];
+        const struct rcc_tensor_arg *arg = rcc_tensor_args_find(inputs, input->name);
+        if (arg && arg->picture.first)
+            distance += rcc_picture_distance(&arg->picture, input->dtype, &input->shape);
+        else if (arg && !rcc_shape_equal(&arg->stored.shape, &input->shape))
+            return INFINITY;
     }
-    return true;
+    return distance;
 }
 
-static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg, enum rcc_dtype dtype,
-                          const struct rcc_shape *shape)
+static bool report_picture_misfit(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg, const char *name,
+                                  enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    rcc_error(ctx, RCC_NOWHERE, "input '%s' is %s, but '%s' is a picture", name,
+              rcc_type_text(dtype, shape).text, arg->path);
+    if (rcc_dtypes[dtype].is_float && shape->rank == 4)
+        return rcc_hint(ctx, "compile with --image %s, and the mean and std that the model was trained with",
+                        name);
+    return rcc_hint(ctx, "a picture fills a u8 input that is one image of 1, 3 or 4 channels");
+}
+
+static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg, const char *name,
+                          enum rcc_dtype dtype, const struct rcc_shape *shape)
 {
     enum rcc_dtype stored, travels_as = rcc_npy_dtype(dtype);
     bool same_shape = rcc_shape_equal(&arg->stored.shape, shape);
@@ -137,8 +169,8 @@ static bool matches_input(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg,
     bool may_change = arg->stored.kind == RCC_STORED_UNSIGNED || rcc_path_ends_in(arg->path, ".pb");
     if (same_shape && may_change && rcc_stored_nearest_dtype(&arg->stored) == dtype)
         return true;
-    rcc_error(ctx, RCC_NOWHERE, "input '%s' is %s, but '%s' holds %s", arg->name,
-              rcc_type_text(dtype, shape).text, arg->path, rcc_stored_text(&ctx->arena, &arg->stored));
+    rcc_error(ctx, RCC_NOWHERE, "input '%s' is %s, but '%s' holds %s", name, rcc_type_text(dtype, shape).text,
+              arg->path, rcc_stored_text(&ctx->arena, &arg->stored));
     if (!same_shape)
         return rcc_hint(ctx, "save the array in that shape; if the graph names the dimension, -D NAME=N sets "
                              "it for compile, eval and check");
@@ -160,7 +192,13 @@ bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inp
         rcc_error(ctx, RCC_NOWHERE, "input '%s' is missing", name);
         return rcc_hint(ctx, "add -i %s=FILE.npy, holding %s", name, rcc_type_text(dtype, shape).text);
     }
-    if (!matches_input(ctx, arg, dtype, shape))
+    if (arg->picture.first) {
+        if (isinf(rcc_picture_distance(&arg->picture, dtype, shape)))
+            return report_picture_misfit(ctx, arg, name, dtype, shape);
+        *out_tensor = rcc_fit_picture(&ctx->arena, &arg->picture, inputs->fit, shape);
+        return true;
+    }
+    if (!matches_input(ctx, arg, name, dtype, shape))
         return false;
     const struct rcc_constant *values = rcc_stored_to_constant(
         ctx, RCC_NOWHERE, rcc_format(&ctx->arena, "input '%s'", name), &arg->stored, dtype);

@@ -1,21 +1,25 @@
 /* The arguments -i NAME=FILE and -o NAME=FILE. Every function that returns false has reported why. */
 #pragma once
 
+#include "compiler/files/picture.h"
 #include "compiler/files/tensor_file.h"
 #include "ir/graph/graph.h"
 
 #define RCC_TENSOR_HELP                                                                 \
     "  -i NAME=FILE          an input, in a .npy file of its declared type and shape\n" \
-    "  -o NAME=FILE          where to write an output\n"
+    "                        or, for a u8 image, in a PNG or JPEG file\n"               \
+    "  -o NAME=FILE          where to write an output. A sole input or output needs no NAME=\n"
 
 struct rcc_tensor_arg {
-    const char *name, *path;
+    const char *name, *path;         /* with no name, it is for the sole input or output */
     struct rcc_stored_tensor stored; /* after rcc_tensor_args_open; its shape can pick an entry point */
+    struct rcc_picture picture;      /* instead, if it has pixels */
 };
 
 /* The arguments of one option. Start with {.option = 'i'} or {.option = 'o'}. */
 struct rcc_tensor_args {
     char option;
+    enum rcc_fit fit;
     RCC_VEC(struct rcc_tensor_arg) list;
 };
 
@@ -42,8 +46,9 @@ bool rcc_tensor_args_check_paths(struct rcc_ctx *ctx, const struct rcc_tensor_ar
 /* Opens the file of each input. */
 bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs);
 
-/* Whether the opened inputs have the shapes that `graph` declares for them. It reports nothing. */
-bool rcc_tensor_args_fit(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph);
+/* How far the opened inputs are from the shapes that `graph` declares for them: 0 if they have those,
+ * finite if only pictures differ, and otherwise infinite. It reports nothing. */
+double rcc_tensor_args_distance(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph);
 
 /* Copies an opened input into the arena. It must have been given, with the declared shape and type. */
 bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs, const char *name,

@@ -25,8 +25,8 @@ REGCC_API regcc_compiler *regcc_compiler_create(void);
 REGCC_API void regcc_compiler_destroy(regcc_compiler *compiler);
 
 /* Sets an option for every later compile, with a value as the tool takes it: "dim" (-D), "optimise" (-O),
- * "bind", "cores", "target", "evidence", "board", "quantize", "keep-fp16", "calibrate" or "error-budget".
- * The strings are not kept. A failure changes nothing. */
+ * "bind", "image", "fit", "cores", "target", "evidence", "board", "quantize", "keep-fp16", "calibrate" or
+ * "error-budget". The strings are not kept. A failure changes nothing. */
 REGCC_API bool regcc_compiler_set(regcc_compiler *compiler, const char *name, const char *value);
 
 /* The bundle appears whole or not at all, and a failure leaves an earlier one in place. */
