@@ -11,7 +11,7 @@
 #define PAGE REGCC_SOURCE_DIR "/docs/blind-spots.md"
 #define MATMUL(type, m, k, scale) \
     "input x: " #type "[" #m ", " #k "]\nweight w: " #type "[" #k ", 64] = random(1, " #scale ")\n"
-#define IMAGE "input x: f16[1, 8, 8, 8]\n"
+#define IMAGE "input x: f16[1, 16, 8, 8]\n"
 
 static const char *const graphs[] = {
     MATMUL(f16, 16, 64, 0.2) "weight v: f16[64, 32] = random(2, 0.2)\noutput y = relu(x @ w) @ v",
@@ -27,7 +27,7 @@ static const char *const graphs[] = {
     "input a: f16[64, 64]\noutput y = sigmoid(a * 40)",
     IMAGE "output y = max_pool(x, kernel=[3, 3], stride=[2, 2], pad=[1, 1, 1, 1])",
     IMAGE "output y = avg_pool(x, kernel=[2, 2], stride=[2, 2])",
-    IMAGE "weight w: f16[16, 8, 3, 3] = random(1, 0.2)\nweight d: f16[16, 1, 3, 3] = random(2, 0.2)\n"
+    IMAGE "weight w: f16[16, 16, 3, 3] = random(1, 0.2)\nweight d: f16[16, 1, 3, 3] = random(2, 0.2)\n"
           "output y = conv(relu(conv(x, w, pad=[1, 1, 1, 1])), d, stride=[2, 2], groups=16)",
 };
 
