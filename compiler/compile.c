@@ -47,10 +47,11 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
             return false;
     }
     rcc_attach_taps(ctx, program);
-    if (!search->optimise)
-        return true;
-    rcc_fuse_host_kernels(ctx, program);
-    rcc_order_host_kernels(program);
+    if (search->optimise) {
+        rcc_fuse_host_kernels(ctx, program);
+        rcc_order_host_kernels(program);
+    }
+    rcc_part_images(ctx, program);
     return rcc_kernels_validate(ctx, program, "fusing host kernels");
 }
 

@@ -26,4 +26,8 @@ void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 /* Makes host programs on maps run along their atoms. No fusion can follow. */
 void rcc_order_host_kernels(struct rcc_program *program);
 
+/* Keeps each host kernel clear of the channels of a map that it does not use. No fusion can follow.
+ * Needs and leaves: linked kernels. */
+void rcc_part_images(struct rcc_ctx *ctx, struct rcc_program *program);
+
 bool rcc_has_lowering(enum rcc_op op);

@@ -67,11 +67,13 @@ static void clear_spare_lanes(struct rcc_arena *arena, const struct rcc_view *vi
     if (map->form == RCC_PIXELS || last == map->cols || cols.first > last ||
         cols.first + cols.count != map->cols)
         return;
+    int64_t images = 1;
+    for (int d = 0; d < view->shape.rank; d++)
+        images += view->step[d].batch * (view->shape.dims[d] - 1);
+    int64_t start = rcc_storage_offset(map, (struct rcc_position){.batch = view->first.batch, .col = last});
     RCC_PUSH(arena, clears,
-             (struct rcc_region){map->at.buffer, 0,
-                                 map->at.offset + rcc_storage_offset(map, (struct rcc_position){.col = last}),
-                                 map->rows * RCC_ATOM_BYTES, map->batches,
-                                 rcc_storage_bytes(map) / map->batches});
+             (struct rcc_region){map->at.buffer, 0, map->at.offset + start, map->rows * RCC_ATOM_BYTES,
+                                 images, rcc_storage_bytes(map) / map->batches});
 }
 
 static bool continues(const struct rcc_operand *operand, int outer, int inner, int64_t inner_size)
