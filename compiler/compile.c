@@ -2,6 +2,7 @@
 
 #include "compiler/board.h"
 #include "compiler/buckets/buckets.h"
+#include "compiler/conv_forms.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/lower/lower.h"
@@ -32,6 +33,7 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     struct rcc_samples samples;
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     bool ok = rewrite_each(ctx, graphs, count, rcc_simplify_layers, options->optimise) &&
+              rcc_form_convolutions(ctx, graphs, count, options) &&
               rcc_read_samples(ctx, graphs, count, &options->quantize, &samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &samples, out_quantization) &&
               rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise);

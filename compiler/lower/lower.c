@@ -136,6 +136,16 @@ static bool has_addressable_tensors(struct rcc_ctx *ctx, const struct rcc_graph 
     return true;
 }
 
+/* The host and the NPU keep their shares. */
+static void count_own_macs(struct rcc_program *program, int64_t added)
+{
+    if (!added || !program->macs)
+        return;
+    double on_host = (double)(program->macs - program->npu_macs) / (double)program->macs;
+    program->macs -= added;
+    program->npu_macs = program->macs - (int64_t)(on_host * (double)program->macs);
+}
+
 struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                               struct rcc_search *search)
 {
@@ -168,6 +178,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         if (ctx->error_count != errors_before)
             return NULL;
         rcc_settle_maps(&l);
+        count_own_macs(l.program, l.graph->added_macs);
         rcc_prepare_taps(&l);
         rcc_tie_weights(&l);
         rcc_link_kernels(ctx, l.program);

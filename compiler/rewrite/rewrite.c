@@ -92,7 +92,10 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
         return NULL;
     struct rcc_arena *arena = &ctx->arena;
     struct rcc_arena *scratch = &rcc_new_inner_ctx(arena)->arena;
-    struct rewritten empty = {{.source = graph->source, .dims = graph->dims, .files = graph->files},
+    struct rewritten empty = {{.source = graph->source,
+                               .dims = graph->dims,
+                               .files = graph->files,
+                               .added_macs = graph->added_macs},
                               rcc_new_inner_ctx(arena)};
     struct rcc_rewrite r = {
         .ctx = ctx,

@@ -81,6 +81,18 @@ struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enu
     return rcc_infer(ctx, &node) ? append(ctx, graph, &node) : NULL;
 }
 
+int64_t rcc_macs_of(const struct rcc_node *node)
+{
+    if (node->op != RCC_OP_MATMUL && !rcc_is_convolution(node))
+        return 0;
+    const struct rcc_shape *x = &node->inputs[0]->shape, *weights = &node->inputs[1]->shape;
+    int64_t each =
+        node->op == RCC_OP_MATMUL ? x->dims[x->rank - 1] : rcc_shape_elements(weights) / weights->dims[0];
+    int64_t macs, elements = rcc_shape_elements(node->op == RCC_OP_CONV_TRANSPOSE ? x : &node->shape);
+    /* Tensors that overflow this are refused as too large. */
+    return __builtin_mul_overflow(elements, each, &macs) || macs >> 56 ? 0 : macs;
+}
+
 bool rcc_report_missing_rule(struct rcc_ctx *ctx, const struct rcc_node *node, const char *rule)
 {
     return rcc_internal_error(ctx, node->loc, "%s '%s': the op has no %s", rcc_ops[node->op].name, node->name,

@@ -90,6 +90,9 @@ static inline bool rcc_is_convolution(const struct rcc_node *node)
     return node->op == RCC_OP_CONV || node->op == RCC_OP_CONV_TRANSPOSE;
 }
 
+/* Of a matmul or a convolution, and otherwise 0. */
+int64_t rcc_macs_of(const struct rcc_node *node);
+
 /* Whether a 0 in its second operand is an error. */
 static inline bool rcc_divides_integers(const struct rcc_node *node)
 {
@@ -150,6 +153,7 @@ struct rcc_graph {
     RCC_VEC(struct rcc_node *) tapped;
     RCC_VEC(struct rcc_dim) dims;
     RCC_VEC(const char *) files; /* every file read, for depfiles */
+    int64_t added_macs;          /* by rewrites that multiply zeros, which the user did not ask for */
     bool full;                   /* RCC_MAX_NODES was reached and reported */
 };
 

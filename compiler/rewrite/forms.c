@@ -1,0 +1,121 @@
+#include "compiler/rewrite/forms.h"
+
+#include "compiler/reference/reference.h"
+#include "compiler/rewrite/forms_builder.h"
+#include "ir/base/inner_ctx.h"
+
+/* Of a value in the old graph. */
+struct setting {
+    bool is_fixed; /* it depends on no input */
+    bool is_map, feeds_map;
+};
+
+struct forming {
+    const struct rcc_form_rules *rules;
+    const struct setting *settings;
+    struct rcc_map choices;
+};
+
+/* Whether the node can work on maps where they lie. */
+static bool keeps_maps(const struct rcc_node *node)
+{
+    bool takes_channels =
+        (node->op == RCC_OP_SLICE || node->op == RCC_OP_CONCAT) && node->attrs.axis == RCC_CHANNEL_AXIS;
+    return node->shape.rank == 4 &&
+           (takes_channels || rcc_is_elementwise(node) || rcc_op_has(node->op, RCC_TRAIT_WINDOW));
+}
+
+static const struct setting *survey(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    struct setting *settings = RCC_NEW_ARRAY(arena, struct setting, graph->nodes.count);
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        settings[id].is_fixed = node->constant || node->input_count;
+        settings[id].is_map = node->op == RCC_OP_CONV;
+        for (int i = 0; i < node->input_count; i++) {
+            settings[id].is_fixed &= settings[node->inputs[i]->id].is_fixed;
+            settings[id].is_map |= keeps_maps(node) && settings[node->inputs[i]->id].is_map;
+        }
+    }
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        for (int i = 0; i < node->input_count; i++)
+            settings[node->inputs[i]->id].feeds_map |=
+                rcc_is_convolution(node) || (keeps_maps(node) && settings[id].feeds_map);
+    }
+    return settings;
+}
+
+/* Weights come behind a cast, a reshape or a norm, and are too large for the folding of constants. NULL if
+ * that takes more than `*budget` nodes. */
+static const struct rcc_constant *evaluate(struct rcc_ctx *ctx, const struct rcc_node *node, int *budget)
+{
+    if (node->constant || --*budget < 0)
+        return node->constant;
+    const struct rcc_constant **operands =
+        RCC_NEW_ARRAY(&ctx->arena, const struct rcc_constant *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        if (!(operands[i] = evaluate(ctx, node->inputs[i], budget)))
+            return NULL;
+    if (node->op == RCC_OP_RESHAPE && operands[0]->kind == RCC_CONSTANT_ARRAY) {
+        struct rcc_constant *reshaped = rcc_copy(&ctx->arena, operands[0], 1, sizeof *reshaped);
+        reshaped->shape = node->shape;
+        return reshaped;
+    }
+    struct rcc_node wide = *node;
+    if (rcc_dtypes[node->dtype].is_float && node->op != RCC_OP_CAST && !rcc_op_has(node->op, RCC_TRAIT_MOVES))
+        wide.dtype = RCC_F32;
+    return rcc_reference_fold(ctx, &wide, operands);
+}
+
+static struct rcc_node *as_constant_if_fixed(struct rcc_former *f, const struct setting *settings,
+                                             const struct rcc_node *old)
+{
+    int budget = 64;
+    const struct rcc_constant *value =
+        settings[old->id].is_fixed && !old->constant ? evaluate(f->r->ctx, old, &budget) : NULL;
+    return value ? rcc_form_constant(f, value) : rcc_copy_of(f->r, old);
+}
+
+static struct rcc_node *form_convolution(struct rcc_former *f, const struct setting *settings)
+{
+    const struct rcc_node *node = f->r->node;
+    struct rcc_layer layer = {.x = rcc_copy_of(f->r, node->inputs[0]),
+                              .weights = as_constant_if_fixed(f, settings, node->inputs[1]),
+                              .window = node->attrs.window,
+                              .groups = node->attrs.groups,
+                              .is_on_host = !settings[node->inputs[0]->id].is_map,
+                              .feeds_map = settings[node->id].feeds_map};
+    struct rcc_node *bias = node->input_count > 2 ? as_constant_if_fixed(f, settings, node->inputs[2]) : NULL;
+    if (!layer.weights)
+        return NULL;
+    f->needs_matmul = !layer.weights->constant || (bias && !bias->constant) || node->dtype == RCC_BF16 ||
+                      (f->rules->needs_range && f->rules->needs_range[node->id]);
+    layer.bias = bias;
+    return node->op == RCC_OP_CONV ? rcc_form_layer(f, &layer) : rcc_form_transposed(f, &layer);
+}
+
+static struct rcc_node *form_node(struct rcc_rewrite *r)
+{
+    struct forming *forming = r->state;
+    if (!rcc_has_forms(r->node))
+        return NULL;
+    if (!forming->settings)
+        forming->settings = survey(r->scratch, r->from);
+    struct rcc_former f = {.r = r,
+                           .rules = forming->rules,
+                           .choices = &forming->choices,
+                           .trial_ctx = rcc_new_inner_ctx(&r->ctx->arena)};
+    struct rcc_node *result = r->node->op == RCC_OP_RESIZE
+                                  ? rcc_resize_on_host(&f, rcc_copy_of(r, r->node->inputs[0]))
+                                  : form_convolution(&f, forming->settings);
+    r->to->added_macs += f.macs - rcc_macs_of(r->node);
+    rcc_arena_free(&f.trial_ctx->arena);
+    return result;
+}
+
+const struct rcc_graph *rcc_choose_forms(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                         const struct rcc_form_rules *rules)
+{
+    return rcc_rewrite_graph(ctx, graph, "choosing forms", form_node, &(struct forming){.rules = rules});
+}

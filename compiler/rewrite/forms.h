@@ -1,0 +1,33 @@
+/* Rewrites each convolution and resize that no recipe covers into ones that are covered, or into matmuls and
+ * work for the host. */
+#pragma once
+
+#include "ir/graph/graph.h"
+
+/* Modelled microseconds on all cores. They need only rank the forms of one layer. */
+struct rcc_form_prices {
+    const void *model; /* given to each function */
+    double (*conv)(const void *model, const struct rcc_geometry *layer);
+    double (*add)(const void *model, int64_t elements);       /* of two maps */
+    double (*host_pass)(const void *model, int64_t elements); /* that writes so many */
+    double (*sync)(const void *model, int64_t elements);
+    double barrier;
+};
+
+struct rcc_form_rules {
+    uint64_t allowed_recipes;
+    /* By node: a convolution whose values fp16 may not hold. It becomes a matmul, which can scale them. */
+    const bool *needs_range;
+    struct rcc_form_prices prices;
+};
+
+static inline bool rcc_has_forms(const struct rcc_node *node)
+{
+    return rcc_is_convolution(node) || node->op == RCC_OP_RESIZE;
+}
+
+/* Needs:  scales and padding folded, as a later fold could undo a form.
+ * Leaves: each conv has constant weights and bias, is direct or depthwise, and passes rcc_conv_is_covered.
+ * Returns NULL after reporting. */
+const struct rcc_graph *rcc_choose_forms(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                         const struct rcc_form_rules *rules);

@@ -1,0 +1,71 @@
+/* Forms that reach a covered window by doing more work on the NPU. */
+#include "compiler/rewrite/forms_builder.h"
+
+enum { LONGEST_SIDE = 31 }; /* that the registers hold */
+
+static int64_t pick_dilated(const void *state, const int64_t *at)
+{
+    const struct rcc_layer *layer = state;
+    int64_t taps[RCC_MAP_AXES];
+    for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
+        int64_t line = at[RCC_FIRST_MAP_AXIS + axis], dilation = layer->window.dilation[axis];
+        taps[axis] = line / dilation;
+        if (line % dilation || taps[axis] >= layer->window.size[axis])
+            return -1;
+    }
+    return rcc_place_in(layer->weights, at[0], at[1], taps[RCC_Y], taps[RCC_X]);
+}
+
+/* Zeros fill the gaps of a dilated window. Variant 1 also adds them below and to the right, up to the odd
+ * square that a depthwise task needs. */
+struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+{
+    struct rcc_layer dense = *layer;
+    int64_t longest =
+        rcc_max(rcc_window_extent(&layer->window, RCC_Y), rcc_window_extent(&layer->window, RCC_X));
+    for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
+        int64_t extent = rcc_window_extent(&layer->window, axis);
+        dense.window.size[axis] = variant ? rcc_max(longest | 1, 3) : extent;
+        dense.window.dilation[axis] = 1;
+        dense.window.pad[RCC_MAP_AXES + axis] += dense.window.size[axis] - extent;
+    }
+    if (longest > LONGEST_SIDE || (variant && layer->groups == 1) ||
+        !memcmp(&dense.window, &layer->window, sizeof dense.window))
+        return NULL;
+    struct rcc_shape shape = {4,
+                              {rcc_filters_of(layer), rcc_channels_of(layer->weights),
+                               dense.window.size[RCC_Y], dense.window.size[RCC_X]}};
+    dense.weights = rcc_form_picked(f, layer->weights, shape, pick_dilated, layer);
+    return rcc_form_layer(f, &dense);
+}
+
+static int64_t pick_first(const void *state, const int64_t *at)
+{
+    (void)state;
+    (void)at;
+    return 0;
+}
+
+/* Convolves at every pixel, and then keeps some with a window of one tap, which can stride where others
+ * cannot. */
+struct rcc_node *rcc_with_stride_last(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+{
+    (void)variant;
+    const int64_t *stride = layer->window.stride;
+    if (stride[RCC_Y] * stride[RCC_X] == 1 || rcc_window_taps(&layer->window) == 1)
+        return NULL;
+    struct rcc_layer everywhere = *layer, kept = {.window = RCC_UNIT_WINDOW,
+                                                  .groups = rcc_filters_of(layer),
+                                                  .feeds_map = layer->feeds_map,
+                                                  .is_stacked = true};
+    for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
+        everywhere.window.stride[axis] = 1;
+        kept.window.stride[axis] = stride[axis];
+    }
+    everywhere.feeds_map = true;
+    kept.x = rcc_form_layer(f, &everywhere);
+    struct rcc_node *one =
+        rcc_form_constant(f, rcc_constant_scalar(&f->r->ctx->arena, layer->weights->dtype, 1));
+    kept.weights = rcc_form_picked(f, one, (struct rcc_shape){4, {kept.groups, 1, 1, 1}}, pick_first, NULL);
+    return rcc_form_layer(f, &kept);
+}
