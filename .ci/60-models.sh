@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A published model against ONNX Runtime, as docs/models.md says. MiniLM is the one that needs no PyTorch.
+# The models that need no PyTorch against ONNX Runtime, as docs/models.md says.
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 

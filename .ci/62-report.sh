@@ -156,6 +156,13 @@ same "a match by op" weights "$(selected)"
 search 'absent\ue007'
 same "no match" "weights, 0 found" "$(selected), $(evaluate 'byId("matches").textContent')"
 
+open_report examples/convnet.rcg
+depthwise=$(build/regcc inspect "$work/model.rcb" --json |
+    jq '[.entries[0].schedule[].jobs[].tasks[] | select(.operation | startswith("dwconv"))][0].index')
+evaluate "byId('task-$depthwise').onclick()" >/dev/null
+same "a convolution's window" "3 × 3, stride 1 × 1, dilation 1 × 1" \
+    "$(evaluate '[...byId("facts").rows].find(row => row.cells[0].textContent === "window").cells[1].textContent')"
+
 open_report tests/samples/odd_names.json
 names=$(jq -r '.inputs[].name, .nodes[].output' tests/samples/odd_names.json | sort -u)
 same "the names in the graph" "$names" \

@@ -38,6 +38,24 @@ cut -c1-16 out | cmp - inspected || fail "disasm and inspect --regs show differe
 expect 0 "$REGCC" inspect block.rcb --json
 has out "\"command_bytes\": $(($(wc -l <inspected) * 8)),"
 
+cat >conv.rcg <<END
+input x: f16[1, 32, 12, 20]
+weight a: f16[48, 32, 3, 3] = random(1, 0.1)
+weight b: f16[48] = random(2)
+weight c: f16[48, 1, 5, 5] = random(3, 0.1)
+h = relu(conv(x, a, b, stride=[2, 2], pad=[1, 1, 1, 1]))
+output y = conv(h, c, pad=[2, 2, 2, 2], groups=48)
+END
+expect 0 "$REGCC" compile conv.rcg --cores 1 -o conv.rcb
+expect 0 "$REGCC" inspect conv.rcb
+matches ' conv3x3/2\+bias\+relu +12x20x32>6x10x48 .* map>map '
+matches ' dwconv5x5[a-z+]* +6x10x[0-9]+>6x10x'
+expect 0 "$REGCC" inspect conv.rcb --json
+tr -d ' \n' <out >squeezed
+has squeezed '"conv":{"input":[12,20,32],"output":[6,10,48],"kernel":[3,3],"stride":[2,2],"dilation":[1,1],"pad":[1,1]}'
+expect 0 "$REGCC" inspect conv.rcb --dot
+has out 'conv3x3/2+bias+relu'
+
 expect 2 "$REGCC" inspect
 expect 2 "$REGCC" inspect --json --regs block.rcb
 expect 1 "$REGCC" inspect missing.rcb
