@@ -76,6 +76,7 @@ static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, con
     int64_t weights = task->weight_reuse ? 0 : rcc_weight_bytes(g, task->in);
     int64_t bias = task->epilogue.has_bias ? rcc_npu_bytes(RCC_F32, written) : 0;
     int64_t output = rcc_npu_bytes(task->out, pixels * rcc_round_up(g->filters, rcc_lanes(task->out)));
+    int64_t stored = rcc_npu_bytes(task->out, pixels * written);
     int64_t passes =
         written / rcc_output_group(g, task->in) * (g->depthwise ? 1 : rcc_ceil_div(g->channels, RCC_K_BLOCK));
     double read_rate = machine->read_bytes_per_cycle * machine->mhz,
@@ -89,9 +90,10 @@ static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, con
         .weight_us = (double)weights / fmin(read_rate, share),
         .output_us =
             fmax(lut_us, (double)output / (CONV_WRITE_RATIO * machine->write_bytes_per_cycle * machine->mhz)),
-        .memory_us = rcc_memory_us(machine, (double)(input + weights + bias), (double)output),
-        .macs = pixels * rcc_filter_elements(g, task->in) * (g->depthwise ? 1 : g->filters),
-        .dram_bytes = input + weights + bias + output,
+        .memory_us = rcc_memory_us(machine, (double)(input + weights + bias), (double)stored),
+        .macs = pixels * rcc_window_taps(&g->window) * rcc_round_up(g->channels, rcc_lanes(task->in)) *
+                (g->depthwise ? 1 : g->filters),
+        .dram_bytes = input + weights + bias + stored,
     };
     cost.total_us = start_us + fmax(cost.input_us + fmax(cost.mac_us, fmax(cost.weight_us, cost.output_us)),
                                     busy_cores * cost.memory_us);
