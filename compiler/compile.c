@@ -50,6 +50,7 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
     }
     rcc_attach_taps(ctx, program);
     if (search->optimise) {
+        rcc_forward_copies(ctx, program);
         rcc_fuse_host_kernels(ctx, program);
         rcc_order_host_kernels(program);
     }

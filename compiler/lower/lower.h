@@ -19,6 +19,10 @@ void rcc_fuse_epilogues(struct rcc_ctx *ctx, struct rcc_program *program, struct
 void rcc_fuse_map_epilogues(struct rcc_ctx *ctx, struct rcc_program *program,
                             const struct rcc_search *search);
 
+/* In a program with maps, drops each copy whose target the kernels before it can write themselves.
+ * Needs and leaves: linked kernels. */
+void rcc_forward_copies(struct rcc_ctx *ctx, struct rcc_program *program);
+
 /* Merges host kernels that pass rows from one to the next, with no change to any result.
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
