@@ -3,6 +3,8 @@
 #include "compiler/reference/reference.h"
 #include "compiler/rewrite/forms_builder.h"
 #include "ir/base/inner_ctx.h"
+#include "ir/graph/resample.h"
+#include "ir/schedule/maps.h"
 
 /* Of a value in the old graph. */
 struct setting {
@@ -95,6 +97,20 @@ static struct rcc_node *form_convolution(struct rcc_former *f, const struct sett
     return node->op == RCC_OP_CONV ? rcc_form_layer(f, &layer) : rcc_form_transposed(f, &layer);
 }
 
+/* Identity weights spread an infinity over their block of channels, which in f32 is an overflow anyway. */
+static bool upsamples_on_npu(struct rcc_rewrite *r, const struct forming *forming)
+{
+    const struct rcc_node *node = r->node, *x = node->inputs[0];
+    const struct rcc_form_rules *rules = forming->rules;
+    if (node->op != RCC_OP_RESIZE || node->dtype != RCC_F32 || !forming->settings[x->id].is_map ||
+        !forming->settings[node->id].feeds_map || (rules->needs_range && rules->needs_range[node->id]))
+        return false;
+    int64_t factor = rcc_resize_repeats(r->scratch, node);
+    struct rcc_geometry layer =
+        rcc_upsampling_layer(rcc_lines_of(x, RCC_Y), rcc_lines_of(x, RCC_X), rcc_channels_of(x), factor);
+    return factor > 1 && factor <= UINT8_MAX && rcc_conv_is_covered(&layer, RCC_F16, rules->allowed_recipes);
+}
+
 static struct rcc_node *form_node(struct rcc_rewrite *r)
 {
     struct forming *forming = r->state;
@@ -102,6 +118,8 @@ static struct rcc_node *form_node(struct rcc_rewrite *r)
         return NULL;
     if (!forming->settings)
         forming->settings = survey(r->scratch, r->from);
+    if (upsamples_on_npu(r, forming))
+        return NULL;
     struct rcc_former f = {.r = r,
                            .rules = forming->rules,
                            .choices = &forming->choices,

@@ -28,6 +28,7 @@ static inline bool rcc_has_forms(const struct rcc_node *node)
 
 /* Needs:  scales and padding folded, as a later fold could undo a form.
  * Leaves: each conv has constant weights and bias, is direct or depthwise, and passes rcc_conv_is_covered.
+ *         Each resize is a nearest upsampling whose rcc_upsampling_layer does.
  * Returns NULL after reporting. */
 const struct rcc_graph *rcc_choose_forms(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                          const struct rcc_form_rules *rules);
