@@ -303,12 +303,33 @@ static void search_filters(struct trial *t)
     }
 }
 
-static struct rcc_map_tiling find_tiling(const struct rcc_search *search, const struct rcc_map_layer *layer,
-                                         const struct rcc_share *share, int busy_cores)
+static struct trial start_trial(const struct rcc_search *search, const struct rcc_map_layer *layer,
+                                const struct rcc_share *share, int busy_cores)
 {
     struct trial t = {*search, block_of(layer, share), share->batches.count, layer->whole, {.us = INFINITY}};
     t.search.cores = busy_cores;
     rcc_spare_table_load(search, &t.task);
+    return t;
+}
+
+struct rcc_map_tiling rcc_finer_map_tiling(const struct rcc_search *search, const struct rcc_map_layer *layer,
+                                           const struct rcc_share *share, int busy_cores,
+                                           const struct rcc_map_tiling *tiling)
+{
+    struct trial t = start_trial(search, layer, share, busy_cores);
+    const int64_t *parts = tiling->parts;
+    for (enum rcc_cut cut = RCC_CUT_ROWS; cut < RCC_CUT_COUNT; cut++)
+        if (parts[cut] < units_of(&t.block, cut))
+            try_tiling(&t, parts[RCC_CUT_ROWS] + (cut == RCC_CUT_ROWS),
+                       parts[RCC_CUT_COLS] + (cut == RCC_CUT_COLS),
+                       parts[RCC_CUT_FILTERS] + (cut == RCC_CUT_FILTERS));
+    return t.best;
+}
+
+static struct rcc_map_tiling find_tiling(const struct rcc_search *search, const struct rcc_map_layer *layer,
+                                         const struct rcc_share *share, int busy_cores)
+{
+    struct trial t = start_trial(search, layer, share, busy_cores);
     if (isinf(try_tiling(&t, 1, 1, 1)) || t.images > 1)
         search_filters(&t);
     /* The tilings that rcc_conv_is_covered promises. */

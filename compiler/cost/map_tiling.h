@@ -33,6 +33,11 @@ static inline struct rcc_share rcc_whole_map_share(const struct rcc_map_layer *l
 const struct rcc_map_tiling *rcc_best_map_tiling(struct rcc_search *search, struct rcc_map_layer *layer,
                                                  const struct rcc_share *share, int busy_cores);
 
+/* The cheapest with one more part along some axis. */
+struct rcc_map_tiling rcc_finer_map_tiling(const struct rcc_search *search, const struct rcc_map_layer *layer,
+                                           const struct rcc_share *share, int busy_cores,
+                                           const struct rcc_map_tiling *tiling);
+
 static inline int64_t rcc_map_task_count(const struct rcc_share *share, const struct rcc_map_tiling *tiling)
 {
     return share->batches.count * tiling->parts[RCC_CUT_ROWS] * tiling->parts[RCC_CUT_COLS] *

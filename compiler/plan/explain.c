@@ -155,11 +155,14 @@ static double limit_us(const struct rcc_machine *machine, const struct account *
                 fmax(pass_bytes, view_bytes(&kernel->a) + view_bytes(&kernel->x) + view_bytes(&kernel->c));
             continue;
         }
-        double macs =
-            (double)rcc_shape_elements(&kernel->c.shape) * (double)rcc_last_dim(&kernel->a.shape, 1);
-        int64_t macs_per_cycle = rcc_filter_group(kernel->a.storage->dtype) * RCC_K_BLOCK * RCC_CORES;
+        /* A depthwise filter uses one multiplier for each tap. */
+        const struct rcc_geometry *g = &kernel->geometry;
+        double macs = (double)rcc_shape_elements(&kernel->c.shape) * (double)rcc_k(g);
+        int64_t macs_per_cycle =
+            rcc_output_group(g, kernel->a.storage->dtype) * (g->depthwise ? 1 : RCC_K_BLOCK) * RCC_CORES;
         mac_us += macs / ((double)macs_per_cycle * machine->mhz);
-        matmul_bytes += view_bytes(&kernel->a) + view_bytes(&kernel->weights);
+        matmul_bytes +=
+            view_bytes(&kernel->a) + view_bytes(&kernel->weights) * (double)rcc_window_taps(&g->window);
     }
     return (account->kernels.count ? machine->submit_us : 0) +
            fmax(mac_us, (mac_us > 0 ? matmul_bytes : pass_bytes) / machine->memory_bytes_per_us);
@@ -184,12 +187,19 @@ static const char *split_text(struct rcc_arena *arena, const struct contest *c, 
     return cores > 1 ? rcc_format(arena, "%s on %d cores", names[split], cores) : "1 core";
 }
 
-static struct contest open_contest(struct ledger *l, const struct account *account)
+static size_t main_kernel(const struct account *account)
 {
     const rcc_kernel_list *kernels = &account->kernels;
     size_t first = 0;
     for (size_t i = kernels->count; i-- > 0;)
         first = kernels->items[i]->kind == RCC_KIND_CONV ? i : first;
+    return first;
+}
+
+static struct contest open_contest(struct ledger *l, const struct account *account)
+{
+    const rcc_kernel_list *kernels = &account->kernels;
+    size_t first = main_kernel(account);
     const struct rcc_kernel *lead = kernels->items[first];
     struct contest c = {.search = l->p->search,
                         .tile_rows = l->p->assignments[lead->id].task_rows,
@@ -199,8 +209,8 @@ static struct contest open_contest(struct ledger *l, const struct account *accou
         const struct rcc_kernel *kernel = kernels->items[i];
         struct rcc_work work = rcc_planned_work(kernel);
         if (i > first &&
-            (rcc_m(&work.geometry) != rcc_m(&c.works.items[0].geometry) || kernel->kind == RCC_KIND_POOL ||
-             lead->kind == RCC_KIND_POOL || (kernel->kind == RCC_KIND_CONV && !kernel->first_k)))
+            (rcc_m(&work.geometry) != rcc_m(&c.works.items[0].geometry) || rcc_kernel_is_on_maps(kernel) ||
+             (kernel->kind == RCC_KIND_CONV && !kernel->first_k)))
             break;
         RCC_PUSH(l->scratch, &c.works, work);
         c.slices += kernel->kind == RCC_KIND_CONV && kernel->first_k;
@@ -268,9 +278,7 @@ static double reslicing_us(const struct contest *c, int64_t slices)
 static void find_runner_up(struct rcc_arena *arena, struct contest *c, struct rcc_explained_node *node)
 {
     const struct rcc_work *lead = &c->works.items[0];
-    int64_t tile_rows = lead->kind == RCC_KIND_POOL
-                            ? c->tile_rows
-                            : rcc_best_tile_rows(rcc_m(&lead->geometry), rival_us, c).tile_rows;
+    int64_t tile_rows = rcc_best_tile_rows(rcc_m(&lead->geometry), rival_us, c).tile_rows;
     double extra_us = rival_us(c, tile_rows) - c->chosen_us;
     if (isfinite(extra_us))
         node->runner_up = rcc_format(arena, "%" PRId64 "-row tiles, %s", tile_rows,
@@ -286,16 +294,38 @@ static void find_runner_up(struct rcc_arena *arena, struct contest *c, struct rc
         node->note.runner_up_us = fmax(0, sum_of(node->note.bound_us) + extra_us);
 }
 
-static const char *plan_text(struct rcc_arena *arena, const struct account *account, const struct contest *c)
+static const char *reuse_text(const struct account *account)
 {
     static const char *const reuses[] = {"", ", reuses input", ", reuses weights", ", reuses both"};
+    return reuses[account->reuses_data + 2 * account->reuses_weights];
+}
+
+static const char *plan_text(struct rcc_arena *arena, const struct account *account, const struct contest *c)
+{
     const struct rcc_task *task = account->largest;
     const char *k =
         task->kind == RCC_KIND_CONV ? rcc_format(arena, "%" PRId64 "x", rcc_k(&task->geometry)) : "";
     const char *slices = c->slices > 1 ? rcc_format(arena, ", %" PRId64 " K slices", c->slices) : "";
     return rcc_format(arena, "%" PRId64 "x%s%" PRId64 " tiles%s, %s%s", rcc_m(&task->geometry), k,
                       rcc_n(&task->geometry), slices, split_text(arena, c, c->tile_rows, c->split),
-                      reuses[account->reuses_data + 2 * account->reuses_weights]);
+                      reuse_text(account));
+}
+
+static void explain_plan(struct ledger *l, struct account *account)
+{
+    struct rcc_explained_node *node = &account->node;
+    const struct rcc_kernel *lead = account->kernels.items[main_kernel(account)];
+    if (!rcc_kernel_is_on_maps(lead)) {
+        struct contest contest = open_contest(l, account);
+        node->plan = plan_text(l->arena, account, &contest);
+        find_runner_up(l->arena, &contest, node);
+        return;
+    }
+    double extra_us;
+    node->plan = rcc_format(l->arena, "%s%s", rcc_map_plan_text(l->p, lead), reuse_text(account));
+    node->runner_up = rcc_map_runner_up(l->p, lead, &extra_us);
+    if (node->runner_up)
+        node->note.runner_up_us = fmax(0, sum_of(node->note.bound_us) + extra_us);
 }
 
 static void close_account(struct ledger *l, struct account *account)
@@ -304,11 +334,9 @@ static void close_account(struct ledger *l, struct account *account)
     struct rcc_explained_node *node = &account->node;
     keep_slowest_core(account);
     node->note.limit_us = limit_us(machine, account);
-    if (account->largest && account->kernels.count && !rcc_is_on_maps(account->largest)) {
-        struct contest contest = open_contest(l, account);
-        node->plan = plan_text(l->arena, account, &contest);
+    if (account->largest && account->kernels.count) {
         node->note.shared_submit_us = account->opens_job ? 0 : machine->submit_us;
-        find_runner_up(l->arena, &contest, node);
+        explain_plan(l, account);
     }
     RCC_PUSH(l->arena, &l->p->entry->nodes, *node);
 }

@@ -16,6 +16,7 @@ static bool plan_entry(struct rcc_planner *p)
         return false;
     rcc_plan_waits(p);
     rcc_plan_stages(p);
+    rcc_plan_branches(p);
     rcc_plan_overlap(p);
     rcc_plan_bands(p);
     if (!rcc_spread_weights(p) || !rcc_plan_tasks(p))

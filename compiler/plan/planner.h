@@ -12,6 +12,12 @@ struct rcc_wait {
     unsigned meetings;
 };
 
+/* A kernel on maps under some split, with the barriers that it would add. */
+struct rcc_map_rival {
+    int cores; /* 0 if it cannot be split so */
+    double us;
+};
+
 /* What is decided for a kernel. */
 struct rcc_assignment {
     enum rcc_split split;
@@ -24,6 +30,7 @@ struct rcc_assignment {
     int cores[RCC_CORES];
     double us; /* on each of its cores, or on the host */
     RCC_VEC(struct rcc_wait) waits;
+    struct rcc_map_rival rivals[RCC_SPLIT_COUNT];
 };
 
 /* A banded map is never whole: each core keeps the part that it uses in a storage of its own. */
@@ -87,6 +94,9 @@ void rcc_plan_waits(struct rcc_planner *p);
  * with a core for each block. */
 void rcc_plan_stages(struct rcc_planner *p);
 
+/* branches.c. Leaves: independent kernels on maps have a core each, where that shortens their stage. */
+void rcc_plan_branches(struct rcc_planner *p);
+
 /* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */
 void rcc_plan_overlap(struct rcc_planner *p);
 
@@ -123,3 +133,7 @@ double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel
 
 /* explain.c. Leaves: the entry lists its nodes, with their times, limits and runners-up. */
 void rcc_explain_entry(struct rcc_planner *p);
+
+/* explain_maps.c, for a kernel on maps. There may be no runner-up. */
+const char *rcc_map_plan_text(struct rcc_planner *p, const struct rcc_kernel *kernel);
+const char *rcc_map_runner_up(struct rcc_planner *p, const struct rcc_kernel *kernel, double *out_extra_us);

@@ -56,6 +56,7 @@ struct walk {
     const struct way *way;
     size_t last;
     size_t latest_start; /* that takes in every use of the maps that need bands */
+    int busy_cores;
     double core_us[RCC_CORES];
     struct rcc_share shares[RCC_CORES]; /* of the kernel added last; a core's range may be empty */
 };
@@ -237,6 +238,7 @@ static bool prepend(struct segmenting *s, struct walk *walk, size_t index)
     }
     for (int core = 0; core < cores; core++)
         busy += ranges[core].count > 0;
+    walk->busy_cores = busy > walk->busy_cores ? busy : walk->busy_cores;
     for (int core = 0; core < RCC_CORES; core++) {
         walk->shares[core] = member->all;
         *rcc_split_range(&walk->shares[core], split) = ranges[core];
@@ -244,7 +246,7 @@ static bool prepend(struct segmenting *s, struct walk *walk, size_t index)
             continue;
         walk->core_us[core] +=
             resubmit_us(s, index) +
-            rcc_best_map_tiling(s->p->search, member->layer, &walk->shares[core], busy)->us;
+            rcc_best_map_tiling(s->p->search, member->layer, &walk->shares[core], walk->busy_cores)->us;
         if (isinf(walk->core_us[core]))
             return false;
         note_needs(s, walk, member->kernel, core);
@@ -256,6 +258,11 @@ static struct walk start_walk(struct segmenting *s, const struct way *way, size_
 {
     s->walks++;
     return (struct walk){.way = way, .last = last, .latest_start = last};
+}
+
+static double walk_us(const struct walk *walk)
+{
+    return fmax(walk->core_us[0], fmax(walk->core_us[1], walk->core_us[2]));
 }
 
 /* What it costs to start a segment at a member, after one that ended as `before` says. */
@@ -285,7 +292,7 @@ static void try_way(struct segmenting *s, const struct way *way, size_t last)
         const struct member *member = &s->members.items[start];
         const struct ending *endings = start ? member[-1].endings : nothing;
         earliest = member->earliest_start > earliest ? member->earliest_start : earliest;
-        double own_us = fmax(walk.core_us[0], fmax(walk.core_us[1], walk.core_us[2])), floor_us = INFINITY;
+        double own_us = walk_us(&walk), floor_us = INFINITY;
         for (enum rcc_split before = RCC_SPLIT_NONE; before < RCC_SPLIT_COUNT; before++) {
             double us = endings[before].us + barrier_us(s, start, before, way->split) + own_us;
             if (us < best->us && start <= walk.latest_start)
@@ -305,6 +312,22 @@ static bool applies(const struct segmenting *s, const struct way *way, struct me
            (cores > 1 && (!way->lean || cores == 3) && rcc_split_range(&last->all, way->split)->count > 1);
 }
 
+/* Another split would take the kernel out of its segment. */
+static void note_rivals(struct segmenting *s, size_t index, int barriers)
+{
+    struct member *member = &s->members.items[index];
+    for (const struct way *way = ways; way < ways + RCC_COUNT(ways); way++) {
+        struct rcc_map_rival *rival = &s->p->assignments[member->kernel->id].rivals[way->split];
+        struct walk walk = start_walk(s, way, index);
+        if (!applies(s, way, member) || !prepend(s, &walk, index))
+            continue;
+        double us = walk_us(&walk) - resubmit_us(s, index) +
+                    barriers * (rcc_barrier_us(&s->p->search->machine) + s->exchange_us);
+        if (!rival->cores || us < rival->us)
+            *rival = (struct rcc_map_rival){walk.busy_cores, us};
+    }
+}
+
 static void commit_segment(struct segmenting *s, const struct ending *ending, size_t last)
 {
     struct walk walk = start_walk(s, ending->way, last);
@@ -315,6 +338,11 @@ static void commit_segment(struct segmenting *s, const struct ending *ending, si
         const struct map_use *use = &s->uses[kernel->c.storage->id];
         s->p->bands[kernel->c.storage->id].is_banded =
             ending->way->split != RCC_SPLIT_NONE && use->first >= ending->start && use->last <= last;
+    }
+    for (size_t index = ending->start; index <= last; index++) {
+        bool follows = index > ending->start ||
+                       (index && ending->way->split == RCC_SPLIT_NONE && ending->before == RCC_SPLIT_NONE);
+        note_rivals(s, index, follows + (index < last));
     }
 }
 

@@ -13,6 +13,7 @@ for driver in rknpu:0.8.3 rknpu:0.9.8 rocket; do
     expect 0 "${virtual[@]}" -- "$tests/test_failed_calls" driver
     REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_state"
     [ "$driver" = rknpu:0.8.3 ] || REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_domains"
+    [ "$driver" = rknpu:0.8.3 ] || REGCC_TEST_DEVICE=driver expect 0 "${virtual[@]}" -- "$tests/test_map_plans"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=60 expect 0 "${virtual[@]}" -- "$tests/test_random_graphs"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=120 expect 0 "${virtual[@]}" -- "$tests/test_mixed_graphs"
     REGCC_TEST_DEVICE=driver REGCC_SEEDS=30 expect 0 "${virtual[@]}" -- "$tests/test_random_networks"
