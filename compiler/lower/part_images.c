@@ -78,9 +78,21 @@ static void read_a_copy(const struct parting *p, const struct rcc_node *node, st
     access->view.first.col -= cols.first;
 }
 
+/* With spare surfaces, so that cores can share a batch by channels and write no cache line together. */
+static void start_images_on_lines(struct rcc_storage *map)
+{
+    if (!map->is_map || map->form != RCC_CUBE || map->home != RCC_HOME_SCRATCH || map->batches == 1 ||
+        map->rows == 1)
+        return;
+    while (rcc_npu_bytes(map->dtype, map->rows * map->stored_cols) % RCC_LINE_BYTES)
+        map->stored_cols += rcc_lanes(map->dtype);
+}
+
 void rcc_part_images(struct rcc_ctx *ctx, struct rcc_program *program)
 {
     struct parting p = {&ctx->arena, program};
+    for (size_t i = 0; i < program->storages.count; i++)
+        start_images_on_lines(program->storages.items[i]);
     rcc_kernel_list kernels = program->kernels;
     program->kernels = (rcc_kernel_list){0};
     for (size_t k = 0; k < kernels.count; k++) {

@@ -192,10 +192,10 @@ static void a_cheap_halo_is_computed_twice(void **state)
 static void a_dear_halo_is_exchanged(void **state)
 {
     struct test_build build =
-        test_build_text(*state, chain_text(*state, 1, 256, 28, 3, 1, "relu"), RCC_DEFAULT_OPTIONS);
+        test_build_text(*state, chain_text(*state, 1, 384, 28, 3, 1, "relu"), RCC_DEFAULT_OPTIONS);
     struct census census = census_of(&build, NULL);
     assert_int_equal(census.stages, 3);
-    assert_int_equal(census.pixels, 3 * 28 * 28 * 16);
+    assert_int_equal(census.pixels, 3 * 28 * 28 * 24);
 }
 
 static void bands_reuse_their_bytes(void **state)
