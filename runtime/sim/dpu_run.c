@@ -3,7 +3,7 @@
 
 #include "runtime/sim/dpu.h"
 
-enum { BATCH = 512, STANDALONE_PIECE = 64 * BATCH, THREADED_VALUES = 4 * STANDALONE_PIECE };
+enum { BATCH = 512, STANDALONE_PIECE = 64 * BATCH, THREADED_VALUES = 4 * STANDALONE_PIECE, WIDE_LINE = 16 };
 
 /* The record of 8 channels at BS_BASE_ADDR. */
 enum { RECORD_BYTES = 64, RECORD_WEIGHT_OFFSETS = 32, RECORD_SCALES = 48 };
@@ -236,7 +236,10 @@ bool rcc_sim_run_standalone(struct rcc_sim_core *core)
     if (!rcc_sim_dpu_decode_standalone(core, &task.dpu, false))
         return false;
     int64_t pixels = (int64_t)task.dpu.width * task.dpu.height;
-    task.piece_channels = (int)rcc_min(task.dpu.channels, 32);
+    /* A single surface of a wide line is contiguous, but operands for each channel cost less over many. */
+    bool by_surface =
+        task.dpu.width >= WIDE_LINE && task.dpu.is_float && !task.dpu.uses_bias && !task.dpu.uses_bn_bias;
+    task.piece_channels = (int)rcc_min(task.dpu.channels, by_surface ? RCC_SIM_ATOM / sizeof(uint16_t) : 32);
     task.piece_pixels = STANDALONE_PIECE / task.piece_channels;
     task.pieces_across = (int)rcc_ceil_div(task.dpu.channels, task.piece_channels);
     rcc_sim_pool_run(core->pool, pixels * task.dpu.channels >= THREADED_VALUES,

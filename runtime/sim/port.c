@@ -122,26 +122,39 @@ bool rcc_sim_ports_apart(struct rcc_sim_core *core, const struct rcc_sim_port *o
                         "the task overwrites what it reads through %s", rcc_reg_name(input->reg));
 }
 
+static inline void copy_atoms(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                              int64_t count)
+{
+    if (count == 1) { /* as in every line of a matrix */
+        memcpy(to, from, RCC_SIM_ATOM);
+        return;
+    }
+    if (to_stride == RCC_SIM_ATOM && from_stride == RCC_SIM_ATOM) {
+        memcpy(to, from, count * RCC_SIM_ATOM);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, RCC_SIM_ATOM);
+}
+
 /* Gathers `into`, or scatters `from`. */
-static inline void copy_patch(const struct rcc_sim_port *port, struct rcc_sim_patch patch, bool gather,
-                              uint8_t *into, const uint8_t *from)
+static inline __attribute__((always_inline)) void copy_patch(const struct rcc_sim_port *port,
+                                                             struct rcc_sim_patch patch, bool gather,
+                                                             uint8_t *into, const uint8_t *from)
 {
     int64_t offsets[RCC_SIM_MAX_PATCH_SURFACES];
     for (int s = 0; s < patch.surfaces; s++)
         offsets[s] = axis_offset(&port->surfaces, patch.first_surface + s);
     int64_t y = patch.first_pixel / port->width, x = patch.first_pixel % port->width;
-    int64_t stride = port->pixel_stride;
-    size_t at = 0;
-    for (int64_t left = patch.pixels; left > 0; y++, x = 0) {
-        uint8_t *line = port->memory + axis_offset(&port->lines, y);
-        int64_t end = rcc_min(port->width, x + left);
-        for (left -= end - x; x < end; x++) {
-            for (int s = 0; s < patch.surfaces; s++, at += RCC_SIM_ATOM) {
-                if (gather)
-                    memcpy(into + at, line + (x * stride + offsets[s]), RCC_SIM_ATOM);
-                else
-                    memcpy(line + (x * stride + offsets[s]), from + at, RCC_SIM_ATOM);
-            }
+    int64_t stride = port->pixel_stride, pitch = (int64_t)patch.surfaces * RCC_SIM_ATOM;
+    for (int64_t done = 0, count; done < patch.pixels; done += count, y++, x = 0) {
+        uint8_t *line = port->memory + (axis_offset(&port->lines, y) + x * stride);
+        count = rcc_min(port->width - x, patch.pixels - done);
+        for (int64_t s = 0, at = done * pitch; s < patch.surfaces; s++, at += RCC_SIM_ATOM) {
+            if (gather)
+                copy_atoms(into + at, pitch, line + offsets[s], stride, count);
+            else
+                copy_atoms(line + offsets[s], stride, from + at, pitch, count);
         }
     }
 }

@@ -11,8 +11,10 @@ struct side {
 };
 
 struct pooling {
+    const struct rcc_sim_routines *routines;
     enum method method;
     bool is_float;
+    int lanes; /* of an atom */
     struct side x, y;
     double pad_value;
     struct rcc_sim_port input, output;
@@ -46,6 +48,7 @@ static bool decode_window(struct rcc_sim_core *core, struct pooling *pooling)
         PPU_DATA_FORMAT_DPU_FLYIN,          PPU_MISC_CTRL_MC_SURF_OUT,         PPU_MISC_CTRL_NONALIGN,
         PPU_PADDING_VALUE_2_CFG_PAD_VALUE_1};
     pooling->is_float = rcc_sim_get(core, PPU_DATA_FORMAT_PROC_PRECISION) == RCC_SIM_F16;
+    pooling->lanes = pooling->is_float ? 8 : 16;
     rcc_sim_only(core, PPU_DATA_FORMAT_PROC_PRECISION, pooling->is_float ? RCC_SIM_F16 : RCC_SIM_I8);
     rcc_sim_agree(core, PPU_RDMA_DATA_FORMAT_IN_PRECISION, pooling->is_float ? 2 : 1);
     rcc_sim_agree(core, PPU_OPERATION_MODE_CFG_FLYING_MODE, 1);
@@ -93,7 +96,7 @@ static bool open_ports(struct rcc_sim_core *core, struct pooling *pooling)
     rcc_sim_agree(core, PPU_DATA_CUBE_OUT_CHANNEL_CUBE_OUT_CHANNEL, channels - 1);
     rcc_sim_agree(core, PPU_RDMA_CUBE_IN_CHANNEL_CUBE_IN_CHANNEL, channels - 1);
     rcc_sim_only(core, PPU_DATA_FORMAT_INDEX_ADD, rcc_sim_get(core, PPU_DST_SURF_STRIDE_DST_SURF_STRIDE));
-    int64_t surfaces = rcc_ceil_div(channels, pooling->is_float ? 8 : 16);
+    int64_t surfaces = rcc_ceil_div(channels, pooling->lanes);
     pooling->input = (struct rcc_sim_port){
         .reg = PPU_RDMA_SRC_BASE_ADDR,
         .surfaces = rcc_sim_even_axis(surfaces, rcc_sim_reg(core, PPU_RDMA_SRC_SURF_STRIDE)),
@@ -111,58 +114,75 @@ static bool open_ports(struct rcc_sim_core *core, struct pooling *pooling)
            rcc_sim_ports_apart(core, &pooling->output, &pooling->input);
 }
 
-static double element(const struct pooling *pooling, int surface, size_t lane, int y, int x)
+struct lanes {
+    float values[RCC_SIM_ATOM]; /* which hold an fp16 or an int8 exactly */
+};
+
+static struct lanes read_atom(const struct pooling *pooling, int surface, int y, int x)
 {
-    if (y < 0 || y >= pooling->y.in || x < 0 || x >= pooling->x.in)
-        return pooling->pad_value;
-    const uint8_t *atom = rcc_sim_port_atom(&pooling->input, surface, y, x);
-    if (!pooling->is_float)
-        return (int8_t)atom[lane];
-    return rcc_f16_to_f32((uint16_t)(atom[2 * lane] | atom[2 * lane + 1] << 8));
+    struct lanes lanes;
+    bool is_inside = y >= 0 && y < pooling->y.in && x >= 0 && x < pooling->x.in;
+    const uint8_t *atom = is_inside ? rcc_sim_port_atom(&pooling->input, surface, y, x) : NULL;
+    if (atom && pooling->is_float)
+        pooling->routines->expand(RCC_SIM_FROM_F16, lanes.values, atom, pooling->lanes);
+    else
+        for (int i = 0; i < RCC_SIM_ATOM; i++)
+            lanes.values[i] = atom ? (float)(int8_t)atom[i] : (float)pooling->pad_value;
+    return lanes;
 }
 
 /* How the chip rounds within an fp16 average is not known. Here it is rounded once, at the end. */
-static double reduce(const struct pooling *pooling, int surface, size_t lane, int out_y, int out_x)
+static void reduce(const struct pooling *pooling, int surface, int top, int left, double *out_results)
 {
-    int top = out_y * pooling->y.stride - pooling->y.pad, left = out_x * pooling->x.stride - pooling->x.pad;
-    double result = pooling->method == AVERAGE ? 0 : pooling->method == MAXIMUM ? -INFINITY : INFINITY;
+    double sums[RCC_SIM_ATOM] = {0};
+    struct lanes extremes = read_atom(pooling, surface, top, left);
     for (int y = top; y < top + pooling->y.window; y++) {
         for (int x = left; x < left + pooling->x.window; x++) {
-            double value = element(pooling, surface, lane, y, x);
-            if (pooling->method == AVERAGE)
-                result += value;
-            else if (isnan(value) || (pooling->method == MAXIMUM ? value > result : value < result))
-                result = value;
+            struct lanes lanes = read_atom(pooling, surface, y, x);
+            if (pooling->method == AVERAGE) {
+                for (int i = 0; i < pooling->lanes; i++)
+                    sums[i] += lanes.values[i];
+            } else {
+                /* Of two zeros the earlier stays. */
+                pooling->routines->apply(pooling->method == MAXIMUM ? RCC_SIM_MAX : RCC_SIM_MIN, lanes.values,
+                                         extremes.values, 0, pooling->lanes);
+                extremes = lanes;
+            }
         }
     }
-    return pooling->method == AVERAGE ? result * pooling->x.reciprocal * pooling->y.reciprocal * 0x1p-32
-                                      : result;
+    for (int i = 0; i < pooling->lanes; i++)
+        out_results[i] = pooling->method == AVERAGE
+                             ? sums[i] * pooling->x.reciprocal * pooling->y.reciprocal * 0x1p-32
+                             : extremes.values[i];
 }
 
-static void pool_atom(struct rcc_sim_core *core, const struct pooling *pooling, int surface, int y, int x)
+static void pool_atom(const struct pooling *pooling, int surface, int y, int x)
 {
     uint8_t *atom = rcc_sim_port_atom(&pooling->output, surface, y, x);
+    double results[RCC_SIM_ATOM] = {0};
+    reduce(pooling, surface, y * pooling->y.stride - pooling->y.pad, x * pooling->x.stride - pooling->x.pad,
+           results);
     if (pooling->is_float) {
-        float results[8];
-        for (size_t lane = 0; lane < RCC_COUNT(results); lane++)
-            results[lane] = rcc_f64_to_f32_odd(reduce(pooling, surface, lane, y, x));
-        core->routines->store_f16(atom, results, RCC_COUNT(results));
+        float narrowed[8];
+        for (size_t lane = 0; lane < RCC_COUNT(narrowed); lane++)
+            narrowed[lane] = rcc_f64_to_f32_odd(results[lane]);
+        pooling->routines->store_f16(atom, narrowed, RCC_COUNT(narrowed));
     } else {
         for (size_t lane = 0; lane < RCC_SIM_ATOM; lane++)
-            atom[lane] = (uint8_t)rcc_sim_saturate(llrint(reduce(pooling, surface, lane, y, x)), 8);
+            atom[lane] = (uint8_t)rcc_sim_saturate(llrint(results[lane]), 8);
     }
 }
 
 bool rcc_sim_run_pooling(struct rcc_sim_core *core)
 {
-    struct pooling pooling = {0};
+    struct pooling pooling = {.routines = core->routines};
     if (!decode_window(core, &pooling) || !check_hangs(core, &pooling.x, &pooling.y) ||
         !open_ports(core, &pooling))
         return false;
     for (int surface = 0; surface < pooling.output.surfaces.count; surface++)
         for (int y = 0; y < pooling.y.out; y++)
             for (int x = 0; x < pooling.x.out; x++)
-                pool_atom(core, &pooling, surface, y, x);
+                pool_atom(&pooling, surface, y, x);
     core->counters.operand_bytes += rcc_sim_port_bytes(&pooling.input);
     core->counters.written_bytes += rcc_sim_port_bytes(&pooling.output);
     return true;

@@ -221,13 +221,25 @@ INLINE floats combine(enum rcc_sim_op op, floats a, floats b)
     }
 }
 
-TARGET static void apply(enum rcc_sim_op op, float *values, const float *operands, float constant, int count)
+INLINE void apply_as(enum rcc_sim_op op, float *values, const float *operands, float constant, int count)
 {
     ints constants = splat(rcc_f32_bits(constant));
     for (int i = 0; i < count; i += LANES) {
         ints operand = operands ? load(operands + i) : constants;
         store(values + i, (ints)combine(op, (floats)load(values + i), (floats)operand));
     }
+}
+
+TARGET static void apply(enum rcc_sim_op op, float *values, const float *operands, float constant, int count)
+{
+    if (op == RCC_SIM_ADD)
+        apply_as(RCC_SIM_ADD, values, operands, constant, count);
+    else if (op == RCC_SIM_MULTIPLY)
+        apply_as(RCC_SIM_MULTIPLY, values, operands, constant, count);
+    else if (op == RCC_SIM_MAX)
+        apply_as(RCC_SIM_MAX, values, operands, constant, count);
+    else
+        apply_as(op, values, operands, constant, count);
 }
 
 TARGET static void scale_by_sign(float *values, float positive, float negative, int count)
