@@ -69,8 +69,9 @@ const struct rcc_probe rcc_probes[] = {
           LAYER(40, 14, 40, 1, 3) "output y = conv(x, w, b, groups=40, pad=[1, 1, 1, 1])\n"),
     PROBE(ADD_RELU, BIT(F16_CONV) | BIT(F16_AFFINE) | BIT(F16_COMBINE) | BIT(CHAIN),
           LAYER(32, 14, 32, 32, 3) "output y = relu(conv(x, w, b, pad=[1, 1, 1, 1]) + x)\n"),
+    /* Too wide and too tall for one task. */
     PROBE(MAP_TILES, BIT(F16_CONV) | BIT(CHAIN),
-          "input x: f16[1, 32, 24, 330]\n" FILTERS(16, 32, 3) "output y = conv(x, w, pad=[1, 1, 1, 1])\n"),
+          LAYER(8, 324, 16, 8, 3) "output y = conv(x, w, b, stride=[2, 2], pad=[1, 1, 1, 1])\n"),
     PROBE(DILATED, BIT(F16_CONV), LAYER(32, 14, 16, 32, 3) "output y = conv(x, w, b, dilation=[2, 2])\n"),
     PROBE(PACKED_INPUT, BIT(F16_CONV), LAYER(3, 32, 16, 3, 3) "output y = conv(x, w, b, pad=[1, 1, 1, 1])\n"),
     PROBE(SPREAD_INPUT, BIT(F16_CONV),
