@@ -25,8 +25,7 @@ static bool is_covered(const struct rcc_former *f, const struct rcc_layer *layer
 /* What the host writes for a map that it fills. */
 static int64_t stored_elements(const struct rcc_former *f, const struct rcc_geometry *g)
 {
-    bool is_packed = g->channels <= RCC_MAX_PACKED_CHANNELS && g->width <= RCC_MAX_PACKED_WIDTH &&
-                     !g->depthwise && f->rules->allowed_recipes & RCC_RECIPE_BIT(PACKED_INPUT);
+    bool is_packed = rcc_conv_takes_pixels(g, RCC_F16, f->rules->allowed_recipes);
     return rcc_input_pixels(g) * rcc_round_up(g->channels, is_packed ? 1 : rcc_lanes(RCC_F16));
 }
 
