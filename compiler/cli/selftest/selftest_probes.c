@@ -74,8 +74,10 @@ const struct rcc_probe rcc_probes[] = {
           LAYER(8, 324, 16, 8, 3) "output y = conv(x, w, b, stride=[2, 2], pad=[1, 1, 1, 1])\n"),
     PROBE(DILATED, BIT(F16_CONV), LAYER(32, 14, 16, 32, 3) "output y = conv(x, w, b, dilation=[2, 2])\n"),
     PROBE(PACKED_INPUT, BIT(F16_CONV), LAYER(3, 32, 16, 3, 3) "output y = conv(x, w, b, pad=[1, 1, 1, 1])\n"),
-    PROBE(SPREAD_INPUT, BIT(F16_CONV),
-          MAP(32, 8) "output y = resize(x, size=[16, 16], coordinates=asymmetric, rounding=floor)\n"),
+    PROBE(SPREAD_INPUT, BIT(F16_CONV) | BIT(CHAIN),
+          LAYER(32, 10, 32, 32,
+                3) "up = resize(conv(x, w, b), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
+                   "output y = conv(up, w, b)\n"),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
