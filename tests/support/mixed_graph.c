@@ -384,6 +384,28 @@ static const char *factor(struct generator *g, enum rcc_dtype dtype, struct rcc_
     return TEXT(g, "transpose(%s)", input_or_weight(g, dtype, reversed));
 }
 
+/* The result is no larger than the operand, whose size is bounded. */
+static const char *resize(struct generator *g, struct value a)
+{
+    static const char *const modes[] = {"nearest", "linear", "cubic"};
+    a = with_rank(g, as_float(g, a.shape.rank > 4 ? define(g, reshape(g, a)) : a), 4);
+    const int64_t size[] = {1 + below(g, a.shape.dims[3]), 1 + below(g, a.shape.dims[2])};
+    return TEXT(g, "resize(%s, size=%s, mode=%s)", a.name, list_of(g, size, 2), TEST_PICK(&g->dice, modes));
+}
+
+/* Padded so that either op keeps the size of the map. */
+static const char *convolution(struct generator *g, enum rcc_op op, struct value a)
+{
+    a = with_rank(g, as_float(g, a.shape.rank > 4 ? define(g, reshape(g, a)) : a), 4);
+    int64_t channels = a.shape.dims[1], filters = 1 + below(g, rcc_min(channels, 40));
+    int64_t down = below(g, 2), across = below(g, 2);
+    struct rcc_shape weights = {4,
+                                {op == RCC_OP_CONV ? filters : channels,
+                                 op == RCC_OP_CONV ? channels : filters, 2 * down + 1, 2 * across + 1}};
+    return TEXT(g, "%s(%s, %s, pad=%s)", rcc_ops[op].name, a.name, input_or_weight(g, a.dtype, weights),
+                list_of(g, (int64_t[]){down, across, down, across}, 4));
+}
+
 static const char *result_type(struct generator *g, enum rcc_dtype operands)
 {
     static const char *const others[RCC_DTYPE_COUNT][2] = {[RCC_F16] = {"f32", "f16"},
@@ -468,8 +490,10 @@ static const char *apply(struct generator *g, enum rcc_op op, struct value a)
     case RCC_TRAIT_CONVERTS:
         return conversion(g, op, a);
     case RCC_TRAIT_WINDOW:
-        return pool(g, op, a);
+        return op == RCC_OP_RESIZE ? resize(g, a) : pool(g, op, a);
     default:
+        if (op == RCC_OP_CONV || op == RCC_OP_CONV_TRANSPOSE)
+            return convolution(g, op, a);
         return op == RCC_OP_ATTENTION ? attention(g, a) : matmul(g, a);
     }
 }
