@@ -18,11 +18,10 @@
 #define PAIR(type, m, n) "input x: " #type "[" #m ", " #n "]\ninput z: " #type "[" #m ", " #n "]\n"
 #define BIASED(m) \
     OPERANDS(f16, m, 64, 64, 0.2) "weight z: f16[" #m ", 64] = random(2, 1)\noutput y = x @ w + z\n"
-#define MAP(channels, side) "input x: f16[1, " #channels ", " #side ", " #side "]\n"
-#define FILTERS(count, channels, side) \
-    "weight w: f16[" #count ", " #channels ", " #side ", " #side "] = random(1, 0.1)\n"
-#define LAYER(channels, side, count, depth, size) \
-    MAP(channels, side) FILTERS(count, depth, size) "weight b: f16[" #count "] = random(2, 1)\n"
+#define LAYER(channels, side, filters, depth, size)                                    \
+    "input x: f16[1, " #channels ", " #side ", " #side "]\n"                           \
+    "weight w: f16[" #filters ", " #depth ", " #size ", " #size "] = random(1, 0.1)\n" \
+    "weight b: f16[" #filters "] = random(2, 1)\n"
 
 /* Single matmuls in the forms that most projects have run come first. Then come the epilogues, then
  * several tasks in a job, then convolutions, then the rarer types and units, and last what no board has run.
@@ -74,10 +73,11 @@ const struct rcc_probe rcc_probes[] = {
           LAYER(8, 324, 16, 8, 3) "output y = conv(x, w, b, stride=[2, 2], pad=[1, 1, 1, 1])\n"),
     PROBE(DILATED, BIT(F16_CONV), LAYER(32, 14, 16, 32, 3) "output y = conv(x, w, b, dilation=[2, 2])\n"),
     PROBE(PACKED_INPUT, BIT(F16_CONV), LAYER(3, 32, 16, 3, 3) "output y = conv(x, w, b, pad=[1, 1, 1, 1])\n"),
+    /* Only an f32 map between two convolutions is upsampled on the NPU. */
     PROBE(SPREAD_INPUT, BIT(F16_CONV) | BIT(CHAIN),
-          LAYER(32, 10, 32, 32,
-                3) "up = resize(conv(x, w, b), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
-                   "output y = conv(up, w, b)\n"),
+          "input x: f32[1, 32, 10, 10]\nweight w: f32[32, 32, 3, 3] = random(1, 0.1)\n"
+          "up = resize(conv(x, w), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
+          "output y = conv(up, w)\n"),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
