@@ -54,6 +54,8 @@ static const struct rcc_constant *evaluate(struct rcc_ctx *ctx, const struct rcc
 {
     if (node->constant || --*budget < 0)
         return node->constant;
+    if (!node->input_count)
+        return NULL;
     const struct rcc_constant **operands =
         RCC_NEW_ARRAY(&ctx->arena, const struct rcc_constant *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
@@ -70,12 +72,16 @@ static const struct rcc_constant *evaluate(struct rcc_ctx *ctx, const struct rcc
     return rcc_reference_fold(ctx, &wide, operands);
 }
 
+const struct rcc_constant *rcc_fixed_value(struct rcc_ctx *ctx, const struct rcc_node *node)
+{
+    return evaluate(ctx, node, &(int){64});
+}
+
 static struct rcc_node *as_constant_if_fixed(struct rcc_former *f, const struct setting *settings,
                                              const struct rcc_node *old)
 {
-    int budget = 64;
     const struct rcc_constant *value =
-        settings[old->id].is_fixed && !old->constant ? evaluate(f->r->ctx, old, &budget) : NULL;
+        settings[old->id].is_fixed && !old->constant ? rcc_fixed_value(f->r->ctx, old) : NULL;
     return value ? rcc_form_constant(f, value) : rcc_copy_of(f->r, old);
 }
 

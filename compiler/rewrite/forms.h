@@ -26,6 +26,9 @@ static inline bool rcc_has_forms(const struct rcc_node *node)
     return rcc_is_convolution(node) || node->op == RCC_OP_RESIZE;
 }
 
+/* The value of a node that a few ops compute from constants, however large; otherwise NULL. */
+const struct rcc_constant *rcc_fixed_value(struct rcc_ctx *ctx, const struct rcc_node *node);
+
 /* Needs:  scales and padding folded, as a later fold could undo a form.
  * Leaves: each conv has constant weights and bias, is direct or depthwise, and passes rcc_conv_is_covered.
  *         Each resize is a nearest upsampling whose rcc_upsampling_layer does.

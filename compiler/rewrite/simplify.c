@@ -28,6 +28,8 @@ static const struct pass layer_passes[] = {
     {"recognising norms", rcc_recognise_norm, true, true, NULL},
     {"recognising activations", rcc_recognise_activation, true, false, NULL},
     {"recognising attention", rcc_recognise_attention, true, true, NULL},
+    {"keeping lines in maps", rcc_keep_lines_in_maps, false, false, NULL},
+    {"folding into convolutions", rcc_fold_convolutions, true, false, NULL},
     {"delaying transposes", rcc_delay_transpose, false, false, NULL},
     {"distributing scales", rcc_distribute_scales, true, true, NULL},
     {"scaling weights", rcc_scale_weights, true, false, NULL},

@@ -117,8 +117,7 @@ static void widen_line(struct line *line, float before, float after)
 }
 
 /* Each row and column is judged alone, since a small one may meet large activations or be a result itself. */
-static bool survives_fp16(struct rcc_arena *arena, const struct rcc_constant *source,
-                          struct rcc_factors factors)
+bool rcc_survives_fp16(struct rcc_arena *arena, const struct rcc_constant *source, struct rcc_factors factors)
 {
     const struct rcc_constant *exact = rcc_constant_scaled(arena, source, factors, RCC_F32);
     int64_t width = source->shape.rank > 1 ? source->shape.dims[source->shape.rank - 1] : 1;
@@ -168,7 +167,7 @@ struct rcc_node *rcc_scaled_weight(struct rcc_rewrite *r, const struct rcc_node 
     if (!rcc_is_weight(old))
         return NULL;
     if (old->constant)
-        return survives_fp16(arena, old->constant, factors)
+        return rcc_survives_fp16(arena, old->constant, factors)
                    ? rcc_rewrite_constant(r, old, rcc_constant_scaled(arena, old->constant, factors, dtype))
                    : NULL;
     if (!rcc_factors_before_view(old, &factors))

@@ -15,7 +15,7 @@ struct rcc_simplifier {
 
 rcc_rule rcc_merge_repeats, rcc_drop_identities, rcc_fold_constants, rcc_scale_weights, rcc_distribute_scales,
     rcc_find_shared_products, rcc_fold_product_scales, rcc_fold_left_scales, rcc_merge_siblings,
-    rcc_delay_transpose;
+    rcc_delay_transpose, rcc_keep_lines_in_maps, rcc_fold_convolutions;
 
 /* The value of r->node if it is small and depends on no input, or NULL. Like the reference, it rounds only at
  * casts: other float results are kept in f32. */
@@ -55,6 +55,10 @@ struct rcc_constant *rcc_factors_constant(struct rcc_arena *arena, struct rcc_fa
                                           const struct rcc_shape *shape);
 
 struct rcc_factors rcc_unit_factors(void);
+
+/* Whether fp16 holds each row and column of the scaled constant as well as it holds the constant. */
+bool rcc_survives_fp16(struct rcc_arena *arena, const struct rcc_constant *source,
+                       struct rcc_factors factors);
 
 /* Whether the old node is a float constant behind nothing but views. */
 bool rcc_is_weight(const struct rcc_node *old);

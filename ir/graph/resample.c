@@ -12,7 +12,10 @@ struct axis {
 /* The place in the operand of a place in the result. A ratio of sizes is applied so that ties stay exact. */
 static double unscaled(const struct axis *a, double place)
 {
-    return a->scale == a->to / a->from ? place * a->from / a->to : place / a->scale;
+    if (a->scale == a->to / a->from)
+        return place * a->from / a->to;
+    /* A stated scale has only fp32's digits, which must not decide a tie. */
+    return a->resize->mode == RCC_RESIZE_NEAREST ? (float)(place / a->scale) : place / a->scale;
 }
 
 static double source_place(const struct axis *a, double line)
@@ -32,7 +35,7 @@ static double source_place(const struct axis *a, double line)
     case RCC_ASYMMETRIC:
         return unscaled(a, line);
     case RCC_TF_HALF_PIXEL_FOR_NN:
-        return unscaled(a, line + 0.5);
+        return a->scale == 1 ? line : unscaled(a, line + 0.5);
     case RCC_TF_CROP_AND_RESIZE:
         if (a->to == 1)
             return (a->roi_start + a->roi_end) / 2 * last;

@@ -52,6 +52,11 @@ struct rcc_onnx_ints {
     int64_t count;
 };
 
+struct rcc_onnx_reals {
+    const float *items;
+    int64_t count;
+};
+
 /* Attributes. One of the wrong type refuses the node. So does one that the converter never asks for, since it
  * might change the meaning: call rcc_onnx_has_attr for those that cannot. */
 bool rcc_onnx_has_attr(struct rcc_onnx_op *op, const char *name);
@@ -76,6 +81,7 @@ bool rcc_onnx_input_is_unsigned(const struct rcc_onnx_op *op, int index);
 /* Operands that must be known when compiling; the node is refused if they are not. An omitted one gives no
  * items, or `fallback`. The last two need exactly one element. */
 struct rcc_onnx_ints rcc_onnx_input_ints(struct rcc_onnx_op *op, int index);
+struct rcc_onnx_reals rcc_onnx_input_reals(struct rcc_onnx_op *op, int index);
 int64_t rcc_onnx_input_int(struct rcc_onnx_op *op, int index, int64_t fallback);
 double rcc_onnx_input_real(struct rcc_onnx_op *op, int index, double fallback);
 /* A list that newer opsets pass as an operand and older ones as an attribute. */

@@ -59,7 +59,10 @@ struct rcc_node *rcc_onnx_along_axis(struct rcc_onnx_op *op, struct rcc_node *va
 const struct rcc_onnx_converter rcc_onnx_layer_ops[] = {
     {"MatMul", rcc_onnx_matmul, 1, 2, 2, 0, RCC_ONNX_WRAPS},
     {"Gemm", rcc_onnx_gemm, 7, 2, 3, 0, RCC_ONNX_WRAPS},
-    {"Conv", rcc_onnx_conv, 1, 2, 3, 0, 0},
+    {"Conv", rcc_onnx_conv, 1, 2, 3, RCC_OP_CONV, 0},
+    {"ConvTranspose", rcc_onnx_conv_transpose, 1, 2, 3, RCC_OP_CONV_TRANSPOSE, 0},
+    {"Resize", rcc_onnx_resize, 10, 1, 4, false, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
+    {"Upsample", rcc_onnx_resize, 7, 1, 2, true, RCC_ONNX_TAKES_UNSIGNED},
     {"Attention", rcc_onnx_attention, 23, 3, 6, 0, RCC_ONNX_TAKES_EMPTY},
     {"RotaryEmbedding", rcc_onnx_rotary_embedding, 23, 3, 4, 0, 0},
     {"LayerNormalization", rcc_onnx_row_norm, 1, 2, 3, RCC_OP_LAYERNORM, 0},

@@ -11,6 +11,9 @@ enum {
 void rcc_onnx_matmul(struct rcc_onnx_op *op);
 void rcc_onnx_gemm(struct rcc_onnx_op *op);
 void rcc_onnx_conv(struct rcc_onnx_op *op);
+void rcc_onnx_conv_transpose(struct rcc_onnx_op *op);
+/* Its variant is true for Upsample. */
+void rcc_onnx_resize(struct rcc_onnx_op *op);
 void rcc_onnx_pool(struct rcc_onnx_op *op);
 void rcc_onnx_global_pool(struct rcc_onnx_op *op);
 void rcc_onnx_row_norm(struct rcc_onnx_op *op);
@@ -43,8 +46,9 @@ struct rcc_node *rcc_onnx_scale_sums(struct rcc_onnx_op *op, struct rcc_node *su
 struct rcc_onnx_side {
     int64_t length; /* of the input */
     struct rcc_window window;
-    int64_t count;    /* of windows */
-    int64_t overhang; /* how far the last window reaches past the input; not negative */
+    int64_t count;      /* of windows */
+    int64_t overhang;   /* how far the last window reaches past the input; not negative */
+    int64_t output_pad; /* of a transposed window, which has neither of those two */
 };
 
 struct rcc_onnx_sides {
@@ -56,6 +60,9 @@ struct rcc_onnx_sides {
  * is NULL for a pool. Returns false after refusing. */
 bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
                           bool rounds_up, struct rcc_onnx_sides *out_axes);
+/* The same for ConvTranspose, with its output_padding and output_shape. */
+bool rcc_onnx_read_transposed_window(struct rcc_onnx_op *op, const struct rcc_node *x,
+                                     const struct rcc_node *weights, struct rcc_onnx_sides *out_axes);
 /* Splits `axis` into the taps and the windows, in that order. */
 struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                      const struct rcc_onnx_side *side, struct rcc_node *fill);

@@ -135,6 +135,17 @@ struct rcc_onnx_ints rcc_onnx_input_ints(struct rcc_onnx_op *op, int index)
     return (struct rcc_onnx_ints){items, count};
 }
 
+struct rcc_onnx_reals rcc_onnx_input_reals(struct rcc_onnx_op *op, int index)
+{
+    const struct rcc_constant *constant = known_input(op, index);
+    int64_t count = constant ? rcc_shape_elements(&constant->shape) : 0;
+    if (!count)
+        return (struct rcc_onnx_reals){0};
+    float *items = RCC_NEW_ARRAY(&op->ctx->arena, float, count);
+    rcc_constant_read_floats(constant, 0, 1, count, items);
+    return (struct rcc_onnx_reals){items, count};
+}
+
 static const struct rcc_constant *known_scalar(struct rcc_onnx_op *op, int index)
 {
     const struct rcc_constant *constant = known_input(op, index);

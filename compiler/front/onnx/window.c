@@ -19,22 +19,25 @@ static int64_t listed(struct rcc_onnx_op *op, const char *name, int index, int c
     return least;
 }
 
-static void apply_auto_pad(struct rcc_onnx_op *op, struct rcc_onnx_side *side)
+enum auto_pad { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
+
+static enum auto_pad read_auto_pad(struct rcc_onnx_op *op)
 {
-    const char *mode = rcc_onnx_attr_string(op, "auto_pad", "NOTSET");
-    bool is_upper = !strcmp(mode, "SAME_UPPER");
-    if (is_upper || !strcmp(mode, "SAME_LOWER")) {
-        int64_t reach =
-            (rcc_ceil_div(side->length, side->window.stride[RCC_Y]) - 1) * side->window.stride[RCC_Y] +
-            rcc_window_extent(&side->window, RCC_Y);
-        int64_t total = rcc_max(0, reach - side->length);
-        side->window.pad[RCC_TOP] = is_upper ? total / 2 : total - total / 2;
-        side->window.pad[RCC_BOTTOM] = total - side->window.pad[RCC_TOP];
-    } else if (!strcmp(mode, "VALID")) {
-        side->window.pad[RCC_TOP] = side->window.pad[RCC_BOTTOM] = 0;
-    } else if (*mode && strcmp(mode, "NOTSET") != 0) {
+    static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"};
+    const char *given = rcc_onnx_attr_string(op, "auto_pad", "");
+    for (size_t i = 0; i < RCC_COUNT(names); i++)
+        if (!strcmp(given, names[i]))
+            return (enum auto_pad)i;
+    if (*given)
         rcc_onnx_refuse(op, "auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
-    }
+    return AS_GIVEN;
+}
+
+static void share_padding(struct rcc_window *window, enum auto_pad mode, int64_t total)
+{
+    total = rcc_max(total, 0);
+    window->pad[RCC_TOP] = mode == SAME_UPPER ? total / 2 : total - total / 2;
+    window->pad[RCC_BOTTOM] = total - window->pad[RCC_TOP];
 }
 
 static void count_windows(struct rcc_onnx_op *op, struct rcc_onnx_side *side, bool rounds_up)
@@ -56,8 +59,8 @@ static void count_windows(struct rcc_onnx_op *op, struct rcc_onnx_side *side, bo
         rcc_input_lines(&side->window, RCC_Y, side->length, (struct rcc_range){0, side->count}).after;
 }
 
-bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
-                          bool rounds_up, struct rcc_onnx_sides *out_axes)
+static bool read_sides(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
+                       struct rcc_onnx_sides *out_axes)
 {
     if (!rcc_onnx_need_rank(op, x, RCC_ONNX_FIRST_SIDE + 1, RCC_ONNX_FIRST_SIDE + RCC_ONNX_MAX_SIDES) ||
         (weights && !rcc_onnx_need_rank(op, weights, x->shape.rank, x->shape.rank)))
@@ -78,8 +81,48 @@ bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, cons
         side->window.pad[RCC_BOTTOM] = listed(op, "pads", rank + i, 2 * rank, 0);
         if (weights && side->window.size[RCC_Y] != weights->shape.dims[axis])
             return rcc_onnx_refuse(op, "kernel_shape differs from the shape of '%s'", weights->name);
-        apply_auto_pad(op, side);
+    }
+    return !op->failed;
+}
+
+bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
+                          bool rounds_up, struct rcc_onnx_sides *out_axes)
+{
+    if (!read_sides(op, x, weights, out_axes))
+        return false;
+    enum auto_pad mode = read_auto_pad(op);
+    for (struct rcc_onnx_side *side = out_axes->sides; side < out_axes->sides + out_axes->rank; side++) {
+        int64_t stride = side->window.stride[RCC_Y];
+        int64_t reach =
+            (rcc_ceil_div(side->length, stride) - 1) * stride + rcc_window_extent(&side->window, RCC_Y);
+        if (mode != AS_GIVEN)
+            share_padding(&side->window, mode, mode == VALID ? 0 : reach - side->length);
         count_windows(op, side, rounds_up);
+    }
+    return !op->failed;
+}
+
+bool rcc_onnx_read_transposed_window(struct rcc_onnx_op *op, const struct rcc_node *x,
+                                     const struct rcc_node *weights, struct rcc_onnx_sides *out_axes)
+{
+    if (!read_sides(op, x, weights, out_axes))
+        return false;
+    enum auto_pad mode = read_auto_pad(op);
+    int rank = out_axes->rank, stated = (int)rcc_onnx_attr_ints(op, "output_shape").count;
+    int skipped = stated == x->shape.rank ? RCC_ONNX_FIRST_SIDE : 0;
+    for (int i = 0; i < rank; i++) {
+        struct rcc_onnx_side *side = &out_axes->sides[i];
+        side->output_pad = listed(op, "output_padding", i, rank, 0);
+        int64_t stride = side->window.stride[RCC_Y];
+        int64_t whole =
+            (side->length - 1) * stride + rcc_window_extent(&side->window, RCC_Y) + side->output_pad;
+        int64_t wanted = stated          ? listed(op, "output_shape", skipped + i, skipped + rank, 1)
+                         : mode == VALID ? whole
+                                         : side->length * stride;
+        if (stated || mode != AS_GIVEN) {
+            share_padding(&side->window, mode, whole - wanted);
+            side->output_pad += rcc_max(wanted - whole, 0);
+        }
     }
     return !op->failed;
 }
