@@ -1,6 +1,7 @@
 #include "compiler/conv_forms.h"
 
 #include "compiler/cost/tiling.h"
+#include "compiler/curves/wide_layers.h"
 #include "compiler/rewrite/forms.h"
 
 /* The whole task is priced with every core busy, so each of them takes a share of that time. */
@@ -55,6 +56,7 @@ bool rcc_form_convolutions(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, 
     for (size_t i = 0; i < count; i++) {
         if (!has_forms(graphs[i].graph))
             continue;
+        rules.needs_range = rcc_find_wide_layers(ctx, graphs[i].graph, options->avoids_overflow);
         graphs[i].graph = rcc_choose_forms(ctx, graphs[i].graph, &rules);
         if (!graphs[i].graph)
             return false;

@@ -82,8 +82,9 @@ static regcc_status run_setup_steps(regcc_model *model, regcc_error *error)
     struct rcc_pool *pool = status ? NULL : rcc_pool_create(0);
     void *workspace = pool ? rcc_steps_workspace(&steps, pool) : NULL;
     struct rcc_span all = {0, (uint32_t)steps.count};
-    status = workspace ? rcc_steps_run(&steps, all, model->buffers.host, pool, workspace, error)
-                       : rcc_no_memory(error);
+    status = workspace
+                 ? rcc_steps_run(&steps, all, model->buffers.host, pool, workspace, &(bool){false}, error)
+                 : rcc_no_memory(error);
     free(workspace);
     rcc_pool_destroy(pool);
     rcc_steps_free(&steps);

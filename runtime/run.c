@@ -68,7 +68,7 @@ static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_r
     if (chains.count)
         model->device->backend->start(instance->queue, chains);
     status = rcc_steps_run(&model->steps, stage->steps, instance->buffers.host, instance->pool,
-                           instance->workspace, error);
+                           instance->workspace, &instance->brought_non_finite, error);
     /* Also after a failed step: the caller may free memory that the jobs are still writing. */
     regcc_status jobs_status = chains.count ? finish_jobs(instance, error) : REGCC_OK;
     if (jobs_status)
@@ -120,6 +120,7 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
     const regcc_device *device = instance->model->device;
     const struct rcc_entry_record *entry = instance->entry;
     rcc_mark_tensors(instance, entry->outputs, false);
+    instance->brought_non_finite = false;
     regcc_status status = check_device(device, error);
     if (!status)
         status = check_ready(instance, error);

@@ -39,11 +39,15 @@ void *rcc_steps_workspace(const struct rcc_steps *steps, const struct rcc_pool *
 }
 
 regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which, uint8_t *const *buffers,
-                           struct rcc_pool *pool, void *workspace, regcc_error *error)
+                           struct rcc_pool *pool, void *workspace, bool *brought_non_finite,
+                           regcc_error *error)
 {
     for (uint32_t i = which.first; i < which.first + which.count; i++) {
         struct rcc_host_result result = rcc_host_run(steps->plans[i], buffers, pool, workspace);
         const char *node = rcc_bundle_name(steps->bundle, steps->records[i].name);
+        *brought_non_finite |= result.non_finite >> RCC_GUARD_CHAIN_START & 1;
+        if (!result.status && result.non_finite && !*brought_non_finite)
+            result.status = RCC_HOST_OVERFLOW;
         switch (result.status) {
         case RCC_HOST_OK:
             break;

@@ -23,6 +23,14 @@ static inline bool rcc_fits_unscaled(struct rcc_value_extent extent)
     return exponents.low <= 0 && exponents.high >= 0;
 }
 
+/* A step or a wave turns the last digits of a large operand into the first digits of its result. */
+static inline bool rcc_needs_every_digit(const struct rcc_node *node)
+{
+    bool makes_integers =
+        node->op == RCC_OP_CAST && !rcc_dtypes[node->dtype].is_float && node->dtype != RCC_BOOL;
+    return makes_integers || (rcc_op_has(node->op, RCC_TRAIT_PERIODIC) && node->op != RCC_OP_ROUND);
+}
+
 bool rcc_has_extent_rule(enum rcc_op op);
 
 /* By node. It needs a rule for every op. */

@@ -25,11 +25,12 @@ struct bounds {
     bool is_finite;
     bool may_end_table; /* a run of elementwise ops from a curve to here may become one table */
     double whole;       /* the length of all the elements of a constant together; 0 if it is not known */
+    double filter;      /* likewise the greatest length of one filter, of a convolution's weights */
 };
 
 static struct bounds between(double low, double high, bool is_finite)
 {
-    return (struct bounds){low, high, INFINITY, INFINITY, is_finite, false, 0};
+    return (struct bounds){low, high, INFINITY, INFINITY, is_finite, false, 0, 0};
 }
 
 static struct bounds anything(void)
@@ -124,7 +125,7 @@ static struct bounds settled(const struct rcc_node *node, struct bounds b)
 static struct bounds of_constant(const struct rcc_node *node, const struct rcc_survey *survey)
 {
     struct bounds b = {survey->low,       survey->high, survey->rows.longest, survey->columns.longest,
-                       survey->is_finite, false,        survey->length};
+                       survey->is_finite, false,        survey->length,       0};
     /* Reading as floats rounds large integers. */
     return rcc_dtypes[node->dtype].is_float || magnitude(b) < 0x1p24 ? b : widened(b, ROUNDING, 0);
 }
@@ -273,7 +274,7 @@ static struct bounds of_where(const struct step *s)
 static struct bounds of_cast(const struct step *s)
 {
     struct bounds r = s->a;
-    r.whole = 0;
+    r.whole = r.filter = 0;
     return s->node->dtype == RCC_BOOL ? anything() : r;
 }
 
@@ -288,6 +289,21 @@ static struct bounds of_matmul(const struct step *s)
     if (b.whole > 0 && most > 0 && node->inputs[1]->shape.rank > 1)
         r.row = a.row * b.whole * (r.high / most);
     return r;
+}
+
+/* The same for a window and a filter. */
+static struct bounds of_convolution(const struct step *s)
+{
+    const struct rcc_node *node = s->node;
+    int64_t terms = rcc_shape_elements(&node->inputs[1]->shape) / node->shape.dims[1];
+    double root = sqrt((double)terms), filter = root * magnitude(s->b);
+    if (node->op == RCC_OP_CONV && s->b.filter > 0)
+        filter = fmin(filter, s->b.filter);
+    double most = root * magnitude(s->a) * filter;
+    struct bounds r = between(-most, most, s->a.is_finite && s->b.is_finite);
+    if (node->input_count > 2)
+        r = at_corners(RCC_OP_ADD, &node->attrs, r, operand(s, 2), 0);
+    return isnan(most) ? anything() : as_sum(node, r, terms);
 }
 
 static struct bounds of_attention(const struct step *s)
@@ -392,8 +408,8 @@ static rule *const by_op[RCC_OP_COUNT] = {
     /* Those whose row says OWN_RULE. */
     [RCC_OP_MATMUL] = of_matmul,
     [RCC_OP_ATTENTION] = of_attention,
-    [RCC_OP_CONV] = unbounded,
-    [RCC_OP_CONV_TRANSPOSE] = unbounded,
+    [RCC_OP_CONV] = of_convolution,
+    [RCC_OP_CONV_TRANSPOSE] = of_convolution,
     [RCC_OP_RESIZE] = of_resize,
     [RCC_OP_POW] = of_pow,
     [RCC_OP_WHERE] = of_where,
@@ -448,19 +464,43 @@ static struct bounds of_op(struct rcc_arena *arena, const struct rcc_node *node,
     return rule_for(node->op)(&s);
 }
 
+/* Their last two axes are short, and would make for millions of lines. */
+static struct bounds of_filters(struct rcc_arena *arena, struct rcc_map *surveys, const struct rcc_node *node)
+{
+    struct rcc_constant *matrix = rcc_copy(arena, node->constant, 1, sizeof *matrix);
+    matrix->shape =
+        rcc_matrix_shape(node->shape.dims[0], rcc_shape_elements(&node->shape) / node->shape.dims[0]);
+    struct bounds b = of_constant(node, rcc_survey_constant(arena, surveys, matrix));
+    b.filter = b.column = b.row;
+    return b;
+}
+
+static const bool *find_filters(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    bool *is_filters = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (rcc_is_convolution(graph->nodes.items[i]) && graph->nodes.items[i]->inputs[1]->constant)
+            is_filters[graph->nodes.items[i]->inputs[1]->id] = true;
+    return is_filters;
+}
+
 const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                               struct rcc_range_facts *facts)
 {
     struct rcc_arena *arena = &ctx->arena;
     struct bounds *all = RCC_NEW_ARRAY(arena, struct bounds, graph->nodes.count);
     struct rcc_interval *intervals = RCC_NEW_ARRAY(arena, struct rcc_interval, graph->nodes.count);
+    const bool *is_filters = find_filters(arena, graph);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        bool is_read = node->constant && (rcc_shape_elements(&node->shape) <= MOST_SURVEYED_INTEGERS ||
-                                          rcc_dtypes[node->dtype].is_float);
+        bool is_read =
+            node->constant && !is_filters[i] &&
+            (rcc_shape_elements(&node->shape) <= MOST_SURVEYED_INTEGERS || rcc_dtypes[node->dtype].is_float);
         const struct rcc_survey *survey =
             is_read ? rcc_survey_constant(arena, &facts->surveys, node->constant) : NULL;
-        all[i] = settled(node, survey ? of_constant(node, survey) : of_op(arena, node, all, &facts->states));
+        all[i] = settled(node, survey          ? of_constant(node, survey)
+                               : is_filters[i] ? of_filters(arena, &facts->surveys, node)
+                                               : of_op(arena, node, all, &facts->states));
         intervals[i] = (struct rcc_interval){all[i].low,    all[i].high,      all[i].row,
                                              all[i].column, all[i].is_finite, survey};
     }

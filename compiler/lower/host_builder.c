@@ -82,7 +82,8 @@ static int load(struct rcc_host_builder *b, const struct rcc_host_access *access
     const struct rcc_holding *held = &access->view.held;
     if (held->guarded)
         value = append(b, dtype,
-                       (struct rcc_instruction){.opcode = RCC_HOST_GUARD, .sources = {(uint16_t)value}});
+                       (struct rcc_instruction){
+                           .opcode = RCC_HOST_GUARD, .sources = {(uint16_t)value}, .integer = held->check});
     if (held->exponent) {
         int scale =
             append(b, dtype,

@@ -1,5 +1,6 @@
 #include "compiler/lower/lower.h"
 
+#include "compiler/lower/guards.h"
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
@@ -105,9 +106,9 @@ static void lower_graph(struct rcc_lowering *l)
         l->node = graph->nodes.items[i];
         if (!l->placements[i].is_live || l->placements[i].is_absorbed)
             continue;
-        l->values[i] = l->placements[i].filters.map ? rcc_lower_channel_filters(l)
-                       : lowerings[l->node->op]     ? lowerings[l->node->op](l)
-                                                    : lower_elementwise(l);
+        l->values[i] = rcc_lower_guarded(l, l->placements[i].filters.map ? rcc_lower_channel_filters
+                                            : lowerings[l->node->op]     ? lowerings[l->node->op]
+                                                                         : lower_elementwise);
         if (rcc_has_too_many_kernels(l))
             return;
         /* A stand-in for a failed node lets the same compile report the nodes after it. */
@@ -119,7 +120,8 @@ static void lower_graph(struct rcc_lowering *l)
         struct rcc_program_tensor output = new_tensor(l, graph->outputs.items[i].name, RCC_HOME_OUTPUT);
         RCC_PUSH(arena, &l->program->outputs, output);
         struct rcc_view place = rcc_dense_view(output.storage, &output.shape);
-        rcc_host_copy(l, &l->values[l->node->id], &place);
+        struct rcc_view value = rcc_guarded_output(l, l->node);
+        rcc_host_copy(l, &value, &place);
     }
 }
 
@@ -172,6 +174,7 @@ struct rcc_program *rcc_lower(struct rcc_ctx *ctx, const struct rcc_named_graph 
         l.extents = rcc_find_extents(&ctx->arena, l.graph, l.intervals);
         rcc_place_nodes(&l);
         rcc_absorb_requantisations(&l);
+        rcc_place_guards(&l);
         l.values = RCC_NEW_ARRAY(&ctx->arena, struct rcc_view, l.graph->nodes.count);
         l.copies = (struct rcc_map){0};
         lower_graph(&l);

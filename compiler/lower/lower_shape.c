@@ -56,7 +56,8 @@ struct rcc_view rcc_join(struct rcc_lowering *l, const struct rcc_view *parts, s
     for (size_t i = 1; i < count; i++) {
         whole.shape.dims[axis] += parts[i].shape.dims[axis];
         dtype = parts[i].storage->dtype == dtype ? dtype : RCC_F32;
-        is_held_alike &= parts[i].held.exponent == held.exponent && parts[i].held.guarded == held.guarded;
+        is_held_alike &= parts[i].held.exponent == held.exponent && parts[i].held.guarded == held.guarded &&
+                         parts[i].held.check == held.check;
     }
     if (count == 1)
         return parts[0];

@@ -26,6 +26,7 @@ struct rcc_lowering {
     const struct rcc_interval *intervals; /* by node */
     const struct rcc_value_extent *extents;
     struct rcc_placement *placements;
+    struct rcc_guard *guards;
     struct rcc_view *values;     /* by node; no storage after an error */
     struct rcc_map copies;       /* conversions already made, by what was asked for */
     const struct rcc_node *node; /* being lowered */

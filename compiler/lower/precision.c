@@ -6,14 +6,6 @@ static bool is_product(const struct rcc_node *node)
     return rcc_op_has(node->op, RCC_TRAIT_PRODUCT);
 }
 
-/* A step or a wave turns the last digits of a large operand into the first digits of its result. */
-static bool needs_every_digit(const struct rcc_node *node)
-{
-    bool makes_integers =
-        node->op == RCC_OP_CAST && !rcc_dtypes[node->dtype].is_float && node->dtype != RCC_BOOL;
-    return makes_integers || (rcc_op_has(node->op, RCC_TRAIT_PERIODIC) && node->op != RCC_OP_ROUND);
-}
-
 struct surroundings {
     bool after_product, before_product;
     bool is_widened; /* the graph made it f32 from integers or from an fp16 product, to keep more than fp16 */
@@ -49,7 +41,7 @@ static void look_back(struct rcc_lowering *l, struct surroundings *all)
             const struct rcc_node *operand = node->inputs[j];
             all[operand->id].before_product |= is_product(node) || all[i].before_product;
             l->placements[operand->id].is_exact |=
-                operand->dtype == RCC_F32 && (needs_every_digit(node) || l->placements[i].is_exact);
+                operand->dtype == RCC_F32 && (rcc_needs_every_digit(node) || l->placements[i].is_exact);
         }
     }
 }
@@ -86,6 +78,8 @@ void rcc_place_precision(struct rcc_lowering *l)
         struct rcc_placement *placement = &l->placements[i];
         const char *reason = node->dtype == RCC_F32 ? reason_for_fp32(l, node, all[i]) : NULL;
         placement->stays_fp32 = reason != NULL;
+        if (placement->is_in_chain && !placement->is_exact)
+            continue;
         reason = reason ? reason : reason_from_value(l, node, all);
         for (int j = 0; !reason && j < node->input_count; j++)
             reason = reason_from_value(l, node->inputs[j], all);

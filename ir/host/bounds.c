@@ -152,7 +152,8 @@ static const char *instruction_fault(const struct rcc_host_step *step, size_t at
         return "an instruction does not exist for its type";
     if (in->opcode == RCC_HOST_POSITION && !within(in->integer, 0, step->rank - 1))
         return "a position names a dimension that does not exist";
-    if (in->opcode == RCC_HOST_WORD && !within(in->integer, 0, RCC_WORD_COUNT - 1))
+    if ((in->opcode == RCC_HOST_WORD && !within(in->integer, 0, RCC_WORD_COUNT - 1)) ||
+        (in->opcode == RCC_HOST_GUARD && !within(in->integer, 0, RCC_GUARD_KIND_COUNT - 1)))
         return "an instruction has an unknown opcode or type";
     const char *fault = source_fault(step, at);
     return fault || info->class != RCC_CLASS_MEMORY ? fault : access_fault(step, in);

@@ -38,6 +38,13 @@ static inline enum rcc_domain rcc_domain_of(enum rcc_dtype dtype)
 
 enum { RCC_MAX_STEP_INSTRUCTIONS = 256, RCC_MAX_STEP_RANK = RCC_MAX_RANK + 2 };
 
+enum rcc_guard_kind {
+    RCC_GUARD_INFINITY,    /* fails on an infinity */
+    RCC_GUARD_CHAIN_START, /* fails on a number beyond fp16, and notes an infinity or a NaN */
+    RCC_GUARD_CHAIN_END,   /* fails on an infinity or a NaN, unless this run has noted one */
+    RCC_GUARD_KIND_COUNT
+};
+
 /* A strided view of a matrix. At index i[] of the step's shape it names the element in
  * row first_row + sum(i[d] * row_step[d]) and column first_col + sum(i[d] * col_step[d]).
  * Steps may be negative, or 0 to broadcast; the row and column never are negative. */

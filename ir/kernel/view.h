@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph/graph.h"
+#include "ir/host/step.h"
 #include "ir/schedule/task.h"
 
 enum rcc_home {
@@ -66,6 +67,7 @@ struct rcc_position {
 struct rcc_holding {
     int exponent;                   /* the value is the element times 2^exponent */
     const struct rcc_node *guarded; /* an infinity is an overflow in this node, and fails the run */
+    enum rcc_guard_kind check;      /* what else the guard looks for */
 };
 
 /* Index i[] names the element at first + sum(i[d] * step[d]). A dimension of size 1 has a step of 0. */

@@ -124,7 +124,8 @@ struct rcc_routines {
     rcc_move_routine *move[RCC_MOVE_COUNT];
     rcc_each_routine *each_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_each_routine *each_i32[RCC_FUSED_OPCODE_COUNT]; /* NULL where scalar code serves */
-    bool (*holds_infinity)(const struct rcc_tile_value *in, int64_t rows, int64_t cols);
+    /* In magnitude. A NaN is not. */
+    bool (*is_all_below)(const struct rcc_tile_value *in, int64_t rows, int64_t cols, float limit);
     rcc_row_routine *row_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_scaling_routine *scaling[RCC_OPCODE_COUNT];
     rcc_finish_routine *finish[RCC_FINISH_COUNT];

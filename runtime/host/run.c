@@ -1,4 +1,5 @@
 /* Runs a prepared host step, tile by tile. */
+#include <math.h>
 #include <string.h>
 
 #include "ir/base/numbers.h"
@@ -148,7 +149,7 @@ static bool find_index(struct tile *tile, const struct rcc_host_op *op, int64_t 
     *index = given < 0 && op->in.opcode == RCC_HOST_LOAD_AT ? given + bound : given;
     if (*index >= 0 && *index < bound)
         return true;
-    tile->result = (struct rcc_host_result){RCC_HOST_BAD_INDEX, given, bound};
+    tile->result = (struct rcc_host_result){RCC_HOST_BAD_INDEX, given, bound, 0};
     return false;
 }
 
@@ -325,6 +326,22 @@ static void run_rows(const struct tile *tile, const struct rcc_host_op *op)
     }
 }
 
+static void run_guard(struct tile *tile, const struct rcc_host_op *op, const struct rcc_tile_value *in)
+{
+    enum rcc_guard_kind kind = (enum rcc_guard_kind)op->in.integer;
+    float limit = kind == RCC_GUARD_CHAIN_START ? 65520 : INFINITY; /* from which fp16 is infinite */
+    int64_t rows = rows_of(tile, op), cols = cols_of(tile, op);
+    if (tile->plan->routines->is_all_below(in, rows, cols, limit))
+        return;
+    for (int64_t i = 0; i < rows * cols; i++) {
+        float size = fabsf(((const float *)(in->data + i / cols * in->pitch))[i % cols]);
+        if (kind != RCC_GUARD_INFINITY && !isfinite(size))
+            tile->result.non_finite |= 1U << kind;
+        else if (size >= limit)
+            tile->result.status = RCC_HOST_OVERFLOW;
+    }
+}
+
 static void run_each(struct tile *tile, const struct rcc_host_op *op)
 {
     const struct rcc_routines *routines = tile->plan->routines;
@@ -332,8 +349,7 @@ static void run_each(struct tile *tile, const struct rcc_host_op *op)
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
     if (op->in.opcode == RCC_HOST_GUARD) {
-        if (routines->holds_infinity(in, rows_of(tile, op), cols_of(tile, op)))
-            tile->result.status = RCC_HOST_OVERFLOW;
+        run_guard(tile, op, in);
         if (out.data == in->data)
             return;
     }
@@ -450,6 +466,7 @@ static void run_task(void *context, int64_t task, int number)
         }
         has_fixed_values = true;
     }
+    tile.result.non_finite |= thread->result.non_finite;
     *thread = (struct thread){true, task, tile.result};
 }
 
@@ -487,5 +504,8 @@ struct rcc_host_result rcc_host_run(const struct rcc_host_plan *plan, uint8_t *c
         if (thread->result.status && (!first->result.status || thread->failed_task < first->failed_task))
             first = thread;
     }
-    return first->result;
+    struct rcc_host_result result = first->result;
+    for (int i = 0; i < RCC_MAX_HOST_THREADS; i++)
+        result.non_finite |= run.threads[i].result.non_finite;
+    return result;
 }

@@ -50,20 +50,20 @@ INLINE floats binade(floats a)
 }
 
 /* The spare lanes past the end of a row may hold anything, so they are left out. */
-static bool holds_infinity(const struct rcc_tile_value *in, int64_t rows, int64_t cols)
+static bool is_all_below(const struct rcc_tile_value *in, int64_t rows, int64_t cols, float limit)
 {
     ints found = {0};
     for (int64_t row = 0; row < rows; row++) {
         const float *values = (const float *)(in->data + row * in->pitch);
         int64_t col = 0;
         for (; col + LANES <= cols; col += LANES)
-            found |= magnitude(load(values + col)) == INFINITY;
+            found |= ~(magnitude(load(values + col)) < limit);
         for (; col < cols; col++)
-            found[0] |= isinf(values[col]);
+            found[0] |= !(fabsf(values[col]) < limit);
     }
     for (int i = 1; i < LANES; i++)
         found[0] |= found[i];
-    return found[0];
+    return !found[0];
 }
 
 #define EACH_ROUTINE(name, width, expression)                                                                \
