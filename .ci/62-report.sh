@@ -158,7 +158,7 @@ same "no match" "weights, 0 found" "$(selected), $(evaluate 'byId("matches").tex
 
 open_report examples/convnet.rcg
 depthwise=$(build/regcc inspect "$work/model.rcb" --json |
-    jq '[.entries[0].schedule[].jobs[].tasks[] | select(.operation | startswith("dwconv"))][0].index')
+    jq '[.entries[0].schedule[].jobs[].tasks[] | select(.operation | startswith("conv_dw"))][0].index')
 evaluate "byId('task-$depthwise').onclick()" >/dev/null
 same "a convolution's window" "3 × 3, stride 1 × 1, dilation 1 × 1" \
     "$(evaluate '[...byId("facts").rows].find(row => row.cells[0].textContent === "window").cells[1].textContent')"

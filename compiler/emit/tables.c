@@ -77,7 +77,7 @@ static const char *product_name(struct builder *b, const struct rcc_task *task)
     if (task->kind != RCC_KIND_CONV || !rcc_is_on_maps(task))
         return task->kind == RCC_KIND_CONV ? "+matmul" : "";
     const int64_t *size = geometry->window.size, *stride = geometry->window.stride;
-    const char *kind = geometry->depthwise ? "dwconv" : rcc_is_spread(geometry) ? "deconv" : "conv";
+    const char *kind = geometry->depthwise ? "conv_dw" : rcc_is_spread(geometry) ? "conv_up" : "conv";
     const char *name = rcc_format(b->arena, "+%s%dx%d", kind, (int)size[RCC_Y], (int)size[RCC_X]);
     if (stride[RCC_Y] != stride[RCC_X])
         return rcc_format(b->arena, "%s/%dx%d", name, (int)stride[RCC_Y], (int)stride[RCC_X]);

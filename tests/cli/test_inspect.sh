@@ -49,7 +49,7 @@ END
 expect 0 "$REGCC" compile conv.rcg --cores 1 -o conv.rcb
 expect 0 "$REGCC" inspect conv.rcb
 matches ' conv3x3/2\+bias\+relu +12x20x32>6x10x48 .* map>map '
-matches ' dwconv5x5[a-z+]* +6x10x[0-9]+>6x10x'
+matches ' conv_dw5x5[a-z+]* +6x10x[0-9]+>6x10x'
 expect 0 "$REGCC" inspect conv.rcb --json
 tr -d ' \n' <out >squeezed
 has squeezed '"conv":{"input":[12,20,32],"output":[6,10,48],"kernel":[3,3],"stride":[2,2],"dilation":[1,1],"pad":[1,1]}'
