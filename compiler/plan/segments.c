@@ -91,12 +91,23 @@ static bool report_no_tiling(struct rcc_planner *p, const struct rcc_kernel *ker
     return rcc_internal_error(p->ctx, kernel->node->loc, "no tiling suits '%s'", kernel->node->name);
 }
 
+/* A task keeps to one image, which may be too small for a look-up though the batch is not. */
+static void leave_table_to_host(struct rcc_search *search, struct rcc_kernel *kernel)
+{
+    if (kernel->epilogue.lut)
+        rcc_map_put(search->arena, search->host_tables, &kernel->node, sizeof(const struct rcc_node *),
+                    kernel);
+}
+
+/* Returns false with no error if it has added to search->host_tables. */
 static bool find_members(struct segmenting *s, struct rcc_arena *arena)
 {
     struct rcc_planner *p = s->p;
     const rcc_kernel_list *kernels = &p->program->kernels;
     size_t *positions = RCC_NEW_ARRAY(arena, size_t, kernels->count); /* how many members come before each */
     int64_t lane_bytes = 0;
+    size_t host_tables = p->search->host_tables->count;
+    const struct rcc_kernel *untiled = NULL;
     for (size_t i = 0; i < kernels->count; i++) {
         struct rcc_kernel *kernel = kernels->items[i];
         positions[i] = s->members.count;
@@ -105,8 +116,10 @@ static bool find_members(struct segmenting *s, struct rcc_arena *arena)
             member.all = rcc_whole_map_share(member.layer, kernel);
             const struct rcc_map_tiling *tiling =
                 rcc_best_map_tiling(p->search, member.layer, &member.all, 1);
-            if (isinf(tiling->us))
-                return report_no_tiling(p, kernel);
+            if (isinf(tiling->us)) {
+                untiled = kernel;
+                leave_table_to_host(p->search, kernel);
+            }
             member.runs_alone = tiling->runs_alone;
             lane_bytes = rcc_max(lane_bytes,
                                  rcc_storage_bytes(kernel->a.storage) + rcc_storage_bytes(kernel->c.storage));
@@ -114,6 +127,8 @@ static bool find_members(struct segmenting *s, struct rcc_arena *arena)
         }
         note_views(s, kernel, positions);
     }
+    if (untiled)
+        return p->search->host_tables->count == host_tables && report_no_tiling(p, untiled);
     /* With lanes, each core's whole scratch is synced on its way to the host and back. */
     const struct rcc_machine *machine = &p->search->machine;
     if (machine->has_lanes)

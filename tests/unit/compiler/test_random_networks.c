@@ -84,8 +84,11 @@ static bool passes(struct rcc_ctx *ctx, struct campaign *c, uint64_t seed)
     if (survey(c, build.compilation.schedule->entries.items) > drawn.options.evidence)
         return rcc_error(ctx, RCC_NOWHERE, "a task rests on less evidence than the options allow");
     struct test_own_terms terms = test_find_own_terms(ctx, graph, inputs);
+    struct rcc_options other_cores = drawn.options;
+    other_cores.cores = other_cores.cores % RCC_CORES + 1;
     return test_within_own_terms(ctx, &terms, outcome.outputs) && test_counts_agree(ctx, &build, &outcome) &&
-           test_device_agrees(ctx, &build, inputs, &outcome);
+           test_device_agrees(ctx, &build, inputs, &outcome) &&
+           (seed % 4 != 0 || test_options_agree(ctx, graph, other_cores, inputs, &outcome));
 }
 
 static void random_networks_match_the_reference(void **state)
