@@ -50,6 +50,27 @@ static void a_column_tile_returns_as_one_strided_region(void **state)
     rcc_arena_free(&s.ctx.arena);
 }
 
+/* Its first and last bytes are at the edges of cache lines, but its lines end inside some. */
+static void a_column_tile_of_a_map_needs_the_lines_that_it_writes_in_part(void **state)
+{
+    (void)state;
+    struct small_schedule s;
+    small_start(&s, 4096);
+    small_add_stage(&s);
+    small_add_copy(&s, 0, small_run(RCC_BUFFER_WEIGHTS, 0, 128), SCRATCH(0, 128));
+    small_add_stage(&s);
+    small_add_task(&s, 1,
+                   (struct rcc_task){.kind = RCC_KIND_POOL,
+                                     .in = RCC_F16,
+                                     .out = RCC_F16,
+                                     .geometry = {2, 2, 8, 8, RCC_UNIT_WINDOW, .depthwise = true},
+                                     .a = {{RCC_BUFFER_WEIGHTS, 0}, RCC_CUBE, 12, 6},
+                                     .c = {{RCC_BUFFER_SCRATCH, 0}, RCC_CUBE, 12, 6}});
+    rcc_plan_transfers(&s.ctx, &s.schedule, s.entry);
+    assert_only_transfer(&s, 1, (struct rcc_transfer){SCRATCH(0, 128), 0, 2});
+    rcc_arena_free(&s.ctx.arena);
+}
+
 static void destinations_share_a_transfer_far_into_a_huge_buffer(void **state)
 {
     (void)state;
@@ -245,6 +266,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_input_is_synced_once_with_its_padding),
         cmocka_unit_test(a_column_tile_returns_as_one_strided_region),
+        cmocka_unit_test(a_column_tile_of_a_map_needs_the_lines_that_it_writes_in_part),
         cmocka_unit_test(destinations_share_a_transfer_far_into_a_huge_buffer),
         cmocka_unit_test(dirty_lines_are_written_back_for_the_next_run),
         cmocka_unit_test(every_reader_holds_the_latest_bytes),

@@ -179,16 +179,6 @@ static void tiles_of_a_wide_map_write_each_pixel_once(void **state)
     assert_true(census.column_tiles == census.convolutions && census.convolutions > 3);
 }
 
-/* Their lines end inside cache lines, which other cores wrote last when those bytes held another map. */
-static void column_tiles_get_the_lines_that_they_write_in_part(void **state)
-{
-    struct test_build build = checked_build(
-        *state, "input x: f16[1, 16, 24, 403]\nweight w: f16[16, 16, 3, 3] = random(1, 0.1)\n"
-                "a = max_pool(conv(x, w" SAME "), kernel=[3, 1], stride=[1, 1], pad=[1, 0, 1, 0])\n"
-                "output y = conv(a, w" SAME ")\n");
-    assert_true(census_of(&build, NULL).column_tiles > 0);
-}
-
 static void a_cheap_halo_is_computed_twice(void **state)
 {
     struct test_build build = checked_build(*state, chain_text(*state, 1, 16, 72, 3, 1, "relu"));
@@ -313,7 +303,6 @@ int main(void)
         cmocka_unit_test(boxes_that_share_a_line_meet),
         cmocka_unit_test(a_clean_cut_shares_no_line),
         TEST_WITH_CTX(tiles_of_a_wide_map_write_each_pixel_once),
-        TEST_WITH_CTX(column_tiles_get_the_lines_that_they_write_in_part),
         TEST_WITH_CTX(a_cheap_halo_is_computed_twice),
         TEST_WITH_CTX(a_dear_halo_is_exchanged),
         TEST_WITH_CTX(bands_reuse_their_bytes),
