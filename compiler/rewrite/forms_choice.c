@@ -3,7 +3,6 @@
 
 #include "compiler/rewrite/forms_builder.h"
 #include "ir/schedule/maps.h"
-#include "ir/schedule/recipes.h"
 
 static struct rcc_geometry geometry_of(const struct rcc_layer *layer)
 {
