@@ -80,6 +80,18 @@ static struct rcc_view report_uncovered(struct rcc_lowering *l)
     return (struct rcc_view){0};
 }
 
+/* From [C, K, KH, KW] to [K, C, KH, KW], with each window turned half around. */
+static const struct rcc_constant *turned_weights(struct rcc_lowering *l, const struct rcc_constant *weights)
+{
+    const int64_t *dims = weights->shape.dims, taps = dims[2] * dims[3];
+    struct rcc_shape shape = {RCC_MAP_RANK, {dims[1], dims[0], dims[2], dims[3]}};
+    float *turned = RCC_NEW_ARRAY(&l->ctx->arena, float, rcc_shape_elements(&shape));
+    for (int64_t i = 0; i < dims[0] * dims[1]; i++)
+        rcc_constant_read_floats(weights, (i % dims[0] * dims[1] + i / dims[0] + 1) * taps - 1, -1, taps,
+                                 turned + i * taps);
+    return rcc_constant_of_floats(l, &shape, turned);
+}
+
 struct rcc_view rcc_lower_conv(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
@@ -90,11 +102,14 @@ struct rcc_view rcc_lower_conv(struct rcc_lowering *l)
                                  node->attrs.window,   .depthwise = node->attrs.groups > 1};
     const struct rcc_constant *weights = node->inputs[1]->constant,
                               *last = node->inputs[node->input_count - 1]->constant;
-    if (node->op != RCC_OP_CONV || !weights || !last ||
+    bool is_transposed = node->op == RCC_OP_CONV_TRANSPOSE;
+    if ((is_transposed && !rcc_spread_layer(&layer, node->attrs.output_pad)) || !weights || !last ||
         (layer.depthwise && node->attrs.groups != layer.channels) ||
         !rcc_conv_is_covered(&layer, rcc_stream_dtype(node->dtype), l->search->allowed_recipes))
         return report_uncovered(l);
-    int64_t macs = in[0] * rcc_m(&layer) * rcc_k(&layer) * rcc_n(&layer);
+    if (is_transposed)
+        weights = turned_weights(l, weights);
+    int64_t macs = rcc_macs_of(node);
     l->program->macs += macs;
     l->program->npu_macs += macs;
     return rcc_convolve_map(l, &x, &layer, weights, node->input_count > 2 ? last : NULL);

@@ -32,6 +32,7 @@ const struct rcc_constant *rcc_fixed_value(struct rcc_ctx *ctx, const struct rcc
 /* Needs:  scales and padding folded, as a later fold could undo a form.
  * Leaves: each conv has constant weights and bias, is direct or depthwise, and passes rcc_conv_is_covered.
  *         Each resize is a nearest upsampling whose rcc_upsampling_layer does.
+ *         So does each conv_transpose, as rcc_spread_layer gives it, and each resize repeats a map's pixels.
  * Returns NULL after reporting. */
 const struct rcc_graph *rcc_choose_forms(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                          const struct rcc_form_rules *rules);

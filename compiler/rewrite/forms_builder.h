@@ -34,6 +34,9 @@ enum { RCC_SLICE_WIDTHS = 3, RCC_STACKINGS = 8 };
 rcc_layer_form rcc_as_matmul, rcc_with_stacked_taps, rcc_in_slices, rcc_in_halves, rcc_with_zero_taps,
     rcc_with_stride_last;
 
+/* Infinite if the form does not apply. */
+double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,
+                         int variant);
 /* The layer in its cheapest form. */
 struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_layer *layer);
 /* These two replace f->r->node. `layer` has the operands and the attributes of the transposed convolution. */

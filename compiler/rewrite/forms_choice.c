@@ -64,8 +64,8 @@ struct choice {
     double us;
 };
 
-static double price_of(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,
-                       int variant)
+double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,
+                         int variant)
 {
     struct rcc_former trying = *f;
     trying.trial = RCC_NEW(&f->trial_ctx->arena, struct rcc_graph);
@@ -99,7 +99,7 @@ static const struct choice *choose(struct rcc_former *f, const struct rcc_layer 
     struct choice found = *best;
     for (const struct form *form = forms; form < forms + count; form++)
         for (int variant = 0; variant < form->variants; variant++) {
-            double us = price_of(f, layer, form->build, variant);
+            double us = rcc_price_of_form(f, layer, form->build, variant);
             if (us < found.us)
                 found = (struct choice){form->build, variant, us};
         }

@@ -1,6 +1,7 @@
-/* A transposed convolution as an ordinary one, with filters for each phase of the stride. The host
- * interleaves their results. */
+/* A transposed convolution, over a spread input or as an ordinary one with filters for each phase of the
+ * stride, whose results the host interleaves. */
 #include "compiler/rewrite/forms_builder.h"
+#include "ir/schedule/maps.h"
 
 struct phases {
     const struct rcc_layer *layer;
@@ -39,6 +40,10 @@ static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_layer 
     const int64_t *stride = layer->window.stride;
     if (!y || stride[RCC_Y] * stride[RCC_X] == 1)
         return y;
+    const struct rcc_form_prices *prices = &f->rules->prices;
+    int64_t elements = rcc_shape_elements(&y->shape);
+    f->us += prices->barrier + 2 * prices->sync(prices->model, elements) +
+             prices->host_pass(prices->model, elements);
     const int64_t *dims = y->shape.dims;
     struct rcc_shape apart = {7,
                               {dims[0], layer->groups, stride[RCC_Y], stride[RCC_X], -1, dims[2], dims[3]}},
@@ -47,8 +52,9 @@ static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_layer 
     return rcc_form_transpose(f, rcc_form_reshape(f, y, pixels), (int[]){0, 3, 1, 2});
 }
 
-struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_layer *layer)
+static struct rcc_node *in_phases(struct rcc_former *f, const struct rcc_layer *layer, int variant)
 {
+    (void)variant;
     const struct rcc_window *old = &layer->window;
     struct rcc_layer phased = *layer;
     struct rcc_range kept[RCC_MAP_AXES];
@@ -77,4 +83,30 @@ struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_laye
     for (int axis = 0; axis < RCC_MAP_AXES; axis++)
         y = rcc_form_slice(f, y, RCC_FIRST_MAP_AXIS + axis, kept[axis], 1);
     return y;
+}
+
+/* Stays on the NPU, but multiplies every zero between the pixels. No board has run it with a bias. */
+static struct rcc_node *over_spread_input(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+{
+    (void)variant;
+    const struct rcc_node *node = f->r->node;
+    struct rcc_geometry spread = {rcc_lines_of(layer->x, RCC_Y), rcc_lines_of(layer->x, RCC_X),
+                                  rcc_channels_of(layer->x), rcc_channels_of(node), .window = layer->window};
+    if (f->needs_matmul || layer->groups > 1 || !layer->feeds_map ||
+        !rcc_spread_layer(&spread, node->attrs.output_pad) ||
+        !rcc_conv_is_covered(&spread, RCC_F16, f->rules->allowed_recipes))
+        return NULL;
+    const struct rcc_form_prices *prices = &f->rules->prices;
+    f->us += (double)node->shape.dims[RCC_IMAGE_AXIS] * prices->conv(prices->model, &spread) +
+             (layer->bias ? prices->add(prices->model, rcc_shape_elements(&node->shape)) : 0);
+    struct rcc_node *y = rcc_form_node(f, RCC_OP_CONV_TRANSPOSE,
+                                       (struct rcc_node *[]){layer->x, layer->weights}, 2, &node->attrs);
+    return rcc_form_biased(f, y, layer->bias, RCC_CHANNEL_AXIS, node->dtype);
+}
+
+struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_layer *layer)
+{
+    bool spreads =
+        rcc_price_of_form(f, layer, over_spread_input, 0) < rcc_price_of_form(f, layer, in_phases, 0);
+    return (spreads ? over_spread_input : in_phases)(f, layer, 0);
 }

@@ -125,3 +125,18 @@ bool rcc_conv_takes_pixels(const struct rcc_geometry *layer, enum rcc_dtype dtyp
            layer->width * layer->channels % rcc_lanes(dtype) == 0 &&
            has_tiling(&(struct trial){layer, dtype, RCC_PIXELS, allowed_recipes});
 }
+
+bool rcc_spread_layer(struct rcc_geometry *layer, const int64_t output_pad[RCC_MAP_AXES])
+{
+    struct rcc_window *window = &layer->window;
+    for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
+        int64_t whole = rcc_window_extent(window, axis) - 1, *pad = window->pad;
+        pad[axis] = whole - pad[axis];
+        pad[RCC_MAP_AXES + axis] = whole - pad[RCC_MAP_AXES + axis] + output_pad[axis];
+        if (window->stride[axis] > UINT8_MAX || rcc_min(pad[axis], pad[RCC_MAP_AXES + axis]) < 0)
+            return false;
+        layer->gaps[axis] = (uint8_t)(window->stride[axis] - 1);
+        window->stride[axis] = 1;
+    }
+    return rcc_is_spread(layer);
+}

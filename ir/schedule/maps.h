@@ -56,6 +56,10 @@ static inline struct rcc_geometry rcc_upsampling_layer(int64_t height, int64_t w
                                  .gaps = {(uint8_t)gap, (uint8_t)gap}};
 }
 
+/* A transposed convolution of `layer`'s sizes and window as an ordinary one over a spread input. False if it
+ * has no such form. */
+bool rcc_spread_layer(struct rcc_geometry *layer, const int64_t output_pad[RCC_MAP_AXES]);
+
 /* As rcc_conv_is_covered, for input in the form RCC_PIXELS. */
 bool rcc_conv_takes_pixels(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
 

@@ -165,6 +165,55 @@ static void common_layers_stay_on_the_npu(void **state)
     }
 }
 
+static void transposed_layers_spread_their_input(void **state)
+{
+    (void)state;
+    static const char *const layers[] = {
+        "2, 2] = random(2, 0.3)\ny = conv_transpose(a, w, b, stride=[2, 2])",
+        "4, 4] = random(2, 0.3)\ny = conv_transpose(a, w, stride=[2, 2], pad=[1, 1, 1, 1])",
+        "3, 3] = random(2, 0.3)\ny = conv_transpose(a, w, b, stride=[2, 2], pad=[1, 1, 1, 1], output_pad=[1, "
+        "1])"};
+    for (size_t i = 0; i < RCC_COUNT(layers); i++) {
+        struct rcc_ctx ctx = {0};
+        const char *text =
+            rcc_format(&ctx.arena,
+                       "input x: f32[1, 8, 9, 7]\nweight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
+                       "weight u: f32[8, 24, 1, 1] = random(3, 0.5)\nweight b: f32[24] = random(4, 1)\n"
+                       "a = conv(x, v)\nweight w: f32[40, 24, %s\noutput z = conv(relu(y), u)\n",
+                       layers[i]);
+        assert_int_equal(count_ops(checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS), RCC_OP_CONV_TRANSPOSE), 1);
+        assert_runs(&ctx, text);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+/* The offset would show at the border if the padding were normalised too. */
+static void the_host_passes_once_over_an_image(void **state)
+{
+    (void)state;
+    static const struct {
+        int size, width;
+    } layers[] = {{7, 96}, {3, 96}, {3, 384}, {6, 384}};
+    for (size_t i = 0; i < RCC_COUNT(layers); i++) {
+        struct rcc_ctx ctx = {0};
+        int size = layers[i].size, pad = (size - 1) / 2;
+        const char *text =
+            rcc_format(&ctx.arena,
+                       "input x: u8[1, 64, %d, 3]\nweight s: f32[3] = [0.01, 0.02, 0.015]\n"
+                       "weight m: f32[3] = [-2, -1, -1.5]\nweight w: f32[32, 3, %d, %d] = random(1, 0.2)\n"
+                       "weight v: f32[8, 32, 1, 1] = random(2, 0.2)\n"
+                       "p = transpose(cast(x, to=f32) * s + m, perm=[0, 3, 1, 2])\n"
+                       "output y = conv(relu(conv(p, w, stride=[2, 2], pad=[%d, %d, %d, %d])), v)\n",
+                       layers[i].width, size, size, pad, pad, pad, pad);
+        assert_runs(&ctx, text);
+        const struct rcc_program *program =
+            test_build_text(&ctx, text, RCC_DEFAULT_OPTIONS).compilation.kernels;
+        assert_int_equal(program->kernels.items[0]->kind, RCC_KIND_HOST);
+        assert_int_equal(program->kernels.items[1]->kind, RCC_KIND_CONV);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
 static void resizes_keep_their_values(void **state)
 {
     (void)state;
@@ -190,8 +239,11 @@ static void resizes_keep_their_values(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_layers_keep_their_values), cmocka_unit_test(resizes_keep_their_values),
-        cmocka_unit_test(common_layers_stay_on_the_npu), cmocka_unit_test(random_layers_run)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_layers_keep_their_values),
+                                       cmocka_unit_test(resizes_keep_their_values),
+                                       cmocka_unit_test(common_layers_stay_on_the_npu),
+                                       cmocka_unit_test(transposed_layers_spread_their_input),
+                                       cmocka_unit_test(the_host_passes_once_over_an_image),
+                                       cmocka_unit_test(random_layers_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
