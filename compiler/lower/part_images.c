@@ -48,7 +48,7 @@ static void add_by_image(const struct parting *p, struct rcc_kernel *kernel)
     }
 }
 
-/* For a program that looks images up, or whose rows run across them: those surfaces in a map of their own. */
+/* For a program that cannot take one image at a time: those surfaces in a map of their own. */
 static void read_a_copy(const struct parting *p, const struct rcc_node *node, struct rcc_host_access *access)
 {
     struct rcc_storage *map = access->view.storage, *copy = rcc_copy(p->arena, map, 1, sizeof *map);
@@ -88,6 +88,17 @@ static void start_images_on_lines(struct rcc_storage *map)
         map->stored_cols += rcc_lanes(map->dtype);
 }
 
+/* Each step that writes a matrix clears all of its spare elements, and with them what earlier steps wrote. */
+static bool writes_a_matrix(const struct rcc_host_program *host)
+{
+    for (size_t i = 0; i < host->operands.count; i++) {
+        const struct rcc_storage *storage = host->operands.items[i].view.storage;
+        if (host->operands.items[i].is_written && storage->arrangement != RCC_DENSE && !storage->is_map)
+            return true;
+    }
+    return false;
+}
+
 void rcc_part_images(struct rcc_ctx *ctx, struct rcc_program *program)
 {
     struct parting p = {&ctx->arena, program};
@@ -99,7 +110,7 @@ void rcc_part_images(struct rcc_ctx *ctx, struct rcc_program *program)
         struct rcc_host_program *host = &kernels.items[k]->host;
         for (size_t i = 0; i < host->operands.count; i++) {
             struct rcc_host_access *access = &host->operands.items[i];
-            bool crosses = access->index_step.batch ||
+            bool crosses = access->index_step.batch || writes_a_matrix(host) ||
                            (rcc_host_needs_rows(host) && access->view.step[host->shape.rank - 1].batch);
             if (crosses && !access->is_written && is_part_of_a_map(access))
                 read_a_copy(&p, kernels.items[k]->node, access);
