@@ -3,8 +3,6 @@
 #include "compiler/reference/reference.h"
 #include "compiler/rewrite/forms_builder.h"
 #include "ir/base/inner_ctx.h"
-#include "ir/graph/resample.h"
-#include "ir/schedule/maps.h"
 
 /* Of a value in the old graph. */
 struct setting {
@@ -104,17 +102,13 @@ static struct rcc_node *form_convolution(struct rcc_former *f, const struct sett
 }
 
 /* Identity weights spread an infinity over their block of channels, which in f32 is an overflow anyway. */
-static bool upsamples_on_npu(struct rcc_rewrite *r, const struct forming *forming)
+static struct rcc_node *form_resize(struct rcc_former *f, const struct setting *settings)
 {
-    const struct rcc_node *node = r->node, *x = node->inputs[0];
-    const struct rcc_form_rules *rules = forming->rules;
-    if (node->op != RCC_OP_RESIZE || node->dtype != RCC_F32 || !forming->settings[x->id].is_map ||
-        !forming->settings[node->id].feeds_map || (rules->needs_range && rules->needs_range[node->id]))
-        return false;
-    int64_t factor = rcc_resize_repeats(r->scratch, node);
-    struct rcc_geometry layer =
-        rcc_upsampling_layer(rcc_lines_of(x, RCC_Y), rcc_lines_of(x, RCC_X), rcc_channels_of(x), factor);
-    return factor > 1 && factor <= UINT8_MAX && rcc_conv_is_covered(&layer, RCC_F16, rules->allowed_recipes);
+    const struct rcc_node *node = f->r->node, *x = node->inputs[0];
+    bool may_use_npu = node->dtype == RCC_F32 && settings[x->id].is_map && settings[node->id].feeds_map &&
+                       !(f->rules->needs_range && f->rules->needs_range[node->id]);
+    struct rcc_node *result = may_use_npu ? rcc_resize_on_npu(f, rcc_copy_of(f->r, x)) : NULL;
+    return result ? result : rcc_resize_on_host(f, rcc_copy_of(f->r, x));
 }
 
 static struct rcc_node *form_node(struct rcc_rewrite *r)
@@ -124,15 +118,12 @@ static struct rcc_node *form_node(struct rcc_rewrite *r)
         return NULL;
     if (!forming->settings)
         forming->settings = survey(r->scratch, r->from);
-    if (upsamples_on_npu(r, forming))
-        return NULL;
     struct rcc_former f = {.r = r,
                            .rules = forming->rules,
                            .choices = &forming->choices,
                            .trial_ctx = rcc_new_inner_ctx(&r->ctx->arena)};
-    struct rcc_node *result = r->node->op == RCC_OP_RESIZE
-                                  ? rcc_resize_on_host(&f, rcc_copy_of(r, r->node->inputs[0]))
-                                  : form_convolution(&f, forming->settings);
+    struct rcc_node *result =
+        (r->node->op == RCC_OP_RESIZE ? form_resize : form_convolution)(&f, forming->settings);
     r->to->added_macs += f.macs - rcc_macs_of(r->node);
     rcc_arena_free(&f.trial_ctx->arena);
     return result;

@@ -39,9 +39,11 @@ double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *lay
                          int variant);
 /* The layer in its cheapest form. */
 struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_layer *layer);
-/* These two replace f->r->node. `layer` has the operands and the attributes of the transposed convolution. */
+/* These replace f->r->node. `layer` has the operands and the attributes of the transposed convolution. */
 struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_layer *layer);
 struct rcc_node *rcc_resize_on_host(struct rcc_former *f, struct rcc_node *x);
+struct rcc_node *rcc_resize_on_npu(struct rcc_former *f,
+                                   struct rcc_node *x); /* NULL if it has no such form */
 
 static inline int64_t rcc_channels_of(const struct rcc_node *map)
 {

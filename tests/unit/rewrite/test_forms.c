@@ -214,6 +214,24 @@ static void the_host_passes_once_over_an_image(void **state)
     }
 }
 
+static void linear_doubling_stays_on_the_npu(void **state)
+{
+    (void)state;
+    for (int aligns_corners = 0; aligns_corners < 2; aligns_corners++) {
+        struct rcc_ctx ctx = {0};
+        const char *text = rcc_format(
+            &ctx.arena,
+            "input x: f32[1, 8, 9, 7]\nweight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
+            "weight u: f32[8, 40, 1, 1] = random(3, 0.5)\n"
+            "output y = conv(resize(conv(x, v), size=[18, 14], mode=\"linear\", coordinates=\"%s\"), u)\n",
+            aligns_corners ? "align_corners" : "half_pixel");
+        assert_int_equal(count_ops(checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS), RCC_OP_GATHER) > 0,
+                         aligns_corners);
+        assert_runs(&ctx, text);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
 static void resizes_keep_their_values(void **state)
 {
     (void)state;
@@ -244,6 +262,7 @@ int main(void)
                                        cmocka_unit_test(common_layers_stay_on_the_npu),
                                        cmocka_unit_test(transposed_layers_spread_their_input),
                                        cmocka_unit_test(the_host_passes_once_over_an_image),
+                                       cmocka_unit_test(linear_doubling_stays_on_the_npu),
                                        cmocka_unit_test(random_layers_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
