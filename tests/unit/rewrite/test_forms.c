@@ -7,6 +7,9 @@
 #include "tests/support/random_sizes.h"
 #include "tests/support/support.h"
 
+/* Layers stay in fp16 only where the size of their values is known. */
+#define KNOWN_X(dims) "input bytes: u8[" dims "]\nx = cast(bytes, to=f32) * 0.0078125 - 1\n"
+
 static int count_ops(const struct rcc_graph *graph, enum rcc_op op)
 {
     int count = 0;
@@ -85,9 +88,10 @@ static const char *random_layer(struct rcc_arena *arena, struct test_dice *dice,
     int images = 1 + test_one_in(dice, 4), output_pad = (int)test_below(dice, stride[0]);
     return rcc_format(
         arena,
-        "input x: f32[%d, %d, %d, %d]\n%s w: f32[%d, %d, %d, %d]%s\nweight b: f32[%d] = random(2, 1)\n"
-        "weight v: f32[%d, 1, 3, 3] = random(3, 1)\n"
-        "output y = %s(%s, w%s, stride=[%d, %d], dilation=[%d, %d], pad=[%d, %d, %d, %d], groups=%d%s)\n",
+        KNOWN_X("%d, %d, %d, %d") "%s w: f32[%d, %d, %d, %d]%s\nweight b: f32[%d] = random(2, 1)\n"
+                                  "weight v: f32[%d, 1, 3, 3] = random(3, 1)\n"
+                                  "output y = %s(%s, w%s, stride=[%d, %d], dilation=[%d, %d], pad=[%d, %d, "
+                                  "%d, %d], groups=%d%s)\n",
         images, groups * channels, lines[0], lines[1], is_computed ? "input" : "weight",
         groups * (is_transposed ? channels : filters), is_transposed ? filters : channels, size[0], size[1],
         is_computed ? "" : " = random(1, 1)", groups * filters, groups * channels,
@@ -152,11 +156,12 @@ static void common_layers_stay_on_the_npu(void **state)
     };
     for (size_t i = 0; i < RCC_COUNT(layers); i++) {
         struct rcc_ctx ctx = {0};
-        const char *text =
-            rcc_format(&ctx.arena,
-                       "input x: f32[1, 8, 10, 12]\nweight v: f32[%d, 8, 1, 1] = random(1, 0.5)\n"
-                       "weight w: f32[%s] = random(2, 0.2)\noutput y = conv(conv(x, v), w, %s)\n",
-                       layers[i].channels, layers[i].weights, layers[i].attributes);
+        const char *text = rcc_format(
+            &ctx.arena,
+            KNOWN_X(
+                "1, 8, 10, 12") "weight v: f32[%d, 8, 1, 1] = random(1, 0.5)\n"
+                                "weight w: f32[%s] = random(2, 0.2)\noutput y = conv(conv(x, v), w, %s)\n",
+            layers[i].channels, layers[i].weights, layers[i].attributes);
         const struct rcc_graph *formed = checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS);
         if (count_ops(formed, RCC_OP_RESHAPE))
             fail_msg("%sis stacked by the host", text);
@@ -175,12 +180,13 @@ static void transposed_layers_spread_their_input(void **state)
         "1])"};
     for (size_t i = 0; i < RCC_COUNT(layers); i++) {
         struct rcc_ctx ctx = {0};
-        const char *text =
-            rcc_format(&ctx.arena,
-                       "input x: f32[1, 8, 9, 7]\nweight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
-                       "weight u: f32[8, 24, 1, 1] = random(3, 0.5)\nweight b: f32[24] = random(4, 1)\n"
-                       "a = conv(x, v)\nweight w: f32[40, 24, %s\noutput z = conv(relu(y), u)\n",
-                       layers[i]);
+        const char *text = rcc_format(
+            &ctx.arena,
+            KNOWN_X("1, 8, 9, 7") "weight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
+                                  "weight u: f32[8, 24, 1, 1] = random(3, 0.5)\nweight b: f32[24] = "
+                                  "random(4, 1)\n"
+                                  "a = conv(x, v)\nweight w: f32[40, 24, %s\noutput z = conv(relu(y), u)\n",
+            layers[i]);
         assert_int_equal(count_ops(checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS), RCC_OP_CONV_TRANSPOSE), 1);
         assert_runs(&ctx, text);
         rcc_arena_free(&ctx.arena);
@@ -219,12 +225,12 @@ static void linear_doubling_stays_on_the_npu(void **state)
     (void)state;
     for (int aligns_corners = 0; aligns_corners < 2; aligns_corners++) {
         struct rcc_ctx ctx = {0};
-        const char *text = rcc_format(
-            &ctx.arena,
-            "input x: f32[1, 8, 9, 7]\nweight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
-            "weight u: f32[8, 40, 1, 1] = random(3, 0.5)\n"
-            "output y = conv(resize(conv(x, v), size=[18, 14], mode=\"linear\", coordinates=\"%s\"), u)\n",
-            aligns_corners ? "align_corners" : "half_pixel");
+        const char *text = rcc_format(&ctx.arena,
+                                      KNOWN_X("1, 8, 9, 7") "weight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
+                                                            "weight u: f32[8, 40, 1, 1] = random(3, 0.5)\n"
+                                                            "output y = conv(resize(conv(x, v), size=[18, "
+                                                            "14], mode=\"linear\", coordinates=\"%s\"), u)\n",
+                                      aligns_corners ? "align_corners" : "half_pixel");
         assert_int_equal(count_ops(checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS), RCC_OP_GATHER) > 0,
                          aligns_corners);
         assert_runs(&ctx, text);
