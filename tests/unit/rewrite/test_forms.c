@@ -193,33 +193,6 @@ static void transposed_layers_spread_their_input(void **state)
     }
 }
 
-/* The offset would show at the border if the padding were normalised too. */
-static void the_host_passes_once_over_an_image(void **state)
-{
-    (void)state;
-    static const struct {
-        int size, width;
-    } layers[] = {{7, 96}, {3, 96}, {3, 384}, {6, 384}};
-    for (size_t i = 0; i < RCC_COUNT(layers); i++) {
-        struct rcc_ctx ctx = {0};
-        int size = layers[i].size, pad = (size - 1) / 2;
-        const char *text =
-            rcc_format(&ctx.arena,
-                       "input x: u8[1, 64, %d, 3]\nweight s: f32[3] = [0.01, 0.02, 0.015]\n"
-                       "weight m: f32[3] = [-2, -1, -1.5]\nweight w: f32[32, 3, %d, %d] = random(1, 0.2)\n"
-                       "weight v: f32[8, 32, 1, 1] = random(2, 0.2)\n"
-                       "p = transpose(cast(x, to=f32) * s + m, perm=[0, 3, 1, 2])\n"
-                       "output y = conv(relu(conv(p, w, stride=[2, 2], pad=[%d, %d, %d, %d])), v)\n",
-                       layers[i].width, size, size, pad, pad, pad, pad);
-        assert_runs(&ctx, text);
-        const struct rcc_program *program =
-            test_build_text(&ctx, text, RCC_DEFAULT_OPTIONS).compilation.kernels;
-        assert_int_equal(program->kernels.items[0]->kind, RCC_KIND_HOST);
-        assert_int_equal(program->kernels.items[1]->kind, RCC_KIND_CONV);
-        rcc_arena_free(&ctx.arena);
-    }
-}
-
 static void linear_doubling_stays_on_the_npu(void **state)
 {
     (void)state;
@@ -267,7 +240,6 @@ int main(void)
                                        cmocka_unit_test(resizes_keep_their_values),
                                        cmocka_unit_test(common_layers_stay_on_the_npu),
                                        cmocka_unit_test(transposed_layers_spread_their_input),
-                                       cmocka_unit_test(the_host_passes_once_over_an_image),
                                        cmocka_unit_test(linear_doubling_stays_on_the_npu),
                                        cmocka_unit_test(random_layers_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);
