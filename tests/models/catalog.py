@@ -138,7 +138,7 @@ MODELS = [
     Model(
         "ocr-rec",
         maker="ocr",
-        dims=paddle_sizes(1, 640) | {"?": 48},
+        dims=paddle_sizes(1, 640) | {"x_2": 48},
         source="ch_PP-OCRv4_rec_infer",
         picture=Picture("page", 48, 640, HALF, HALF, rows=(8, 38)),
         published=True,
