@@ -28,7 +28,8 @@ struct rcc_assignment {
     int block_count;
     struct rcc_share blocks[RCC_CORES];
     int cores[RCC_CORES];
-    double us; /* on each of its cores, or on the host */
+    double us;       /* on each of its cores, or on the host */
+    bool runs_alone; /* on maps: each of its tasks is a job */
     RCC_VEC(struct rcc_wait) waits;
     struct rcc_map_rival rivals[RCC_SPLIT_COUNT];
 };

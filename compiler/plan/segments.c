@@ -32,7 +32,6 @@ struct member {
     struct rcc_map_layer *layer;
     struct rcc_share all;
     size_t earliest_start; /* what it reads from the host or a matmul is not ready before this member */
-    bool runs_alone;
     struct ending endings[RCC_SPLIT_COUNT];
 };
 
@@ -120,7 +119,7 @@ static bool find_members(struct segmenting *s, struct rcc_arena *arena)
                 untiled = kernel;
                 leave_table_to_host(p->search, kernel);
             }
-            member.runs_alone = tiling->runs_alone;
+            p->assignments[i].runs_alone = tiling->runs_alone;
             lane_bytes = rcc_max(lane_bytes,
                                  rcc_storage_bytes(kernel->a.storage) + rcc_storage_bytes(kernel->c.storage));
             RCC_PUSH(arena, &s->members, member);
@@ -217,11 +216,15 @@ static bool make_partition(const struct way *way, struct member *member, int cor
     return true;
 }
 
+static bool runs_alone(const struct segmenting *s, size_t index)
+{
+    return s->p->assignments[s->members.items[index].kernel->id].runs_alone;
+}
+
 /* A task that runs alone ends its job, so the next one is submitted apart. */
 static double resubmit_us(const struct segmenting *s, size_t index)
 {
-    const struct member *member = &s->members.items[index];
-    return index && member[-1].runs_alone && !member->runs_alone ? s->p->search->machine.submit_us : 0;
+    return index && runs_alone(s, index - 1) && !runs_alone(s, index) ? s->p->search->machine.submit_us : 0;
 }
 
 static void note_needs(struct segmenting *s, const struct walk *walk, const struct rcc_kernel *kernel,
@@ -254,13 +257,14 @@ static bool prepend(struct segmenting *s, struct walk *walk, size_t index)
     for (int core = 0; core < cores; core++)
         busy += ranges[core].count > 0;
     walk->busy_cores = busy > walk->busy_cores ? busy : walk->busy_cores;
+    double start_us = resubmit_us(s, index);
     for (int core = 0; core < RCC_CORES; core++) {
         walk->shares[core] = member->all;
         *rcc_split_range(&walk->shares[core], split) = ranges[core];
         if (!ranges[core].count)
             continue;
         walk->core_us[core] +=
-            resubmit_us(s, index) +
+            start_us +
             rcc_best_map_tiling(s->p->search, member->layer, &walk->shares[core], walk->busy_cores)->us;
         if (isinf(walk->core_us[core]))
             return false;
@@ -290,7 +294,7 @@ static double barrier_us(const struct segmenting *s, size_t start, enum rcc_spli
     bool keeps_to_itself = split == before && (split == RCC_SPLIT_NONE || split == RCC_SPLIT_BATCHES);
     if (start && keeps_to_itself && member->earliest_start < start)
         return 0;
-    bool submits_anyway = member->runs_alone || (start && member[-1].runs_alone);
+    bool submits_anyway = runs_alone(s, start) || (start && runs_alone(s, start - 1));
     return exchange_us + (submits_anyway ? machine->handoff_us : rcc_barrier_us(machine));
 }
 

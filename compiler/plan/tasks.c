@@ -214,25 +214,40 @@ static bool waits_for_any(const struct rcc_assignment *assignment, const bool *i
     return false;
 }
 
-/* Holds back a kernel that needs another table, and what depends on it, while later ones can use the loaded
- * one. */
+/* What the kernels put in order so far leave behind. */
+struct table_state {
+    const struct rcc_lut *loaded;
+    bool ran_alone;
+};
+
+/* On maps, tasks that are jobs of their own stay together, as each gap between them is one more job. */
+static bool is_better_later(const struct rcc_planner *p, const struct rcc_kernel *kernel,
+                            struct table_state state)
+{
+    bool runs_alone = p->assignments[kernel->id].runs_alone;
+    if (rcc_kernel_is_on_maps(kernel) && (runs_alone || state.ran_alone))
+        return runs_alone != state.ran_alone;
+    return state.loaded && kernel->epilogue.lut && !same_tables(kernel->epilogue.lut, state.loaded);
+}
+
+/* Holds back a kernel that needs another table or job, and what depends on it, while later ones do not. */
 static void group_by_table(const struct rcc_planner *p, rcc_kernel_list *kernels, bool *is_held_back)
 {
     enum { MOST_HELD_BACK = 32 };
-    const struct rcc_lut *loaded = NULL;
+    struct table_state state = {0};
     for (size_t next = 0; next < kernels->count; next++) {
         struct rcc_kernel **list = &kernels->items[next];
         size_t held = 0, most = (size_t)rcc_min((int64_t)(kernels->count - next), MOST_HELD_BACK);
-        while (held < most && loaded &&
-               ((list[held]->epilogue.lut && !same_tables(list[held]->epilogue.lut, loaded)) ||
-                waits_for_any(&p->assignments[list[held]->id], is_held_back)))
+        while (held < most && (is_better_later(p, list[held], state) ||
+                               waits_for_any(&p->assignments[list[held]->id], is_held_back)))
             is_held_back[list[held++]->id] = true;
         for (size_t i = 0; i < held; i++)
             is_held_back[list[i]->id] = false;
         struct rcc_kernel *chosen = list[held < most ? held : 0];
         memmove(list + 1, list, (held < most ? held : 0) * sizeof(struct rcc_kernel *));
         list[0] = chosen;
-        loaded = chosen->epilogue.lut ? chosen->epilogue.lut : loaded;
+        state.loaded = chosen->epilogue.lut ? chosen->epilogue.lut : state.loaded;
+        state.ran_alone = p->assignments[chosen->id].runs_alone;
     }
 }
 

@@ -251,8 +251,21 @@ static void a_table_is_loaded_once_a_job(void **state)
     const char *text = chain_text(*state, 1, 16, 96, 3, 1, "sigmoid");
     struct test_build build = test_build_text(*state, text, on_cores(3, RCC_TARGET_RKNPU));
     struct census census = census_of(&build, NULL);
-    assert_in_range(census.table_loads, 1, 3 * census.jobs);
+    assert_in_range(census.table_loads, 3, 3 * 3); /* however many tasks each core's three layers take */
     assert_int_equal(census.jobs, 3 * census.stages);
+    checked_build(*state, text);
+}
+
+static void tables_of_branches_are_submitted_together(void **state)
+{
+    const char *text =
+        "input x: f16[1, 16, 32, 32]\nweight u: f16[16, 16, 3, 3] = random(1, 0.1)\n"
+        "weight v: f16[16, 16, 3, 3] = random(2, 0.1)\n"
+        "a = conv(silu(conv(x, u" SAME ")), v)\nb = conv(silu(conv(x, v" SAME ")), u)\noutput y = a + b\n";
+    struct test_build build = test_build_text(*state, text, on_cores(1, RCC_TARGET_ANY));
+    struct census census = census_of(&build, NULL);
+    assert_int_equal(census.table_loads, 2);
+    assert_int_equal(census.jobs, 4);
     checked_build(*state, text);
 }
 
@@ -311,6 +324,7 @@ int main(void)
         TEST_WITH_CTX(images_share_weights_that_stay),
         TEST_WITH_CTX(small_branches_run_side_by_side),
         TEST_WITH_CTX(a_table_is_loaded_once_a_job),
+        TEST_WITH_CTX(tables_of_branches_are_submitted_together),
         TEST_WITH_CTX(slices_of_odd_maps_do_not_race),
         TEST_WITH_CTX(each_convolution_is_explained),
     };
