@@ -52,6 +52,7 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
     if (search->optimise) {
         rcc_forward_copies(ctx, program);
         rcc_fuse_host_kernels(ctx, program);
+        rcc_read_joined_maps(ctx, program);
         rcc_order_host_kernels(program);
     }
     rcc_part_images(ctx, program);

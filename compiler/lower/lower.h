@@ -27,6 +27,10 @@ void rcc_forward_copies(struct rcc_ctx *ctx, struct rcc_program *program);
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 
+/* Cuts a host kernel that reads a concat of maps into one for each map. No fusion can follow.
+ * Needs and leaves: linked kernels. */
+void rcc_read_joined_maps(struct rcc_ctx *ctx, struct rcc_program *program);
+
 /* Makes host programs on maps run along their atoms. No fusion can follow. */
 void rcc_order_host_kernels(struct rcc_program *program);
 

@@ -36,16 +36,8 @@ static void add_by_image(const struct parting *p, struct rcc_kernel *kernel)
                 dim = d;
     if (dim < 0)
         RCC_PUSH(p->arena, &p->program->kernels, kernel);
-    for (int64_t image = 0; dim >= 0 && image < host->shape.dims[dim]; image++) {
-        struct rcc_kernel *part = rcc_copy(p->arena, kernel, 1, sizeof *kernel);
-        struct rcc_host_access *operands =
-            rcc_copy(p->arena, host->operands.items, host->operands.count, sizeof *operands);
-        for (size_t i = 0; i < host->operands.count; i++)
-            operands[i].view = rcc_view_slice(&operands[i].view, dim, image, 1, 1);
-        part->host.operands.items = operands;
-        part->host.shape.dims[dim] = 1;
-        add_by_image(p, part);
-    }
+    for (int64_t image = 0; dim >= 0 && image < host->shape.dims[dim]; image++)
+        add_by_image(p, rcc_host_kernel_slice(p->arena, kernel, dim, (struct rcc_range){image, 1}));
 }
 
 /* For a program that cannot take one image at a time: those surfaces in a map of their own. */

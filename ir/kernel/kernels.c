@@ -64,3 +64,26 @@ const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host)
             return host->operands.items[i].view.held.guarded;
     return NULL;
 }
+
+struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct rcc_kernel *kernel, int dim,
+                                         struct rcc_range range)
+{
+    struct rcc_kernel *slice = rcc_copy(arena, kernel, 1, sizeof *kernel);
+    struct rcc_host_program *host = &slice->host;
+    host->shape.dims[dim] = range.count;
+    memset(&host->operands, 0, sizeof host->operands);
+    for (size_t i = 0; i < kernel->host.operands.count; i++) {
+        struct rcc_host_access access = kernel->host.operands.items[i];
+        access.view = rcc_view_slice(&access.view, dim, range.first, range.count, 1);
+        RCC_PUSH(arena, &host->operands, access);
+    }
+    return slice;
+}
+
+bool rcc_has_maps(const struct rcc_program *program)
+{
+    for (size_t i = 0; i < program->storages.count; i++)
+        if (program->storages.items[i]->is_map)
+            return true;
+    return false;
+}

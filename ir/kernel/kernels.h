@@ -95,6 +95,12 @@ bool rcc_kernels_validate(struct rcc_ctx *ctx, const struct rcc_program *program
 
 void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
 
+/* A new host kernel for that range of one dimension. */
+struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct rcc_kernel *kernel, int dim,
+                                         struct rcc_range range);
+
+bool rcc_has_maps(const struct rcc_program *program);
+
 /* The node whose overflow the program checks for, or NULL. */
 const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host);
 
