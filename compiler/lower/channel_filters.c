@@ -164,25 +164,55 @@ static bool can_scale(const struct rcc_lowering *l, const struct rcc_node *x)
     return suits_filters(l, x) && is_covered(l, &x->shape, &(struct rcc_window)RCC_UNIT_WINDOW);
 }
 
+/* The operand that a product, a sum or a difference takes for each channel, or -1. */
+static int affine_operand(const struct rcc_node *node)
+{
+    bool is_affine = node->op == RCC_OP_MUL || node->op == RCC_OP_ADD || node->op == RCC_OP_SUB;
+    return is_affine ? channel_operand(node, node->op) : -1;
+}
+
+/* Makes `work` start one op earlier. */
+static void take_in(struct rcc_lowering *l, struct rcc_channel_work *work)
+{
+    const struct rcc_node *node = work->map;
+    int operand = affine_operand(node);
+    const float *values = values_of(l, node->inputs[operand]);
+    for (int64_t i = 0; i < node->shape.dims[RCC_CHANNEL_AXIS]; i++) {
+        float term = work->scales[i] * values[i];
+        if (node->op == RCC_OP_MUL)
+            work->scales[i] = term;
+        else
+            work->offsets[i] += node->op == RCC_OP_SUB && operand ? -term : term;
+        if (node->op == RCC_OP_SUB && !operand)
+            work->scales[i] = -work->scales[i];
+    }
+    work->map = node->inputs[!operand];
+}
+
+/* A batch norm that no convolution could take is a difference, a product and a sum. Two products stay apart,
+ * as together they might not fit fp16. */
 static void place_affine(struct rcc_lowering *l, const struct rcc_node *node)
 {
-    struct rcc_channel_work work = {.map = node};
-    int offset = channel_operand(node, RCC_OP_ADD);
-    if (offset >= 0) {
-        work.offsets = values_of(l, node->inputs[offset]);
-        work.map = node->inputs[!offset];
-    }
-    const struct rcc_node *product = work.map;
-    int scale = offset < 0 || is_private(l, product, RCC_OP_MUL) ? channel_operand(product, RCC_OP_MUL) : -1;
-    if (scale >= 0) {
-        work.scales = values_of(l, product->inputs[scale]);
-        work.map = product->inputs[!scale];
-    }
-    if (work.map == node || !can_scale(l, work.map))
+    int operand = affine_operand(node);
+    if (operand < 0 || !can_scale(l, node->inputs[!operand]))
         return;
+    int64_t channels = node->shape.dims[RCC_CHANNEL_AXIS];
+    struct rcc_channel_work work = {.map = node,
+                                    .scales = RCC_NEW_ARRAY(&l->ctx->arena, float, channels),
+                                    .offsets = RCC_NEW_ARRAY(&l->ctx->arena, float, channels)};
+    for (int64_t i = 0; i < channels; i++)
+        work.scales[i] = 1;
+    for (int products = node->op == RCC_OP_MUL;;) {
+        take_in(l, &work);
+        const struct rcc_node *next = work.map;
+        products += next->op == RCC_OP_MUL;
+        operand = affine_operand(next);
+        if (operand < 0 || products > 1 || !is_private(l, next, next->op) ||
+            !can_scale(l, next->inputs[!operand]))
+            break;
+        l->placements[next->id].is_absorbed = true;
+    }
     l->placements[node->id].filters = work;
-    if (scale >= 0 && product != node)
-        l->placements[product->id].is_absorbed = true;
 }
 
 /* With no slope above 1, relu(x) + min(x, 0) * slopes is the larger of x and x * slopes. */

@@ -108,6 +108,7 @@ static void curves_are_streams(void **state)
 static void work_for_each_channel_is_one_convolution(void **state)
 {
     CHECK_EXAMPLES({"z = relu((a + b) * s + d)", 32, .passes = {.convs = 4, .streams = 1}},
+                   {"z = d - (a + b - d) * s", 32, .passes = {.convs = 4, .streams = 1}},
                    {"z = relu(a) + min(a, 0) * s", 32, .passes = {.convs = 3, .streams = 1}},
                    {"z = relu(a) + min(a, 0) * (s + 1)", 32, .passes = {.convs = 3, .streams = 3}});
 }
@@ -206,8 +207,9 @@ static void the_host_decodes_joined_maps_into_the_output(void **state)
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
         const char *text = rcc_format(
             &((struct rcc_ctx *)*state)->arena,
-            "input x: u8[1, 16, 14, 18]\nweight w: f32[32, 16, 3, 3] = random(1, 0.0005)\n"
-            "weight v: f32[32, 32, 3, 3] = random(2, 0.1)\na = conv(cast(x, to=f32), w, pad=[1, 1, 1, 1])\n"
+            "input bytes: u8[1, 16, 14, 18]\nx = cast(bytes, to=f32) * 0.0078125 - 1\nweight w: f32[32, 16, "
+            "3, 3] = random(1, 0.2)\n"
+            "weight v: f32[32, 32, 3, 3] = random(2, 0.1)\na = conv(x, w, pad=[1, 1, 1, 1])\n"
             "b = conv(a, v, stride=[2, 2], pad=[1, 1, 1, 1])\n"
             "j = concat(reshape(a, shape=[1, 32, 252]), reshape(b, shape=[1, 32, 63]), axis=2)\noutput y = "
             "%s\n",
