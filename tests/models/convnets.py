@@ -44,6 +44,11 @@ def give_trained_statistics(network: nn.Module, model: catalog.Model) -> None:
 def timm_classifier(model: catalog.Model) -> Subject:
     network = timm.create_model(model.source, pretrained=model.published)
     if not model.published:
+        for parameter in network.parameters():
+            if (
+                parameter.dim() == 1
+            ):  # fresh biases are 0, and ConvNeXt's gains so small that they hide its blocks
+                parameter.add_(0.2 * torch.randn_like(parameter))
         give_trained_statistics(network, model)
     return Named(network, ["logits"]), {"images": pixels(model)}, ["logits"]
 

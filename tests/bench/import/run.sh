@@ -13,7 +13,7 @@ if ! python=$(command -v "${REGCC_TOOLKIT_PYTHON:-}"); then
     echo "error: set REGCC_TOOLKIT_PYTHON to a Python that has rknn-toolkit2; see docs/performance.md" >&2
     exit 2
 fi
-[ $# -gt 0 ] || set -- minilm-128 vit whisper yolov8n
+[ $# -gt 0 ] || set -- minilm-128 vit whisper plain-yolov8n
 
 need_packages "${BUILD_PACKAGES[@]}" python3
 cmake -S "$root" -B "$build" >/dev/null
