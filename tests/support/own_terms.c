@@ -49,7 +49,8 @@ static void move(struct experiment *e, const struct rcc_node *node, double *real
 {
     bool is_number = node->constant && node->shape.rank == 0; /* an exponent must stay whole */
     double least = node->dtype == RCC_F16 ? 0x1p-24 : FLT_MIN;
-    for (int64_t i = 0; !is_number && i < rcc_shape_elements(&node->shape); i++) {
+    int64_t count = is_number ? 0 : rcc_shape_elements(&node->shape);
+    for (int64_t i = 0; i < count; i++) {
         double first = e->terms->values[node->id][i], *moved = &e->terms->moved[node->id][i];
         if (!isfinite(reals[i]) || reals[i] == 0) {
             *moved = fmax(*moved, isfinite(first) ? fabs(reals[i] - first) : 0);
@@ -114,7 +115,7 @@ bool test_within_own_terms(struct rcc_ctx *ctx, struct test_own_terms *terms,
             most = fmax(most, share);
         }
         if (wrong && terms->runs < MANY_RUNS) {
-            run_up_to(ctx, terms, MANY_RUNS);
+            run_up_to(ctx, terms, (int)rcc_min(2 * terms->runs - 1, MANY_RUNS));
             return test_within_own_terms(ctx, terms, outputs);
         }
         if (wrong)
