@@ -59,7 +59,7 @@ static void place_port(const struct rcc_planner *p, const struct rcc_view *view,
         map = p->bands[map->id].storages[core];
     }
     port->at = (struct rcc_place){(uint32_t)map->id, rcc_storage_offset(map, position)};
-    port->span = map->rows;
+    port->span = map->stored_rows;
 }
 
 struct rcc_task rcc_place_map_task(const struct rcc_planner *p, const struct rcc_kernel *kernel, int core,

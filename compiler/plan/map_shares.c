@@ -53,7 +53,7 @@ static bool ranges_meet(struct rcc_range a, struct rcc_range b)
 
 static int64_t image_atoms(const struct rcc_storage *map)
 {
-    return map->rows * map->stored_cols / rcc_lanes(map->dtype);
+    return map->stored_rows * map->stored_cols / rcc_lanes(map->dtype);
 }
 
 /* The cache lines from a box's first atom to its last. A stride of 0 leaves that axis out. */
@@ -73,7 +73,7 @@ bool rcc_boxes_meet(const struct rcc_storage *map, const struct rcc_share *a, co
 {
     if (map->form != RCC_CUBE)
         return true;
-    int64_t surface_stride = map->rows % LINE_ATOMS ? map->rows : 0;
+    int64_t surface_stride = map->stored_rows % LINE_ATOMS ? map->stored_rows : 0;
     int64_t image_stride = image_atoms(map) % LINE_ATOMS ? image_atoms(map) : 0;
     return (image_stride || ranges_meet(a->batches, b->batches)) &&
            (surface_stride || ranges_meet(a->cols, b->cols)) &&
@@ -94,7 +94,7 @@ bool rcc_cut_is_clean(const struct rcc_kernel *kernel, enum rcc_split split, int
     if (map->batches > 1 && !images_are_apart)
         return false;
     if (split == RCC_SPLIT_COLS)
-        return (c->first.col + cut) / lanes * map->rows % LINE_ATOMS == 0;
+        return (c->first.col + cut) / lanes * map->stored_rows % LINE_ATOMS == 0;
     bool is_one_run = map->stored_cols == lanes;
-    return (is_one_run || map->rows % LINE_ATOMS == 0) && cut * map->width % LINE_ATOMS == 0;
+    return (is_one_run || map->stored_rows % LINE_ATOMS == 0) && cut * map->width % LINE_ATOMS == 0;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "compiler/plan/map_shares.h"
-#include "compiler/plan/planner.h"
+#include "compiler/plan/map_uses.h"
 #include "ir/base/inner_ctx.h"
 
 enum { LONGEST_SEGMENT = 48 };
@@ -35,17 +35,17 @@ struct member {
     struct ending endings[RCC_SPLIT_COUNT];
 };
 
-struct map_use {
-    size_t first, last; /* members; `last` is SIZE_MAX if the map must be whole */
-    bool is_used;
-    size_t walk;                       /* that `needs` belong to */
-    struct rcc_range needs[RCC_CORES]; /* of the readers walked so far */
+/* What each core reads of a map, along the split, in the kernels that a walk has passed. */
+struct needs {
+    size_t walk;
+    struct rcc_range ranges[RCC_CORES];
 };
 
 struct segmenting {
     struct rcc_planner *p;
     RCC_VEC(struct member) members;
-    struct map_use *uses; /* by storage */
+    const struct rcc_map_use *uses; /* by storage */
+    struct needs *needs;            /* the same */
     size_t walks;
     double exchange_us; /* of the transfers at a barrier */
 };
@@ -60,27 +60,19 @@ struct walk {
     struct rcc_share shares[RCC_CORES]; /* of the kernel added last; a core's range may be empty */
 };
 
-static void note_views(struct segmenting *s, const struct rcc_kernel *kernel, const size_t *positions)
+/* `positions` says how many members come before each kernel. */
+static size_t earliest_start(const struct rcc_kernel *kernel, const size_t *positions)
 {
-    size_t at = positions[kernel->id];
-    struct member *member = rcc_kernel_is_on_maps(kernel) ? &s->members.items[at] : NULL;
-    bool is_written;
-    const struct rcc_view *view;
-    for (size_t v = 0; (view = rcc_kernel_view(kernel, v, &is_written)); v++) {
-        struct map_use *use = &s->uses[view->storage->id];
-        bool may_be_banded = member && view->storage->is_map && view->storage->home == RCC_HOME_SCRATCH;
-        use->first = use->is_used ? use->first : at;
-        use->last = may_be_banded && use->last != SIZE_MAX ? at : SIZE_MAX;
-        use->is_used = true;
-        for (size_t w = 0; member && !is_written && w < view->storage->writers.count; w++) {
-            const struct rcc_kernel *writer = view->storage->writers.items[w];
-            if (writer->id > kernel->id)
-                break;
-            if (!rcc_kernel_is_on_maps(writer))
-                member->earliest_start =
-                    (size_t)rcc_max((int64_t)member->earliest_start, (int64_t)positions[writer->id]);
+    size_t start = 0;
+    const struct rcc_storage *operands[] = {kernel->a.storage, kernel->x.storage};
+    for (size_t i = 0; i < RCC_COUNT(operands) && operands[i]; i++) {
+        for (size_t w = 0; w < operands[i]->writers.count; w++) {
+            const struct rcc_kernel *writer = operands[i]->writers.items[w];
+            if (writer->id < kernel->id && !rcc_kernel_is_on_maps(writer) && positions[writer->id] > start)
+                start = positions[writer->id];
         }
     }
+    return start;
 }
 
 static bool report_no_tiling(struct rcc_planner *p, const struct rcc_kernel *kernel)
@@ -103,8 +95,7 @@ static bool find_members(struct segmenting *s, struct rcc_arena *arena)
 {
     struct rcc_planner *p = s->p;
     const rcc_kernel_list *kernels = &p->program->kernels;
-    size_t *positions = RCC_NEW_ARRAY(arena, size_t, kernels->count); /* how many members come before each */
-    int64_t lane_bytes = 0;
+    size_t *positions = RCC_NEW_ARRAY(arena, size_t, kernels->count);
     size_t host_tables = p->search->host_tables->count;
     const struct rcc_kernel *untiled = NULL;
     for (size_t i = 0; i < kernels->count; i++) {
@@ -120,29 +111,21 @@ static bool find_members(struct segmenting *s, struct rcc_arena *arena)
                 leave_table_to_host(p->search, kernel);
             }
             p->assignments[i].runs_alone = tiling->runs_alone;
-            lane_bytes = rcc_max(lane_bytes,
-                                 rcc_storage_bytes(kernel->a.storage) + rcc_storage_bytes(kernel->c.storage));
+            member.earliest_start = earliest_start(kernel, positions);
             RCC_PUSH(arena, &s->members, member);
         }
-        note_views(s, kernel, positions);
     }
     if (untiled)
         return p->search->host_tables->count == host_tables && report_no_tiling(p, untiled);
-    /* With lanes, each core's whole scratch is synced on its way to the host and back. */
-    const struct rcc_machine *machine = &p->search->machine;
-    if (machine->has_lanes)
-        s->exchange_us =
-            2 * p->search->cores * (machine->sync_call_us + (double)lane_bytes / machine->sync_bytes_per_us);
     return true;
 }
 
 static struct rcc_range *needs_of(struct segmenting *s, const struct rcc_storage *map)
 {
-    struct map_use *use = &s->uses[map->id];
-    if (use->walk != s->walks)
-        memset(use->needs, 0, sizeof use->needs);
-    use->walk = s->walks;
-    return use->needs;
+    struct needs *needs = &s->needs[map->id];
+    if (needs->walk != s->walks)
+        *needs = (struct needs){.walk = s->walks};
+    return needs->ranges;
 }
 
 static int64_t unit_of(const struct member *member, enum rcc_split split)
@@ -249,8 +232,8 @@ static bool prepend(struct segmenting *s, struct walk *walk, size_t index)
     for (int core = 0; core < cores; core++)
         ranges[core] = part_covering(member, split, needs_of(s, result)[core]);
     if (!make_partition(walk->way, member, cores, ranges)) {
-        const struct map_use *use = &s->uses[result->id];
-        if (use->last > walk->last)
+        const struct rcc_map_use *use = &s->uses[result->id];
+        if (use->is_fixed || use->last > walk->last)
             return false;
         walk->latest_start = use->first < walk->latest_start ? use->first : walk->latest_start;
     }
@@ -331,6 +314,16 @@ static bool applies(const struct segmenting *s, const struct way *way, struct me
            (cores > 1 && (!way->lean || cores == 3) && rcc_split_range(&last->all, way->split)->count > 1);
 }
 
+static void find_endings(struct segmenting *s, size_t last)
+{
+    struct member *member = &s->members.items[last];
+    for (enum rcc_split split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
+        member->endings[split].us = INFINITY;
+    for (const struct way *way = ways; way < ways + RCC_COUNT(ways); way++)
+        if (applies(s, way, member))
+            try_way(s, way, last);
+}
+
 /* Another split would take the kernel out of its segment. */
 static void note_rivals(struct segmenting *s, size_t index, int barriers)
 {
@@ -354,14 +347,34 @@ static void commit_segment(struct segmenting *s, const struct ending *ending, si
         const struct rcc_kernel *kernel = s->members.items[index].kernel;
         prepend(s, &walk, index);
         rcc_assign_map_shares(s->p, kernel, ending->way->split, walk.shares);
-        const struct map_use *use = &s->uses[kernel->c.storage->id];
-        s->p->bands[kernel->c.storage->id].is_banded =
-            ending->way->split != RCC_SPLIT_NONE && use->first >= ending->start && use->last <= last;
+        const struct rcc_map_use *use = &s->uses[kernel->c.storage->id];
+        s->p->bands[kernel->c.storage->id].is_banded = ending->way->split != RCC_SPLIT_NONE &&
+                                                       !use->is_fixed && use->first >= ending->start &&
+                                                       use->last <= last;
     }
     for (size_t index = ending->start; index <= last; index++) {
         bool follows = index > ending->start ||
                        (index && ending->way->split == RCC_SPLIT_NONE && ending->before == RCC_SPLIT_NONE);
         note_rivals(s, index, follows + (index < last));
+    }
+}
+
+static void commit_segments(struct segmenting *s)
+{
+    enum rcc_split split = RCC_SPLIT_NONE;
+    double least = INFINITY;
+    for (enum rcc_split each = RCC_SPLIT_NONE; s->members.count && each < RCC_SPLIT_COUNT; each++) {
+        /* Several cores' results take half an exchange to reach the host. */
+        double us = s->members.items[s->members.count - 1].endings[each].us +
+                    (each == RCC_SPLIT_NONE ? 0 : s->exchange_us / 2);
+        split = us < least ? each : split;
+        least = fmin(least, us);
+    }
+    for (size_t end = s->members.count; end > 0;) {
+        const struct ending *ending = &s->members.items[end - 1].endings[split];
+        commit_segment(s, ending, end - 1);
+        end = ending->start;
+        split = ending->before;
     }
 }
 
@@ -386,29 +399,24 @@ void rcc_assign_map_shares(struct rcc_planner *p, const struct rcc_kernel *kerne
 bool rcc_plan_segments(struct rcc_planner *p)
 {
     struct rcc_arena *arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena;
-    struct segmenting s = {.p = p, .uses = RCC_NEW_ARRAY(arena, struct map_use, p->program->storages.count)};
+    struct segmenting s = {.p = p,
+                           .uses = rcc_find_map_uses(arena, p->program),
+                           .needs = RCC_NEW_ARRAY(arena, struct needs, p->program->storages.count)};
+    rcc_add_spare_lines(p, s.uses);
+    /* With lanes, each core's whole scratch is synced on its way to the host and back. */
+    const struct rcc_machine *machine = &p->search->machine;
+    if (machine->has_lanes)
+        s.exchange_us = 2 * p->search->cores *
+                        (machine->sync_call_us + (double)rcc_shared_scratch_bytes(arena, p->program, s.uses) /
+                                                     machine->sync_bytes_per_us);
     p->bands = RCC_NEW_ARRAY(&p->ctx->arena, struct rcc_bands, p->program->storages.count);
     if (!find_members(&s, arena))
         return false;
-    enum rcc_split split = RCC_SPLIT_NONE;
     for (size_t last = 0; last < s.members.count; last++) {
         rcc_report(&p->ctx->progress, RCC_PLANNING, last, s.members.count);
-        struct ending *endings = s.members.items[last].endings;
-        for (split = RCC_SPLIT_NONE; split < RCC_SPLIT_COUNT; split++)
-            endings[split].us = INFINITY;
-        split = RCC_SPLIT_NONE;
-        for (const struct way *way = ways; way < ways + RCC_COUNT(ways); way++) {
-            if (applies(&s, way, &s.members.items[last]))
-                try_way(&s, way, last);
-            split = endings[way->split].us < endings[split].us ? way->split : split;
-        }
+        find_endings(&s, last);
     }
-    for (size_t end = s.members.count; end > 0;) {
-        const struct ending *ending = &s.members.items[end - 1].endings[split];
-        commit_segment(&s, ending, end - 1);
-        end = ending->start;
-        split = ending->before;
-    }
+    commit_segments(&s);
     rcc_arena_free(arena);
     return true;
 }

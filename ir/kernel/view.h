@@ -35,7 +35,8 @@ struct rcc_storage {
     enum rcc_arrangement arrangement;
     int64_t batches, rows, cols, stored_cols;
     /* A map is TILED, with a batch for each image, a row for each pixel and a column for each channel. Each
-     * image is one whole cube with no spare rows, and stored_cols covers all that its writers overwrite. */
+     * image is one whole cube, and stored_cols covers all that its writers overwrite. The planner may add
+     * spare lines to one that only tasks use. */
     bool is_map;
     int64_t width; /* of a map; otherwise 1 */
     /* Not 0 for the PACKED weights of a convolution between maps. They have a row for each filter, stored in

@@ -198,6 +198,18 @@ static void a_dear_halo_is_exchanged(void **state)
     assert_int_equal(census.pixels, 3 * 28 * 28 * 24);
 }
 
+/* One group of filters leaves only rows to share, and the first halos are too dear to compute twice. */
+static void cores_write_rows_of_an_odd_map(void **state)
+{
+    struct test_build build =
+        checked_build(*state, "input x: f16[1, 64, 45, 45]\nweight u: f16[16, 64, 7, 7] = random(1, 0.02)\n"
+                              "weight v: f16[96, 16, 11, 11] = random(2, 0.02)\n"
+                              "h = conv(x, u, pad=[3, 3, 3, 3])\noutput y = conv(h, v, pad=[5, 5, 5, 5])\n");
+    struct census census = census_of(&build, "h");
+    assert_int_equal(census.cores, 7);
+    assert_int_equal(census.pixels, 45 * 45);
+}
+
 static void bands_reuse_their_bytes(void **state)
 {
     struct test_build build =
@@ -290,6 +302,16 @@ static void slices_of_odd_maps_do_not_race(void **state)
     }
 }
 
+static void more_cores_are_no_slower_on_rocket(void **state)
+{
+    for (int channels = 16; channels <= 256; channels *= 4) {
+        const char *text = chain_text(*state, 1, channels, 56, 8, 1, "relu");
+        struct test_build one = test_build_text(*state, text, on_cores(1, RCC_TARGET_ROCKET)),
+                          three = test_build_text(*state, text, on_cores(3, RCC_TARGET_ROCKET));
+        assert_true(entry_of(&three)->note.modelled_us <= entry_of(&one)->note.modelled_us);
+    }
+}
+
 static void each_convolution_is_explained(void **state)
 {
     for (int cores = 1; cores <= RCC_CORES; cores++) {
@@ -318,6 +340,7 @@ int main(void)
         TEST_WITH_CTX(tiles_of_a_wide_map_write_each_pixel_once),
         TEST_WITH_CTX(a_cheap_halo_is_computed_twice),
         TEST_WITH_CTX(a_dear_halo_is_exchanged),
+        TEST_WITH_CTX(cores_write_rows_of_an_odd_map),
         TEST_WITH_CTX(bands_reuse_their_bytes),
         TEST_WITH_CTX(depthwise_layers_keep_to_their_channels),
         TEST_WITH_CTX(images_need_no_barrier),
@@ -326,6 +349,7 @@ int main(void)
         TEST_WITH_CTX(a_table_is_loaded_once_a_job),
         TEST_WITH_CTX(tables_of_branches_are_submitted_together),
         TEST_WITH_CTX(slices_of_odd_maps_do_not_race),
+        TEST_WITH_CTX(more_cores_are_no_slower_on_rocket),
         TEST_WITH_CTX(each_convolution_is_explained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
