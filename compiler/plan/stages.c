@@ -61,8 +61,11 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct rcc_planner *p = s->p;
     struct rcc_assignment *own = &p->assignments[kernel->id];
     int cores = p->search->cores;
-    /* The shares of a segment belong to their cores. */
-    int turns = rcc_kernel_is_on_maps(kernel) && own->split != RCC_SPLIT_NONE ? 1 : cores;
+    /* The shares of a segment belong to their cores. With lanes, a map would also have to follow its kernel.
+     */
+    bool stays =
+        rcc_kernel_is_on_maps(kernel) && (own->split != RCC_SPLIT_NONE || p->search->machine.has_lanes);
+    int turns = stays ? 1 : cores;
     size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
            earliest[RCC_CORES] = {floor, floor, floor};
     for (size_t i = 0; i < own->waits.count; i++)
