@@ -3,6 +3,7 @@
 
 #include "compiler/cost/cost.h"
 #include "ir/host/bounds.h"
+#include "ir/host/map_pass.h"
 
 enum access { ALONG_ROWS, ACROSS_ROWS, SCATTERED, ACCESS_COUNT };
 
@@ -14,9 +15,13 @@ static const struct {
     double load[RCC_DTYPE_COUNT][ACCESS_COUNT], store[RCC_DTYPE_COUNT][ACCESS_COUNT];
     double copy[RCC_DTYPE_COUNT][ACCESS_COUNT];
     struct opcode_cycles opcodes[RCC_OPCODE_COUNT];
-    double accumulate, quantise; /* what these add to the load or the store that they fuse with */
-    double widen;                /* a cast from a float to f32 */
-    double sum_term, sum_rest;   /* of a step that only sums, in one pass */
+    double accumulate, quantise;      /* what these add to the load or the store that they fuse with */
+    double widen;                     /* a cast from a float to f32 */
+    double sum_term, sum_rest;        /* of a step that only sums, in one pass */
+    double softmax_down, reduce_down; /* where rows are short */
+    /* Of map passes. A channel costs for each element by its source, the rest for each atom or run. */
+    double channel_u8, channel_float, channel_strided, channel_op, channel_div, weave, channel_run;
+    double copy_atom, pick_atom, pick_view, pick_run;
 } cycles = {
 #define LOAD(dtype, ...) .load[RCC_##dtype] = {__VA_ARGS__},
 #define STORE(dtype, ...) .store[RCC_##dtype] = {__VA_ARGS__},
@@ -104,6 +109,12 @@ static double evaluations(const struct rcc_host_step *step, unsigned dims)
 static enum access access_of(const struct rcc_host_step *step, const struct rcc_operand *operand)
 {
     unsigned dims = moving_dims(step, operand);
+    int long_dim = rcc_step_long_dim(step);
+    if (long_dim >= 0 && operand->col_step[long_dim] == 1 && !operand->row_step[long_dim])
+        return ALONG_ROWS;
+    if (long_dim >= 0 && dims >> long_dim & 1)
+        return operand->col_step[step->rank - 1] == 1 && step->dims[step->rank - 1] % 8 == 0 ? ACROSS_ROWS
+                                                                                             : SCATTERED;
     for (int d = step->rank - 1; d >= 0; d--)
         if (dims >> d & 1 && operand->col_step[d] == 1 && !operand->row_step[d])
             return dims >> d == 1 ? ALONG_ROWS : ACROSS_ROWS;
@@ -260,18 +271,63 @@ static void find_values(const struct rcc_host_step *step, struct value *values)
     fuse_sum(step, values);
 }
 
+static double channel_cycles(const struct rcc_map_pass *pass)
+{
+    enum rcc_dtype dtype = pass->from->dtype;
+    double each = dtype == RCC_U8                                              ? cycles.channel_u8
+                  : pass->from_steps[pass->rank - 1] == rcc_dtypes[dtype].size ? cycles.channel_float
+                                                                               : cycles.channel_strided;
+    for (int i = 0; i < pass->op_count; i++)
+        each += pass->ops[i].opcode == RCC_HOST_DIV ? cycles.channel_div : cycles.channel_op;
+    return each;
+}
+
+/* Views overlap, so what they read is at most the bytes between their ends, and at most all their atoms. */
+static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_pass *pass,
+                         struct effort *effort)
+{
+    double elements = elements_in(step, ~0U), count = pass->source_count, lanes = RCC_ATOM_BYTES / 2;
+    double pixels = elements / (pass->kind == RCC_FILL_PIXELS ? count : lanes);
+    double runs = pixels / (double)pass->dims[pass->rank - 1];
+    if (pass->kind == RCC_FILL_PIXELS) {
+        double atoms = pixels * ceil(count / lanes);
+        effort->cycles =
+            elements * channel_cycles(pass) + atoms * cycles.weave + runs * count * cycles.channel_run;
+        effort->read_bytes = elements * rcc_dtypes[pass->from->dtype].size;
+        effort->written_bytes = atoms * (double)pass->to_steps[pass->rank - 1];
+        return;
+    }
+    effort->cycles = pixels * (count == 1 ? cycles.copy_atom : cycles.pick_atom + count * cycles.pick_view) +
+                     runs * cycles.pick_run;
+    effort->written_bytes = pixels * RCC_ATOM_BYTES;
+    effort->read_bytes =
+        fmin(count * effort->written_bytes, (double)rcc_operand_extent(step, pass->from).length);
+}
+
 struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const struct rcc_host_step *step)
 {
     struct effort effort = {.work = elements_in(step, ~0U) * (double)step->instruction_count};
+    struct rcc_map_pass pass;
+    if (rcc_find_map_pass(step, &pass)) {
+        add_map_pass(step, &pass, &effort);
+        return effort_cost(machine, effort);
+    }
+    bool is_turned = rcc_step_long_dim(step) >= 0;
     struct value values[RCC_MAX_STEP_INSTRUCTIONS];
     find_values(step, values);
     for (size_t i = 0; i < step->instruction_count; i++) {
         const struct rcc_instruction *instruction = &step->instructions[i];
         unsigned dims = values[i].worked_dims;
+        int class = rcc_opcodes[instruction->opcode].class;
+        if (is_turned && (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE)) {
+            effort.cycles +=
+                evaluations(step, dims) * (class == RCC_CLASS_ROW ? cycles.softmax_down : cycles.reduce_down);
+            continue;
+        }
         effort.cycles +=
             evaluations(step, dims) * values[i].cycles +
             evaluations(step, dims & ~(1U << (step->rank - 1))) * cycles.opcodes[instruction->opcode].row;
-        if (rcc_opcodes[instruction->opcode].class != RCC_CLASS_MEMORY)
+        if (class != RCC_CLASS_MEMORY)
             continue;
         const struct rcc_operand *operand = &step->operands[instruction->operand];
         double bytes =

@@ -1,6 +1,8 @@
 /* A host kernel sinks into the first kernel that reads it, when that one reads the same elements in the same
  * order. What was stored and loaded is then passed on directly, and stored only if someone else reads it. */
 #include "compiler/lower/lower.h"
+#include "compiler/lower/reindex.h"
+#include "ir/host/map_pass.h"
 
 struct fusion {
     struct rcc_ctx *ctx;
@@ -175,13 +177,61 @@ static bool try_merge(struct fusion *f, struct rcc_kernel *producer, struct rcc_
     return true;
 }
 
+/* The view of its only store, or NULL. */
+static const struct rcc_view *sole_result(const struct rcc_host_program *host)
+{
+    const struct rcc_view *result = NULL;
+    for (size_t i = 0; i < host->operands.count; i++) {
+        if (host->operands.items[i].is_written && result)
+            return NULL;
+        result = host->operands.items[i].is_written ? &host->operands.items[i].view : result;
+    }
+    return result;
+}
+
+/* As in a softmax over channels. */
+static bool has_rows_across_planes(const struct rcc_host_program *host)
+{
+    const struct rcc_view *first = &host->operands.items->view;
+    return rcc_host_needs_rows(host) && rcc_last_dim(&host->shape, 1) <= RCC_MOST_SHORT_ROW &&
+           first->storage->arrangement == RCC_DENSE &&
+           first->step[host->shape.rank - 1].col > RCC_MOST_SHORT_ROW;
+}
+
+/* Work on pixels is seldom in the shape or order of what it reads. Either program can take the other's. */
+static bool try_merge_reindexed(struct fusion *f, struct rcc_kernel *producer, struct rcc_kernel *consumer,
+                                size_t operand)
+{
+    struct rcc_arena *arena = &f->ctx->arena;
+    const struct rcc_host_program first = producer->host, second = consumer->host;
+    const struct rcc_view *stored = sole_result(&first), *result = sole_result(&second);
+    const struct rcc_view *loaded = &second.operands.items[operand].view;
+    const struct rcc_storage *between = loaded->storage;
+    if (!stored || !result || !(result->storage->is_map || has_rows_across_planes(&first)) ||
+        between->home != RCC_HOME_SCRATCH || between->reader_count != 1 ||
+        rcc_shape_elements(&second.shape) > between->cols)
+        return false;
+    f->is_read[producer->id] = false; /* its one reader may have sunk here since */
+    consumer->host = rcc_split_like(arena, &second, operand, stored);
+    bool is_alike =
+        rcc_reindex(arena, &first, stored, &consumer->host.operands.items[operand].view, &producer->host) ||
+        (rcc_shape_elements(&first.shape) == between->cols &&
+         rcc_reindex(arena, &second, loaded, stored, &consumer->host));
+    if (is_alike && try_merge(f, producer, consumer))
+        return true;
+    producer->host = first;
+    consumer->host = second;
+    return false;
+}
+
 static bool merge_one_producer(struct fusion *f, struct rcc_kernel *kernel)
 {
     for (size_t i = 0; i < kernel->host.operands.count; i++) {
         const struct rcc_host_access *access = &kernel->host.operands.items[i];
         const struct rcc_storage *storage = access->view.storage;
         if (!access->is_written && storage->writers.count == 1 &&
-            try_merge(f, storage->writers.items[0], kernel))
+            (try_merge(f, storage->writers.items[0], kernel) ||
+             try_merge_reindexed(f, storage->writers.items[0], kernel, i)))
             return true;
     }
     return false;

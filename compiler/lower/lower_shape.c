@@ -93,11 +93,27 @@ struct rcc_view rcc_lower_concat(struct rcc_lowering *l)
     return rcc_join(l, parts, (size_t)node->input_count, node->attrs.axis, may_move);
 }
 
+/* As a model turns RGB into BGR. */
+static bool reverses(const struct rcc_node *indices, int64_t size)
+{
+    if (!indices->constant || indices->shape.rank != 1 || indices->shape.dims[0] != size)
+        return false;
+    for (int64_t i = 0, index; i < size; i++) {
+        rcc_constant_read_integers(indices->constant, i, 1, 1, &index);
+        if (index != size - 1 - i)
+            return false;
+    }
+    return size > 1;
+}
+
 struct rcc_view rcc_lower_gather(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node;
-    struct rcc_view table = rcc_operand_value(l, 0), index = rcc_operand_value(l, 1);
-    int axis = node->attrs.axis, index_rank = index.shape.rank;
+    struct rcc_view table = rcc_operand_value(l, 0);
+    int axis = node->attrs.axis, index_rank = node->inputs[1]->shape.rank;
+    if (reverses(node->inputs[1], table.shape.dims[axis]))
+        return rcc_view_slice(&table, axis, table.shape.dims[axis] - 1, table.shape.dims[axis], -1);
+    struct rcc_view index = rcc_operand_value(l, 1);
     struct rcc_host_access access = {
         .view = {.storage = table.storage, .shape = node->shape, .first = table.first, .held = table.held},
         .index_step = table.step[axis],

@@ -3,6 +3,7 @@
 
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
+#include "ir/host/map_pass.h"
 
 enum { MAX_NAMED_NODES = 6 };
 
@@ -151,7 +152,7 @@ static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct r
     }
     step.clears = clears.items;
     step.clear_count = clears.count;
-    if (!rcc_host_needs_rows(host))
+    if (!rcc_host_needs_rows(host) && !rcc_find_map_pass(&step, &(struct rcc_map_pass){0}))
         merge_dims(&step, operands);
     struct rcc_scheduled_step scheduled = {.step = step,
                                            .modelled_us = rcc_host_step_us(&p->search->machine, &step)};

@@ -10,22 +10,25 @@ enum {
     TILE_BYTES = 16384, /* of all values that are alive at once: half of a small L1 cache */
     MOST_TILE_ROWS = 256,
     CUBE_TILE_ROWS = 64, /* a cube is contiguous down its rows, so a tall tile reads it in long runs */
-    TASK_WORK = 1 << 16  /* elements times instructions; about twice the cost of waking a thread */
 };
 
 static void find_variation(struct rcc_host_plan *plan, struct rcc_host_op *op)
 {
-    op->varies_along = rcc_op_moves(op, plan->rank - 1) || op->class == RCC_CLASS_ROW;
+    bool *in_row = plan->is_turned ? &op->varies_down : &op->varies_along;
+    int whole_dim = plan->is_turned ? plan->rank - 2 : plan->rank - plan->needs_whole_rows;
+    op->varies_along = rcc_op_moves(op, plan->rank - 1);
     op->varies_down = rcc_op_moves(op, plan->rank - 2);
     op->is_fixed = !rcc_opcode_stores(op->in.opcode);
-    for (int d = 0; d < plan->rank - plan->needs_whole_rows; d++)
-        op->is_fixed &= !rcc_op_moves(op, d);
+    for (int d = 0; d < plan->rank; d++)
+        op->is_fixed &= d == whole_dim || !rcc_op_moves(op, d);
     for (int i = 0; i < op->source_count; i++) {
-        op->varies_along |= rcc_op_source(plan, op, i)->varies_along && op->class != RCC_CLASS_REDUCE;
+        op->varies_along |= rcc_op_source(plan, op, i)->varies_along;
         op->varies_down |= rcc_op_source(plan, op, i)->varies_down;
         op->is_fixed &= rcc_op_source(plan, op, i)->is_fixed;
         rcc_op_source(plan, op, i)->uses++;
     }
+    if (op->class == RCC_CLASS_ROW || op->class == RCC_CLASS_REDUCE)
+        *in_row = op->class == RCC_CLASS_ROW;
 }
 
 static bool needs_slot(const struct rcc_host_op *op)
@@ -71,6 +74,7 @@ static void size_tile(struct rcc_host_plan *plan, int64_t bytes_per_element)
     int64_t elements = bytes_per_element ? rcc_max(TILE_BYTES / bytes_per_element, 1024) : TILE_BYTES;
     int64_t together = rcc_plan_rows_wanted(plan);
     together = together > 4 ? 32 : together > 1 ? 4 : 1;
+    together = plan->is_turned ? rows : together;
     plan->tile_cols = cols;
     if (!plan->needs_whole_rows) {
         int64_t most =
@@ -90,7 +94,7 @@ static void size_tile(struct rcc_host_plan *plan, int64_t bytes_per_element)
     for (int d = 0; d < plan->rank - 2; d++)
         plan->tiles *= plan->dims[d];
     plan->tiles_per_task =
-        rcc_ceil_div(TASK_WORK, plan->tile_rows * plan->tile_cols * rcc_max(plan->op_count, 1));
+        rcc_ceil_div(RCC_TASK_WORK, plan->tile_rows * plan->tile_cols * rcc_max(plan->op_count, 1));
 }
 
 static void lay_out_workspace(struct rcc_host_plan *plan)
@@ -137,6 +141,7 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
     plan->step = *step;
     plan->routines = choose_routines(isa);
     plan->op_count = (int)step->instruction_count;
+    plan->is_map_pass = rcc_find_map_pass(step, &plan->map_pass);
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_opcode_info *info = &rcc_opcodes[step->instructions[i].opcode];
         plan->ops[i] = (struct rcc_host_op){

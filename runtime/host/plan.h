@@ -42,7 +42,10 @@ struct rcc_host_plan {
     const struct rcc_routines *routines;
     int rank;
     int64_t dims[RCC_MAX_STEP_RANK];
+    bool is_map_pass;
+    struct rcc_map_pass map_pass;
     bool needs_whole_rows, is_serial;
+    bool is_turned;        /* the step's short rows run down a tile, which holds them whole */
     enum rcc_host_sum sum; /* if the whole program stores a sum of its loads, in their order */
     int64_t tile_rows, tile_cols, tiles, tiles_per_task;
     int64_t pitch; /* of a tile's rows, in elements */
@@ -50,6 +53,8 @@ struct rcc_host_plan {
     int op_count;
     struct rcc_host_op ops[];
 };
+
+enum { RCC_TASK_WORK = 1 << 16 }; /* elements times instructions; about twice the cost of waking a thread */
 
 /* After those of rcc_transfer. */
 enum { RCC_BOUNCE_VALUE = RCC_TRANSFER_BOUNCES, RCC_BOUNCE_ELEMENTS, RCC_BOUNCES };
@@ -80,6 +85,9 @@ static inline bool rcc_ops_vary_alike(const struct rcc_host_op *a, const struct 
 
 /* How many rows a tile needs for its operands to use whole cache lines. */
 int64_t rcc_plan_rows_wanted(const struct rcc_host_plan *plan);
+
+/* False if its guard has something to judge, for which the step must run again by its ops. */
+bool rcc_run_map_pass(const struct rcc_host_plan *plan, uint8_t *const *buffers, struct rcc_pool *pool);
 
 /* Integer instructions, an element at a time. False after a division by zero. */
 bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_tile_value *out,

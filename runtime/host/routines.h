@@ -1,7 +1,7 @@
 /* The vector routines: one source, in vector/, compiled for each instruction set. */
 #pragma once
 
-#include "ir/host/step.h"
+#include "ir/host/map_pass.h"
 
 enum {
     RCC_GROUP = 8,  /* elements that a move handles as one */
@@ -108,6 +108,15 @@ struct rcc_addends {
     const uint8_t *starts[RCC_MOST_ADDENDS];
 };
 
+enum { RCC_WOVEN_PIXELS = 256 };
+
+/* What is done to each element of one channel: ADD, MUL or DIV with each value in turn. */
+struct rcc_channel_arithmetic {
+    int count;
+    uint8_t opcodes[RCC_MOST_PASS_OPS];
+    float values[RCC_MOST_PASS_OPS];
+};
+
 typedef void rcc_sum_routine(const struct rcc_track *to, const struct rcc_addends *from, int64_t lines,
                              int64_t groups);
 typedef void rcc_move_routine(const struct rcc_track *to, const struct rcc_track *from, int64_t lines,
@@ -130,6 +139,16 @@ struct rcc_routines {
     rcc_scaling_routine *scaling[RCC_OPCODE_COUNT];
     rcc_finish_routine *finish[RCC_FINISH_COUNT];
     rcc_sum_routine *sum[RCC_SUM_COUNT];
+    /* A softmax, sum or maximum down each column. */
+    void (*rows_down)(const struct rcc_instruction *instruction, const struct rcc_tile_value *out,
+                      const struct rcc_tile_value *in, int64_t rows, int64_t cols);
+    /* For map passes. Steps are in bytes. The first returns whether every result is finite. */
+    bool (*channel_to_f16)(enum rcc_dtype dtype, uint16_t *out, const uint8_t *from, int64_t step,
+                           int64_t batches, const struct rcc_channel_arithmetic *by);
+    void (*weave)(uint8_t *out, int64_t pixel_bytes, uint16_t channels[RCC_GROUP][RCC_WOVEN_PIXELS],
+                  int64_t groups);
+    void (*largest_atoms)(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+                          const int64_t *starts, int count, int64_t atoms);
 };
 
 /* NEON on aarch64, and portable C elsewhere. */

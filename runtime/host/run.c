@@ -342,6 +342,12 @@ static void run_guard(struct tile *tile, const struct rcc_host_op *op, const str
     }
 }
 
+static void run_rows_down(const struct tile *tile, const struct rcc_host_op *op)
+{
+    struct rcc_tile_value out = view_of(tile, op), in = view_of(tile, source(tile, op, 0));
+    tile->plan->routines->rows_down(&op->in, &out, &in, tile->rows, cols_of(tile, op));
+}
+
 static void run_each(struct tile *tile, const struct rcc_host_op *op)
 {
     const struct rcc_routines *routines = tile->plan->routines;
@@ -379,7 +385,7 @@ static void run_op(struct tile *tile, const struct rcc_host_op *op)
     else if (op->class == RCC_CLASS_EACH)
         run_each(tile, op);
     else
-        run_rows(tile, op);
+        (tile->plan->is_turned ? run_rows_down : run_rows)(tile, op);
     if (!op->varies_along)
         spread(tile, op);
 }
@@ -490,6 +496,8 @@ size_t rcc_host_workspace_size(const struct rcc_host_plan *plan, const struct rc
 struct rcc_host_result rcc_host_run(const struct rcc_host_plan *plan, uint8_t *const *buffers,
                                     struct rcc_pool *pool, void *workspace)
 {
+    if (plan->is_map_pass && rcc_run_map_pass(plan, buffers, pool))
+        return (struct rcc_host_result){0};
     for (size_t i = 0; i < plan->step.clear_count; i++)
         clear(&plan->step.clears[i], buffers);
     struct run run = {.plan = plan,

@@ -170,16 +170,30 @@ static bool needs_order(const struct rcc_host_plan *plan, const struct rcc_host_
     return false;
 }
 
+static void turn(struct rcc_host_plan *plan, int long_dim)
+{
+    int order[RCC_MAX_STEP_RANK];
+    for (int d = 0; d < plan->rank; d++)
+        order[d] = d == plan->rank - 1 ? long_dim : d + (d >= long_dim);
+    reorder(plan, order, plan->rank);
+    plan->is_turned = true;
+    plan->needs_whole_rows = false;
+}
+
 void rcc_plan_shape(struct rcc_host_plan *plan)
 {
     plan->rank = plan->step.rank;
     memcpy(plan->dims, plan->step.dims, sizeof plan->dims);
     for (int i = 0; i < plan->op_count; i++)
         set_axes(&plan->ops[i], &plan->step);
-    merge_dimensions(plan);
+    int long_dim = rcc_step_long_dim(&plan->step);
+    if (long_dim < 0)
+        merge_dimensions(plan);
     for (int i = 0; i < plan->op_count; i++)
         plan->is_serial |= needs_order(plan, &plan->ops[i]);
-    if (!plan->is_serial)
+    if (long_dim >= 0 && !plan->is_serial)
+        turn(plan, long_dim);
+    else if (!plan->is_serial)
         choose_tile_rows(plan);
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_host_op *op = &plan->ops[i];

@@ -48,6 +48,19 @@ for wrong in x:mean=1,2 x:std=0 x:std=1,1,1,1 x:mean=123.7 x:scale=2 :bgr; do
 done
 expect 2 "$REGCC" run planes.rcb --fit zoom
 
+# However the first layer is fed, the frame reaches it in one pass, and the border is 0 after normalising.
+for layer in "3, 3, 1, 1" "3, 3, 2, 1" "7, 7, 2, 3"; do
+    IFS=', ' read -r height width stride pad <<<"$layer"
+    cat >first.rcg <<END
+input x: f32[1, 3, 96, 128]
+weight w: f32[32, 3, $height, $width] = random(1, 0.1)
+output y = conv(x, w, stride=[$stride, $stride], pad=[$pad, $pad, $pad, $pad])
+END
+    expect 0 "$REGCC" check first.rcg --device sim --image x:mean=0.4,0.5,0.6:std=0.2,0.3,0.4:bgr
+    expect 0 "$REGCC" compile first.rcg --image x:mean=0.4,0.5,0.6:bgr --emit kernels
+    [ "$(sed '/^  npu/,$d' out | grep -c '^  host')" = 1 ] || fail "more than one pass for $layer: $(cat out)"
+done
+
 printf 'input a: f32[2]\ninput b: f32[2]\noutput y = a + b\n' >two.rcg
 expect 1 "$REGCC" eval two.rcg --image a
 has err "1 or 3 channels"

@@ -13,6 +13,7 @@ struct builder {
     struct rcc_instruction instructions[RCC_MAX_STEP_INSTRUCTIONS];
     uint8_t *buffers[BUILDER_ROOM];
     int64_t sizes[BUILDER_ROOM];
+    struct rcc_region clear; /* for a step that has one */
 };
 
 static inline struct builder *build_begin(int rank, const int64_t *dims)

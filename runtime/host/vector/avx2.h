@@ -51,6 +51,21 @@ INLINE ints larger_ints(ints a, ints b)
     return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
+INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
+{
+    return (u16x8)_mm_max_epi16((__m128i)a, (__m128i)b);
+}
+
+INLINE u16x8 larger_u16(u16x8 a, u16x8 b)
+{
+    return (u16x8)_mm_max_epu16((__m128i)a, (__m128i)b);
+}
+
+INLINE u16x8 smaller_u16(u16x8 a, u16x8 b)
+{
+    return (u16x8)_mm_min_epu16((__m128i)a, (__m128i)b);
+}
+
 /* Blends look at the sign bit alone. */
 INLINE ints add_saturating(ints a, ints b)
 {

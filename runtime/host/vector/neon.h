@@ -41,6 +41,21 @@ INLINE ints larger_ints(ints a, ints b)
     return vmaxq_s32(a, b);
 }
 
+INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
+{
+    return (u16x8)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+INLINE u16x8 larger_u16(u16x8 a, u16x8 b)
+{
+    return vmaxq_u16(a, b);
+}
+
+INLINE u16x8 smaller_u16(u16x8 a, u16x8 b)
+{
+    return vminq_u16(a, b);
+}
+
 INLINE ints add_saturating(ints a, ints b)
 {
     return vqaddq_s32(a, b);

@@ -55,6 +55,21 @@ INLINE ints larger_ints(ints a, ints b)
     return (ints)choose(a > b, (floats)a, (floats)b);
 }
 
+INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
+{
+    return b ^ ((a ^ b) & (u16x8)((i16x8)a > (i16x8)b));
+}
+
+INLINE u16x8 larger_u16(u16x8 a, u16x8 b)
+{
+    return b ^ ((a ^ b) & (u16x8)(a > b));
+}
+
+INLINE u16x8 smaller_u16(u16x8 a, u16x8 b)
+{
+    return b ^ ((a ^ b) & (u16x8)(a < b));
+}
+
 INLINE ints add_saturating(ints a, ints b)
 {
     ints sum = (ints)((words)a + (words)b);

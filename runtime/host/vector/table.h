@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/host/vector/each.h"
+#include "runtime/host/vector/maps.h"
 #include "runtime/host/vector/moves.h"
 #include "runtime/host/vector/rows.h"
 #include "runtime/host/vector/stores.h"
@@ -84,4 +85,8 @@ const struct rcc_routines ROUTINES = {
     .sum[RCC_SUM_F32_TO_F16] = sum_f32_to_f16,
     .sum[RCC_SUM_F32] = sum_f32,
     .sum[RCC_SUM_I32] = sum_i32,
+    .rows_down = rows_down,
+    .channel_to_f16 = channel_to_f16,
+    .weave = weave,
+    .largest_atoms = largest_atoms,
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ir/base/numbers.h"
+#include "tests/support/map_steps.h"
 #include "tests/support/typical_steps.h"
 
 static bool is_running;
@@ -49,7 +50,9 @@ static double cycles_of(struct builder *b)
         run(b);
     else if (!fgets(line, sizeof line, stdin))
         abort();
-    double cycles = strtod(line, NULL) / (double)(b->step.dims[0] * b->step.dims[1]);
+    double cycles = strtod(line, NULL);
+    for (int d = 0; d < b->step.rank; d++)
+        cycles /= (double)b->step.dims[d];
     build_end(b);
     return cycles;
 }
@@ -251,12 +254,66 @@ static void print_cases(void)
     print_row("CASE", "quantise", &quantise, 1);
 }
 
+static void print_case(const char *name, double cycles)
+{
+    print_row("CASE", name, &cycles, 1);
+}
+
+/* Short runs tell the cost of a run, and three channels beside eight that of an atom. */
+static void print_pixel_cases(void)
+{
+    const struct frame_step bytes = {RCC_U8, 1, 1, 1024, 8, 1, .is_packed = true};
+    struct frame_step three = bytes, floats = bytes, ops = bytes, phases = bytes;
+    three.channels = 3;
+    double whole = cycles_of(build_frame_step(&bytes));
+    double weave = (cycles_of(build_frame_step(&three)) - whole) / (1.0 / 3 - 1.0 / 8);
+    print_case("weave", weave);
+    print_case("channel_u8", whole - weave / 8);
+    floats.dtype = RCC_F32;
+    floats.has_planes = true;
+    print_case("channel_float", cycles_of(build_frame_step(&floats)) - weave / 8);
+    floats.channels = phases.channels = floats.phases = phases.phases = 2;
+    print_case("channel_strided", cycles_of(build_frame_step(&floats)) - weave / 8);
+    phases.height = 16;
+    phases.width = 64;
+    print_case("channel_run", (cycles_of(build_frame_step(&phases)) - whole) * 64);
+    ops.op_count = 2;
+    for (int i = 0; i < 2; i++) {
+        ops.opcodes[0] = i ? RCC_HOST_DIV : RCC_HOST_MUL;
+        ops.opcodes[1] = i ? RCC_HOST_DIV : RCC_HOST_ADD;
+        print_case(i ? "channel_div" : "channel_op", (cycles_of(build_frame_step(&ops)) - whole) / 2);
+    }
+}
+
+static void print_atom_cases(void)
+{
+    double copy = 8 * cycles_of(build_pool_step(1, 1, 512, 1, 2));
+    double four = 8 * cycles_of(build_pool_step(1, 1, 512, 2, 2));
+    double nine = 8 * cycles_of(build_pool_step(1, 1, 512, 3, 2)), view = (nine - four) / 5;
+    print_case("copy_atom", copy);
+    print_case("pick_view", view);
+    print_case("pick_atom", four - 4 * view);
+    print_case("pick_run", (8 * cycles_of(build_pool_step(2, 14, 18, 3, 2)) - nine) * 18);
+}
+
+static void print_short_row_cases(void)
+{
+    double without = cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_SUM}, 1));
+    print_case("softmax_down",
+               cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_SOFTMAX, RCC_HOST_ROW_SUM}, 2)) - without);
+    print_case("reduce_down",
+               cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_MAX, RCC_HOST_ROW_SUM}, 2)) - without);
+}
+
 int main(int argc, char **argv)
 {
     is_running = argc > 1 && !strcmp(argv[1], "run");
     print_accesses();
     print_opcodes();
     print_cases();
+    print_pixel_cases();
+    print_atom_cases();
+    print_short_row_cases();
     for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
         printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,
                cycles_of(build_typical(&typical_steps[i], TRACED_ROWS, TRACED_COLS)));
