@@ -117,14 +117,16 @@ struct filters {
 
 /* Sums of squares, as they build up. A float's square may need a double. */
 struct terms {
-    double size, likely, noise, weight, lost;
+    double size, likely, noise, weight;
+    double lost, lost_if_likely; /* by rounding the weights */
 };
 
 static struct terms squares_of(struct rcc_channel x)
 {
-    double level = HEADROOM * rcc_channel_level(&x);
-    return (struct terms){x.size * x.size, x.likely * x.likely, x.noise * x.noise, x.size + x.likely > 0,
-                          level * level};
+    return (struct terms){.size = x.size * x.size,
+                          .likely = x.likely * x.likely,
+                          .noise = x.noise * x.noise,
+                          .weight = x.size + x.likely > 0};
 }
 
 static inline void add_taps(struct terms *restrict sum, const struct terms *restrict x, const float *taps,
@@ -143,7 +145,8 @@ static inline void add_taps(struct terms *restrict sum, const struct terms *rest
     sum->likely += kept * x->likely;
     sum->noise += kept * x->noise;
     sum->weight += kept * x->weight;
-    sum->lost += lost * x->lost;
+    sum->lost += lost * x->size;
+    sum->lost_if_likely += lost * x->likely;
 }
 
 static struct terms *sum_terms(const struct step *s, const struct filters *f, struct rcc_channels x)
@@ -167,21 +170,33 @@ static struct terms *sum_terms(const struct step *s, const struct filters *f, st
     return sums;
 }
 
+static double unless_drowned(double size, double noise)
+{
+    return rcc_is_faint(size, noise) ? noise : 0;
+}
+
+static struct rcc_channel of_filter(const struct terms *sum, double share, double bias)
+{
+    double terms = sqrt(sum->size * share), likely = sqrt(sum->likely * share);
+    double size = hypot(bias, terms), trusted = hypot(bias, fmin(terms, LARGEST_TRUSTED_SIZE));
+    /* What the weights lose grows with the operand, and the bias does not. */
+    double loud = hypot(bias, HEADROOM * likely),
+           share_lost = loud > 0 ? HEADROOM * sqrt(sum->lost_if_likely) / loud : 0;
+    double rounding =
+        hypot(fmax(sqrt(sum->lost), share_lost * size), sqrt(sum->weight) * RCC_SUBNORMAL_ERROR);
+    return (struct rcc_channel){
+        trusted, isfinite(sum->lost + sum->lost_if_likely) ? fmax(bias, DAMPING * likely) : INFINITY,
+        unless_drowned(size, sqrt(sum->noise)), unless_drowned(size, rounding)};
+}
+
 static struct rcc_channels filtered(const struct step *s, const struct filters *f, int from_axis, int to_axis)
 {
     const struct terms *sums = sum_terms(s, f, operand_along(s, 0, from_axis));
     struct rcc_channels biases =
         f->bias ? of_constant(s, f->bias, &s->node->inputs[2]->shape) : all_alike(s, (struct rcc_channel){0});
     struct rcc_channels out = new_channels(s, f->count, to_axis);
-    for (int64_t k = 0; k < f->count; k++) {
-        double bias = at(biases, k).size, size = sqrt(sums[k].size * f->share);
-        double trust = fmin(1, LARGEST_TRUSTED_SIZE / size);
-        double rounding = sqrt(sums[k].lost + sums[k].weight * RCC_SUBNORMAL_ERROR * RCC_SUBNORMAL_ERROR);
-        out.items[k] = (struct rcc_channel){
-            hypot(bias, size * trust),
-            isfinite(rounding) ? fmax(bias, DAMPING * sqrt(sums[k].likely * f->share)) : INFINITY,
-            sqrt(sums[k].noise) * trust, rounding * trust};
-    }
+    for (int64_t k = 0; k < f->count; k++)
+        out.items[k] = of_filter(&sums[k], f->share, at(biases, k).size);
     return out;
 }
 
@@ -293,10 +308,12 @@ static struct rcc_channels of_pair(const struct step *s)
     return with_operand(s, s->node->op, a, 1);
 }
 
+/* Of an operand that is as often x as -x. */
 static double reach_of(const struct rcc_node *node, double x)
 {
-    return fmax(fabs(rcc_scalars[node->op].real(&node->attrs, x, x)),
-                fabs(rcc_scalars[node->op].real(&node->attrs, -x, -x)));
+    return hypot(rcc_scalars[node->op].real(&node->attrs, x, x),
+                 rcc_scalars[node->op].real(&node->attrs, -x, -x)) /
+           sqrt(2);
 }
 
 static struct rcc_channels of_activation(const struct step *s)
@@ -304,8 +321,6 @@ static struct rcc_channels of_activation(const struct step *s)
     struct rcc_channels out = copied(s, operand(s, 0));
     for (struct rcc_channel *c = out.items; c < out.items + out.count; c++) {
         double size = reach_of(s->node, c->size);
-        /* Noise that a clamp cuts off with the values is no more than it was, as a share of them. */
-        c->noise *= c->size > size ? size / c->size : 1;
         c->size = size;
         c->likely = reach_of(s->node, c->likely);
     }

@@ -37,6 +37,13 @@ static bool is_drowned(const struct rcc_channels *value)
     return true;
 }
 
+/* It is then no worse than any other rounding, and the pessimism of many layers would only pile up on it. */
+static void forget_drowned_noise(struct rcc_channels *value)
+{
+    for (struct rcc_channel *c = value->items; c < value->items + value->count; c++)
+        c->noise = rcc_is_faint(c->size, c->noise) ? c->noise : 0;
+}
+
 static bool may_overflow(const struct rcc_channels *value)
 {
     for (int64_t c = 0; c < value->count; c++)
@@ -95,6 +102,7 @@ static const struct rcc_node *follow(struct search *s)
             hold_layer(s, node);
         else if (layer && !s->is_wide[layer->id] && !rcc_op_has(node->op, RCC_TRAIT_MOVES))
             s->has_faint_channel[layer->id] |= hold_in_fp16(&s->values[i]) > 0;
+        forget_drowned_noise(&s->values[i]);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         if (!is_drowned(&s->values[graph->outputs.items[i].node->id]))

@@ -112,16 +112,34 @@ static bool is_gelu(const struct rcc_rewrite *r, double coefficient, const struc
     return *out_tanh_form || is_curve(r, curve, RCC_OP_ERF, x, M_SQRT1_2, 0);
 }
 
+static bool is_hardswish(const struct rcc_rewrite *r, double coefficient, const struct rcc_node *x,
+                         struct rcc_factor gate)
+{
+    const struct rcc_node *ramp = gate.node;
+    if (gate.divides)
+        return false;
+    if (ramp->op == RCC_OP_HARDSIGMOID)
+        return coefficient == 1 && ramp->inputs[0] == x && is_about(ramp->attrs.alpha, 1.0 / 6) &&
+               ramp->attrs.beta == 0.5;
+    double shift;
+    bool clamps =
+        ramp->op == RCC_OP_RELU6 || (ramp->op == RCC_OP_CLIP && ramp->attrs.min == 0 && ramp->attrs.max == 6);
+    return clamps && is_about(coefficient, 1.0 / 6) &&
+           rcc_beside_number(r, ramp->inputs[0], RCC_OP_ADD, &shift) == x && shift == 3;
+}
+
 static struct rcc_node *activation_of(struct rcc_rewrite *r, double coefficient, const struct rcc_node *x,
                                       struct rcc_factor gate, const struct rcc_node *other)
 {
     struct rcc_attrs attrs = {0};
-    bool gelu = is_gelu(r, coefficient, x, gate, &attrs.tanh_form);
-    if ((!gelu && !is_silu(r, coefficient, x, gate)) || !rcc_is_private(r, x, other))
+    enum rcc_op op = is_gelu(r, coefficient, x, gate, &attrs.tanh_form) ? RCC_OP_GELU
+                     : is_silu(r, coefficient, x, gate)                 ? RCC_OP_SILU
+                     : is_hardswish(r, coefficient, x, gate)            ? RCC_OP_HARDSWISH
+                                                                        : RCC_OP_COUNT;
+    if (op == RCC_OP_COUNT || !rcc_is_private(r, x, other))
         return NULL;
     struct rcc_node *operand = rcc_copy_of(r, x);
-    struct rcc_node *value =
-        rcc_rewrite_add(r, r->node, gelu ? RCC_OP_GELU : RCC_OP_SILU, &operand, 1, &attrs);
+    struct rcc_node *value = rcc_rewrite_add(r, r->node, op, &operand, 1, &attrs);
     if (!other)
         return value;
     return rcc_rewrite_add(r, r->node, RCC_OP_MUL, (struct rcc_node *[]){value, rcc_copy_of(r, other)}, 2,

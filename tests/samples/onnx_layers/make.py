@@ -82,6 +82,23 @@ def planes() -> Case:
     return case
 
 
+def windows() -> Case:
+    case = Case("windows", floats(1, 4, 5, 6))
+    volume = case.add("Reshape", "x", np.array([1, 4, 5, 3, 2]))
+    case.add("Conv", volume, floats(6, 2, 2, 2, 1), floats(6), group=2, strides=[2, 1, 1], pads=[1, 0, 0] * 2)
+    line = case.add("Reshape", "x", np.array([2, 4, 15]))
+    case.add("ConvTranspose", line, floats(4, 3, 4), floats(3), strides=[3], dilations=[2], pads=[2, 1])
+    case.add("ConvTranspose", "x", floats(4, 2, 3, 4), strides=[2, 3], auto_pad="SAME_LOWER")
+    none = np.zeros(0, np.float32)
+    case.add("Resize", line, none, np.float32([1, 1, 1.7]), mode="linear")
+    case.add("Resize", "x", none, np.float32([1, 1.5, 0.6, 1]), nearest_mode="ceil")
+    case.add("Resize", "x", none, np.float32([0.6, 0.4]), axes=[3, 2], mode="cubic", antialias=1)
+    symmetric = {"coordinate_transformation_mode": "half_pixel_symmetric"}
+    case.add("Resize", "x", none, np.float32([1, 1, 2.3, 0.8]), mode="linear", **symmetric)
+    case.add("Resize", "x", "", "", np.array([8, 8]), axes=[2, 3], keep_aspect_ratio_policy="not_larger")
+    return case
+
+
 def attention() -> Case:
     case = Case("attention", floats(2, 3, 16))
     heads = {"q_num_heads": 4, "kv_num_heads": 2}
@@ -127,5 +144,5 @@ def zero_points() -> Case:
 
 
 if __name__ == "__main__":
-    for make in (lines, planes, attention, norms, int8_pairs, zero_points):
+    for make in (lines, planes, attention, norms, int8_pairs, zero_points, windows):
         make().write()

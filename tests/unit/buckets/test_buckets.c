@@ -201,6 +201,10 @@ static void each_unsafe_kind_is_refused_by_name(void **state)
         {"output y = max_pool(reshape(x, shape=[1, 1, M, 16]), kernel=[3, 1], stride=[1, 1], pad=[1, 0, 1, "
          "0])",
          "max_pool 'y' mixes"},
+        {"weight f: f16[1, 1, 3, 1] = [1, 2, 3]\noutput y = conv(reshape(x, shape=[1, 1, M, 16]), f, pad=[1, "
+         "0, 1, 0])",
+         "conv 'y' mixes"},
+        {"output y = resize(reshape(x, shape=[1, 1, M, 16]), size=[4, 4])", "resize 'y' mixes"},
         {"output y = attention(q, q, q)", "attention 'y' would attend to padded keys"},
         {"output y = attention(q, k, k, causal=true)", "attention 'y' lines its last query up"},
         {"output y = attention(q, q, log(attention(q, q, q, causal=true)), causal=true)",

@@ -74,6 +74,11 @@ static const char *const steps[] = {
     "8])), shape=[8, 8])",
     "reshape(avg_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), "
     "shape=[8, 8])",
+    "reshape(conv(reshape(A, shape=[1, 1, 8, 8]), reshape(B, shape=[1, 1, 8, 8]), pad=[3, 3, 4, 4]), "
+    "shape=[8, 8])",
+    "reshape(conv_transpose(reshape(A, shape=[1, 8, 8, 1]), reshape(B, shape=[8, 8, 1, 1]), reduce_max(A)), "
+    "shape=[8, 8])",
+    "reshape(resize(reshape(A, shape=[1, 1, 4, 16]), size=[8, 8], mode=cubic), shape=[8, 8])",
     "reshape(max_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), "
     "shape=[8, 8])",
 };

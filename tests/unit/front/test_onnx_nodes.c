@@ -119,7 +119,8 @@ static struct test_build passing_sample(struct rcc_ctx *ctx, const char *name)
 
 static void layers_beyond_the_node_tests_pass(void **state)
 {
-    static const char *const names[] = {"conv_lines", "conv_planes", "attention", "norms", "zero_points"};
+    static const char *const names[] = {"conv_lines", "conv_planes", "windows",
+                                        "attention",  "norms",       "zero_points"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         passing_sample(*state, names[i]);
 }

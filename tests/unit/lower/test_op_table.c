@@ -40,6 +40,9 @@ static const struct sample {
     {RCC_OP_DEQUANTIZE, "a, 0.0078125", ""},
     {RCC_OP_MAX_POOL, "a, kernel=[2, 2]", ""},
     {RCC_OP_AVG_POOL, "a, kernel=[2, 2]", ""},
+    {RCC_OP_RESIZE, "a, size=[96, 80]", ""},
+    {RCC_OP_CONV, "a, filters, pad=[1, 1, 1, 1]", ""},
+    {RCC_OP_CONV_TRANSPOSE, "a, filters, stride=[2, 2]", ""},
 };
 
 static bool is_activation(enum rcc_op op)
@@ -70,6 +73,7 @@ static const struct rcc_graph *sample_graph(struct rcc_ctx *ctx, struct sample s
     return test_try_graph_text(ctx, "sample.rcg",
                                rcc_format(&ctx->arena,
                                           "input a: %s\ninput b: %s\ninput c: %s\ninput condition: bool[64]\n"
+                                          "weight filters: f32[8, 8, 3, 3] = random(1, 0.2)\n"
                                           "weight index: i32[3] = [5, -1, 0]\noutput y = %s(%s)\n",
                                           type, type, type, rcc_ops[sample.op].name, sample.operands));
 }

@@ -152,6 +152,18 @@ static const struct example examples[] = {
 
     GIVES("max_pool(-image, kernel=[2, 2], stride=[1, 2], pad=[0, 1, 1, 0])", -1, -2, -4, -5),
     GIVES("max_pool(cast(-image, to=i8), kernel=[1, 2], pad=[0, 0, 0, 1])", -1, -3, -4, -6),
+    GIVES("conv(image, reshape(p, shape=[1, 1, 1, 2]), slice(x, start=3), stride=[1, 2], pad=[0, 1, 0, 0])",
+          7, 15.5, 19, 28.25),
+    GIVES("conv(image, reshape(p, shape=[1, 1, 1, 2]), dilation=[1, 2])", 12.25, 25),
+    GIVES("conv(reshape(m, shape=[1, 2, 3, 1]), reshape(x, shape=[2, 1, 2, 1]), groups=2)", -3, -5.5, 15, 18),
+    GIVES("conv_transpose(reshape(col, shape=[1, 1, 1, 2]), reshape(p, shape=[1, 1, 1, 2]), stride=[1, 3], "
+          "pad=[0, 1, 0, 0], output_pad=[0, 1])",
+          40, 0, 5, 80, 0),
+    GIVES("conv_transpose(reshape(col, shape=[1, 2, 1, 1]), reshape(m, shape=[2, 3, 1, 1]))", 90, 120, 150),
+    GIVES("resize(image, size=[1, 6])", 1, 1, 2, 2, 3, 3),
+    GIVES("resize(image, size=[1, 2], coordinates=asymmetric, rounding=ceil)", 1, 3),
+    GIVES("resize(image, size=[1, 6], mode=linear)", 2.5, 2.75, 3.25, 3.75, 4.25, 4.5),
+    GIVES("resize(image, size=[1, 5], mode=cubic, coordinates=align_corners)", 1, 1.40625, 2, 2.59375, 3),
     GIVES("avg_pool(image, kernel=[2, 2], stride=[1, 2], pad=[0, 1, 1, 0])", 1.25, 4, 1, 2.75),
 };
 

@@ -202,10 +202,40 @@ static int release(void **state)
 #define CASE(function) \
     cmocka_unit_test_prestate_setup_teardown(function, NULL, release, &(struct rcc_ctx){.error_count = 0})
 
+static void convolutions_take_in_their_neighbours(void **state)
+{
+    static const char sources[] =
+        "input a: f32[1, 4, 5, 5]\nweight w: f32[4, 4, 3, 3] = random(1)\nweight g: f32[4, 2, 3, 3] = "
+        "random(2)\n"
+        "weight c: f32[4, 1, 1] = [2, -3, 0.5, 7]\nweight zero: f32[] = 0\nh = relu(conv(a, w, pad=[1, 1, 1, "
+        "1]))\n"
+        "fn border(x, value) {\n return concat(expand(value, shape=[1, 4, 2, 5]), x, axis=2)\n}\n"
+        "fn line(x) {\n return reshape(x, shape=[1, 4, -1])\n}\n";
+    static const char *const cases[][2] = {
+        {"(conv(a, w) - c) * c / 3 + 1", "conv(a,scaled,const)"},
+        {"conv(a, g, groups=2) * c", "conv(a,scaled)"},
+        {"(conv_transpose(a, g, groups=2, stride=[2, 2]) + 1) * c", "conv_transpose(a,scaled,const)"},
+        {"conv(border(a, zero), w)", "conv(a,const)"},
+        {"conv(border(a, zero + 1), w)", "conv(concat(const,a),const)"},
+        {"conv(h * c + c, g, groups=2)", "conv(relu(conv(a,const)),scaled,const)"},
+        {"conv_transpose(h * c, w)", "conv_transpose(relu(conv(a,const)),scaled)"},
+        {"conv(border(h + c, zero), w)", "conv(add(relu(conv(a,const)),const),const)"},
+        {"conv(a * c, w)", "conv(mul(a,const),const)"},
+        {"c / conv(a + 9, abs(w))", "div(const,conv(add(a,const),const))"},
+        {"a + resize(reshape(g, shape=[1, 4, 6, 3]), size=[5, 5], mode=cubic)", "add(a,const)"},
+        {"tanh(line(conv(reshape(a, shape=[1, 4, 25, 1]), w, pad=[0, 1, 0, 1])) * reshape(c, shape=[4, 1]))",
+         "reshape(tanh(conv(reshape(a),scaled)))"},
+    };
+    struct rcc_ctx *ctx = *state;
+    for (size_t i = 0; i < RCC_COUNT(cases); i++)
+        becomes(ctx, true, rcc_format(&ctx->arena, "%soutput y = %s\n", sources, cases[i][0]), cases[i][1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(rules_give_these_graphs),
+        CASE(convolutions_take_in_their_neighbours),
         CASE(repeats_and_dead_nodes_go),
         CASE(weights_stay_lazy_and_constants_small),
         CASE(a_shared_product_is_wide_only_for_a_scale_that_shrinks),
