@@ -262,6 +262,50 @@ struct rcc_node *rcc_fold_convolutions(struct rcc_rewrite *r)
     return rcc_is_convolution(r->node) ? fold_into_operand(r) : fold_into_result(r);
 }
 
+/* Of the loudest line of weights, or of the first that reaches `enough`. */
+static double loudest_line(struct rcc_rewrite *r, const struct rcc_constant *weights, double enough)
+{
+    int64_t lines = weights->shape.dims[0], length = rcc_shape_elements(&weights->shape) / lines;
+    float *line = RCC_NEW_ARRAY(r->scratch, float, length);
+    double loudest = 0;
+    for (int64_t i = 0; i < lines && loudest < enough; i++) {
+        rcc_constant_read_floats(weights, i * length, 1, length, line);
+        double squares = 0;
+        for (int64_t j = 0; j < length; j++)
+            squares += (double)line[j] * line[j];
+        loudest = fmax(loudest, sqrt(squares / (double)length));
+    }
+    return loudest;
+}
+
+/* Large activations meet weights among fp16's subnormals, as in text detectors. A power of two lifts those,
+ * and one more task takes it out again. Neither the lifted weights nor the bias come near making an overflow.
+ */
+struct rcc_node *rcc_lift_faint_weights(struct rcc_rewrite *r)
+{
+    enum { FAINT = -12, LIFTED = -9, LIFTED_BIAS = 10, MOST_BINADES = 24 };
+    const struct rcc_node *node = r->node;
+    struct layer layer;
+    if (!rcc_is_convolution(node) || node->dtype != RCC_F32 || !node->inputs[1]->constant ||
+        !read_layer(r, node, node->input_count > 2 ? node->inputs[2]->constant : NULL, &layer))
+        return NULL;
+    int64_t filters = node->shape.dims[CHANNEL_AXIS];
+    double loudest = loudest_line(r, layer.weights, ldexp(1, FAINT)), room = ldexp(1, MOST_BINADES);
+    for (int64_t k = 0; layer.bias && k < filters; k++)
+        room = fmin(room, ldexp(1, LIFTED_BIAS) / fabs(layer.bias[k]));
+    if (loudest == 0 || loudest >= ldexp(1, FAINT) || room < 2)
+        return NULL;
+    double *lift = RCC_NEW(&r->ctx->arena, double);
+    *lift = ldexp(1, ilogb(fmin(room, ldexp(1, LIFTED) / loudest)));
+    layer.weights =
+        rcc_constant_scaled(&r->ctx->arena, layer.weights, (struct rcc_factors){lift, 1, 1}, RCC_F32);
+    for (int64_t k = 0; layer.bias && k < filters; k++)
+        layer.bias[k] *= *lift;
+    struct rcc_node *factors[] = {add_layer(r, &layer, rcc_copy_of(r, node->inputs[0])), NULL};
+    factors[1] = rcc_rewrite_constant(r, node, rcc_constant_scalar(&r->ctx->arena, RCC_F32, 1 / *lift));
+    return rcc_rewrite_add(r, node, RCC_OP_MUL, factors, 2, NULL);
+}
+
 /* ONNX's 1-D convolutions are maps one pixel wide, and so should be the values between them. */
 struct rcc_node *rcc_keep_lines_in_maps(struct rcc_rewrite *r)
 {

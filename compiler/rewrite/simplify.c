@@ -36,6 +36,7 @@ static const struct pass layer_passes[] = {
     {"folding scales of products", rcc_fold_product_scales, true, true, rcc_find_shared_products},
     {"folding scales of left operands", rcc_fold_left_scales, true, false, NULL},
     {"folding computed constants", fold_computed_constants, true, false, NULL},
+    {"lifting faint weights", rcc_lift_faint_weights, false, true, NULL},
 };
 
 static const struct pass merging_passes[] = {

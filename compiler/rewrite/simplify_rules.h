@@ -15,7 +15,7 @@ struct rcc_simplifier {
 
 rcc_rule rcc_merge_repeats, rcc_drop_identities, rcc_fold_constants, rcc_scale_weights, rcc_distribute_scales,
     rcc_find_shared_products, rcc_fold_product_scales, rcc_fold_left_scales, rcc_merge_siblings,
-    rcc_delay_transpose, rcc_keep_lines_in_maps, rcc_fold_convolutions;
+    rcc_delay_transpose, rcc_keep_lines_in_maps, rcc_fold_convolutions, rcc_lift_faint_weights;
 
 /* The value of r->node if it is small and depends on no input, or NULL. Like the reference, it rounds only at
  * casts: other float results are kept in f32. */

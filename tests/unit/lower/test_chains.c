@@ -6,6 +6,7 @@
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
 #include "tests/support/campaign.h"
+#include "tests/support/checked_run.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/random_sizes.h"
@@ -107,6 +108,16 @@ static void dead_channels_stay_on_the_npu(void **state)
         assert_int_equal(count_kernels(&build, true), 2);
         expect(*state, texts[i], &build, input_of(*state, &build, 1), RIGHT);
     }
+}
+
+static void tiny_weights_keep_their_digits_on_the_npu(void **state)
+{
+    static const char text[] =
+        "output y = dense(relu(conv(x, filters(1, 16, 3) * 1e-6, biases(1) / 100)), 2)";
+    struct test_build build = built(*state, text, false);
+    assert_int_equal(count_kernels(&build, false), 2);
+    struct rcc_tensor *x = input_of(*state, &build, 6e4);
+    assert_true(test_distance_from_reference(*state, &build, x).largest < 5e-4);
 }
 
 static void no_op_hides_an_overflow(void **state)
@@ -234,6 +245,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(dead_channels_stay_on_the_npu),
+        TEST_WITH_CTX(tiny_weights_keep_their_digits_on_the_npu),
         TEST_WITH_CTX(no_op_hides_an_overflow),
         TEST_WITH_CTX(an_input_must_fit_but_need_not_be_finite),
         cmocka_unit_test(networks_of_any_magnitude_are_right_or_fail),

@@ -188,7 +188,7 @@ static const char *type_names(struct rcc_arena *arena, unsigned types)
 {
     if (types == (1U << RCC_DTYPE_COUNT) - 1)
         return "all";
-    if (types == (1U << RCC_BOOL) - 1)
+    if (types == (1U << RCC_DTYPE_COUNT) - 1 - (1U << RCC_BOOL))
         return "all but bool";
     const char *text = "";
     for (int i = 0; i < RCC_DTYPE_COUNT; i++)
