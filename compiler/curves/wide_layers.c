@@ -149,7 +149,8 @@ static size_t rule_out_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph
         if (avoids_overflow && is_layer && !intervals)
             intervals = rcc_find_intervals(ctx, graph, &facts);
         is_wide[i] = is_exact[i] || (is_layer && !has_constant_filters(node)) ||
-                     (is_layer && intervals && !(fits(intervals, node) && fits(intervals, node->inputs[0])));
+                     ((is_layer || node->op == RCC_OP_RESIZE) && intervals &&
+                      !(fits(intervals, node) && fits(intervals, node->inputs[0])));
         left += is_layer && !is_wide[i];
         for (int j = 0; j < node->input_count; j++) {
             const struct rcc_node *operand = node->inputs[j];
@@ -180,7 +181,7 @@ const bool *rcc_find_wide_layers(struct rcc_ctx *ctx, const struct rcc_graph *gr
     }
     const struct rcc_node *const *chains = rcc_find_chains(s.arena, graph, s.is_wide);
     for (size_t i = 0; i < count; i++)
-        s.is_wide[i] = !chains[i] && graph->nodes.items[i]->dtype != RCC_F16;
+        s.is_wide[i] = (s.is_wide[i] || !chains[i]) && graph->nodes.items[i]->dtype != RCC_F16;
     rcc_arena_free(s.arena);
     return s.is_wide;
 }
