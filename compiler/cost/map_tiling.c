@@ -37,23 +37,6 @@ static struct rcc_map_layer new_layer(const struct rcc_kernel *kernel)
     return layer;
 }
 
-struct rcc_map_layer *rcc_map_layer(struct rcc_search *search, const struct rcc_kernel *kernel)
-{
-    struct {
-        struct rcc_geometry geometry;
-        int64_t traits[7];
-    } key = {kernel->geometry,
-             {kernel->kind, kernel->a.storage->dtype, kernel->c.storage->dtype, kernel->a.storage->form,
-              kernel->takes_max, kernel->x_per_channel, rcc_epilogue_signature(&kernel->epilogue)}};
-    struct rcc_map_layer *layer = rcc_map_get(&search->map_layers, &key, sizeof key);
-    if (!layer) {
-        layer = RCC_NEW(search->arena, struct rcc_map_layer);
-        *layer = new_layer(kernel);
-        rcc_map_put(search->arena, &search->map_layers, &key, sizeof key, layer);
-    }
-    return layer;
-}
-
 /* A share, as ranges of the result that are cut at multiples of a unit. */
 struct block {
     const struct rcc_map_layer *layer;
@@ -102,12 +85,50 @@ static struct rcc_map_tile resize(const struct rcc_map_layer *layer, const struc
             ? (struct rcc_map_tile){rcc_elementwise_geometry(rows.count, 0), rows.first, rows.first}
             : rcc_cut_map_tile(task->kind, &layer->whole.geometry, rows, at[RCC_CUT_COLS]);
     task->geometry = tile.geometry;
+    if (layer->skips_lines) {
+        task->a.width = layer->whole.a.width * tile.geometry.window.stride[RCC_Y];
+        task->geometry.height = rows.count;
+        task->geometry.window.stride[RCC_Y] = 1;
+    }
     task->geometry.filters = at[RCC_CUT_FILTERS].count;
     if (task->geometry.depthwise)
         task->geometry.channels = task->geometry.filters;
     if (task->kind == RCC_KIND_CONV)
         rcc_share_banks(task);
     return tile;
+}
+
+/* Windows one line tall leave lines out between their strides. Those are not fetched if the task takes its
+ * input for a column tile of a map whose lines are that many times as long. */
+static void try_skipping_lines(const struct rcc_search *search, struct rcc_map_layer *layer)
+{
+    const struct rcc_geometry *g = &layer->whole.geometry;
+    const struct rcc_window *w = &g->window;
+    if (layer->whole.kind != RCC_KIND_CONV || w->size[RCC_Y] > 1 || w->stride[RCC_Y] == 1 ||
+        w->pad[RCC_TOP] || w->pad[RCC_BOTTOM])
+        return;
+    struct rcc_task task = layer->whole;
+    layer->skips_lines = true;
+    resize(layer, (struct rcc_range[]){{0, 1}, {0, 1}, {0, layer->filter_unit}}, &task);
+    layer->skips_lines = rcc_task_is_allowed(search, &task);
+}
+
+struct rcc_map_layer *rcc_map_layer(struct rcc_search *search, const struct rcc_kernel *kernel)
+{
+    struct {
+        struct rcc_geometry geometry;
+        int64_t traits[7];
+    } key = {kernel->geometry,
+             {kernel->kind, kernel->a.storage->dtype, kernel->c.storage->dtype, kernel->a.storage->form,
+              kernel->takes_max, kernel->x_per_channel, rcc_epilogue_signature(&kernel->epilogue)}};
+    struct rcc_map_layer *layer = rcc_map_get(&search->map_layers, &key, sizeof key);
+    if (!layer) {
+        layer = RCC_NEW(search->arena, struct rcc_map_layer);
+        *layer = new_layer(kernel);
+        try_skipping_lines(search, layer);
+        rcc_map_put(search->arena, &search->map_layers, &key, sizeof key, layer);
+    }
+    return layer;
 }
 
 struct rcc_map_task rcc_map_task_at(const struct rcc_map_layer *layer, const struct rcc_share *share,

@@ -18,6 +18,7 @@ struct rcc_map_layer {
     struct rcc_task whole;
     struct rcc_share all;           /* of one image */
     int64_t line_unit, filter_unit; /* shares and tiles start at multiples of these */
+    bool skips_lines;               /* its tasks fetch only the lines that windows read */
     struct rcc_map tilings;
 };
 

@@ -11,7 +11,7 @@ enum { RCC_MAX_MAP_SIDE = 320, RCC_MAX_PACKED_WIDTH = 256, RCC_MAX_PACKED_CHANNE
 
 static inline bool rcc_map_holds(const struct rcc_port *port, int64_t height, int64_t width)
 {
-    return width <= port->width && height * port->width <= port->span;
+    return width <= port->width && (height - 1) * port->width + width <= port->span;
 }
 
 /* The PPU writes its lines with no gap between them. */

@@ -152,7 +152,7 @@ static inline bool rcc_fills_cbuf_alike(const struct rcc_task *before, const str
 static inline bool rcc_reads_same_features(const struct rcc_task *before, const struct rcc_task *task)
 {
     return rcc_same_place(before->a.at, task->a.at) && before->a.form == task->a.form &&
-           before->a.span == task->a.span && before->folds == task->folds;
+           before->a.span == task->a.span && before->a.width == task->a.width && before->folds == task->folds;
 }
 
 enum { RCC_MAX_TASK_READS = 4 };

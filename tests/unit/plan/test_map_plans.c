@@ -24,6 +24,7 @@ static const struct rcc_entry *entry_of(const struct test_build *build)
 struct census {
     size_t stages, jobs, convolutions, column_tiles, table_loads, weight_reuses;
     int64_t pixels; /* that convolutions write, for each group of filters */
+    int64_t lines;  /* that they fetch */
     unsigned cores;
 };
 
@@ -45,6 +46,7 @@ static struct census census_of(const struct test_build *build, const char *node)
                 census.column_tiles += rcc_output_width(&task->geometry) < task->c.width;
                 census.weight_reuses += task->weight_reuse;
                 census.pixels += rcc_m(&task->geometry) * rcc_ceil_div(task->geometry.filters, 16);
+                census.lines += task->geometry.height;
                 census.cores |= 1U << stage->jobs.items[j].core;
             }
         }
@@ -177,6 +179,15 @@ static void tiles_of_a_wide_map_write_each_pixel_once(void **state)
     struct census census = census_of(&build, NULL);
     assert_int_equal(census.pixels, 31 * 350 * 2);
     assert_true(census.column_tiles == census.convolutions && census.convolutions > 3);
+}
+
+static void a_strided_shortcut_fetches_only_its_lines(void **state)
+{
+    struct test_build build =
+        checked_build(*state, "input x: f16[2, 40, 37, 35]\nweight u: f16[40, 40, 3, 3] = random(1, 0.1)\n"
+                              "weight v: f16[48, 40, 1, 1] = random(2, 0.1)\n"
+                              "h = conv(x, u" SAME ")\noutput y = conv(h, v, stride=[2, 2])\n");
+    assert_int_equal(census_of(&build, "y").lines, 2 * 19);
 }
 
 static void a_cheap_halo_is_computed_twice(void **state)
@@ -338,6 +349,7 @@ int main(void)
         cmocka_unit_test(boxes_that_share_a_line_meet),
         cmocka_unit_test(a_clean_cut_shares_no_line),
         TEST_WITH_CTX(tiles_of_a_wide_map_write_each_pixel_once),
+        TEST_WITH_CTX(a_strided_shortcut_fetches_only_its_lines),
         TEST_WITH_CTX(a_cheap_halo_is_computed_twice),
         TEST_WITH_CTX(a_dear_halo_is_exchanged),
         TEST_WITH_CTX(cores_write_rows_of_an_odd_map),
