@@ -32,7 +32,7 @@ typedef struct rcc_node *rcc_layer_form(struct rcc_former *f, const struct rcc_l
 
 enum { RCC_SLICE_WIDTHS = 3, RCC_STACKINGS = 8 };
 rcc_layer_form rcc_as_matmul, rcc_with_stacked_taps, rcc_in_slices, rcc_in_halves, rcc_with_zero_taps,
-    rcc_with_stride_last;
+    rcc_without_idle_taps, rcc_with_stride_last;
 
 /* Infinite if the form does not apply. */
 double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,

@@ -51,6 +51,7 @@ static const struct form {
 } forms[] = {
     {as_it_is, 1},
     {rcc_as_matmul, 1},
+    {rcc_without_idle_taps, 1},
     {rcc_with_zero_taps, 2},
     {rcc_in_slices, RCC_SLICE_WIDTHS},
     {rcc_in_halves, 1},

@@ -1,4 +1,4 @@
-/* Forms that reach a covered window by doing more work on the NPU. */
+/* Forms that reach a covered window by adding or dropping work that changes nothing. */
 #include "compiler/rewrite/forms_builder.h"
 
 enum { LONGEST_SIDE = 31 }; /* that the registers hold */
@@ -37,6 +37,29 @@ struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_layer
                                dense.window.size[RCC_Y], dense.window.size[RCC_X]}};
     dense.weights = rcc_form_picked(f, layer->weights, shape, pick_dilated, layer);
     return rcc_form_layer(f, &dense);
+}
+
+/* On a small map, the outer taps of a dilated window meet only padding. */
+struct rcc_node *rcc_without_idle_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+{
+    (void)variant;
+    const struct rcc_window *w = &layer->window;
+    struct rcc_layer trimmed = *layer;
+    for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
+        int64_t travel = (rcc_result_lines(layer, axis) - 1) * w->stride[axis], dilation = w->dilation[axis];
+        int64_t *before = &trimmed.window.pad[axis], *after = before + RCC_MAP_AXES;
+        struct rcc_range taps = {0, w->size[axis]};
+        for (; taps.count > 1 && *before > travel && *before >= dilation; taps.first++, taps.count--)
+            *before -= dilation;
+        for (; taps.count > 1 && (taps.count - 1) * dilation - *before >= rcc_lines_of(layer->x, axis) &&
+               *after >= dilation;
+             taps.count--)
+            *after -= dilation;
+        trimmed.window.size[axis] = taps.count;
+        trimmed.window.dilation[axis] = taps.count > 1 ? dilation : 1;
+        trimmed.weights = rcc_form_part(f, trimmed.weights, RCC_FIRST_MAP_AXIS + axis, taps);
+    }
+    return memcmp(&trimmed.window, w, sizeof *w) ? rcc_form_layer(f, &trimmed) : NULL;
 }
 
 static int64_t pick_first(const void *state, const int64_t *at)

@@ -116,14 +116,21 @@ static void random_layers_keep_their_values(void **state)
     }
 }
 
-static void assert_runs(struct rcc_ctx *ctx, const char *text)
+#define F16_TOLERANCE 3e-3
+
+static void assert_runs_within(struct rcc_ctx *ctx, const char *text, double tolerance)
 {
     struct test_build build = test_build_text(ctx, text, RCC_DEFAULT_OPTIONS);
     struct rcc_distance distance =
         test_distance_from_reference(ctx, &build, test_random_inputs(ctx, build.graph, 2));
-    if (distance.unequal && !(distance.relative < 3e-3))
+    if (distance.unequal && !(distance.relative < tolerance))
         fail_msg("%sis off by %g", text, distance.relative);
     assert_int_equal(build.compilation.kernels->macs, macs_of(build.graph));
+}
+
+static void assert_runs(struct rcc_ctx *ctx, const char *text)
+{
+    assert_runs_within(ctx, text, F16_TOLERANCE);
 }
 
 static void random_layers_run(void **state)
@@ -132,6 +139,28 @@ static void random_layers_run(void **state)
     for (uint64_t seed = 1000; seed < 1100; seed++) {
         struct rcc_ctx ctx = {0};
         assert_runs(&ctx, random_layer(&ctx.arena, &(struct test_dice){seed, 0}, seed % 3 == 0));
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+/* Weights may be wider than their input. bf16 keeps 8 bits. */
+static void narrow_layers_run(void **state)
+{
+    (void)state;
+    static const char *const types[][2] = {{"f16", "f16"}, {"f16", "f32"}, {"bf16", "bf16"}, {"bf16", "f32"}};
+    static const char *const layers[] = {"conv(x, w, b, groups=4, dilation=[3, 1])",
+                                         "conv(x, w, b, groups=4, stride=[5, 6], pad=[7, 0, 0, 2])",
+                                         "conv_transpose(x, w, b, groups=4, stride=[2, 3])"};
+    for (size_t i = 0; i < 2 * RCC_COUNT(types) * RCC_COUNT(layers); i++) {
+        struct rcc_ctx ctx = {0};
+        const char *const *type = types[i / 2 % RCC_COUNT(types)];
+        const char *text =
+            rcc_format(&ctx.arena,
+                       "input x: %s[2, 24, 15, 11]\n%s w: %s[24, 6, 3, 4]%s\n"
+                       "weight b: %s[24] = random(2, 1)\noutput y = %s\n",
+                       type[0], i % 2 ? "input" : "weight", type[1], i % 2 ? "" : " = random(1, 1)", type[1],
+                       layers[i / 2 / RCC_COUNT(types)]);
+        assert_runs_within(&ctx, text, type[0][0] == 'b' ? 0x1p-7 : F16_TOLERANCE);
         rcc_arena_free(&ctx.arena);
     }
 }
@@ -152,6 +181,7 @@ static void common_layers_stay_on_the_npu(void **state)
         {64, "64, 1, 1, 3", "groups=64, pad=[0, 1, 0, 1]"},
         {32, "32, 32, 3, 3", "pad=[3, 3, 3, 3], dilation=[3, 3]"},
         {32, "32, 32, 5, 5", "pad=[2, 2, 2, 2], stride=[2, 2]"},
+        {32, "32, 32, 3, 3", "pad=[12, 12, 12, 12], dilation=[12, 12]"},
         {1280, "16, 1280, 3, 3", "pad=[1, 1, 1, 1]"},
     };
     for (size_t i = 0; i < RCC_COUNT(layers); i++) {
@@ -173,22 +203,50 @@ static void common_layers_stay_on_the_npu(void **state)
 static void transposed_layers_spread_their_input(void **state)
 {
     (void)state;
-    static const char *const layers[] = {
-        "2, 2] = random(2, 0.3)\ny = conv_transpose(a, w, b, stride=[2, 2])",
-        "4, 4] = random(2, 0.3)\ny = conv_transpose(a, w, stride=[2, 2], pad=[1, 1, 1, 1])",
-        "3, 3] = random(2, 0.3)\ny = conv_transpose(a, w, b, stride=[2, 2], pad=[1, 1, 1, 1], output_pad=[1, "
-        "1])"};
+    static const struct {
+        int size;
+        const char *rest;
+    } layers[] = {{2, "b"}, {4, "pad=[1, 1, 1, 1]"}, {3, "b, pad=[1, 1, 1, 1], output_pad=[1, 1]"}};
     for (size_t i = 0; i < RCC_COUNT(layers); i++) {
         struct rcc_ctx ctx = {0};
         const char *text = rcc_format(
             &ctx.arena,
-            KNOWN_X("1, 8, 9, 7") "weight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
-                                  "weight u: f32[8, 24, 1, 1] = random(3, 0.5)\nweight b: f32[24] = "
-                                  "random(4, 1)\n"
-                                  "a = conv(x, v)\nweight w: f32[40, 24, %s\noutput z = conv(relu(y), u)\n",
-            layers[i]);
+            KNOWN_X(
+                "1, 8, 9, 7") "weight v: f32[40, 8, 1, 1] = random(1, 0.5)\n"
+                              "weight u: f32[8, 24, 1, 1] = random(3, 0.5)\nweight b: f32[24] = "
+                              "random(4, 1)\n"
+                              "weight w: f32[40, 24, %d, %d] = random(2, 0.3)\n"
+                              "output y = conv(relu(conv_transpose(conv(x, v), w, %s, stride=[2, 2])), u)\n",
+            layers[i].size, layers[i].size, layers[i].rest);
         assert_int_equal(count_ops(checked_forms(&ctx, text, RCC_DEFAULT_OPTIONS), RCC_OP_CONV_TRANSPOSE), 1);
         assert_runs(&ctx, text);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+/* The offset would show at the border if the padding were normalised too. */
+static void the_host_passes_once_over_an_image(void **state)
+{
+    (void)state;
+    static const struct {
+        int size, width;
+    } layers[] = {{7, 96}, {3, 96}, {3, 384}, {6, 384}};
+    for (size_t i = 0; i < RCC_COUNT(layers); i++) {
+        struct rcc_ctx ctx = {0};
+        int size = layers[i].size, pad = (size - 1) / 2;
+        const char *text =
+            rcc_format(&ctx.arena,
+                       "input x: u8[1, 64, %d, 3]\nweight s: f32[3] = [0.01, 0.02, 0.015]\n"
+                       "weight m: f32[3] = [-2, -1, -1.5]\nweight w: f32[32, 3, %d, %d] = random(1, 0.2)\n"
+                       "weight v: f32[8, 32, 1, 1] = random(2, 0.2)\n"
+                       "p = transpose(cast(x, to=f32) * s + m, perm=[0, 3, 1, 2])\n"
+                       "output y = conv(relu(conv(p, w, stride=[2, 2], pad=[%d, %d, %d, %d])), v)\n",
+                       layers[i].width, size, size, pad, pad, pad, pad);
+        assert_runs(&ctx, text);
+        const struct rcc_program *program =
+            test_build_text(&ctx, text, RCC_DEFAULT_OPTIONS).compilation.kernels;
+        assert_int_equal(program->kernels.items[0]->kind, RCC_KIND_HOST);
+        assert_int_equal(program->kernels.items[1]->kind, RCC_KIND_CONV);
         rcc_arena_free(&ctx.arena);
     }
 }
@@ -241,6 +299,8 @@ int main(void)
                                        cmocka_unit_test(common_layers_stay_on_the_npu),
                                        cmocka_unit_test(transposed_layers_spread_their_input),
                                        cmocka_unit_test(linear_doubling_stays_on_the_npu),
+                                       cmocka_unit_test(the_host_passes_once_over_an_image),
+                                       cmocka_unit_test(narrow_layers_run),
                                        cmocka_unit_test(random_layers_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
