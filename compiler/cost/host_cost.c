@@ -286,7 +286,7 @@ static double channel_cycles(const struct rcc_map_pass *pass)
 static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_pass *pass,
                          struct effort *effort)
 {
-    double elements = elements_in(step, ~0U), count = pass->source_count, lanes = RCC_ATOM_BYTES / 2;
+    double elements = elements_in(step, ~0U), count = pass->source_count, lanes = RCC_ATOM_BYTES / 2.0;
     double pixels = elements / (pass->kind == RCC_FILL_PIXELS ? count : lanes);
     double runs = pixels / (double)pass->dims[pass->rank - 1];
     if (pass->kind == RCC_FILL_PIXELS) {

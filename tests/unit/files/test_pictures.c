@@ -116,10 +116,10 @@ static void a_turned_jpeg_comes_upright(void **state)
 {
     /* The blocks at the top left and top right, for each orientation. */
     static const int corners[][2] = {{1, 3}, {3, 1}, {6, 4}, {4, 6}, {1, 4}, {4, 1}, {6, 3}, {3, 6}};
-    for (uint8_t i = 0; i < RCC_COUNT(corners); i++) {
+    for (size_t i = 0; i < RCC_COUNT(corners); i++) {
         struct file file;
         struct rcc_picture p;
-        save_jpeg(&file, i + 1);
+        save_jpeg(&file, (uint8_t)(i + 1));
         assert_true(decode(*state, &file, &p));
         assert_int_equal(p.width, i < 4 ? 24 : 16);
         assert_int_equal(p.first[0], 40 * corners[i][0]);
