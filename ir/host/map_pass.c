@@ -275,16 +275,22 @@ bool rcc_find_map_pass(const struct rcc_host_step *step, struct rcc_map_pass *ou
     return fills_pixels(step, out_pass);
 }
 
+/* The last long dimension along which the first operand moves by just these steps, or -1. */
+static int long_dim_by(const struct rcc_host_step *step, int64_t row_step, int64_t col_step)
+{
+    for (int d = step->rank - 2; d >= 0; d--)
+        if (step->dims[d] >= 2 * LONG_RUN && step->operands->row_step[d] == row_step &&
+            step->operands->col_step[d] == col_step)
+            return d;
+    return -1;
+}
+
 int rcc_step_long_dim(const struct rcc_host_step *step)
 {
-    int last = step->rank - 1, found = -1;
-    if (step->dims[last] > RCC_MOST_SHORT_ROW || !step->operand_count)
+    if (step->dims[step->rank - 1] > RCC_MOST_SHORT_ROW || !step->operand_count)
         return -1;
-    for (int d = 0; d < last; d++)
-        if (step->dims[d] >= 2 * LONG_RUN && step->operands->col_step[d] == 1 && !step->operands->row_step[d])
-            found = d;
-    bool needs_rows = false;
-    for (size_t i = 0; found >= 0 && i < step->instruction_count; i++) {
+    bool needs_rows = false, has_softmax = false, has_sum = false;
+    for (size_t i = 0; i < step->instruction_count; i++) {
         const struct rcc_instruction *in = &step->instructions[i];
         int class = rcc_opcodes[in->opcode].class;
         bool takes_row = class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE;
@@ -292,6 +298,10 @@ int rcc_step_long_dim(const struct rcc_host_step *step)
             (takes_row && !rcc_dtypes[in->dtype].is_float))
             return -1;
         needs_rows |= takes_row;
+        has_softmax |= in->opcode == RCC_HOST_SOFTMAX;
+        has_sum |= in->opcode == RCC_HOST_ROW_SUM;
     }
-    return needs_rows ? found : -1;
+    int in_planes = needs_rows ? long_dim_by(step, 0, 1) : -1;
+    /* A map must be transposed on its way in. Nothing need be turned back if the softmax is summed. */
+    return in_planes < 0 && has_softmax && has_sum ? long_dim_by(step, 1, 0) : in_planes;
 }

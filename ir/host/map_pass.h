@@ -42,6 +42,6 @@ int64_t rcc_channel_offset(const struct rcc_host_step *step, const struct rcc_op
 
 enum { RCC_MOST_SHORT_ROW = 16 };
 
-/* If a softmax, sum or maximum has short rows that lie across its first operand, the long dimension that lies
- * along that operand. Otherwise -1. */
+/* The dimension of the pixels, if a softmax, sum or maximum has short rows and is faster along that.
+ * Otherwise -1. */
 int rcc_step_long_dim(const struct rcc_host_step *step);

@@ -101,10 +101,25 @@ static void short_rows_are_turned(void **state)
     }
 }
 
+static void bins_in_a_map_are_turned(void **state)
+{
+    (void)state;
+    for (unsigned i = 0, seed = 4; i < CASES / 4; i++) {
+        struct builder *b = build_begin(2, (int64_t[]){32 + below(&seed, 700), 2 + i % 15});
+        struct rcc_operand weights = dense_array(RCC_F32), sums = weights;
+        weights.col_step[1] = sums.col_step[0] = 1;
+        int value = build_load(b, build_blocked(b, RCC_F16, b->step.dims[0], 8));
+        value = build_op(b, RCC_HOST_SOFTMAX, RCC_F32, value, 0);
+        value = build_op(b, RCC_HOST_MUL, RCC_F32, value, build_load(b, weights));
+        build_store(b, sums, build_op(b, RCC_HOST_ROW_SUM, RCC_F32, value, 0));
+        assert_same_by_rows(b, &seed);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(frames_fill_maps),
-                                       cmocka_unit_test(maps_are_pooled_and_copied),
-                                       cmocka_unit_test(short_rows_are_turned)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(frames_fill_maps), cmocka_unit_test(maps_are_pooled_and_copied),
+        cmocka_unit_test(short_rows_are_turned), cmocka_unit_test(bins_in_a_map_are_turned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
