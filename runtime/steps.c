@@ -45,7 +45,7 @@ regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which,
     for (uint32_t i = which.first; i < which.first + which.count; i++) {
         struct rcc_host_result result = rcc_host_run(steps->plans[i], buffers, pool, workspace);
         const char *node = rcc_bundle_name(steps->bundle, steps->records[i].name);
-        *brought_non_finite |= result.non_finite >> RCC_GUARD_CHAIN_START & 1;
+        *brought_non_finite |= result.non_finite >> RCC_GUARD_STRAND_START & 1;
         if (!result.status && result.non_finite && !*brought_non_finite)
             result.status = RCC_HOST_OVERFLOW;
         switch (result.status) {

@@ -21,7 +21,7 @@ void rcc_steps_free(struct rcc_steps *steps);
 void *rcc_steps_workspace(const struct rcc_steps *steps, const struct rcc_pool *pool);
 
 /* Stops at the first step that fails. `brought_non_finite` is false before the first step of a run, and notes
- * that an infinity or a NaN has entered a chain, after which none that leaves one is an overflow. */
+ * that an infinity or a NaN has entered a strand, after which none that leaves one is an overflow. */
 regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which, uint8_t *const *buffers,
                            struct rcc_pool *pool, void *workspace, bool *brought_non_finite,
                            regcc_error *error);

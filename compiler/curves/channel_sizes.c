@@ -1,6 +1,6 @@
 #include "compiler/curves/channel_sizes.h"
 
-#include "compiler/curves/chains.h"
+#include "compiler/curves/strands.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "ir/graph/scalars.h"

@@ -3,9 +3,9 @@
  * channel loses all its digits, and that matters only if a later layer makes much of it. */
 #include "compiler/curves/wide_layers.h"
 
-#include "compiler/curves/chains.h"
 #include "compiler/curves/channel_sizes.h"
 #include "compiler/curves/extents.h"
+#include "compiler/curves/strands.h"
 #include "ir/base/fp16.h"
 #include "ir/base/inner_ctx.h"
 
@@ -24,9 +24,9 @@ struct search {
     bool *is_wide;
 
     struct rcc_arena *arena; /* of one round, as are the rest */
-    const struct rcc_node *const *chains;
+    const struct rcc_node *const *strands;
     struct rcc_channels *values;
-    bool *has_faint_channel; /* a layer, or its chain up to the next */
+    bool *has_faint_channel; /* a layer, or its strand up to the next */
 };
 
 static bool is_drowned(const struct rcc_channels *value)
@@ -92,7 +92,7 @@ static const struct rcc_node *follow(struct search *s)
 {
     const struct rcc_graph *graph = s->graph;
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        const struct rcc_node *node = graph->nodes.items[i], *layer = s->chains[i];
+        const struct rcc_node *node = graph->nodes.items[i], *layer = s->strands[i];
         bool is_clean = !layer && !s->precedes_layer[i] && has_drowned_operands(s, node);
         if (is_clean)
             continue;
@@ -170,7 +170,7 @@ const bool *rcc_find_wide_layers(struct rcc_ctx *ctx, const struct rcc_graph *gr
                        .arena = &rcc_new_inner_ctx(&ctx->arena)->arena};
     bool is_settled = !rule_out_layers(ctx, graph, avoids_overflow, s.is_wide, precedes_layer);
     for (int round = 0; !is_settled && round <= CAREFUL_ROUNDS + 1; round++) {
-        s.chains = rcc_find_chains(s.arena, graph, s.is_wide);
+        s.strands = rcc_find_strands(s.arena, graph, s.is_wide);
         s.values = RCC_NEW_ARRAY(s.arena, struct rcc_channels, count);
         s.has_faint_channel = RCC_NEW_ARRAY(s.arena, bool, count);
         const struct rcc_node *shown_by = follow(&s);
@@ -179,9 +179,9 @@ const bool *rcc_find_wide_layers(struct rcc_ctx *ctx, const struct rcc_graph *gr
             give_up_layers(&s, shown_by, round);
         rcc_arena_free(s.arena);
     }
-    const struct rcc_node *const *chains = rcc_find_chains(s.arena, graph, s.is_wide);
+    const struct rcc_node *const *strands = rcc_find_strands(s.arena, graph, s.is_wide);
     for (size_t i = 0; i < count; i++)
-        s.is_wide[i] = (s.is_wide[i] || !chains[i]) && graph->nodes.items[i]->dtype != RCC_F16;
+        s.is_wide[i] = (s.is_wide[i] || !strands[i]) && graph->nodes.items[i]->dtype != RCC_F16;
     rcc_arena_free(s.arena);
     return s.is_wide;
 }

@@ -1,11 +1,11 @@
-/* Makes sure that an overflow in a chain of convolutions reaches the host as an infinity or a NaN, and has
+/* Makes sure that an overflow in a strand of convolutions reaches the host as an infinity or a NaN, and has
  * the host check for it there.
  *
  * A sum that overflows becomes an infinity of the right sign, on which a clamp still gives the right number.
  * But the next product spreads it with any sign, or as a NaN, and from there on no op may make it finite. */
 #include "compiler/lower/guards.h"
 
-#include "compiler/curves/chains.h"
+#include "compiler/curves/strands.h"
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
@@ -28,19 +28,19 @@ static bool fits(const struct rcc_lowering *l, const struct rcc_node *node)
     return rcc_largest_magnitude(&l->intervals[node->id]) <= RCC_F16_MAX;
 }
 
-void rcc_hold_chains(struct rcc_lowering *l)
+void rcc_hold_strands(struct rcc_lowering *l)
 {
     struct rcc_arena *arena = &l->ctx->arena;
-    const struct rcc_node *const *chains = rcc_find_chains(arena, l->graph, NULL);
+    const struct rcc_node *const *strands = rcc_find_strands(arena, l->graph, NULL);
     struct rcc_value_extent *extents = rcc_copy(arena, l->extents, l->graph->nodes.count, sizeof *extents);
     for (size_t i = 0; i < l->graph->nodes.count; i++) {
         const struct rcc_node *node = l->graph->nodes.items[i];
-        bool is_held = chains[i];
-        for (int j = 0; is_held && chains[i] != node && j < node->input_count; j++)
+        bool is_held = strands[i];
+        for (int j = 0; is_held && strands[i] != node && j < node->input_count; j++)
             is_held =
                 (fits(l, node) && fits(l, node->inputs[j])) ||
                 (!l->search->avoids_overflow && (!node->inputs[j]->constant || fits(l, node->inputs[j])));
-        l->placements[i].is_in_chain = is_held;
+        l->placements[i].is_in_strand = is_held;
         extents[i].is_fp16 |= is_held;
     }
     l->extents = extents;
@@ -181,7 +181,7 @@ static bool may_stay_in_fp16(const struct rcc_lowering *l, const struct rcc_node
         return false;
     if (rcc_is_elementwise(node))
         return !placement->host_reason;
-    return placement->is_in_chain || rcc_op_has(node->op, RCC_TRAIT_MOVES | RCC_TRAIT_WINDOW);
+    return placement->is_in_strand || rcc_op_has(node->op, RCC_TRAIT_MOVES | RCC_TRAIT_WINDOW);
 }
 
 static bool reads_by_pixel(const struct rcc_lowering *l, const struct rcc_node *node)
@@ -221,7 +221,7 @@ void rcc_place_guards(struct rcc_lowering *l)
             const struct rcc_node *before = l->guards[node->inputs[j]->id].layer;
             own->layer = before && (!own->layer || before->id > own->layer->id) ? before : own->layer;
         }
-        if (!own->layer && l->placements[i].is_in_chain && !rcc_op_has(node->op, RCC_TRAIT_MOVES))
+        if (!own->layer && l->placements[i].is_in_strand && !rcc_op_has(node->op, RCC_TRAIT_MOVES))
             own->layer = node;
         if (!own->layer)
             continue;
@@ -237,7 +237,7 @@ void rcc_place_guards(struct rcc_lowering *l)
 static struct rcc_view with_check(struct rcc_view view, enum rcc_guard_kind check,
                                   const struct rcc_node *blamed)
 {
-    if (!view.held.guarded || view.held.check == RCC_GUARD_CHAIN_START)
+    if (!view.held.guarded || view.held.check == RCC_GUARD_STRAND_START)
         view.held = (struct rcc_holding){view.held.exponent, blamed, check};
     return view;
 }
@@ -257,9 +257,9 @@ static struct rcc_view as_read(struct rcc_lowering *l, const struct rcc_node *op
     const struct rcc_guard *reader = &l->guards[l->node->id], *x = &l->guards[operand->id];
     struct rcc_view view = l->values[operand->id];
     if (x->overflow != NONE && !reader->layer)
-        return with_check(view, RCC_GUARD_CHAIN_END, x->layer);
+        return with_check(view, RCC_GUARD_STRAND_END, x->layer);
     if (x->overflow != NONE && reader->would_hide && !can_restore(l, l->node)) {
-        view = with_check(view, RCC_GUARD_CHAIN_END, x->layer);
+        view = with_check(view, RCC_GUARD_STRAND_END, x->layer);
         struct rcc_host_builder b = rcc_host_begin(
             l, &view.shape, RCC_F32, "it could hide an overflow, so the host checks its operand");
         return rcc_host_result(&b, rcc_host_load(&b, &view), &view.shape);
@@ -269,7 +269,7 @@ static struct rcc_view as_read(struct rcc_lowering *l, const struct rcc_node *op
         reader->layer && !x->layer && operand->dtype == RCC_F32 && !view.storage->constant && !is_proved;
     if (enters && view.held.guarded) /* the host must make that check first, and tasks would pass it on */
         view = rcc_host_scaled(l, &view, 1);
-    return enters ? with_check(view, RCC_GUARD_CHAIN_START, l->node) : view;
+    return enters ? with_check(view, RCC_GUARD_STRAND_START, l->node) : view;
 }
 
 struct saved_value {
@@ -322,5 +322,5 @@ struct rcc_view rcc_guarded_output(const struct rcc_lowering *l, const struct rc
 {
     const struct rcc_guard *own = &l->guards[node->id];
     struct rcc_view view = l->values[node->id];
-    return own->overflow == NONE ? view : with_check(view, RCC_GUARD_CHAIN_END, own->layer);
+    return own->overflow == NONE ? view : with_check(view, RCC_GUARD_STRAND_END, own->layer);
 }

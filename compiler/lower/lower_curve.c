@@ -196,8 +196,8 @@ static bool place_run(struct rcc_lowering *l, const struct rcc_run *run)
                          (!study_of(l, &shared)->overflows_apart || !study_of(l, &narrow)->overflows_apart);
     if (is_safe_apart && !curve && !needs_no_table(l->search, run))
         is_safe_apart = !loses_digits_apart(l, &narrow);
-    /* In a chain each op's rounding is one of many, and an overflow is caught. */
-    is_safe_apart |= end->is_in_chain && run->count > 1 && !curve && !is_too_small;
+    /* In a strand each op's rounding is one of many, and an overflow is caught. */
+    is_safe_apart |= end->is_in_strand && run->count > 1 && !curve && !is_too_small;
     if (is_safe_apart && (!curve || exact_passes(l->search, run) <= curve->task_count))
         return false;
     for (int i = 0; i < run->count; i++) {

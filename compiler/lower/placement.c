@@ -241,7 +241,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     struct rcc_placement *placements = RCC_NEW_ARRAY(&ctx->arena, struct rcc_placement, graph->nodes.count);
     l->placements = placements;
     mark_live(graph, placements);
-    rcc_hold_chains(l);
+    rcc_hold_strands(l);
     rcc_place_precision(l);
     mark_whole_reads(graph, placements);
     place_host_only_ops(graph, placements);

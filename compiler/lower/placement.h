@@ -17,7 +17,7 @@ struct rcc_placement {
     int update_count;             /* of state */
     bool stays_fp32;              /* an f32 value that is never rounded to fp16, but as a product's operand */
     bool is_exact;                /* and not even there */
-    bool is_in_chain;             /* an f32 value that stays in fp16 between convolutions, under a guard */
+    bool is_in_strand;            /* an f32 value that stays in fp16 between convolutions, under a guard */
     bool is_read_whole;           /* some user does more than look it up or round it to fp16 */
     int user_count;               /* operands of live nodes and outputs that name it */
     bool is_absorbed;             /* a later node computes it as part of its own work */

@@ -78,7 +78,7 @@ void rcc_place_precision(struct rcc_lowering *l)
         struct rcc_placement *placement = &l->placements[i];
         const char *reason = node->dtype == RCC_F32 ? reason_for_fp32(l, node, all[i]) : NULL;
         placement->stays_fp32 = reason != NULL;
-        if (placement->is_in_chain && !placement->is_exact)
+        if (placement->is_in_strand && !placement->is_exact)
             continue;
         reason = reason ? reason : reason_from_value(l, node, all);
         for (int j = 0; !reason && j < node->input_count; j++)

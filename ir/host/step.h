@@ -39,9 +39,9 @@ static inline enum rcc_domain rcc_domain_of(enum rcc_dtype dtype)
 enum { RCC_MAX_STEP_INSTRUCTIONS = 256, RCC_MAX_STEP_RANK = RCC_MAX_RANK + 2 };
 
 enum rcc_guard_kind {
-    RCC_GUARD_INFINITY,    /* fails on an infinity */
-    RCC_GUARD_CHAIN_START, /* fails on a number beyond fp16, and notes an infinity or a NaN */
-    RCC_GUARD_CHAIN_END,   /* fails on an infinity or a NaN, unless this run has noted one */
+    RCC_GUARD_INFINITY,     /* fails on an infinity */
+    RCC_GUARD_STRAND_START, /* fails on a number beyond fp16, and notes an infinity or a NaN */
+    RCC_GUARD_STRAND_END,   /* fails on an infinity or a NaN, unless this run has noted one */
     RCC_GUARD_KIND_COUNT
 };
 

@@ -329,7 +329,7 @@ static void run_rows(const struct tile *tile, const struct rcc_host_op *op)
 static void run_guard(struct tile *tile, const struct rcc_host_op *op, const struct rcc_tile_value *in)
 {
     enum rcc_guard_kind kind = (enum rcc_guard_kind)op->in.integer;
-    float limit = kind == RCC_GUARD_CHAIN_START ? 65520 : INFINITY; /* from which fp16 is infinite */
+    float limit = kind == RCC_GUARD_STRAND_START ? 65520 : INFINITY; /* from which fp16 is infinite */
     int64_t rows = rows_of(tile, op), cols = cols_of(tile, op);
     if (tile->plan->routines->is_all_below(in, rows, cols, limit))
         return;

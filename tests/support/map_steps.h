@@ -37,7 +37,7 @@ static inline struct builder *build_frame_step(const struct frame_step *f)
         value = build(b, (struct rcc_instruction){.opcode = RCC_HOST_GUARD,
                                                   .dtype = RCC_F32,
                                                   .sources = {value},
-                                                  .integer = RCC_GUARD_CHAIN_START});
+                                                  .integer = RCC_GUARD_STRAND_START});
     build_store(b,
                 (struct rcc_operand){.dtype = RCC_F16,
                                      .layout = rcc_blocked_layout(pixels, block, stored),

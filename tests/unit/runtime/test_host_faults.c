@@ -160,12 +160,12 @@ static void clears_zero_their_runs_alone(void **state)
     build_end(b);
 }
 
-static void the_guards_of_a_chain_note_what_is_not_finite(void **state)
+static void the_guards_of_a_strand_note_what_is_not_finite(void **state)
 {
     enum { COUNT = 37 };
     static const float values[] = {65519, -65520, INFINITY, NAN};
     (void)state;
-    for (int kind = RCC_GUARD_CHAIN_START; kind <= RCC_GUARD_CHAIN_END; kind++) {
+    for (int kind = RCC_GUARD_STRAND_START; kind <= RCC_GUARD_STRAND_END; kind++) {
         struct builder *b = build_begin(2, (int64_t[]){1, COUNT});
         int guard = build_op(b, RCC_HOST_GUARD, RCC_F32, build_load(b, build_dense(b, RCC_F32)), 0);
         b->instructions[guard].integer = kind;
@@ -174,7 +174,8 @@ static void the_guards_of_a_chain_note_what_is_not_finite(void **state)
             memset(b->buffers[0], 0, COUNT * sizeof(float));
             rcc_store_real(RCC_F32, b->buffers[0], i / 4, values[i % 4]);
             struct rcc_host_result result = build_run(b, RCC_HOST_ISA_BEST, NULL);
-            assert_int_equal(result.status == RCC_HOST_OVERFLOW, kind == RCC_GUARD_CHAIN_START && i % 4 == 1);
+            assert_int_equal(result.status == RCC_HOST_OVERFLOW,
+                             kind == RCC_GUARD_STRAND_START && i % 4 == 1);
             assert_int_equal(result.non_finite, i % 4 > 1 ? 1U << kind : 0);
         }
         build_end(b);
@@ -188,7 +189,7 @@ int main(void)
         cmocka_unit_test(the_first_bad_index_is_reported_on_any_number_of_threads),
         cmocka_unit_test(integer_division_truncates_saturates_and_refuses_zero),
         cmocka_unit_test(a_binade_is_the_power_of_two_below),
-        cmocka_unit_test(the_guards_of_a_chain_note_what_is_not_finite),
+        cmocka_unit_test(the_guards_of_a_strand_note_what_is_not_finite),
         cmocka_unit_test(a_guard_fails_on_an_infinity_in_any_place_and_on_nothing_else),
         cmocka_unit_test(clears_zero_their_runs_alone),
     };

@@ -1,12 +1,12 @@
-#include "compiler/curves/chains.h"
+#include "compiler/curves/strands.h"
 
-static bool starts_a_chain(const struct rcc_node *node, const bool *is_wide)
+static bool starts_a_strand(const struct rcc_node *node, const bool *is_wide)
 {
     return rcc_is_convolution(node) && node->dtype == RCC_F32 && !(is_wide && is_wide[node->id]);
 }
 
 /* None of these makes much of the last digits of a small operand. */
-static bool carries_a_chain(const struct rcc_node *node)
+static bool carries_a_strand(const struct rcc_node *node)
 {
     if (node->dtype != RCC_F32)
         return false;
@@ -18,22 +18,22 @@ static bool carries_a_chain(const struct rcc_node *node)
            rcc_op_has(node->op, RCC_TRAIT_GENTLE | RCC_TRAIT_MOVES | RCC_TRAIT_WINDOW);
 }
 
-const struct rcc_node *const *rcc_find_chains(struct rcc_arena *arena, const struct rcc_graph *graph,
-                                              const bool *is_wide)
+const struct rcc_node *const *rcc_find_strands(struct rcc_arena *arena, const struct rcc_graph *graph,
+                                               const bool *is_wide)
 {
     const struct rcc_node **latest = RCC_NEW_ARRAY(arena, const struct rcc_node *, graph->nodes.count);
     bool *reaches_one = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (starts_a_chain(node, is_wide))
+        if (starts_a_strand(node, is_wide))
             reaches_one[node->inputs[0]->id] = true;
-        for (int j = 0; reaches_one[i] && carries_a_chain(node) && j < node->input_count; j++)
+        for (int j = 0; reaches_one[i] && carries_a_strand(node) && j < node->input_count; j++)
             reaches_one[node->inputs[j]->id] = true;
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
-        latest[i] = starts_a_chain(node, is_wide) ? node : NULL;
-        for (int j = 0; reaches_one[i] && carries_a_chain(node) && j < node->input_count; j++) {
+        latest[i] = starts_a_strand(node, is_wide) ? node : NULL;
+        for (int j = 0; reaches_one[i] && carries_a_strand(node) && j < node->input_count; j++) {
             const struct rcc_node *before = latest[node->inputs[j]->id];
             latest[i] = before && (!latest[i] || before->id > latest[i]->id) ? before : latest[i];
         }
