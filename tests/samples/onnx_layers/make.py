@@ -90,11 +90,11 @@ def windows() -> Case:
     case.add("ConvTranspose", line, floats(4, 3, 4), floats(3), strides=[3], dilations=[2], pads=[2, 1])
     case.add("ConvTranspose", "x", floats(4, 2, 3, 4), strides=[2, 3], auto_pad="SAME_LOWER")
     none = np.zeros(0, np.float32)
-    case.add("Resize", line, none, np.float32([1, 1, 1.7]), mode="linear")
-    case.add("Resize", "x", none, np.float32([1, 1.5, 0.6, 1]), nearest_mode="ceil")
-    case.add("Resize", "x", none, np.float32([0.6, 0.4]), axes=[3, 2], mode="cubic", antialias=1)
+    case.add("Resize", line, none, np.array([1, 1, 1.7], "f4"), mode="linear")
+    case.add("Resize", "x", none, np.array([1, 1.5, 0.6, 1], "f4"), nearest_mode="ceil")
+    case.add("Resize", "x", none, np.array([0.6, 0.4], "f4"), axes=[3, 2], mode="cubic", antialias=1)
     symmetric = {"coordinate_transformation_mode": "half_pixel_symmetric"}
-    case.add("Resize", "x", none, np.float32([1, 1, 2.3, 0.8]), mode="linear", **symmetric)
+    case.add("Resize", "x", none, np.array([1, 1, 2.3, 0.8], "f4"), mode="linear", **symmetric)
     case.add("Resize", "x", "", "", np.array([8, 8]), axes=[2, 3], keep_aspect_ratio_policy="not_larger")
     return case
 
