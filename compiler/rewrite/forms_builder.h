@@ -22,9 +22,9 @@ struct rcc_layer {
     struct rcc_node *x, *weights, *bias; /* the bias may be NULL */
     struct rcc_window window;
     int64_t groups;
-    bool is_on_host; /* x is not in a map yet */
-    bool feeds_map;  /* the result is wanted in one */
-    bool is_stacked; /* the host has arranged x for this window */
+    bool is_on_host;  /* x is not in a map yet */
+    bool feeds_map;   /* the result is wanted in one */
+    bool is_arranged; /* x stays as it is: only the first form of a layer stacks taps */
 };
 
 /* Returns the layer's result, or NULL if the form does not apply. Variants count from 0. */

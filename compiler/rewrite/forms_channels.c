@@ -27,6 +27,7 @@ static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_la
         4, {written.count, read.count, layer->window.size[RCC_Y], layer->window.size[RCC_X]}};
     struct rcc_layer slice = *layer;
     slice.groups = 1;
+    slice.is_arranged = true;
     slice.x = rcc_form_slice(f, layer->x, RCC_CHANNEL_AXIS, read, 1);
     slice.weights = rcc_form_picked(f, layer->weights, shape, pick_diagonal,
                                     &(struct diagonal){layer->weights, written.first, filters});
@@ -68,7 +69,7 @@ struct rcc_node *rcc_in_halves(struct rcc_former *f, const struct rcc_layer *lay
         half.x = rcc_form_slice(f, layer->x, RCC_CHANNEL_AXIS, ranges[i], 1);
         half.weights = rcc_form_part(f, layer->weights, RCC_CHANNEL_AXIS, ranges[i]);
         half.bias = i ? NULL : layer->bias;
-        half.feeds_map = true;
+        half.feeds_map = half.is_arranged = true;
         sums[i] = rcc_form_layer(f, &half);
     }
     struct rcc_shape shape = rcc_result_shape(layer);

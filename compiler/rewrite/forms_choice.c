@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compiler/rewrite/forms_builder.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/schedule/maps.h"
 
 static struct rcc_geometry geometry_of(const struct rcc_layer *layer)
@@ -69,15 +70,18 @@ double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *lay
                          int variant)
 {
     struct rcc_former trying = *f;
-    trying.trial = RCC_NEW(&f->trial_ctx->arena, struct rcc_graph);
+    trying.trial_ctx = rcc_new_inner_ctx(&f->trial_ctx->arena);
+    trying.trial = &(struct rcc_graph){0};
     trying.us = 0;
-    return build(&trying, layer, variant) ? trying.us : INFINITY;
+    bool applies = build(&trying, layer, variant);
+    rcc_arena_free(&trying.trial_ctx->arena);
+    return applies ? trying.us : INFINITY;
 }
 
 /* A first layer fills few of the lanes, and the host has to arrange its input anyway. */
 static bool may_gain(const struct rcc_layer *layer)
 {
-    return layer->is_on_host && !layer->is_stacked && layer->groups == 1 &&
+    return layer->is_on_host && !layer->is_arranged && layer->groups == 1 &&
            rcc_channels_of(layer->x) <= RCC_MAX_PACKED_CHANNELS;
 }
 
@@ -85,10 +89,10 @@ static const struct choice *choose(struct rcc_former *f, const struct rcc_layer 
 {
     const struct {
         struct rcc_geometry geometry;
-        int64_t images, groups, is_on_host, feeds_map, is_stacked;
+        int64_t images, groups, is_on_host, feeds_map, is_arranged;
     } key = {geometry_of(layer), layer->x->shape.dims[RCC_IMAGE_AXIS],
              layer->groups,      layer->is_on_host,
-             layer->feeds_map,   layer->is_stacked};
+             layer->feeds_map,   layer->is_arranged};
     struct choice *best = rcc_map_get(f->choices, &key, sizeof key);
     if (best)
         return best;

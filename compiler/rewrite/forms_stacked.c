@@ -203,12 +203,12 @@ struct rcc_node *rcc_with_stacked_taps(struct rcc_former *f, const struct rcc_la
 {
     struct stacking axes[] = {stacking_for(layer, RCC_Y, variant / RCC_STACKINGS),
                               stacking_for(layer, RCC_X, variant % RCC_STACKINGS)};
-    if (layer->is_stacked || !variant || axes[RCC_Y].lines < 1 || axes[RCC_X].lines < 1)
+    if (layer->is_arranged || !variant || axes[RCC_Y].lines < 1 || axes[RCC_X].lines < 1)
         return NULL;
     static const axis_order as_map = {0, 3, 6, 1, 2, 4, 5};
     const int *order = order_by_tap(layer);
     struct rcc_layer stacked = *layer;
-    stacked.is_on_host = stacked.is_stacked = true;
+    stacked.is_on_host = stacked.is_arranged = true;
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         stacked.window.size[axis] = axes[axis].size;
         stacked.window.stride[axis] = axes[axis].stride;

@@ -21,6 +21,7 @@ static int64_t pick_dilated(const void *state, const int64_t *at)
 struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
 {
     struct rcc_layer dense = *layer;
+    dense.is_arranged = true;
     int64_t longest =
         rcc_max(rcc_window_extent(&layer->window, RCC_Y), rcc_window_extent(&layer->window, RCC_X));
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
@@ -80,12 +81,12 @@ struct rcc_node *rcc_with_stride_last(struct rcc_former *f, const struct rcc_lay
     struct rcc_layer everywhere = *layer, kept = {.window = RCC_UNIT_WINDOW,
                                                   .groups = rcc_filters_of(layer),
                                                   .feeds_map = layer->feeds_map,
-                                                  .is_stacked = true};
+                                                  .is_arranged = true};
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         everywhere.window.stride[axis] = 1;
         kept.window.stride[axis] = stride[axis];
     }
-    everywhere.feeds_map = true;
+    everywhere.feeds_map = everywhere.is_arranged = true;
     kept.x = rcc_form_layer(f, &everywhere);
     struct rcc_node *one =
         rcc_form_constant(f, rcc_constant_scalar(&f->r->ctx->arena, layer->weights->dtype, 1));
