@@ -42,7 +42,10 @@ const char *rcc_printable(struct rcc_arena *arena, const char *text)
 
 const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_columns)
 {
-    const char *text = rcc_printable(arena, name);
+    static const char ending[] = "_output_0";
+    const char *text = rcc_printable(arena, name), *at = strstr(text, ending);
+    if (at && width_of(text) > most_columns)
+        text = rcc_format(arena, "%.*s%s", (int)(at - text), text, at + strlen(ending));
     int width = width_of(text), head = most_columns / 3, tail = most_columns - head - 2;
     if (width <= most_columns)
         return text;

@@ -29,5 +29,6 @@ void rcc_table_print(const struct rcc_table *table, bool colour, FILE *out);
 /* Text from a file or an argument, with \xNN for each byte that is malformed or would steer a terminal. */
 const char *rcc_printable(struct rcc_arena *arena, const char *text);
 
-/* The same, with its middle cut out if it is wider than `most_columns`. */
+/* The same, within `most_columns`. A wider name first loses the "_output_0" that PyTorch's exporter puts on
+ * every name, and then its middle. */
 const char *rcc_table_name(struct rcc_arena *arena, const char *name, int most_columns);

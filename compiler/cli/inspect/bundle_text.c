@@ -10,7 +10,7 @@
 #include "ir/base/numbers.h"
 #include "ir/hw/regs.h"
 
-enum { NODE_WIDTH = 20, OPERATION_WIDTH = 24, NAME_WIDTH = 40, TEXT_WIDTH = 90 };
+enum { NODE_WIDTH = 26, OPERATION_WIDTH = 24, NAME_WIDTH = 40, TEXT_WIDTH = 90 };
 
 static const char detail_indent[] = "        ";
 

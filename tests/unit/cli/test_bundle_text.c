@@ -93,7 +93,10 @@ static void a_long_name_keeps_both_ends(void **state)
     (void)state;
     struct small_schedule s;
     const struct rcc_bundle *bundle = make_bundle(&s, "encoder/layers.11/attention/query");
-    assert_shows(show(&s, bundle, TEXT), "  encode..ention/query  ");
+    assert_shows(show(&s, bundle, TEXT), "  encoder/../attention/query  ");
+    rcc_arena_free(&s.ctx.arena);
+    bundle = make_bundle(&s, "/model.2/cv1/conv/Conv_output_0");
+    assert_shows(show(&s, bundle, TEXT), "  /model.2/cv1/conv/Conv  ");
     rcc_arena_free(&s.ctx.arena);
 }
 
