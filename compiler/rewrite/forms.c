@@ -86,12 +86,12 @@ static struct rcc_node *as_constant_if_fixed(struct rcc_former *f, const struct 
 static struct rcc_node *form_convolution(struct rcc_former *f, const struct setting *settings)
 {
     const struct rcc_node *node = f->r->node;
-    struct rcc_layer layer = {.x = rcc_copy_of(f->r, node->inputs[0]),
-                              .weights = as_constant_if_fixed(f, settings, node->inputs[1]),
-                              .window = node->attrs.window,
-                              .groups = node->attrs.groups,
-                              .is_on_host = !settings[node->inputs[0]->id].is_map,
-                              .feeds_map = settings[node->id].feeds_map};
+    struct rcc_conv_layer layer = {.x = rcc_copy_of(f->r, node->inputs[0]),
+                                   .weights = as_constant_if_fixed(f, settings, node->inputs[1]),
+                                   .window = node->attrs.window,
+                                   .groups = node->attrs.groups,
+                                   .is_on_host = !settings[node->inputs[0]->id].is_map,
+                                   .feeds_map = settings[node->id].feeds_map};
     struct rcc_node *bias = node->input_count > 2 ? as_constant_if_fixed(f, settings, node->inputs[2]) : NULL;
     if (!layer.weights)
         return NULL;

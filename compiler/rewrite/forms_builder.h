@@ -18,7 +18,7 @@ struct rcc_former {
     int64_t macs;            /* of the products that were added */
 };
 
-struct rcc_layer {
+struct rcc_conv_layer {
     struct rcc_node *x, *weights, *bias; /* the bias may be NULL */
     struct rcc_window window;
     int64_t groups;
@@ -28,19 +28,20 @@ struct rcc_layer {
 };
 
 /* Returns the layer's result, or NULL if the form does not apply. Variants count from 0. */
-typedef struct rcc_node *rcc_layer_form(struct rcc_former *f, const struct rcc_layer *layer, int variant);
+typedef struct rcc_node *rcc_layer_form(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                                        int variant);
 
 enum { RCC_SLICE_WIDTHS = 3, RCC_STACKINGS = 8 };
 rcc_layer_form rcc_as_matmul, rcc_with_stacked_taps, rcc_in_slices, rcc_in_halves, rcc_with_zero_taps,
     rcc_without_idle_taps, rcc_with_stride_last;
 
 /* Infinite if the form does not apply. */
-double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,
-                         int variant);
+double rcc_price_of_form(const struct rcc_former *f, const struct rcc_conv_layer *layer,
+                         rcc_layer_form *build, int variant);
 /* The layer in its cheapest form. */
-struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_layer *layer);
+struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_conv_layer *layer);
 /* These replace f->r->node. `layer` has the operands and the attributes of the transposed convolution. */
-struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_layer *layer);
+struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_conv_layer *layer);
 struct rcc_node *rcc_resize_on_host(struct rcc_former *f, struct rcc_node *x);
 struct rcc_node *rcc_resize_on_npu(struct rcc_former *f,
                                    struct rcc_node *x); /* NULL if it has no such form */
@@ -55,17 +56,17 @@ static inline int64_t rcc_lines_of(const struct rcc_node *map, enum rcc_map_axis
     return map->shape.dims[RCC_FIRST_MAP_AXIS + axis];
 }
 
-static inline int64_t rcc_filters_of(const struct rcc_layer *layer)
+static inline int64_t rcc_filters_of(const struct rcc_conv_layer *layer)
 {
     return layer->weights->shape.dims[0];
 }
 
-static inline int64_t rcc_result_lines(const struct rcc_layer *layer, enum rcc_map_axis axis)
+static inline int64_t rcc_result_lines(const struct rcc_conv_layer *layer, enum rcc_map_axis axis)
 {
     return rcc_output_lines(&layer->window, axis, rcc_lines_of(layer->x, axis));
 }
 
-static inline struct rcc_shape rcc_result_shape(const struct rcc_layer *layer)
+static inline struct rcc_shape rcc_result_shape(const struct rcc_conv_layer *layer)
 {
     return (struct rcc_shape){4,
                               {layer->x->shape.dims[RCC_IMAGE_AXIS], rcc_filters_of(layer),

@@ -17,7 +17,7 @@ static int64_t pick_diagonal(const void *state, const int64_t *at)
     return rcc_place_in(d->weights, d->first_filter + at[0], channel, at[2], at[3]);
 }
 
-static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_layer *layer,
+static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_conv_layer *layer,
                                        struct rcc_range groups)
 {
     int64_t channels = rcc_channels_of(layer->weights), filters = rcc_filters_of(layer) / layer->groups;
@@ -25,7 +25,7 @@ static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_la
                      written = {groups.first * filters, groups.count * filters};
     struct rcc_shape shape = {
         4, {written.count, read.count, layer->window.size[RCC_Y], layer->window.size[RCC_X]}};
-    struct rcc_layer slice = *layer;
+    struct rcc_conv_layer slice = *layer;
     slice.groups = 1;
     slice.is_arranged = true;
     slice.x = rcc_form_slice(f, layer->x, RCC_CHANNEL_AXIS, read, 1);
@@ -37,7 +37,7 @@ static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_la
 
 /* Groups share a direct convolution, with zeros off the diagonal blocks of its weights. Each such slice reads
  * whole surfaces, and writes whole groups of filters. */
-struct rcc_node *rcc_in_slices(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_in_slices(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     int64_t channels = rcc_channels_of(layer->weights), filters = rcc_filters_of(layer) / layer->groups,
             each = 1;
@@ -54,18 +54,20 @@ struct rcc_node *rcc_in_slices(struct rcc_former *f, const struct rcc_layer *lay
     return rcc_form_concat(f, slices, count, RCC_CHANNEL_AXIS);
 }
 
-/* For more channels than the banks hold: the sum of two convolutions, each of about half. */
-struct rcc_node *rcc_in_halves(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+/* For more channels than the banks hold: the sum of two convolutions, each of about half. A half may
+ * overflow where the whole does not. Only f32 layers are guarded against that, so an f16 one takes the
+ * matmul. */
+struct rcc_node *rcc_in_halves(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     int64_t channels = rcc_channels_of(layer->x),
             first = rcc_round_up(rcc_ceil_div(channels, 2), RCC_K_BLOCK);
-    if (layer->groups > 1 || first >= channels)
+    if (layer->groups > 1 || first >= channels || f->r->node->dtype != RCC_F32)
         return NULL;
     struct rcc_range ranges[] = {{0, first}, {first, channels - first}};
     struct rcc_node *sums[2];
     for (int i = 0; i < 2; i++) {
-        struct rcc_layer half = *layer;
+        struct rcc_conv_layer half = *layer;
         half.x = rcc_form_slice(f, layer->x, RCC_CHANNEL_AXIS, ranges[i], 1);
         half.weights = rcc_form_part(f, layer->weights, RCC_CHANNEL_AXIS, ranges[i]);
         half.bias = i ? NULL : layer->bias;

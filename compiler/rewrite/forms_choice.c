@@ -5,7 +5,7 @@
 #include "ir/base/inner_ctx.h"
 #include "ir/schedule/maps.h"
 
-static struct rcc_geometry geometry_of(const struct rcc_layer *layer)
+static struct rcc_geometry geometry_of(const struct rcc_conv_layer *layer)
 {
     return (struct rcc_geometry){rcc_lines_of(layer->x, RCC_Y),
                                  rcc_lines_of(layer->x, RCC_X),
@@ -15,7 +15,7 @@ static struct rcc_geometry geometry_of(const struct rcc_layer *layer)
                                  .depthwise = layer->groups > 1};
 }
 
-static bool is_covered(const struct rcc_former *f, const struct rcc_layer *layer)
+static bool is_covered(const struct rcc_former *f, const struct rcc_conv_layer *layer)
 {
     struct rcc_geometry geometry = geometry_of(layer);
     return (layer->groups == 1 || layer->groups == geometry.channels) &&
@@ -29,7 +29,7 @@ static int64_t stored_elements(const struct rcc_former *f, const struct rcc_geom
     return rcc_input_pixels(g) * rcc_round_up(g->channels, is_packed ? 1 : rcc_lanes(RCC_F16));
 }
 
-static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     if (!is_covered(f, layer))
@@ -66,8 +66,8 @@ struct choice {
     double us;
 };
 
-double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *layer, rcc_layer_form *build,
-                         int variant)
+double rcc_price_of_form(const struct rcc_former *f, const struct rcc_conv_layer *layer,
+                         rcc_layer_form *build, int variant)
 {
     struct rcc_former trying = *f;
     trying.trial_ctx = rcc_new_inner_ctx(&f->trial_ctx->arena);
@@ -79,13 +79,13 @@ double rcc_price_of_form(const struct rcc_former *f, const struct rcc_layer *lay
 }
 
 /* A first layer fills few of the lanes, and the host has to arrange its input anyway. */
-static bool may_gain(const struct rcc_layer *layer)
+static bool may_gain(const struct rcc_conv_layer *layer)
 {
     return layer->is_on_host && !layer->is_arranged && layer->groups == 1 &&
            rcc_channels_of(layer->x) <= RCC_MAX_PACKED_CHANNELS;
 }
 
-static const struct choice *choose(struct rcc_former *f, const struct rcc_layer *layer)
+static const struct choice *choose(struct rcc_former *f, const struct rcc_conv_layer *layer)
 {
     const struct {
         struct rcc_geometry geometry;
@@ -112,7 +112,7 @@ static const struct choice *choose(struct rcc_former *f, const struct rcc_layer 
     return best;
 }
 
-struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_layer *layer)
+struct rcc_node *rcc_form_layer(struct rcc_former *f, const struct rcc_conv_layer *layer)
 {
     if (!layer->x || !layer->weights)
         return NULL;

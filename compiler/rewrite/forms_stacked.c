@@ -12,7 +12,7 @@ struct stacking {
     int64_t first_tap, tap_step, tap_shift;
 };
 
-static struct stacking unchanged(const struct rcc_layer *layer, enum rcc_map_axis axis)
+static struct stacking unchanged(const struct rcc_conv_layer *layer, enum rcc_map_axis axis)
 {
     const struct rcc_window *w = &layer->window;
     return (struct stacking){.step = 1,
@@ -27,7 +27,7 @@ static struct stacking unchanged(const struct rcc_layer *layer, enum rcc_map_axi
 }
 
 /* A copy for each run of `size` taps. The host pads. */
-static struct stacking in_runs(const struct rcc_layer *layer, enum rcc_map_axis axis, int64_t size)
+static struct stacking in_runs(const struct rcc_conv_layer *layer, enum rcc_map_axis axis, int64_t size)
 {
     const struct rcc_window *w = &layer->window;
     int64_t step = size == 1 ? w->stride[axis] : 1, stride = w->stride[axis] / step;
@@ -46,7 +46,7 @@ static struct stacking in_runs(const struct rcc_layer *layer, enum rcc_map_axis 
 
 /* A copy for each phase of the stride, which is "space to depth". Zero taps in front make the padding whole
  * lines of the copies, so that the NPU still pads. */
-static struct stacking in_phases(const struct rcc_layer *layer, enum rcc_map_axis axis)
+static struct stacking in_phases(const struct rcc_conv_layer *layer, enum rcc_map_axis axis)
 {
     const struct rcc_window *w = &layer->window;
     int64_t stride = w->stride[axis], before = rcc_ceil_div(w->pad[axis], stride);
@@ -68,7 +68,7 @@ static struct stacking in_phases(const struct rcc_layer *layer, enum rcc_map_axi
 }
 
 /* It has no lines if the variant does not apply. */
-static struct stacking stacking_for(const struct rcc_layer *layer, enum rcc_map_axis axis, int variant)
+static struct stacking stacking_for(const struct rcc_conv_layer *layer, enum rcc_map_axis axis, int variant)
 {
     enum { UNCHANGED, PHASES, PADDED, FIRST_RUN };
     static const int64_t runs[RCC_STACKINGS - FIRST_RUN] = {1, 3, 5, 7, 11};
@@ -139,7 +139,7 @@ static struct rcc_node *stack_axis(struct rcc_former *f, struct rcc_node *x, con
     return rcc_form_concat(f, copies, s->copies, order[COPIES + axis]);
 }
 
-static struct rcc_node *stack(struct rcc_former *f, const struct rcc_layer *layer,
+static struct rcc_node *stack(struct rcc_former *f, const struct rcc_conv_layer *layer,
                               const struct stacking *axes, const int *order)
 {
     static const axis_order as_given = {0, 1, 2, 3, 4, 5, 6};
@@ -161,7 +161,7 @@ static struct rcc_node *stack(struct rcc_former *f, const struct rcc_layer *laye
 }
 
 struct stacked_weights {
-    const struct rcc_layer *layer;
+    const struct rcc_conv_layer *layer;
     const struct stacking *axes;
 };
 
@@ -180,7 +180,7 @@ static int64_t pick_stacked(const void *state, const int64_t *at)
     return rcc_place_in(w->layer->weights, at[0], at[1] % channels, taps[RCC_Y], taps[RCC_X]);
 }
 
-static struct rcc_node *stack_weights(struct rcc_former *f, const struct rcc_layer *layer,
+static struct rcc_node *stack_weights(struct rcc_former *f, const struct rcc_conv_layer *layer,
                                       const struct stacking *axes)
 {
     int64_t copies = axes[RCC_Y].copies * axes[RCC_X].copies;
@@ -193,13 +193,13 @@ static struct rcc_node *stack_weights(struct rcc_former *f, const struct rcc_lay
 }
 
 /* The host copies fastest along the longest runs. */
-static const int *order_by_tap(const struct rcc_layer *layer)
+static const int *order_by_tap(const struct rcc_conv_layer *layer)
 {
     return rcc_channels_of(layer->weights) >= rcc_lanes(RCC_F16) ? as_pixels : as_planes;
 }
 
 /* A variant is a stacking for each axis. */
-struct rcc_node *rcc_with_stacked_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_with_stacked_taps(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     struct stacking axes[] = {stacking_for(layer, RCC_Y, variant / RCC_STACKINGS),
                               stacking_for(layer, RCC_X, variant % RCC_STACKINGS)};
@@ -207,7 +207,7 @@ struct rcc_node *rcc_with_stacked_taps(struct rcc_former *f, const struct rcc_la
         return NULL;
     static const axis_order as_map = {0, 3, 6, 1, 2, 4, 5};
     const int *order = order_by_tap(layer);
-    struct rcc_layer stacked = *layer;
+    struct rcc_conv_layer stacked = *layer;
     stacked.is_on_host = stacked.is_arranged = true;
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         stacked.window.size[axis] = axes[axis].size;
@@ -224,7 +224,8 @@ struct rcc_node *rcc_with_stacked_taps(struct rcc_former *f, const struct rcc_la
     return rcc_form_layer(f, &stacked);
 }
 
-static void price_matmul(struct rcc_former *f, const struct rcc_layer *layer, const struct rcc_shape *rows)
+static void price_matmul(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                         const struct rcc_shape *rows)
 {
     const struct rcc_form_prices *prices = &f->rules->prices;
     int64_t m = rows->dims[2], k = rcc_round_up(rows->dims[3], RCC_K_BLOCK), batches = rcc_batch_count(rows);
@@ -240,7 +241,7 @@ static void price_matmul(struct rcc_former *f, const struct rcc_layer *layer, co
 }
 
 /* A row for each window, and a batch for each group. This takes any layer. */
-struct rcc_node *rcc_as_matmul(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_as_matmul(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     struct stacking axes[] = {in_runs(layer, RCC_Y, 1), in_runs(layer, RCC_X, 1)};

@@ -5,7 +5,7 @@ enum { LONGEST_SIDE = 31 }; /* that the registers hold */
 
 static int64_t pick_dilated(const void *state, const int64_t *at)
 {
-    const struct rcc_layer *layer = state;
+    const struct rcc_conv_layer *layer = state;
     int64_t taps[RCC_MAP_AXES];
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         int64_t line = at[RCC_FIRST_MAP_AXIS + axis], dilation = layer->window.dilation[axis];
@@ -18,9 +18,9 @@ static int64_t pick_dilated(const void *state, const int64_t *at)
 
 /* Zeros fill the gaps of a dilated window. Variant 1 also adds them below and to the right, up to the odd
  * square that a depthwise task needs. */
-struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
-    struct rcc_layer dense = *layer;
+    struct rcc_conv_layer dense = *layer;
     dense.is_arranged = true;
     int64_t longest =
         rcc_max(rcc_window_extent(&layer->window, RCC_Y), rcc_window_extent(&layer->window, RCC_X));
@@ -41,11 +41,11 @@ struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_layer
 }
 
 /* On a small map, the outer taps of a dilated window meet only padding. */
-struct rcc_node *rcc_without_idle_taps(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_without_idle_taps(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     const struct rcc_window *w = &layer->window;
-    struct rcc_layer trimmed = *layer;
+    struct rcc_conv_layer trimmed = *layer;
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         int64_t travel = (rcc_result_lines(layer, axis) - 1) * w->stride[axis], dilation = w->dilation[axis];
         int64_t *before = &trimmed.window.pad[axis], *after = before + RCC_MAP_AXES;
@@ -72,16 +72,16 @@ static int64_t pick_first(const void *state, const int64_t *at)
 
 /* Convolves at every pixel, and then keeps some with a window of one tap, which can stride where others
  * cannot. */
-struct rcc_node *rcc_with_stride_last(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+struct rcc_node *rcc_with_stride_last(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     const int64_t *stride = layer->window.stride;
     if (stride[RCC_Y] * stride[RCC_X] == 1 || rcc_window_taps(&layer->window) == 1)
         return NULL;
-    struct rcc_layer everywhere = *layer, kept = {.window = RCC_UNIT_WINDOW,
-                                                  .groups = rcc_filters_of(layer),
-                                                  .feeds_map = layer->feeds_map,
-                                                  .is_arranged = true};
+    struct rcc_conv_layer everywhere = *layer, kept = {.window = RCC_UNIT_WINDOW,
+                                                       .groups = rcc_filters_of(layer),
+                                                       .feeds_map = layer->feeds_map,
+                                                       .is_arranged = true};
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         everywhere.window.stride[axis] = 1;
         kept.window.stride[axis] = stride[axis];

@@ -4,7 +4,7 @@
 #include "ir/schedule/maps.h"
 
 struct phases {
-    const struct rcc_layer *layer;
+    const struct rcc_conv_layer *layer;
     const struct rcc_window *window; /* of the ordinary convolution */
 };
 
@@ -28,14 +28,15 @@ static int64_t pick_phase_weight(const void *state, const int64_t *at)
 
 static int64_t pick_phase_bias(const void *state, const int64_t *at)
 {
-    const struct rcc_layer *layer = state;
+    const struct rcc_conv_layer *layer = state;
     int64_t filters = layer->weights->shape.dims[1],
             phases = layer->window.stride[RCC_Y] * layer->window.stride[RCC_X];
     return at[0] / (phases * filters) * filters + at[0] % filters;
 }
 
 /* With the channels last, the host copies them in runs. */
-static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_layer *layer, struct rcc_node *y)
+static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                                   struct rcc_node *y)
 {
     const int64_t *stride = layer->window.stride;
     if (!y || stride[RCC_Y] * stride[RCC_X] == 1)
@@ -52,11 +53,11 @@ static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_layer 
     return rcc_form_transpose(f, rcc_form_reshape(f, y, pixels), (int[]){0, 3, 1, 2});
 }
 
-static struct rcc_node *in_phases(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+static struct rcc_node *in_phases(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
 {
     (void)variant;
     const struct rcc_window *old = &layer->window;
-    struct rcc_layer phased = *layer;
+    struct rcc_conv_layer phased = *layer;
     struct rcc_range kept[RCC_MAP_AXES];
     phased.window = (struct rcc_window)RCC_UNIT_WINDOW;
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
@@ -86,7 +87,8 @@ static struct rcc_node *in_phases(struct rcc_former *f, const struct rcc_layer *
 }
 
 /* Stays on the NPU, but multiplies every zero between the pixels. No board has run it with a bias. */
-static struct rcc_node *over_spread_input(struct rcc_former *f, const struct rcc_layer *layer, int variant)
+static struct rcc_node *over_spread_input(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                                          int variant)
 {
     (void)variant;
     const struct rcc_node *node = f->r->node;
@@ -104,7 +106,7 @@ static struct rcc_node *over_spread_input(struct rcc_former *f, const struct rcc
     return rcc_form_biased(f, y, layer->bias, RCC_CHANNEL_AXIS, node->dtype);
 }
 
-struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_layer *layer)
+struct rcc_node *rcc_form_transposed(struct rcc_former *f, const struct rcc_conv_layer *layer)
 {
     bool spreads =
         rcc_price_of_form(f, layer, over_spread_input, 0) < rcc_price_of_form(f, layer, in_phases, 0);

@@ -27,3 +27,20 @@ has err "node 'wide' overflowed fp16"
 expect 0 "$REGCC" check wide.rcg -i x=x.npy --overflow avoid
 # Ordinary inputs pass, and each node is shown at its own scale.
 expect 0 "$REGCC" check wide.rcg --layers
+
+# Each half of these channels sums to over 300,000, and the whole to 0.
+cat >operands.rcg <<'END'
+weight one: f16[1, 1, 1, 1] = [1]
+half = expand(one * 30, shape=[1, 1152, 4, 4])
+output x = concat(half, -half, axis=1)
+output w = expand(one, shape=[16, 2304, 3, 3])
+END
+expect 0 "$REGCC" eval operands.rcg -o x=deep_x.npy -o w=deep_w.npy
+cat >deep.rcg <<'END'
+input x: f16[1, 2304, 4, 4]
+weight w: f16[16, 2304, 3, 3] = file("deep_w.npy")
+output y = conv(x, w)
+END
+expect 0 "$REGCC" compile deep.rcg -o deep.rcb
+expect 0 "$REGCC" run deep.rcb --device sim -i x=deep_x.npy
+has out "= 0 0 0 0 0 0 0 0"
