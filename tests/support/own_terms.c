@@ -48,7 +48,7 @@ static void record(struct experiment *e, const struct rcc_node *node, const stru
 static void move(struct experiment *e, const struct rcc_node *node, double *reals)
 {
     bool is_number = node->constant && node->shape.rank == 0; /* an exponent must stay whole */
-    double least = node->dtype == RCC_F16 ? 0x1p-24 : FLT_MIN;
+    double least = node->dtype == RCC_F16 || e->terms->f32_has_f16_step ? 0x1p-24 : FLT_MIN;
     int64_t count = is_number ? 0 : rcc_shape_elements(&node->shape);
     for (int64_t i = 0; i < count; i++) {
         double first = e->terms->values[node->id][i], *moved = &e->terms->moved[node->id][i];

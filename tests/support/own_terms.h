@@ -12,6 +12,7 @@ struct test_own_terms {
     const struct rcc_graph *graph;
     const struct rcc_tensor *inputs;
     int runs;
+    bool f32_has_f16_step;    /* as in a strand: the runs still to come move an f32 by 6e-8 at least */
     double **values, **moved; /* by node id */
     bool leaves_its_type;     /* a finite value, square or score is beyond what its node can hold */
 };
