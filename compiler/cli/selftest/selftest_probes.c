@@ -76,8 +76,9 @@ const struct rcc_probe rcc_probes[] = {
     /* Only an f32 map between two convolutions is upsampled on the NPU. */
     PROBE(SPREAD_INPUT, BIT(F16_CONV) | BIT(CHAIN),
           "input x: f32[1, 32, 10, 10]\nweight w: f32[32, 32, 3, 3] = random(1, 0.1)\n"
-          "up = resize(conv(x, w), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
-          "output y = conv(up, w)\n"),
+          "weight b: f32[32] = random(2, 1)\n"
+          "up = resize(conv(x, w, b), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
+          "output y = conv(up, w, b)\n"),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
