@@ -49,7 +49,7 @@ static void one_compile_reports_each_fault_once_and_in_order(void **state)
         {"a = x @ w", "8 columns"},
         {"weight m: i8[2, 2] = [[1, 2], [3]]", "a list of 2 belongs here"},
         {"weight n: f16[2] = file(\"a\\b.npy\")", "unknown escape"},
-        {"b = conv(a + z + s + t + u)", "unknown op 'conv'"},
+        {"b = lstm(a + z + s + t + u)", "unknown op 'lstm'"},
         {"c = lstm(b)", "unknown op 'lstm'"},
         {"d = relu(x", "never closed"},
         {"e = add(x,", "never closed"},
