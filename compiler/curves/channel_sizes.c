@@ -13,14 +13,16 @@
 /* How much larger than likely the values may be that meet a weight among the subnormals. */
 #define HEADROOM 16.0
 
-enum { CHUNK = 2048, MOST_CHANNELS = 1 << 16 };
+/* With a larger root mean square, peaks overflow and the run fails. */
+#define LOUDEST_SIZE 0x1p14
 
-static const struct rcc_channel unknown = {.likely = 1};
+enum { CHUNK = 2048, MOST_CHANNELS = 1 << 16 };
 
 struct step {
     struct rcc_arena *arena;
     const struct rcc_node *node;
     const struct rcc_channels *values;
+    struct rcc_loudness *loudness;
 };
 
 static struct rcc_channels new_channels(const struct step *s, int64_t count, int axis)
@@ -84,6 +86,7 @@ static struct rcc_channels operand(const struct step *s, int index)
     const struct rcc_constant *constant = rcc_constant_in_order(node);
     if (s->values[node->id].count)
         return s->values[node->id];
+    struct rcc_channel unknown = {.size = s->loudness->is_loud ? LOUDEST_SIZE : 0, .likely = 1};
     return constant ? of_constant(s, constant, &node->shape) : all_alike(s, unknown);
 }
 
@@ -175,10 +178,13 @@ static double unless_drowned(double size, double noise)
     return rcc_is_faint(size, noise) ? noise : 0;
 }
 
-static struct rcc_channel of_filter(const struct terms *sum, double share, double bias)
+static struct rcc_channel of_filter(const struct terms *sum, double share, double bias,
+                                    struct rcc_loudness *loudness)
 {
+    loudness->has_tiny_filter |= rcc_is_faint(sqrt(sum->likely), sqrt(sum->lost_if_likely));
     double terms = sqrt(sum->size * share), likely = sqrt(sum->likely * share);
-    double size = hypot(bias, terms), trusted = hypot(bias, fmin(terms, LARGEST_TRUSTED_SIZE));
+    double size = hypot(bias, terms),
+           trusted = hypot(bias, fmin(terms, loudness->is_loud ? LOUDEST_SIZE : LARGEST_TRUSTED_SIZE));
     /* What the weights lose grows with the operand, and the bias does not. */
     double loud = hypot(bias, HEADROOM * likely),
            share_lost = loud > 0 ? HEADROOM * sqrt(sum->lost_if_likely) / loud : 0;
@@ -196,7 +202,7 @@ static struct rcc_channels filtered(const struct step *s, const struct filters *
         f->bias ? of_constant(s, f->bias, &s->node->inputs[2]->shape) : all_alike(s, (struct rcc_channel){0});
     struct rcc_channels out = new_channels(s, f->count, to_axis);
     for (int64_t k = 0; k < f->count; k++)
-        out.items[k] = of_filter(&sums[k], f->share, at(biases, k).size);
+        out.items[k] = of_filter(&sums[k], f->share, at(biases, k).size, s->loudness);
     return out;
 }
 
@@ -414,7 +420,10 @@ static struct rcc_channels of_node(const struct step *s)
     if (!rcc_dtypes[node->dtype].is_float || rcc_op_has(op, RCC_TRAIT_SOURCE) || rcc_constant_in_order(node))
         return (struct rcc_channels){0};
     if (op == RCC_OP_CAST && !rcc_dtypes[node->inputs[0]->dtype].is_float)
-        return all_alike(s, (struct rcc_channel){1, 1, 0, 0});
+        return all_alike(
+            s, (struct rcc_channel){
+                   s->loudness->is_loud ? (node->inputs[0]->dtype == RCC_U8 ? UINT8_MAX : LOUDEST_SIZE) : 1,
+                   1, 0, 0});
     if (rcc_op_has(op, RCC_TRAIT_PRODUCT))
         return op == RCC_OP_MATMUL      ? of_matmul(s)
                : op == RCC_OP_ATTENTION ? of_attention(s)
@@ -434,8 +443,9 @@ static struct rcc_channels of_node(const struct step *s)
     return is_pair ? of_pair(s) : (struct rcc_channels){0};
 }
 
-bool rcc_follow_channels(struct rcc_arena *arena, const struct rcc_node *node, struct rcc_channels *values)
+bool rcc_follow_channels(struct rcc_arena *arena, const struct rcc_node *node, struct rcc_channels *values,
+                         struct rcc_loudness *loudness)
 {
-    values[node->id] = of_node(&(struct step){arena, node, values});
+    values[node->id] = of_node(&(struct step){arena, node, values, loudness});
     return values[node->id].count > 0;
 }

@@ -33,6 +33,13 @@ static inline bool rcc_is_faint(double size, double noise)
     return !(noise <= 0x1p-11 * size);
 }
 
+/* What a filter's weights lose among the subnormals grows with its operand, until its bias hides nothing. */
+struct rcc_loudness {
+    bool is_loud;         /* `size` is for inputs as large as they may be, and not as small */
+    bool has_tiny_filter; /* set once a filter is met for which that matters */
+};
+
 /* Fills in values[node->id], with items of its own unless the op only moves elements. Returns false if the
  * noise of the node's operands cannot be followed through it. */
-bool rcc_follow_channels(struct rcc_arena *arena, const struct rcc_node *node, struct rcc_channels *values);
+bool rcc_follow_channels(struct rcc_arena *arena, const struct rcc_node *node, struct rcc_channels *values,
+                         struct rcc_loudness *loudness);

@@ -22,6 +22,7 @@ struct search {
     const struct rcc_graph *graph;
     const bool *precedes_layer;
     bool *is_wide;
+    struct rcc_loudness loudness;
 
     struct rcc_arena *arena; /* of one round, as are the rest */
     const struct rcc_node *const *strands;
@@ -88,15 +89,19 @@ static bool has_drowned_operands(const struct search *s, const struct rcc_node *
 }
 
 /* Returns the first node that would show lost digits, or NULL. */
-static const struct rcc_node *follow(struct search *s)
+static const struct rcc_node *follow(struct search *s, bool is_loud)
 {
     const struct rcc_graph *graph = s->graph;
+    s->loudness.is_loud = is_loud;
+    s->strands = rcc_find_strands(s->arena, graph, s->is_wide);
+    s->values = RCC_NEW_ARRAY(s->arena, struct rcc_channels, graph->nodes.count);
+    s->has_faint_channel = RCC_NEW_ARRAY(s->arena, bool, graph->nodes.count);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i], *layer = s->strands[i];
         bool is_clean = !layer && !s->precedes_layer[i] && has_drowned_operands(s, node);
         if (is_clean)
             continue;
-        if (!rcc_follow_channels(s->arena, node, s->values) && !has_drowned_operands(s, node))
+        if (!rcc_follow_channels(s->arena, node, s->values, &s->loudness) && !has_drowned_operands(s, node))
             return node;
         if (layer == node)
             hold_layer(s, node);
@@ -170,10 +175,9 @@ const bool *rcc_find_wide_layers(struct rcc_ctx *ctx, const struct rcc_graph *gr
                        .arena = &rcc_new_inner_ctx(&ctx->arena)->arena};
     bool is_settled = !rule_out_layers(ctx, graph, avoids_overflow, s.is_wide, precedes_layer);
     for (int round = 0; !is_settled && round <= CAREFUL_ROUNDS + 1; round++) {
-        s.strands = rcc_find_strands(s.arena, graph, s.is_wide);
-        s.values = RCC_NEW_ARRAY(s.arena, struct rcc_channels, count);
-        s.has_faint_channel = RCC_NEW_ARRAY(s.arena, bool, count);
-        const struct rcc_node *shown_by = follow(&s);
+        const struct rcc_node *shown_by = follow(&s, false);
+        if (!shown_by && s.loudness.has_tiny_filter)
+            shown_by = follow(&s, true);
         is_settled = !shown_by;
         if (shown_by)
             give_up_layers(&s, shown_by, round);

@@ -120,6 +120,21 @@ static void tiny_weights_keep_their_digits_on_the_npu(void **state)
     assert_true(test_distance_from_reference(*state, &build, x).largest < 5e-4);
 }
 
+static void one_tiny_filter_is_right_on_the_largest_inputs(void **state)
+{
+    static const char *const readers[] = {"h", "apart(relu(h), 2)", "dense(h * split(1, 1e3, 1e-3), 2)"};
+    struct rcc_ctx *ctx = *state;
+    for (size_t i = 0; i < RCC_COUNT(readers); i++) {
+        const char *text =
+            rcc_format(&ctx->arena,
+                       "w = filters(1, 16, 3) * reshape(split(1, 5e-7, 0.5), shape=[16, 1, 1, 1])\n"
+                       "h = conv(x, w, biases(1) / 100 + 0.05)\noutput y = %s",
+                       readers[i]);
+        struct test_build build = built(ctx, text, false);
+        expect(ctx, text, &build, input_of(ctx, &build, 2e4), RIGHT);
+    }
+}
+
 static void no_op_hides_an_overflow(void **state)
 {
     static const char *const readers[] = {
@@ -246,6 +261,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(dead_channels_stay_on_the_npu),
         TEST_WITH_CTX(tiny_weights_keep_their_digits_on_the_npu),
+        TEST_WITH_CTX(one_tiny_filter_is_right_on_the_largest_inputs),
         TEST_WITH_CTX(no_op_hides_an_overflow),
         TEST_WITH_CTX(an_input_must_fit_but_need_not_be_finite),
         cmocka_unit_test(networks_of_any_magnitude_are_right_or_fail),
