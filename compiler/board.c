@@ -13,6 +13,13 @@ enum { FORMAT = 1, MAX_BYTES = 1 << 20 };
 
 const char *const rcc_verdict_names[RCC_VERDICT_COUNT] = {"untested", "passed", "failed", "running", "hung"};
 
+const char *const rcc_assumption_names[RCC_ASSUMPTION_COUNT] = {[RCC_ASSUMED_SUMS] = "nan-sums",
+                                                                [RCC_ASSUMED_DEPTHWISE] = "nan-depthwise",
+                                                                [RCC_ASSUMED_RELU] = "nan-relu",
+                                                                [RCC_ASSUMED_ADD_RELU] = "nan-add-relu",
+                                                                [RCC_ASSUMED_ARITHMETIC] = "nan-arithmetic",
+                                                                [RCC_ASSUMED_MAX] = "nan-max"};
+
 const char *rcc_board_driver_name(enum rcc_target driver)
 {
     return driver == RCC_TARGET_RKNPU ? "rknpu" : driver == RCC_TARGET_ROCKET ? "rocket" : "sim";
@@ -24,6 +31,14 @@ uint64_t rcc_board_recipes(const struct rcc_board *board, enum rcc_board_verdict
     for (int i = 0; i < RCC_RECIPE_COUNT; i++)
         recipes |= (uint64_t)(board->verdicts[i] == verdict) << i;
     return recipes;
+}
+
+const char *rcc_board_broken_assumption(const struct rcc_board *board)
+{
+    for (int i = RCC_NO_ASSUMPTION + 1; i < RCC_ASSUMPTION_COUNT; i++)
+        if (board->assumptions[i] > RCC_PASSED)
+            return rcc_assumption_names[i];
+    return NULL;
 }
 
 struct reader {
@@ -57,6 +72,24 @@ static bool read_recipe(const struct reader *r, const char *name, const json_t *
         if (!strcasecmp(name, rcc_recipes[i].name))
             return read_verdict(r, "recipe", name, json_string_value(verdict), &r->board->verdicts[i]);
     return refuse_name(r, "recipe", name);
+}
+
+static bool read_assumption(const struct reader *r, const char *name, const json_t *verdict)
+{
+    for (int i = RCC_NO_ASSUMPTION + 1; i < RCC_ASSUMPTION_COUNT; i++)
+        if (!strcasecmp(name, rcc_assumption_names[i]))
+            return read_verdict(r, "assumption", name, json_string_value(verdict), &r->board->assumptions[i]);
+    return refuse_name(r, "assumption", name);
+}
+
+static bool read_assumptions(const struct reader *r, json_t *json)
+{
+    if (json && !json_is_object(json))
+        return rcc_error(r->ctx, r->loc, "\"assumptions\" must be an object with a verdict for each name");
+    for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at))
+        if (!read_assumption(r, json_object_iter_key(at), json_object_iter_value(at)))
+            return false;
+    return true;
 }
 
 static bool read_cost(const struct reader *r, const char *name, const json_t *number,
@@ -125,7 +158,7 @@ static bool read_json(const struct reader *r, json_t *json)
         if (!read_recipe(r, json_object_iter_key(at), json_object_iter_value(at)))
             return false;
     return (!workload || read_verdict(r, "workload", workload, verdict, &r->board->workload_verdict)) &&
-           (!costs || read_costs(r, costs));
+           read_assumptions(r, json_object_get(json, "assumptions")) && (!costs || read_costs(r, costs));
 }
 
 bool rcc_board_read(struct rcc_ctx *ctx, const char *path, struct rcc_board *out_board)
@@ -160,6 +193,10 @@ static json_t *board_json(const struct rcc_board *board)
     json_t *recipes = json_object(), *times = json_object(), *costs = board->costs ? json_object() : NULL;
     for (int i = RCC_RECIPE_UNKNOWN + 1; i < RCC_RECIPE_COUNT; i++)
         json_object_set_new(recipes, rcc_recipes[i].name, json_string(rcc_verdict_names[board->verdicts[i]]));
+    json_t *assumptions = json_object();
+    for (int i = RCC_NO_ASSUMPTION + 1; i < RCC_ASSUMPTION_COUNT; i++)
+        json_object_set_new(assumptions, rcc_assumption_names[i],
+                            json_string(rcc_verdict_names[board->assumptions[i]]));
     for (size_t i = 0; i < board->times.count; i++)
         json_object_set_new(times, board->times.items[i].name, json_real(board->times.items[i].us));
     for (int i = 0; costs && i < RCC_COST_CONSTANT_COUNT; i++)
@@ -167,10 +204,11 @@ static json_t *board_json(const struct rcc_board *board)
     json_t *workload = board->last_workload ? json_pack("{s:s, s:s}", "name", board->last_workload, "verdict",
                                                         rcc_verdict_names[board->workload_verdict])
                                             : NULL;
-    return json_pack("{s:i, s:s, s:s, s:s, s:b, s:o, s:o*, s:o*, s:o}", "regcc_board", FORMAT, "soc",
+    return json_pack("{s:i, s:s, s:s, s:s, s:b, s:o, s:o, s:o*, s:o*, s:o}", "regcc_board", FORMAT, "soc",
                      board->soc, "driver", rcc_board_driver_name(board->driver), "driver_version",
                      board->driver_version, "simulated", board->is_simulated, "recipes", recipes,
-                     "last_workload", workload, "costs", costs, "times_us", times);
+                     "assumptions", assumptions, "last_workload", workload, "costs", costs, "times_us",
+                     times);
 }
 
 bool rcc_board_write(struct rcc_ctx *ctx, const char *path, const struct rcc_board *board)
@@ -217,6 +255,12 @@ bool rcc_board_apply(struct rcc_ctx *ctx, struct rcc_options *options)
         rcc_warning(ctx, loc, "the workload '%s' did not pass on this board, though each of its recipes did",
                     board.last_workload);
         rcc_hint(ctx, "try your graph there with 'regcc check'; --cores 1 and -O0 ask less of a board");
+    }
+    const char *broken = rcc_board_broken_assumption(&board);
+    if (broken && !options->avoids_overflow) {
+        rcc_note(ctx, loc, "'%s' did not pass, so this board could hide an overflow; using --overflow avoid",
+                 broken);
+        options->avoids_overflow = true;
     }
     if (board.costs)
         take_costs(ctx, loc, &board, options);

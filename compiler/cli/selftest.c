@@ -69,6 +69,8 @@ static bool recall_earlier_run(struct selftest *s)
         return true;
     for (int i = 0; i < RCC_RECIPE_COUNT; i++)
         s->board.verdicts[i] = kept_verdict(earlier.verdicts[i]);
+    for (int i = 0; i < RCC_ASSUMPTION_COUNT; i++)
+        s->board.assumptions[i] = kept_verdict(earlier.assumptions[i]);
     s->board.workload_verdict = kept_verdict(earlier.workload_verdict);
     s->board.last_workload = s->board.workload_verdict == RCC_UNTESTED ? NULL : earlier.last_workload;
     s->board.costs = earlier.driver == s->board.driver ? earlier.costs : NULL;
@@ -83,6 +85,8 @@ static void print_row(const struct rcc_probe *probe, enum rcc_board_verdict verd
 
 static enum rcc_board_verdict verdict_of(const struct selftest *s, const struct rcc_probe *probe)
 {
+    if (probe->assumption)
+        return s->board.assumptions[probe->assumption];
     if (!probe->workload)
         return s->board.verdicts[probe->recipe];
     bool is_last = s->board.last_workload && !strcmp(s->board.last_workload, probe->workload);
@@ -121,6 +125,8 @@ static bool save(struct selftest *s, const struct rcc_probe *probe, enum rcc_boa
     if (probe->workload) {
         s->board.last_workload = probe->workload;
         s->board.workload_verdict = verdict;
+    } else if (probe->assumption) {
+        s->board.assumptions[probe->assumption] = verdict;
     } else {
         s->board.verdicts[probe->recipe] = verdict;
     }
@@ -135,7 +141,7 @@ static bool submit(struct selftest *s, const struct rcc_probe *probe, const stru
     fflush(stdout); /* a log must hold the SoC and the driver, should the first probe hang Linux */
     if (!save(s, probe, RCC_RUNNING))
         return false;
-    if (!rcc_probe_run(trial, s->device, (size_t)s->timed_runs, &result)) {
+    if (!rcc_probe_run(trial, s->device, probe->assumption ? 0 : (size_t)s->timed_runs, &result)) {
         save(s, probe, before);
         return false;
     }
@@ -213,6 +219,9 @@ static bool try_all(struct selftest *s)
     printf("\nRecipes that other boards have run\n");
     if (!try_probes(s, rcc_probes, RCC_MEASURED) || (s->timed_runs && !fit_costs(s)))
         return false;
+    printf("\nInfinities and NaNs\n");
+    if (!try_probes(s, rcc_assumption_probes, RCC_MEASURED))
+        return false;
     printf("\nDerived recipes\n");
     return try_probes(s, rcc_probes, RCC_DERIVED);
 }
@@ -247,6 +256,9 @@ static bool run(struct selftest *s)
     else if (s->board.workload_verdict > RCC_PASSED)
         rcc_error(s->ctx, RCC_NOWHERE, "the workload '%s' did not pass, though each of its recipes did",
                   s->board.last_workload);
+    else if (rcc_board_broken_assumption(&s->board))
+        rcc_error(s->ctx, RCC_NOWHERE,
+                  "this board could hide an overflow, so 'compile --board' implies --overflow avoid");
     else
         return true;
     return rcc_hint(s->ctx, "%sattach '%s' and '%s' to a bug report",

@@ -38,7 +38,7 @@ for driver in rknpu rocket; do
     if [ "$driver" = rknpu ]; then
         only untested good.json task-list
     else
-        only untested good.json "pool table-reuse cube-ping-pong mixed-ping-pong"
+        only untested good.json "pool table-reuse cube-ping-pong mixed-ping-pong nan-max"
     fi
     has out "three-cores     passed"
     has out "which are the simulator's"
@@ -62,6 +62,18 @@ for driver in rknpu rocket; do
     only hung "hang-$driver.json" i8-cube
     expect 0 "$REGCC" replay "hang-$driver.json.cases"/i8-cube/*/case.json
 done
+
+# Only some probes of infinities and NaNs have maps 13 wide. A board that fails one gets no guards.
+expect 1 "$REGCC" virtual --corrupt CNA_DATA_SIZE0.DATAIN_WIDTH=13 -- "$REGCC" selftest -o nan.json --repeat 0
+only failed nan.json "nan-sums nan-depthwise nan-relu"
+has err "could hide an overflow"
+convnet=$REGCC_SOURCE/examples/convnet.rcg
+expect 0 "$REGCC" compile "$convnet" -o guarded.rcb
+expect 0 "$REGCC" compile "$convnet" --board nan.json -o implied.rcb
+has err "using --overflow avoid"
+expect 0 "$REGCC" compile "$convnet" --overflow avoid -o avoided.rcb
+cmp implied.rcb avoided.rcb
+! cmp -s implied.rcb guarded.rcb || fail "the bundle kept its guards"
 
 # The process dies while a job hangs, as in a reboot. The next start names the recipe and does the rest.
 # The job times out after 200 ms, which a busy machine can miss, so this tries until the kill is in time.

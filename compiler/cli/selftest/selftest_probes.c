@@ -110,6 +110,27 @@ const struct rcc_probe rcc_probes[] = {
     {0},
 };
 
+#define ASSUMPTION(id, tried, others, text)                                                           \
+    {                                                                                                 \
+        .assumption = RCC_ASSUMED_##id, .recipe = RCC_RECIPE_##tried, .needs = BIT(tried) | (others), \
+        .graph = (text)                                                                               \
+    }
+#define LOUD_LAYER(result) \
+    LAYER(32, 13, 32, 32, 3) "h = conv(x, w * 8, b, pad=[1, 1, 1, 1])\noutput y = " result "\n"
+
+const struct rcc_probe rcc_assumption_probes[] = {
+    ASSUMPTION(SUMS, F16_CONV, 0, LOUD_LAYER("h")),
+    ASSUMPTION(DEPTHWISE, F16_DEPTHWISE, 0,
+               LAYER(32, 13, 32, 1, 3) "output y = conv(x, w * 16, b, groups=32)\n"),
+    ASSUMPTION(RELU, CONV_CLAMP, BIT(F16_CONV) | BIT(F16_AFFINE), LOUD_LAYER("relu(h)")),
+    ASSUMPTION(ADD_RELU, ADD_RELU, BIT(F16_CONV) | BIT(F16_AFFINE) | BIT(F16_COMBINE) | BIT(CHAIN),
+               LOUD_LAYER("relu(h + x)")),
+    ASSUMPTION(ARITHMETIC, F16_COMBINE, BIT(F16_AFFINE) | BIT(CHAIN),
+               PAIR(f16, 64, 256) "output y = relu(x) * z + z * 2\n"),
+    ASSUMPTION(MAX, POOL, 0, "input x: f16[1, 32, 32, 32]\noutput y = max_pool(x, kernel=[2, 2])\n"),
+    {0},
+};
+
 #define CUBES (BIT(F16_CUBE) | BIT(DATA_BANKS))
 #define BATCHES "input x: f16[32, 16, 32]\nweight w: f16[32, 32, 32] = random(1, 0.2)\noutput y = x @ w\n"
 
@@ -147,5 +168,7 @@ const struct rcc_probe rcc_workloads[] = {
 
 const char *rcc_probe_name(const struct rcc_probe *probe)
 {
+    if (probe->assumption)
+        return rcc_assumption_names[probe->assumption];
     return probe->workload ? probe->workload : rcc_recipes[probe->recipe].name;
 }

@@ -1,5 +1,6 @@
 #include "compiler/cli/selftest/selftest_trial.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -52,6 +53,7 @@ bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *prob
     if (!rcc_compile(ctx, &named, 1, &options, &compilation))
         return false;
     trial->used_recipes = recipes_of(&compilation.schedule->entries.items[0]);
+    trial->has_extreme_inputs = probe->assumption;
     trial->schedule = compilation.schedule;
     return rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, file_of(trial, "rcb"));
 }
@@ -64,10 +66,25 @@ struct loaded {
     regcc_instance *instance;
 };
 
+/* Few enough that most windows meet only one kind. Large numbers come in runs, so that their sums overflow.
+ */
+static void add_extremes(const struct rcc_tensor *input, int64_t first)
+{
+    enum { APART = 499, RUN = 3 };
+    static const double extremes[] = {INFINITY, 60000, -INFINITY, -60000, NAN};
+    for (int64_t at = first; at + RUN <= rcc_shape_elements(&input->shape); at += APART) {
+        double value = extremes[(size_t)(at / APART) % RCC_COUNT(extremes)];
+        for (int i = 0; i < (isfinite(value) ? RUN : 1); i++)
+            rcc_store_real(input->dtype, input->data, at + i, value);
+    }
+}
+
 static bool load(struct loaded *l, const struct rcc_probe_trial *trial, regcc_device *device)
 {
     l->graph = trial->graph;
     l->inputs = rcc_random_inputs(&l->ctx->arena, trial->graph, 1);
+    for (size_t i = 0; trial->has_extreme_inputs && i < trial->graph->inputs.count; i++)
+        add_extremes(&l->inputs[i], (int64_t)i);
     const regcc_model *model = rcc_cli_load_whole_model(l->ctx, device, file_of(trial, "rcb"));
     l->instance = model ? rcc_cli_create_instance(l->ctx, model) : NULL;
     for (size_t i = 0; l->instance && i < trial->graph->inputs.count; i++) {

@@ -11,6 +11,7 @@ struct rcc_probe_trial {
     struct rcc_ctx *ctx;
     const char *stem; /* of its files: STEM.rcg, STEM.rcb and the folder STEM */
     const struct rcc_graph *graph;
+    bool has_extreme_inputs;
     struct rcc_schedule *schedule;
     uint64_t used_recipes; /* by the tasks of the schedule */
 };

@@ -84,8 +84,8 @@ static bool passes(struct rcc_ctx *ctx, struct campaign *c, uint64_t seed)
     if (survey(c, build.compilation.schedule->entries.items) > drawn.options.evidence)
         return rcc_error(ctx, RCC_NOWHERE, "a task rests on less evidence than the options allow");
     struct test_own_terms terms = test_find_own_terms(ctx, graph, inputs);
-    terms.f32_has_f16_step =
-        true; /* one element may fall among the subnormals, though its channel does not */
+    /* One element may fall among the subnormals, though its channel does not. */
+    terms.f32_has_f16_step = true;
     struct rcc_options other_cores = drawn.options;
     other_cores.cores = other_cores.cores % RCC_CORES + 1;
     return test_within_own_terms(ctx, &terms, outcome.outputs) && test_counts_agree(ctx, &build, &outcome) &&
