@@ -222,7 +222,7 @@ static void choose_optimise(struct rcc_options *options, int choice)
 
 static void choose_scheme(struct rcc_options *options, int choice)
 {
-    options->quantize.is_on = choice;
+    options->quantize.scheme = (enum rcc_scheme)choice;
 }
 
 static void choose_fit(struct rcc_options *options, int choice)
@@ -249,14 +249,16 @@ const struct rcc_option rcc_option_table[] = {
     {"overflow", 0, "catch|avoid", .choose = choose_overflow,
      .help = "avoid keeps in fp32 what a run would have to check (catch)"},
     {"optimise", 'O', "0|1", .choose = choose_optimise, .help = "-O0 is no fusion, reuse or chaining (1)"},
-    {"quantize", 0, "none|w8a8", .take = refuse_mixed_widths, .choose = choose_scheme,
-     .help = "w8a8 multiplies by constant weights in int8 (none)"},
+    {"quantize", 0, "none|w8a8|int8", .take = refuse_mixed_widths, .choose = choose_scheme,
+     .help = "w8a8 multiplies by constant weights in int8. int8 also keeps values\n"
+             "in int8 between layers, and needs --calibrate (none)"},
     {"keep-fp16", 0, "GLOB", .take = keep_in_fp16,
      .help = "but not in the layers whose node or weights have such a name"},
-    {"calibrate", 0, "NAME=FILE", .take = add_samples,
-     .help = "samples of an input, in a .npy file, to judge layers by"},
+    {"calibrate", 0, "NAME=FILE|FOLDER", .take = add_samples,
+     .help = "samples of an input: a .npy file, or a folder of those or of pictures"},
     {"error-budget", 0, "X", .take = set_budget,
-     .help = "the relative error above which a layer stays in fp16 (0.05)"},
+     .help = "the relative error above which layers stay in fp16:\n"
+             "a layer's for w8a8 (0.05), and an output's for int8 (0.14)"},
     {0}};
 
 bool rcc_request_set(struct rcc_ctx *ctx, struct rcc_request *request, const char *name, const char *value)

@@ -8,8 +8,10 @@ struct rcc_sample_file {
     const char *input, *path;
 };
 
+enum rcc_scheme { RCC_UNQUANTIZED, RCC_W8A8, RCC_INT8 };
+
 struct rcc_quantize_options {
-    bool is_on;
+    enum rcc_scheme scheme;
     RCC_VEC(const char *) kept_names; /* globs for the layers that stay in fp16 */
     RCC_VEC(struct rcc_sample_file) samples;
     double error_budget; /* 0 for the default */

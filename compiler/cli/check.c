@@ -283,7 +283,7 @@ static bool check_file(struct check *c, const char *path)
         puts("FAILED: the run ended with an error");
         return false;
     }
-    if (c->is_inaccurate && c->request.options.quantize.is_on) {
+    if (c->is_inaccurate && c->request.options.quantize.scheme != RCC_UNQUANTIZED) {
         rcc_note(c->ctx, RCC_NOWHERE, "the reference is not quantised, so this includes the error of int8");
         rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --error-budget or --keep-fp16");
     }

@@ -171,7 +171,7 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_usage_error(ctx, argv[0], "compile takes one graph, not %d", argc - optind);
     if (!job.output && (job.level == BUNDLE || job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
-    if (job.level == QUANTIZED && !job.request.options.quantize.is_on)
+    if (job.level == QUANTIZED && job.request.options.quantize.scheme == RCC_UNQUANTIZED)
         return rcc_cli_usage_error(ctx, argv[0], "--emit quantized needs --quantize w8a8");
     if (job.depfile && rcc_is_same_file(&ctx->arena, job.output, job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "-o and --depfile both name '%s'", job.output);

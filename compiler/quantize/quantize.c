@@ -64,8 +64,8 @@ static bool has_no_stray_option(struct rcc_ctx *ctx, const struct rcc_quantize_o
                         : options->samples.count    ? "calibrate"
                         : options->error_budget > 0 ? "error-budget"
                                                     : NULL;
-    return !stray || rcc_error(ctx, RCC_NOWHERE, "%s has no effect unless quantize is w8a8", stray) ||
-           rcc_hint(ctx, "add --quantize w8a8, or leave it out");
+    return !stray || rcc_error(ctx, RCC_NOWHERE, "%s has no effect unless quantize is w8a8 or int8", stray) ||
+           rcc_hint(ctx, "add --quantize w8a8 or --quantize int8, or leave it out");
 }
 
 bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t graph_count,
@@ -73,7 +73,7 @@ bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t gr
                   const struct rcc_quantization **out_report)
 {
     *out_report = NULL;
-    if (!options->is_on)
+    if (options->scheme == RCC_UNQUANTIZED)
         return has_no_stray_option(ctx, options);
     struct rcc_quantizer q = {.ctx = ctx, .options = options, .graphs = graphs, .graph_count = graph_count};
     q.error_budget = options->error_budget > 0 ? options->error_budget : DEFAULT_ERROR_BUDGET;

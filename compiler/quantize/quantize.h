@@ -25,8 +25,43 @@ struct rcc_layer_errors {
     double largest;
 };
 
+/* An output, or a part of one that was concatenated. An error is the length of the difference from the float
+ * graph's values over the length of those, on the samples. */
+struct rcc_output_error {
+    const char *output;
+    const char *part; /* the concatenated value's name, or NULL for a whole output */
+    double error;
+};
+
+struct rcc_layer_damage {
+    const char *name; /* of the matmul or convolution */
+    int64_t macs;
+    bool is_int8;
+    double error; /* of its values in the quantised graph, with all that earlier layers lost */
+    double cost;  /* the error that it alone is estimated to give the outputs when in int8 */
+};
+
+/* What a float input held in the samples. */
+struct rcc_input_range {
+    size_t input; /* its place among the graph's inputs */
+    const char *name;
+    double low, high;
+};
+
+/* What `int8` measured. */
+struct rcc_calibration {
+    double error_budget;
+    int64_t judged_samples; /* that the errors were measured on */
+    int64_t macs, int8_macs;
+    RCC_VEC(struct rcc_output_error) outputs;
+    RCC_VEC(struct rcc_layer_damage) layers; /* in the graph's order */
+    RCC_VEC(struct rcc_input_range) inputs;
+};
+
 /* A layer is one matrix of weights, however many matmuls and entry points use it. */
 struct rcc_quantization {
+    /* NULL for w8a8. If set, only `weights`, `int8_weights`, `int8_layers`, `samples` and `kept` are too. */
+    const struct rcc_calibration *calibration;
     int64_t weights, int8_weights;
     size_t int8_layers, smoothed_layers;
     size_t split_layers;                /* int8 layers that leave their largest terms in floats */

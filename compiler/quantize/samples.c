@@ -107,7 +107,7 @@ bool rcc_read_samples(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
                       const struct rcc_quantize_options *options, struct rcc_samples *out_samples)
 {
     *out_samples = (struct rcc_samples){0};
-    if (!options->is_on || !options->samples.count)
+    if (options->scheme == RCC_UNQUANTIZED || !options->samples.count)
         return true;
     const struct rcc_stored_tensor *files = open_files(ctx, graphs[0].graph, options);
     if (!files || !choose_entry(ctx, graphs, graph_count, files, &out_samples->entry))

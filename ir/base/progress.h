@@ -3,9 +3,17 @@
 
 #include <stdint.h>
 
-/* Each counts its own unit: entry points, nodes, storages, steps, and bytes. With several entry points,
+/* Each counts its own unit: entry points, runs, nodes, storages, steps, and bytes. With several entry points,
  * lowering and planning start again for each. */
-enum rcc_phase { RCC_READING, RCC_LOWERING, RCC_PLANNING, RCC_VERIFYING, RCC_PACKING, RCC_FINISHED };
+enum rcc_phase {
+    RCC_READING,
+    RCC_CALIBRATING,
+    RCC_LOWERING,
+    RCC_PLANNING,
+    RCC_VERIFYING,
+    RCC_PACKING,
+    RCC_FINISHED
+};
 
 /* A zeroed struct listens to nothing. Calls never overlap, but may come from any thread, so a listener must
  * not allocate from the arena. */

@@ -41,7 +41,7 @@ for scheme in w4a8 W8A16 w4a16; do
     has err "no mixed-width matmul"
 done
 w8a8 2 --quantize int8
-has err "use none or w8a8"
+has err "use none, w8a8 or int8"
 expect 1 "$REGCC" compile layers.rcg -o layers.rcb --keep-fp16 up
 has err "add --quantize w8a8"
 

@@ -41,11 +41,9 @@ static void show(struct bar *bar, const char *line, int length)
 
 static void draw(struct bar *bar, uint64_t done, uint64_t total)
 {
-    static const char *const names[] = {[RCC_READING] = "reading",
-                                        [RCC_LOWERING] = "lowering",
-                                        [RCC_PLANNING] = "planning",
-                                        [RCC_VERIFYING] = "verifying",
-                                        [RCC_PACKING] = "packing"};
+    static const char *const names[] = {
+        [RCC_READING] = "reading",   [RCC_CALIBRATING] = "calibrating", [RCC_LOWERING] = "lowering",
+        [RCC_PLANNING] = "planning", [RCC_VERIFYING] = "verifying",     [RCC_PACKING] = "packing"};
     static const char full[] = "##############################";
     int width = sizeof full - 1;
     double share = done < total ? (double)done / (double)total : 1;

@@ -22,7 +22,7 @@ static const struct rcc_graph *graph_of(struct rcc_ctx *ctx, const char *text, i
 static struct rcc_options w8a8(void)
 {
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
-    options.quantize.is_on = true;
+    options.quantize.scheme = RCC_W8A8;
     return options;
 }
 
