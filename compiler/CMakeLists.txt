@@ -26,7 +26,7 @@ add_custom_command(OUTPUT ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.p
   DEPENDS ${ONNX_PROTO} VERBATIM)
 
 regcc_sources(compiler_sources
-  . files front front/lang front/onnx reference rewrite quantize buckets curves cost lower plan emit)
+  . files front front/lang front/onnx reference execute rewrite quantize buckets curves cost lower plan emit)
 add_library(regcc-compiler STATIC ${compiler_sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS}
   ${onnx_generated}/onnx.pb-c.c)
 target_include_directories(regcc-compiler SYSTEM PUBLIC ${onnx_generated})

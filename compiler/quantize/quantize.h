@@ -4,15 +4,10 @@
 #include "compiler/options.h"
 #include "ir/graph/graph.h"
 
-/* `count` values of an input, one after another. A single one serves every run. */
-struct rcc_input_samples {
-    const struct rcc_constant *values;
-    int64_t count;
-};
-
 struct rcc_samples {
     size_t entry;
-    struct rcc_input_samples *inputs; /* in that graph's order */
+    const struct rcc_graph *graph;    /* of that entry point, as it was read */
+    struct rcc_input_samples *inputs; /* in its order; samples.h reads them */
     int64_t runs;
 };
 

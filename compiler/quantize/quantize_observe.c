@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "compiler/quantize/quantize_trial.h"
+#include "compiler/quantize/samples.h"
 #include "compiler/reference/random_inputs.h"
 #include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
@@ -52,21 +53,6 @@ static void on_row(void *user, const struct rcc_node *matmul, const float *row, 
         o->wild = matmul;
 }
 
-static struct rcc_tensor *read_sample(struct rcc_arena *arena, const struct rcc_graph *graph,
-                                      const struct rcc_input_samples *samples, int64_t index)
-{
-    struct rcc_tensor *inputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const struct rcc_node *node = graph->inputs.items[i];
-        int64_t count = rcc_shape_elements(&node->shape);
-        inputs[i] = (struct rcc_tensor){
-            node->dtype, node->shape, rcc_alloc(arena, (size_t)count, (size_t)rcc_dtypes[node->dtype].size)};
-        rcc_constant_read_as(samples[i].values, index % samples[i].count * count, 1, count, node->dtype,
-                             inputs[i].data);
-    }
-    return inputs;
-}
-
 static bool run_samples(const struct rcc_quantizer *q, struct rcc_arena *scratch,
                         const struct rcc_samples *samples)
 {
@@ -76,8 +62,10 @@ static bool run_samples(const struct rcc_quantizer *q, struct rcc_arena *scratch
     struct rcc_layer_trial *trial = rcc_new_layer_trial(
         scratch, &(struct rcc_trial_plan){graph, observer.uses, INT64_MAX, false, on_row, &observer});
     for (int64_t i = 0; i < samples->runs; i++) {
-        const struct rcc_diagnostic *fault =
-            rcc_run_layer_trial(trial, read_sample(&own->arena, graph, samples->inputs, i));
+        const struct rcc_tensor *inputs = rcc_read_sample(ctx, &own->arena, samples, i);
+        if (!inputs)
+            return false;
+        const struct rcc_diagnostic *fault = rcc_run_layer_trial(trial, inputs);
         if (fault)
             return rcc_error(ctx, fault->loc, "in sample %" PRId64 ": %s", i, fault->message);
         if (observer.wild)

@@ -6,6 +6,12 @@
 #include "compiler/files/tensor_file.h"
 #include "ir/base/numbers.h"
 
+/* `count` values of an input, one after another. A single one serves every run. */
+struct rcc_input_samples {
+    const struct rcc_constant *values;
+    int64_t count;
+};
+
 /* How many tensors of `shape` the file holds: 0 unless it has that shape, or one more axis in front. */
 static int64_t count_samples(const struct rcc_stored_tensor *file, const struct rcc_shape *shape)
 {
@@ -113,7 +119,25 @@ bool rcc_read_samples(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
     if (!files || !choose_entry(ctx, graphs, graph_count, files, &out_samples->entry))
         return false;
     const struct rcc_graph *graph = graphs[out_samples->entry].graph;
+    out_samples->graph = graph;
     out_samples->inputs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_input_samples, graph->inputs.count);
     out_samples->runs = read_samples(ctx, graph, files, out_samples->inputs);
     return out_samples->runs > 0;
+}
+
+const struct rcc_tensor *rcc_read_sample(struct rcc_ctx *ctx, struct rcc_arena *arena,
+                                         const struct rcc_samples *samples, int64_t run)
+{
+    (void)ctx;
+    const struct rcc_graph *graph = samples->graph;
+    struct rcc_tensor *inputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const struct rcc_node *node = graph->inputs.items[i];
+        int64_t count = rcc_shape_elements(&node->shape);
+        inputs[i] = (struct rcc_tensor){
+            node->dtype, node->shape, rcc_alloc(arena, (size_t)count, (size_t)rcc_dtypes[node->dtype].size)};
+        rcc_constant_read_as(samples->inputs[i].values, run % samples->inputs[i].count * count, 1, count,
+                             node->dtype, inputs[i].data);
+    }
+    return inputs;
 }

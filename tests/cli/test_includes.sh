@@ -7,7 +7,7 @@
 ir='ir/base ir/hw ir/host ir/graph ir/schedule ir/bundle ir/verify compiler/options.h'
 pipeline="$ir ir/kernel compiler/files compiler/front/lang compiler/front/onnx compiler/front compiler/reference
     compiler/rewrite compiler/quantize compiler/buckets compiler/curves compiler/cost compiler/lower compiler/plan
-    compiler/emit"
+    compiler/emit compiler/execute"
 tool="$pipeline compiler runtime runtime/backend runtime/host runtime/sim runtime/virtual regcc"
 runtime='ir/base ir/hw ir/host ir/bundle regcc'
 declare -A allowed=(
@@ -25,7 +25,8 @@ declare -A allowed=(
     [compiler/front]="$ir compiler/front/lang compiler/front/onnx compiler/files"
     [compiler/reference]=$ir
     [compiler/rewrite]="$ir compiler/reference"
-    [compiler/quantize]="$ir compiler/rewrite compiler/reference compiler/files"
+    [compiler/execute]="$ir compiler/reference"
+    [compiler/quantize]="$ir compiler/execute compiler/rewrite compiler/reference compiler/files"
     [compiler/buckets]=$ir
     [compiler/curves]="$ir compiler/reference"
     [compiler/cost]="$ir ir/kernel"
