@@ -7,6 +7,7 @@
 #include "compiler/curves/curve_design.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/integers.h"
 #include "ir/graph/resample.h"
 #include "ir/graph/scalars.h"
 
@@ -278,6 +279,28 @@ static struct bounds of_cast(const struct step *s)
     return s->node->dtype == RCC_BOOL ? anything() : r;
 }
 
+static struct bounds zero_point(const struct step *s)
+{
+    return s->node->input_count > RCC_ZERO_OPERAND ? operand(s, RCC_ZERO_OPERAND) : between(0, 0, true);
+}
+
+static struct bounds of_quantize(const struct step *s)
+{
+    const struct rcc_attrs *attrs = &s->node->attrs;
+    if (spans_zero(s->b) || !s->a.is_finite)
+        return anything();
+    struct bounds steps = widened(at_corners(RCC_OP_DIV, attrs, s->a, s->b, 0), ARITHMETIC_ERROR, 0);
+    return at_corners(RCC_OP_ADD, attrs, between(floor(steps.low), ceil(steps.high), steps.is_finite),
+                      zero_point(s), 0);
+}
+
+static struct bounds of_dequantize(const struct step *s)
+{
+    const struct rcc_attrs *attrs = &s->node->attrs;
+    struct bounds steps = at_corners(RCC_OP_SUB, attrs, s->a, zero_point(s), 0);
+    return widened(at_corners(RCC_OP_MUL, attrs, steps, s->b, 0), ARITHMETIC_ERROR, 0);
+}
+
 /* By the Cauchy-Schwarz inequality, which holds for each partial sum too. */
 static struct bounds of_matmul(const struct step *s)
 {
@@ -418,6 +441,8 @@ static rule *const by_op[RCC_OP_COUNT] = {
     [RCC_OP_ARGMAX] = of_argmax,
     [RCC_OP_CONCAT] = of_concat,
     [RCC_OP_CAST] = of_cast,
+    [RCC_OP_QUANTIZE] = of_quantize,
+    [RCC_OP_DEQUANTIZE] = of_dequantize,
     [RCC_OP_RMSNORM] = of_norm,
     [RCC_OP_LAYERNORM] = of_norm,
     [RCC_OP_REDUCE_SUM] = of_sum_or_mean,
@@ -428,8 +453,6 @@ static rule *const by_op[RCC_OP_COUNT] = {
     [RCC_OP_ADD] = of_rounded,
     [RCC_OP_SUB] = of_rounded,
     [RCC_OP_DIV] = of_rounded,
-    [RCC_OP_QUANTIZE] = of_rounded,
-    [RCC_OP_DEQUANTIZE] = of_rounded,
     [RCC_OP_MAX] = of_exact,
     [RCC_OP_MIN] = of_exact,
     [RCC_OP_NEG] = of_exact,
@@ -461,7 +484,7 @@ static struct bounds of_op(struct rcc_arena *arena, const struct rcc_node *node,
         s.a = operand(&s, 0);
         s.b = operand(&s, node->input_count > 1);
     }
-    return rule_for(node->op)(&s);
+    return rcc_is_offset_product(node) ? anything() : rule_for(node->op)(&s);
 }
 
 /* Their last two axes are short, and would make for millions of lines. */

@@ -3,6 +3,7 @@
 
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
+#include "ir/graph/integers.h"
 
 static int with_number(struct rcc_host_builder *b, enum rcc_opcode opcode, int x, double number)
 {
@@ -183,8 +184,54 @@ static int form_cast(struct rcc_host_builder *b, const struct call *c)
 
 static int form_quantize(struct rcc_host_builder *b, const struct call *c)
 {
-    return rcc_host_cast(b, rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, c->x, c->y)),
-                         b->l->node->dtype);
+    int steps = rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, c->x, c->y));
+    if (b->l->node->input_count > RCC_ZERO_OPERAND)
+        steps = rcc_host_binary(b, RCC_HOST_ADD, steps, c->z);
+    return rcc_host_cast(b, steps, b->l->node->dtype);
+}
+
+static int form_dequantize(struct rcc_host_builder *b, const struct call *c)
+{
+    bool has_zero = b->l->node->input_count > RCC_ZERO_OPERAND;
+    return rcc_host_binary(b, RCC_HOST_MUL, has_zero ? rcc_host_binary(b, RCC_HOST_SUB, c->x, c->z) : c->x,
+                           c->y);
+}
+
+static int shifted(struct rcc_host_builder *b, int x, int64_t offset)
+{
+    return offset ? with_number(b, RCC_HOST_ADD, x, (double)offset) : x;
+}
+
+/* The cast saturates, so a bound at the end of i8 takes no instruction. */
+static int bounded_steps(struct rcc_host_builder *b, int steps, const struct rcc_attrs *attrs)
+{
+    int whole = shifted(b, rcc_host_unary(b, RCC_HOST_ROUND, steps), attrs->out_zero);
+    return rcc_host_cast(b,
+                         clip(b, whole, attrs->min > INT8_MIN ? attrs->min : -INFINITY,
+                              attrs->max < INT8_MAX ? attrs->max : INFINITY),
+                         RCC_I8);
+}
+
+static int form_requantize(struct rcc_host_builder *b, const struct call *c)
+{
+    return bounded_steps(b, rcc_host_binary(b, RCC_HOST_MUL, shifted(b, c->x, -c->attrs->zero), c->y),
+                         c->attrs);
+}
+
+static int form_int_add(struct rcc_host_builder *b, const struct call *c)
+{
+    const struct rcc_attrs *attrs = c->attrs;
+    int x = with_number(b, RCC_HOST_MUL, shifted(b, c->x, -attrs->zero), attrs->gain);
+    int y = with_number(b, RCC_HOST_MUL, shifted(b, c->y, -attrs->other_zero), attrs->other_gain);
+    return bounded_steps(b, rcc_host_binary(b, RCC_HOST_ADD, x, y), attrs);
+}
+
+static int form_int_mul(struct rcc_host_builder *b, const struct call *c)
+{
+    const struct rcc_attrs *attrs = c->attrs;
+    int x = shifted(b, c->x, -attrs->zero), y = shifted(b, c->y, -attrs->other_zero);
+    return bounded_steps(b, with_number(b, RCC_HOST_MUL, rcc_host_binary(b, RCC_HOST_MUL, x, y), attrs->gain),
+                         attrs);
 }
 
 static int form_word(struct rcc_host_builder *b, const struct call *c)
@@ -219,7 +266,6 @@ static const struct form {
     [RCC_OP_COS] = {one_instruction, RCC_HOST_COS},
     [RCC_OP_AND] = {one_instruction, RCC_HOST_MIN},
     [RCC_OP_OR] = {one_instruction, RCC_HOST_MAX},
-    [RCC_OP_DEQUANTIZE] = {one_instruction, RCC_HOST_MUL},
     [RCC_OP_EQUAL] = {comparison, RCC_HOST_EQUAL},
     [RCC_OP_LESS] = {comparison, RCC_HOST_LESS},
     [RCC_OP_LESS_EQUAL] = {comparison, RCC_HOST_LESS_EQUAL},
@@ -241,6 +287,10 @@ static const struct form {
     [RCC_OP_RECIPROCAL] = {.build = form_reciprocal},
     [RCC_OP_CAST] = {.build = form_cast},
     [RCC_OP_QUANTIZE] = {.build = form_quantize},
+    [RCC_OP_DEQUANTIZE] = {.build = form_dequantize},
+    [RCC_OP_REQUANTIZE] = {.build = form_requantize},
+    [RCC_OP_INT_ADD] = {.build = form_int_add},
+    [RCC_OP_INT_MUL] = {.build = form_int_mul},
     [RCC_OP_WORD] = {.build = form_word},
 };
 
@@ -252,8 +302,9 @@ bool rcc_has_host_form(enum rcc_op op)
 struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *reason)
 {
     const struct rcc_node *node = l->node;
-    struct rcc_host_builder b =
-        rcc_host_begin(l, &node->shape, node->inputs[node->input_count - 1]->dtype, reason);
+    bool scales = node->op != RCC_OP_CAST && rcc_op_has(node->op, RCC_TRAIT_CONVERTS);
+    struct rcc_host_builder b = rcc_host_begin(
+        l, &node->shape, scales ? RCC_F32 : node->inputs[node->input_count - 1]->dtype, reason);
     int operands[3] = {0};
     for (int i = 0; i < node->input_count; i++) {
         struct rcc_view value = rcc_operand_value(l, i);

@@ -42,7 +42,8 @@ static bool peel(const struct rcc_lowering *l, struct layer *layer, const struct
                  enum rcc_op op, const struct rcc_constant **out_constant)
 {
     const struct rcc_node *top = *node;
-    if (top->op != op || (op != RCC_OP_QUANTIZE && l->placements[top->id].user_count != 1))
+    if (top->op != op || top->input_count > 2 ||
+        (op != RCC_OP_QUANTIZE && l->placements[top->id].user_count != 1))
         return false;
     int inner = op == RCC_OP_ADD && top->inputs[0]->constant;
     if (!rcc_shape_equal(&top->shape, &top->inputs[inner]->shape))
@@ -67,8 +68,8 @@ static bool match(const struct rcc_lowering *l, const struct rcc_node *node, str
     if (!peel(l, layer, &node, RCC_OP_DEQUANTIZE, &layer->in_scale))
         return false;
     peel(l, layer, &node, RCC_OP_ADD, &layer->integer_bias);
-    if (node->op != RCC_OP_MATMUL || node->dtype != RCC_I32 || node->inputs[0]->dtype != RCC_I8 ||
-        l->placements[node->id].user_count != 1)
+    if (node->op != RCC_OP_MATMUL || node->input_count > 2 || node->attrs.zero || node->dtype != RCC_I32 ||
+        node->inputs[0]->dtype != RCC_I8 || l->placements[node->id].user_count != 1)
         return false;
     const struct rcc_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
     int64_t batches = rcc_batch_count(b) == 1 ? 1 : rcc_batch_count(&node->shape), n = rcc_last_dim(b, 1);

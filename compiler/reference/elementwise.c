@@ -79,19 +79,9 @@ static void cast_element(const struct rcc_evaluation *e, int64_t i)
         e->out.integers[i] = to == RCC_BOOL ? x->integers[i] != 0 : rcc_saturate(to, x->integers[i]);
 }
 
-static void scale_element(const struct rcc_evaluation *e, int64_t i)
-{
-    int64_t at = rcc_operand_index(e, 0, i);
-    double scale = e->in[1].reals[rcc_operand_index(e, 1, i)];
-    if (e->node->op == RCC_OP_QUANTIZE)
-        e->out.integers[i] = rcc_to_integer(e->node->dtype, nearbyint(e->in[0].reals[at] / scale));
-    else
-        e->out.reals[i] = (double)e->in[0].integers[at] * scale;
-}
-
-bool rcc_evaluate_conversion(const struct rcc_evaluation *e)
+bool rcc_evaluate_cast(const struct rcc_evaluation *e)
 {
     for (int64_t i = 0; i < e->count; i++)
-        (e->node->op == RCC_OP_CAST ? cast_element : scale_element)(e, i);
+        cast_element(e, i);
     return true;
 }

@@ -5,6 +5,7 @@
 
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/integers.h"
 #include "ir/graph/scalars.h"
 
 /* One node to evaluate. */
@@ -23,7 +24,10 @@ bool rcc_evaluate_attention(const struct rcc_evaluation *e);
 bool rcc_evaluate_scalars(const struct rcc_evaluation *e);
 bool rcc_evaluate_where(const struct rcc_evaluation *e);
 bool rcc_evaluate_word(const struct rcc_evaluation *e);
-bool rcc_evaluate_conversion(const struct rcc_evaluation *e);
+bool rcc_evaluate_cast(const struct rcc_evaluation *e);
+bool rcc_evaluate_quantize(const struct rcc_evaluation *e);
+bool rcc_evaluate_dequantize(const struct rcc_evaluation *e);
+bool rcc_evaluate_bounded_steps(const struct rcc_evaluation *e);
 bool rcc_evaluate_softmax(const struct rcc_evaluation *e);
 bool rcc_evaluate_norm(const struct rcc_evaluation *e);
 bool rcc_evaluate_reduction(const struct rcc_evaluation *e);
@@ -39,6 +43,10 @@ bool rcc_evaluate_pool(const struct rcc_evaluation *e);
 bool rcc_evaluate_conv(const struct rcc_evaluation *e);
 bool rcc_evaluate_conv_transpose(const struct rcc_evaluation *e);
 bool rcc_evaluate_resize(const struct rcc_evaluation *e);
+
+/* An integer product by way of `on_reals`, the evaluator of its op for floats. */
+bool rcc_evaluate_offset_product(const struct rcc_evaluation *e,
+                                 bool (*on_reals)(const struct rcc_evaluation *e));
 
 /* out += a @ b, for dense [m, k] and [k, n]. */
 void rcc_reference_multiply(const double *a, const double *b, double *out, int64_t m, int64_t k, int64_t n);

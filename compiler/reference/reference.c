@@ -109,9 +109,12 @@ static evaluator *const evaluators[RCC_OP_COUNT] = {
     [RCC_OP_ATTENTION] = rcc_evaluate_attention,
     [RCC_OP_WHERE] = rcc_evaluate_where,
     [RCC_OP_WORD] = rcc_evaluate_word,
-    [RCC_OP_CAST] = rcc_evaluate_conversion,
-    [RCC_OP_QUANTIZE] = rcc_evaluate_conversion,
-    [RCC_OP_DEQUANTIZE] = rcc_evaluate_conversion,
+    [RCC_OP_CAST] = rcc_evaluate_cast,
+    [RCC_OP_QUANTIZE] = rcc_evaluate_quantize,
+    [RCC_OP_DEQUANTIZE] = rcc_evaluate_dequantize,
+    [RCC_OP_REQUANTIZE] = rcc_evaluate_bounded_steps,
+    [RCC_OP_INT_ADD] = rcc_evaluate_bounded_steps,
+    [RCC_OP_INT_MUL] = rcc_evaluate_bounded_steps,
     [RCC_OP_SOFTMAX] = rcc_evaluate_softmax,
     [RCC_OP_RMSNORM] = rcc_evaluate_norm,
     [RCC_OP_LAYERNORM] = rcc_evaluate_norm,
@@ -143,6 +146,8 @@ bool rcc_evaluate_node(const struct rcc_evaluation *e)
     enum rcc_op op = e->node->op;
     if (!rcc_has_reference(op))
         return rcc_report_missing_rule(e->ctx, e->node, "reference");
+    if (e->out.integers && rcc_is_offset_product(e->node))
+        return rcc_evaluate_offset_product(e, evaluators[op]);
     return evaluators[op] ? evaluators[op](e) : rcc_evaluate_scalars(e);
 }
 

@@ -1,6 +1,7 @@
 /* Matmuls of one left operand with constant weights become one matmul, and a slice of it for each. */
 #include "compiler/rewrite/simplify_rules.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/integers.h"
 #include "ir/schedule/task.h"
 
 /* Merging saves a fetch of the K features for each sibling but one, and costs a little for each column, which
@@ -62,7 +63,7 @@ static void note_users(const struct rcc_rewrite *r, struct rcc_sibling *siblings
             operand->user = r->users[node->inputs[i]->id] == 1 ? node : NULL;
             operand->feeds_npu |= passes_on ? siblings[id].feeds_npu : !is_on_host;
             operand->is_requantized |=
-                node->op == RCC_OP_QUANTIZE ||
+                node->op == RCC_OP_QUANTIZE || node->op == RCC_OP_REQUANTIZE ||
                 (siblings[id].is_requantized && !is_on_host && !rcc_op_has(node->op, RCC_TRAIT_PRODUCT));
         }
     }
@@ -72,7 +73,8 @@ static void note_users(const struct rcc_rewrite *r, struct rcc_sibling *siblings
 static bool may_merge(const struct rcc_sibling *siblings, const struct rcc_sibling *sibling)
 {
     const struct rcc_node *node = sibling->node;
-    if (node->op != RCC_OP_MATMUL || !weights_of(node) || 4 * columns(node) > columns(node->inputs[0]))
+    if (node->op != RCC_OP_MATMUL || rcc_is_offset_product(node) || !weights_of(node) ||
+        4 * columns(node) > columns(node->inputs[0]))
         return false;
     if (node->inputs[0]->dtype == RCC_I8)
         return node->dtype == RCC_I32 && !sibling->is_requantized;

@@ -49,7 +49,7 @@ struct rcc_attrs {
     enum rcc_word word;       /* word's op */
     double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
     double beta;              /* hardsigmoid */
-    double min, max;          /* clip; infinite where absent */
+    double min, max;          /* clip, infinite where absent; the bounds of an integer op's result */
     double eps;               /* norms */
     double scale;             /* attention */
     int64_t start, step;      /* slice: element i is start + i * step, and step is not 0 */
@@ -60,6 +60,8 @@ struct rcc_attrs {
     int64_t groups;           /* convolutions */
     int64_t output_pad[RCC_MAP_AXES]; /* conv_transpose: more lines at the bottom and the right */
     struct rcc_resize resize;
+    int64_t zero, other_zero, out_zero; /* zero points of the first operand, the second and the result */
+    double gain, other_gain;            /* int_add, int_mul. See integers.h */
 };
 
 struct rcc_node {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/base/numbers.h"
+#include "ir/graph/integers.h"
 
 #define TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
 
@@ -124,6 +125,43 @@ static bool resolve_axis(struct rcc_ctx *ctx, const struct rcc_node *node, int *
     return rank && rcc_hint(ctx, "its axes are 0 to %d, or %d to -1 from the end", rank - 1, -rank);
 }
 
+static bool need_type(struct rcc_ctx *ctx, const struct rcc_node *node, const struct rcc_node *x,
+                      enum rcc_dtype dtype)
+{
+    return x->dtype == dtype || refuse(ctx, node, "'%s' is %s, but it must be %s", x->name,
+                                       rcc_dtypes[x->dtype].name, rcc_dtypes[dtype].name);
+}
+
+static bool need_i8_value(struct rcc_ctx *ctx, const struct rcc_node *node, const char *name, double value)
+{
+    return (value >= INT8_MIN && value <= INT8_MAX && value == floor(value)) ||
+           refuse(ctx, node, "%s is %g, but it must be a whole number from -128 to 127", name, value);
+}
+
+static bool check_zero_point(struct rcc_ctx *ctx, const struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    if (node->attrs.zero && x->dtype != RCC_I8)
+        return refuse(ctx, node, "'%s' is %s, but only i8 values have a zero point", x->name,
+                      rcc_dtypes[x->dtype].name);
+    return need_i8_value(ctx, node, "zero", (double)node->attrs.zero);
+}
+
+/* The bias and the weights' zero points of an integer product with `count` filters or columns. */
+static bool check_offsets(struct rcc_ctx *ctx, const struct rcc_node *node, int64_t count)
+{
+    for (int i = RCC_BIAS_OPERAND; i < node->input_count; i++) {
+        const struct rcc_node *x = node->inputs[i];
+        struct rcc_shape shape = {1, {count}};
+        enum rcc_dtype dtype = i == RCC_BIAS_OPERAND ? RCC_I32 : RCC_I8;
+        if (x->dtype != dtype || !rcc_shape_equal(&x->shape, &shape))
+            return refuse(ctx, node, "the %s '%s' is %s, but it must be %s",
+                          i == RCC_BIAS_OPERAND ? "bias" : "weights' zero point", x->name, TYPE_OF(x),
+                          rcc_type_text(dtype, &shape).text);
+    }
+    return true;
+}
+
 static bool infer_matmul_type(struct rcc_ctx *ctx, struct rcc_node *node)
 {
     static const struct {
@@ -173,7 +211,11 @@ static bool infer_matmul(struct rcc_ctx *ctx, struct rcc_node *node)
         node->shape.dims[node->shape.rank++] = from_end(&a->shape, 2);
     if (b->shape.rank > 1)
         node->shape.dims[node->shape.rank++] = from_end(&b->shape, 1);
-    return true;
+    if (rcc_is_offset_product(node) && (a->dtype != RCC_I8 || node->dtype != RCC_I32 || b->shape.rank < 2)) {
+        refuse(ctx, node, "only a product of i8 values by a matrix, giving i32, takes a bias or zero points");
+        return rcc_hint(ctx, "add a bias with +");
+    }
+    return check_zero_point(ctx, node) && check_offsets(ctx, node, from_end(&b->shape, 1));
 }
 
 static bool check_mask(struct rcc_ctx *ctx, const struct rcc_node *node, int64_t keys)
@@ -483,9 +525,42 @@ static bool infer_scaling(struct rcc_ctx *ctx, struct rcc_node *node)
 {
     const struct rcc_node *x = node->inputs[0], *scale = node->inputs[1];
     bool quantizes = node->op == RCC_OP_QUANTIZE;
-    node->dtype = quantizes ? RCC_I8 : scale->dtype;
+    const struct rcc_node *zero = rcc_optional_operand(node, RCC_ZERO_OPERAND);
+    node->dtype = !quantizes ? scale->dtype : zero ? zero->dtype : RCC_I8;
+    if (zero && !(quantizes ? need_integer(ctx, node, zero) : need_same_type(ctx, node, x, zero)))
+        return false;
     return (quantizes ? need_float : need_integer)(ctx, node, x) && need_float(ctx, node, scale) &&
            broadcast_inputs(ctx, node);
+}
+
+static bool infer_bounded_steps(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_attrs *attrs = &node->attrs;
+    node->dtype = RCC_I8;
+    if (!check_zero_point(ctx, node) || !need_i8_value(ctx, node, "out_zero", (double)attrs->out_zero) ||
+        !need_i8_value(ctx, node, "min", attrs->min) || !need_i8_value(ctx, node, "max", attrs->max))
+        return false;
+    if (attrs->min > attrs->max)
+        return refuse(ctx, node, "no value lies between min=%g and max=%g", attrs->min, attrs->max);
+    return broadcast_inputs(ctx, node);
+}
+
+static bool infer_requantize(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0];
+    if (x->dtype != RCC_I8 && x->dtype != RCC_I32)
+        return refuse(ctx, node, "'%s' is %s, but it must be i8 or i32", x->name, rcc_dtypes[x->dtype].name);
+    return need_type(ctx, node, node->inputs[1], RCC_F32) && infer_bounded_steps(ctx, node);
+}
+
+static bool infer_int_pair(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_attrs *attrs = &node->attrs;
+    return need_type(ctx, node, node->inputs[0], RCC_I8) && need_type(ctx, node, node->inputs[1], RCC_I8) &&
+           need_finite(ctx, node, "gain", attrs->gain) &&
+           need_finite(ctx, node, "other_gain", attrs->other_gain) &&
+           need_i8_value(ctx, node, "other_zero", (double)attrs->other_zero) &&
+           infer_bounded_steps(ctx, node);
 }
 
 static const char *const sides[] = {"height", "width"};
@@ -547,7 +622,27 @@ static bool infer_resize(struct rcc_ctx *ctx, struct rcc_node *node)
     return true;
 }
 
-/* What the two convolutions share. Weights and a bias may be f32 beside any float, as folding leaves them. */
+/* Weights and a bias may be f32 beside any float, as folding leaves them. */
+static bool infer_filter_types(struct rcc_ctx *ctx, struct rcc_node *node)
+{
+    const struct rcc_node *x = node->inputs[0], *w = node->inputs[1];
+    if (!check_zero_point(ctx, node))
+        return false;
+    if (node->op == RCC_OP_CONV && x->dtype == RCC_I8) {
+        node->dtype = RCC_I32;
+        return need_same_type(ctx, node, x, w) && check_offsets(ctx, node, w->shape.dims[0]);
+    }
+    if (!need_float(ctx, node, x))
+        return false;
+    if (node->input_count > RCC_WEIGHT_ZERO_OPERAND)
+        return refuse(ctx, node, "'%s' is %s, but only i8 weights have zero points", w->name, TYPE_OF(w));
+    for (int i = 1; i < node->input_count; i++)
+        if (node->inputs[i]->dtype != RCC_F32 && !need_same_type(ctx, node, x, node->inputs[i]))
+            return false;
+    return true;
+}
+
+/* What the two convolutions share. */
 static bool infer_filters(struct rcc_ctx *ctx, struct rcc_node *node)
 {
     /* Products of two such numbers, and sums of a few of those, do not overflow. */
@@ -557,12 +652,9 @@ static bool infer_filters(struct rcc_ctx *ctx, struct rcc_node *node)
     struct rcc_window *window = &node->attrs.window;
     bool is_transposed = node->op == RCC_OP_CONV_TRANSPOSE;
     int64_t groups = node->attrs.groups;
-    if (!need_float(ctx, node, x) || !need_four_axes(ctx, node, x, "[N, C, H, W]") ||
+    if (!infer_filter_types(ctx, node) || !need_four_axes(ctx, node, x, "[N, C, H, W]") ||
         !need_four_axes(ctx, node, w, is_transposed ? "[C, K / groups, KH, KW]" : "[K, C / groups, KH, KW]"))
         return false;
-    for (int i = 1; i < node->input_count; i++)
-        if (node->inputs[i]->dtype != RCC_F32 && !need_same_type(ctx, node, x, node->inputs[i]))
-            return false;
     if (groups < 1 || x->shape.dims[1] % groups || w->shape.dims[0] % groups)
         return refuse(ctx, node, "'%s' is %s and '%s' is %s, which do not divide into %" PRId64 " groups",
                       x->name, TYPE_OF(x), w->name, TYPE_OF(w), groups);

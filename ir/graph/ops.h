@@ -17,7 +17,7 @@ enum rcc_trait {
     RCC_TRAIT_PERIODIC = 1 << 2,  /* has steps or waves, which no table holds */
     RCC_TRAIT_PIECEWISE = 1 << 3, /* one operand, and straight lines that meet */
     RCC_TRAIT_CURVE = 1 << 4,     /* one float operand, and no jumps */
-    RCC_TRAIT_CONVERTS = 1 << 5,  /* to another type */
+    RCC_TRAIT_CONVERTS = 1 << 5,  /* to another type or scale */
     RCC_TRAIT_ELEMENTWISE = (1 << 6) - 1,
 
     RCC_TRAIT_SOURCE = 1 << 6,  /* has no operands */

@@ -342,10 +342,23 @@ static const char *shape_op(struct generator *g, enum rcc_op op, struct value a)
                                     : gather(g, a, axis);
 }
 
+/* The gains are powers of two, so that no rounding but the op's own takes place. */
+static const char *rescaling(struct generator *g, enum rcc_op op, struct value a)
+{
+    const char *zeros = TEXT(g, "zero=%d, out_zero=%d", (int)below(g, 256) - 128, (int)below(g, 40) - 20);
+    if (op == RCC_OP_REQUANTIZE)
+        return TEXT(g, "requantize(%s, 0.5, %s)", a.name, zeros);
+    return TEXT(g, "%s(%s, %s, gain=%g, %s)", rcc_ops[op].name, a.name,
+                input_or_weight(g, RCC_I8, narrowed(g, a.shape, 0)), op == RCC_OP_INT_ADD ? 0.5 : 0x1p-6,
+                zeros);
+}
+
 static const char *conversion(struct generator *g, enum rcc_op op, struct value a)
 {
     if (op == RCC_OP_CAST)
         return cast(g, a, numeric_type(g)).name;
+    if (op != RCC_OP_QUANTIZE && op != RCC_OP_DEQUANTIZE)
+        return rescaling(g, op, a.dtype == RCC_I8 ? a : cast(g, a, RCC_I8));
     if (op == RCC_OP_QUANTIZE || is_float(a)) {
         a = as_float(g, a);
         a = define(g, TEXT(g, "quantize(%s, %g)", a.name, one_in(g, 2) ? 0x1p-6 : 0.0237));
