@@ -47,7 +47,7 @@ struct rcc_kernel {
     struct rcc_geometry geometry; /* of one batch, without spare rows or channels */
     struct rcc_epilogue epilogue;
     struct rcc_view columns; /* a dense i8 constant: the table of epilogue.requant, spare columns included */
-    struct rcc_view bias;    /* of a convolution between maps: a dense f32 constant, in whole filter groups */
+    struct rcc_view bias;    /* a dense constant of an f32 or an i32 for each filter, in whole groups */
     bool takes_max;          /* a pool; otherwise the average */
     bool x_per_channel;      /* set by the planner, but on maps by the lowering */
     bool is_bounded;         /* a stream whose result provably fits, whatever order it is summed in */

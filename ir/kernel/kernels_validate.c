@@ -133,7 +133,7 @@ static const char *npu_fault(const struct rcc_kernel *kernel)
         return "its operands are not those of its kind and its epilogue";
     if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1 || (!convolves && !g->depthwise) ||
         (g->depthwise && g->channels != g->filters) ||
-        (kernel->kind == RCC_KIND_STREAM && !rcc_is_unit_window(&g->window)))
+        (kernel->kind == RCC_KIND_STREAM && !rcc_is_unit_window(&g->window) && !rcc_is_spread(g)))
         return "its geometry does not suit its kind";
     int64_t batches = rcc_batch_count(&kernel->c.shape);
     int64_t x_rows = kernel->x_per_channel && rcc_kernel_is_on_maps(kernel) ? 1 : rcc_m(g);

@@ -43,8 +43,9 @@ struct rcc_storage {
      * whole groups, and a column for each channel, with this many elements there, adjacent in the source.
      * Depthwise weights are one row. */
     int64_t taps;
-    bool repeats_rows; /* all rows are equal, so one tile serves for each */
-    bool may_narrow;   /* an f32 constant whose users need no more than fp16 holds */
+    const int32_t *weight_zeros; /* with taps: what the spare channels of each int8 filter hold; NULL for 0 */
+    bool repeats_rows;           /* all rows are equal, so one tile serves for each */
+    bool may_narrow;             /* an f32 constant whose users need no more than fp16 holds */
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;

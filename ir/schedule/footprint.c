@@ -26,6 +26,13 @@ static struct rcc_region map_region(const struct rcc_port *port, enum rcc_dtype 
     return tile_region(port, dtype, pixels, rcc_round_up(channels, rcc_lanes(dtype)));
 }
 
+static void add_columns(const struct rcc_task *task, int64_t count, struct rcc_footprint *footprint)
+{
+    if (rcc_column_bytes(&task->epilogue))
+        footprint->reads[footprint->read_count++] =
+            run_region(task->columns, rcc_column_bytes(&task->epilogue) * count);
+}
+
 static struct rcc_footprint window_footprint(const struct rcc_task *task)
 {
     const struct rcc_geometry *g = &task->geometry;
@@ -37,14 +44,16 @@ static struct rcc_footprint window_footprint(const struct rcc_task *task)
         .write = map_region(&task->c, task->out, rcc_output_height(g), rcc_output_width(g), written)};
     if (convolves)
         footprint.reads[footprint.read_count++] = run_region(task->weights, rcc_weight_bytes(g, task->in));
-    if (task->epilogue.has_bias)
-        footprint.reads[footprint.read_count++] = run_region(task->columns, rcc_npu_bytes(RCC_F32, written));
+    if (task->epilogue.combine != RCC_ALONE)
+        footprint.reads[footprint.read_count++] =
+            map_region(&task->x, task->out, rcc_output_height(g), rcc_output_width(g), written);
+    add_columns(task, written, &footprint);
     return footprint;
 }
 
 struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
 {
-    if (rcc_is_on_maps(task) && task->kind != RCC_KIND_STREAM)
+    if (rcc_is_on_maps(task) && (task->kind != RCC_KIND_STREAM || rcc_is_notched_copy(task)))
         return window_footprint(task);
     struct rcc_footprint footprint = {
         .write = tile_region(&task->c, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry))};
@@ -59,8 +68,6 @@ struct rcc_footprint rcc_task_footprint(const struct rcc_task *task)
             task->x_per_channel
                 ? run_region(task->x.at, rcc_npu_bytes(task->out, rcc_n(&task->geometry)))
                 : tile_region(&task->x, task->out, rcc_m(&task->geometry), rcc_n(&task->geometry));
-    if (task->epilogue.requant.has_columns)
-        footprint.reads[footprint.read_count++] =
-            run_region(task->columns, RCC_COLUMN_TABLE_BYTES * rcc_n(&task->geometry));
+    add_columns(task, rcc_n(&task->geometry), &footprint);
     return footprint;
 }

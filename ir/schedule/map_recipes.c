@@ -56,13 +56,88 @@ static uint64_t direct_recipes(const struct rcc_geometry *g)
            unless(g->channels <= most_channels(rcc_window_taps(w)) && g->filters <= 4096, BIT(OVERSIZE));
 }
 
+static bool depthwise_has_run(const struct rcc_window *w)
+{
+    return w->size[RCC_Y] == w->size[RCC_X] && (w->size[RCC_Y] == 3 || w->size[RCC_Y] == 5) &&
+           larger(w->stride) <= 2 && larger(w->dilation) == 1;
+}
+
 static uint64_t depthwise_recipes(const struct rcc_geometry *g)
 {
-    const struct rcc_window *w = &g->window;
-    bool has_run = w->size[RCC_Y] == w->size[RCC_X] && (w->size[RCC_Y] == 3 || w->size[RCC_Y] == 5) &&
-                   larger(w->stride) <= 2 && larger(w->dilation) == 1;
-    return BIT(F16_DEPTHWISE) | padding_recipes(w, 5) | unless(has_run, BIT(OTHER_WINDOW)) |
+    return BIT(F16_DEPTHWISE) | padding_recipes(&g->window, 5) |
+           unless(depthwise_has_run(&g->window), BIT(OTHER_WINDOW)) |
            unless(g->channels <= 1536, BIT(OVERSIZE)) | unless(g->channels == g->filters, BIT(UNKNOWN));
+}
+
+/* Plain sums have run in whole blocks and groups, with a pad value of 0 (gregordinary/rocket-userspace). A
+ * depthwise task puts them in the wrong places. */
+static uint64_t int8_sum_recipes(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    const struct rcc_window *w = &g->window;
+    struct rcc_epilogue rest = task->epilogue;
+    rest.requant.input_zero = 0;
+    if (g->depthwise || rcc_epilogue_signature(&rest))
+        return BIT(UNKNOWN);
+    int64_t dilation = larger(w->dilation);
+    bool dilation_ran = dilation == 1 || (dilation == 2 && larger(w->stride) == 1 && larger(w->size) <= 3);
+    bool fits = g->channels % RCC_K_BLOCK == 0 && g->filters % rcc_filter_group(RCC_I8) == 0 &&
+                g->channels <= most_channels(rcc_window_taps(w)) && g->filters <= 4096;
+    return BIT(I8_CONV_SUMS) | unless(dilation == 1, BIT(DILATED)) | unless(fits, BIT(OVERSIZE)) |
+           unless(dilation_ran && !task->epilogue.requant.input_zero, BIT(I8_OTHER_WINDOW));
+}
+
+/* The sizes are those of the models that boydjohnson/iree-rocket has run. */
+static uint64_t int8_narrowing_recipes(const struct rcc_geometry *g)
+{
+    const struct rcc_window *w = &g->window;
+    int64_t taps = rcc_window_taps(w);
+    if (g->depthwise)
+        return BIT(I8_DEPTHWISE) | unless(depthwise_has_run(w), BIT(I8_OTHER_WINDOW)) |
+               unless(g->channels <= RCC_MAX_NARROWED_K, BIT(OVERSIZE)) |
+               unless(g->channels == g->filters, BIT(UNKNOWN));
+    int64_t most = taps == 1 ? RCC_MAX_NARROWED_K : rcc_min(768, most_channels(taps));
+    return BIT(I8_CONV) | unless(larger(w->dilation) == 1, BIT(I8_OTHER_WINDOW)) |
+           unless(g->channels <= most && g->filters <= RCC_MAX_NARROWED_N, BIT(OVERSIZE));
+}
+
+/* Mesa fuses residuals. Their reader cannot skip the rest of a line. */
+static uint64_t residual_recipes(const struct rcc_task *task)
+{
+    const struct rcc_epilogue *e = &task->epilogue;
+    if (e->combine == RCC_ALONE)
+        return 0;
+    if (e->combine != RCC_PLUS_X || e->lut || task->x_per_channel || task->x.form != RCC_CUBE ||
+        task->geometry.depthwise || rcc_output_width(&task->geometry) != task->x.width)
+        return BIT(UNKNOWN);
+    bool has_run = rcc_is_unit_window(&task->geometry.window) && !e->requant.has_columns &&
+                   !e->requant.clamps && task->x.span >= 12;
+    return BIT(I8_RESIDUAL) | unless(has_run, BIT(I8_OTHER_EPILOGUE));
+}
+
+static uint64_t int8_epilogue_recipes(const struct rcc_task *task)
+{
+    const struct rcc_epilogue *e = &task->epilogue;
+    if (rcc_has_affine(e) || e->ends_in_relu || (e->has_bias && e->requant.has_columns) ||
+        (e->lut && e->requant.clamps))
+        return BIT(UNKNOWN);
+    return residual_recipes(task) | (e->lut ? BIT(I8_FUSED_LUT) : 0) |
+           (e->requant.has_columns ? BIT(FILTER_GAINS) : 0) |
+           unless(!e->requant.clamps, task->geometry.depthwise ? BIT(I8_OTHER_EPILOGUE) : BIT(CONV_CLAMP));
+}
+
+static uint64_t int8_recipes(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    const struct rcc_window *w = &g->window;
+    if (rcc_is_spread(g))
+        return BIT(UNKNOWN);
+    bool packed_ran = larger(w->stride) == 1 && !task->epilogue.requant.input_zero && task->out == RCC_I8;
+    bool has_run = larger(w->size) <= 7 && larger(w->stride) <= 2 && !padding_recipes(w, 5) &&
+                   (task->a.form != RCC_PIXELS || packed_ran);
+    return unless(has_run, BIT(I8_OTHER_WINDOW)) |
+           (task->out == RCC_I32 ? int8_sum_recipes(task)
+                                 : int8_narrowing_recipes(g) | int8_epilogue_recipes(task));
 }
 
 /* Only whole layers have run, with no bias (gregordinary/rockchip-npu-notes). Where windows do not overlap,
@@ -101,7 +176,7 @@ static uint64_t input_recipes(const struct rcc_task *task)
            unless(larger(g->window.dilation) == 1, BIT(OTHER_WINDOW));
 }
 
-static uint64_t epilogue_recipes(const struct rcc_task *task)
+static uint64_t f16_epilogue_recipes(const struct rcc_task *task)
 {
     const struct rcc_epilogue *e = &task->epilogue;
     const struct rcc_window *w = &task->geometry.window;
@@ -113,7 +188,15 @@ static uint64_t epilogue_recipes(const struct rcc_task *task)
     return (e->affine.relu ? BIT(CONV_CLAMP) : 0) | unless(!e->lut || table_ran, BIT(OVERSIZE));
 }
 
-/* In fp16 a reuse bit has run only in matmuls. */
+static uint64_t f16_recipes(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    return f16_epilogue_recipes(task) | (rcc_is_spread(g) ? spread_recipes(task)
+                                         : g->depthwise   ? depthwise_recipes(g)
+                                                          : direct_recipes(g));
+}
+
+/* In fp16 a reuse bit has run only in matmuls. Mesa keeps int8 weights between tiles of any window. */
 static uint64_t reuse_recipes(const struct rcc_task *task)
 {
     if (!task->data_reuse && !task->weight_reuse)
@@ -121,6 +204,9 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
     bool is_resident = rcc_weights_stay_resident(task);
     if (task->weight_reuse && (task->data_reuse || !is_resident))
         return BIT(UNKNOWN);
+    if (task->in == RCC_I8)
+        return task->weight_reuse && task->out == RCC_I8 && task->a.form == RCC_CUBE ? BIT(WEIGHT_REUSE)
+                                                                                     : BIT(OTHER_REUSE);
     const struct rcc_geometry *g = &task->geometry;
     if (!rcc_is_unit_window(&g->window) || g->depthwise || task->a.form != RCC_CUBE)
         return BIT(WINDOW_REUSE);
@@ -131,13 +217,10 @@ static uint64_t reuse_recipes(const struct rcc_task *task)
 uint64_t rcc_map_conv_recipes(const struct rcc_task *task)
 {
     const struct rcc_geometry *g = &task->geometry;
-    if (task->in != RCC_F16 || task->out != RCC_F16 || task->c.form != RCC_CUBE || task->folds ||
+    if (!rcc_maps_convolve(task->in, task->out) || task->c.form != RCC_CUBE || task->folds ||
         !fits_fields(task) || !rcc_banks_are_safe(task))
         return BIT(UNKNOWN);
-    uint64_t window = rcc_is_spread(g) ? spread_recipes(task)
-                      : g->depthwise   ? depthwise_recipes(g)
-                                       : direct_recipes(g);
-    return window | input_recipes(task) | epilogue_recipes(task) | reuse_recipes(task) |
-           unless(rcc_m(g) == task->c.span, BIT(MAP_TILES)) |
+    return (task->in == RCC_I8 ? int8_recipes(task) : f16_recipes(task)) | input_recipes(task) |
+           reuse_recipes(task) | unless(rcc_m(g) == task->c.span, BIT(MAP_TILES)) |
            unless(rcc_max(g->height, g->width) <= RCC_MAX_MAP_SIDE, BIT(OVERSIZE));
 }

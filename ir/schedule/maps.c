@@ -69,21 +69,23 @@ bool rcc_share_banks(struct rcc_task *task)
 /* A layer that no task has been cut from yet. */
 struct trial {
     const struct rcc_geometry *layer;
-    enum rcc_dtype dtype;
-    enum rcc_form input;
+    const struct rcc_conv_kind *kind;
     uint64_t allowed;
 };
 
 static bool tile_is_allowed(const struct trial *t, struct rcc_range rows, struct rcc_range cols)
 {
     const struct rcc_geometry *layer = t->layer;
-    struct rcc_task task = {.kind = RCC_KIND_CONV,
-                            .in = t->dtype,
-                            .out = t->dtype,
-                            .geometry = rcc_cut_map_tile(RCC_KIND_CONV, layer, rows, cols).geometry,
-                            .a = {.form = t->input, .span = rcc_input_pixels(layer), .width = layer->width},
-                            .c = {.form = RCC_CUBE, .span = rcc_m(layer), .width = rcc_output_width(layer)}};
-    task.geometry.filters = rcc_output_group(layer, t->dtype);
+    struct rcc_task task = {
+        .kind = RCC_KIND_CONV,
+        .in = t->kind->in,
+        .out = t->kind->out,
+        .geometry = rcc_cut_map_tile(RCC_KIND_CONV, layer, rows, cols).geometry,
+        .a = {.form = t->kind->input, .span = rcc_input_pixels(layer), .width = layer->width},
+        .c = {.form = RCC_CUBE, .span = rcc_m(layer), .width = rcc_output_width(layer)},
+        .epilogue = t->kind->epilogue};
+    task.x = task.c;
+    task.geometry.filters = rcc_output_group(layer, task.in);
     if (layer->depthwise)
         task.geometry.channels = task.geometry.filters;
     return rcc_share_banks(&task) && !(rcc_map_conv_recipes(&task) & ~t->allowed);
@@ -113,17 +115,44 @@ static bool has_tiling(const struct trial *t)
     return tiling_is_allowed(t, 1, width) || tiling_is_allowed(t, 1, 1);
 }
 
-bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
+bool rcc_conv_kind_is_covered(const struct rcc_geometry *layer, const struct rcc_conv_kind *kind,
+                              uint64_t allowed_recipes)
 {
-    return has_tiling(&(struct trial){layer, dtype, RCC_CUBE, allowed_recipes});
+    /* Packed lines of whole atoms let a tile start at any of them. */
+    if (kind->input == RCC_PIXELS &&
+        (layer->channels > RCC_MAX_PACKED_CHANNELS || layer->width * layer->channels % rcc_lanes(kind->in)))
+        return false;
+    return has_tiling(&(struct trial){layer, kind, allowed_recipes});
 }
 
-/* Lines of whole atoms let a tile start at any of them. */
+bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
+{
+    return rcc_conv_kind_is_covered(layer, &(struct rcc_conv_kind){dtype, dtype, .input = RCC_CUBE},
+                                    allowed_recipes);
+}
+
 bool rcc_conv_takes_pixels(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes)
 {
-    return layer->channels <= RCC_MAX_PACKED_CHANNELS &&
-           layer->width * layer->channels % rcc_lanes(dtype) == 0 &&
-           has_tiling(&(struct trial){layer, dtype, RCC_PIXELS, allowed_recipes});
+    return rcc_conv_kind_is_covered(layer, &(struct rcc_conv_kind){dtype, dtype, .input = RCC_PIXELS},
+                                    allowed_recipes);
+}
+
+bool rcc_stream_is_covered(enum rcc_dtype dtype, const struct rcc_epilogue *epilogue, bool x_per_channel,
+                           uint64_t allowed_recipes)
+{
+    int64_t pixels = RCC_MAX_PER_CHANNEL_ROWS;
+    struct rcc_port port = {.form = RCC_CUBE, .span = pixels, .width = 1};
+    struct rcc_task task = {.kind = RCC_KIND_STREAM,
+                            .in = dtype,
+                            .out = dtype,
+                            .geometry = rcc_elementwise_geometry(pixels, RCC_MIN_LUT_ELEMENTS / pixels),
+                            .a = port,
+                            .c = port,
+                            .x = port,
+                            .epilogue = *epilogue,
+                            .x_per_channel = x_per_channel,
+                            .loads_lut = epilogue->lut != NULL};
+    return !(rcc_task_recipes(&task) & ~allowed_recipes);
 }
 
 bool rcc_spread_layer(struct rcc_geometry *layer, const int64_t output_pad[RCC_MAP_AXES])

@@ -9,6 +9,11 @@
 /* The largest sides of a tile that boards have convolved (Mesa), and the widest packed input. */
 enum { RCC_MAX_MAP_SIDE = 320, RCC_MAX_PACKED_WIDTH = 256, RCC_MAX_PACKED_CHANNELS = 4 };
 
+static inline bool rcc_maps_convolve(enum rcc_dtype in, enum rcc_dtype out)
+{
+    return in == RCC_I8 ? out == RCC_I8 || out == RCC_I32 : in == RCC_F16 && out == RCC_F16;
+}
+
 static inline bool rcc_map_holds(const struct rcc_port *port, int64_t height, int64_t width)
 {
     return width <= port->width && (height - 1) * port->width + width <= port->span;
@@ -42,6 +47,33 @@ bool rcc_share_banks(struct rcc_task *task);
  * spread. Such a tiling is one group of filters by all of the result, by the rows of one input line, or by
  * one pixel. */
 bool rcc_conv_is_covered(const struct rcc_geometry *layer, enum rcc_dtype dtype, uint64_t allowed_recipes);
+
+/* The same for a layer with these types, this form of input and this epilogue. */
+struct rcc_conv_kind {
+    enum rcc_dtype in, out;
+    enum rcc_form input;
+    struct rcc_epilogue epilogue;
+};
+
+bool rcc_conv_kind_is_covered(const struct rcc_geometry *layer, const struct rcc_conv_kind *kind,
+                              uint64_t allowed_recipes);
+
+/* True if allowed recipes cover a standalone kernel on maps with this epilogue, whatever its size. Only a
+ * look-up also needs RCC_MIN_LUT_ELEMENTS. */
+bool rcc_stream_is_covered(enum rcc_dtype dtype, const struct rcc_epilogue *epilogue, bool x_per_channel,
+                           uint64_t allowed_recipes);
+
+/* The geometry of a standalone kernel with no epilogue that repeats each pixel along one axis. It rests on
+ * the recipe NOTCHED_COPY. */
+static inline struct rcc_geometry rcc_repeating_layer(int64_t height, int64_t width, int64_t channels,
+                                                      enum rcc_map_axis axis, int64_t factor)
+{
+    struct rcc_geometry layer = {height, width, channels, channels, RCC_UNIT_WINDOW, .depthwise = true};
+    layer.window.size[axis] = factor;
+    layer.window.pad[axis] = layer.window.pad[RCC_MAP_AXES + axis] = factor - 1;
+    layer.gaps[axis] = (uint8_t)(factor - 1);
+    return layer;
+}
 
 /* Nearest upsampling of the first block of `channels`, by identity weights over a spread input. */
 static inline struct rcc_geometry rcc_upsampling_layer(int64_t height, int64_t width, int64_t channels,

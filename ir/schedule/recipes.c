@@ -33,7 +33,8 @@ static const struct envelope {
     {RCC_RECIPE_I8_FOLD, RCC_I8, RCC_I32, RCC_CUBE, RCC_CUBE, 36, 3584, 3584, 1216},
     {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I8, RCC_FLAT, RCC_FLAT, 32, 512, 4096, 2048},
     {RCC_RECIPE_I8_NARROW_FLAT, RCC_I8, RCC_I16, RCC_FLAT, RCC_FLAT, 32, 512, 512, 64},
-    {RCC_RECIPE_I8_NARROW_CUBE, RCC_I8, RCC_I8, RCC_CUBE, RCC_CUBE, 544, 32, 96, 160},
+    {RCC_RECIPE_I8_NARROW_CUBE, RCC_I8, RCC_I8, RCC_CUBE, RCC_CUBE, 544, 32, RCC_MAX_NARROWED_K,
+     RCC_MAX_NARROWED_N},
     {RCC_RECIPE_BF16_CUBE, RCC_BF16, RCC_F32, RCC_CUBE, RCC_CUBE, 256, 32, 704, 256},
     {RCC_RECIPE_I16_CUBE, RCC_I16, RCC_I32, RCC_CUBE, RCC_CUBE, 100, 32, 1024, 256},
     {RCC_RECIPE_I4_CUBE, RCC_I4, RCC_I16, RCC_CUBE, RCC_CUBE, 256, 32, 2816, 256},
@@ -144,7 +145,10 @@ static uint64_t table_recipes(const struct rcc_task *task)
     if (rcc_m(&task->geometry) * rcc_n(&task->geometry) < RCC_MIN_LUT_ELEMENTS ||
         (is_fused && !task->loads_lut))
         return BIT(UNKNOWN);
-    return (is_fused ? BIT(FUSED_LUT) : BIT(LUT)) | (task->loads_lut ? 0 : BIT(TABLE_REUSE)) |
+    uint64_t reuse = task->loads_lut ? 0 : BIT(TABLE_REUSE);
+    if (task->in == RCC_I8)
+        return (is_fused ? BIT(I8_FUSED_LUT) : BIT(I8_LUT)) | reuse;
+    return (is_fused ? BIT(FUSED_LUT) : BIT(LUT)) | reuse |
            ((lut->minus_exp ? rcc_lut_is_signed(lut) : is_fused) ? BIT(OTHER_TABLE) : 0);
 }
 
@@ -162,10 +166,12 @@ static uint64_t fused_epilogue_recipes(const struct rcc_task *task)
     if ((requant->multiplier && task->out != RCC_I8) ||
         (requant->has_columns && (task->out != RCC_I8 || !is_cube)))
         recipes |= BIT(UNKNOWN);
-    /* Every int8 cube that a board has narrowed had its table of columns. */
-    if (task->out == RCC_I8 && is_cube && !requant->has_columns)
+    /* Every int8 cube that a board has narrowed had a bias, and no row-major result had a zero point. */
+    bool has_zeros = requant->weight_zero || requant->output_zero;
+    if (task->out == RCC_I8 &&
+        (is_cube ? !requant->has_columns && !task->epilogue.has_bias : has_zeros || requant->clamps))
         recipes |= BIT(OTHER_FORMS);
-    return recipes;
+    return recipes | (requant->clamps ? BIT(CONV_CLAMP) : 0);
 }
 
 static bool is_matmul(const struct rcc_task *task)
@@ -185,7 +191,8 @@ static uint64_t conv_recipes(const struct rcc_task *task)
 {
     if (rcc_is_on_maps(task))
         return rcc_map_conv_recipes(task) | (task->epilogue.lut ? table_recipes(task) : 0);
-    if (!is_matmul(task) || task->epilogue.has_bias || task->epilogue.ends_in_relu)
+    bool takes_bias = task->out == RCC_I8 && rcc_runs_cube_program(task) && task->c.form == RCC_CUBE;
+    if (!is_matmul(task) || (task->epilogue.has_bias && !takes_bias) || task->epilogue.ends_in_relu)
         return BIT(UNKNOWN);
     /* FEATURE_GRAINS holds m + 1 in 10 bits. */
     bool fits_fields = rcc_m(&task->geometry) <= 1022 && rcc_n(&task->geometry) <= RCC_MAX_TASK_COLS &&
@@ -232,12 +239,35 @@ static bool stream_fits(const struct rcc_task *task)
             cols <= RCC_MAX_STREAM_COLS);
 }
 
+/* The vendor's programs, as captured by oRKLLM/ork-driver. */
+static uint64_t gain_recipes(const struct rcc_task *task)
+{
+    const struct rcc_epilogue *e = &task->epilogue;
+    if (!e->requant.multiplier)
+        return 0;
+    if (task->in != RCC_I8 || e->requant.has_columns ||
+        (e->combine != RCC_PLUS_X && e->combine != RCC_TIMES_X))
+        return BIT(UNKNOWN);
+    return BIT(I8_GAINS) | (e->requant.clamps ? BIT(I8_OTHER_EPILOGUE) : 0);
+}
+
+static uint64_t notched_copy_recipes(const struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &task->geometry;
+    bool fits =
+        rcc_max(g->height, task->c.width) <= RCC_MAX_STREAM_ATOMS && g->filters <= RCC_MAX_STREAM_COLS;
+    return fits && task->in == task->out && !rcc_epilogue_signature(&task->epilogue) ? BIT(NOTCHED_COPY)
+                                                                                     : BIT(UNKNOWN);
+}
+
 static uint64_t stream_recipes(const struct rcc_task *task)
 {
     const struct rcc_epilogue *epilogue = &task->epilogue;
     if (task->later_lut)
         return BIT(TABLE_REUSE);
-    if (task->in != task->out || epilogue->requant.multiplier || epilogue->has_bias || !stream_fits(task))
+    if (rcc_is_notched_copy(task))
+        return notched_copy_recipes(task);
+    if (task->in != task->out || epilogue->has_bias || !stream_fits(task))
         return BIT(UNKNOWN);
     /* Two of the units have run in one standalone task only on a single atom (allbilly/rk3588). */
     if ((epilogue->combine != RCC_ALONE) + rcc_has_affine(epilogue) + (epilogue->lut != NULL) > 1)
@@ -246,8 +276,8 @@ static uint64_t stream_recipes(const struct rcc_task *task)
         return task->in == RCC_F16 && epilogue->combine == RCC_PLUS_X && !task->x_per_channel ? BIT(ADD_RELU)
                                                                                               : BIT(UNKNOWN);
     if (epilogue->combine != RCC_ALONE)
-        return combine_recipes(task);
-    if (task->in != RCC_F16)
+        return combine_recipes(task) | gain_recipes(task);
+    if (epilogue->requant.multiplier || (task->in != RCC_F16 && (task->in != RCC_I8 || !epilogue->lut)))
         return BIT(UNKNOWN);
     return epilogue->lut ? table_recipes(task) : BIT(F16_AFFINE);
 }

@@ -36,6 +36,9 @@ enum { RCC_MAX_PER_CHANNEL_ROWS = 128, RCC_MAX_PER_CHANNEL_COLS = 512 };
 /* Sizes at the limit of their 13-bit fields have given wrong results (gregordinary/rockchip-npu-notes). */
 enum { RCC_MAX_TASK_COLS = 8160 };
 
+/* The most channels and filters that have gone from int8 cubes to int8 (boydjohnson/iree-rocket). */
+enum { RCC_MAX_NARROWED_K = 1344, RCC_MAX_NARROWED_N = 1792 };
+
 #define RCC_RECIPE_BIT(id) (UINT64_C(1) << RCC_RECIPE_##id)
 
 /* A bit for each recipe that the task rests on, found from its types, forms and sizes alone. */

@@ -49,22 +49,31 @@ struct rcc_affine {
     float addend, multiplier, limit;     /* the multiplier is an fp16 value */
 };
 
-/* Integer narrowing: saturate(round_half_even(v * multiplier / 2^shift)). All zero means a scale of one.
- * With columns, v is first round_half_even((v + bias[n]) * scale[n] / 2^column_shift). */
+/* Integer narrowing: saturate(round(v * multiplier / 2^shift) + output_zero), with ties to even. All zero
+ * means a scale of one. With columns, v is first round((v + bias[n]) * scale[n] / 2^column_shift). gains.h
+ * finds these numbers. */
 struct rcc_requant {
     int32_t multiplier, shift;
     bool has_columns;
-    int32_t column_shift;
+    bool has_weight_zeros; /* the columns hold one for each filter, in place of weight_zero */
+    bool clamps, limits;   /* last of all, v is kept at 0 or more; and also at `limit` or less */
+    int32_t column_shift, limit;
+    int32_t input_zero; /* what a convolution's padding reads; a standalone task subtracts it */
+    int32_t weight_zero, output_zero;
+    int32_t input_multiplier;              /* of a standalone add */
+    int32_t x_zero, x_multiplier, x_shift; /* x enters as round((x - x_zero) * x_multiplier / 2^x_shift) */
 };
 
-/* For each 8 columns: int32 biases at byte 0, 16 bytes of zeros, and int16 scales at byte 48. */
+/* For each 8 columns: int32 biases at byte 0, negated int16 weight zero points at byte 32, and int16 scales
+ * at byte 48. */
 enum { RCC_COLUMN_TABLE_BYTES = 8 };
 
 enum { RCC_LUT_POINTS = 513, RCC_LUT_STEP = 32 };
 
 /* The look-up on fp16. The index is round(v * gain + bias), and the two tables hold the values at every
  * 32nd index from -16384 to 0 and from 0 to 16384; beyond them the end values hold. The result is
- * fp16(entry + offset) * 2^-minus_exp, unless entry + offset is 0 while minus_exp is not. */
+ * fp16(entry + offset) * 2^-minus_exp, unless entry + offset is 0 while minus_exp is not. On int8 it is the
+ * entry itself, and the gain has 15 bits. */
 struct rcc_lut {
     int16_t tables[2][RCC_LUT_POINTS];
     float gain, bias; /* the gain is an fp16 value */
@@ -81,7 +90,7 @@ static inline bool rcc_lut_is_signed(const struct rcc_lut *lut)
 
 /* Everything between the accumulator, or the input, and memory, in order. All zero passes values through. */
 struct rcc_epilogue {
-    bool has_bias;             /* a convolution on maps adds an f32 for each filter */
+    bool has_bias;             /* a convolution on maps adds an f32 or an i32 for each filter */
     struct rcc_affine affine;  /* behind a convolution on maps, only its ReLU and limit */
     const struct rcc_lut *lut; /* never with a second operand */
     enum rcc_combine combine;
@@ -94,14 +103,22 @@ static inline bool rcc_has_affine(const struct rcc_epilogue *epilogue)
     return epilogue->affine.adds || epilogue->affine.multiplies || epilogue->affine.relu;
 }
 
+/* What a task reads from its `columns` for each filter. */
+static inline int64_t rcc_column_bytes(const struct rcc_epilogue *epilogue)
+{
+    return epilogue->requant.has_columns ? RCC_COLUMN_TABLE_BYTES : epilogue->has_bias ? 4 : 0;
+}
+
 /* Equal for epilogues that differ only in their numbers, and so rest on the same recipes and cost the same.
  */
 static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *epilogue)
 {
-    return epilogue->has_bias << 9 | epilogue->ends_in_relu << 8 | (int64_t)epilogue->combine << 5 |
-           (epilogue->lut && epilogue->lut->minus_exp) << 4 | rcc_has_affine(epilogue) << 3 |
-           (epilogue->lut != NULL) << 2 | epilogue->requant.has_columns << 1 |
-           (epilogue->requant.multiplier != 0);
+    const struct rcc_requant *requant = &epilogue->requant;
+    return (requant->weight_zero || requant->output_zero) << 12 | (requant->input_zero != 0) << 11 |
+           requant->clamps << 10 | epilogue->has_bias << 9 | epilogue->ends_in_relu << 8 |
+           (int64_t)epilogue->combine << 5 | (epilogue->lut && epilogue->lut->minus_exp) << 4 |
+           rcc_has_affine(epilogue) << 3 | (epilogue->lut != NULL) << 2 | requant->has_columns << 1 |
+           (requant->multiplier != 0);
 }
 
 struct rcc_task {
@@ -134,6 +151,12 @@ struct rcc_task {
 static inline bool rcc_is_on_maps(const struct rcc_task *task)
 {
     return task->a.width != 0;
+}
+
+/* It reads a run of pixels as lines of a.width, and writes those c.width apart. */
+static inline bool rcc_is_notched_copy(const struct rcc_task *task)
+{
+    return task->kind == RCC_KIND_STREAM && rcc_is_on_maps(task) && task->c.width > task->a.width;
 }
 
 /* Row-major features and folds run the vendor's register program instead. */
@@ -204,7 +227,7 @@ static inline int64_t rcc_buffered_atoms(enum rcc_dtype dtype, int64_t channels)
     return atoms + (atoms % 4 == 3);
 }
 
-/* The channels that weights hold for each tap. Those past the input's are zero. */
+/* The channels that weights hold for each tap. Those past the input's hold the weights' zero point. */
 static inline int64_t rcc_weight_channels(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
 {
     if (dtype != RCC_F16 && !geometry->depthwise)
@@ -218,8 +241,13 @@ static inline int64_t rcc_filter_elements(const struct rcc_geometry *geometry, e
     return rcc_window_taps(&geometry->window) * rcc_weight_channels(geometry, dtype);
 }
 
+/* With an odd count of int8 filters, the first is a little off (boydjohnson/iree-rocket). */
+static inline int64_t rcc_fetched_filters(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
+{
+    return geometry->depthwise ? 1 : rcc_round_up(geometry->filters, dtype == RCC_I8 ? 2 : 1);
+}
+
 static inline int64_t rcc_weight_bytes(const struct rcc_geometry *geometry, enum rcc_dtype dtype)
 {
-    return rcc_npu_bytes(dtype, rcc_filter_elements(geometry, dtype) *
-                                    (geometry->depthwise ? 1 : geometry->filters));
+    return rcc_npu_bytes(dtype, rcc_filter_elements(geometry, dtype) * rcc_fetched_filters(geometry, dtype));
 }

@@ -86,7 +86,7 @@ static void columns_have_their_own_bias_and_scale(void **state)
     enum { M = 13, K = 96, N = 64 };
     struct rig *rig = *state;
     struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, M, K, N);
-    task.epilogue.requant = (struct rcc_requant){20000, 23, true, 14};
+    task.epilogue.requant = (struct rcc_requant){20000, 23, true, .column_shift = 14};
     rig_fill(rig, RIG_A, TEST_I8, rcc_m(&task.geometry) * K, 1);
     rig_fill(rig, RIG_W, TEST_I8, rcc_k(&task.geometry) * N, 1);
     double biases[N], scales[N];

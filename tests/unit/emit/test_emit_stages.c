@@ -200,7 +200,7 @@ static void column_requantisation_matches_the_reported_values(void **state)
     theirs.values[DPU_BS_OW_CFG] = 0x124;
     theirs.values[DPU_SURFACE_ADD] = 32 * 64;
     struct rcc_task task = test_cube_task(RCC_KIND_CONV, RCC_I8, 64, 64, 64);
-    task.epilogue.requant = (struct rcc_requant){0x450b, 22, true, SHIFT};
+    task.epilogue.requant = (struct rcc_requant){0x450b, 22, true, .column_shift = SHIFT};
     compare(&comparison, "columns", task, &theirs);
     test_end_comparison(&comparison, 1);
 }
