@@ -4,6 +4,7 @@
 #include "compiler/buckets/buckets.h"
 #include "compiler/conv_forms.h"
 #include "compiler/emit/emit.h"
+#include "compiler/findings.h"
 #include "compiler/front/front.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/taps.h"
@@ -111,6 +112,9 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
         rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
     out->schedule->fit = options->fit;
-    out->bundle = rcc_emit_bundle(ctx, out->schedule);
-    return out->bundle && is_safe(ctx, out->bundle);
+    struct rcc_bundle *bundle = rcc_emit_bundle(ctx, out->schedule);
+    if (bundle && out->quantization)
+        rcc_note_quantization(&ctx->arena, bundle, out->quantization);
+    out->bundle = bundle;
+    return bundle && is_safe(ctx, bundle);
 }

@@ -28,6 +28,7 @@ struct regcc_instance {
     struct rcc_own_tensor *tensors; /* for each of the bundle; only the selected entry point's count */
     bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
     bool has_state, state_is_lost;
+    bool has_checked_ranges; /* in this run */
     bool brought_non_finite; /* in this run; see rcc_steps_run */
     /* A bit for each kind of buffer in which the host may have dirty lines that no transfer expects. */
     uint32_t unclean_kinds;

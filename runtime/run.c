@@ -1,5 +1,6 @@
 /* The stage loop. */
 #include "runtime/error.h"
+#include "runtime/input_ranges.h"
 #include "runtime/tensors.h"
 
 /* Bytes of all ones are a NaN in every float type. */
@@ -50,6 +51,15 @@ static regcc_status check_device(const regcc_device *device, regcc_error *error)
     return device->has_timed_out && *device->has_timed_out ? rcc_refuse_after_timeout(error) : REGCC_OK;
 }
 
+/* The inputs are read once in a run: while the CPU would wait for the first jobs, or else at the end. A wrong
+ * input is the likely cause of a step's failure, so it is reported in place of that. */
+static regcc_status check_ranges(regcc_instance *instance, regcc_status of_steps, regcc_error *error)
+{
+    regcc_status status = instance->has_checked_ranges ? REGCC_OK : rcc_check_input_ranges(instance, error);
+    instance->has_checked_ranges = true;
+    return status ? status : of_steps;
+}
+
 static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_record *stage,
                               regcc_error *error)
 {
@@ -69,6 +79,8 @@ static regcc_status run_stage(regcc_instance *instance, const struct rcc_stage_r
         model->device->backend->start(instance->queue, chains);
     status = rcc_steps_run(&model->steps, stage->steps, instance->buffers.host, instance->pool,
                            instance->workspace, &instance->brought_non_finite, error);
+    if (status || chains.count)
+        status = check_ranges(instance, status, error);
     /* Also after a failed step: the caller may free memory that the jobs are still writing. */
     regcc_status jobs_status = chains.count ? finish_jobs(instance, error) : REGCC_OK;
     if (jobs_status)
@@ -120,7 +132,7 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
     const regcc_device *device = instance->model->device;
     const struct rcc_entry_record *entry = instance->entry;
     rcc_mark_tensors(instance, entry->outputs, false);
-    instance->brought_non_finite = false;
+    instance->brought_non_finite = instance->has_checked_ranges = false;
     regcc_status status = check_device(device, error);
     if (!status)
         status = check_ready(instance, error);
@@ -134,6 +146,8 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
     const struct rcc_stage_record *stages = instance->model->bundle->stages.items;
     for (uint32_t i = 0; !status && i < entry->stages.count; i++)
         status = run_stage(instance, &stages[entry->stages.first + i], error);
+    if (!status)
+        status = check_ranges(instance, status, error);
     instance->unclean_kinds = status ? 1U << RCC_BUFFER_IO | 1U << RCC_BUFFER_SCRATCH : 0;
     instance->state_is_lost = status && instance->has_state;
     rcc_mark_tensors(instance, entry->outputs, !status);

@@ -8,10 +8,12 @@
 #include "compiler/cli/common/check_report.h"
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/compile_args.h"
+#include "compiler/cli/common/damage_report.h"
 #include "compiler/cli/common/device.h"
+#include "compiler/cli/common/output_paths.h"
 #include "compiler/cli/common/table.h"
 #include "compiler/cli/common/tensor_args.h"
-#include "compiler/cli/inspect/compile_summary.h"
+#include "compiler/cli/inspect/int8_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/lower/taps.h"
 #include "compiler/reference/random_inputs.h"
@@ -22,7 +24,9 @@ static const char help[] =
     "  -i NAME=FILE          an input; the others are random\n"
     "  --seed N              for the random inputs (1)\n"
     "  --tolerance X         the relative error allowed in floats (0.01)\n"
-    "  --layers              also show every node, and name the first that is wrong\n" RCC_DEVICE_HELP;
+    "  --layers              also show every node and plot each layer's error\n"
+    "  -o FILE               with --layers, write the bundle with those errors, for inspect "
+    "--html\n" RCC_DEVICE_HELP;
 
 struct check {
     struct rcc_ctx *ctx;
@@ -31,12 +35,14 @@ struct check {
     int64_t seed;
     double tolerance;
     bool layers;
+    const char *output;
     regcc_driver driver;
 
     regcc_device *device;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
     struct rcc_tensor **inputs; /* for each entry point; NULL for one that -i does not fit */
+    struct rcc_bundle measured; /* the plain bundle, with the layers' errors in the latest trial */
     bool is_inaccurate, has_stopped;
 };
 
@@ -206,14 +212,20 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         c->has_stopped = true;
         return true;
     }
-    struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers};
+    struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers, {0}};
+    const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, NULL);
     struct rcc_accuracy accuracy;
-    if (!rcc_measure_accuracy(c->ctx, &trial, &accuracy))
+    if (!damage || !rcc_measure_accuracy(c->ctx, &trial, &accuracy))
         return false;
     if (c->graph_count > 1)
         printf("entry %s\n", rcc_printable(&c->ctx->arena, c->graphs[entry].name));
     c->is_inaccurate |=
         !rcc_report_accuracy(c->ctx, &trial, &accuracy, graph->tapped.items, graph->tapped.count);
+    if (c->layers) {
+        rcc_plot_damage(&c->ctx->arena, damage);
+        rcc_note_damage(&c->ctx->arena, &c->measured, damage);
+    }
+    rcc_print_saturation(&c->ctx->arena, damage);
     putchar('\n');
     return true;
 }
@@ -223,14 +235,15 @@ static bool check_entries(struct check *c)
     struct program plain = {.graphs = c->graphs}, tapped;
     if (!build(c, &plain) || !build_tapped(c, &tapped))
         return false;
-    if (plain.compilation.quantization) {
-        rcc_print_quantization(&c->ctx->arena, plain.compilation.quantization, stdout);
+    rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout);
+    if (plain.compilation.quantization)
         putchar('\n');
-    }
+    c->measured = *plain.compilation.bundle;
     for (size_t entry = 0; entry < c->graph_count && !c->has_stopped; entry++)
         if (c->inputs[entry] && !check_entry(c, &plain, &tapped, entry))
             return false;
-    return true;
+    return !c->output || c->has_stopped ||
+           rcc_write_bundle(c->ctx, &c->measured, plain.compilation.schedule, c->output);
 }
 
 static bool make_inputs(struct check *c, size_t entry)
@@ -263,10 +276,21 @@ static bool choose_inputs(struct check *c)
     return any_fits || make_inputs(c, 0);
 }
 
+static bool may_write(const struct check *c)
+{
+    bool ok = rcc_check_writable(c->ctx, c->output) &&
+              !rcc_overwrites_an_input(c->ctx, c->graphs[0].graph, c->output);
+    for (size_t i = 0; ok && i < c->given.list.count; i++)
+        ok = rcc_check_spares(c->ctx, c->output, c->given.list.items[i].path);
+    return ok;
+}
+
 static bool check_file(struct check *c, const char *path)
 {
     c->graphs = rcc_request_graphs(c->ctx, &c->request, path, &c->graph_count);
     if (!c->graphs || !rcc_tensor_args_open(c->ctx, &c->given) || !choose_inputs(c))
+        return false;
+    if (!may_write(c))
         return false;
     if (c->request.options.board_file && !rcc_board_apply(c->ctx, &c->request.options))
         return false;
@@ -303,6 +327,9 @@ static bool take_option(struct check *c, int option, char **argv)
     case 'l':
         c->layers = true;
         return true;
+    case 'o':
+        c->output = optarg;
+        return true;
     case 's':
         if (rcc_cli_integer(optarg, 0, INT64_MAX, &c->seed))
             return true;
@@ -334,7 +361,7 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .seed = 1,
                       .tolerance = RCC_DEFAULT_TOLERANCE};
     struct rcc_flags flags =
-        rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:", options, help}, NULL);
+        rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:o:", options, help}, NULL);
     for (int option; (option = getopt_long(argc, argv, flags.letters, flags.words, NULL)) != -1;) {
         if (option == 'h')
             return rcc_cli_help_or_refuse(ctx, option, argv, flags.help);
@@ -343,5 +370,7 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
     }
     if (argc - optind != 1)
         return rcc_cli_usage_error(ctx, argv[0], "check takes one graph, not %d", argc - optind);
+    if (c.output && (!c.layers || rcc_is_standard_output(c.output)))
+        return rcc_cli_usage_error(ctx, argv[0], "-o needs --layers, and a file other than standard output");
     return check_file(&c, argv[optind]) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

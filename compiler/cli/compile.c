@@ -6,6 +6,7 @@
 #include "compiler/cli/common/progress_bar.h"
 #include "compiler/cli/inspect/bundle_text.h"
 #include "compiler/cli/inspect/compile_summary.h"
+#include "compiler/cli/inspect/int8_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/front/lang/json.h"
@@ -90,8 +91,7 @@ static bool write_bundle(struct rcc_ctx *ctx, const struct job *job,
         return false;
     rcc_progress_bar_end(ctx);
     rcc_print_compile_summary(&ctx->arena, job->graphs[0].graph, compilation->bundle, out);
-    if (compilation->quantization)
-        rcc_print_quantization(&ctx->arena, compilation->quantization, out);
+    rcc_print_int8_summary(&ctx->arena, compilation, out);
     return true;
 }
 

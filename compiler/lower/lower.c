@@ -91,6 +91,22 @@ static bool has_rules(struct rcc_ctx *ctx, const struct rcc_graph *graph)
     return true;
 }
 
+/* Shares the MACs that a node has given the NPU among the kernels that it made, from `first` on. */
+static void count_int8_macs(struct rcc_program *program, size_t first, int64_t macs)
+{
+    double all = 0, narrow = 0;
+    for (size_t i = first; macs && i < program->kernels.count; i++) {
+        const struct rcc_kernel *kernel = program->kernels.items[i];
+        if (!kernel->weights.storage)
+            continue;
+        double work = (double)rcc_shape_elements(&kernel->c.shape) * (double)rcc_k(&kernel->geometry);
+        enum rcc_dtype dtype = kernel->a.storage->dtype;
+        all += work;
+        narrow += dtype == RCC_I8 || dtype == RCC_I4 ? work : 0;
+    }
+    program->int8_macs += narrow == 0 ? 0 : (int64_t)((double)macs * (narrow / all));
+}
+
 static void lower_graph(struct rcc_lowering *l)
 {
     struct rcc_arena *arena = &l->ctx->arena;
@@ -106,9 +122,12 @@ static void lower_graph(struct rcc_lowering *l)
         l->node = graph->nodes.items[i];
         if (!l->placements[i].is_live || l->placements[i].is_absorbed)
             continue;
+        size_t kernels = l->program->kernels.count;
+        int64_t npu_macs = l->program->npu_macs;
         l->values[i] = rcc_lower_guarded(l, l->placements[i].filters.map ? rcc_lower_channel_filters
                                             : lowerings[l->node->op]     ? lowerings[l->node->op]
                                                                          : lower_elementwise);
+        count_int8_macs(l->program, kernels, l->program->npu_macs - npu_macs);
         if (rcc_has_too_many_kernels(l))
             return;
         /* A stand-in for a failed node lets the same compile report the nodes after it. */
@@ -138,13 +157,15 @@ static bool has_addressable_tensors(struct rcc_ctx *ctx, const struct rcc_graph 
     return true;
 }
 
-/* The host and the NPU keep their shares. */
+/* The host, the NPU and int8 keep their shares. */
 static void count_own_macs(struct rcc_program *program, int64_t added)
 {
     if (!added || !program->macs)
         return;
     double on_host = (double)(program->macs - program->npu_macs) / (double)program->macs;
+    double in_floats = (double)(program->macs - program->int8_macs) / (double)program->macs;
     program->macs -= added;
+    program->int8_macs = program->macs - (int64_t)(in_floats * (double)program->macs);
     program->npu_macs = program->macs - (int64_t)(on_host * (double)program->macs);
 }
 

@@ -55,6 +55,17 @@ static const struct rcc_quantization *make_report(const struct rcc_quantizer *q,
         errors->layers++;
         errors->largest = fmax(errors->largest, fmax(layer->observed_error, layer->worst_error));
     }
+    const struct rcc_graph *graph = q->graphs[0].graph;
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        const struct rcc_layer_use *use = &q->uses[0][id];
+        if (rcc_is_in_int8(use) && rcc_op_has(node->op, RCC_TRAIT_PRODUCT))
+            RCC_PUSH(&q->ctx->arena, &report->estimates,
+                     (struct rcc_layer_damage){
+                         .name = node->name,
+                         .is_int8 = true,
+                         .error = fmax(use->layer->observed_error, use->layer->worst_error)});
+    }
     return report;
 }
 
@@ -85,11 +96,11 @@ bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t gr
     for (size_t i = 0; i < q.layers.count; i++)
         if (!q.layers.items[i]->kept_reason)
             quantize_layer(&q, q.layers.items[i]);
+    *out_report = make_report(&q, samples);
     for (size_t i = 0; i < graph_count; i++) {
         graphs[i].graph = rcc_rewrite_in_int8(&q, i);
         if (!graphs[i].graph)
             return false;
     }
-    *out_report = make_report(&q, samples);
     return true;
 }

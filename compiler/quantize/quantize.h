@@ -41,6 +41,7 @@ struct rcc_input_range {
     size_t input; /* its place among the graph's inputs */
     const char *name;
     double low, high;
+    double least_peak; /* the largest magnitude in the quietest sample that is not all 0 */
 };
 
 /* What `int8` measured. */
@@ -51,6 +52,8 @@ struct rcc_calibration {
     RCC_VEC(struct rcc_output_error) outputs;
     RCC_VEC(struct rcc_layer_damage) layers; /* in the graph's order */
     RCC_VEC(struct rcc_input_range) inputs;
+    /* What was rounded: with equalised channels, and the layers' names that the quantised graphs have. */
+    const struct rcc_named_graph *float_graphs;
 };
 
 /* A layer is one matrix of weights, however many matmuls and entry points use it. */
@@ -64,6 +67,7 @@ struct rcc_quantization {
     struct rcc_layer_errors observed;   /* int8 layers that were judged by the rows that those gave them */
     struct rcc_layer_errors worst_case; /* the others, judged by their worst outlier as well */
     RCC_VEC(struct rcc_kept_layer) kept;
+    RCC_VEC(struct rcc_layer_damage) estimates; /* of w8a8: each int8 product's own error */
     RCC_VEC(const char *)
     float_tables; /* int8 layers whose weights are also stored as floats, for a gather */
 };

@@ -202,6 +202,8 @@ static void watch_node(void *user, const struct rcc_node *node, const struct rcc
         return;
     if (!w->follows_device)
         keep_output_scales(w, node);
+    if (!w->follows_device && w->trial->observer.on_value)
+        w->trial->observer.on_value(w->trial->observer.user, node, value);
     const struct rcc_tensor *got = w->trial->nodes[node->id];
     if (!got)
         return;

@@ -1,7 +1,7 @@
 /* Holds what a device computed to the reference. docs/tool.md gives the rules, under "check". */
 #pragma once
 
-#include "ir/graph/graph.h"
+#include "compiler/reference/reference.h"
 
 #define RCC_DEFAULT_TOLERANCE 0.01
 
@@ -50,6 +50,8 @@ struct rcc_trial {
     const struct rcc_tensor *const *nodes; /* by node id: the device's value, or NULL if it is not known */
     double tolerance;
     bool judges_nodes;
+    /* If set, sees each value of the reference, before that takes the device's roundings for its own. */
+    struct rcc_reference_observer observer;
 };
 
 struct rcc_accuracy {

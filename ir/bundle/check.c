@@ -250,6 +250,30 @@ static const char *node_note_fault(const struct checker *c, size_t index)
     return fits ? NULL : "a time is out of range";
 }
 
+static const char *input_range_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_range_record *range = &c->bundle->input_ranges.items[index];
+    if (range->tensor >= c->bundle->tensors.count ||
+        !rcc_dtypes[c->bundle->tensors.items[range->tensor].dtype].is_float)
+        return "it is not that of a float tensor";
+    bool is_finite = isfinite(range->low) && isfinite(range->high) && isfinite(range->least_peak);
+    return is_finite && range->low <= range->high ? NULL : "a figure is out of range";
+}
+
+static const char *int8_macs_fault(const struct checker *c, size_t index)
+{
+    return c->bundle->int8_macs.items[index] >= 0 ? NULL : "it is negative";
+}
+
+static const char *error_note_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_error_note *note = &c->bundle->error_notes.items[index];
+    bool fits = is_name(c, note->name) && note->basis < RCC_ERROR_BASIS_COUNT && note->error >= 0 &&
+                note->cost >= 0 && note->saturated >= 0 && isfinite(note->error) && isfinite(note->cost) &&
+                note->saturated <= 1;
+    return fits ? NULL : "its name or a figure is out of range";
+}
+
 static bool notes_match(size_t notes, size_t records)
 {
     return !notes || notes == records;
@@ -270,7 +294,8 @@ static const char *whole_fault(const struct rcc_bundle *b)
     if (!notes_match(b->task_notes.count, b->tasks.count) ||
         !notes_match(b->step_notes.count, b->steps.count) ||
         !notes_match(b->stage_notes.count, b->stages.count) ||
-        !notes_match(b->entry_notes.count, b->entries.count))
+        !notes_match(b->entry_notes.count, b->entries.count) ||
+        !notes_match(b->int8_macs.count, b->entries.count))
         return "its notes are not one for each record";
     return NULL;
 }
@@ -306,6 +331,9 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"stage note", bundle->stage_notes.count, stage_note_fault},
         {"entry note", bundle->entry_notes.count, entry_note_fault},
         {"node note", bundle->node_notes.count, node_note_fault},
+        {"input range", bundle->input_ranges.count, input_range_fault},
+        {"count of int8 MACs", bundle->int8_macs.count, int8_macs_fault},
+        {"error note", bundle->error_notes.count, error_note_fault},
     };
     for (size_t t = 0; t < sizeof tables / sizeof *tables; t++)
         for (size_t i = 0; i < tables[t].count; i++) {

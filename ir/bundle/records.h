@@ -51,6 +51,13 @@ struct rcc_bucket_record {
     uint32_t refusals[RCC_MAX_RANK]; /* why an axis that differs between entry points may not be filled up */
 };
 
+/* What a float input held in the samples that fixed the scales. A run fails on values far from that. */
+struct rcc_range_record {
+    uint32_t tensor;
+    float low, high;
+    float least_peak; /* the largest magnitude in the quietest sample */
+};
+
 enum rcc_access { RCC_READS = 1, RCC_WRITES = 2 };
 
 /* The address register at `word` of the body gets the buffer's address plus `offset`. Through it the task
@@ -168,4 +175,24 @@ struct rcc_node_note {
     double bound_us[RCC_BOUND_COUNT]; /* its host steps, and its slowest core in each stage */
     double limit_us, runner_up_us;
     double shared_submit_us; /* what the limit counts and it does not pay, as other nodes open its jobs */
+};
+
+/* What an error is a measure of. */
+enum rcc_error_basis {
+    RCC_ERROR_ON_SAMPLES,  /* against the float graph, with all that earlier layers lost */
+    RCC_ERROR_ESTIMATED,   /* the layer's own, by w8a8 */
+    RCC_ERROR_IN_CHECK,    /* as on the samples, but in a run by `regcc check` */
+    RCC_ERROR_OF_ROUNDING, /* what such a run lost in the layer's own quantize, where no float graph is known
+                            */
+    RCC_ERROR_BASIS_COUNT
+};
+
+/* One for each layer whose error is known, in the graph's order. An error is the length of a difference over
+ * the length of the right values. Figures that are not known are 0. */
+struct rcc_error_note {
+    uint32_t name;
+    uint16_t basis, is_int8;
+    float error;
+    float cost;      /* the error that it alone is estimated to give the outputs when in int8 */
+    float saturated; /* a share of its values */
 };

@@ -76,10 +76,10 @@ struct rcc_program {
     struct rcc_program *next;
     RCC_VEC(struct rcc_program_tensor) inputs, outputs;
     RCC_VEC(struct rcc_storage *) storages;
-    rcc_kernel_list kernels; /* writers come before readers */
-    rcc_kernel_list setup;   /* host kernels that fill PREPARED storages */
-    int64_t macs, npu_macs;
-    struct rcc_tap *taps; /* one for each of the graph's tapped values; see taps.h */
+    rcc_kernel_list kernels;           /* writers come before readers */
+    rcc_kernel_list setup;             /* host kernels that fill PREPARED storages */
+    int64_t macs, npu_macs, int8_macs; /* each is a part of the one before */
+    struct rcc_tap *taps;              /* one for each of the graph's tapped values; see taps.h */
     size_t tap_count;
 };
 

@@ -53,6 +53,7 @@ struct rcc_entry {
     RCC_VEC(struct rcc_stage) stages;
     RCC_VEC(struct rcc_explained_node) nodes;
     struct rcc_entry_note note;
+    int64_t int8_macs;
 };
 
 /* `size` bytes of a WEIGHTS or TABLES buffer: a rows by cols matrix in `layout`, with zeros elsewhere.

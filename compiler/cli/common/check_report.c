@@ -6,7 +6,7 @@
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/table.h"
 
-enum { NAME_WIDTH = 40 };
+enum { NAME_WIDTH = 40, NAMED_ROUNDINGS = 3 };
 
 /* The cells of a row. Both tables start alike. */
 enum { NAME, OP, TYPE, MAX_ABS, RELATIVE, COSINE };
@@ -135,20 +135,37 @@ static void report_failure(struct rcc_ctx *ctx, const struct rcc_trial *trial, s
         rcc_hint(ctx, "--layers shows the node where the error starts");
 }
 
-static bool report_rounding(struct rcc_ctx *ctx, const struct rcc_rounding *rounding)
+/* A network has hundreds of these nodes, so only the first few are named. */
+static bool report_roundings(struct rcc_ctx *ctx, const struct rcc_accuracy *accuracy)
 {
-    const struct rcc_node *node = rounding->node;
-    int64_t count = rcc_shape_elements(&node->shape);
-    if (rounding->wrong)
-        return rcc_error(ctx, node->loc,
-                         "%s '%s': %" PRId64 " of %" PRId64
-                         " values are further from the reference than an allowed error in '%s' explains",
-                         rcc_ops[node->op].name, node->name, rounding->wrong, count, node->inputs[0]->name);
-    printf("%s '%s' rounded %" PRId64 " of %" PRId64
-           " values another way; the reference goes on from those\n",
-           rcc_ops[node->op].name, rcc_table_name(&ctx->arena, node->name, NAME_WIDTH), rounding->excused,
-           count);
-    return true;
+    size_t wrong = 0, excused = 0;
+    int64_t unnamed_values = 0, unnamed_excused = 0;
+    for (size_t i = 0; i < accuracy->roundings.count; i++) {
+        const struct rcc_rounding *rounding = &accuracy->roundings.items[i];
+        const struct rcc_node *node = rounding->node;
+        int64_t count = rcc_shape_elements(&node->shape);
+        if (rounding->wrong) {
+            if (wrong++ < NAMED_ROUNDINGS)
+                rcc_error(ctx, node->loc,
+                          "%s '%s': %" PRId64 " of %" PRId64
+                          " values are further from the reference than an allowed error in '%s' explains",
+                          rcc_ops[node->op].name, node->name, rounding->wrong, count, node->inputs[0]->name);
+        } else if (excused++ < NAMED_ROUNDINGS) {
+            printf("%s '%s' rounded %" PRId64 " of %" PRId64
+                   " values another way; the reference goes on from those\n",
+                   rcc_ops[node->op].name, rcc_table_name(&ctx->arena, node->name, NAME_WIDTH),
+                   rounding->excused, count);
+        } else {
+            unnamed_excused += rounding->excused;
+            unnamed_values += count;
+        }
+    }
+    if (excused > NAMED_ROUNDINGS)
+        printf("and %zu more nodes rounded %" PRId64 " of %" PRId64 " values another way\n",
+               excused - NAMED_ROUNDINGS, unnamed_excused, unnamed_values);
+    if (wrong > NAMED_ROUNDINGS)
+        rcc_note(ctx, RCC_NOWHERE, "so are some values of %zu later nodes", wrong - NAMED_ROUNDINGS);
+    return !wrong;
 }
 
 static void report_culprit(struct rcc_ctx *ctx, const struct rcc_trial *trial,
@@ -178,9 +195,7 @@ bool rcc_report_accuracy(struct rcc_ctx *ctx, const struct rcc_trial *trial,
     print_outputs(&ctx->arena, graph, accuracy);
     if (trial->judges_nodes)
         print_nodes(&ctx->arena, trial, accuracy, nodes, node_count);
-    bool outputs_pass = true, roundings_pass = true;
-    for (size_t i = 0; i < accuracy->roundings.count; i++)
-        roundings_pass &= report_rounding(ctx, &accuracy->roundings.items[i]);
+    bool outputs_pass = true, roundings_pass = report_roundings(ctx, accuracy);
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const struct rcc_graph_output *output = &graph->outputs.items[i];
         const struct rcc_output_accuracy *result = &accuracy->outputs[i];

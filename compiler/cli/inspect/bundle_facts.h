@@ -43,6 +43,12 @@ struct rcc_entry_counts {
 struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
                                          const struct rcc_entry_record *entry);
 
+/* 0 in a bundle without that note. */
+static inline int64_t rcc_entry_int8_macs(const struct rcc_bundle *bundle, size_t entry)
+{
+    return entry < bundle->int8_macs.count ? bundle->int8_macs.items[entry] : 0;
+}
+
 /* Of the constants in the file. */
 int64_t rcc_bundle_weight_bytes(const struct rcc_bundle *bundle);
 

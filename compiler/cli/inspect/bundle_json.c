@@ -180,17 +180,38 @@ static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
     const struct rcc_entry_note *note =
         index < bundle->entry_notes.count ? &bundle->entry_notes.items[index] : &absent;
     struct rcc_entry_counts counts = rcc_entry_counts(bundle, entry);
-    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI sf sf so so so so}", "name",
+    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI sI sf sf so so so so}", "name",
                      rcc_bundle_name(bundle, entry->name), "stages", INT(counts.stages), "submits",
                      INT(counts.submits), "tasks", INT(counts.tasks), "host_steps", INT(counts.host_steps),
                      "sync_calls", INT(counts.sync_calls), "derived_tasks", INT(counts.derived_tasks), "macs",
-                     INT(note->macs), "npu_macs", INT(note->npu_macs), "issued_macs", INT(note->issued_macs),
+                     INT(note->macs), "npu_macs", INT(note->npu_macs), "int8_macs",
+                     INT(rcc_entry_int8_macs(bundle, index)), "issued_macs", INT(note->issued_macs),
                      "dram_bytes", INT(note->dram_bytes), "scratch_bytes", INT(note->scratch_bytes),
                      "live_bytes", INT(note->live_bytes), "modelled_us", note->modelled_us, "npu_us",
                      rcc_entry_npu_us(bundle, index), "inputs", pack_all(bundle, entry->inputs, pack_tensor),
                      "outputs", pack_all(bundle, entry->outputs, pack_tensor), "schedule",
                      pack_all(bundle, entry->stages, pack_stage), "nodes",
                      pack_all(bundle, rcc_entry_nodes(bundle, index), pack_node));
+}
+
+static json_t *pack_input_range(const struct rcc_bundle *bundle, uint32_t index)
+{
+    const struct rcc_range_record *range = &bundle->input_ranges.items[index];
+    return json_pack(
+        "{ss sf sf sf}", "name", rcc_bundle_name(bundle, bundle->tensors.items[range->tensor].name), "low",
+        (double)range->low, "high", (double)range->high, "least_peak", (double)range->least_peak);
+}
+
+static json_t *pack_error(const struct rcc_bundle *bundle, uint32_t index)
+{
+    static const char *const bases[RCC_ERROR_BASIS_COUNT] = {[RCC_ERROR_ON_SAMPLES] = "samples",
+                                                             [RCC_ERROR_ESTIMATED] = "estimate",
+                                                             [RCC_ERROR_IN_CHECK] = "check",
+                                                             [RCC_ERROR_OF_ROUNDING] = "rounding"};
+    const struct rcc_error_note *note = &bundle->error_notes.items[index];
+    return json_pack("{ss ss sb sf sf sf}", "name", rcc_bundle_name(bundle, note->name), "basis",
+                     bases[note->basis], "int8", note->is_int8 != 0, "error", (double)note->error, "cost",
+                     (double)note->cost, "saturated", (double)note->saturated);
 }
 
 static json_t *pack_table(const struct rcc_bundle *bundle, size_t count, record_packer *pack)
@@ -203,11 +224,13 @@ json_t *rcc_bundle_json(const struct rcc_bundle *bundle)
     static const char *const targets[] = {
         [RCC_TARGET_RKNPU] = "rknpu", [RCC_TARGET_ROCKET] = "rocket", [RCC_TARGET_ANY] = "any"};
     return json_pack(
-        "{si ss sb sI sI so so so}", "format", bundle->format ? (int)bundle->format : RCC_BUNDLE_FORMAT,
+        "{si ss sb sI sI so so so so so}", "format", bundle->format ? (int)bundle->format : RCC_BUNDLE_FORMAT,
         "target", targets[bundle->target], "has_notes", bundle->entry_notes.count != 0, "weight_bytes",
         INT(rcc_bundle_weight_bytes(bundle)), "command_bytes", INT(rcc_bundle_command_bytes(bundle)),
         "buffers", pack_table(bundle, bundle->buffers.count, pack_buffer), "setup_steps",
-        pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "entries",
+        pack_table(bundle, bundle->setup_steps.count, pack_setup_step), "input_ranges",
+        pack_table(bundle, bundle->input_ranges.count, pack_input_range), "layer_errors",
+        pack_table(bundle, bundle->error_notes.count, pack_error), "entries",
         pack_table(bundle, bundle->entries.count, pack_entry));
 }
 

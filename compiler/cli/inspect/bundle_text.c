@@ -91,6 +91,9 @@ static void add_entry_summary(struct page *p, size_t index)
     if (note->macs) /* rounded down, so that 100% means all */
         macs =
             TEXT(p, "%s, %.0f%% on the NPU", macs, floor((double)note->npu_macs / (double)note->macs * 100));
+    int64_t int8_macs = rcc_entry_int8_macs(p->bundle, index);
+    if (note->macs && int8_macs)
+        macs = TEXT(p, "%s, %.0f%% in int8", macs, floor((double)int8_macs / (double)note->macs * 100));
     ADD_ROW(p, .indent = 2,
             .line = TEXT(p, "%s; %s of DRAM traffic; %s of scratch; %s modelled", macs,
                          bytes_text(p, (double)note->dram_bytes), bytes_text(p, (double)note->scratch_bytes),

@@ -139,33 +139,3 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
     if (computes_f32(graph))
         fputs("f32 products are computed to fp16 accuracy, at scales that fit their values\n", out);
 }
-
-void rcc_print_quantization(struct rcc_arena *arena, const struct rcc_quantization *report, FILE *out)
-{
-    if (!report->weights) {
-        fputs("int8: nothing, as no float matmul has constant weights\n", out);
-        return;
-    }
-    fprintf(out, "int8: %.1f%% of the matmuls' weights, in %zu of %zu layers",
-            100 * (double)report->int8_weights / (double)report->weights, report->int8_layers,
-            report->int8_layers + report->kept.count);
-    fprintf(out, "; %zu smoothed", report->smoothed_layers);
-    if (report->split_layers)
-        fprintf(out, ", %zu with outliers in fp16", report->split_layers);
-    fputc('\n', out);
-    if (report->observed.layers)
-        fprintf(out, "  estimated error of %zu: at most %.2g, on %s\n", report->observed.layers,
-                report->observed.largest,
-                report->samples ? "the samples and on made-up inputs"
-                                : "made-up inputs (--calibrate takes real ones)");
-    if (report->worst_case.layers)
-        fprintf(out, "  estimated error of %zu: at most %.2g, with an outlier in any channel\n",
-                report->worst_case.layers, report->worst_case.largest);
-    for (size_t i = 0; i < report->float_tables.count; i++)
-        fprintf(out, "  stored twice: %s, because int8 is too coarse for the gather that reads it\n",
-                rcc_table_name(arena, report->float_tables.items[i], NAME_WIDTH));
-    for (size_t i = 0; i < report->kept.count; i++)
-        fprintf(out, "  in fp16: %s, because %s\n",
-                rcc_table_name(arena, report->kept.items[i].name, NAME_WIDTH),
-                rcc_printable(arena, report->kept.items[i].reason));
-}

@@ -112,7 +112,7 @@ static bool compare(struct loaded *l, const void *data, bool *out_is_right)
     const struct rcc_tensor **by_node =
         RCC_NEW_ARRAY(&l->ctx->arena, const struct rcc_tensor *, l->graph->nodes.count);
     by_node[node->id] = &output;
-    struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, RCC_DEFAULT_TOLERANCE, false};
+    struct rcc_trial compared = {l->graph, l->inputs, &output, by_node, RCC_DEFAULT_TOLERANCE, false, {0}};
     struct rcc_accuracy accuracy;
     if (!rcc_measure_accuracy(l->ctx, &compared, &accuracy))
         return false;

@@ -38,7 +38,7 @@ static bool passes(const char *q_expression, struct rcc_tensor q, struct rcc_ten
     const struct rcc_tensor **rounded =
         RCC_NEW_ARRAY(&ctx.arena, const struct rcc_tensor *, graph->nodes.count);
     rounded[graph->outputs.items[0].node->inputs[0]->id] = &q;
-    struct rcc_trial trial = {graph, &FLOATS(10.45F, 20, 30), &y, rounded, 0.01, false};
+    struct rcc_trial trial = {graph, &FLOATS(10.45F, 20, 30), &y, rounded, 0.01, false, {0}};
     struct rcc_accuracy accuracy;
     assert_true(rcc_measure_accuracy(&ctx, &trial, &accuracy));
     bool ok = accuracy.outputs[0].passes && !(accuracy.roundings.count && accuracy.roundings.items[0].wrong);
@@ -81,7 +81,7 @@ static const char *verdict(struct rcc_ctx *ctx, const char *text, struct rcc_ten
         for (size_t i = 0; i < count; i++)
             if (strcmp(graph->nodes.items[id]->name, given[i].name) == 0)
                 nodes[id] = &given[i].value;
-    struct rcc_trial trial = {graph, &x, &given[count - 1].value, nodes, 0.01, true};
+    struct rcc_trial trial = {graph, &x, &given[count - 1].value, nodes, 0.01, true, {0}};
     struct rcc_accuracy accuracy;
     assert_true(rcc_measure_accuracy(ctx, &trial, &accuracy));
     return accuracy.culprit ? accuracy.culprit->name : accuracy.outputs[0].passes ? "" : "nobody";

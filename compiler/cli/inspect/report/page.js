@@ -1,7 +1,7 @@
 // Names come from users' models, so they reach the document only as text nodes.
 "use strict";
 
-const HOST = 3, BANKS = 12, NODE_PITCH = 38, EDGE_WIDTH = 60, MOST_TICKS = 7, SLOWEST = 8;
+const HOST = 3, BANKS = 12, NODE_PITCH = 38, EDGE_WIDTH = 60, MOST_TICKS = 7, SLOWEST = 8, MOST_DECADES = 5;
 const byId = id => document.getElementById(id);
 
 // The records that report_html.c writes.
@@ -241,6 +241,38 @@ function drawScratch() {
   });
 }
 
+const percent = share => `${+(100 * share).toPrecision(3)}%`;
+const BASES = {samples: "against the float graph, on the samples", estimate: "its own, estimated",
+  check: "against the reference, in one check", rounding: "what its rounding lost, in one check"};
+
+function showLayer(layer) {
+  const node = flow.nodes.find(({name}) => name === layer.name);
+  showDetails([layer], html("h2", {}, layer.name), table([["type", layer.int8 ? "int8" : "fp16"],
+    ["error", `${percent(layer.error)}, ${BASES[layer.basis]}`],
+    ["cost", layer.cost && `${percent(layer.cost)} of error in the outputs, if it alone is in int8`],
+    ["saturated", layer.saturated && `${percent(layer.saturated)} of its values`], ["node", node && links([node])]]));
+}
+
+// The axis is logarithmic, over whole decades.
+function drawErrors() {
+  const layers = bundle.layer_errors;
+  byId("damage").hidden = !layers.length;
+  if (!layers.length) return;
+  const powers = layers.filter(({error}) => error).map(({error}) => Math.log10(error));
+  const top = Math.ceil(Math.min(powers.reduce((a, b) => Math.max(a, b), -6), 1));
+  const bottom = Math.max(Math.floor(powers.reduce((a, b) => Math.min(a, b), top - 0.5) - 0.1), top - MOST_DECADES);
+  const height = power => `${100 * Math.min(Math.max((power - bottom) / (top - bottom), 0), 1)}%`;
+  byId("basis").textContent = BASES[layers[0].basis];
+  for (let power = bottom; power <= top; power++)
+    byId("decades").appendChild(html("span", {}, percent(10 ** power))).style.bottom = height(power);
+  for (const layer of layers) {
+    const bar = html("span", {className: layer.int8 ? "int8" : "float"});
+    bar.style.height = height(Math.log10(layer.error));
+    layer.element = html("button", {title: `${layer.name}: ${percent(layer.error)}`, onclick: () => showLayer(layer)}, bar);
+    byId("errors").append(layer.element);
+  }
+}
+
 function drawGraph() {
   const notes = new Map(entry.nodes.map(note => [note.name, note]));
   for (const node of flow.nodes) {
@@ -275,7 +307,8 @@ function showEntry(index) {
   flow = flows[index];
   for (const id of ["nodes", "edges", "timeline", "banks", "scratch"]) byId(id).replaceChildren();
   byId("summary").textContent = `${time(entry.modelled_us)} modelled · stages: ${entry.stages} · tasks: ${entry.tasks} · ` +
-    `host steps: ${entry.host_steps} · scratch: ${size(entry.scratch_bytes)} · weights: ${size(bundle.weight_bytes)}`;
+    `host steps: ${entry.host_steps} · scratch: ${size(entry.scratch_bytes)} · weights: ${size(bundle.weight_bytes)}` +
+    (entry.int8_macs ? ` · MACs in int8: ${Math.floor(100 * entry.int8_macs / entry.macs)}%` : "");
   drawGraph();
   drawTimeline();
   drawScratch();
@@ -292,4 +325,5 @@ byId("find").onkeydown = ({key}) => {
   const found = findNodes(), current = flow.nodes.findIndex(node => node.element.classList.contains("on"));
   if (found.length) zoomTo(found.find(node => node.index > current) ?? found[0]);
 };
+drawErrors();
 showEntry(0);
