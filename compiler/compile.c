@@ -26,19 +26,27 @@ static bool rewrite_each(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, si
     return true;
 }
 
+static const struct rcc_named_graph *prepare_quantized(struct rcc_ctx *ctx, size_t count,
+                                                       const struct rcc_options *options,
+                                                       struct rcc_compilation *out)
+{
+    struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, out->quantized, count, sizeof *graphs);
+    bool ok = rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise);
+    return ok ? graphs : NULL;
+}
+
 const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,
                                                  size_t count, const struct rcc_options *options,
-                                                 const struct rcc_quantization **out_quantization)
+                                                 struct rcc_compilation *out)
 {
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
-    struct rcc_samples samples;
+    *out = (struct rcc_compilation){.quantized = graphs};
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     bool ok = rewrite_each(ctx, graphs, count, rcc_simplify_layers, options->optimise) &&
               rcc_form_convolutions(ctx, graphs, count, options) &&
-              rcc_read_samples(ctx, graphs, count, &options->quantize, &samples) &&
-              rcc_quantize(ctx, graphs, count, &options->quantize, &samples, out_quantization) &&
-              rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise);
-    return ok ? graphs : NULL;
+              rcc_read_samples(ctx, graphs, count, &options->quantize, &out->samples) &&
+              rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);
+    return ok ? prepare_quantized(ctx, count, options, out) : NULL;
 }
 
 static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search)
@@ -99,22 +107,34 @@ static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
            rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
 }
 
-bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
-                 const struct rcc_options *options, struct rcc_compilation *out)
+static bool emit(struct rcc_ctx *ctx, const struct rcc_options *options, struct rcc_compilation *out)
 {
-    struct rcc_options on_board = *options;
-    if (options->board_file && !rcc_board_apply(ctx, &on_board))
-        return false;
-    const struct rcc_named_graph *prepared =
-        rcc_prepare_graphs(ctx, graphs, graph_count, &on_board, &out->quantization);
-    if (!prepared || !lower_and_plan(ctx, prepared, graph_count, &on_board, out))
-        return false;
-    if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
-        rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
     out->schedule->fit = options->fit;
     struct rcc_bundle *bundle = rcc_emit_bundle(ctx, out->schedule);
     if (bundle && out->quantization)
         rcc_note_quantization(&ctx->arena, bundle, out->quantization);
     out->bundle = bundle;
     return bundle && is_safe(ctx, bundle);
+}
+
+bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                 const struct rcc_options *options, struct rcc_compilation *out)
+{
+    struct rcc_options on_board = *options;
+    if (options->board_file && !rcc_board_apply(ctx, &on_board))
+        return false;
+    const struct rcc_named_graph *prepared = rcc_prepare_graphs(ctx, graphs, graph_count, &on_board, out);
+    if (!prepared || !lower_and_plan(ctx, prepared, graph_count, &on_board, out))
+        return false;
+    if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
+        rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
+    return emit(ctx, options, out);
+}
+
+bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *quantized, size_t graph_count,
+                           const struct rcc_options *options, struct rcc_compilation *out)
+{
+    *out = (struct rcc_compilation){.quantized = quantized};
+    const struct rcc_named_graph *prepared = prepare_quantized(ctx, graph_count, options, out);
+    return prepared && lower_and_plan(ctx, prepared, graph_count, options, out) && emit(ctx, options, out);
 }

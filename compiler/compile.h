@@ -13,14 +13,21 @@ struct rcc_compilation {
     struct rcc_schedule *schedule;
     const struct rcc_bundle *bundle;             /* give it and the schedule to rcc_write_bundle */
     const struct rcc_quantization *quantization; /* NULL unless it was asked for */
+    struct rcc_samples samples;
+    const struct rcc_named_graph *quantized; /* the graphs as quantising left them */
 };
 
 /* The first half of rcc_compile: the graphs as lowering gets them, rewritten and, if the options ask,
- * quantised. Returns NULL after reporting. */
+ * quantised. Sets what `out` says of quantising. Returns NULL after reporting. */
 const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,
                                                  size_t count, const struct rcc_options *options,
-                                                 const struct rcc_quantization **out_quantization);
+                                                 struct rcc_compilation *out);
 
 /* Returns false after reporting every node that cannot be compiled. */
 bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
                  const struct rcc_options *options, struct rcc_compilation *out);
+
+/* The same for the `quantized` graphs of a compilation with these options, which may have gained taps.
+ * Needs: any board file applied to the options. */
+bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *quantized, size_t graph_count,
+                           const struct rcc_options *options, struct rcc_compilation *out);

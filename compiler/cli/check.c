@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,24 +17,29 @@
 #include "compiler/cli/inspect/int8_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/lower/taps.h"
+#include "compiler/quantize/samples.h"
 #include "compiler/reference/random_inputs.h"
 
 static const char help[] =
     "Usage: regcc check GRAPH [OPTION]..\n\n"
     "Compiles and runs a graph, and prints each output's error against the reference interpreter.\n\n"
-    "  -i NAME=FILE          an input; the others are random\n"
-    "  --seed N              for the random inputs (1)\n"
-    "  --tolerance X         the relative error allowed in floats (0.01)\n"
+    "  -i NAME=FILE          an input; the others are random, or a sample with --quantize int8\n"
+    "  --seed N              picks those inputs (1)\n"
+    "  --tolerance X         the relative error allowed in floats (0.01; with int8, twice the budget)\n"
     "  --layers              also show every node and plot each layer's error\n"
     "  -o FILE               with --layers, write the bundle with those errors, for inspect "
     "--html\n" RCC_DEVICE_HELP;
+
+/* The budget bounds the error over all the samples together, and some lose more than others. */
+#define ONE_INPUT_MARGIN 2
 
 struct check {
     struct rcc_ctx *ctx;
     struct rcc_request request;
     struct rcc_tensor_args given;
     int64_t seed;
-    double tolerance;
+    double tolerance;    /* against the graph that is compiled */
+    double allowed_loss; /* of a calibrated graph against the float one; NaN unless it is given or known */
     bool layers;
     const char *output;
     regcc_driver driver;
@@ -41,7 +47,8 @@ struct check {
     regcc_device *device;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
-    struct rcc_tensor **inputs; /* for each entry point; NULL for one that -i does not fit */
+    const struct rcc_calibration *calibration; /* once it is set, `graphs` are the quantised ones */
+    struct rcc_tensor **inputs;                /* for each entry point; NULL for one that -i does not fit */
     struct rcc_bundle measured; /* the plain bundle, with the layers' errors in the latest trial */
     bool is_inaccurate, has_stopped;
 };
@@ -94,7 +101,8 @@ static regcc_model *load_through_file(const struct check *c, const struct rcc_co
 
 static bool build(const struct check *c, struct program *program)
 {
-    if (!rcc_compile(c->ctx, program->graphs, c->graph_count, &c->request.options, &program->compilation))
+    if (!(c->calibration ? rcc_compile_quantized : rcc_compile)(c->ctx, program->graphs, c->graph_count,
+                                                                &c->request.options, &program->compilation))
         return false;
     const regcc_model *model = load_through_file(c, &program->compilation);
     program->instance = model ? rcc_cli_create_instance(c->ctx, model) : NULL;
@@ -176,6 +184,16 @@ static void compare_runs(struct check *c, const struct rcc_graph *graph, const s
     }
 }
 
+/* The bundle holds a quantised u8 value as the i8 one 128 lower. */
+static struct rcc_tensor as_unsigned(struct rcc_arena *arena, const struct rcc_tensor *held)
+{
+    size_t count = bytes_of(RCC_I8, &held->shape);
+    uint8_t *bytes = rcc_copy(arena, held->data, count, 1);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] ^= 0x80;
+    return (struct rcc_tensor){RCC_U8, held->shape, bytes};
+}
+
 /* Fills `by_node` with the values that the bundle holds. */
 static bool read_taps(struct check *c, const struct program *tapped, size_t entry,
                       const struct rcc_tensor *plain_outputs, const struct rcc_tensor **by_node)
@@ -195,6 +213,8 @@ static bool read_taps(struct check *c, const struct program *tapped, size_t entr
             continue;
         if (!read_output(c, tapped, tap->name, tap->storage->dtype, &tap->shape, &values[i]))
             return false;
+        if (graph->tapped.items[i]->dtype == RCC_U8 && values[i].dtype == RCC_I8)
+            values[i] = as_unsigned(&c->ctx->arena, &values[i]);
         by_node[graph->tapped.items[i]->id] = &values[i];
     }
     return true;
@@ -213,12 +233,15 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         return true;
     }
     struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers, {0}};
-    const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, NULL);
+    const struct rcc_graph *float_graph = c->calibration ? c->calibration->float_graphs[entry].graph : NULL;
+    const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, float_graph);
     struct rcc_accuracy accuracy;
     if (!damage || !rcc_measure_accuracy(c->ctx, &trial, &accuracy))
         return false;
     if (c->graph_count > 1)
         printf("entry %s\n", rcc_printable(&c->ctx->arena, c->graphs[entry].name));
+    if (float_graph)
+        puts("against the quantised graph:");
     c->is_inaccurate |=
         !rcc_report_accuracy(c->ctx, &trial, &accuracy, graph->tapped.items, graph->tapped.count);
     if (c->layers) {
@@ -226,18 +249,73 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         rcc_note_damage(&c->ctx->arena, &c->measured, damage);
     }
     rcc_print_saturation(&c->ctx->arena, damage);
+    if (float_graph)
+        c->is_inaccurate |=
+            !rcc_report_loss(c->ctx, float_graph, outputs, damage->float_outputs, c->allowed_loss);
     putchar('\n');
     return true;
+}
+
+static bool is_given(const struct check *c, size_t entry, size_t input)
+{
+    return rcc_tensor_args_find(&c->given, c->graphs[entry].graph->inputs.items[input]->name);
+}
+
+/* Fixed scales say nothing of noise. So a sample takes the place of each random input, and an entry point
+ * that is left with one is not checked. */
+static bool take_sample(struct check *c, const struct rcc_samples *samples)
+{
+    int64_t run = (c->seed % samples->runs + samples->runs - 1) % samples->runs;
+    bool any_is_left = false;
+    for (size_t entry = 0; entry < c->graph_count; entry++) {
+        const struct rcc_tensor *sample = NULL;
+        for (size_t i = 0; c->inputs[entry] && i < c->graphs[entry].graph->inputs.count; i++) {
+            if (is_given(c, entry, i))
+                continue;
+            if (entry != samples->entry) {
+                rcc_note(c->ctx, RCC_NOWHERE,
+                         "entry %s is not checked: the samples have other shapes, and -i does not give every "
+                         "input",
+                         c->graphs[entry].name);
+                c->inputs[entry] = NULL;
+                break;
+            }
+            if (!sample) {
+                sample = rcc_read_sample(c->ctx, &c->ctx->arena, samples, run);
+                if (!sample)
+                    return false;
+                printf("on sample %" PRId64 " of %" PRId64 "; --seed picks another\n", run + 1,
+                       samples->runs);
+            }
+            c->inputs[entry][i] = sample[i];
+        }
+        any_is_left |= c->inputs[entry] != NULL;
+    }
+    return any_is_left || rcc_error(c->ctx, RCC_NOWHERE, "no entry point has all of its inputs");
+}
+
+static bool use_calibration(struct check *c, const struct rcc_compilation *compilation)
+{
+    if (!compilation->quantization || !compilation->quantization->calibration)
+        return true;
+    c->calibration = compilation->quantization->calibration;
+    c->graphs = compilation->quantized;
+    c->tolerance = RCC_DEFAULT_TOLERANCE;
+    if (isnan(c->allowed_loss))
+        c->allowed_loss = ONE_INPUT_MARGIN * c->calibration->error_budget;
+    return take_sample(c, &compilation->samples);
 }
 
 static bool check_entries(struct check *c)
 {
     struct program plain = {.graphs = c->graphs}, tapped;
-    if (!build(c, &plain) || !build_tapped(c, &tapped))
+    if (!build(c, &plain))
         return false;
     rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout);
     if (plain.compilation.quantization)
         putchar('\n');
+    if (!use_calibration(c, &plain.compilation) || !build_tapped(c, &tapped))
+        return false;
     c->measured = *plain.compilation.bundle;
     for (size_t entry = 0; entry < c->graph_count && !c->has_stopped; entry++)
         if (c->inputs[entry] && !check_entry(c, &plain, &tapped, entry))
@@ -307,6 +385,12 @@ static bool check_file(struct check *c, const char *path)
         puts("FAILED: the run ended with an error");
         return false;
     }
+    if (c->calibration) {
+        printf("%s: the bundle must follow the quantised graph, and may have an error of %g against the "
+               "float one\n",
+               c->is_inaccurate ? "FAILED" : "passed", c->allowed_loss);
+        return !c->is_inaccurate;
+    }
     if (c->is_inaccurate && c->request.options.quantize.scheme != RCC_UNQUANTIZED) {
         rcc_note(c->ctx, RCC_NOWHERE, "the reference is not quantised, so this includes the error of int8");
         rcc_hint(c->ctx, "allow for it with --tolerance, or lessen it with --error-budget or --keep-fp16");
@@ -336,7 +420,7 @@ static bool take_option(struct check *c, int option, char **argv)
         rcc_cli_usage_error(c->ctx, argv[0], "--seed takes a whole number from 0 up, not '%s'", optarg);
         return false;
     case 't':
-        c->tolerance = strtod(optarg, &end);
+        c->allowed_loss = c->tolerance = strtod(optarg, &end);
         if (end != optarg && !*end && isfinite(c->tolerance) && c->tolerance >= 0)
             return true;
         rcc_cli_usage_error(c->ctx, argv[0], "--tolerance takes a number from 0 up, such as 1e-3, not '%s'",
@@ -359,6 +443,7 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .request = RCC_DEFAULT_REQUEST,
                       .given.option = 'i',
                       .seed = 1,
+                      .allowed_loss = NAN,
                       .tolerance = RCC_DEFAULT_TOLERANCE};
     struct rcc_flags flags =
         rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:o:", options, help}, NULL);

@@ -109,8 +109,7 @@ static bool compile_to_level(struct rcc_ctx *ctx, struct job *job, struct rcc_co
         return rcc_compile(ctx, job->graphs, job->graph_count, &options, compilation);
     if (job->level == REWRITTEN)
         options.quantize = (struct rcc_quantize_options){0};
-    job->prepared =
-        rcc_prepare_graphs(ctx, job->graphs, job->graph_count, &options, &compilation->quantization);
+    job->prepared = rcc_prepare_graphs(ctx, job->graphs, job->graph_count, &options, compilation);
     return job->prepared;
 }
 

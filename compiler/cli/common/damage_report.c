@@ -128,3 +128,61 @@ void rcc_note_damage(struct rcc_arena *arena, struct rcc_bundle *bundle, const s
             rcc_note_layer_error(arena, bundle, layer->node->name, note);
     }
 }
+
+static struct rcc_output_error *measure_outputs(struct rcc_arena *arena, const struct rcc_graph *graph,
+                                                const struct rcc_tensor *got, const struct rcc_tensor *right,
+                                                size_t *out_count)
+{
+    *out_count = graph->outputs.count;
+    struct rcc_output_error *errors = RCC_NEW_ARRAY(arena, struct rcc_output_error, *out_count);
+    for (size_t o = 0; o < *out_count; o++) {
+        double lost = 0, size = 0;
+        for (int64_t i = 0, count = rcc_shape_elements(&right[o].shape); i < count; i++) {
+            double a = rcc_load_real(got[o].dtype, got[o].data, i),
+                   b = rcc_load_real(right[o].dtype, right[o].data, i);
+            lost += (a - b) * (a - b);
+            size += b * b;
+        }
+        errors[o] =
+            (struct rcc_output_error){graph->outputs.items[o].name, NULL, lost == 0 ? 0 : sqrt(lost / size)};
+    }
+    return errors;
+}
+
+const char *rcc_output_part_text(struct rcc_arena *arena, const struct rcc_output_error *error)
+{
+    const char *output = rcc_table_name(arena, error->output, NAME_WIDTH);
+    return error->part
+               ? rcc_format(arena, "%s (part %s)", output, rcc_table_name(arena, error->part, NAME_WIDTH))
+               : output;
+}
+
+bool rcc_report_loss(struct rcc_ctx *ctx, const struct rcc_graph *float_graph,
+                     const struct rcc_tensor *outputs, const struct rcc_tensor *float_outputs, double allowed)
+{
+    struct rcc_arena *arena = &ctx->arena;
+    size_t count;
+    const struct rcc_output_error *errors =
+                                      measure_outputs(arena, float_graph, outputs, float_outputs, &count),
+                                  *worst = NULL;
+    struct rcc_table table = {.alignment = "lrl"};
+    RCC_PUSH(arena, &table.rows, (struct rcc_table_row){.ink = RCC_BOLD, .cells = {"output", "error"}});
+    for (size_t i = 0; i < count; i++) {
+        bool passes = errors[i].error <= allowed;
+        worst = !passes && !(worst && worst->error >= errors[i].error) ? &errors[i] : worst;
+        RCC_PUSH(arena, &table.rows,
+                 (struct rcc_table_row){.ink = passes ? RCC_PLAIN : RCC_YELLOW,
+                                        .cells = {rcc_output_part_text(arena, &errors[i]),
+                                                  rcc_format(arena, "%.2e", errors[i].error),
+                                                  passes ? "ok" : "FAILED"}});
+    }
+    puts("\nagainst the float graph:");
+    rcc_table_print(&table, rcc_cli_use_colour(stdout), stdout);
+    if (!worst)
+        return true;
+    rcc_error(ctx, RCC_NOWHERE, "in int8, %s has an error of %.3g on this input, and %g is allowed",
+              rcc_output_part_text(arena, worst), worst->error, allowed);
+    return rcc_hint(
+        ctx,
+        "add inputs like it to --calibrate, or lower --error-budget; --layers shows where the error grows");
+}

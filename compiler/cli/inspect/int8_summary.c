@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/cli/common/damage_report.h"
 #include "compiler/cli/common/table.h"
 #include "compiler/cli/inspect/bundle_facts.h"
 
@@ -71,14 +72,6 @@ static void print_w8a8(struct rcc_arena *arena, const struct rcc_quantization *r
     for (size_t i = 0; i < report->float_tables.count; i++)
         fprintf(out, "  stored twice: %s, because int8 is too coarse for the gather that reads it\n",
                 rcc_table_name(arena, report->float_tables.items[i], NAME_WIDTH));
-}
-
-const char *rcc_output_part_text(struct rcc_arena *arena, const struct rcc_output_error *error)
-{
-    const char *output = rcc_table_name(arena, error->output, SHORT_NAME_WIDTH);
-    return error->part ? rcc_format(arena, "%s (part %s)", output,
-                                    rcc_table_name(arena, error->part, SHORT_NAME_WIDTH))
-                       : output;
 }
 
 static int largest_first(const void *left, const void *right)

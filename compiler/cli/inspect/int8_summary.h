@@ -5,6 +5,3 @@
 
 /* How much is in int8, at what error, and which layers stay in fp16 and why. Nothing for a float graph. */
 void rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilation *compilation, FILE *out);
-
-/* "'boxes' of 'output0'", or the output's name alone. */
-const char *rcc_output_part_text(struct rcc_arena *arena, const struct rcc_output_error *error);

@@ -45,9 +45,9 @@ static const struct rcc_graph *checked_forms(struct rcc_ctx *ctx, const char *te
                                              struct rcc_options options)
 {
     const struct rcc_graph *graph = test_graph_text(ctx, "forms.rcg", text);
-    const struct rcc_quantization *quantization;
+    struct rcc_compilation compilation;
     const struct rcc_named_graph *formed =
-        rcc_prepare_graphs(ctx, &(struct rcc_named_graph){"main", graph}, 1, &options, &quantization);
+        rcc_prepare_graphs(ctx, &(struct rcc_named_graph){"main", graph}, 1, &options, &compilation);
     if (!formed)
         fail_msg("%s%s", text, test_printed_diagnostics(ctx, false));
     for (size_t i = 0; i < formed->graph->nodes.count; i++)
