@@ -123,9 +123,10 @@ static int64_t *round_with_error(const struct watch *w, const struct rcc_node *n
     if (result) {
         for (int64_t i = 0; i < operand_count; i++)
             moved[i] = exact[i] + direction * slack(w, operand, i);
-        struct rcc_reference_value in[] = {{.reals = moved},
-                                           w->values[node->inputs[node->input_count - 1]->id]};
-        rcc_evaluate_conversion(&(struct rcc_evaluation){w->ctx, node, in, {.integers = result}, count});
+        struct rcc_reference_value in[3] = {{.reals = moved}};
+        for (int i = 1; i < node->input_count; i++)
+            in[i] = w->values[node->inputs[i]->id];
+        rcc_evaluate_node(&(struct rcc_evaluation){w->ctx, node, in, {.integers = result}, count});
     }
     free(moved);
     return result;
