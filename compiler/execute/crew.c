@@ -4,7 +4,7 @@
 #include "compiler/execute/executor.h"
 #include "ir/base/threads.h"
 
-enum { MOST_HELPERS = 15 };
+enum { MOST_HELPERS = 15, HANDFULS_EACH = 8 };
 
 /* The caller works too, and waits only for helpers that have joined in: on a busy machine one that is not
  * given a CPU holds nothing up. */
@@ -22,8 +22,10 @@ struct rcc_crew {
 
 static void take_items(struct rcc_crew *crew)
 {
-    for (int64_t i; (i = crew->next++) < crew->count;)
-        crew->work(crew->user, i);
+    int64_t handful = 1 + crew->count / (HANDFULS_EACH * (crew->helper_count + 1));
+    for (int64_t first; (first = atomic_fetch_add(&crew->next, handful)) < crew->count;)
+        for (int64_t i = first; i < rcc_min(first + handful, crew->count); i++)
+            crew->work(crew->user, i);
 }
 
 static void *help(void *argument)

@@ -64,11 +64,25 @@ static void read_constant(const struct rcc_constant *constant, const struct rcc_
         rcc_constant_read_integers(constant, 0, 1, count, value->integers);
 }
 
+static struct rcc_float_routines best_routines(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        struct rcc_float_routines routines = rcc_float_routines_avx2;
+        if (__builtin_cpu_supports("avx512f"))
+            routines.multiply = rcc_multiply_strip_avx512;
+        return routines;
+    }
+#endif
+    return rcc_float_routines_baseline;
+}
+
 struct rcc_executor *rcc_new_executor(struct rcc_ctx *ctx, const struct rcc_graph *graph)
 {
     struct rcc_executor *executor = RCC_NEW(&ctx->arena, struct rcc_executor);
     struct rcc_node_plan *plans = RCC_NEW_ARRAY(&ctx->arena, struct rcc_node_plan, graph->nodes.count);
-    *executor = (struct rcc_executor){.ctx = ctx, .graph = graph, .nodes = plans};
+    *executor =
+        (struct rcc_executor){.ctx = ctx, .graph = graph, .nodes = plans, .routines = best_routines()};
     for (size_t i = 0; i < graph->outputs.count; i++)
         plans[graph->outputs.items[i].node->id].last_reader = SIZE_MAX;
     for (size_t id = graph->nodes.count; id-- > 0;) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/execute/execute.h"
+#include "compiler/execute/routines.h"
 
 /* Memory that is used again and again, as fresh pages cost more than most ops. */
 struct rcc_buffer {
@@ -15,6 +16,7 @@ struct rcc_node_plan {
     bool is_fixed;                /* made from constants alone */
     struct rcc_float_value fixed; /* once it has been asked for */
     bool is_known;                /* `fixed` is up to date */
+    const struct rcc_resampled_line *lines[RCC_MAP_AXES]; /* of a resize that has run */
 };
 
 struct rcc_executor {
@@ -24,6 +26,7 @@ struct rcc_executor {
     RCC_VEC(struct rcc_buffer) idle;
     RCC_VEC(struct rcc_execution *) ended;
     struct rcc_crew *crew;
+    struct rcc_float_routines routines;
 };
 
 /* Its contents are arbitrary. */
@@ -41,3 +44,15 @@ struct rcc_operation {
 
 /* Fills `out`, or returns false after reporting. */
 bool rcc_operate(const struct rcc_operation *o);
+
+/* The routines, for nodes whose operands and result are all floats. */
+void rcc_operate_conv(const struct rcc_operation *o);
+void rcc_operate_conv_transpose(const struct rcc_operation *o);
+void rcc_operate_matmul(const struct rcc_operation *o);
+void rcc_operate_each(const struct rcc_operation *o);
+void rcc_operate_reshape(const struct rcc_operation *o);
+void rcc_operate_transpose(const struct rcc_operation *o);
+void rcc_operate_slice(const struct rcc_operation *o);
+void rcc_operate_concat(const struct rcc_operation *o);
+void rcc_operate_pool(const struct rcc_operation *o);
+void rcc_operate_resize(const struct rcc_operation *o);

@@ -40,7 +40,34 @@ static bool ask_reference(const struct rcc_operation *o)
     return ok;
 }
 
+typedef void operator_routine(const struct rcc_operation *o);
+
+static operator_routine *const routines[RCC_OP_COUNT] = {
+    [RCC_OP_CONV] = rcc_operate_conv,     [RCC_OP_CONV_TRANSPOSE] = rcc_operate_conv_transpose,
+    [RCC_OP_MATMUL] = rcc_operate_matmul, [RCC_OP_RESHAPE] = rcc_operate_reshape,
+    [RCC_OP_EXPAND] = rcc_operate_each,   [RCC_OP_TRANSPOSE] = rcc_operate_transpose,
+    [RCC_OP_SLICE] = rcc_operate_slice,   [RCC_OP_CONCAT] = rcc_operate_concat,
+    [RCC_OP_MAX_POOL] = rcc_operate_pool, [RCC_OP_AVG_POOL] = rcc_operate_pool,
+    [RCC_OP_RESIZE] = rcc_operate_resize,
+};
+
+static operator_routine *routine_for(const struct rcc_operation *o)
+{
+    const struct rcc_node *node = o->node;
+    bool is_float = o->out.reals;
+    for (int i = 0; i < node->input_count; i++)
+        is_float &= o->in[i].reals != NULL;
+    if (!is_float)
+        return NULL;
+    if (node->op == RCC_OP_CAST && node->dtype == RCC_F32)
+        return rcc_operate_reshape;
+    return o->executor->routines.each[node->op] ? rcc_operate_each : routines[node->op];
+}
+
 bool rcc_operate(const struct rcc_operation *o)
 {
-    return ask_reference(o);
+    operator_routine *routine = routine_for(o);
+    if (routine)
+        routine(o);
+    return routine || ask_reference(o);
 }

@@ -48,6 +48,14 @@ bool rcc_evaluate_resize(const struct rcc_evaluation *e);
 bool rcc_evaluate_offset_product(const struct rcc_evaluation *e,
                                  bool (*on_reals)(const struct rcc_evaluation *e));
 
+/* A matmul as a batch of [m, k] by [k, n]. A vector is one row on the left and one column on the right. */
+struct rcc_matmul_sizes {
+    int64_t m, k, n;
+    struct rcc_shape a_batch, b_batch, batch;
+};
+
+struct rcc_matmul_sizes rcc_matmul_sizes_of(const struct rcc_node *node);
+
 /* out += a @ b, for dense [m, k] and [k, n]. */
 void rcc_reference_multiply(const double *a, const double *b, double *out, int64_t m, int64_t k, int64_t n);
 

@@ -6,33 +6,27 @@
 /* This many rows of the right operand stay in cache while every row of the left one passes over them. */
 enum { K_BLOCK = 32, LANES = 8 };
 
-/* A matmul as a batch of [m, k] by [k, n]. A vector is one row on the left and one column on the right. */
-struct product {
-    int64_t m, k, n;
-    struct rcc_shape a_batch, b_batch, batch;
-};
-
-static struct product product_of(const struct rcc_node *node)
+struct rcc_matmul_sizes rcc_matmul_sizes_of(const struct rcc_node *node)
 {
     const struct rcc_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
-    struct product p = {.m = a->rank > 1 ? a->dims[a->rank - 2] : 1,
-                        .k = a->dims[a->rank - 1],
-                        .n = b->rank > 1 ? b->dims[b->rank - 1] : 1,
-                        .a_batch = *a,
-                        .b_batch = *b,
-                        .batch = node->shape};
+    struct rcc_matmul_sizes p = {.m = a->rank > 1 ? a->dims[a->rank - 2] : 1,
+                                 .k = a->dims[a->rank - 1],
+                                 .n = b->rank > 1 ? b->dims[b->rank - 1] : 1,
+                                 .a_batch = *a,
+                                 .b_batch = *b,
+                                 .batch = node->shape};
     p.a_batch.rank = (int)rcc_max(a->rank - 2, 0);
     p.b_batch.rank = (int)rcc_max(b->rank - 2, 0);
     p.batch.rank = (int)rcc_max(p.a_batch.rank, p.b_batch.rank);
     return p;
 }
 
-static int64_t left_offset(const struct product *p, int64_t item)
+static int64_t left_offset(const struct rcc_matmul_sizes *p, int64_t item)
 {
     return rcc_broadcast_index(&p->a_batch, &p->batch, item) * p->m * p->k;
 }
 
-static int64_t right_offset(const struct product *p, int64_t item)
+static int64_t right_offset(const struct rcc_matmul_sizes *p, int64_t item)
 {
     return rcc_broadcast_index(&p->b_batch, &p->batch, item) * p->k * p->n;
 }
@@ -65,7 +59,7 @@ void rcc_reference_multiply(const double *a, const double *b, double *out, int64
 }
 
 /* Operands have at most 16 bits, so no K that fits in memory overflows a sum. */
-static void multiply_integers(const struct product *p, const int64_t *a, const int64_t *b,
+static void multiply_integers(const struct rcc_matmul_sizes *p, const int64_t *a, const int64_t *b,
                               int64_t *restrict out)
 {
     int64_t n = p->n;
@@ -78,7 +72,7 @@ static void multiply_integers(const struct product *p, const int64_t *a, const i
 
 bool rcc_evaluate_matmul(const struct rcc_evaluation *e)
 {
-    struct product p = product_of(e->node);
+    struct rcc_matmul_sizes p = rcc_matmul_sizes_of(e->node);
     for (int64_t item = 0; item < rcc_shape_elements(&p.batch); item++) {
         int64_t a = left_offset(&p, item), b = right_offset(&p, item), out = item * p.m * p.n;
         if (e->out.reals)

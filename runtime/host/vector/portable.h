@@ -6,6 +6,9 @@
 
 #include "ir/base/fp16.h"
 
+/* Too long to inline, and not every includer needs each. */
+#define SHARED static __attribute__((unused))
+
 /* Each lane of `mask` is all ones or all zeros. */
 INLINE floats choose(ints mask, floats yes, floats no)
 {
@@ -13,14 +16,14 @@ INLINE floats choose(ints mask, floats yes, floats no)
 }
 
 /* a * b + c, rounded once. */
-static floats fused(floats a, floats b, floats c)
+SHARED floats fused(floats a, floats b, floats c)
 {
     for (int i = 0; i < LANES; i++)
         c[i] = fmaf(a[i], b[i], c[i]);
     return c;
 }
 
-static floats square_root(floats a)
+SHARED floats square_root(floats a)
 {
     for (int i = 0; i < LANES; i++)
         a[i] = sqrtf(a[i]);
@@ -34,7 +37,7 @@ INLINE floats loose_max(floats a, floats b)
 }
 
 /* Toward zero, saturating; NaN gives 0. */
-static ints to_ints(floats a)
+SHARED ints to_ints(floats a)
 {
     ints out = {0};
     for (int i = 0; i < LANES; i++)
@@ -43,7 +46,7 @@ static ints to_ints(floats a)
 }
 
 /* Ties to even, saturating at 2^30 or beyond; NaN gives 0. */
-static ints to_nearest_ints(floats a)
+SHARED ints to_nearest_ints(floats a)
 {
     for (int i = 0; i < LANES; i++)
         a[i] = rintf(a[i]);
@@ -76,7 +79,7 @@ INLINE ints add_saturating(ints a, ints b)
     return (ints)choose(((a ^ sum) & (b ^ sum)) >> 31, (floats)((a >> 31) ^ INT32_MAX), (floats)sum);
 }
 
-static struct group widen_f16(u16x8 halves)
+SHARED struct group widen_f16(u16x8 halves)
 {
     struct group out = {0};
     for (int i = 0; i < RCC_GROUP; i++)
@@ -84,7 +87,7 @@ static struct group widen_f16(u16x8 halves)
     return out;
 }
 
-static u16x8 narrow_f16(struct group group)
+SHARED u16x8 narrow_f16(struct group group)
 {
     u16x8 out = {0};
     for (int i = 0; i < RCC_GROUP; i++)
@@ -93,7 +96,7 @@ static u16x8 narrow_f16(struct group group)
 }
 
 /* Between 16 bits and the top of each lane. */
-static struct group widen_top(u16x8 tops)
+SHARED struct group widen_top(u16x8 tops)
 {
     struct group out = {0};
     for (int i = 0; i < RCC_GROUP; i++)
@@ -101,7 +104,7 @@ static struct group widen_top(u16x8 tops)
     return out;
 }
 
-static u16x8 narrow_top(struct group group)
+SHARED u16x8 narrow_top(struct group group)
 {
     u16x8 out = {0};
     for (int i = 0; i < RCC_GROUP; i++)
@@ -110,7 +113,7 @@ static u16x8 narrow_top(struct group group)
 }
 
 /* Between signed bytes and integer lanes, saturating. */
-static struct group widen_i8(uint64_t bytes)
+SHARED struct group widen_i8(uint64_t bytes)
 {
     ints parts[PARTS] = {0};
     for (int i = 0; i < RCC_GROUP; i++)
@@ -118,7 +121,7 @@ static struct group widen_i8(uint64_t bytes)
     return (struct group){{(floats)parts[0], (floats)parts[1]}};
 }
 
-static uint64_t narrow_i8(struct group group)
+SHARED uint64_t narrow_i8(struct group group)
 {
     uint64_t bytes = 0;
     for (int i = 0; i < RCC_GROUP; i++) {

@@ -1,4 +1,4 @@
-/* Vectors of LANES elements, and what every instruction set does alike. Each set's header then defines the
+/* What every instruction set does alike. Each set's header then defines the
  * same few functions, which portable.h describes. */
 #pragma once
 
@@ -6,13 +6,8 @@
 #include <string.h>
 
 #include "runtime/host/routines.h"
+#include "runtime/host/vector/lanes.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
-
-typedef float floats __attribute__((vector_size(4 * LANES)));
-typedef int32_t ints __attribute__((vector_size(4 * LANES)));
-typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 typedef uint16_t u16x8 __attribute__((vector_size(16)));
 typedef int16_t i16x8 __attribute__((vector_size(16)));
 typedef uint32_t u32x4 __attribute__((vector_size(16)));
@@ -24,23 +19,6 @@ enum { PARTS = RCC_GROUP / LANES };
 struct group {
     floats part[PARTS];
 };
-
-INLINE floats splat(float value)
-{
-    return value - (floats){0};
-}
-
-INLINE floats load(const void *from)
-{
-    floats value;
-    memcpy(&value, from, sizeof value);
-    return value;
-}
-
-INLINE void store(void *to, floats value)
-{
-    memcpy(to, &value, sizeof value);
-}
 
 INLINE u16x8 load_atom(const void *from)
 {
