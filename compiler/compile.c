@@ -44,7 +44,7 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
     bool ok = rewrite_each(ctx, graphs, count, rcc_simplify_layers, options->optimise) &&
               rcc_form_convolutions(ctx, graphs, count, options) &&
-              rcc_read_samples(ctx, graphs, count, &options->quantize, &out->samples) &&
+              rcc_read_samples(ctx, graphs, count, options, &out->samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);
     return ok ? prepare_quantized(ctx, count, options, out) : NULL;
 }

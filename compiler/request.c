@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/files/sample_folder.h"
 #include "ir/base/map.h"
 
 /* Fills `dims` with combination number `index`, and returns its name. */
@@ -47,6 +48,20 @@ static void list_file(struct rcc_arena *arena, struct rcc_map *listed, struct rc
     RCC_PUSH(arena, &graph->files, path);
 }
 
+/* A folder changes when a sample is added to it or removed. */
+static void list_samples(struct rcc_arena *arena, struct rcc_map *listed, struct rcc_graph *graph,
+                         const char *path)
+{
+    struct rcc_sample_folder folder = rcc_list_sample_folder(arena, path);
+    list_file(arena, listed, graph, path);
+    for (size_t i = 1; i < folder.folders.count; i++)
+        list_file(arena, listed, graph, folder.folders.items[i]);
+    for (size_t i = 0; i < folder.pictures.count; i++)
+        list_file(arena, listed, graph, folder.pictures.items[i]);
+    for (size_t i = 0; i < folder.tensors.count; i++)
+        list_file(arena, listed, graph, folder.tensors.items[i]);
+}
+
 /* A dimension can choose the files that weights come from, so entry points need not read the same ones. */
 static void list_all_files(struct rcc_arena *arena, const struct rcc_options *options,
                            struct rcc_graph *first, const struct rcc_named_graph *graphs, size_t count)
@@ -58,7 +73,7 @@ static void list_all_files(struct rcc_arena *arena, const struct rcc_options *op
         for (size_t f = 0; f < graphs[i].graph->files.count; f++)
             list_file(arena, &listed, first, graphs[i].graph->files.items[f]);
     for (size_t s = 0; s < options->quantize.samples.count; s++)
-        list_file(arena, &listed, first, options->quantize.samples.items[s].path);
+        list_samples(arena, &listed, first, options->quantize.samples.items[s].path);
     list_file(arena, &listed, first, options->board_file);
 }
 

@@ -18,7 +18,7 @@ struct rcc_strip {
 typedef void rcc_strip_routine(const struct rcc_strip *strip, float (*sums)[RCC_STRIP_COLS]);
 
 /* `count` results of an elementwise op. An operand that does not move is one value for all of them. */
-struct rcc_span {
+struct rcc_float_span {
     const struct rcc_attrs *attrs;
     const float *a, *b;
     bool a_moves, b_moves;
@@ -26,7 +26,7 @@ struct rcc_span {
     int64_t count;
 };
 
-typedef void rcc_span_routine(const struct rcc_span *span);
+typedef void rcc_span_routine(const struct rcc_float_span *span);
 
 struct rcc_float_routines {
     rcc_strip_routine *multiply;

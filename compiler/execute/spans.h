@@ -4,9 +4,10 @@
 #include "compiler/execute/strip.h"
 #include "runtime/host/vector/curves.h"
 
-INLINE void each(const struct rcc_span *span, floats (*function)(const struct rcc_attrs *, floats, floats))
+INLINE void each(const struct rcc_float_span *span,
+                 floats (*function)(const struct rcc_attrs *, floats, floats))
 {
-    const struct rcc_span s = *span;
+    const struct rcc_float_span s = *span;
     const struct rcc_attrs attrs = {
         .alpha = s.attrs->alpha, .beta = s.attrs->beta, .min = s.attrs->min, .max = s.attrs->max};
     floats a = splat(*s.a), b = splat(*s.b);
@@ -63,7 +64,7 @@ INLINE floats clip(floats x, double least, double most)
         (void)attrs, (void)b;                                                   \
         return (result);                                                        \
     }                                                                           \
-    static void span_##op(const struct rcc_span *span)                          \
+    static void span_##op(const struct rcc_float_span *span)                    \
     {                                                                           \
         each(span, lanes_##op);                                                 \
     }
@@ -71,7 +72,7 @@ SPANS(DEFINE_SPAN)
 DEFINE_SPAN(ERF_GELU, (a * 0.5F * complementary_error_function(a * (float)-M_SQRT1_2)))
 DEFINE_SPAN(TANH_GELU, (a * sigmoid((a + a * a * a * 0.044715F) * (float)(M_2_SQRTPI * M_SQRT2))))
 
-static void span_gelu(const struct rcc_span *span)
+static void span_gelu(const struct rcc_float_span *span)
 {
     (span->attrs->tanh_form ? span_TANH_GELU : span_ERF_GELU)(span);
 }

@@ -7,7 +7,7 @@ enum { TO, A, B, ARRAYS, PIECE = 8192 };
 struct walk {
     struct rcc_shape shape;
     int64_t steps[ARRAYS][RCC_MAX_RANK];
-    struct rcc_span whole;
+    struct rcc_float_span whole;
     rcc_span_routine *routine; /* NULL copies `a` */
     int64_t pieces;            /* of each run of the last axis */
 };
@@ -67,13 +67,13 @@ static void walk_piece(void *walk, int64_t index)
             at[i] += place * w->steps[i][axis];
     }
     int64_t from_step = w->steps[A][last], to_step = w->steps[TO][last];
-    struct rcc_span span = {w->whole.attrs,
-                            w->whole.a + at[A],
-                            w->whole.b + at[B],
-                            from_step != 0,
-                            w->steps[B][last] != 0,
-                            w->whole.out + at[TO],
-                            rcc_min(PIECE, w->shape.dims[last] - first)};
+    struct rcc_float_span span = {w->whole.attrs,
+                                  w->whole.a + at[A],
+                                  w->whole.b + at[B],
+                                  from_step != 0,
+                                  w->steps[B][last] != 0,
+                                  w->whole.out + at[TO],
+                                  rcc_min(PIECE, w->shape.dims[last] - first)};
     if (w->routine)
         w->routine(&span);
     else if (from_step == 1 && to_step == 1)

@@ -57,4 +57,7 @@ has err "the graph has no such input"
 has err "input 'x' has no samples"
 samples wild.npy "4, 64" "log(w)"
 w8a8 1 --calibrate x=wild.npy
+has err "of sample 0 in 'wild.npy' is NaN"
+samples wild.npy "4, 64" "exp(1000 * w)"
+w8a8 1 --calibrate x=wild.npy
 has err "the result of 'hidden' is not finite"
