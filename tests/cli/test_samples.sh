@@ -7,7 +7,7 @@ cat >net.rcg <<'END'
 dim N = 1
 input x: f32[N, 3, 2, 2]
 weight w: f32[12, 32] = random(1, 0.2)
-output y = reshape(x, [N, 12]) @ w
+output y = reshape(x, shape=[N, 12]) @ w
 END
 calibrate() {
     expect "$1" "$REGCC" compile net.rcg -o net.rcb --quantize w8a8 --calibrate "x=$2" "${@:3}"
