@@ -74,9 +74,11 @@ static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, con
         task->a.form == RCC_PIXELS ? g->channels : rcc_round_up(g->channels, rcc_lanes(task->in));
     int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, rcc_input_pixels(g) * channels);
     int64_t weights = task->weight_reuse ? 0 : rcc_weight_bytes(g, task->in);
-    int64_t bias = task->epilogue.has_bias ? rcc_npu_bytes(RCC_F32, written) : 0;
     int64_t output = rcc_npu_bytes(task->out, pixels * rcc_round_up(g->filters, rcc_lanes(task->out)));
     int64_t stored = rcc_npu_bytes(task->out, pixels * written);
+    /* In the profiles a fused residual takes no time of its own, so it only loads the DRAM. */
+    int64_t operands =
+        rcc_column_bytes(&task->epilogue) * written + (task->epilogue.combine == RCC_ALONE ? 0 : stored);
     int64_t passes =
         written / rcc_output_group(g, task->in) * (g->depthwise ? 1 : rcc_ceil_div(g->channels, RCC_K_BLOCK));
     double read_rate = machine->read_bytes_per_cycle * machine->mhz,
@@ -90,10 +92,10 @@ static struct rcc_task_cost map_conv_cost(const struct rcc_machine *machine, con
         .weight_us = (double)weights / fmin(read_rate, share),
         .output_us =
             fmax(lut_us, (double)output / (CONV_WRITE_RATIO * machine->write_bytes_per_cycle * machine->mhz)),
-        .memory_us = rcc_memory_us(machine, (double)(input + weights + bias), (double)stored),
+        .memory_us = rcc_memory_us(machine, (double)(input + weights + operands), (double)stored),
         .macs = pixels * rcc_window_taps(&g->window) * rcc_round_up(g->channels, rcc_lanes(task->in)) *
                 (g->depthwise ? 1 : g->filters),
-        .dram_bytes = input + weights + bias + stored,
+        .dram_bytes = input + weights + operands + stored,
     };
     cost.total_us = start_us + fmax(cost.input_us + fmax(cost.mac_us, fmax(cost.weight_us, cost.output_us)),
                                     busy_cores * cost.memory_us);
@@ -127,7 +129,7 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
         cost.total_us = start_us + fmax(cost.output_us, busy_cores * cost.memory_us);
         return cost;
     }
-    operand += task->epilogue.requant.has_columns ? RCC_COLUMN_TABLE_BYTES * rcc_n(&task->geometry) : 0;
+    operand += rcc_column_bytes(&task->epilogue) * rcc_n(&task->geometry);
     int64_t input = task->data_reuse ? 0 : rcc_npu_bytes(task->in, features);
     int64_t weights =
         task->weight_reuse ? 0 : rcc_npu_bytes(task->in, rcc_k(&task->geometry) * rcc_n(&task->geometry));

@@ -44,12 +44,26 @@ struct block {
     int64_t unit[RCC_CUT_COUNT];
 };
 
+/* Its tasks are notched copies. Each takes a run of the input, and writes one of that run's repeats: so its
+ * rows are the input's pixels or lines, and its columns are the repeats. */
+static bool repeats_pixels(const struct rcc_map_layer *layer)
+{
+    return layer->whole.kind == RCC_KIND_STREAM && rcc_is_spread(&layer->whole.geometry);
+}
+
 static struct block block_of(const struct rcc_map_layer *layer, const struct rcc_share *share)
 {
     int64_t width = layer->whole.c.width;
     struct block block = {
         layer, {share->tiles, {0, width}, share->cols}, {layer->line_unit, 1, layer->filter_unit}};
-    if (layer->whole.kind == RCC_KIND_STREAM) {
+    if (repeats_pixels(layer)) {
+        const struct rcc_geometry *g = &layer->whole.geometry;
+        int64_t runs = g->gaps[RCC_X] ? g->width : 1;
+        block.ranges[RCC_CUT_ROWS] = (struct rcc_range){share->tiles.first / layer->line_unit * runs,
+                                                        share->tiles.count / layer->line_unit * runs};
+        block.ranges[RCC_CUT_COLS].count = rcc_window_taps(&g->window);
+        block.unit[RCC_CUT_ROWS] = 1;
+    } else if (layer->whole.kind == RCC_KIND_STREAM) {
         block.ranges[RCC_CUT_ROWS] =
             (struct rcc_range){share->tiles.first * width, share->tiles.count * width};
         block.ranges[RCC_CUT_COLS].count = 1;
@@ -75,10 +89,25 @@ static struct rcc_range part_at(const struct block *block, enum rcc_cut cut, int
     return units_at(block, cut, index * least + rcc_min(index, larger), least + (index < larger));
 }
 
+static struct rcc_map_tile notched_copy(const struct rcc_map_layer *layer,
+                                        const struct rcc_range at[RCC_CUT_COUNT], struct rcc_task *task)
+{
+    const struct rcc_geometry *g = &layer->whole.geometry;
+    struct rcc_range runs = at[RCC_CUT_ROWS];
+    task->a.width = g->gaps[RCC_X] ? 1 : g->width;
+    task->c.width = task->a.width * rcc_window_taps(&g->window);
+    task->geometry = rcc_elementwise_geometry(runs.count, at[RCC_CUT_FILTERS].count);
+    task->geometry.width = task->a.width;
+    return (struct rcc_map_tile){task->geometry, runs.first * task->a.width,
+                                 runs.first * task->c.width + at[RCC_CUT_COLS].first * task->a.width};
+}
+
 /* Gives a copy of the layer's whole task the sizes of a tile. Changing one is much faster than making it. */
 static struct rcc_map_tile resize(const struct rcc_map_layer *layer, const struct rcc_range at[RCC_CUT_COUNT],
                                   struct rcc_task *task)
 {
+    if (repeats_pixels(layer))
+        return notched_copy(layer, at, task);
     struct rcc_range rows = at[RCC_CUT_ROWS];
     struct rcc_map_tile tile =
         task->kind == RCC_KIND_STREAM
@@ -225,6 +254,8 @@ static double tiling_us(struct trial *t, const int64_t parts[RCC_CUT_COUNT], boo
 /* Returns its time in the better order. */
 static double try_tiling(struct trial *t, int64_t down, int64_t across, int64_t deep)
 {
+    if (repeats_pixels(t->block.layer))
+        across = units_of(&t->block, RCC_CUT_COLS);
     struct rcc_map_tiling tiling = {{down, across, deep}, .filters_outer = true};
     tiling.us = tiling_us(t, tiling.parts, true);
     if (isfinite(tiling.us) && deep > 1 && !t->task.geometry.depthwise) {

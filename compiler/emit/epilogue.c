@@ -178,7 +178,8 @@ static void set_read_precision(struct rcc_registers *r, enum rcc_dtype dtype)
 static void set_fused_operand(struct rcc_registers *r)
 {
     const struct rcc_task *task = r->task;
-    int64_t cube_rows = task->x.span;
+    int64_t cube_rows = task->x.span,
+            surface_count = rcc_written_channels(&task->geometry, task->in) / rcc_lanes(task->out);
     set_read_precision(r, task->out);
     rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_COMB_USE, ENGINES_SHARE_OPERAND);
     rcc_set_field(r, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE, cube_rows);
@@ -187,7 +188,7 @@ static void set_fused_operand(struct rcc_registers *r)
     struct rcc_region surfaces = {.buffer = task->x.at.buffer,
                                   .offset = task->x.at.offset,
                                   .length = rcc_m(&task->geometry) * RCC_ATOM_BYTES,
-                                  .count = rcc_n(&task->geometry) / rcc_lanes(task->out) / 2,
+                                  .count = surface_count / 2,
                                   .stride = 2 * cube_rows * RCC_ATOM_BYTES};
     rcc_set_address(r, DPU_RDMA_SRC_BASE_ADDR, surfaces, RCC_READS);
     surfaces.offset += cube_rows * RCC_ATOM_BYTES;
@@ -221,16 +222,73 @@ static void set_columns(struct rcc_registers *r, int64_t shift)
     rcc_set_field(r, DPU_DATA_FORMAT_BS_MUL_SHIFT_VALUE_NEG, shift);
 }
 
-static void set_requant(struct rcc_registers *r, struct rcc_requant requant)
+/* A 1 in CVT_TYPE adds the offset before the scale. */
+static void set_operand_gain(struct rcc_registers *r, const struct rcc_requant *requant)
+{
+    rcc_set_field(r, DPU_EW_CFG_EW_CVT_TYPE, 1);
+    rcc_set_field(r, DPU_EW_CVT_OFFSET_VALUE_EW_OP_CVT_OFFSET, -requant->x_zero);
+    rcc_set_field(r, DPU_EW_CVT_SCALE_VALUE_EW_OP_CVT_SCALE, requant->x_multiplier);
+    rcc_set_field(r, DPU_EW_CVT_SCALE_VALUE_EW_OP_CVT_SHIFT, requant->x_shift);
+}
+
+/* Boards have clamped in BN, but that comes before a second operand. */
+static void set_integer_clamp(struct rcc_registers *r, const struct rcc_requant *requant)
+{
+    bool uses_ew = r->task->epilogue.combine != RCC_ALONE;
+    if (r->task->out != RCC_I8 || r->task->epilogue.lut)
+        rcc_refuse_task(r, "only an int8 result with no look-up is clamped as an integer");
+    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_BYPASS : DPU_BN_CFG_BN_BYPASS, 0);
+    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_RELU_BYPASS : DPU_BN_CFG_BN_RELU_BYPASS, 0);
+    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_RELUX_EN : DPU_BN_CFG_BN_RELUX_EN, requant->limits);
+    rcc_set_field(r,
+                  uses_ew ? DPU_EW_RELUX_CMP_VALUE_EW_RELUX_CMP_DAT : DPU_BN_RELUX_CMP_VALUE_BN_RELUX_CMP_DAT,
+                  requant->limit);
+}
+
+/* From the second operand on. */
+static void set_narrowing(struct rcc_registers *r, const struct rcc_requant *requant)
+{
+    bool is_given = requant->multiplier || requant->shift;
+    if (r->task->epilogue.combine != RCC_ALONE)
+        set_operand_gain(r, requant);
+    if (requant->clamps)
+        set_integer_clamp(r, requant);
+    set_output_gain(r, is_given ? requant->multiplier : UNIT_GAIN, is_given ? requant->shift : UNIT_SHIFT);
+    rcc_set_field(r, DPU_OUT_CVT_OFFSET_OUT_CVT_OFFSET, requant->output_zero);
+}
+
+/* BS bounds the layer's own result. BN multiplies before it adds. */
+static void set_inner_result(struct rcc_registers *r, const struct rcc_requant *requant)
+{
+    if (!requant->has_columns || r->task->epilogue.combine != RCC_PLUS_X)
+        rcc_refuse_task(r, "only a residual behind a table of columns meets a rounded result");
+    rcc_set_field(r, DPU_BS_CFG_BS_RELU_BYPASS, 0);
+    rcc_set_field(r, DPU_BS_CFG_BS_RELUX_EN, 1);
+    rcc_set_field(r, DPU_BS_RELUX_CMP_VALUE_BS_RELUX_CMP_DAT, requant->inner_limit);
+    rcc_set_field(r, DPU_BN_CFG_BN_BYPASS, 0);
+    rcc_set_field(r, DPU_BN_CFG_BN_MUL_BYPASS, 0);
+    rcc_set_field(r, DPU_BN_CFG_BN_ALU_BYPASS, 0);
+    rcc_set_field(r, DPU_BN_CFG_BN_ALU_ALGO, RCC_ALU_ADD);
+    rcc_set_field(r, DPU_BN_MUL_CFG_BN_MUL_OPERAND, requant->input_multiplier);
+    rcc_set_field(r, DPU_BN_ALU_CFG_BN_ALU_OPERAND,
+                  (uint32_t)(-requant->inner_zero * requant->input_multiplier));
+}
+
+static void set_requant(struct rcc_registers *r, const struct rcc_requant *requant)
 {
     bool narrows = r->task->in == RCC_I8 && r->task->out != RCC_I32;
-    bool is_given = requant.multiplier || requant.shift;
     if (narrows)
-        set_output_gain(r, is_given ? requant.multiplier : UNIT_GAIN, is_given ? requant.shift : UNIT_SHIFT);
-    else if (is_given)
+        set_narrowing(r, requant);
+    else if (requant->multiplier || requant->shift || requant->output_zero || requant->weight_zero ||
+             requant->clamps)
         rcc_refuse_task(r, "only an int8 matmul with a narrow result takes a scale");
-    if (requant.has_columns)
-        set_columns(r, requant.column_shift);
+    if (requant->has_columns)
+        set_columns(r, requant->column_shift);
+    if (requant->inner_limit)
+        set_inner_result(r, requant);
+    /* The sum of the window's features, times this, is added to each filter's. */
+    rcc_set_field(r, DPU_BS_OW_CFG_OW_SRC, requant->has_weight_zeros);
+    rcc_set_field(r, DPU_BS_OW_OP_OW_OP, -requant->weight_zero);
 }
 
 void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, bool skips_cpend)
@@ -243,7 +301,7 @@ void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, boo
         set_bias(r, FETCH_ALU);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, skips_cpend);
     rcc_set_field(r, DPU_OUT_CVT_SCALE_FP32TOFP16_EN, task->out == RCC_F16);
-    set_requant(r, task->epilogue.requant);
+    set_requant(r, &task->epilogue.requant);
     if (task->c.form != RCC_FLAT)
         set_write(r, group_atoms, task->c.span, rcc_is_on_maps(task) ? task->c.width - size.width : 0);
     else /* the vendor's single row of int4 leaves the unused gap at 0 */
@@ -260,21 +318,26 @@ void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, boo
     }
 }
 
-/* The vendor's quantised program, with zero points of 0 and a gain of one. Before the ALU both operands are
- * scaled up by 2^14, which leaves room for a ratio of scales. */
+/* The vendor's quantised program. Before the ALU both operands are scaled up, as a rule by 2^14,
+ * which leaves room for a ratio of scales. */
 static void set_quantised_combine(struct rcc_registers *r, enum rcc_combine combine)
 {
+    static const struct rcc_requant plain_product = {UNIT_GAIN, UNIT_SHIFT, .x_multiplier = 1};
+    static const struct rcc_requant plain_sum = {UNIT_GAIN, 2 * UNIT_SHIFT, .input_multiplier = UNIT_GAIN,
+                                                 .x_multiplier = UNIT_GAIN};
     bool uses_alu = combine != RCC_TIMES_X;
+    const struct rcc_requant *requant = &r->task->epilogue.requant;
+    if (!requant->multiplier)
+        requant = uses_alu ? &plain_sum : &plain_product;
     rcc_set_field(r, DPU_BS_CFG_BS_BYPASS, 0);
     rcc_set_field(r, DPU_BS_CFG_BS_ALU_BYPASS, 0);
     rcc_set_field(r, DPU_BS_CFG_BS_ALU_ALGO, RCC_ALU_ADD);
-    rcc_set_field(r, DPU_EW_CFG_EW_CVT_TYPE, 1);
+    rcc_set_field(r, DPU_BS_ALU_CFG_BS_ALU_OPERAND, (uint32_t)-requant->input_zero);
     if (uses_alu) {
         rcc_set_field(r, DPU_BS_CFG_BS_MUL_BYPASS, 0);
-        rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_OPERAND, UNIT_GAIN);
-        rcc_set_field(r, DPU_EW_CVT_SCALE_VALUE_EW_OP_CVT_SCALE, UNIT_GAIN);
+        rcc_set_field(r, DPU_BS_MUL_CFG_BS_MUL_OPERAND, requant->input_multiplier);
     }
-    set_output_gain(r, UNIT_GAIN, uses_alu ? 2 * UNIT_SHIFT : UNIT_SHIFT);
+    set_narrowing(r, requant);
 }
 
 /* Each operation takes the vendor's program where a board has checked it, and otherwise the unscaled one that
@@ -305,9 +368,10 @@ static const char *stream_fault(const struct rcc_task *task, const struct rcc_fo
 {
     enum rcc_dtype dtype = task->in;
     enum rcc_combine combine = task->epilogue.combine;
+    const struct rcc_requant *requant = &task->epilogue.requant;
+    bool takes_gains = dtype == RCC_I8 && (combine == RCC_PLUS_X || combine == RCC_TIMES_X);
     if (dtype != task->out || (dtype != RCC_F16 && dtype != RCC_I8 && dtype != RCC_I16 && dtype != RCC_I32) ||
-        task->epilogue.requant.multiplier || task->epilogue.requant.shift ||
-        task->epilogue.requant.has_columns || task->epilogue.has_bias)
+        ((requant->multiplier || requant->shift) && !takes_gains) || rcc_column_bytes(&task->epilogue))
         return "no standalone task has its types or its scale";
     if ((combine == RCC_OVER_X && dtype != RCC_F16) || (combine == RCC_TIMES_X && dtype == RCC_I32))
         return "no standalone task has its operation in its type";
@@ -331,6 +395,8 @@ static struct rcc_cube_size stream_size(const struct rcc_task *task, const struc
             longest = task->epilogue.lut ? RCC_MAX_LUT_ATOMS : RCC_MAX_STREAM_ATOMS;
     bool is_long =
         atoms > longest && task->c.form == RCC_CUBE && (rcc_is_on_maps(task) || !task->epilogue.lut);
+    if (rcc_is_notched_copy(task))
+        return (struct rcc_cube_size){task->geometry.width, task->geometry.height, channels};
     if (!task->x_per_channel && !is_long && is_contiguous(task, footprint))
         return (struct rcc_cube_size){atoms, 1, lanes};
     int64_t width =
@@ -359,7 +425,8 @@ void rcc_set_stream(struct rcc_registers *r)
     struct rcc_cube_size size = stream_size(task, &footprint);
     set_pipeline(r, size);
     rcc_set_field(r, DPU_BS_OW_CFG_OD_BYPASS, 1);
-    set_write(r, 1, surface_stride(task, &task->c, size), 0);
+    set_write(r, 1, surface_stride(task, &task->c, size),
+              rcc_is_notched_copy(task) ? task->c.width - size.width : 0);
 
     /* "Flying" means that the input comes from memory. */
     rcc_set_field(r, DPU_FEATURE_MODE_CFG_FLYING_MODE, 1);
@@ -373,6 +440,8 @@ void rcc_set_stream(struct rcc_registers *r)
     bool widens = task->in == RCC_F16 && combine != RCC_OVER_X;
     rcc_set_field(r, DPU_RDMA_FEATURE_MODE_CFG_MRDMA_FP16TOFP32_EN, widens);
     rcc_set_field(r, DPU_OUT_CVT_SCALE_FP32TOFP16_EN, widens);
+    if (task->epilogue.lut && task->in == RCC_I8)
+        set_output_gain(r, UNIT_GAIN, UNIT_SHIFT);
     if (combine == RCC_ALONE)
         return;
     rcc_set_field(r, DPU_RDMA_EW_SURF_STRIDE_EW_SURF_STRIDE,

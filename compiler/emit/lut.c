@@ -2,11 +2,13 @@
  * Three programs have run, and a task takes the words of one of them:
  *   with an exponent, loading its table: gregordinary/rocket-userspace, which clamps entries at 0;
  *   with an exponent, after a task that loads: the vendor's softmax, which adds 1 to each entry;
- *   with no exponent: allbilly/rk3588, whose entries are signed. */
+ *   with no exponent: allbilly/rk3588, whose entries are signed.
+ * On int8 it is the vendor's program, as oRKLLM/ork-driver runs it. */
 #include <math.h>
 
 #include "compiler/emit/registers.h"
 #include "ir/base/fp16.h"
+#include "ir/schedule/gains.h"
 #include "ir/schedule/recipes.h"
 
 enum { STEP_BITS = 5, HALF_RANGE = (RCC_LUT_POINTS - 1) * RCC_LUT_STEP, BOTH_TABLES = 2 };
@@ -17,8 +19,9 @@ _Static_assert(1 << STEP_BITS == RCC_LUT_STEP, "an index selects its entry by a 
 static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size size)
 {
     const struct rcc_lut *lut = task->epilogue.lut;
-    if (task->in != RCC_F16 || task->out != RCC_F16 || task->epilogue.combine != RCC_ALONE)
-        return "a look-up table needs fp16 on both sides, and no second operand";
+    if ((task->in != RCC_F16 && task->in != RCC_I8) || task->out != task->in ||
+        task->epilogue.combine != RCC_ALONE)
+        return "a look-up table needs fp16 or int8 on both sides, and no second operand";
     /* The one trial of a row-major fp16 result hung (oRKLLM/ork-driver). */
     if (task->kind == RCC_KIND_CONV && task->c.form == RCC_FLAT)
         return "a matmul with a look-up table must write a cube";
@@ -27,7 +30,19 @@ static const char *lut_fault(const struct rcc_task *task, struct rcc_cube_size s
         return "a line through a look-up table has at most 8176 atoms";
     if (!isfinite(lut->gain) || !isfinite(lut->bias) || lut->minus_exp > LARGEST_MINUS_EXP)
         return "its look-up table's index is not finite, or its exponent is over 15";
+    if (task->in == RCC_I8 && (lut->gain <= 0 || lut->offset || lut->minus_exp))
+        return "an int8 look-up table has a positive gain, and no offset or exponent";
     return NULL;
+}
+
+/* The bias is added before the shift, which negative values have apart. */
+static void set_integer_index(struct rcc_registers *r, const struct rcc_lut *lut)
+{
+    struct rcc_multiplier gain = rcc_multiplier_for(lut->gain);
+    rcc_set_field(r, DPU_BN_MUL_CFG_BN_MUL_OPERAND, gain.value);
+    rcc_set_field(r, DPU_BN_ALU_CFG_BN_ALU_OPERAND, (uint32_t)llrint(ldexp(lut->bias, gain.shift)));
+    rcc_set_field(r, DPU_BN_MUL_CFG_BN_MUL_SHIFT_VALUE, gain.shift);
+    rcc_set_field(r, DPU_DATA_FORMAT_BN_MUL_SHIFT_VALUE_NEG, gain.shift);
 }
 
 static void set_index(struct rcc_registers *r, const struct rcc_lut *lut)
@@ -36,6 +51,10 @@ static void set_index(struct rcc_registers *r, const struct rcc_lut *lut)
     rcc_set_field(r, DPU_BN_CFG_BN_MUL_BYPASS, 0);
     rcc_set_field(r, DPU_BN_CFG_BN_ALU_BYPASS, 0);
     rcc_set_field(r, DPU_BN_CFG_BN_ALU_ALGO, RCC_ALU_ADD);
+    if (r->task->in == RCC_I8) {
+        set_integer_index(r, lut);
+        return;
+    }
     rcc_set_half(r, DPU_BN_MUL_CFG_BN_MUL_OPERAND, lut->gain);
     /* The measured programs write "no bias" as minus zero. */
     rcc_set_field(r, DPU_BN_ALU_CFG_BN_ALU_OPERAND, rcc_f32_bits(lut->bias == 0 ? -0.0F : lut->bias));

@@ -233,6 +233,21 @@ static void scatter_taps(const struct packer *p, const uint8_t *from, int64_t fi
     }
 }
 
+/* Spare channels must not count, whatever the features hold there. */
+static void fill_filters(const struct packer *p)
+{
+    const struct rcc_packed_constant *c = p->constant;
+    int64_t group = c->layout.row_block, stride = c->layout.row_block_stride,
+            stored = stride / (group * c->taps);
+    uint8_t *fill = (uint8_t *)p->scratch->tile;
+    int64_t end = rcc_min(rcc_ceil_div(p->window.end, stride) * group, c->rows);
+    for (int64_t filter = p->window.begin / stride * group; filter < end; filter++) {
+        memset(fill, c->row_fills[filter], (size_t)c->taps);
+        for (int64_t col = c->cols; col < stored; col++)
+            scatter_taps(p, fill, filter, (struct range){col, col + 1});
+    }
+}
+
 /* The source is read once, in order. A "channel" here counts on through all the filters. */
 static void pack_by_tap(const struct packer *p)
 {
@@ -268,6 +283,8 @@ void rcc_pack(const struct rcc_packed_constant *constant, bool in_nibbles, int64
                        out,
                        scratch};
     memset(out, 0, (size_t)((p.window.end - p.window.begin) * p.size));
+    if (constant->row_fills)
+        fill_filters(&p);
     if (constant->taps)
         pack_by_tap(&p);
     else

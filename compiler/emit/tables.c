@@ -92,7 +92,9 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
     if (task->kind == RCC_KIND_POOL)
         return intern(b, task->takes_max ? "max_pool" : "avg_pool");
     const struct rcc_epilogue *epilogue = &task->epilogue;
-    const char *activation = epilogue->affine.limits ? "+clamp" : epilogue->affine.relu ? "+relu" : "";
+    const char *activation = epilogue->affine.limits || epilogue->requant.limits ? "+clamp"
+                             : epilogue->affine.relu || epilogue->requant.clamps ? "+relu"
+                                                                                 : "";
     char text[64];
     snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s%s", product_name(b, task),
              epilogue->has_bias ? "+bias" : "", epilogue->affine.adds ? "+offset" : "",

@@ -63,8 +63,7 @@ static void set_feature_strides(struct rcc_registers *r)
     }
 }
 
-/* No register holds the padding below or to the right: the result's size decides it. The pad value stays 0.
- */
+/* No register holds the padding below or to the right: the result's size decides it. */
 static void set_window(struct rcc_registers *r, const struct rcc_window *window)
 {
     rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_WIDTH, window->size[RCC_X]);
@@ -75,6 +74,14 @@ static void set_window(struct rcc_registers *r, const struct rcc_window *window)
     rcc_set_field(r, CNA_CONV_CON3_ATROUS_Y_DILATION, window->dilation[RCC_Y] - 1);
     rcc_set_field(r, CNA_PAD_CON0_PAD_LEFT, window->pad[RCC_LEFT]);
     rcc_set_field(r, CNA_PAD_CON0_PAD_TOP, window->pad[RCC_TOP]);
+}
+
+/* A depthwise task takes another byte for some of its channels (gregordinary/rockchip-npu-notes). */
+static void set_pad_value(struct rcc_registers *r, int32_t zero)
+{
+    if (zero < INT8_MIN || zero > INT8_MAX || (zero && r->task->in != RCC_I8))
+        rcc_refuse_task(r, "only int8 features have a zero point, which is an int8");
+    r->values[CNA_PAD_CON1] = (uint8_t)zero * UINT32_C(0x01010101);
 }
 
 static void set_spread(struct rcc_registers *r, const struct rcc_geometry *g)
@@ -133,7 +140,7 @@ static void set_weights(struct rcc_registers *r)
     rcc_set_field(r, CNA_WEIGHT_SIZE0_WEIGHT_BYTES, rcc_weight_bytes(g, task->in));
     rcc_set_field(r, CNA_WEIGHT_SIZE1_WEIGHT_BYTES_PER_KERNEL,
                   rcc_npu_bytes(task->in, rcc_filter_elements(g, task->in)));
-    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, g->depthwise ? 1 : g->filters);
+    rcc_set_field(r, CNA_WEIGHT_SIZE2_WEIGHT_KERNELS, rcc_fetched_filters(g, task->in));
     rcc_set_field(r, CNA_DMA_CON0_WEIGHT_BURST_LEN, 15);
 }
 
@@ -169,9 +176,9 @@ static const char *map_conv_fault(const struct rcc_task *task)
 {
     const struct rcc_geometry *g = &task->geometry;
     const struct rcc_epilogue *epilogue = &task->epilogue;
-    if (task->in != RCC_F16 || task->out != RCC_F16 || task->folds || task->a.form == RCC_FLAT ||
+    if (!rcc_maps_convolve(task->in, task->out) || task->folds || task->a.form == RCC_FLAT ||
         task->c.form != RCC_CUBE)
-        return "a convolution on maps takes fp16 cubes or pixels to an fp16 cube";
+        return "a convolution on maps takes fp16 or int8, in cubes or pixels, to a cube";
     if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1)
         return "a stride is at least 1";
     if (!rcc_map_holds(&task->a, g->height, g->width) ||
@@ -185,6 +192,14 @@ static const char *map_conv_fault(const struct rcc_task *task)
     /* The hardware takes any other pitch as 1. */
     if (8 % (g->gaps[RCC_Y] + 1) || 8 % (g->gaps[RCC_X] + 1))
         return "an input is spread by 2, 4 or 8";
+    if (task->in == RCC_I8 &&
+        (rcc_is_spread(g) || (task->out == RCC_I32 && (g->depthwise || epilogue->has_bias))))
+        return "int8 is never spread, and its int32 sums are direct and have no bias";
+    if (task->out == RCC_I8 && epilogue->combine == RCC_PLUS_X)
+        return task->x.form == RCC_CUBE && task->x.width == rcc_output_width(g) && task->x.span >= rcc_m(g) &&
+                       !task->x_per_channel && !g->depthwise
+                   ? NULL
+                   : "a residual is whole lines of a map, behind a direct convolution";
     if (epilogue->combine != RCC_ALONE || epilogue->affine.adds || epilogue->affine.multiplies ||
         (epilogue->affine.relu && epilogue->lut))
         return "a convolution on maps takes only a bias, and then a clamp or a look-up table";
@@ -196,8 +211,9 @@ static const char *matmul_fault(const struct rcc_task *task)
     const struct rcc_geometry *g = &task->geometry;
     if (!find_datapath(task))
         return "no matmul has its types";
-    if (g->depthwise || rcc_is_spread(g) || task->epilogue.has_bias || task->a.form == RCC_PIXELS)
-        return "only a convolution on maps is depthwise, spread or packed, or has a bias";
+    if (g->depthwise || rcc_is_spread(g) || (task->epilogue.has_bias && task->out != RCC_I8) ||
+        task->a.form == RCC_PIXELS)
+        return "only a convolution on maps is depthwise, spread or packed, or has a float bias";
     if (g->window.stride[RCC_Y] < 1 || g->window.stride[RCC_X] < 1)
         return "a stride is at least 1";
     if (!rcc_is_unit_window(&g->window) && (!rcc_runs_cube_program(task) || task->c.form != RCC_CUBE))
@@ -235,11 +251,12 @@ static void set_conv(struct rcc_registers *r)
     struct rcc_cube_size size = {rcc_output_width(g), rcc_output_height(g),
                                  rcc_written_channels(g, task->in)};
     /* Every fp16 task that has run with a bias had it clear. */
-    mode.qd_en &= !task->epilogue.has_bias;
+    mode.qd_en &= !task->epilogue.has_bias || task->in != RCC_F16;
     if (g->depthwise)
         set_depthwise(r);
     set_features(r, g);
     set_window(r, &g->window);
+    set_pad_value(r, task->epilogue.requant.input_zero);
     set_spread(r, g);
     bypass_input_converter(r);
     set_weights(r);
@@ -323,7 +340,7 @@ static uint16_t enabled_blocks(const struct rcc_task *task)
      * in it. That follows a standalone task in the vendor's softmax and in ork-driver's matmul, multiply,
      * matmul chain; the same program with an idle DPU_RDMA added is in no capture or test. */
     bool uses_rdma = rcc_runs_cube_program(task) || task->epilogue.combine != RCC_ALONE ||
-                     task->epilogue.requant.has_columns;
+                     rcc_column_bytes(&task->epilogue);
     return RCC_ENABLE_CNA | RCC_ENABLE_CORE | RCC_ENABLE_DPU | (uses_rdma ? RCC_ENABLE_DPU_RDMA : 0);
 }
 

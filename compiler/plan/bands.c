@@ -62,6 +62,16 @@ static void place_port(const struct rcc_planner *p, const struct rcc_view *view,
     port->span = map->stored_rows;
 }
 
+struct rcc_place rcc_columns_place(const struct rcc_kernel *kernel, int64_t filter)
+{
+    const struct rcc_view *table = kernel->bias.storage ? &kernel->bias : &kernel->columns;
+    if (!table->storage)
+        return (struct rcc_place){0};
+    return (struct rcc_place){(uint32_t)table->storage->id,
+                              rcc_npu_bytes(table->storage->dtype, table->first.col) +
+                                  rcc_column_bytes(&kernel->epilogue) * filter};
+}
+
 struct rcc_task rcc_place_map_task(const struct rcc_planner *p, const struct rcc_kernel *kernel, int core,
                                    const struct rcc_map_task *cut)
 {
@@ -76,9 +86,7 @@ struct rcc_task rcc_place_map_task(const struct rcc_planner *p, const struct rcc
     if (kernel->weights.storage)
         task.weights = (struct rcc_place){(uint32_t)kernel->weights.storage->id,
                                           rcc_filter_offset(&kernel->geometry, task.in, at.col)};
-    if (kernel->bias.storage)
-        task.columns = (struct rcc_place){(uint32_t)kernel->bias.storage->id,
-                                          rcc_npu_bytes(RCC_F32, kernel->bias.first.col + at.col)};
+    task.columns = rcc_columns_place(kernel, at.col);
     task.node = kernel->node->name;
     task.first_row = at.batch * rcc_m(&kernel->geometry) + at.row;
     task.first_k = kernel->first_k;

@@ -33,6 +33,7 @@ static void pack(struct rcc_planner *p, struct rcc_storage *storage, uint32_t bu
                                      .window.size = {storage->taps, 1},
                                      .depthwise = storage->tile_rows == 1};
         packed = rcc_weights_by_tap(&layer, storage->dtype, storage->constant);
+        packed.row_fills = layer.depthwise ? NULL : storage->weight_zeros;
     }
     storage->at = reserve(p, buffer, rcc_storage_bytes(storage));
     for (int64_t batch = 0; batch < storage->batches; batch++) {
@@ -51,6 +52,7 @@ struct rcc_bytes rcc_constant_key(struct rcc_planner *p, const struct rcc_storag
                             storage->rows,
                             storage->cols,
                             storage->taps,
+                            (int64_t)(intptr_t)storage->weight_zeros,
                             storage->source.row_step,
                             storage->source.col_step};
     size_t count = RCC_COUNT(head) + (storage->source.batch_firsts ? (size_t)storage->batches : 0);

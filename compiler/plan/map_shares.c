@@ -10,7 +10,7 @@ struct rcc_share rcc_touched_box(const struct rcc_kernel *kernel, const struct r
     int64_t step = view->step[0].batch, first = view->first.batch + share->batches.first * step;
     int64_t reach = (share->batches.count - 1) * step;
     box.batches = (struct rcc_range){first + rcc_min(reach, 0), rcc_max(reach, -reach) + 1};
-    if (view == &kernel->a && kernel->kind != RCC_KIND_STREAM) {
+    if (view == &kernel->a && (kernel->kind != RCC_KIND_STREAM || rcc_is_spread(g))) {
         struct rcc_map_tile tile =
             rcc_cut_map_tile(kernel->kind, g, share->tiles, (struct rcc_range){0, rcc_output_width(g)});
         box.tiles = (struct rcc_range){tile.first_input / g->width, rcc_max(0, tile.geometry.height)};
@@ -18,7 +18,7 @@ struct rcc_share rcc_touched_box(const struct rcc_kernel *kernel, const struct r
             box.cols = (struct rcc_range){0, rcc_round_up(g->channels, rcc_lanes(view->storage->dtype))};
     } else if (view == &kernel->x && kernel->x_per_channel) {
         box.tiles = (struct rcc_range){0, 1};
-    } else if (view == &kernel->c && kernel->kind == RCC_KIND_CONV) {
+    } else if (kernel->kind == RCC_KIND_CONV) {
         box.cols.count = rcc_round_up(box.cols.count, rcc_output_group(g, kernel->a.storage->dtype));
     }
     box.cols.first += view->first.col;

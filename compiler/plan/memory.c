@@ -205,7 +205,7 @@ static void resolve_task(struct memory *m, struct rcc_task *task, size_t stage, 
         resolve(m, &task->weights, stage, core);
     if (task->epilogue.combine != RCC_ALONE)
         resolve(m, &task->x.at, stage, core);
-    if (task->epilogue.requant.has_columns || task->epilogue.has_bias)
+    if (rcc_column_bytes(&task->epilogue))
         resolve(m, &task->columns, stage, core);
 }
 

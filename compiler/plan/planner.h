@@ -138,3 +138,6 @@ void rcc_explain_entry(struct rcc_planner *p);
 /* explain_maps.c, for a kernel on maps. There may be no runner-up. */
 const char *rcc_map_plan_text(struct rcc_planner *p, const struct rcc_kernel *kernel);
 const char *rcc_map_runner_up(struct rcc_planner *p, const struct rcc_kernel *kernel, double *out_extra_us);
+
+/* Where a task that starts at this filter finds its bias, or its table of columns. */
+struct rcc_place rcc_columns_place(const struct rcc_kernel *kernel, int64_t filter);

@@ -138,9 +138,7 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
         task->weights = place_in(&kernel->weights, at.batch, at.col, 0);
     if (kernel->x.storage)
         task->x.at = place_in(&kernel->x, at.batch, at.row, at.col);
-    if (kernel->columns.storage)
-        task->columns = (struct rcc_place){(uint32_t)kernel->columns.storage->id,
-                                           kernel->columns.first.col + RCC_COLUMN_TABLE_BYTES * at.col};
+    task->columns = rcc_columns_place(kernel, at.col);
     int64_t rows = rcc_last_dim(&kernel->c.shape, 2);
     task->node = kernel->node->name;
     task->first_row = at.batch * rows + at.row;

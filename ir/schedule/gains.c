@@ -177,6 +177,24 @@ static struct filter_fit fit_filter(const struct rcc_int8_product *p, int64_t fi
     return (struct filter_fit){(int32_t)folded, error};
 }
 
+/* Returns the error of the add. */
+static double fuse_add(struct rcc_epilogue *epilogue, const struct rcc_int8_product *p)
+{
+    const struct rcc_int8_sum *sum = p->then_add;
+    struct rcc_int8_fit add =
+        rcc_fit_int8_add((struct rcc_int8_term){sum->gain, p->result.zero}, sum->x, sum->result);
+    struct rcc_requant own = epilogue->requant, *requant = &epilogue->requant;
+    *epilogue = add.epilogue;
+    requant->has_columns = true;
+    requant->has_weight_zeros = own.has_weight_zeros;
+    requant->column_shift = own.column_shift;
+    requant->input_zero = own.input_zero;
+    requant->weight_zero = own.weight_zero;
+    requant->inner_limit = p->result.high - p->result.low;
+    requant->inner_zero = p->result.zero - p->result.low;
+    return requant->inner_limit > 0 ? add.error : INFINITY;
+}
+
 struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct rcc_int8_product *p)
 {
     struct rcc_int8_fit fit = {0};
@@ -189,7 +207,7 @@ struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct r
         requant->has_weight_zeros |= weight_zero(p, n) != weight_zero(p, 0);
     }
     /* A table's index, a limit and a residual need units that only the columns' own shift can give. */
-    requant->has_columns |= requant->has_weight_zeros || p->then_table || largest == 0 ||
+    requant->has_columns |= requant->has_weight_zeros || p->then_table || p->then_add || largest == 0 ||
                             (largest > 0.25 && (has_residual || needs_clamp(p->result)));
     requant->input_zero = p->input_zero;
     requant->weight_zero = requant->has_weight_zeros ? 0 : weight_zero(p, 0);
@@ -205,6 +223,8 @@ struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct r
     }
     if (p->then_table)
         fit.epilogue.lut = table_after(arena, p->then_table, p->result);
+    else if (p->then_add)
+        shared_error += fuse_add(&fit.epilogue, p);
     else
         shared_error += set_bounds(requant, p->result, unit);
 
@@ -217,7 +237,8 @@ struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct r
         double multiplier =
             fmin(fmax(nearbyint(ldexp(p->gains[n], shift)), p->gains[n] > 0), LARGEST_MULTIPLIER);
         struct filter_fit filter =
-            fit_filter(p, n, ldexp(multiplier, -shift), requant->clamps ? p->result.zero - p->result.low : 0);
+            fit_filter(p, n, ldexp(multiplier, -shift),
+                       requant->clamps || p->then_add ? p->result.zero - p->result.low : 0);
         errors[n] = filter.error + shared_error;
         fit.error = fmax(fit.error, errors[n]);
         if (requant->has_columns) {

@@ -27,6 +27,13 @@ struct rcc_int8_result {
     int32_t zero, low, high;
 };
 
+/* An add of a product's result, once that is rounded and bounded, and x. */
+struct rcc_int8_sum {
+    double gain; /* of the product's result */
+    struct rcc_int8_term x;
+    struct rcc_int8_result result;
+};
+
 /* steps = gains[n] * (bias[n] + the sum of (a - input_zero) * (w - weight_zeros[n])) + the residual. */
 struct rcc_int8_product {
     int64_t filters, depth;
@@ -39,6 +46,7 @@ struct rcc_int8_product {
     struct rcc_int8_result result;
     const int8_t
         *then_table; /* as for rcc_int8_table, applied to the result; or NULL. Never with a residual */
+    const struct rcc_int8_sum *then_add; /* or NULL. Never with a residual or a table */
 };
 
 struct rcc_int8_fit {
@@ -49,7 +57,7 @@ struct rcc_int8_fit {
     /* Of a product. The table is a kernel's `columns` if requant.has_columns, and otherwise its `bias`. */
     void *table;
     int64_t table_bytes;
-    const double *filter_errors;
+    const double *filter_errors; /* with then_table or then_add, in steps of the product's own result */
 };
 
 /* A task has one shift, so filters whose gain is far below the largest get few bits. Those can have a task of

@@ -111,7 +111,7 @@ static uint64_t residual_recipes(const struct rcc_task *task)
         task->geometry.depthwise || rcc_output_width(&task->geometry) != task->x.width)
         return BIT(UNKNOWN);
     bool has_run = rcc_is_unit_window(&task->geometry.window) && !e->requant.has_columns &&
-                   !e->requant.clamps && task->x.span >= 12;
+                   !e->requant.clamps && !e->requant.inner_limit && task->x.span >= 12;
     return BIT(I8_RESIDUAL) | unless(has_run, BIT(I8_OTHER_EPILOGUE));
 }
 

@@ -67,7 +67,8 @@ struct rcc_packed_constant {
     int64_t rows, cols;
     const struct rcc_constant *source;
     int64_t first, row_step, col_step;
-    int64_t taps; /* 0 for a matrix; see rcc_weights_by_tap */
+    int64_t taps;             /* 0 for a matrix; see rcc_weights_by_tap */
+    const int32_t *row_fills; /* with taps: what the spare int8 columns of each row hold; NULL for 0 */
 };
 
 /* The weights of a convolution on maps, from a source of [filters][channels or 1][y][x]. They lie as

@@ -62,6 +62,9 @@ struct rcc_requant {
     int32_t weight_zero, output_zero;
     int32_t input_multiplier;              /* of a standalone add */
     int32_t x_zero, x_multiplier, x_shift; /* x enters as round((x - x_zero) * x_multiplier / 2^x_shift) */
+    /* If not 0, a convolution's v is first kept from 0 to this. It then meets x as a standalone add's input
+     * would, with inner_zero for its zero point. */
+    int32_t inner_limit, inner_zero;
 };
 
 /* For each 8 columns: int32 biases at byte 0, negated int16 weight zero points at byte 32, and int16 scales
@@ -114,11 +117,11 @@ static inline int64_t rcc_column_bytes(const struct rcc_epilogue *epilogue)
 static inline int64_t rcc_epilogue_signature(const struct rcc_epilogue *epilogue)
 {
     const struct rcc_requant *requant = &epilogue->requant;
-    return (requant->weight_zero || requant->output_zero) << 12 | (requant->input_zero != 0) << 11 |
-           requant->clamps << 10 | epilogue->has_bias << 9 | epilogue->ends_in_relu << 8 |
-           (int64_t)epilogue->combine << 5 | (epilogue->lut && epilogue->lut->minus_exp) << 4 |
-           rcc_has_affine(epilogue) << 3 | (epilogue->lut != NULL) << 2 | requant->has_columns << 1 |
-           (requant->multiplier != 0);
+    return (requant->inner_limit != 0) << 13 | (requant->weight_zero || requant->output_zero) << 12 |
+           (requant->input_zero != 0) << 11 | requant->clamps << 10 | epilogue->has_bias << 9 |
+           epilogue->ends_in_relu << 8 | (int64_t)epilogue->combine << 5 |
+           (epilogue->lut && epilogue->lut->minus_exp) << 4 | rcc_has_affine(epilogue) << 3 |
+           (epilogue->lut != NULL) << 2 | requant->has_columns << 1 | (requant->multiplier != 0);
 }
 
 struct rcc_task {

@@ -1,17 +1,19 @@
-/* The emitter's convolutions against every fp16 program of the register table and of the replay cases. */
+/* The emitter's convolutions against every program of the register table and of the replay cases. */
 #include <glob.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ir/schedule/cbuf.h"
+#include "ir/schedule/gains.h"
 #include "ir/schedule/maps.h"
 #include "tests/support/silicon_words.h"
 #include "tests/support/support.h"
 
-enum { A, W, C, BIAS, BUFFERS };
+enum { A, W, C, BIAS, X, BUFFERS };
 
-static const char *const buffer_names[BUFFERS] = {"a", "w", "c", "bias"};
+static const char *const buffer_names[BUFFERS] = {"a", "w", "c", "bias", "x"};
 
 #define THEIRS(reg, field) rcc_field_get(reg##_##field, theirs->values[reg])
 
@@ -68,7 +70,60 @@ static const struct rcc_lut *lut_of(struct rcc_arena *arena, const struct test_p
     return lut;
 }
 
-/* From their words come only their choices: which part of the result, and the banks. */
+static double real_of(const json_t *op, const char *key)
+{
+    return json_number_value(json_object_get(op, key));
+}
+
+/* Sources round a multiplier in ways of their own. */
+static void adopt_if_adjacent(int32_t *ours, int64_t theirs)
+{
+    if (llabs(*ours - theirs) == 1)
+        *ours = (int32_t)theirs;
+}
+
+/* A layer with one gain is fitted as the compiler would. With a gain for each filter, how the narrowing is
+ * shared between the table and the converter is their choice, and so is the table. */
+static struct rcc_epilogue int8_epilogue_of(struct rcc_arena *arena, const json_t *op,
+                                            const struct test_program *theirs)
+{
+    const json_t *zeros = json_object_get(op, "zero_points"), *operand = json_object_get(op, "operand");
+    double gain = real_of(op, "scale");
+    int32_t weight_zero = (int32_t)number_of(zeros, "w");
+    struct rcc_int8_product product = {
+        .filters = 1,
+        .written_filters = 1,
+        .weight_zeros = &weight_zero,
+        .gains = &gain,
+        .input_zero = (int32_t)number_of(zeros, "x"),
+        .residual = {real_of(operand, "scale"), (int32_t)number_of(operand, "zero_point")},
+        .result = {(int32_t)number_of(zeros, "y"), INT8_MIN, INT8_MAX}};
+    struct rcc_epilogue epilogue = rcc_fit_int8_product(arena, &product).epilogue;
+    struct rcc_requant *requant = &epilogue.requant;
+    adopt_if_adjacent(&requant->multiplier, THEIRS(DPU_OUT_CVT_SCALE, OUT_CVT_SCALE));
+    adopt_if_adjacent(&requant->x_multiplier, THEIRS(DPU_EW_CVT_SCALE_VALUE, EW_OP_CVT_SCALE));
+    if (json_is_true(json_object_get(op, "per_channel"))) {
+        epilogue.has_bias = false;
+        requant->has_columns = true;
+        requant->has_weight_zeros = THEIRS(DPU_BS_OW_CFG, OW_SRC);
+        requant->column_shift = (int32_t)THEIRS(DPU_BS_MUL_CFG, BS_MUL_SHIFT_VALUE);
+    }
+    requant->clamps = requant->limits = says(op, "act", "clamp");
+    requant->limit = (int32_t)THEIRS(DPU_BN_RELUX_CMP_VALUE, BN_RELUX_CMP_DAT);
+    return epilogue;
+}
+
+static struct rcc_epilogue f16_epilogue_of(struct rcc_arena *arena, const json_t *op,
+                                           const uint32_t *addresses, const struct test_program *theirs)
+{
+    bool clamps = says(op, "act", "relu6");
+    return (struct rcc_epilogue){
+        .has_bias = addresses[BIAS] != 0,
+        .affine = {.relu = clamps || says(op, "act", "relu"), .limits = clamps, .limit = 6},
+        .lut = says(op, "act", "tanh") ? lut_of(arena, theirs) : NULL};
+}
+
+/* From their words come only their choices: which part of the result, the banks, and reuse. */
 static struct rcc_task task_of(struct rcc_arena *arena, const json_t *op, const uint32_t *addresses,
                                const struct test_program *theirs)
 {
@@ -78,27 +133,28 @@ static struct rcc_task task_of(struct rcc_arena *arena, const json_t *op, const 
     struct rcc_map_tile tile = rcc_cut_map_tile(
         RCC_KIND_CONV, &layer, (struct rcc_range){pixel / width, THEIRS(DPU_DATA_CUBE_HEIGHT, HEIGHT) + 1},
         (struct rcc_range){pixel % width, THEIRS(DPU_DATA_CUBE_WIDTH, WIDTH) + 1});
-    bool is_packed = says(op, "input", "packed"), clamps = says(op, "act", "relu6"),
-         has_table = says(op, "act", "tanh");
-    int64_t input = is_packed ? tile.first_input * layer.channels * 2
+    bool is_packed = says(op, "input", "packed");
+    enum rcc_dtype in = says(op, "in", "i8") ? RCC_I8 : RCC_F16, out = says(op, "out", "i32") ? RCC_I32 : in;
+    struct rcc_epilogue epilogue =
+        out == RCC_I8 ? int8_epilogue_of(arena, op, theirs) : f16_epilogue_of(arena, op, addresses, theirs);
+    int64_t filter = surface * rcc_lanes(out),
+            output = (surface * rcc_m(&layer) + tile.first_output) * RCC_ATOM_BYTES;
+    int64_t input = is_packed ? rcc_npu_bytes(in, tile.first_input * layer.channels)
                               : (surface * rcc_input_pixels(&layer) + tile.first_input) * RCC_ATOM_BYTES;
     return (struct rcc_task){
-        .in = RCC_F16,
-        .out = RCC_F16,
+        .in = in,
+        .out = out,
         .geometry = tile.geometry,
         .a = {{A, input}, is_packed ? RCC_PIXELS : RCC_CUBE, rcc_input_pixels(&layer), layer.width},
-        .c = {{C, (surface * rcc_m(&layer) + tile.first_output) * RCC_ATOM_BYTES},
-              RCC_CUBE,
-              rcc_m(&layer),
-              width},
-        .weights = {W, rcc_filter_offset(&layer, RCC_F16, 8 * surface)},
-        .columns = {BIAS, rcc_npu_bytes(RCC_F32, 8 * surface)},
+        .c = {{C, output}, RCC_CUBE, rcc_m(&layer), width},
+        .x = {{X, output}, RCC_CUBE, rcc_m(&layer), width},
+        .weights = {W, rcc_filter_offset(&layer, in, filter)},
+        .columns = {BIAS, rcc_column_bytes(&epilogue) * filter},
         .data_banks = (int)THEIRS(CNA_CBUF_CON0, DATA_BANK),
         .weight_banks = (int)THEIRS(CNA_CBUF_CON0, WEIGHT_BANK),
-        .epilogue = {.has_bias = addresses[BIAS] != 0,
-                     .affine = {.relu = clamps || says(op, "act", "relu"), .limits = clamps, .limit = 6},
-                     .lut = has_table ? lut_of(arena, theirs) : NULL},
-        .loads_lut = has_table,
+        .weight_reuse = THEIRS(CNA_CBUF_CON0, WEIGHT_REUSE),
+        .epilogue = epilogue,
+        .loads_lut = epilogue.lut != NULL,
     };
 }
 
@@ -124,16 +180,18 @@ static uint32_t address_of(const json_t *text)
 static void compare_row(struct test_comparison *comparison, const json_t *row)
 {
     const json_t *op = json_object_get(row, "op"), *words = json_object_get(row, "words");
-    if (!says(op, "in", "f16"))
-        return;
     struct test_program theirs = {0};
     for (size_t i = 0; i < json_array_size(words); i++)
         test_program_apply(&theirs, strtoull(json_string_value(json_array_get(words, i)), NULL, 16));
     uint32_t addresses[BUFFERS];
     for (int i = 0; i < BUFFERS; i++)
         addresses[i] = address_of(json_object_get(json_object_get(row, "addresses"), buffer_names[i]));
-    bool is_iree = says(json_object_get(row, "source"), "repo", "boydjohnson/iree-rocket");
-    compare(comparison, is_iree ? "iree" : "rocket", op, addresses, &theirs);
+    const json_t *source = json_object_get(row, "source");
+    const char *name = says(source, "repo", "mesa/mesa")                  ? "mesa"
+                       : !says(source, "repo", "boydjohnson/iree-rocket") ? "rocket"
+                       : says(op, "in", "i8")                             ? "iree-i8"
+                                                                          : "iree";
+    compare(comparison, name, op, addresses, &theirs);
 }
 
 static void compare_case(struct test_comparison *comparison, const char *folder)
@@ -146,13 +204,15 @@ static void compare_case(struct test_comparison *comparison, const char *folder)
         for (int i = 0; i < BUFFERS; i++)
             if (says(json_array_get(buffers, b), "name", buffer_names[i]))
                 addresses[i] = address_of(json_object_get(json_array_get(buffers, b), "iova"));
+    /* A chain's layers are like the table's, and its buffers have other names. */
+    const json_t *op = json_object_get(root, "op");
     size_t tasks = 0;
     for (size_t s = 0; s < json_array_size(submits); s++)
         tasks += json_array_size(json_object_get(json_array_get(submits, s), "tasks"));
     const char *name = strrchr(folder, '/') + 1;
-    for (size_t t = 0; t < tasks; t++) {
+    for (size_t t = 0; t < tasks && !says(op, "kind", "chain"); t++) {
         struct test_program theirs = test_case_program(&comparison->ctx, name, (int)t);
-        compare(comparison, name + strlen("conv-"), json_object_get(root, "op"), addresses, &theirs);
+        compare(comparison, name + strlen("conv-"), op, addresses, &theirs);
     }
     json_decref(root);
 }
@@ -200,8 +260,7 @@ static void convolutions_match(void **state)
     fclose(file);
     glob_t cases;
     assert_int_equal(
-        glob(rcc_format(&comparison.ctx.arena, "%s/conv-cases/*-f16-*", test_silicon_dir()), 0, NULL, &cases),
-        0);
+        glob(rcc_format(&comparison.ctx.arena, "%s/conv-cases/*", test_silicon_dir()), 0, NULL, &cases), 0);
     for (size_t i = 0; i < cases.gl_pathc; i++)
         compare_case(&comparison, cases.gl_pathv[i]);
     globfree(&cases);

@@ -98,6 +98,24 @@ static void a_look_up_after_an_earlier_load_matches(void **state)
     test_end_comparison(&comparison, 1);
 }
 
+static void an_int8_look_up_matches(void **state)
+{
+    (void)state;
+    const char *one_line = "we run a dense tile as one line of atoms";
+    struct test_difference deliberate[] = {
+        {"*_DATA_CUBE_*", one_line, 0},
+        {"*: DPU_WDMA_SIZE_*", one_line, 0},
+        {"*: DPU_DST_SURF_STRIDE.*", one_line, 0},
+        {"*: DPU_SURFACE_ADD.*", one_line, 0},
+        {"*: DPU_LUT_LO_SLOPE_*OFLOW* 0 for *", held_ends, 0},
+    };
+    struct test_comparison comparison = COMPARISON(deliberate);
+    compare_lut(&comparison, "ork-sdp-lut-silu-i8-16x64", 1,
+                test_cube_task(RCC_KIND_STREAM, RCC_I8, 16, 0, 64),
+                (struct rcc_lut){.gain = 0x411cp-8F, .bias = -0x8238p-8F});
+    test_end_comparison(&comparison, 1);
+}
+
 /* The vendor's entries are one below ours, as its look-up adds 1. So its last, 32767, is lowered here. */
 static void a_task_that_only_loads_a_table_matches(void **state)
 {
@@ -354,6 +372,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(standalone_look_ups_match),
         cmocka_unit_test(a_look_up_after_an_earlier_load_matches),
+        cmocka_unit_test(an_int8_look_up_matches),
         cmocka_unit_test(a_task_that_only_loads_a_table_matches),
         cmocka_unit_test(a_fused_look_up_matches),
         cmocka_unit_test(fused_operands_match),

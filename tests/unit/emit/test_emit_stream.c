@@ -1,5 +1,6 @@
 /* The emitter's standalone tasks against the replay cases that their recipes rest on. */
 #include "ir/base/numbers.h"
+#include "ir/schedule/gains.h"
 #include "tests/support/hand_task.h"
 #include "tests/support/silicon_words.h"
 #include "tests/support/support.h"
@@ -43,7 +44,13 @@ static void per_channel_matches(void **state)
 static void vendor_programs_match(void **state)
 {
     (void)state;
-    static const struct stream_case cases[] = {
+    struct rcc_int8_term plain = {1, 0};
+    struct rcc_int8_result any_value = {0, INT8_MIN, INT8_MAX};
+    const struct stream_case cases[] = {
+        {"ork-sdp-add-i8-32x256", 0, RCC_I8, 32, 256, rcc_fit_int8_add(plain, plain, any_value).epilogue,
+         false},
+        {"ork-sdp-mul-i8-8x64", 0, RCC_I8, 8, 64, rcc_fit_int8_multiply(plain, plain, any_value).epilogue,
+         false},
         {"ork-sdp-add-f16-16x64", 0, RCC_F16, 16, 64, {.combine = RCC_PLUS_X}, false},
         {"ork-sdp-mul-f16-8x128", 0, RCC_F16, 8, 128, {.combine = RCC_TIMES_X}, false},
         {"ork-sdp-add-i8-32x256", 0, RCC_I8, 32, 256, {.combine = RCC_PLUS_X}, false},
