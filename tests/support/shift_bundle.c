@@ -172,7 +172,7 @@ struct rcc_schedule *shift_schedule(struct rcc_ctx *ctx, int repeats)
     RCC_PUSH(arena, &schedule->constants,
              (struct rcc_packed_constant){at(WEIGHTS, 0), 2L * CELLS, RCC_F16,
                                           rcc_blocked_layout(16, COLS, COLS), COLS, COLS,
-                                          rcc_constant_of_tensor(arena, &tensor), 0, COLS, 1, 0});
+                                          rcc_constant_of_tensor(arena, &tensor), 0, COLS, 1, 0, NULL});
     RCC_PUSH(arena, &schedule->setup_steps, double_weights(arena));
     for (int rows = 4; rows <= 8; rows += 4) {
         struct rcc_entry built = entry(arena, rows, repeats);
