@@ -231,18 +231,21 @@ static void set_operand_gain(struct rcc_registers *r, const struct rcc_requant *
     rcc_set_field(r, DPU_EW_CVT_SCALE_VALUE_EW_OP_CVT_SHIFT, requant->x_shift);
 }
 
-/* Boards have clamped in BN, but that comes before a second operand. */
+/* Boards have clamped in BN. That comes before a second operand, and nobody has tried EW's own limit. */
 static void set_integer_clamp(struct rcc_registers *r, const struct rcc_requant *requant)
 {
     bool uses_ew = r->task->epilogue.combine != RCC_ALONE;
-    if (r->task->out != RCC_I8 || r->task->epilogue.lut)
-        rcc_refuse_task(r, "only an int8 result with no look-up is clamped as an integer");
-    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_BYPASS : DPU_BN_CFG_BN_BYPASS, 0);
-    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_RELU_BYPASS : DPU_BN_CFG_BN_RELU_BYPASS, 0);
-    rcc_set_field(r, uses_ew ? DPU_EW_CFG_EW_RELUX_EN : DPU_BN_CFG_BN_RELUX_EN, requant->limits);
-    rcc_set_field(r,
-                  uses_ew ? DPU_EW_RELUX_CMP_VALUE_EW_RELUX_CMP_DAT : DPU_BN_RELUX_CMP_VALUE_BN_RELUX_CMP_DAT,
-                  requant->limit);
+    if (r->task->out != RCC_I8 || r->task->epilogue.lut || (uses_ew && requant->limits))
+        rcc_refuse_task(
+            r, "an integer clamp needs an int8 result and no look-up, and its limit no second operand");
+    if (uses_ew) {
+        rcc_set_field(r, DPU_EW_CFG_EW_RELU_BYPASS, 0);
+        return;
+    }
+    rcc_set_field(r, DPU_BN_CFG_BN_BYPASS, 0);
+    rcc_set_field(r, DPU_BN_CFG_BN_RELU_BYPASS, 0);
+    rcc_set_field(r, DPU_BN_CFG_BN_RELUX_EN, requant->limits);
+    rcc_set_field(r, DPU_BN_RELUX_CMP_VALUE_BN_RELUX_CMP_DAT, requant->limit);
 }
 
 /* From the second operand on. */

@@ -6,7 +6,7 @@
 #include "ir/schedule/task.h"
 
 /* The longest body is a cube matmul that loads a LUT. */
-enum { RCC_MAX_BODY_WORDS = 122 + 2 * RCC_LUT_POINTS, RCC_MAX_TASK_RELOCATIONS = 5 };
+enum { RCC_MAX_BODY_WORDS = 122 + 2 * RCC_LUT_POINTS, RCC_MAX_TASK_RELOCATIONS = 6 };
 
 /* A body, with 0 in each address. The relocations are on rising words. */
 struct rcc_task_words {

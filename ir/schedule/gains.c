@@ -67,6 +67,8 @@ static double set_bounds(struct rcc_requant *requant, struct rcc_int8_result res
     requant->output_zero = requant->clamps ? result.low : result.zero;
     if (result.high == INT8_MAX)
         return 0;
+    if (requant->x_multiplier) /* the unit that has a limit comes before the second operand */
+        return INFINITY;
     double range = result.high - result.low;
     requant->limits = true;
     requant->limit = (int32_t)fmin(nearbyint(range / unit), INT32_MAX);

@@ -107,8 +107,9 @@ static uint64_t residual_recipes(const struct rcc_task *task)
     const struct rcc_epilogue *e = &task->epilogue;
     if (e->combine == RCC_ALONE)
         return 0;
-    if (e->combine != RCC_PLUS_X || e->lut || task->x_per_channel || task->x.form != RCC_CUBE ||
-        task->geometry.depthwise || rcc_output_width(&task->geometry) != task->x.width)
+    if (e->combine != RCC_PLUS_X || e->lut || e->requant.limits || task->x_per_channel ||
+        task->x.form != RCC_CUBE || task->geometry.depthwise ||
+        rcc_output_width(&task->geometry) != task->x.width)
         return BIT(UNKNOWN);
     bool has_run = rcc_is_unit_window(&task->geometry.window) && !e->requant.has_columns &&
                    !e->requant.clamps && !e->requant.inner_limit && task->x.span >= 12;

@@ -245,7 +245,7 @@ static uint64_t gain_recipes(const struct rcc_task *task)
     const struct rcc_epilogue *e = &task->epilogue;
     if (!e->requant.multiplier)
         return 0;
-    if (task->in != RCC_I8 || e->requant.has_columns ||
+    if (task->in != RCC_I8 || e->requant.has_columns || e->requant.limits ||
         (e->combine != RCC_PLUS_X && e->combine != RCC_TIMES_X))
         return BIT(UNKNOWN);
     return BIT(I8_GAINS) | (e->requant.clamps ? BIT(I8_OTHER_EPILOGUE) : 0);

@@ -56,7 +56,8 @@ struct rcc_requant {
     int32_t multiplier, shift;
     bool has_columns;
     bool has_weight_zeros; /* the columns hold one for each filter, in place of weight_zero */
-    bool clamps, limits;   /* last of all, v is kept at 0 or more; and also at `limit` or less */
+    bool clamps,
+        limits; /* last of all, v is kept at 0 or more; and also at `limit` or less, but not after x */
     int32_t column_shift, limit;
     int32_t input_zero; /* what a convolution's padding reads; a standalone task subtracts it */
     int32_t weight_zero, output_zero;

@@ -168,6 +168,7 @@ static void compare(struct test_comparison *comparison, const char *name, const 
                    g->depthwise ? "depthwise" : "direct", (int)g->height, (int)g->width, (int)g->channels,
                    (int)g->filters, (int)g->window.size[RCC_Y], (int)g->window.stride[RCC_Y]);
     test_compare_task(comparison, label, &task, addresses, theirs);
+    assert_int_equal((uint8_t)theirs->values[CNA_PAD_CON1], (uint8_t)task.epilogue.requant.input_zero);
     if (task.data_banks < rcc_data_banks_needed(&task) || task.weight_banks < rcc_weight_banks_needed(&task))
         fail_msg("%s: our rules want more banks than it has", label);
 }
@@ -229,6 +230,18 @@ static void convolutions_match(void **state)
          "its tile ends in a line that no window reads, and we do not fetch that", 0},
         {"iree* stride 2: CNA_FC_DATA_SIZE0.DMA_HEIGHT *", "the same line", 0},
         {"iree* stride 2: CNA_CONV_CON2.FEATURE_GRAINS *", "the same line", 0},
+        {"mesa* stride 2: CNA_DATA_SIZE0.DATAIN_HEIGHT *", "such a line", 0},
+        {"mesa* stride 2: CNA_FC_DATA_SIZE0.DMA_HEIGHT *", "such a line", 0},
+        {"mesa*: CNA_CONV_CON2.FEATURE_GRAINS *", "it writes 51 plus the stride; ours is iree-rocket's", 0},
+        {"mesa*: CNA_PAD_CON1.PAD_VALUE *",
+         "we repeat the zero point in each byte, as rocket-userspace does; with fewer, some depthwise "
+         "channels are wrong",
+         0},
+        {"iree-i8 *: CNA_PAD_CON1.PAD_VALUE *", "it sign-extends that byte", 0},
+        {"rocket-i8-dw-s2x1 *CHANNEL* for 12[78]",
+         "it rounds 80 channels up to whole blocks; our last is short, as Mesa's is", 0},
+        {"rocket-i8-dw-s2x1 *: CNA_WEIGHT_SIZE[01].* 720 for 1152", "the same channels", 0},
+        {"rocket-i8-dw-s2x1 *: CNA_CBUF_CON1.DATA_ENTRIES 13 for 20", "the same channels", 0},
         {"rocket*: CNA_CONV_CON2.FEATURE_GRAINS *",
          "we add the window and its padding to the lines, as iree-rocket does; it adds 1, or writes 52", 0},
         {"rocket* depthwise *: DPU_BS_OW_CFG.OD_BYPASS 1 for 0",
@@ -264,7 +277,7 @@ static void convolutions_match(void **state)
     for (size_t i = 0; i < cases.gl_pathc; i++)
         compare_case(&comparison, cases.gl_pathv[i]);
     globfree(&cases);
-    test_end_comparison(&comparison, 111 + 26); /* rows, and tasks of the 18 cases */
+    test_end_comparison(&comparison, 221 + 46); /* rows, and tasks of the 33 cases */
 }
 
 int main(void)

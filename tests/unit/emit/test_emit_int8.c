@@ -111,6 +111,7 @@ static void draw_layer(struct test_dice *dice, enum way way, struct layer *l)
     if (way == RESIDUAL) {
         l->product.residual.gain = 2 * draw_gain(dice, 3);
         l->product.residual.zero = draw_int8(dice);
+        l->product.result.high = INT8_MAX;
     }
     if (way == SUM) {
         l->sum = (struct rcc_int8_sum){.gain = 2 * draw_gain(dice, 3), .result = any_value};
@@ -286,7 +287,7 @@ static void standalone_arithmetic_keeps_its_stated_error(void **state)
         struct rcc_int8_term a = terms[0], x = terms[1];
         struct rcc_int8_result result = draw_result(&dice);
         struct rcc_int8_fit fit = adds ? rcc_fit_int8_add(a, x, result) : rcc_fit_int8_multiply(a, x, result);
-        if (result.low != result.zero && (result.low > INT8_MIN || result.high < INT8_MAX)) {
+        if ((result.low != result.zero && result.low > INT8_MIN) || result.high < INT8_MAX) {
             assert_true(isinf(fit.error));
             continue;
         }

@@ -110,7 +110,7 @@ static void an_int8_look_up_matches(void **state)
         {"*: DPU_LUT_LO_SLOPE_*OFLOW* 0 for *", held_ends, 0},
     };
     struct test_comparison comparison = COMPARISON(deliberate);
-    compare_lut(&comparison, "ork-sdp-lut-silu-i8-16x64", 1,
+    compare_lut(&comparison, "ork-sdp-lut-silu-i8-16x64", 0,
                 test_cube_task(RCC_KIND_STREAM, RCC_I8, 16, 0, 64),
                 (struct rcc_lut){.gain = 0x411cp-8F, .bias = -0x8238p-8F});
     test_end_comparison(&comparison, 1);
