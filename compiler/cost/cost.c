@@ -17,6 +17,8 @@
 #define WRITE_WEIGHT 2
 /* Standalone tasks on all cores together run this many times as fast as on one. */
 #define STREAM_GAIN 1.65
+/* From the int8 pools at stride 1 that Rockchip's runtime profiled: 25 us more for 51200 more results. */
+#define POOL_RESULTS_PER_CYCLE 2.05
 
 static const struct rcc_machine rknpu = {
     RK3588,           .mhz = 1000,         .submit_us = 35,
@@ -119,13 +121,16 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
                                              (machine->lut_elements_per_cycle * machine->mhz)
                                        : 0;
     if (task->kind != RCC_KIND_CONV) {
-        /* Nobody has timed the PPU, so it is taken to read as fast as a standalone task. */
+        /* The PPU is taken to read as fast as a standalone task. */
         int64_t read = rcc_npu_bytes(task->kind == RCC_KIND_POOL ? task->in : task->out, features);
         cost.dram_bytes = read + operand + output;
         cost.memory_us = rcc_memory_us(machine, (double)(read + operand), (double)output);
         double crowding = task->epilogue.lut ? 1 : fmax(1, busy_cores / STREAM_GAIN);
         cost.output_us =
             fmax(lut_us, crowding * (double)read / (machine->stream_bytes_per_cycle * machine->mhz));
+        if (task->kind == RCC_KIND_POOL)
+            cost.output_us = fmax(cost.output_us, (double)(rcc_m(&task->geometry) * rcc_n(&task->geometry)) /
+                                                      (POOL_RESULTS_PER_CYCLE * machine->mhz));
         cost.total_us = start_us + fmax(cost.output_us, busy_cores * cost.memory_us);
         return cost;
     }

@@ -145,7 +145,24 @@ static double layer_us(const struct test_row *row)
     return rcc_task_cost(&machine, &task, 1).total_us;
 }
 
-struct test_model_errors test_conv_model_errors(struct rcc_ctx *ctx, const char *silicon_dir)
+/* An add or a pool that keeps its map's size, priced as in a chain: small ones take less than a convolution's
+ * start. */
+static double standalone_us(const struct test_row *row)
+{
+    struct rcc_machine machine = rcc_machine_for(RCC_TARGET_RKNPU);
+    bool adds = test_cell_is(row, "op", "add");
+    struct rcc_task task = {
+        .kind = adds ? RCC_KIND_STREAM : RCC_KIND_POOL,
+        .in = test_cell_dtype(row, "dtype"),
+        .out = test_cell_dtype(row, "dtype"),
+        .geometry = rcc_elementwise_geometry(test_cell_number(row, "in_h") * test_cell_number(row, "in_w"),
+                                             test_cell_number(row, "in_c")),
+        .epilogue.combine = adds ? RCC_PLUS_X : RCC_ALONE};
+    return rcc_task_cost(&machine, &task, 1).total_us;
+}
+
+struct test_model_errors test_layer_model_errors(struct rcc_ctx *ctx, const char *silicon_dir, const char *op,
+                                                 const char *type)
 {
     test_rows rows = test_read_table(ctx, silicon_dir, "conv-timings.tsv");
     double *errors = RCC_NEW_ARRAY(&ctx->arena, double, rows.count);
@@ -153,9 +170,11 @@ struct test_model_errors test_conv_model_errors(struct rcc_ctx *ctx, const char 
     for (size_t i = 0; i < rows.count; i++) {
         const struct test_row *row = &rows.items[i];
         const char *source = test_cell(row, "source");
-        if (test_cell_is(row, "op", "conv") &&
+        if (test_cell_is(row, "op", op) && (!type || test_cell_is(row, "dtype", type)) &&
             (strstr(source, "RK3588-Yolo-Profile") || strstr(source, "Triority")))
-            errors[count++] = fabs(layer_us(row) / strtod(test_cell(row, "us"), NULL) - 1);
+            errors[count++] = fabs((strcmp(op, "conv") ? standalone_us(row) : layer_us(row)) /
+                                       strtod(test_cell(row, "us"), NULL) -
+                                   1);
     }
     return summarise(errors, count);
 }

@@ -17,5 +17,7 @@ struct test_model_errors test_model_errors(struct rcc_ctx *ctx, const char *sili
 
 #define TEST_CONV_MEDIAN_ERROR_TARGET 0.12
 
-/* Over the convolutions of conv-timings.tsv that the formula was fitted to. */
-struct test_model_errors test_conv_model_errors(struct rcc_ctx *ctx, const char *silicon_dir);
+/* Over the layers of conv-timings.tsv with this op, from the sources that the formula was fitted to. A NULL
+ * type is any. */
+struct test_model_errors test_layer_model_errors(struct rcc_ctx *ctx, const char *silicon_dir, const char *op,
+                                                 const char *type);

@@ -22,9 +22,26 @@ static void test_model_is_near_board_timings(void **state)
 
 static void test_convolutions_are_near_board_timings(void **state)
 {
-    struct test_model_errors errors = test_conv_model_errors(*state, test_silicon_dir());
+    struct test_model_errors errors = test_layer_model_errors(*state, test_silicon_dir(), "conv", NULL);
     assert_int_equal(errors.rows, 264);
     assert_true(errors.median < TEST_CONV_MEDIAN_ERROR_TARGET);
+}
+
+static void test_int8_layers_are_near_board_timings(void **state)
+{
+    static const struct {
+        const char *op;
+        size_t rows;
+        double median;
+    } kinds[] = {{"conv", 194, TEST_CONV_MEDIAN_ERROR_TARGET}, {"add", 9, 0.25}, {"max_pool", 4, 0.05}};
+    for (size_t i = 0; i < RCC_COUNT(kinds); i++) {
+        struct test_model_errors errors =
+            test_layer_model_errors(*state, test_silicon_dir(), kinds[i].op, "i8");
+        print_message("int8 %s: median error %.1f%%, nine in ten within %.1f%%\n", kinds[i].op,
+                      100 * errors.median, 100 * errors.ninth_decile);
+        assert_int_equal(errors.rows, kinds[i].rows);
+        assert_true(errors.median < kinds[i].median);
+    }
 }
 
 /* An fp16 copy, through `opcode` unless that is a load, after a clear of `cleared` bytes. */
@@ -227,6 +244,7 @@ int main(void)
         TEST_WITH_CTX(test_rocket_pays_for_copies_and_whole_buffers),
         TEST_WITH_CTX(test_model_is_near_board_timings),
         TEST_WITH_CTX(test_convolutions_are_near_board_timings),
+        TEST_WITH_CTX(test_int8_layers_are_near_board_timings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
