@@ -9,6 +9,7 @@
 #include "compiler/lower/lower.h"
 #include "compiler/lower/taps.h"
 #include "compiler/plan/plan.h"
+#include "compiler/quantize/integer.h"
 #include "compiler/quantize/samples.h"
 #include "compiler/rewrite/simplify.h"
 #include "ir/verify/verify.h"
@@ -26,13 +27,28 @@ static bool rewrite_each(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, si
     return true;
 }
 
+/* Quantised layers become integer ops first, as simplifying would fold their weights into floats. */
+static bool simplify(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t count, bool optimise,
+                     rcc_kept_layers *unconverted)
+{
+    for (size_t i = 0; i < count; i++) {
+        graphs[i].graph = rcc_make_integer_graph(ctx, graphs[i].graph, optimise, unconverted);
+        if (!graphs[i].graph)
+            return false;
+    }
+    return rewrite_each(ctx, graphs, count, rcc_simplify_layers, optimise);
+}
+
 static const struct rcc_named_graph *prepare_quantized(struct rcc_ctx *ctx, size_t count,
                                                        const struct rcc_options *options,
                                                        struct rcc_compilation *out)
 {
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, out->quantized, count, sizeof *graphs);
-    bool ok = rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise);
-    return ok ? graphs : NULL;
+    if (options->quantize.scheme == RCC_INT8 &&
+        !(simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
+          rcc_form_convolutions(ctx, graphs, count, options)))
+        return NULL;
+    return rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise) ? graphs : NULL;
 }
 
 const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,
@@ -42,8 +58,10 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
     *out = (struct rcc_compilation){.quantized = graphs};
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
-    bool ok = rewrite_each(ctx, graphs, count, rcc_simplify_layers, options->optimise) &&
-              rcc_form_convolutions(ctx, graphs, count, options) &&
+    /* Calibration takes whole layers, and leaves a QDQ graph that gets its forms afterwards. */
+    bool ok = rewrite_each(ctx, graphs, count, rcc_imply_quantizers, options->optimise) &&
+              simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
+              (options->quantize.scheme == RCC_INT8 || rcc_form_convolutions(ctx, graphs, count, options)) &&
               rcc_read_samples(ctx, graphs, count, options, &out->samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);
     return ok ? prepare_quantized(ctx, count, options, out) : NULL;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/options.h"
-#include "compiler/quantize/quantize.h"
+#include "compiler/quantize/integer.h"
 #include "ir/bundle/bundle.h"
 #include "ir/graph/graph.h"
 #include "ir/kernel/kernels.h"
@@ -15,6 +15,7 @@ struct rcc_compilation {
     const struct rcc_quantization *quantization; /* NULL unless it was asked for */
     struct rcc_samples samples;
     const struct rcc_named_graph *quantized; /* the graphs as quantising left them */
+    rcc_kept_layers unconverted;             /* quantised layers that run in floats */
 };
 
 /* The first half of rcc_compile: the graphs as lowering gets them, rewritten and, if the options ask,

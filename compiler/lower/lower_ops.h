@@ -6,6 +6,9 @@
 /* lower_matmul.c */
 struct rcc_view rcc_lower_matmul(struct rcc_lowering *l);
 
+/* lower_integer_product.c. The i32 sums of a node for which rcc_is_offset_product holds. */
+struct rcc_view rcc_lower_offset_product(struct rcc_lowering *l);
+
 /* lower_conv.c */
 struct rcc_view rcc_lower_conv(struct rcc_lowering *l);
 struct rcc_view rcc_lower_resize(struct rcc_lowering *l);

@@ -252,6 +252,8 @@ static struct rcc_node *fold_into_operand(struct rcc_rewrite *r)
 
 struct rcc_node *rcc_fold_convolutions(struct rcc_rewrite *r)
 {
+    if (r->node->op != RCC_OP_RESIZE && !rcc_dtypes[r->node->dtype].is_float)
+        return NULL;
     const struct rcc_constant *resized =
         r->node->op == RCC_OP_RESIZE ? rcc_fixed_value(r->ctx, r->node) : NULL;
     if (resized) {

@@ -39,6 +39,11 @@ static const struct pass layer_passes[] = {
     {"lifting faint weights", rcc_lift_faint_weights, false, true, NULL},
 };
 
+static const struct pass activation_passes[] = {
+    {"merging repeats", rcc_merge_repeats, false, false, NULL},
+    {"recognising activations", rcc_recognise_activation, true, false, NULL},
+};
+
 static const struct pass merging_passes[] = {
     {"folding constants", rcc_fold_constants, true, false, NULL},
     {"merging repeats", rcc_merge_repeats, false, false, NULL},
@@ -91,6 +96,12 @@ static const struct rcc_graph *run_passes(struct rcc_ctx *ctx, const struct rcc_
         rcc_arena_free(scratch);
     }
     return move_on(given, graph, rcc_rewrite_graph(ctx, graph, "removing dead nodes", NULL, NULL));
+}
+
+const struct rcc_graph *rcc_recognise_activations(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                                  bool optimise)
+{
+    return run_passes(ctx, graph, activation_passes, RCC_COUNT(activation_passes), optimise);
 }
 
 const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise)

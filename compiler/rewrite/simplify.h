@@ -3,7 +3,11 @@
 
 #include "ir/graph/graph.h"
 
-/* They run in this order, and between them each layer still has its own matmul and weights. Without
+/* Finds activations that are written as formulas, and merges repeats. No scale or weight changes. */
+const struct rcc_graph *rcc_recognise_activations(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                                  bool optimise);
+
+/* These two run in this order, and between them each layer still has its own matmul and weights. Without
  * `optimise`, only what keeps a result from overflowing is done. `graph` is left as it is. They return NULL
  * after reporting. */
 const struct rcc_graph *rcc_simplify_layers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
