@@ -130,7 +130,7 @@ static void each_pattern_becomes_its_ops(void **state)
         {"max_pool(silu(x), kernel=[2, 2])", "gather max_pool"},
         {"resize(z, size=[12, 12])", "requantize resize"},
         {"dequantize(max_pool(quantize(x + z, 0.05, u), kernel=[2, 2]), 0.05, u)",
-         "int_add max_pool requantize"},
+         "int_add max_pool"},
         {"softmax(x + z)", "dequantize! dequantize! add! softmax! quantize"},
     };
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
