@@ -16,7 +16,7 @@ const struct rcc_onnx_type *rcc_onnx_type(int64_t data_type)
     static const struct rcc_onnx_type types[] = {
         {.name = "an unknown type"},
         {"float", 4, RCC_STORED_FLOAT, RCC_F32},
-        {"uint8", 1, RCC_STORED_UNSIGNED, RCC_I16},
+        {"uint8", 1, RCC_STORED_UNSIGNED, RCC_U8},
         {"int8", 1, RCC_STORED_SIGNED, RCC_I8},
         {"uint16", 2, RCC_STORED_UNSIGNED, RCC_I32},
         {"int16", 2, RCC_STORED_SIGNED, RCC_I16},

@@ -1,7 +1,7 @@
 """The models under test. As a program, prints each chosen model and how it is made."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,16 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Static:
+    """What ONNX Runtime's quantize_static is asked for, in its own words."""
+
+    of: "Model"
+    form: str
+    activations: str
+    only_convolutions: bool = False
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     export: Export | None = None  # None for those that need no PyTorch
@@ -38,6 +48,8 @@ class Model:
     budget_ms: float = float("inf")
     max_difference: float = float("inf")  # in any one value
     int8_of: str | None = None  # the model that this one is, compiled with --quantize w8a8
+    static: Static | None = None
+    dynamic: bool = False  # its publisher's file from quantize_dynamic
 
     @property
     def stored(self) -> str:
@@ -49,8 +61,15 @@ class Model:
         return bool(self.source)
 
     @property
+    def is_quantized(self) -> bool:
+        """Whether its file is."""
+        return self.dynamic or self.static is not None
+
+    @property
     def packages(self) -> str:
         """Which requirements-*.txt it is made with."""
+        if self.static:
+            return self.static.of.packages
         return "export" if self.export or self.maker == "ocr" else "fetch"
 
     def image_option(self, name: str) -> str:
@@ -162,6 +181,34 @@ MODELS = [
         min_cosine=0.998,
         reads_text=True,
     ),
+]
+
+
+def quantized(name: str, kind: str) -> Model:
+    (model,) = (model for model in MODELS if model.name == name)
+    static = Static(model, *STATIC_KINDS[kind])
+    return replace(
+        model,
+        name=f"quantized-{name}-{kind}",
+        export=None,
+        maker="quantized",
+        static=static,
+        classifier=False,
+    )
+
+
+STATIC_KINDS = {
+    "qdq-u8": ("QDQ", "QUInt8", False),
+    "qdq-i8": ("QDQ", "QInt8", False),
+    "qop-u8": ("QOperator", "QUInt8", False),
+    "qop-i8": ("QOperator", "QInt8", False),
+    "convs": ("QDQ", "QUInt8", True),
+}
+MODELS += [
+    Model("quantized-minilm", dims={"batch_size": 1, "sequence_length": 128}, published=True, dynamic=True),
+    *(quantized(name, kind) for name in ("resnet18", "mobilenetv2") for kind in STATIC_KINDS),
+    *(quantized("plain-resnet18", kind) for kind in ("qdq-i8", "qop-u8")),
+    *(quantized("plain-mobilenetv2", kind) for kind in ("qdq-u8", "qop-i8", "convs")),
 ]
 
 

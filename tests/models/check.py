@@ -21,12 +21,15 @@ MIN_ROW_COSINE = 0.99  # one wrong token hardly moves the cosine of a whole tens
 MAX_SCALE_ERROR = 0.01  # nor does a wrong scale
 MAX_INT8_SCALE_ERROR = 0.03  # rounding to int8 alone moves MiniLM's norm by about 1%
 MIN_NPU_SHARE = 0.99
+MIN_INT8_SHARE = 0.95
+MIN_DYNAMIC_INT8_SHARE = 0.94  # quantize_dynamic leaves attention in floats
+MAX_EXTRA_ERROR = 1.05  # rounding is chaotic, so two right runs of one file end at different distances
 MIN_CONVOLUTIONAL_NPU_SHARE = 0.98
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
 MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
 
-ROW = "{:24}{:>10}{:>11}{:>9}{:>8}{:>13}{:>10}{:>7}"
+ROW = "{:36}{:>10}{:>11}{:>9}{:>9}{:>8}{:>13}{:>10}{:>7}"
 
 
 class Failure(Exception):
@@ -48,6 +51,15 @@ class Tool:
             raise Failure(f"regcc {arguments[0]} gave status {result.returncode}:\n{result.stderr}")
         return result.stdout
 
+    def simulate(self, inputs: store.Tensors, outputs: list[str]) -> store.Tensors:
+        """Runs the folder's model.rcb."""
+        options = [part for name in outputs for part in ("-o", f"{name}={name}.npy")]
+        for name, tensor in inputs.items():
+            np.save(self.work / f"{name}.npy", tensor)
+            options += ["-i", f"{name}={name}.npy"]
+        self("run", "model.rcb", "--device", "sim", *options)
+        return {name: np.load(self.work / f"{name}.npy") for name in outputs}
+
 
 def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     a, b = a.astype(np.float64), b.astype(np.float64)
@@ -59,19 +71,18 @@ def simulate(regcc: Tool, model: catalog.Model, inputs: store.Tensors, *flags: s
     dims = [part for name, size in model.dims.items() for part in ("-D", f"{name}={size}")]
     quantize = ["--quantize", "w8a8"] if model.int8_of else []
     regcc("compile", source, *dims, *quantize, *flags, "-o", "model.rcb")
-    outputs = list(store.load(model.stored, "expected"))
-    options = [part for name in outputs for part in ("-o", f"{name}={name}.npy")]
-    for name, tensor in inputs.items():
-        np.save(regcc.work / f"{name}.npy", tensor)
-        options += ["-i", f"{name}={name}.npy"]
-    regcc("run", "model.rcb", "--device", "sim", *options)
-    return {name: np.load(regcc.work / f"{name}.npy") for name in outputs}
+    return regcc.simulate(inputs, list(store.load(model.stored, "expected")))
 
 
 def parts_of(model: catalog.Model, outputs: store.Tensors) -> list[np.ndarray]:
     """A detector's boxes are in pixels, and would hide any error in its scores."""
     first, *others = outputs.values()
     return [part for part in np.split(first, model.parts, axis=1) if part.size] + others
+
+
+def error_from_fp32(model: catalog.Model, outputs: store.Tensors) -> float:
+    original = store.load(model.stored, "fp32")
+    return np.max([np.linalg.norm(outputs[name] - y) / np.linalg.norm(y) for name, y in original.items()])
 
 
 def spelling(scores: np.ndarray) -> list[int]:
@@ -104,20 +115,24 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
 
     (entry,) = json.loads(regcc("inspect", "model.rcb", "--json"))["entries"]
     npu_share = entry["npu_macs"] / entry["macs"]
+    int8_share = entry["int8_macs"] / entry["macs"]
     modelled_ms = entry["modelled_us"] / 1000
     limit_ms = sum(node["limit_us"] for node in entry["nodes"]) / 1000
     host_share = sum(node["parts_us"]["host"] for node in entry["nodes"]) / entry["modelled_us"]
     fp16_bytes = sum(file.stat().st_size for file in store.folder(model.stored).glob("model.onnx*")) / 2
     ratio = (regcc.work / "model.rcb").stat().st_size / fp16_bytes
-    shown = f"{ratio:.3f}" if model.published else "-"  # much of a tiny model's file is not weights
-    figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {shown} {modelled_ms:.2f} {limit_ms:.2f}"
+    # Much of a tiny model's file is not weights.
+    shown = f"{ratio:.3f}" if model.published and not model.is_quantized else "-"
+    figures = f"{cosine:.6f} {row_cosine:.6f} {npu_share:.1%} {int8_share:.1%} {shown}"
+    figures += f" {modelled_ms:.2f} {limit_ms:.2f}"
     print(
         ROW.format("  --image, rknpu" if from_camera else model.name, *figures.split(), f"{host_share:.0%}"),
         flush=True,
     )
 
-    min_cosine = MIN_INT8_COSINE if model.int8_of else model.min_cosine
-    max_scale_error = MAX_INT8_SCALE_ERROR if model.int8_of else MAX_SCALE_ERROR
+    is_int8 = model.int8_of or model.is_quantized
+    min_cosine = MIN_INT8_COSINE if is_int8 else model.min_cosine
+    max_scale_error = MAX_INT8_SCALE_ERROR if is_int8 else MAX_SCALE_ERROR
     max_ratio = MAX_INT8_BUNDLE_RATIO if model.int8_of else MAX_BUNDLE_RATIO
     conditions = {
         f"a cosine of at least {min_cosine}": cosine >= min_cosine,
@@ -127,12 +142,19 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
         "no derived task": entry["derived_tasks"] == 0,
     }
-    if model.is_convolutional:
+    if model.is_quantized:
+        share = MIN_DYNAMIC_INT8_SHARE if model.dynamic else MIN_INT8_SHARE
+        conditions[f"{share:.0%} of the MACs in int8"] = int8_share >= share
+    elif model.is_convolutional:
         share = MIN_CONVOLUTIONAL_NPU_SHARE
         conditions[f"{share:.0%} of the MACs on the NPU"] = npu_share >= share
     elif model.published:
         conditions[f"{MIN_NPU_SHARE:.0%} of the MACs on the NPU"] = npu_share >= MIN_NPU_SHARE
         conditions[f"a bundle within {max_ratio} times its fp16 weights"] = ratio <= max_ratio
+    if model.dynamic:
+        ours, theirs = (error_from_fp32(model, y) for y in (actual, store.load(model.stored, "expected")))
+        print(f"  from fp32: {ours:.5f}, and ONNX Runtime's run {theirs:.5f}")
+        conditions["about ONNX Runtime's error from fp32"] = ours <= MAX_EXTRA_ERROR * theirs
     if model.classifier:
         conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
     if model.reads_text:
@@ -162,7 +184,11 @@ def check_same_result(result: np.ndarray, others: dict[str, np.ndarray]) -> None
 
 
 def main(program: Path, models: list[catalog.Model]) -> int:
-    print(ROW.format("model", "cosine", "worst row", "on NPU", "bundle", "modelled ms", "limit ms", "host"))
+    print(
+        ROW.format(
+            "model", "cosine", "worst row", "on NPU", "in int8", "bundle", "modelled ms", "limit ms", "host"
+        )
+    )
     blocks: dict[str, np.ndarray] = {}
     failed = 0
     for model in models:

@@ -1,6 +1,7 @@
 """Fetches all-MiniLM-L6-v2, which is published as ONNX and so needs no PyTorch."""
 
 import shutil
+from pathlib import Path
 
 import catalog
 import numpy as np
@@ -21,9 +22,14 @@ TEXT = (
 
 def make(model: catalog.Model) -> None:
     name, tokens = model.name, model.dims["sequence_length"]
-    shutil.copyfile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), store.model_file(name))
+    original = Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
+    chosen = hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx") if model.dynamic else original
+    shutil.copyfile(chosen, store.model_file(name))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.enable_padding(length=tokens)
     text = tokenizer.encode(TEXT)
     rows = {"input_ids": text.ids, "attention_mask": text.attention_mask, "token_type_ids": text.type_ids}
-    store.record(name, {key: np.array([row], np.int64) for key, row in rows.items()})
+    inputs = {key: np.array([row], np.int64) for key, row in rows.items()}
+    if model.dynamic:
+        np.savez(store.folder(name) / "fp32.npz", **store.run(original, inputs))
+    store.record(name, inputs)

@@ -24,19 +24,23 @@ in_venv() {
 
 need_packages python3
 
-# The language models are slow, so they run only when they are named.
+# Two names are not in the catalog. The language models are slow, so they run only when they are named.
 others=()
 for name; do
-    [ "${name,,}" = llm ] || others+=("$name")
+    case ${name,,} in
+    llm)
+        for folder in "$REGCC_CACHE"/models/{llm,distilgpt2}; do
+            [ -f "$folder/expected.npz" ] || in_venv export llm_reference.py "$folder"
+        done
+        in_venv fetch llm_check.py "$regcc"
+        ;;
+    layers) in_venv fetch layers.py "$regcc" ;;
+    *) others+=("$name") ;;
+    esac
 done
-if [ ${#others[@]} != $# ]; then
-    for folder in "$REGCC_CACHE"/models/{llm,distilgpt2}; do
-        [ -f "$folder/expected.npz" ] || in_venv export llm_reference.py "$folder"
-    done
-    in_venv fetch llm_check.py "$regcc"
-    [ ${#others[@]} != 0 ] || exit 0
-    set -- "${others[@]}"
-fi
+[ $# != 0 ] || in_venv fetch layers.py "$regcc"
+[ $# = 0 ] || [ ${#others[@]} != 0 ] || exit 0
+set -- "${others[@]}"
 
 chosen=$(python3 "$here/catalog.py" "$@")
 declare -A missing=()

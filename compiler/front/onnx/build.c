@@ -36,7 +36,7 @@ bool rcc_onnx_shape_of_list(struct rcc_onnx_op *op, struct rcc_onnx_ints list, s
     return !op->failed;
 }
 
-static const char *inner_name(struct rcc_onnx_op *op)
+const char *rcc_onnx_inner_name(struct rcc_onnx_op *op)
 {
     const char *name;
     do
@@ -69,7 +69,8 @@ struct rcc_node *rcc_onnx_constant_node(struct rcc_onnx_model *model, const char
 struct rcc_node *rcc_onnx_constant(struct rcc_onnx_op *op, const struct rcc_constant *constant)
 {
     struct rcc_node *node =
-        op->failed ? NULL : rcc_onnx_constant_node(op->state->model, inner_name(op), op->loc, constant);
+        op->failed ? NULL
+                   : rcc_onnx_constant_node(op->state->model, rcc_onnx_inner_name(op), op->loc, constant);
     op->failed = !node;
     return node;
 }
@@ -144,7 +145,7 @@ struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, st
         return NULL;
     size_t first_diagnostic = ctx->diagnostics.count;
     struct rcc_node *node =
-        rcc_graph_add(ctx, model->graph, kind, inner_name(op), op->loc, inputs, input_count, attrs);
+        rcc_graph_add(ctx, model->graph, kind, rcc_onnx_inner_name(op), op->loc, inputs, input_count, attrs);
     if (!node || (should_fold(model, node) && !fold(ctx, node))) {
         /* The graph's hints are written for the graph language. */
         for (size_t i = first_diagnostic; i < ctx->diagnostics.count; i++) {

@@ -25,44 +25,66 @@ static struct rcc_node *with_rank(struct rcc_onnx_op *op, struct rcc_node *x, in
     return rcc_onnx_reshape(op, x, &shape);
 }
 
-static struct rcc_node *convolve(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
-                                 const struct rcc_onnx_sides *axes)
+static struct rcc_node *convolve_map(struct rcc_onnx_op *op, struct rcc_onnx_conv conv,
+                                     const struct rcc_onnx_sides *axes)
 {
     struct rcc_attrs attrs = attrs_of(op, axes);
-    struct rcc_node *inputs[] = {with_rank(op, x, 4), with_rank(op, weights, 4), rcc_onnx_input(op, 2)};
-    struct rcc_node *y = rcc_onnx_add(op, (enum rcc_op)op->variant, inputs, inputs[2] ? 3 : 2, &attrs);
+    attrs.zero = conv.zero;
+    struct rcc_node *inputs[] = {with_rank(op, conv.x, 4), with_rank(op, conv.weights, 4), conv.bias,
+                                 conv.weight_zero};
+    struct rcc_node *y = rcc_onnx_add(op, conv.kind, inputs,
+                                      conv.weight_zero ? 4
+                                      : conv.bias      ? 3
+                                                       : 2,
+                                      &attrs);
     return axes->rank == 1 ? with_rank(op, y, 3) : y;
 }
 
 /* Each plane of the result is an image, whose channels are those of all the planes under the window. */
-static struct rcc_node *convolve_volume(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *weights,
+static struct rcc_node *convolve_volume(struct rcc_onnx_op *op, struct rcc_onnx_conv conv,
                                         const struct rcc_onnx_sides *axes)
 {
-    const int64_t *in = x->shape.dims, *w = weights->shape.dims, planes = axes->sides[0].count;
-    struct rcc_node *taps = rcc_onnx_stack_taps(op, x, RCC_ONNX_FIRST_SIDE, axes->sides, NULL);
+    const int64_t *in = conv.x->shape.dims, *w = conv.weights->shape.dims, planes = axes->sides[0].count;
+    struct rcc_node *fill = rcc_onnx_scalar(op, conv.x->dtype, (double)conv.zero);
+    struct rcc_node *taps = rcc_onnx_stack_taps(op, conv.x, RCC_ONNX_FIRST_SIDE, axes->sides, fill);
     taps = rcc_onnx_transpose(op, taps, (int[]){0, 3, 1, 2, 4, 5});
-    struct rcc_node *y = convolve(
-        op, rcc_onnx_reshape(op, taps, &(struct rcc_shape){4, {in[0] * planes, in[1] * w[2], in[3], in[4]}}),
-        rcc_onnx_reshape(op, weights, &(struct rcc_shape){4, {w[0], w[1] * w[2], w[3], w[4]}}), axes);
+    conv.x = rcc_onnx_reshape(op, taps, &(struct rcc_shape){4, {in[0] * planes, in[1] * w[2], in[3], in[4]}});
+    conv.weights =
+        rcc_onnx_reshape(op, conv.weights, &(struct rcc_shape){4, {w[0], w[1] * w[2], w[3], w[4]}});
     struct rcc_shape shape = {5, {in[0], planes, w[0], axes->sides[1].count, axes->sides[2].count}};
-    return rcc_onnx_swap_axes(op, rcc_onnx_reshape(op, y, &shape), 1, 2);
+    return rcc_onnx_swap_axes(op, rcc_onnx_reshape(op, convolve_map(op, conv, axes), &shape), 1, 2);
+}
+
+struct rcc_node *rcc_onnx_convolve(struct rcc_onnx_op *op, struct rcc_onnx_conv conv,
+                                   const struct rcc_onnx_sides *axes)
+{
+    return op->failed ? NULL : (axes->rank > RCC_MAP_AXES ? convolve_volume : convolve_map)(op, conv, axes);
+}
+
+static struct rcc_onnx_conv read_operands(struct rcc_onnx_op *op)
+{
+    return (struct rcc_onnx_conv){.kind = (enum rcc_op)op->variant,
+                                  .x = rcc_onnx_input(op, 0),
+                                  .weights = rcc_onnx_input(op, 1),
+                                  .bias = rcc_onnx_input(op, 2)};
 }
 
 void rcc_onnx_conv(struct rcc_onnx_op *op)
 {
-    struct rcc_node *x = rcc_onnx_input(op, 0), *weights = rcc_onnx_input(op, 1);
+    struct rcc_onnx_conv conv = read_operands(op);
     struct rcc_onnx_sides axes;
-    if (rcc_onnx_read_window(op, x, weights, false, &axes))
-        rcc_onnx_set_output(op, 0,
-                            (axes.rank > RCC_MAP_AXES ? convolve_volume : convolve)(op, x, weights, &axes));
+    if (!rcc_dtypes[conv.x->dtype].is_float)
+        rcc_onnx_refuse(op, "'%s' must hold floats", conv.x->name);
+    else if (rcc_onnx_read_window(op, conv.x, conv.weights, false, &axes))
+        rcc_onnx_set_output(op, 0, rcc_onnx_convolve(op, conv, &axes));
 }
 
 void rcc_onnx_conv_transpose(struct rcc_onnx_op *op)
 {
-    struct rcc_node *x = rcc_onnx_input(op, 0), *weights = rcc_onnx_input(op, 1);
+    struct rcc_onnx_conv conv = read_operands(op);
     struct rcc_onnx_sides axes;
-    if (x->shape.rank > RCC_ONNX_FIRST_SIDE + RCC_MAP_AXES)
+    if (conv.x->shape.rank > RCC_ONNX_FIRST_SIDE + RCC_MAP_AXES)
         rcc_onnx_refuse(op, "only windows of one or two axes are supported");
-    else if (rcc_onnx_read_transposed_window(op, x, weights, &axes))
-        rcc_onnx_set_output(op, 0, convolve(op, x, weights, &axes));
+    else if (rcc_onnx_read_transposed_window(op, conv.x, conv.weights, &axes))
+        rcc_onnx_set_output(op, 0, rcc_onnx_convolve(op, conv, &axes));
 }

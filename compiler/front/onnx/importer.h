@@ -22,8 +22,8 @@ struct rcc_onnx_op {
 enum {
     /* Operands may have a dimension of 0. Such a tensor is a constant node outside the graph. */
     RCC_ONNX_TAKES_EMPTY = 1,
-    /* Operands may be unsigned. They arrive widened to a signed type, so this is only for ops that move or
-     * choose values. */
+    /* Operands may be unsigned. All but uint8 arrive widened to a signed type, so this is only for ops that
+     * move or choose values. */
     RCC_ONNX_TAKES_UNSIGNED = 2,
     /* Operands may be unsigned, and what the converter computes in the first one's integer type wraps around
      * and is ordered as in that ONNX type. */
@@ -31,7 +31,7 @@ enum {
 };
 
 struct rcc_onnx_converter {
-    const char *type;
+    const char *type; /* after its domain and a dot, unless that is ONNX's own */
     void (*convert)(struct rcc_onnx_op *op);
     int since;                  /* the oldest opset whose meaning it gives; older models are refused */
     int min_inputs, max_inputs; /* the first `min_inputs` operands are never NULL */
@@ -41,7 +41,8 @@ struct rcc_onnx_converter {
 
 /* Each ends with a zeroed row. */
 extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[], rcc_onnx_index_ops[],
-    rcc_onnx_math_ops[], rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[];
+    rcc_onnx_math_ops[], rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[],
+    rcc_onnx_quantize_ops[], rcc_onnx_quantized_ops[], rcc_onnx_integer_product_ops[];
 
 /* Gives the reason why the node cannot be compiled, as in "only mode 'constant' is supported". The message
  * names the node and its type. Returns false. */
@@ -75,8 +76,6 @@ int rcc_onnx_axis(struct rcc_onnx_op *op, int64_t axis, int rank);
 struct rcc_node *rcc_onnx_input(struct rcc_onnx_op *op, int index);
 /* Whether no input of the graph feeds the node. True also for views of weights too large to fold. */
 bool rcc_onnx_is_constant(const struct rcc_onnx_op *op, const struct rcc_node *node);
-/* Whether the operand was unsigned before it was widened. */
-bool rcc_onnx_input_is_unsigned(const struct rcc_onnx_op *op, int index);
 
 /* Operands that must be known when compiling; the node is refused if they are not. An omitted one gives no
  * items, or `fallback`. The last two need exactly one element. */
@@ -97,6 +96,10 @@ struct rcc_node *rcc_onnx_binary(struct rcc_onnx_op *op, enum rcc_op kind, struc
                                  struct rcc_node *b);
 struct rcc_node *rcc_onnx_where(struct rcc_onnx_op *op, struct rcc_node *condition, struct rcc_node *a,
                                 struct rcc_node *b);
+
+/* What the ONNX op `type` makes of other operands, which are floats, with this node's attributes. */
+struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct rcc_node *const *operands,
+                                int count);
 
 /* These return `x` itself where they would change nothing. */
 struct rcc_node *rcc_onnx_cast(struct rcc_onnx_op *op, struct rcc_node *x, enum rcc_dtype dtype);

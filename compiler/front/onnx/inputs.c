@@ -132,15 +132,6 @@ static const char *type_fault(struct rcc_arena *arena, const Onnx__TypeProto__Te
     return NULL;
 }
 
-/* Inside the model a uint8 is widened, as the other unsigned types are, so that its arithmetic can wrap. */
-static struct rcc_node *add_input(struct rcc_onnx_model *model, const char *name,
-                                  const struct rcc_onnx_type *type, const struct rcc_shape *shape)
-{
-    enum rcc_dtype dtype = type == RCC_ONNX_TYPE(UINT8) ? RCC_U8 : type->dtype;
-    struct rcc_node *input = rcc_graph_add_input(model->ctx, model->graph, name, model->file, dtype, shape);
-    return rcc_onnx_as_type(model, input, type->dtype);
-}
-
 static void import_input(struct rcc_onnx_model *model, struct dims *dims, const Onnx__ValueInfoProto *input)
 {
     struct rcc_ctx *ctx = model->ctx;
@@ -173,7 +164,8 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
         rcc_error(ctx, model->file, "input '%s' is %s, and an empty input is not supported", value->name,
                   rcc_type_text(element->dtype, &shape).text);
     else if (known)
-        value->node = add_input(model, value->name, element, &shape);
+        value->node =
+            rcc_graph_add_input(ctx, model->graph, value->name, model->file, element->dtype, &shape);
 }
 
 static void check_bindings(struct rcc_onnx_model *model, const struct dims *dims)

@@ -1,5 +1,5 @@
-/* ONNX's integers wrap around where the graph's saturate. An unsigned type is held in the next wider signed
- * one, except that uint64 lends its bits to an i64. */
+/* ONNX's integers wrap around where the graph's saturate. An unsigned type is computed in the next wider
+ * signed one, except that uint64 lends its bits to an i64. */
 #include "compiler/front/onnx/formula.h"
 #include "compiler/front/onnx/model.h"
 

@@ -75,9 +75,5 @@ const struct rcc_onnx_converter rcc_onnx_layer_ops[] = {
     {"AveragePool", rcc_onnx_pool, 1, 1, 1, RCC_OP_AVG_POOL, 0},
     {"GlobalMaxPool", rcc_onnx_global_pool, 1, 1, 1, RCC_OP_REDUCE_MAX, 0},
     {"GlobalAveragePool", rcc_onnx_global_pool, 1, 1, 1, RCC_OP_REDUCE_MEAN, 0},
-    {"QuantizeLinear", rcc_onnx_quantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"DequantizeLinear", rcc_onnx_dequantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"MatMulInteger", rcc_onnx_matmul_integer, 10, 2, 4, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"QLinearMatMul", rcc_onnx_quantized_matmul, 10, 8, 8, 0, RCC_ONNX_TAKES_UNSIGNED},
     {0},
 };

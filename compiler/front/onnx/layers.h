@@ -22,10 +22,6 @@ void rcc_onnx_instance_norm(struct rcc_onnx_op *op);
 void rcc_onnx_lp_norm(struct rcc_onnx_op *op);
 void rcc_onnx_attention(struct rcc_onnx_op *op);
 void rcc_onnx_rotary_embedding(struct rcc_onnx_op *op);
-void rcc_onnx_quantize(struct rcc_onnx_op *op);
-void rcc_onnx_dequantize(struct rcc_onnx_op *op);
-void rcc_onnx_matmul_integer(struct rcc_onnx_op *op);
-void rcc_onnx_quantized_matmul(struct rcc_onnx_op *op);
 
 /* The product of dimensions [first, end). */
 int64_t rcc_onnx_span(const struct rcc_shape *shape, int first, int end);
@@ -38,9 +34,6 @@ struct rcc_node *rcc_onnx_reduce_axis(struct rcc_onnx_op *op, enum rcc_op kind, 
 /* One value, or one for each index of `axis`, shaped to broadcast against `x`. NULL gives NULL. */
 struct rcc_node *rcc_onnx_along_axis(struct rcc_onnx_op *op, struct rcc_node *values,
                                      const struct rcc_node *x, int64_t axis);
-/* Integer sums of products, times the scales of both operands, in f32. */
-struct rcc_node *rcc_onnx_scale_sums(struct rcc_onnx_op *op, struct rcc_node *sums, struct rcc_node *a_scale,
-                                     struct rcc_node *b_scale);
 
 /* ONNX slides over up to three axes. Each is taken alone, as the height of a window one pixel wide. */
 struct rcc_onnx_side {
@@ -66,3 +59,13 @@ bool rcc_onnx_read_transposed_window(struct rcc_onnx_op *op, const struct rcc_no
 /* Splits `axis` into the taps and the windows, in that order. */
 struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                      const struct rcc_onnx_side *side, struct rcc_node *fill);
+
+struct rcc_onnx_conv {
+    enum rcc_op kind;
+    struct rcc_node *x, *weights, *bias, *weight_zero; /* the last two may be NULL */
+    int64_t zero;
+};
+
+/* A graph convolution over any of ONNX's ranks, with the node's `group`. */
+struct rcc_node *rcc_onnx_convolve(struct rcc_onnx_op *op, struct rcc_onnx_conv conv,
+                                   const struct rcc_onnx_sides *axes);

@@ -149,19 +149,9 @@ static void import_nodes(struct rcc_onnx_model *model)
             rcc_onnx_import_node(model, i);
 }
 
-struct rcc_node *rcc_onnx_as_type(struct rcc_onnx_model *model, struct rcc_node *node, enum rcc_dtype dtype)
-{
-    if (!node || node->dtype == dtype)
-        return node;
-    return rcc_graph_add(model->ctx, model->graph, RCC_OP_CAST, node->name, node->loc, &node, 1,
-                         &(struct rcc_attrs){.dtype = dtype});
-}
-
 static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
 {
     struct rcc_node *node = rcc_onnx_value_node(model, value);
-    if (node && value->unsigned_type == RCC_ONNX_TYPE(UINT8) && !rcc_onnx_is_empty(&node->shape))
-        node = rcc_onnx_as_type(model, node, RCC_U8);
     if (!value->defined)
         rcc_error(model->ctx, model->file, "nothing computes the output '%s'", value->name);
     else if (node && rcc_onnx_is_empty(&node->shape))

@@ -26,10 +26,11 @@ struct rcc_onnx_value {
     const char *name;
     bool defined, wanted;
     struct rcc_node *node;
-    const struct rcc_onnx_type *unsigned_type; /* what it was widened from, or NULL */
+    const struct rcc_onnx_type *unsigned_type; /* NULL for other types */
     struct rcc_onnx_double *as_double;         /* NULL for other types */
-    const Onnx__TensorProto *initializer;      /* until its first use */
-    const Onnx__TypeProto *declared;           /* or NULL */
+    struct rcc_node *in_f32;              /* what a cast to float gives, where there is a cheaper way to it */
+    const Onnx__TensorProto *initializer; /* until its first use */
+    const Onnx__TypeProto *declared;      /* or NULL */
 };
 
 struct rcc_onnx_model {
@@ -64,8 +65,6 @@ struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *
 /* Its node, read from its initializer if need be. */
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value);
 const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type);
-/* A plain cast, where an input enters the model or an output leaves it. */
-struct rcc_node *rcc_onnx_as_type(struct rcc_onnx_model *model, struct rcc_node *node, enum rcc_dtype dtype);
 const struct rcc_onnx_type *rcc_onnx_input_type(const struct rcc_onnx_op *op, int index);
 
 #define RCC_ONNX_TYPE(name) rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__##name)
@@ -93,6 +92,9 @@ void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index);
 /* NULL if it is absent, or after refusing the node. */
 const Onnx__AttributeProto *rcc_onnx_attr(struct rcc_onnx_op *op, const char *name,
                                           Onnx__AttributeProto__AttributeType type);
+
+/* A new name for a node inside the op. */
+const char *rcc_onnx_inner_name(struct rcc_onnx_op *op);
 
 bool rcc_onnx_is_empty(const struct rcc_shape *shape);
 struct rcc_node *rcc_onnx_empty(struct rcc_onnx_op *op, enum rcc_dtype dtype, const struct rcc_shape *shape);

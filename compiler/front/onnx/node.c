@@ -9,8 +9,9 @@ enum { MAX_OPERANDS = 4096 };
 void rcc_onnx_index_converters(struct rcc_onnx_model *model)
 {
     static const struct rcc_onnx_converter *const tables[] = {
-        rcc_onnx_value_ops,      rcc_onnx_shape_ops,  rcc_onnx_index_ops, rcc_onnx_math_ops,
-        rcc_onnx_activation_ops, rcc_onnx_reduce_ops, rcc_onnx_layer_ops};
+        rcc_onnx_value_ops,      rcc_onnx_shape_ops,          rcc_onnx_index_ops, rcc_onnx_math_ops,
+        rcc_onnx_activation_ops, rcc_onnx_reduce_ops,         rcc_onnx_layer_ops, rcc_onnx_quantize_ops,
+        rcc_onnx_quantized_ops,  rcc_onnx_integer_product_ops};
     for (size_t i = 0; i < RCC_COUNT(tables); i++)
         for (const struct rcc_onnx_converter *row = tables[i]; row->type; row++)
             rcc_map_put(&model->ctx->arena, &model->converters, row->type, strlen(row->type), (void *)row);
@@ -45,10 +46,12 @@ static struct rcc_onnx_value **find_values(struct rcc_onnx_model *model, char *c
 static const struct rcc_onnx_converter *find_converter(struct rcc_onnx_op *op)
 {
     const char *domain = rcc_onnx_text(op->state->proto->domain);
+    bool is_standard = !*domain || !strcmp(domain, "ai.onnx");
+    const char *key = is_standard ? op->type : rcc_format(&op->ctx->arena, "%s.%s", domain, op->type);
     const struct rcc_onnx_converter *converter =
-        rcc_map_get(&op->state->model->converters, op->type, strlen(op->type));
-    if (*domain && strcmp(domain, "ai.onnx") != 0) {
-        rcc_onnx_refuse(op, "ops of the domain '%s' are not supported", domain);
+        strchr(op->type, '.') ? NULL : rcc_map_get(&op->state->model->converters, key, strlen(key));
+    if (!converter && !is_standard) {
+        rcc_onnx_refuse(op, "this op of the domain '%s' is not supported", domain);
         rcc_hint(op->ctx, "export with standard ops only, and inline any functions");
     } else if (!converter) {
         rcc_onnx_refuse(op, "this op is not supported");
@@ -95,6 +98,21 @@ static void check_result(struct rcc_onnx_op *op)
             rcc_onnx_refuse(op, "output %d, '%s', is not supported", i + 1, state->outputs[i]->name);
 }
 
+/* Wrapping arithmetic is signed, so a uint8 is an i16 inside an op that has any. */
+static const struct rcc_onnx_type widened_uint8 = {"uint8", 1, RCC_STORED_UNSIGNED, RCC_I16};
+
+static void widen_bytes(struct rcc_onnx_op *op)
+{
+    for (int i = 0; i < op->input_count; i++) {
+        struct rcc_onnx_value *value = op->state->inputs[i];
+        if (value && value->unsigned_type == RCC_ONNX_TYPE(UINT8)) {
+            value = op->state->inputs[i] = rcc_copy(&op->ctx->arena, value, 1, sizeof *value);
+            value->unsigned_type = &widened_uint8;
+            value->node = rcc_onnx_cast(op, value->node, RCC_I16);
+        }
+    }
+}
+
 static void convert(struct rcc_onnx_op *op)
 {
     const struct rcc_onnx_converter *converter = find_converter(op);
@@ -104,6 +122,8 @@ static void convert(struct rcc_onnx_op *op)
     for (int i = 0; converter && i < op->input_count; i++)
         if (op->state->inputs[i])
             check_operand(op, op->state->inputs[i], converter->flags);
+    if (converter && !op->failed && converter->flags & RCC_ONNX_WRAPS)
+        widen_bytes(op);
     if (!converter || op->failed)
         return;
     op->variant = converter->variant;
@@ -116,6 +136,32 @@ static void convert(struct rcc_onnx_op *op)
         op->state->wrapping_type = type;
     converter->convert(op);
     check_result(op);
+}
+
+struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct rcc_node *const *operands,
+                                int count)
+{
+    if (op->failed)
+        return NULL;
+    struct rcc_onnx_op_state *state = op->state;
+    struct rcc_onnx_value **inputs = state->inputs, **outputs = state->outputs;
+    struct rcc_onnx_value result = {.name = rcc_onnx_inner_name(op), .wanted = true}, *results = &result;
+    state->outputs = &results;
+    state->inputs = RCC_NEW_ARRAY(&op->ctx->arena, struct rcc_onnx_value *, count);
+    for (int i = 0; i < count; i++) {
+        state->inputs[i] = RCC_NEW(&op->ctx->arena, struct rcc_onnx_value);
+        *state->inputs[i] = (struct rcc_onnx_value){.name = operands[i]->name, .node = operands[i]};
+    }
+    const struct rcc_onnx_converter *converter = rcc_map_get(&state->model->converters, type, strlen(type));
+    struct rcc_onnx_op inner = *op;
+    inner.variant = converter->variant;
+    inner.input_count = count;
+    inner.output_count = 1;
+    converter->convert(&inner);
+    op->failed = inner.failed;
+    state->inputs = inputs;
+    state->outputs = outputs;
+    return result.node;
 }
 
 /* Whether the results surely depend on the graph's inputs. */
@@ -176,16 +222,22 @@ bool rcc_onnx_wants_output(const struct rcc_onnx_op *op, int index)
 /* Unless the op says otherwise, a result in the type that holds an unsigned operand is unsigned too. */
 static const struct rcc_onnx_type *unsigned_type_of(const struct rcc_onnx_op *op, const struct rcc_node *node)
 {
+    if (node->dtype == RCC_U8)
+        return RCC_ONNX_TYPE(UINT8);
     if (op->state->result_type)
         return rcc_onnx_if_unsigned(op->state->result_type);
-    for (int i = 0; i < op->input_count; i++)
-        if (rcc_onnx_input_is_unsigned(op, i) && op->state->inputs[i]->node->dtype == node->dtype)
-            return op->state->inputs[i]->unsigned_type;
+    for (int i = 0; i < op->input_count; i++) {
+        const struct rcc_onnx_value *operand = op->state->inputs[i];
+        if (operand && operand->unsigned_type && operand->node->dtype == node->dtype)
+            return operand->unsigned_type;
+    }
     return NULL;
 }
 
 void rcc_onnx_set_output(struct rcc_onnx_op *op, int index, struct rcc_node *node)
 {
+    if (node && unsigned_type_of(op, node) == &widened_uint8)
+        node = rcc_onnx_cast(op, node, RCC_U8);
     if (op->failed || !node || !rcc_onnx_wants_output(op, index))
         return;
     struct rcc_onnx_value *value = op->state->outputs[index];

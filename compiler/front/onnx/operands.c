@@ -84,11 +84,6 @@ struct rcc_node *rcc_onnx_input(struct rcc_onnx_op *op, int index)
     return index < op->input_count && op->state->inputs[index] ? op->state->inputs[index]->node : NULL;
 }
 
-bool rcc_onnx_input_is_unsigned(const struct rcc_onnx_op *op, int index)
-{
-    return index < op->input_count && op->state->inputs[index] && op->state->inputs[index]->unsigned_type;
-}
-
 const struct rcc_onnx_type *rcc_onnx_input_type(const struct rcc_onnx_op *op, int index)
 {
     const struct rcc_onnx_value *value = op->state->inputs[index];

@@ -200,7 +200,9 @@ static void cast_to(struct rcc_onnx_op *op, const struct rcc_onnx_type *to)
     rcc_onnx_has_attr(op, "saturate"); /* these two concern only 8-bit floats */
     rcc_onnx_has_attr(op, "round_mode");
     op->state->result_type = to;
-    if (to->size)
+    if (to == RCC_ONNX_TYPE(FLOAT) && op->state->inputs[0]->in_f32)
+        rcc_onnx_set_output(op, 0, op->state->inputs[0]->in_f32);
+    else if (to->size)
         rcc_onnx_set_output(op, 0, rcc_onnx_convert(op, rcc_onnx_input(op, 0), from, to));
     else
         rcc_onnx_refuse(op, "a cast of %s to %s is not supported", from->name, to->name);
