@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import catalog
@@ -23,7 +24,7 @@ MAX_INT8_SCALE_ERROR = 0.03  # rounding to int8 alone moves MiniLM's norm by abo
 MIN_NPU_SHARE = 0.99
 MIN_INT8_SHARE = 0.95
 MIN_DYNAMIC_INT8_SHARE = 0.94  # quantize_dynamic leaves attention in floats
-MAX_EXTRA_ERROR = 1.05  # rounding is chaotic, so two right runs of one file end at different distances
+MAX_EXTRA_ERROR = 1.05  # single texts scatter by 3%
 MIN_CONVOLUTIONAL_NPU_SHARE = 0.98
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
@@ -80,9 +81,19 @@ def parts_of(model: catalog.Model, outputs: store.Tensors) -> list[np.ndarray]:
     return [part for part in np.split(first, model.parts, axis=1) if part.size] + others
 
 
-def error_from_fp32(model: catalog.Model, outputs: store.Tensors) -> float:
-    original = store.load(model.stored, "fp32")
-    return np.max([np.linalg.norm(outputs[name] - y) / np.linalg.norm(y) for name, y in original.items()])
+def errors_from_fp32(regcc: Tool, model: catalog.Model) -> tuple[float, float]:
+    """Ours and ONNX Runtime's, as the mean over many texts."""
+    texts = store.load(model.stored, "texts")
+    ((name, exact),) = store.load(model.stored, "texts_fp32").items()
+    runs = ({key: batch[i] for key, batch in texts.items()} for i in range(len(exact)))
+    ours = [regcc.simulate(inputs, [name])[name] for inputs in runs]
+
+    def mean_error(results: Iterable[np.ndarray]) -> float:
+        return float(
+            np.mean([np.linalg.norm(y - want) / np.linalg.norm(want) for y, want in zip(results, exact)])
+        )
+
+    return mean_error(ours), mean_error(store.load(model.stored, "texts_expected")[name])
 
 
 def spelling(scores: np.ndarray) -> list[int]:
@@ -135,8 +146,6 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
     max_scale_error = MAX_INT8_SCALE_ERROR if is_int8 else MAX_SCALE_ERROR
     max_ratio = MAX_INT8_BUNDLE_RATIO if model.int8_of else MAX_BUNDLE_RATIO
     conditions = {
-        f"a cosine of at least {min_cosine}": cosine >= min_cosine,
-        f"a cosine of at least {MIN_ROW_COSINE} in each row": row_cosine >= MIN_ROW_COSINE,
         f"a norm within {max_scale_error:.0%}": scale_error <= max_scale_error,
         f"each value within {model.max_difference}, not {difference}": difference <= model.max_difference,
         f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms,
@@ -152,9 +161,14 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
         conditions[f"{MIN_NPU_SHARE:.0%} of the MACs on the NPU"] = npu_share >= MIN_NPU_SHARE
         conditions[f"a bundle within {max_ratio} times its fp16 weights"] = ratio <= max_ratio
     if model.dynamic:
-        ours, theirs = (error_from_fp32(model, y) for y in (actual, store.load(model.stored, "expected")))
-        print(f"  from fp32: {ours:.5f}, and ONNX Runtime's run {theirs:.5f}")
+        # One value that rounds the other way changes a range, and so the rounding of all others. ONNX Runtime's
+        # own runs, with and without its optimiser, are up to 14% apart, so both are held against fp32.
+        ours, theirs = errors_from_fp32(regcc, model)
+        print(f"  mean error from fp32: {ours:.4f}, and ONNX Runtime's {theirs:.4f}")
         conditions["about ONNX Runtime's error from fp32"] = ours <= MAX_EXTRA_ERROR * theirs
+    else:
+        conditions[f"a cosine of at least {min_cosine}"] = cosine >= min_cosine
+        conditions[f"a cosine of at least {MIN_ROW_COSINE} in each row"] = row_cosine >= MIN_ROW_COSINE
     if model.classifier:
         conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
     if model.reads_text:

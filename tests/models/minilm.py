@@ -20,6 +20,12 @@ TEXT = (
 )
 
 
+def encode(tokenizer: Tokenizer, words: str) -> store.Tensors:
+    text = tokenizer.encode(words)
+    rows = {"input_ids": text.ids, "attention_mask": text.attention_mask, "token_type_ids": text.type_ids}
+    return {key: np.array([row], np.int64) for key, row in rows.items()}
+
+
 def make(model: catalog.Model) -> None:
     name, tokens = model.name, model.dims["sequence_length"]
     original = Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
@@ -27,9 +33,12 @@ def make(model: catalog.Model) -> None:
     shutil.copyfile(chosen, store.model_file(name))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.enable_padding(length=tokens)
-    text = tokenizer.encode(TEXT)
-    rows = {"input_ids": text.ids, "attention_mask": text.attention_mask, "token_type_ids": text.type_ids}
-    inputs = {key: np.array([row], np.int64) for key, row in rows.items()}
     if model.dynamic:
-        np.savez(store.folder(name) / "fp32.npz", **store.run(original, inputs))
-    store.record(name, inputs)
+        texts = [encode(tokenizer, " ".join(TEXT.split()[first:])) for first in range(0, 64, 4)]
+        batch = {key: np.stack([text[key] for text in texts]) for key in texts[0]}
+        np.savez(store.folder(name) / "texts.npz", **batch)
+        for part, file in ("texts_fp32", original), ("texts_expected", chosen):
+            runner = store.session(Path(file))
+            results = np.stack([runner.run(None, text)[0] for text in texts])
+            np.savez(store.folder(name) / f"{part}.npz", last_hidden_state=results)
+    store.record(name, encode(tokenizer, TEXT))
