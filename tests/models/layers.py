@@ -34,6 +34,7 @@ class Batch:
         self.weights: list[onnx.TensorProto] = []
         self.inputs: store.Tensors = {}
         self.outputs: list[str] = []
+        self.steps: dict[str, float] = {}  # of the float outputs that could have been quantised
 
     def __call__(self, op: str, *operands: Operand, **attributes: object) -> str:
         """An array is a constant, and a string is the name of a value."""
@@ -126,7 +127,7 @@ def offsets(b: Batch, x: Scaled, w: Scaled, count: int) -> tuple[np.ndarray, np.
     return bias, np.asarray(x[1] * w[1].mean() * spread / b.random.uniform(15, 60), "f"), b.zero_point(b.type)
 
 
-def qdq_layer(b: Batch) -> str:
+def qdq_layer(b: Batch, gives_floats: bool = False) -> str:
     is_conv, transposes = b.chance(0.75), b.chance()
     if is_conv:
         x_shape, w_shape, attributes = window(b, 1 if b.chance(0.05) else 2)
@@ -150,6 +151,9 @@ def qdq_layer(b: Batch) -> str:
     if b.chance(0.3):
         bounds = (np.asarray(scale * b.random.uniform(*ends), "f") for ends in ((-60, 0), (1, 90)))
         y = b("Relu", y) if b.chance() else b("Clip", y, *bounds)
+    if gives_floats:
+        b.steps[y] = float(scale)
+        return y
     return b("QuantizeLinear", y, scale, zero)
 
 
@@ -257,7 +261,7 @@ class Tally:
             self.layers += 1
             self.elements += want.size
             self.unequal += np.count_nonzero(apart)
-            if not apart.max() <= tolerance(want):
+            if not apart.max() <= b.steps.get(name, tolerance(want)):
                 print(f"FAILED seed {seed}: {apart.max()} apart in{b.describe(name)}", flush=True)
                 self.failed += 1
 
@@ -265,6 +269,7 @@ class Tally:
 def main(program: Path, first_seed: int = 0, models: int = MODELS) -> int:
     families: list[tuple[str, Callable[[Batch], list[str]], int]] = [
         ("QDQ", lambda b: [qdq_layer(b) for _ in range(LAYERS_IN_A_MODEL)], models),
+        ("last QDQ", lambda b: [qdq_layer(b, gives_floats=True) for _ in range(10)], max(2, models // 5)),
         ("QOperator", lambda b: operator_products(b) + operators(b), max(2, models // 5)),
         ("dynamic", dynamic_products, max(2, models // 5)),
     ]
