@@ -134,7 +134,10 @@ static void integers_wrap_and_doubles_are_exact(void **state)
 
 static void dequantized_operands_multiply_as_int8(void **state)
 {
-    const struct rcc_graph *graph = passing_sample(*state, "int8_pairs").graph;
+    struct test_build build = passing_sample(*state, "int8_pairs");
+    struct rcc_named_graph entry = {.name = "main", .graph = build.graph};
+    const struct rcc_graph *graph =
+        rcc_prepare_graphs(*state, &entry, 1, &RCC_DEFAULT_OPTIONS, &build.compilation)->graph;
     int int8_matmuls = 0;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
