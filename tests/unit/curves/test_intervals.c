@@ -70,6 +70,7 @@ static const char *const steps[] = {
     "cast(cast(A, to=i8) / max(cast(B, to=i8), 2), to=f16)",
     "cast(cast(A, to=i8) @ cast(B, to=i8), to=f16)",
     "cast(dequantize(quantize(A, 0.03), 0.5), to=f16)",
+    "cast(dequantize(quantize(A, 0.03, -100), 0.5, 20), to=f16)",
     "reshape(attention(reshape(B, shape=[1, 8, 8]), reshape(B, shape=[1, 8, 8]), reshape(A, shape=[1, 8, "
     "8])), shape=[8, 8])",
     "reshape(avg_pool(reshape(A, shape=[1, 1, 8, 8]), kernel=[3, 3], stride=[1, 1], pad=[1, 1, 1, 1]), "

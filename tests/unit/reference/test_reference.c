@@ -147,6 +147,11 @@ static const struct example examples[] = {
     GIVES("cast(cast(p + 2049, to=f16), to=f32)", 2050, 2052),
     GIVES("cast(p, to=f16) + 2048 - 2048", 0.25, 4),
     GIVES("quantize(halves, 1)", 0, 2, 2, -2, 127),
+    GIVES("quantize(halves, 1, cast(1, to=u8))", 1, 3, 3, 0, 255),
+    GIVES("dequantize(quantize(halves, 1), 0.5, 2)", -1, 0, 0, -2, 62.5),
+    GIVES("requantize(quantize(halves, 1), 0.5, zero=-1, out_zero=3, min=3, max=60)", 3, 5, 5, 3, 60),
+    GIVES("int_add(quantize(halves, 1), 5, gain=0.25, other_gain=-2, other_zero=3)", -4, -4, -4, -4, 28),
+    GIVES("int_mul(quantize(halves, 1), 5, gain=0.5, zero=1, other_zero=2)", -2, 2, 2, -4, 127),
     GIVES("quantize(col, p)", 40, 2, 80, 5),
     GIVES("dequantize(n, x)", 256, 3.5, 0, 381),
 
