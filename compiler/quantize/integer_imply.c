@@ -232,7 +232,7 @@ static void find_ranges(struct rcc_ctx *ctx, const struct rcc_graph *graph, stru
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         struct value *value = &values[i];
-        if (node->input_count && rcc_dtypes[node->dtype].is_float)
+        if (node->input_count && node->dtype == RCC_F32) /* a narrower type may not hold a scale */
             follow(ctx, node, values);
         value->has_quantizer &= value->form > ON_GRID && speaks_for_all_readers(value);
         if (value->has_quantizer)
@@ -341,7 +341,7 @@ static struct rcc_node *rounded(struct rcc_rewrite *r, const struct rcc_node *ol
 {
     if (value->rounded)
         return value->rounded;
-    struct rcc_node *operands[] = {rcc_copy_of(r, old), rcc_number(r, old->dtype, value->grid.scale),
+    struct rcc_node *operands[] = {rcc_copy_of(r, old), rcc_number(r, RCC_F32, value->grid.scale),
                                    rcc_number(r, RCC_I8, (double)value->grid.zero)};
     operands[0] = rcc_rewrite_add(r, old, RCC_OP_QUANTIZE, operands, 3, NULL);
     value->rounded = rcc_rewrite_add(r, old, RCC_OP_DEQUANTIZE, operands, 3, NULL);
