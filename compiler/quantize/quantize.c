@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "compiler/quantize/calibrate.h"
 #include "compiler/quantize/quantize_parts.h"
 
 #define DEFAULT_ERROR_BUDGET 0.05
@@ -86,6 +87,8 @@ bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t gr
     *out_report = NULL;
     if (options->scheme == RCC_UNQUANTIZED)
         return has_no_stray_option(ctx, options);
+    if (options->scheme == RCC_INT8)
+        return rcc_calibrate(ctx, graphs, graph_count, options, samples, out_report);
     struct rcc_quantizer q = {.ctx = ctx, .options = options, .graphs = graphs, .graph_count = graph_count};
     q.error_budget = options->error_budget > 0 ? options->error_budget : DEFAULT_ERROR_BUDGET;
     if (!rcc_find_layers(&q) || !rcc_observe_activations(&q, samples))

@@ -52,7 +52,7 @@ struct rcc_calibration {
     RCC_VEC(struct rcc_output_error) outputs;
     RCC_VEC(struct rcc_layer_damage) layers; /* in the graph's order */
     RCC_VEC(struct rcc_input_range) inputs;
-    /* What was rounded: with equalised channels, and the layers' names that the quantised graphs have. */
+    /* What was rounded. Its layers have the names and the values of those in the quantised graphs. */
     const struct rcc_named_graph *float_graphs;
 };
 
