@@ -168,6 +168,10 @@ bool rcc_is_given(const struct rcc_node *node);
 
 /* calibrate_weights.c */
 void rcc_round_weights(struct rcc_arena *arena, struct rcc_calibrated_graph *g);
+/* For each channel that the layer reads, the squared relative error that an error of 1 in it gives the
+ * filters' results, summed over them. `sizes` are the channels'. */
+double *rcc_influence_of_channels(struct rcc_arena *arena, const struct rcc_calibrated_graph *g,
+                                  const struct rcc_node *layer, const double *sizes);
 /* The weights that the codes stand for. */
 void rcc_rounded_weights(const struct rcc_calibrated_graph *g, const struct rcc_node *layer, float *out);
 

@@ -8,11 +8,9 @@
 #include "ir/base/inner_ctx.h"
 #include "ir/base/sets.h"
 
-/* What a channel gains in steps, the weights that read it lose. Going half of the way shares the loss, and
- * leaves the small channels room for what the samples did not show. */
-#define STRENGTH 0.5
-/* A channel is taken to reach at least this share of what the median one does. */
-#define LEAST_SHARE 0.25
+/* A channel's codes span at least this many times what it is expected to reach, or the family's whole range.
+ */
+#define CHANNEL_HEADROOM 1.5
 /* With fewer values than this from each channel, its largest says little. */
 #define CONVINCING_VALUES 64.0
 /* Gains for each channel have 14 bits between them. */
@@ -188,28 +186,71 @@ static bool is_rounded(const struct rcc_node_role *role)
     return role->is_entered || (role->is_written && role->step != RCC_STEP_MOVE);
 }
 
-/* How far each channel may be expected to reach. One that the samples never woke counts as a typical one.
- * Returns the largest. */
-static double find_reaches(struct rcc_arena *scratch, const struct rcc_value_record *record, double *reaches)
+/* How far each channel may be expected to reach. The more its peak stands out among the samples, the further
+ * other inputs may take it; and one that most samples did not wake counts as a typical channel at least. */
+static void find_reaches(struct rcc_arena *scratch, const struct rcc_value_record *record, double *reaches)
 {
     int64_t count = record->channels.count, live = 0;
-    double *sorted = RCC_NEW_ARRAY(scratch, double, count);
-    for (int64_t i = 0; i < record->slots * count; i++)
-        reaches[i % count] = fmax(reaches[i % count], fmaxf(record->highs[i], -record->lows[i]));
+    double *peaks = RCC_NEW_ARRAY(scratch, double, count), largest = 0;
+    bool *is_rare = RCC_NEW_ARRAY(scratch, bool, count);
+    for (int64_t c = 0; c < count; c++) {
+        double peak = 0, sum = 0;
+        int64_t awake = 0;
+        for (int64_t i = c; i < record->slots * count; i += count) {
+            double reach = fmaxf(record->highs[i], -record->lows[i]);
+            peak = fmax(peak, reach);
+            sum += reach;
+            awake += reach > 0;
+        }
+        is_rare[c] = 2 * awake <= record->slots;
+        largest = fmax(largest, peak);
+        if (awake) {
+            peaks[live++] = peak;
+            reaches[c] = peak * sqrt(peak * (double)record->slots / sum);
+        }
+    }
+    qsort(peaks, (size_t)live, sizeof *peaks, rcc_compare_doubles);
     for (int64_t c = 0; c < count; c++)
-        if (reaches[c] > 0)
-            sorted[live++] = reaches[c];
-    if (!live)
-        return 0;
-    qsort(sorted, (size_t)live, sizeof *sorted, rcc_compare_doubles);
-    double median = sorted[live / 2], largest = sorted[live - 1];
-    double seen = (double)(record->runs * record->channels.outer * record->channels.inner);
-    double strength = STRENGTH * fmin(1, (seen - 1) / CONVINCING_VALUES);
-    for (int64_t c = 0; c < count; c++)
-        reaches[c] =
-            largest *
-            pow((reaches[c] > 0 ? fmax(reaches[c], LEAST_SHARE * median) : median) / largest, strength);
+        reaches[c] = fmin(is_rare[c] ? fmax(reaches[c], peaks[live / 2]) : reaches[c], largest);
+}
+
+/* What a channel gains in steps, the weights that read it lose. Its factor is the geometric mean that shares
+ * the loss, as in cross-layer equalisation (Nagel and others, 2019), so far as the samples can be trusted.
+ * Replaces each reach by the span that the channel's codes should have, and returns the largest. */
+static double find_spans(struct linking *l, const struct rcc_node *node, const double *influences,
+                         double *reaches)
+{
+    const struct rcc_value_record *record = l->g->roles[node->id].record;
+    double largest = 0, effect = 0, energy = 0;
+    for (int64_t c = 0; c < record->channels.count; c++) {
+        largest = fmax(largest, reaches[c]);
+        energy += pow(reaches[c], 4);
+        effect += pow(reaches[c], 4) * influences[class_of(l, node, c)];
+    }
+    double runs = (double)record->runs,
+           seen = runs * (double)(record->channels.outer * record->channels.inner);
+    double trust = fmin(1, (seen - 1) / CONVINCING_VALUES) * runs / (runs + 1);
+    for (int64_t c = 0; largest > 0 && c < record->channels.count; c++) {
+        double share = reaches[c] / largest, influence = influences[class_of(l, node, c)];
+        double weight = influence > 0 && effect > 0 ? sqrt(influence * energy / effect) : 1;
+        reaches[c] = largest * pow(fmin(1, fmax(sqrt(share / weight), CHANNEL_HEADROOM * share)), trust);
+    }
     return largest;
+}
+
+/* By class: how much the layers that read it make of an error in it. */
+static double *find_influences(struct linking *l, const double *reaches)
+{
+    double *influences = RCC_NEW_ARRAY(l->scratch, double, l->channel_count);
+    for (size_t i = 0; i < l->g->layers.count; i++) {
+        const struct rcc_node *layer = l->g->layers.items[i], *x = layer->inputs[0];
+        if (!l->g->roles[layer->id].is_integer || is_uniform(l, x))
+            continue;
+        const double *own = rcc_influence_of_channels(l->scratch, l->g, layer, reaches + l->first[x->id]);
+        for (int64_t c = 0; c < channels_of(l, x); c++)
+            influences[class_of(l, x, c)] += own[c];
+    }
+    return influences;
 }
 
 /* By channel number. */
@@ -219,11 +260,14 @@ static double *find_factors(struct linking *l)
     double *reaches = RCC_NEW_ARRAY(l->scratch, double, l->channel_count);
     double *factors = RCC_NEW_ARRAY(l->scratch, double, l->channel_count);
     double *family_reaches = RCC_NEW_ARRAY(l->scratch, double, graph->nodes.count);
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        if (rcc_is_coded(&l->g->roles[id]))
+            find_reaches(l->scratch, l->g->roles[id].record, reaches + l->first[id]);
+    const double *influences = find_influences(l, reaches);
     for (size_t id = 0; id < graph->nodes.count; id++) {
-        if (!is_rounded(&l->g->roles[id]))
-            continue;
         double *reach = &family_reaches[rcc_sets_find(&l->families, id)];
-        *reach = fmax(*reach, find_reaches(l->scratch, l->g->roles[id].record, reaches + l->first[id]));
+        if (is_rounded(&l->g->roles[id]))
+            *reach = fmax(*reach, find_spans(l, graph->nodes.items[id], influences, reaches + l->first[id]));
     }
     for (size_t id = 0; id < graph->nodes.count; id++) {
         double whole = family_reaches[rcc_sets_find(&l->families, id)];

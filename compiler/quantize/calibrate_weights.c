@@ -39,6 +39,36 @@ static struct row row_of(const struct weights *w, int64_t row)
     return (struct row){row, 0, knows_channels ? group * w->columns : 0, knows_channels};
 }
 
+double *rcc_influence_of_channels(struct rcc_arena *arena, const struct rcc_calibrated_graph *g,
+                                  const struct rcc_node *layer, const double *sizes)
+{
+    struct weights w = weights_of(g, layer);
+    double *influences = RCC_NEW_ARRAY(arena, double, w.input->channels.count);
+    double *energies = RCC_NEW_ARRAY(arena, double, w.filters);
+    float *line = RCC_NEW_ARRAY(arena, float, w.columns *w.taps);
+    for (int knows_energies = 0; knows_energies < 2; knows_energies++) {
+        for (int64_t r = 0; r < w.rows; r++) {
+            struct row row = row_of(&w, r);
+            const float *values = line;
+            rcc_constant_read_floats(layer->inputs[1]->constant, r * w.columns * w.taps, 1,
+                                     w.columns * w.taps, line);
+            for (int64_t c = 0; c < w.columns;
+                 c++, row.filter += row.filter_step, row.channel += row.channel_step) {
+                double square = 0;
+                for (int64_t t = 0; t < w.taps; t++, values++)
+                    square += (double)*values * *values;
+                if (knows_energies)
+                    influences[row.channel] += square * energies[row.filter];
+                else
+                    energies[row.filter] += square * sizes[row.channel] * sizes[row.channel];
+            }
+        }
+        for (int64_t n = 0; n < w.filters; n++)
+            energies[n] = energies[n] > 0 ? 1 / energies[n] : 0;
+    }
+    return influences;
+}
+
 /* Multiplies the weights by the scales of what they read, and finds the least units that hold them. */
 static void find_units(const struct weights *w, float *values, double *units)
 {
