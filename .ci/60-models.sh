@@ -4,16 +4,3 @@
 . "$(dirname "$0")/lib.sh"
 
 doc_commands models
-
-# Those networks stand for the reader's own, and any picture for a photograph.
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-ln -s "$PWD/build" "$work"
-for name in yolov8n resnet18; do
-    ln -s "${REGCC_CACHE:-$HOME/.cache/regcc}/models/plain-$name/model.onnx" "$work/$name.onnx"
-done
-for name in street cat; do
-    ln -s "$PWD/docs/report.png" "$work/$name.png"
-done
-cd "$work"
-doc_commands pictures
