@@ -10,7 +10,7 @@
 
 static bool is_running;
 
-__attribute__((noipa)) static void trace_mark(void)
+__attribute__((noinline)) static void trace_mark(void)
 {
     __asm__ volatile("");
 }
