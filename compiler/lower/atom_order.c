@@ -26,9 +26,20 @@ static bool prefers_its_order(const struct rcc_host_access *access, int dim)
            (!view->storage->is_map && rcc_position_equal(view->step[view->shape.rank - 1], next_channel));
 }
 
+/* Between an i8 map and an fp16 one, a row is two atoms of the second if it can be. */
+static int64_t row_length(const struct rcc_host_program *host)
+{
+    for (size_t i = 0; i < host->operands.count; i++) {
+        const struct rcc_storage *storage = host->operands.items[i].view.storage;
+        if (storage->is_map && storage->dtype == RCC_I8 && channel_dim(host, rcc_lanes(RCC_I8)) >= 0)
+            return rcc_lanes(RCC_I8);
+    }
+    return rcc_lanes(RCC_F16);
+}
+
 static void order_by_atoms(struct rcc_host_program *host)
 {
-    int64_t lanes = rcc_lanes(RCC_F16);
+    int64_t lanes = row_length(host);
     int dim = channel_dim(host, lanes), last = host->shape.rank;
     if (dim < 0 || last == RCC_MAX_RANK || rcc_host_needs_rows(host))
         return;

@@ -34,7 +34,7 @@ static struct rcc_view features_for(struct rcc_lowering *l, const struct rcc_vie
 {
     if (rcc_is_map(x, RCC_F16) || x->storage->constant ||
         !rcc_conv_takes_pixels(layer, RCC_F16, l->search->allowed_recipes))
-        return rcc_as_finite_map(l, x);
+        return rcc_as_finite_map(l, x, RCC_F16);
     struct rcc_view map = rcc_new_map(l, RCC_F16, &x->shape);
     map.storage->name = x->storage->name;
     map.storage->form = RCC_PIXELS;
@@ -131,7 +131,7 @@ struct rcc_view rcc_lower_resize(struct rcc_lowering *l)
 {
     struct rcc_view x = rcc_operand_value(l, 0);
     const int64_t *in = x.shape.dims, factor = rcc_resize_repeats(&l->ctx->arena, l->node);
-    struct rcc_view map = rcc_as_finite_map(l, &x), result = rcc_new_map(l, RCC_F16, &l->node->shape);
+    struct rcc_view map = rcc_as_finite_map(l, &x, RCC_F16), result = rcc_new_map(l, RCC_F16, &l->node->shape);
     for (int64_t first = 0; first < in[RCC_CHANNEL_AXIS]; first += RCC_K_BLOCK) {
         struct rcc_geometry layer = rcc_upsampling_layer(in[RCC_HEIGHT_AXIS], in[RCC_WIDTH_AXIS],
                                                          in[RCC_CHANNEL_AXIS] - first, factor);

@@ -65,10 +65,18 @@ struct rcc_view rcc_as_map(struct rcc_lowering *l, const struct rcc_view *view, 
     return rcc_is_map(view, dtype) ? *view : copy_to_map(l, view, dtype);
 }
 
-struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view)
+struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype)
 {
-    return rcc_is_map(view, RCC_F16) && isfinite(rcc_map_spare(l, view)) ? *view
-                                                                         : copy_to_map(l, view, RCC_F16);
+    return rcc_is_map(view, dtype) && (dtype == RCC_I8 || isfinite(rcc_map_spare(l, view))) ? *view
+                                                                         : copy_to_map(l, view, dtype);
+}
+
+struct rcc_view rcc_whole_surfaces(struct rcc_view map)
+{
+    int64_t *channels = &map.shape.dims[RCC_CHANNEL_AXIS];
+    *channels = rcc_round_up(*channels, rcc_lanes(map.storage->dtype));
+    map.step[RCC_CHANNEL_AXIS] = (struct rcc_position){.col = 1};
+    return map;
 }
 
 struct rcc_view rcc_pixels_of(const struct rcc_view *map)

@@ -5,6 +5,12 @@
 
 enum { RCC_CHANNEL_AXIS = 1, RCC_HEIGHT_AXIS = 2, RCC_WIDTH_AXIS = 3, RCC_MAP_RANK = 4 };
 
+/* The type of the map that would hold such a value. */
+static inline enum rcc_dtype rcc_map_dtype(enum rcc_dtype dtype)
+{
+    return dtype == RCC_I8 ? RCC_I8 : RCC_F16;
+}
+
 /* What is known of a map while kernels are still being added. */
 struct rcc_map_facts {
     double spare;         /* in the lanes after its last channel; NaN if they may hold anything */
@@ -21,8 +27,10 @@ bool rcc_is_map(const struct rcc_view *view, enum rcc_dtype dtype);
 double rcc_map_spare(struct rcc_lowering *l, const struct rcc_view *map);
 /* The view itself if it is a map, otherwise a copy that is. */
 struct rcc_view rcc_as_map(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype);
-/* Also with finite spare lanes, which a convolution multiplies by zero weights. */
-struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view);
+/* Also with finite spare lanes, which a convolution multiplies by zero weights. Any i8 is finite. */
+struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype);
+/* With its spare lanes, so that the host works on whole atoms. */
+struct rcc_view rcc_whole_surfaces(struct rcc_view map);
 /* What a kernel takes. */
 struct rcc_view rcc_pixels_of(const struct rcc_view *map);
 /* Makes all of `part` the channels of `whole` from `first_col` on, for earlier kernels too. */

@@ -4,7 +4,12 @@
 
 #include "ir/host/bounds.h"
 
-enum { LANES = RCC_ATOM_BYTES / 2, LONG_RUN = 16 };
+enum { LONG_RUN = 16 };
+
+static int64_t lanes_of(const struct rcc_operand *operand)
+{
+    return RCC_ATOM_BYTES / rcc_dtypes[operand->dtype].size;
+}
 
 static bool moves(const struct rcc_host_step *step, const struct rcc_operand *operand, int d)
 {
@@ -123,13 +128,18 @@ static const struct rcc_instruction *follow_ops(const struct rcc_host_step *step
 {
     const struct rcc_instruction *all = step->instructions,
                                  *value = &all[all[step->instruction_count - 1].sources[0]];
-    while (value->opcode == RCC_HOST_GUARD || (value->opcode == RCC_HOST_CAST && value->dtype == RCC_F16)) {
+    bool gives_bytes = pass->to->dtype == RCC_I8;
+    while ((value->opcode == RCC_HOST_GUARD && !gives_bytes) ||
+           (value->opcode == RCC_HOST_CAST && value->dtype == pass->to->dtype)) {
         pass->is_guarded |= value->opcode == RCC_HOST_GUARD;
         value = &all[value->sources[0]];
     }
     while (value->opcode != RCC_HOST_LOAD) {
         bool commutes = value->opcode == RCC_HOST_ADD || value->opcode == RCC_HOST_MUL;
         int other = !(commutes && !is_by_channel(step, pass->to, &all[value->sources[1]]));
+        bool rounds = gives_bytes && value->opcode == RCC_HOST_ROUND;
+        bool combines = (commutes || value->opcode == RCC_HOST_SUB || value->opcode == RCC_HOST_DIV) &&
+                        is_by_channel(step, pass->to, &all[value->sources[other]]);
         if (value->opcode == RCC_HOST_CAST) {
             /* Of a byte, these change nothing. */
             if (value->dtype != RCC_F32 && all[value->sources[0]].dtype != RCC_U8 &&
@@ -137,11 +147,10 @@ static const struct rcc_instruction *follow_ops(const struct rcc_host_step *step
                 return NULL;
             if (!rcc_dtypes[value->dtype].is_float && rcc_dtypes[value->dtype].max < UINT8_MAX)
                 return NULL;
-        } else if ((commutes || value->opcode == RCC_HOST_SUB || value->opcode == RCC_HOST_DIV) &&
-                   rcc_dtypes[value->dtype].is_float && pass->op_count < RCC_MOST_PASS_OPS &&
-                   is_by_channel(step, pass->to, &all[value->sources[other]])) {
+        } else if ((rounds || combines) && rcc_dtypes[value->dtype].is_float &&
+                   pass->op_count < RCC_MOST_PASS_OPS) {
             memmove(pass->ops + 1, pass->ops, (size_t)pass->op_count++ * sizeof *pass->ops);
-            pass->ops[0] = (struct rcc_channel_op){value->opcode, &all[value->sources[other]]};
+            pass->ops[0] = (struct rcc_channel_op){value->opcode, rounds ? NULL : &all[value->sources[other]]};
         } else {
             return NULL;
         }
@@ -158,9 +167,9 @@ static bool clears_last_surface(const struct rcc_host_step *step, const struct r
 {
     const struct rcc_region *clear = step->clears;
     return step->clear_count == 1 && clear->buffer == to->buffer && !to->first_row &&
-           clear->offset == offset_at(to, 0, channels / LANES * LANES) &&
+           clear->offset == offset_at(to, 0, channels - channels % lanes_of(to)) &&
            clear->length == to->layout.row_block * RCC_ATOM_BYTES &&
-           (clear->count == 1 || clear->stride == 2 * to->layout.row_block_stride) &&
+           (clear->count == 1 || clear->stride == rcc_dtypes[to->dtype].size * to->layout.row_block_stride) &&
            places_filled(step, to->row_step) == clear->count * to->layout.row_block;
 }
 
@@ -170,19 +179,20 @@ static bool fills_pixels(const struct rcc_host_step *step, struct rcc_map_pass *
     const struct rcc_instruction *load = follow_ops(step, pass);
     int64_t channels = places_filled(step, to->col_step), lanes = to->layout.col_block;
     if (!load || !channels || channels > RCC_MOST_PASS_SOURCES || to->first_col % lanes ||
-        (lanes != LANES && (lanes != channels || lanes > LANES)))
+        (lanes != lanes_of(to) && lanes != channels))
         return false;
     const struct rcc_operand *from = pass->from = &step->operands[load->operand];
     bool is_float = from->dtype == RCC_F16 || from->dtype == RCC_F32;
-    if (is_float ? !rcc_dtypes[load->dtype].is_float : from->dtype != RCC_U8)
+    bool is_signed = from->dtype == RCC_I8 && to->dtype == RCC_I8 && load->dtype == RCC_I8;
+    if (is_float ? !rcc_dtypes[load->dtype].is_float : from->dtype != RCC_U8 && !is_signed)
         return false;
     unsigned pixel_dims = 0;
     for (int d = 0; d < step->rank; d++) {
         if (step->dims[d] > 1 && (from->row_step[d] || (to->row_step[d] && to->col_step[d])))
             return false;
         pixel_dims |= (unsigned)!to->col_step[d] << d;
-        /* Whole atoms of a float source are fast as they are. */
-        if (is_float && from->col_step[d] == 1 && to->col_step[d] == 1 && step->dims[d] >= LANES)
+        /* Whole atoms of these sources are fast as they are. */
+        if ((is_float || is_signed) && from->col_step[d] == 1 && to->col_step[d] == 1 && step->dims[d] >= lanes_of(to))
             return false;
     }
     if ((channels % lanes ? !clears_last_surface(step, to, (int)channels) : step->clear_count > 0) ||
@@ -190,12 +200,12 @@ static bool fills_pixels(const struct rcc_host_step *step, struct rcc_map_pass *
         !take_dims(step, pixel_dims, pass))
         return false;
     pass->kind = RCC_FILL_PIXELS;
-    pass->surface_bytes = 2 * to->layout.col_block_stride;
+    pass->surface_bytes = rcc_dtypes[to->dtype].size * to->layout.col_block_stride;
     for (; pass->source_count < channels; pass->source_count++)
         pass->sources[pass->source_count] =
             rcc_channel_offset(step, to, from, pass->source_count) - pass->from_start;
     for (int d = 0; d < pass->rank; d++) {
-        if (pass->to_steps[d] == 2 * lanes && pass->dims[d] >= LONG_RUN) {
+        if (pass->to_steps[d] == rcc_dtypes[to->dtype].size * lanes && pass->dims[d] >= LONG_RUN) {
             run_along(pass, d);
             return true;
         }
@@ -206,11 +216,12 @@ static bool fills_pixels(const struct rcc_host_step *step, struct rcc_map_pass *
 static bool has_atoms_last(const struct rcc_host_step *step, const struct rcc_operand *operand)
 {
     int last = step->rank - 1;
+    int64_t lanes = lanes_of(operand);
     for (int d = 0; d < last; d++)
-        if (step->dims[d] > 1 && operand->col_step[d] % LANES)
+        if (step->dims[d] > 1 && operand->col_step[d] % lanes)
             return false;
-    return operand->dtype == RCC_F16 && operand->layout.col_block == LANES &&
-           operand->first_col % LANES == 0 && operand->col_step[last] == 1 && !operand->row_step[last];
+    return step->dims[last] == lanes && operand->layout.col_block == lanes &&
+           operand->first_col % lanes == 0 && operand->col_step[last] == 1 && !operand->row_step[last];
 }
 
 static bool add_view(const struct rcc_host_step *step, const struct rcc_operand *view,
@@ -218,7 +229,7 @@ static bool add_view(const struct rcc_host_step *step, const struct rcc_operand 
 {
     int64_t steps[2][RCC_MAX_STEP_RANK];
     pass->from = pass->from ? pass->from : view;
-    if (pass->source_count == RCC_MOST_PASS_SOURCES || view->buffer != pass->from->buffer ||
+    if (pass->source_count == RCC_MOST_PASS_SOURCES || view->buffer != pass->from->buffer || view->dtype != pass->to->dtype ||
         !has_atoms_last(step, view) || !find_steps(step, view, ~0U, steps[0]) ||
         !find_steps(step, pass->from, ~0U, steps[1]))
         return false;
@@ -228,13 +239,13 @@ static bool add_view(const struct rcc_host_step *step, const struct rcc_operand 
 
 static bool picks_atoms(const struct rcc_host_step *step, struct rcc_map_pass *pass)
 {
-    if (step->dims[step->rank - 1] != LANES || step->clear_count || !has_atoms_last(step, pass->to))
+    if (step->clear_count || !has_atoms_last(step, pass->to))
         return false;
     for (size_t i = step->instruction_count - 1; i-- > 0;) {
         const struct rcc_instruction *in = &step->instructions[i];
         bool fits = in->opcode == RCC_HOST_LOAD ? add_view(step, &step->operands[in->operand], pass)
                                                 : in->opcode == RCC_HOST_MAX || in->opcode == RCC_HOST_CAST;
-        if (!fits || (in->dtype != RCC_F16 && in->dtype != RCC_F32))
+        if (!fits || (in->dtype != pass->to->dtype && (in->dtype != RCC_F32 || pass->to->dtype != RCC_F16)))
             return false;
     }
     if (!take_dims(step, ~(1U << (step->rank - 1)), pass))
@@ -266,7 +277,7 @@ bool rcc_find_map_pass(const struct rcc_host_step *step, struct rcc_map_pass *ou
     if (!count || step->instructions[count - 1].opcode != RCC_HOST_STORE)
         return false;
     const struct rcc_operand *to = &step->operands[step->instructions[count - 1].operand];
-    if (to->dtype != RCC_F16 || to->layout.col_block > LANES || !all_serve_the_last(step))
+    if ((to->dtype != RCC_F16 && to->dtype != RCC_I8) || to->layout.col_block > lanes_of(to) || !all_serve_the_last(step))
         return false;
     *out_pass = (struct rcc_map_pass){.to = to};
     if (picks_atoms(step, out_pass))

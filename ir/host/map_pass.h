@@ -5,15 +5,15 @@
 #include "ir/host/step.h"
 
 enum rcc_map_pass_kind {
-    RCC_FILL_PIXELS, /* from a dense u8, f16 or f32 array, through arithmetic by channel, to f16 pixels */
-    RCC_PICK_ATOMS,  /* the maximum of some views of an f16 map, or a copy of one, to another map */
+    RCC_FILL_PIXELS, /* from dense bytes, f16 or f32, through arithmetic by channel, to f16 or i8 pixels */
+    RCC_PICK_ATOMS,  /* the maximum of some views of an f16 or i8 map, or a copy of one, to another map */
 };
 
-enum { RCC_MOST_PASS_SOURCES = 64, RCC_MOST_PASS_OPS = 4 };
+enum { RCC_MOST_PASS_SOURCES = 64, RCC_MOST_PASS_OPS = 8, RCC_BYTE_VALUES = 256 };
 
 /* The value so far, with a constant or a load that only moves from channel to channel. */
 struct rcc_channel_op {
-    enum rcc_opcode opcode; /* ADD, SUB, MUL or DIV */
+    enum rcc_opcode opcode; /* ADD, SUB, MUL or DIV; on the way to i8 also ROUND, which has no `other` */
     const struct rcc_instruction *other;
 };
 

@@ -14,8 +14,8 @@ static struct rcc_channel_arithmetic arithmetic_of(const struct rcc_host_plan *p
     struct rcc_channel_arithmetic by = {.count = pass->op_count};
     for (int i = 0; i < by.count; i++) {
         const struct rcc_instruction *other = pass->ops[i].other;
-        float value = other->real;
-        if (other->opcode == RCC_HOST_LOAD) {
+        float value = other ? other->real : 0;
+        if (other && other->opcode == RCC_HOST_LOAD) {
             const struct rcc_operand *operand = &plan->step.operands[other->operand];
             int64_t offset = rcc_channel_offset(&plan->step, pass->to, operand, channel);
             value = (float)rcc_load_real(operand->dtype, buffers[operand->buffer] + offset, 0);
@@ -77,7 +77,68 @@ struct run {
     int64_t pieces_in_run, pieces, pieces_per_task;
     atomic_bool has_non_finite;
     struct rcc_channel_arithmetic by[RCC_MOST_PASS_SOURCES];
+    uint8_t tables[RCC_MOST_PASS_SOURCES][RCC_BYTE_VALUES]; /* from bytes to i8: the result of each */
 };
+
+static bool looks_up(const struct rcc_map_pass *pass)
+{
+    return pass->kind == RCC_FILL_PIXELS && pass->to->dtype == RCC_I8 && !rcc_dtypes[pass->from->dtype].is_float;
+}
+
+static void fill_tables(struct run *run)
+{
+    const struct rcc_map_pass *pass = &run->plan->map_pass;
+    int wraps_at = pass->from->dtype == RCC_I8 ? INT8_MAX : UINT8_MAX;
+    float values[RCC_BYTE_VALUES];
+    for (int i = 0; i < RCC_BYTE_VALUES; i++)
+        values[i] = (float)(i > wraps_at ? i - RCC_BYTE_VALUES : i);
+    for (int c = 0; c < pass->source_count; c++)
+        run->plan->routines->channel_to_i8(RCC_F32, run->tables[c], (const uint8_t *)values, sizeof *values,
+                                           RCC_BYTE_VALUES / RCC_BATCH, &run->by[c]);
+}
+
+static void look_up_channel(uint8_t *restrict to, int64_t to_step, const uint8_t *restrict from, int64_t from_step,
+                            int64_t pixels, const uint8_t *restrict table)
+{
+    _Pragma("GCC unroll 8") for (int64_t i = 0; i < pixels; i++) to[i * to_step] = table[from[i * from_step]];
+}
+
+/* As in convert_channel, the last pixels are copied out first. */
+static void quantise_channel(const struct run *run, uint8_t *to, const uint8_t *from, int64_t pixels, int channel)
+{
+    const struct rcc_map_pass *pass = &run->plan->map_pass;
+    enum rcc_dtype dtype = pass->from->dtype;
+    int64_t step = pass->from_steps[pass->rank - 1], to_step = pass->to_steps[pass->rank - 1];
+    int64_t whole = pixels / RCC_BATCH * RCC_BATCH;
+    uint8_t line[RCC_WOVEN_PIXELS];
+    float rest[RCC_BATCH] = {0};
+    for (int64_t at = whole; at < pixels; at++)
+        memcpy(&rest[at - whole], from + at * step, (size_t)rcc_dtypes[dtype].size);
+    run->plan->routines->channel_to_i8(dtype, line, from, step, whole / RCC_BATCH, &run->by[channel]);
+    run->plan->routines->channel_to_i8(dtype, line + whole, (const uint8_t *)rest, sizeof *rest, whole < pixels,
+                                       &run->by[channel]);
+    _Pragma("GCC unroll 8") for (int64_t i = 0; i < pixels; i++) to[i * to_step] = line[i];
+}
+
+/* A few pixels at a time, so that they stay in the cache for all their channels. */
+static void fill_i8_pixels(const struct run *run, uint8_t *to, const uint8_t *from, int64_t pixels)
+{
+    const struct rcc_map_pass *pass = &run->plan->map_pass;
+    int64_t step = pass->from_steps[pass->rank - 1], lanes = pass->to_steps[pass->rank - 1];
+    for (int64_t at = 0; at < pixels; at += RCC_WOVEN_PIXELS) {
+        int64_t length = rcc_min(pixels - at, RCC_WOVEN_PIXELS);
+        if (pass->source_count % lanes)
+            memset(to + pass->source_count / lanes * pass->surface_bytes + at * lanes, 0, (size_t)(length * lanes));
+        for (int c = 0; c < pass->source_count; c++) {
+            uint8_t *lane = to + c / lanes * pass->surface_bytes + at * lanes + c % lanes;
+            const uint8_t *source = from + pass->sources[c] + at * step;
+            if (looks_up(pass))
+                look_up_channel(lane, lanes, source, step, length, run->tables[c]);
+            else
+                quantise_channel(run, lane, source, length, c);
+        }
+    }
+}
 
 static void run_piece(struct run *run, int64_t piece)
 {
@@ -92,13 +153,17 @@ static void run_piece(struct run *run, int64_t piece)
     }
     const uint8_t *from = run->buffers[pass->from->buffer] + pass->from_start + from_at;
     uint8_t *to = run->buffers[pass->to->buffer] + to_at;
-    if (pass->kind == RCC_PICK_ATOMS)
-        run->plan->routines->largest_atoms(to, pass->to_steps[last], from, pass->from_steps[last],
-                                           pass->sources, pass->source_count, pixels);
-    for (int first = 0; pass->kind == RCC_FILL_PIXELS && first < pass->source_count; first += RCC_GROUP)
-        if (!fill_surface(run->plan, to + first / RCC_GROUP * pass->surface_bytes, from, pixels, first,
-                          run->by))
-            run->has_non_finite = true;
+    const struct rcc_routines *routines = run->plan->routines;
+    if (pass->kind == RCC_PICK_ATOMS) {
+        (pass->to->dtype == RCC_I8 ? routines->largest_i8_atoms : routines->largest_f16_atoms)(
+            to, pass->to_steps[last], from, pass->from_steps[last], pass->sources, pass->source_count, pixels);
+    } else if (pass->to->dtype == RCC_I8) {
+        fill_i8_pixels(run, to, from, pixels);
+    } else {
+        for (int first = 0; first < pass->source_count; first += RCC_GROUP)
+            if (!fill_surface(run->plan, to + first / RCC_GROUP * pass->surface_bytes, from, pixels, first, run->by))
+                run->has_non_finite = true;
+    }
 }
 
 static void run_task(void *context, int64_t task, int thread)
@@ -114,7 +179,7 @@ bool rcc_run_map_pass(const struct rcc_host_plan *plan, uint8_t *const *buffers,
 {
     const struct rcc_map_pass *pass = &plan->map_pass;
     int64_t length = pass->dims[pass->rank - 1];
-    int64_t lanes = pass->kind == RCC_FILL_PIXELS ? pass->source_count : RCC_GROUP;
+    int64_t lanes = pass->kind == RCC_FILL_PIXELS ? pass->source_count : pass->to->layout.col_block;
     struct run run;
     run.plan = plan;
     run.buffers = buffers;
@@ -125,6 +190,8 @@ bool rcc_run_map_pass(const struct rcc_host_plan *plan, uint8_t *const *buffers,
     atomic_init(&run.has_non_finite, false);
     for (int c = 0; pass->kind == RCC_FILL_PIXELS && c < pass->source_count; c++)
         run.by[c] = arithmetic_of(plan, buffers, c);
+    if (looks_up(pass))
+        fill_tables(&run);
     rcc_pool_for(run.pieces >= 2 * run.pieces_per_task ? pool : NULL,
                  rcc_ceil_div(run.pieces, run.pieces_per_task), run_task, &run);
     return !pass->is_guarded || !run.has_non_finite;

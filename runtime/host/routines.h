@@ -110,7 +110,7 @@ struct rcc_addends {
 
 enum { RCC_WOVEN_PIXELS = 256 };
 
-/* What is done to each element of one channel: ADD, MUL or DIV with each value in turn. */
+/* What is done to each element of one channel: ADD, MUL or DIV with each value in turn, or ROUND. */
 struct rcc_channel_arithmetic {
     int count;
     uint8_t opcodes[RCC_MOST_PASS_OPS];
@@ -128,6 +128,9 @@ typedef void rcc_row_routine(float *out, float *in, int64_t count, float real);
 typedef struct rcc_scaling rcc_scaling_routine(float *row, int64_t count, float real);
 typedef void rcc_finish_routine(const struct rcc_track *to, const struct rcc_tile_value *terms, int64_t rows,
                                 int64_t groups);
+
+typedef void rcc_pick_routine(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+                              const int64_t *starts, int count, int64_t atoms);
 
 struct rcc_routines {
     rcc_move_routine *move[RCC_MOVE_COUNT];
@@ -147,8 +150,9 @@ struct rcc_routines {
                            int64_t batches, const struct rcc_channel_arithmetic *by);
     void (*weave)(uint8_t *out, int64_t pixel_bytes, uint16_t channels[RCC_GROUP][RCC_WOVEN_PIXELS],
                   int64_t groups);
-    void (*largest_atoms)(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
-                          const int64_t *starts, int count, int64_t atoms);
+    void (*channel_to_i8)(enum rcc_dtype dtype, uint8_t *out, const uint8_t *from, int64_t step,
+                          int64_t batches, const struct rcc_channel_arithmetic *by);
+    rcc_pick_routine *largest_f16_atoms, *largest_i8_atoms;
 };
 
 /* NEON on aarch64, and portable C elsewhere. */

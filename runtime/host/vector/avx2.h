@@ -51,6 +51,11 @@ INLINE ints larger_ints(ints a, ints b)
     return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
+INLINE u16x8 larger_i8(u16x8 a, u16x8 b)
+{
+    return (u16x8)_mm_max_epi8((__m128i)a, (__m128i)b);
+}
+
 INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
 {
     return (u16x8)_mm_max_epi16((__m128i)a, (__m128i)b);

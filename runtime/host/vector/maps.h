@@ -45,6 +45,16 @@ INLINE void apply_to_batch(struct group batch[BATCH_GROUPS], enum rcc_opcode opc
     }
 }
 
+INLINE void apply_op(struct group batch[BATCH_GROUPS], const struct rcc_channel_arithmetic *by, int index)
+{
+    if (by->opcodes[index] == RCC_HOST_MUL)
+        apply_to_batch(batch, RCC_HOST_MUL, splat(by->values[index]));
+    else if (by->opcodes[index] == RCC_HOST_ADD)
+        apply_to_batch(batch, RCC_HOST_ADD, splat(by->values[index]));
+    else
+        apply_to_batch(batch, RCC_HOST_DIV, splat(by->values[index]));
+}
+
 /* Returns the largest magnitude in each lane. */
 INLINE u16x8 fill_channel(enum rcc_dtype dtype, uint16_t *out, const uint8_t *from, int64_t step,
                           int64_t batches, const struct rcc_channel_arithmetic *by)
@@ -55,14 +65,8 @@ INLINE u16x8 fill_channel(enum rcc_dtype dtype, uint16_t *out, const uint8_t *fr
         UNROLLED
         for (int g = 0; g < BATCH_GROUPS; g++)
             batch[g] = gather_group(dtype, from + g * RCC_GROUP * step, step);
-        for (int i = 0; i < by->count; i++) {
-            if (by->opcodes[i] == RCC_HOST_MUL)
-                apply_to_batch(batch, RCC_HOST_MUL, splat(by->values[i]));
-            else if (by->opcodes[i] == RCC_HOST_ADD)
-                apply_to_batch(batch, RCC_HOST_ADD, splat(by->values[i]));
-            else
-                apply_to_batch(batch, RCC_HOST_DIV, splat(by->values[i]));
-        }
+        for (int i = 0; i < by->count; i++)
+            apply_op(batch, by, i);
         UNROLLED
         for (int g = 0; g < BATCH_GROUPS; g++) {
             u16x8 halves = narrow_f16(map(batch[g], canonical));
@@ -81,6 +85,30 @@ static bool channel_to_f16(enum rcc_dtype dtype, uint16_t *out, const uint8_t *f
                                        : fill_channel(RCC_F32, out, from, step, batches, by);
     u64x2 beyond = (u64x2)(largest >= F16_INFINITY);
     return !(beyond[0] | beyond[1]);
+}
+
+static void channel_to_i8(enum rcc_dtype dtype, uint8_t *out, const uint8_t *from, int64_t step,
+                          int64_t batches, const struct rcc_channel_arithmetic *by)
+{
+    for (; batches > 0; batches--, from += RCC_BATCH * step, out += RCC_BATCH) {
+        struct group batch[BATCH_GROUPS];
+        UNROLLED
+        for (int g = 0; g < BATCH_GROUPS; g++)
+            batch[g] = dtype == RCC_F16 ? gather_group(RCC_F16, from + g * RCC_GROUP * step, step)
+                                        : gather_group(RCC_F32, from + g * RCC_GROUP * step, step);
+        for (int i = 0; i < by->count; i++) {
+            if (by->opcodes[i] != RCC_HOST_ROUND) {
+                apply_op(batch, by, i);
+                continue;
+            }
+            UNROLLED
+            for (int g = 0; g < BATCH_GROUPS; g++)
+                batch[g] = map(batch[g], round_even);
+        }
+        UNROLLED
+        for (int g = 0; g < BATCH_GROUPS; g++)
+            put_bytes((struct place){.low = out + g * RCC_GROUP}, 8, narrow_i8(map(batch[g], int_of_float)));
+    }
 }
 
 /* Each pixel is stored as a whole atom, and the next one overwrites what is too much. */
@@ -124,7 +152,7 @@ INLINE void pick_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_
     }
 }
 
-static void largest_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+static void largest_f16_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
                           const int64_t *starts, int count, int64_t atoms)
 {
     int64_t at = 0;
@@ -135,6 +163,34 @@ static void largest_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int
                    LINES_TOGETHER);
     for (; at < atoms; at++)
         pick_atoms(to + at * to_step, to_step, from + at * from_step, from_step, starts, count, 1);
+}
+
+INLINE void pick_i8_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+                          const int64_t *starts, int count, int atoms)
+{
+    u16x8 largest[LINES_TOGETHER];
+    UNROLLED
+    for (int i = 0; i < atoms; i++)
+        largest[i] = load_atom(from + starts[0] + i * from_step);
+    for (int view = 1; view < count; view++) {
+        UNROLLED
+        for (int i = 0; i < atoms; i++)
+            largest[i] = larger_i8(largest[i], load_atom(from + starts[view] + i * from_step));
+    }
+    UNROLLED
+    for (int i = 0; i < atoms; i++)
+        store_atom(to + i * to_step, largest[i]);
+}
+
+static void largest_i8_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
+                             const int64_t *starts, int count, int64_t atoms)
+{
+    int64_t at = 0;
+    for (; at + LINES_TOGETHER <= atoms; at += LINES_TOGETHER)
+        pick_i8_atoms(to + at * to_step, to_step, from + at * from_step, from_step, starts, count,
+                      LINES_TOGETHER);
+    for (; at < atoms; at++)
+        pick_i8_atoms(to + at * to_step, to_step, from + at * from_step, from_step, starts, count, 1);
 }
 
 /* Combines a column in the order in which `fold` combines a row, so the results are the same. */

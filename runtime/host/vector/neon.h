@@ -41,6 +41,11 @@ INLINE ints larger_ints(ints a, ints b)
     return vmaxq_s32(a, b);
 }
 
+INLINE u16x8 larger_i8(u16x8 a, u16x8 b)
+{
+    return (u16x8)vmaxq_s8((int8x16_t)a, (int8x16_t)b);
+}
+
 INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
 {
     return (u16x8)vmaxq_s16((int16x8_t)a, (int16x8_t)b);

@@ -58,6 +58,12 @@ INLINE ints larger_ints(ints a, ints b)
     return (ints)choose(a > b, (floats)a, (floats)b);
 }
 
+INLINE u16x8 larger_i8(u16x8 a, u16x8 b)
+{
+    typedef int8_t i8x16 __attribute__((vector_size(16)));
+    return b ^ ((a ^ b) & (u16x8)((i8x16)a > (i8x16)b));
+}
+
 INLINE u16x8 larger_i16(u16x8 a, u16x8 b)
 {
     return b ^ ((a ^ b) & (u16x8)((i16x8)a > (i16x8)b));

@@ -88,5 +88,7 @@ const struct rcc_routines ROUTINES = {
     .rows_down = rows_down,
     .channel_to_f16 = channel_to_f16,
     .weave = weave,
-    .largest_atoms = largest_atoms,
+    .channel_to_i8 = channel_to_i8,
+    .largest_f16_atoms = largest_f16_atoms,
+    .largest_i8_atoms = largest_i8_atoms,
 };
