@@ -8,33 +8,33 @@
 static double shared_us(const struct rcc_machine *machine, struct rcc_task task)
 {
     const struct rcc_geometry *g = &task.geometry;
-    task.in = task.out = RCC_F16;
+    task.out = task.in;
     task.a = (struct rcc_port){.form = RCC_CUBE, .span = rcc_input_pixels(g), .width = g->width};
     task.c = (struct rcc_port){.form = RCC_CUBE, .span = rcc_m(g), .width = rcc_output_width(g)};
     double work_us = rcc_task_cost(machine, &task, RCC_CORES).total_us - machine->next_task_us;
     return machine->next_task_us + work_us / RCC_CORES;
 }
 
-static double conv_us(const void *machine, const struct rcc_geometry *layer)
+static double conv_us(const void *machine, enum rcc_dtype dtype, const struct rcc_geometry *layer)
 {
-    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_CONV, .geometry = *layer});
+    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_CONV, .in = dtype, .geometry = *layer});
 }
 
 static double add_us(const void *machine, int64_t elements)
 {
-    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_STREAM,
+    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_STREAM, .in = RCC_F16,
                                                 .geometry = rcc_elementwise_geometry(1, elements),
                                                 .epilogue.combine = RCC_PLUS_X});
 }
 
-static double host_pass_us(const void *machine, int64_t elements)
+static double host_pass_us(const void *machine, enum rcc_dtype dtype, int64_t elements)
 {
-    return rcc_host_copy_us(machine, RCC_F16, (double)elements);
+    return rcc_host_copy_us(machine, dtype, (double)elements);
 }
 
-static double sync_us(const void *machine, int64_t elements)
+static double sync_us(const void *machine, enum rcc_dtype dtype, int64_t elements)
 {
-    return rcc_sync_us(machine, (double)rcc_npu_bytes(RCC_F16, elements));
+    return rcc_sync_us(machine, (double)rcc_npu_bytes(dtype, elements));
 }
 
 static bool has_forms(const struct rcc_graph *graph)

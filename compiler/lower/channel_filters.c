@@ -14,7 +14,7 @@ enum { SMALL_SIDE = 3, LARGE_SIDE = 5 };
  * anyway. */
 static bool suits_filters(const struct rcc_lowering *l, const struct rcc_node *x)
 {
-    return l->search->optimise && l->placements[x->id].is_map &&
+    return l->search->optimise && l->placements[x->id].is_map && x->dtype != RCC_I8 &&
            (x->dtype == RCC_F32 || isfinite(l->extents[x->id].most));
 }
 

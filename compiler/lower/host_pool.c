@@ -151,14 +151,6 @@ static bool pool_by_rows(struct rcc_lowering *l, const struct pass *pass, enum r
     return true;
 }
 
-/* With its spare lanes, so that the host works on whole atoms. */
-static struct rcc_view whole_surfaces(struct rcc_view map)
-{
-    map.shape.dims[RCC_CHANNEL_AXIS] = rcc_round_up(map.shape.dims[RCC_CHANNEL_AXIS], rcc_lanes(RCC_F16));
-    map.step[RCC_CHANNEL_AXIS] = (struct rcc_position){.col = 1};
-    return map;
-}
-
 /* Has no storage after an error. */
 static struct rcc_view run_pass(struct rcc_lowering *l, const struct rcc_view *x,
                                 const struct rcc_window *window, bool is_last, const char *reason)
@@ -167,15 +159,16 @@ static struct rcc_view run_pass(struct rcc_lowering *l, const struct rcc_view *x
     struct rcc_shape shape =
         rcc_with_matrix(&x->shape, rcc_output_lines(window, RCC_Y, dims[RCC_HEIGHT_AXIS]),
                         rcc_output_lines(window, RCC_X, dims[RCC_WIDTH_AXIS]));
-    bool stays_in_maps = takes_max(l) && rcc_is_map(x, RCC_F16);
+    enum rcc_dtype dtype = rcc_map_dtype(l->node->dtype);
+    bool stays_in_maps = takes_max(l) && rcc_is_map(x, dtype);
     struct rcc_view result =
         stays_in_maps
-            ? rcc_new_map(l, RCC_F16, &shape)
+            ? rcc_new_map(l, dtype, &shape)
             : rcc_new_dense(l, rcc_dtypes[l->node->dtype].is_float ? RCC_F32 : l->node->dtype, &shape);
     struct pass pass = {*x, result, *window, is_last, reason};
     if (stays_in_maps) { /* a maximum passes an overflow on */
-        pass.from = whole_surfaces(rcc_view_as_stored(x));
-        pass.to = whole_surfaces(result);
+        pass.from = rcc_whole_surfaces(rcc_view_as_stored(x));
+        pass.to = rcc_whole_surfaces(result);
         rcc_map_facts(l, result.storage)->spare = rcc_map_spare(l, x);
         result.held = x->held;
     }

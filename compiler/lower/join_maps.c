@@ -12,7 +12,8 @@ static int64_t channels_of(const struct rcc_view *view)
 
 static bool continues(const struct rcc_view *part, const struct rcc_view *next)
 {
-    return rcc_is_map(part, RCC_F16) && rcc_is_map(next, RCC_F16) && part->storage == next->storage &&
+    enum rcc_dtype dtype = rcc_map_dtype(part->storage->dtype);
+    return rcc_is_map(part, dtype) && rcc_is_map(next, dtype) && part->storage == next->storage &&
            part->first.batch == next->first.batch && part->step[0].batch == next->step[0].batch &&
            part->first.col + channels_of(part) == next->first.col;
 }
@@ -51,13 +52,15 @@ static bool try_move(struct rcc_lowering *l, const struct rcc_view *part, const 
 static void put(struct rcc_lowering *l, const struct rcc_view *part, const struct rcc_view *place,
                 bool is_last)
 {
-    struct rcc_epilogue copy = {.affine = {.multiplies = true, .multiplier = 1}};
+    enum rcc_dtype dtype = place->storage->dtype;
+    /* No int8 task has been run as a plain copy, but the larger of a value and itself is one. */
+    struct rcc_epilogue copy = dtype == RCC_I8 ? (struct rcc_epilogue){.combine = RCC_MAX_X} : (struct rcc_epilogue){.affine = {.multiplies = true, .multiplier = 1}};
     bool is_placed = false;
-    if (rcc_is_map(part, RCC_F16) && rcc_is_map(place, RCC_F16) &&
-        (is_last || channels_of(part) % rcc_lanes(RCC_F16) == 0)) {
+    if (rcc_is_map(part, dtype) && rcc_is_map(place, dtype) &&
+        (is_last || channels_of(part) % rcc_lanes(dtype) == 0)) {
         is_placed = try_move(l, part, place, is_last);
-        if (!is_placed && l->search->optimise && rcc_epilogue_is_allowed(l->search, RCC_F16, &copy)) {
-            struct rcc_view map = rcc_stream_maps(l, part, NULL, &copy);
+        if (!is_placed && l->search->optimise && rcc_epilogue_is_allowed(l->search, dtype, &copy)) {
+            struct rcc_view map = rcc_stream_maps(l, part, dtype == RCC_I8 ? part : NULL, &copy);
             is_placed = try_move(l, &map, place, is_last);
         }
     }
@@ -69,11 +72,11 @@ static void put(struct rcc_lowering *l, const struct rcc_view *part, const struc
 static void clear_shared_spare(struct rcc_lowering *l, const struct rcc_view *whole, int64_t last_start)
 {
     int64_t cols = whole->storage->cols, stored = whole->storage->stored_cols;
-    if (cols == stored || last_start <= stored - rcc_lanes(RCC_F16))
+    if (cols == stored || last_start <= stored - rcc_lanes(whole->storage->dtype))
         return;
     struct rcc_view spare = rcc_view_slice(whole, RCC_CHANNEL_AXIS, cols, stored - cols, 1);
     spare = rcc_view_as_stored(&spare);
-    struct rcc_host_builder b = rcc_host_begin(l, &spare.shape, RCC_F16, NULL);
+    struct rcc_host_builder b = rcc_host_begin(l, &spare.shape, whole->storage->dtype, NULL);
     rcc_host_store(&b, rcc_host_number(&b, 0), &spare);
 }
 
@@ -87,7 +90,7 @@ struct rcc_view rcc_try_join_maps(struct rcc_lowering *l)
     size_t count = find_parts(l, parts);
     if (count == 1)
         return parts[0];
-    struct rcc_view whole = rcc_new_map(l, RCC_F16, &node->shape);
+    struct rcc_view whole = rcc_new_map(l, rcc_map_dtype(node->dtype), &node->shape);
     struct rcc_holding held = {0};
     int64_t start = 0;
     for (size_t i = 0; i < count; start += channels_of(&parts[i++])) {

@@ -15,7 +15,7 @@ static bool is_one_for_each_channel(const struct rcc_view *view)
 /* Images that share their values read one copy. */
 static struct rcc_view operand_map(struct rcc_lowering *l, const struct rcc_view *view)
 {
-    struct rcc_view distinct = rcc_view_unbroadcast(view, 1), map = rcc_as_map(l, &distinct, RCC_F16);
+    struct rcc_view distinct = rcc_view_unbroadcast(view, 1), map = rcc_as_map(l, &distinct, rcc_map_dtype(l->node->dtype));
     return rcc_view_broadcast(&map, &view->shape);
 }
 
@@ -33,7 +33,7 @@ struct rcc_view rcc_stream_maps(struct rcc_lowering *l, const struct rcc_view *a
             second.shape = rcc_with_matrix(&x->shape, 1, 1);
         second = operand_map(l, &second);
     }
-    struct rcc_view result = rcc_new_map(l, RCC_F16, &a->shape);
+    struct rcc_view result = rcc_new_map(l, first.storage->dtype, &a->shape);
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_STREAM);
     kernel->geometry =
         (struct rcc_geometry){dims[RCC_HEIGHT_AXIS],  dims[RCC_WIDTH_AXIS], dims[RCC_CHANNEL_AXIS],
@@ -43,6 +43,7 @@ struct rcc_view rcc_stream_maps(struct rcc_lowering *l, const struct rcc_view *a
     kernel->c = rcc_pixels_of(&result);
     kernel->epilogue = *epilogue;
     kernel->x_per_channel = per_channel;
+    if (result.storage->dtype == RCC_F16)
     rcc_map_facts(l, result.storage)->spare =
         rcc_spare_after(epilogue, rcc_map_spare(l, &first), rcc_map_spare(l, &second));
     result.held = first.held.guarded ? first.held : second.held;

@@ -11,6 +11,8 @@ struct rcc_view rcc_lower_offset_product(struct rcc_lowering *l);
 
 /* lower_conv.c */
 struct rcc_view rcc_lower_conv(struct rcc_lowering *l);
+
+/* lower_resize.c */
 struct rcc_view rcc_lower_resize(struct rcc_lowering *l);
 
 /* lower_stream.c. The operands are [.., rows, cols]; `x` is NULL if the epilogue takes none. */
@@ -43,7 +45,7 @@ struct rcc_view rcc_lower_reduce_sum(struct rcc_lowering *l);
 struct rcc_view rcc_lower_reduce_mean(struct rcc_lowering *l);
 struct rcc_view rcc_lower_reduce_max(struct rcc_lowering *l);
 
-/* lower_requant.c. The first marks the nodes that the second, at a quantize, computes in one matmul. */
+/* lower_requant.c. The first marks the matmuls that the second computes, at their requantize. */
 void rcc_absorb_requantisations(struct rcc_lowering *l);
 struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l);
 

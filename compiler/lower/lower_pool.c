@@ -99,7 +99,7 @@ static struct rcc_view pool_in_place(struct rcc_lowering *l, const struct rcc_vi
                          (struct rcc_range){0, out[RCC_WIDTH_AXIS]});
     const char *reason = node->op == RCC_OP_AVG_POOL && l->placements[node->id].stays_fp32
                              ? "f32 values that reach no product stay in fp32"
-                             : ppu_obstacle(l, &whole.geometry, RCC_F16);
+                             : ppu_obstacle(l, &whole.geometry, x->storage->dtype);
     return reason ? rcc_pool_on_host(l, x, reason) : pool_map(l, x, &layer);
 }
 
@@ -124,7 +124,7 @@ static struct rcc_view pool_on_ppu(struct rcc_lowering *l, const struct rcc_view
 struct rcc_view rcc_lower_pool(struct rcc_lowering *l)
 {
     struct rcc_view x = rcc_operand_value(l, 0);
-    if (rcc_is_map(&x, RCC_F16))
+    if (rcc_is_map(&x, rcc_map_dtype(l->node->dtype)))
         return pool_in_place(l, &x);
     size_t count;
     const struct strip *strips = cut_into_strips(l, &count);

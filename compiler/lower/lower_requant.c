@@ -1,156 +1,74 @@
-/* Lowers quantize(relu(dequantize(a @ w + bias) + bias)) to one matmul from int8 to int8. The biases and the
- * relu are optional. */
+/* Lowers the requantize of an int8 matmul into that matmul, where a task can hold its gains and that pays. */
 #include <math.h>
 
 #include "compiler/cost/slicing.h"
 #include "compiler/cost/work.h"
 #include "compiler/lower/host_builder.h"
+#include "compiler/lower/int_layer.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/npu_operands.h"
 #include "compiler/lower/placement.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/integers.h"
 
-/* How far a multiplier may lie from its ratio of scales, as a share of it, and a bias from its value, in
- * steps of the result. Only a value this near to a tie can round the other way. */
-#define MAX_ERROR 1e-4
-
-enum { MULTIPLIER_BITS = 15, MAX_SHIFT = 31, LARGEST_PRODUCT = 128 * 128 };
-
-struct column_group {
-    int32_t biases[8];
-    int16_t weight_offsets[8], multipliers[8];
-};
-
-_Static_assert(sizeof(struct column_group) == 8 * (size_t)RCC_COLUMN_TABLE_BYTES, "the table's layout");
+/* A layer with no zero points keeps each gain to 1 part in 10,000, as docs/int8.md promises. */
+#define MOST_SYMMETRIC_ERROR (1e-4 * RCC_INT8_VALUES)
 
 struct layer {
     const struct rcc_node *matmul;
-    const struct rcc_constant *integer_bias, *in_scale, *float_bias, *out_scale;
-    bool has_relu;
-    RCC_VEC(const struct rcc_node *) absorbed;
-
     struct rcc_matmul sizes;
-    struct column_group *groups;
-    int shift;
-    bool is_uniform; /* one multiplier and no bias */
-    enum rcc_form form;
+    struct rcc_int8_product numbers;
 };
 
-/* Steps from `*node` to its operand, if it is an `op` that nothing else reads and that broadcasts nothing but
- * a constant with one value, or one for each column. */
-static bool peel(const struct rcc_lowering *l, struct layer *layer, const struct rcc_node **node,
-                 enum rcc_op op, const struct rcc_constant **out_constant)
+/* One way to run the layer. */
+struct way {
+    enum rcc_form form;
+    struct rcc_int8_fit fit;
+    struct rcc_int8_result bounds; /* that are left to standalone tasks */
+    double us;
+};
+
+static struct rcc_matmul sizes_of(const struct rcc_node *matmul)
 {
-    const struct rcc_node *top = *node;
-    if (top->op != op || top->input_count > 2 ||
-        (op != RCC_OP_QUANTIZE && l->placements[top->id].user_count != 1))
-        return false;
-    int inner = op == RCC_OP_ADD && top->inputs[0]->constant;
-    if (!rcc_shape_equal(&top->shape, &top->inputs[inner]->shape))
-        return false;
-    if (out_constant) {
-        const struct rcc_constant *constant = top->inputs[1 - inner]->constant;
-        if (!constant || rcc_shape_elements(&constant->shape) != rcc_last_dim(&constant->shape, 1))
-            return false;
-        *out_constant = constant;
-    }
-    *node = top->inputs[inner];
-    RCC_PUSH(&l->ctx->arena, &layer->absorbed, *node);
-    return true;
+    const struct rcc_shape *a = &matmul->inputs[0]->shape, *b = &matmul->inputs[1]->shape;
+    int64_t batches = rcc_batch_count(b) == 1 ? 1 : rcc_batch_count(&matmul->shape), n = rcc_last_dim(b, 1);
+    int64_t m = rcc_shape_elements(&matmul->shape) / n / batches;
+    return (struct rcc_matmul){.in = RCC_I8,
+                               .out = RCC_I32,
+                               .batches = batches,
+                               .geometry = rcc_matmul_geometry(m, rcc_last_dim(a, 1), n),
+                               .reads_flat = matmul->inputs[0]->op == RCC_OP_INPUT};
 }
 
-static bool match(const struct rcc_lowering *l, const struct rcc_node *node, struct layer *layer)
+/* Weights that are not one constant matrix count as the largest that there are. That serves as long as no
+ * zero point multiplies their sum. */
+static bool read_weights(struct rcc_lowering *l, struct layer *layer)
 {
-    if (!peel(l, layer, &node, RCC_OP_QUANTIZE, &layer->out_scale))
-        return false;
-    layer->has_relu = peel(l, layer, &node, RCC_OP_RELU, NULL);
-    peel(l, layer, &node, RCC_OP_ADD, &layer->float_bias);
-    if (!peel(l, layer, &node, RCC_OP_DEQUANTIZE, &layer->in_scale))
-        return false;
-    peel(l, layer, &node, RCC_OP_ADD, &layer->integer_bias);
-    if (node->op != RCC_OP_MATMUL || node->input_count > 2 || node->attrs.zero || node->dtype != RCC_I32 ||
-        node->inputs[0]->dtype != RCC_I8 || l->placements[node->id].user_count != 1)
-        return false;
-    const struct rcc_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
-    int64_t batches = rcc_batch_count(b) == 1 ? 1 : rcc_batch_count(&node->shape), n = rcc_last_dim(b, 1);
-    layer->matmul = node;
-    layer->sizes =
-        (struct rcc_matmul){.in = RCC_I8,
-                            .out = RCC_I32,
-                            .batches = batches,
-                            .geometry = rcc_matmul_geometry(rcc_shape_elements(&node->shape) / n / batches,
-                                                            rcc_last_dim(a, 1), n),
-                            .reads_flat = node->inputs[0]->op == RCC_OP_INPUT};
-    return b->rank > 1 && (batches == 1 || a->rank > 1);
+    struct rcc_int8_product *numbers = &layer->numbers;
+    const struct rcc_view *b = &l->values[layer->matmul->inputs[1]->id];
+    const struct rcc_constant *constant = layer->sizes.batches == 1 ? b->storage->constant : NULL;
+    int8_t *weights = RCC_NEW_ARRAY(&l->ctx->arena, int8_t, numbers->filters * numbers->depth);
+    memset(weights, INT8_MIN, (size_t)(numbers->filters * numbers->depth));
+    for (int64_t n = 0; constant && n < numbers->filters; n++)
+        rcc_constant_read_as(constant, b->first.col + n * b->step[b->shape.rank - 1].col, b->step[b->shape.rank - 2].col,
+                             numbers->depth, RCC_I8, weights + n * numbers->depth);
+    numbers->weights = weights;
+    return constant || (!numbers->input_zero && !numbers->weight_zeros);
 }
 
-static double at_column(const struct rcc_constant *constant, int64_t col)
+static bool read_layer(struct rcc_lowering *l, struct layer *layer)
 {
-    if (!constant)
-        return 0;
-    int64_t element;
-    rcc_constant_read_as(constant, col % rcc_last_dim(&constant->shape, 1), 1, 1, constant->dtype, &element);
-    return rcc_load_real(constant->dtype, &element, 0);
-}
-
-static double ratio_at(const struct layer *layer, int64_t col)
-{
-    return at_column(layer->in_scale, col) / at_column(layer->out_scale, col);
-}
-
-/* A task has one shift, so the largest ratio sets it and the others get fewer bits. */
-static int common_shift(const struct layer *layer)
-{
-    double largest = 0;
-    for (int64_t col = 0; col < rcc_n(&layer->sizes.geometry); col++)
-        largest = fmax(largest, ratio_at(layer, col));
-    int shift = MAX_SHIFT;
-    while (shift > 0 && nearbyint(ldexp(largest, shift)) >= 1 << MULTIPLIER_BITS)
-        shift--;
-    return shift;
-}
-
-/* The tests are written so that a NaN fails them. */
-static bool fit_column(struct layer *layer, int64_t col)
-{
-    double ratio = ratio_at(layer, col), wanted = ldexp(ratio, layer->shift), multiplier = nearbyint(wanted);
-    double float_bias = at_column(layer->float_bias, col), integer_bias = at_column(layer->integer_bias, col);
-    double steps = float_bias == 0 ? 0 : float_bias / at_column(layer->in_scale, col);
-    bool scales = at_column(layer->out_scale, col) > 0 && multiplier < 1 << MULTIPLIER_BITS &&
-                  fabs(multiplier - wanted) <= wanted * MAX_ERROR;
-    bool adds = fabs(steps - nearbyint(steps)) * ratio <= MAX_ERROR &&
-                fabs(integer_bias) + fabs(steps) + (double)rcc_k(&layer->sizes.geometry) * LARGEST_PRODUCT <
-                    INT32_MAX;
-    if (!scales || !adds)
-        return false;
-    int32_t bias = (int32_t)(integer_bias + nearbyint(steps));
-    layer->groups[col / 8].biases[col % 8] = bias;
-    layer->groups[col / 8].multipliers[col % 8] = (int16_t)multiplier;
-    layer->is_uniform &= !bias && multiplier > 0 && multiplier == layer->groups->multipliers[0];
-    return true;
-}
-
-static bool fit_columns(struct rcc_arena *arena, struct layer *layer)
-{
-    layer->groups =
-        RCC_NEW_ARRAY(arena, struct column_group, rcc_result_cols(RCC_I8, rcc_n(&layer->sizes.geometry)) / 8);
-    layer->shift = common_shift(layer);
-    layer->is_uniform = true;
-    for (int64_t col = 0; col < rcc_n(&layer->sizes.geometry); col++)
-        if (!fit_column(layer, col))
-            return false;
-    return true;
-}
-
-/* Boards ran cubes only with a table. Its shift then does all the narrowing, so a result is rounded once. */
-static struct rcc_requant requant_in(const struct layer *layer, enum rcc_form form)
-{
-    if (form == RCC_FLAT)
-        return (struct rcc_requant){.multiplier = layer->groups->multipliers[0], .shift = layer->shift};
-    return (struct rcc_requant){.multiplier = 1 << (MULTIPLIER_BITS - 1),
-                                .shift = MULTIPLIER_BITS - 1,
-                                .has_columns = true,
-                                .column_shift = layer->shift};
+    const struct rcc_node *matmul = l->node->inputs[0];
+    *layer = (struct layer){matmul, .sizes = sizes_of(matmul)};
+    struct rcc_int8_product *numbers = &layer->numbers;
+    int64_t n = rcc_n(&layer->sizes.geometry);
+    numbers->depth = rcc_k(&layer->sizes.geometry);
+    numbers->written_filters = rcc_result_cols(RCC_I8, n);
+    /* A weight's zero point multiplies the sum of all features, the spare ones too. */
+    return (layer->sizes.batches == 1 || matmul->inputs[0]->shape.rank > 1) &&
+           rcc_read_offsets(&l->ctx->arena, matmul, n, numbers) &&
+           rcc_read_gains(&l->ctx->arena, l->node, l->node->shape.rank - 1, numbers) &&
+           (!numbers->weight_zeros || numbers->depth % RCC_K_BLOCK == 0) && read_weights(l, layer);
 }
 
 static double elements_of(const struct layer *layer, int64_t cols)
@@ -158,27 +76,29 @@ static double elements_of(const struct layer *layer, int64_t cols)
     return (double)(layer->sizes.batches * rcc_m(&layer->sizes.geometry)) * (double)cols;
 }
 
-static double fused_us(struct rcc_search *search, const struct layer *layer, enum rcc_form form)
+static double fused_us(struct rcc_search *search, const struct layer *layer, const struct way *way)
 {
+    enum rcc_form form = way->form;
     const struct rcc_matmul *sizes = &layer->sizes;
     int64_t k = rcc_round_up(rcc_k(&sizes->geometry), RCC_K_BLOCK),
             cols = rcc_result_cols(RCC_I8, rcc_n(&sizes->geometry));
     struct rcc_work product = {.kind = RCC_KIND_CONV,
                                .in = RCC_I8,
                                .out = RCC_I8,
-                               .epilogue.requant = requant_in(layer, form),
+                               .epilogue = way->fit.epilogue,
                                .a_form = form,
                                .c_form = form,
                                .a_pitch = k,
                                .c_pitch = cols,
                                .batches = sizes->batches,
                                .geometry = rcc_matmul_geometry(rcc_m(&sizes->geometry), k, cols)};
-    struct rcc_work relu = product;
-    relu.kind = RCC_KIND_STREAM;
-    relu.epilogue = (struct rcc_epilogue){.combine = RCC_MAX_X};
-    relu.a_pitch = cols;
-    relu.geometry = rcc_elementwise_geometry(rcc_m(&sizes->geometry), cols);
-    double us = rcc_alone_us(search, (struct rcc_work[]){product, relu}, NULL, layer->has_relu ? 2 : 1);
+    struct rcc_work bound = product;
+    bound.kind = RCC_KIND_STREAM;
+    bound.epilogue = (struct rcc_epilogue){.combine = RCC_MAX_X};
+    bound.a_pitch = cols;
+    bound.geometry = rcc_elementwise_geometry(rcc_m(&sizes->geometry), cols);
+    size_t count = 1 + (way->bounds.low > INT8_MIN) + (way->bounds.high < INT8_MAX);
+    double us = rcc_alone_us(search, (struct rcc_work[]){product, bound, bound}, NULL, count);
     if (form == RCC_FLAT || rcc_m(&sizes->geometry) == 1)
         return us;
     double repacked =
@@ -189,43 +109,47 @@ static double fused_us(struct rcc_search *search, const struct layer *layer, enu
 /* The host would fetch four bytes for each sum and write one. */
 static double unfused_us(struct rcc_search *search, const struct layer *layer)
 {
+    enum { INSTRUCTIONS = 4 }; /* the bias, the gain, rounding and the zero point */
     const struct rcc_slicing *slicing = rcc_choose_slicing(search, &layer->sizes, NULL, 0);
     double results = elements_of(layer, rcc_n(&layer->sizes.geometry));
     struct rcc_host_pass pass = {
-        1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, (int64_t)layer->absorbed.count};
+        1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, INSTRUCTIONS};
     return !slicing ? INFINITY
                     : slicing->us + rcc_sync_us(&search->machine, 3 * results) +
                           rcc_host_pass_us(&search->machine, pass);
 }
 
-static bool plan_layer(const struct rcc_lowering *l, const struct rcc_node *quantize, struct layer *out_layer)
+/* Boards have run row-major results with one gain and nothing else. */
+static struct way cheapest_way(struct rcc_lowering *l, const struct layer *layer)
 {
-    *out_layer = (struct layer){0};
-    if (!match(l, quantize, out_layer) || !fit_columns(&l->ctx->arena, out_layer))
-        return false;
-    double flat_us = out_layer->is_uniform ? fused_us(l->search, out_layer, RCC_FLAT) : INFINITY;
-    double cube_us = fused_us(l->search, out_layer, RCC_CUBE);
-    out_layer->form = flat_us <= cube_us ? RCC_FLAT : RCC_CUBE;
-    return fmin(flat_us, cube_us) < unfused_us(l->search, out_layer);
+    struct rcc_int8_product numbers = layer->numbers;
+    bool is_symmetric = !numbers.input_zero && !numbers.weight_zeros && !numbers.result.zero;
+    struct way best = {.us = INFINITY};
+    for (int i = 0; i < 3; i++) {
+        struct way way = {.form = i == 2 ? RCC_FLAT : RCC_CUBE, .bounds = i ? layer->numbers.result : rcc_unbounded(numbers.result)};
+        numbers.result = i ? rcc_unbounded(numbers.result) : numbers.result;
+        way.fit = rcc_fit_int8_product(&l->ctx->arena, &numbers);
+        if (way.form == RCC_FLAT && (!is_symmetric || numbers.bias || way.fit.epilogue.requant.has_columns))
+            continue;
+        way.fit.epilogue.has_bias &= way.form == RCC_CUBE;
+        way.us = way.fit.error <= (is_symmetric ? MOST_SYMMETRIC_ERROR : RCC_MOST_GAIN_ERROR) ? fused_us(l->search, layer, &way) : INFINITY;
+        if (way.us < best.us || (way.form == RCC_FLAT && way.us == best.us))
+            best = way;
+    }
+    return best;
 }
 
 void rcc_absorb_requantisations(struct rcc_lowering *l)
 {
     for (size_t i = 0; l->search->optimise && i < l->graph->nodes.count; i++) {
-        struct layer layer;
-        if (l->placements[i].is_live && plan_layer(l, l->graph->nodes.items[i], &layer))
-            for (size_t j = 0; j < layer.absorbed.count; j++)
-                l->placements[layer.absorbed.items[j]->id].is_absorbed = true;
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        if (!l->placements[i].is_live || node->op != RCC_OP_REQUANTIZE)
+            continue;
+        const struct rcc_node *sums = node->inputs[0];
+        if (sums->op == RCC_OP_MATMUL && sums->dtype == RCC_I32 && sums->inputs[0]->dtype == RCC_I8 &&
+            sums->inputs[1]->shape.rank > 1 && l->placements[sums->id].user_count == 1)
+            l->placements[sums->id].is_absorbed = true;
     }
-}
-
-static struct rcc_view column_table(struct rcc_lowering *l, const struct layer *layer)
-{
-    struct rcc_tensor table = {
-        RCC_I8,
-        {1, {rcc_result_cols(RCC_I8, rcc_n(&layer->sizes.geometry)) * RCC_COLUMN_TABLE_BYTES}},
-        layer->groups};
-    return rcc_constant_view(l, rcc_constant_of_tensor(&l->ctx->arena, &table));
 }
 
 /* With one matrix on the right, all rows on the left make one matrix too. */
@@ -240,13 +164,13 @@ static struct rcc_view operand_matrices(struct rcc_lowering *l, const struct lay
     return rcc_view_broadcast(value, &matrices);
 }
 
-static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *layer)
+static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *layer, const struct way *way)
 {
     const struct rcc_matmul *sizes = &layer->sizes;
     struct rcc_view a = operand_matrices(l, layer, 0, rcc_m(&sizes->geometry), rcc_k(&sizes->geometry));
     struct rcc_view b = operand_matrices(l, layer, 1, rcc_k(&sizes->geometry), rcc_n(&sizes->geometry));
     struct rcc_view features = rcc_npu_operand(
-        l, &a, &(struct rcc_operand_needs){.dtype = RCC_I8, .has_form = true, .form = layer->form});
+        l, &a, &(struct rcc_operand_needs){.dtype = RCC_I8, .has_form = true, .form = way->form});
     struct rcc_view filters = rcc_view_swap(&b, b.shape.rank - 2, b.shape.rank - 1);
     struct rcc_view weights = rcc_npu_weights(l, &filters, RCC_I8);
     struct rcc_shape shape = rcc_with_matrix(&a.shape, rcc_m(&sizes->geometry), rcc_n(&sizes->geometry));
@@ -255,28 +179,42 @@ static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *laye
     kernel->geometry = sizes->geometry;
     kernel->a = features;
     kernel->weights = weights;
-    kernel->epilogue.requant = requant_in(layer, layer->form);
-    if (kernel->epilogue.requant.has_columns)
-        kernel->columns = column_table(l, layer);
+    rcc_apply_fit(l, kernel, &way->fit);
     kernel->c = rcc_new_result(l, RCC_I8, &shape, weights.storage->stored_rows);
     kernel->c.storage->has_fixed_form = true;
-    kernel->c.storage->form = layer->form;
-    int64_t macs = rcc_shape_elements(&shape) * rcc_k(&sizes->geometry);
-    l->program->macs += macs;
-    l->program->npu_macs += macs;
+    kernel->c.storage->form = way->form;
+    rcc_count_npu_macs(l, layer->matmul);
     return kernel->c;
+}
+
+static struct rcc_view with_number(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_combine combine, int32_t number)
+{
+    struct rcc_view one = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, RCC_I8, number));
+    struct rcc_view filled = rcc_view_broadcast(&one, &x->shape);
+    return rcc_stream(l, x, &filled, RCC_I8, &(struct rcc_epilogue){.combine = combine});
+}
+
+static struct rcc_view narrow_on_host(struct rcc_lowering *l, const char *reason)
+{
+    const struct rcc_node *node = l->node;
+    l->node = node->inputs[0];
+    struct rcc_view sums = l->values[l->node->id] = rcc_lower_matmul(l);
+    l->node = node;
+    return sums.storage ? rcc_lower_host_elementwise(l, reason) : sums;
 }
 
 struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l)
 {
     struct layer layer;
-    plan_layer(l, l->node, &layer);
-    struct rcc_view result = multiply(l, &layer);
-    /* Rounding keeps order and zero, so the relu may come after it. */
-    if (layer.has_relu) {
-        struct rcc_view zero = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, RCC_I8, 0));
-        struct rcc_view zeros = rcc_view_broadcast(&zero, &result.shape);
-        result = rcc_stream(l, &result, &zeros, RCC_I8, &(struct rcc_epilogue){.combine = RCC_MAX_X});
-    }
+    struct way way = read_layer(l, &layer) ? cheapest_way(l, &layer) : (struct way){.us = INFINITY};
+    if (!isfinite(way.us))
+        return narrow_on_host(l, "no allowed task narrows these sums");
+    if (way.us >= unfused_us(l->search, &layer))
+        return narrow_on_host(l, "that is modelled faster than a task that narrows its sums");
+    struct rcc_view result = multiply(l, &layer, &way);
+    if (way.bounds.low > INT8_MIN)
+        result = with_number(l, &result, RCC_MAX_X, way.bounds.low);
+    if (way.bounds.high < INT8_MAX)
+        result = with_number(l, &result, RCC_MIN_X, way.bounds.high);
     return rcc_reshaped(l, &result, &l->node->shape);
 }

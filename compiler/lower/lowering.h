@@ -42,6 +42,12 @@ static inline enum rcc_dtype rcc_stream_dtype(enum rcc_dtype dtype)
     return dtype == RCC_F32 ? RCC_F16 : dtype;
 }
 
+static inline void rcc_count_npu_macs(struct rcc_lowering *l, const struct rcc_node *product)
+{
+    l->program->macs += rcc_macs_of(product);
+    l->program->npu_macs += rcc_macs_of(product);
+}
+
 /* storage.c */
 struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement arrangement,
                                     enum rcc_dtype dtype, int64_t batches, int64_t rows, int64_t cols);

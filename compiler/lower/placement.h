@@ -32,6 +32,7 @@ struct rcc_placement {
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
     const struct rcc_node *source;
     struct rcc_channel_work filters;
+    struct rcc_int_layer *int_layer; /* the int8 convolution that ends in this node, or NULL */
 };
 
 /* placement.c */

@@ -3,6 +3,8 @@
 #include "compiler/reference/reference.h"
 #include "compiler/rewrite/forms_builder.h"
 #include "ir/base/inner_ctx.h"
+#include "ir/graph/integers.h"
+#include "ir/graph/resample.h"
 
 /* Of a value in the old graph. */
 struct setting {
@@ -22,7 +24,7 @@ static bool keeps_maps(const struct rcc_node *node)
     bool takes_channels =
         (node->op == RCC_OP_SLICE || node->op == RCC_OP_CONCAT) && node->attrs.axis == RCC_CHANNEL_AXIS;
     return node->shape.rank == 4 &&
-           (takes_channels || rcc_is_elementwise(node) || rcc_op_has(node->op, RCC_TRAIT_WINDOW));
+           (takes_channels || rcc_is_elementwise(node) || rcc_lookup_table(node) || rcc_op_has(node->op, RCC_TRAIT_WINDOW));
 }
 
 static const struct setting *survey(struct rcc_arena *arena, const struct rcc_graph *graph)
@@ -101,10 +103,52 @@ static struct rcc_node *form_convolution(struct rcc_former *f, const struct sett
     return node->op == RCC_OP_CONV ? rcc_form_layer(f, &layer) : rcc_form_transposed(f, &layer);
 }
 
+/* An int8 convolution of constants, whose sums only this requantize reads. */
+static bool ends_an_int_layer(const struct rcc_rewrite *r)
+{
+    const struct rcc_node *node = r->node;
+    if (node->op != RCC_OP_REQUANTIZE || node->inputs[0]->op != RCC_OP_CONV || r->users[node->inputs[0]->id] != 1)
+        return false;
+    for (int i = 1; i < node->inputs[0]->input_count; i++)
+        if (!node->inputs[0]->inputs[i]->constant)
+            return false;
+    return rcc_gains_along(node, RCC_CHANNEL_AXIS);
+}
+
+static int64_t pick_gain(const void *count, const int64_t *at)
+{
+    return at[0] % *(const int64_t *)count;
+}
+
+static struct rcc_node *form_int_layer(struct rcc_former *f, const struct setting *settings)
+{
+    const struct rcc_node *node = f->r->node, *conv = node->inputs[0];
+    struct rcc_node *operands[RCC_WEIGHT_ZERO_OPERAND + 1] = {0};
+    for (int i = 0; i < conv->input_count; i++)
+        operands[i] = rcc_copy_of(f->r, conv->inputs[i]);
+    int64_t gain_count = rcc_shape_elements(&node->inputs[1]->shape);
+    struct rcc_shape by_filter = {3, {rcc_channels_of(node), 1, 1}};
+    struct rcc_conv_layer layer = {.x = operands[0],
+                                   .weights = operands[1],
+                                   .bias = operands[RCC_BIAS_OPERAND],
+                                   .weight_zeros = operands[RCC_WEIGHT_ZERO_OPERAND],
+                                   .gains = rcc_form_picked(f, rcc_copy_of(f->r, node->inputs[1]), by_filter, pick_gain, &gain_count),
+                                   .window = conv->attrs.window,
+                                   .groups = conv->attrs.groups,
+                                   .is_on_host = !settings[conv->inputs[0]->id].is_map,
+                                   .feeds_map = settings[node->id].feeds_map};
+    f->dtype = RCC_I8;
+    f->zero = conv->attrs.zero;
+    f->macs -= rcc_macs_of(conv);
+    return rcc_form_layer(f, &layer);
+}
+
 /* Identity weights spread an infinity over their block of channels, which in f32 is an overflow anyway. */
 static struct rcc_node *form_resize(struct rcc_former *f, const struct setting *settings)
 {
     const struct rcc_node *node = f->r->node, *x = node->inputs[0];
+    if (node->dtype == RCC_I8 && settings[x->id].is_map && rcc_resize_repeats(&f->trial_ctx->arena, node) > 1)
+        return NULL;
     bool may_use_npu = node->dtype == RCC_F32 && settings[x->id].is_map && settings[node->id].feeds_map &&
                        !(f->rules->needs_range && f->rules->needs_range[node->id]);
     struct rcc_node *result = may_use_npu ? rcc_resize_on_npu(f, rcc_copy_of(f->r, x)) : NULL;
@@ -114,16 +158,17 @@ static struct rcc_node *form_resize(struct rcc_former *f, const struct setting *
 static struct rcc_node *form_node(struct rcc_rewrite *r)
 {
     struct forming *forming = r->state;
-    if (!rcc_has_forms(r->node))
+    bool is_int_layer = ends_an_int_layer(r);
+    if (!is_int_layer && (!rcc_has_forms(r->node) || rcc_is_offset_product(r->node)))
         return NULL;
     if (!forming->settings)
         forming->settings = survey(r->scratch, r->from);
     struct rcc_former f = {.r = r,
                            .rules = forming->rules,
-                           .choices = &forming->choices,
+                           .choices = &forming->choices, .dtype = RCC_F16,
                            .trial_ctx = rcc_new_inner_ctx(&r->ctx->arena)};
     struct rcc_node *result =
-        (r->node->op == RCC_OP_RESIZE ? form_resize : form_convolution)(&f, forming->settings);
+        (is_int_layer ? form_int_layer : r->node->op == RCC_OP_RESIZE ? form_resize : form_convolution)(&f, forming->settings);
     r->to->added_macs += f.macs - rcc_macs_of(r->node);
     rcc_arena_free(&f.trial_ctx->arena);
     return result;

@@ -89,7 +89,7 @@ static struct rcc_node *zeros_beside(struct rcc_former *f, const struct rcc_node
 {
     struct rcc_shape shape = x->shape;
     shape.dims[axis] = count;
-    return rcc_form_filled(f, x->dtype, shape, 0);
+    return rcc_form_filled(f, x->dtype, shape, (double)f->zero);
 }
 
 struct rcc_node *rcc_form_padded(struct rcc_former *f, struct rcc_node *x, int axis, struct rcc_range range)
@@ -128,7 +128,7 @@ static void advance(const struct rcc_shape *shape, int64_t *at)
         at[d] = 0;
 }
 
-static struct rcc_node *picked_now(struct rcc_former *f, const struct rcc_constant *old,
+static struct rcc_node *picked_now(struct rcc_former *f, const struct rcc_constant *old, const struct rcc_constant *zeros,
                                    struct rcc_shape shape, rcc_picker *picker, const void *state)
 {
     struct rcc_arena *arena = &f->r->ctx->arena;
@@ -140,6 +140,11 @@ static struct rcc_node *picked_now(struct rcc_former *f, const struct rcc_consta
         most = rcc_max(most, place);
     }
     char *values = rcc_alloc(arena, (size_t)count, (size_t)size);
+    for (int64_t n = 0, each = count / shape.dims[0]; zeros && n < shape.dims[0]; n++) {
+        int64_t zero;
+        rcc_constant_read_integers(zeros, n, 1, 1, &zero);
+        memset(values + n * each, (int)zero, (size_t)each);
+    }
     if (most >= 0) {
         struct rcc_arena *scratch = &rcc_new_inner_ctx(arena)->arena;
         char *span = rcc_alloc(scratch, (size_t)(most - least + 1), (size_t)size);
@@ -174,7 +179,7 @@ static struct rcc_node *picked_at_run_time(struct rcc_former *f, struct rcc_node
     return rcc_form_node(f, RCC_OP_GATHER, operands, 2, &(struct rcc_attrs){.axis = 0});
 }
 
-struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, struct rcc_shape shape,
+static struct rcc_node *picked(struct rcc_former *f, struct rcc_node *old, const struct rcc_node *zeros, struct rcc_shape shape,
                                  rcc_picker *picker, const void *state)
 {
     if (!old)
@@ -183,8 +188,20 @@ struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, str
         return rcc_form_stand_in(f, old->dtype, shape);
     if (!rcc_check_shape(f->r->ctx, old->loc, old->name, &shape))
         return NULL;
-    return old->constant ? picked_now(f, old->constant, shape, picker, state)
+    return old->constant ? picked_now(f, old->constant, zeros ? zeros->constant : NULL, shape, picker, state)
                          : picked_at_run_time(f, old, shape, picker, state);
+}
+
+struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, struct rcc_shape shape,
+                                 rcc_picker *picker, const void *state)
+{
+    return picked(f, old, NULL, shape, picker, state);
+}
+
+struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer, struct rcc_shape shape,
+                                  rcc_picker *picker, const void *state)
+{
+    return picked(f, layer->weights, layer->weight_zeros, shape, picker, state);
 }
 
 struct part {

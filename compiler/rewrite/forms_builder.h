@@ -13,6 +13,8 @@ struct rcc_former {
     struct rcc_map *choices; /* the cheapest form of each layer that has been priced */
     struct rcc_ctx *trial_ctx;
     struct rcc_graph *trial; /* NULL when the nodes are for the new graph */
+    enum rcc_dtype dtype; /* of the maps: f16 or i8 */
+    int64_t zero; /* what padding reads */
     bool needs_matmul;       /* no convolution on maps can take the old node */
     double us;               /* what the trial has cost so far */
     int64_t macs;            /* of the products that were added */
@@ -20,6 +22,9 @@ struct rcc_former {
 
 struct rcc_conv_layer {
     struct rcc_node *x, *weights, *bias; /* the bias may be NULL */
+    /* An int8 layer ends in a requantize like the old node, with gains of [filters, 1, 1]. It has weight zero
+     * points only with a bias. */
+    struct rcc_node *weight_zeros, *gains;
     struct rcc_window window;
     int64_t groups;
     bool is_on_host;  /* x is not in a map yet */
@@ -35,6 +40,8 @@ enum { RCC_SLICE_WIDTHS = 3, RCC_STACKINGS = 8 };
 rcc_layer_form rcc_as_matmul, rcc_with_stacked_taps, rcc_in_slices, rcc_in_halves, rcc_with_zero_taps,
     rcc_without_idle_taps, rcc_with_stride_last;
 
+/* The nodes of the layer as it is, covered or not. */
+struct rcc_node *rcc_form_unchanged(struct rcc_former *f, const struct rcc_conv_layer *layer);
 /* Infinite if the form does not apply. */
 double rcc_price_of_form(const struct rcc_former *f, const struct rcc_conv_layer *layer,
                          rcc_layer_form *build, int variant);
@@ -90,7 +97,7 @@ struct rcc_node *rcc_form_transpose(struct rcc_former *f, struct rcc_node *x, co
 struct rcc_node *rcc_form_slice(struct rcc_former *f, struct rcc_node *x, int axis, struct rcc_range range,
                                 int64_t step);
 struct rcc_node *rcc_form_concat(struct rcc_former *f, struct rcc_node **parts, int64_t count, int axis);
-/* A slice that is zero wherever it lies outside x. It starts at 0 or before. */
+/* A slice that is f->zero wherever it lies outside x. It starts at 0 or before. */
 struct rcc_node *rcc_form_padded(struct rcc_former *f, struct rcc_node *x, int axis, struct rcc_range range);
 /* Adds a value for each channel, which lies along `axis`, and converts the sum to `dtype`. */
 struct rcc_node *rcc_form_biased(struct rcc_former *f, struct rcc_node *x, struct rcc_node *bias, int axis,
@@ -101,7 +108,10 @@ typedef int64_t rcc_picker(const void *state, const int64_t *at);
 /* New weights from the elements of old ones. They are constant if those are. */
 struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, struct rcc_shape shape,
                                  rcc_picker *picker, const void *state);
-/* The same for a range of an axis. */
+/* The same for filters of `layer`, in which a zero is that filter's zero point. */
+struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer, struct rcc_shape shape,
+                                  rcc_picker *picker, const void *state);
+/* As rcc_form_picked, for a range of an axis. */
 struct rcc_node *rcc_form_part(struct rcc_former *f, struct rcc_node *old, int axis, struct rcc_range range);
 
 /* The place of [a, b, y, x] in a tensor of four axes. */

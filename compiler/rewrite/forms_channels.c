@@ -29,7 +29,9 @@ static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_co
     slice.groups = 1;
     slice.is_arranged = true;
     slice.x = rcc_form_slice(f, layer->x, RCC_CHANNEL_AXIS, read, 1);
-    slice.weights = rcc_form_picked(f, layer->weights, shape, pick_diagonal,
+    slice.weight_zeros = rcc_form_part(f, layer->weight_zeros, 0, written);
+    slice.gains = rcc_form_part(f, layer->gains, 0, written);
+    slice.weights = rcc_form_filters(f, &slice, shape, pick_diagonal,
                                     &(struct diagonal){layer->weights, written.first, filters});
     slice.bias = rcc_form_part(f, layer->bias, 0, written);
     return rcc_form_layer(f, &slice);
@@ -41,7 +43,7 @@ struct rcc_node *rcc_in_slices(struct rcc_former *f, const struct rcc_conv_layer
 {
     int64_t channels = rcc_channels_of(layer->weights), filters = rcc_filters_of(layer) / layer->groups,
             each = 1;
-    while (each * channels % rcc_lanes(RCC_F16) || each * filters % rcc_filter_group(RCC_F16))
+    while (each * channels % rcc_lanes(f->dtype) || each * filters % rcc_filter_group(f->dtype))
         each *= 2;
     each <<= variant;
     if (layer->groups == 1 || (variant && each >= 2 * layer->groups))

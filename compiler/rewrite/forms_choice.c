@@ -19,14 +19,23 @@ static bool is_covered(const struct rcc_former *f, const struct rcc_conv_layer *
 {
     struct rcc_geometry geometry = geometry_of(layer);
     return (layer->groups == 1 || layer->groups == geometry.channels) &&
-           rcc_conv_is_covered(&geometry, RCC_F16, f->rules->allowed_recipes);
+           rcc_conv_is_covered(&geometry, f->dtype, f->rules->allowed_recipes);
 }
 
 /* What the host writes for a map that it fills. */
 static int64_t stored_elements(const struct rcc_former *f, const struct rcc_geometry *g)
 {
-    bool is_packed = rcc_conv_takes_pixels(g, RCC_F16, f->rules->allowed_recipes);
-    return rcc_input_pixels(g) * rcc_round_up(g->channels, is_packed ? 1 : rcc_lanes(RCC_F16));
+    struct rcc_conv_kind packed = {f->dtype, f->dtype, RCC_PIXELS, {.requant.input_zero = (int32_t)f->zero}};
+    bool is_packed = rcc_conv_kind_is_covered(g, &packed, f->rules->allowed_recipes);
+    return rcc_input_pixels(g) * rcc_round_up(g->channels, is_packed ? 1 : rcc_lanes(f->dtype));
+}
+
+struct rcc_node *rcc_form_unchanged(struct rcc_former *f, const struct rcc_conv_layer *layer)
+{
+    struct rcc_node *operands[] = {layer->x, layer->weights, layer->bias, layer->weight_zeros};
+    struct rcc_node *sums = rcc_form_node(f, RCC_OP_CONV, operands, layer->weight_zeros ? 4 : layer->bias ? 3 : 2,
+                         &(struct rcc_attrs){.window = layer->window, .groups = layer->groups, .zero = f->zero});
+    return layer->gains ? rcc_form_node(f, RCC_OP_REQUANTIZE, (struct rcc_node *[]){sums, layer->gains}, 2, &f->r->node->attrs) : sums;
 }
 
 static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
@@ -37,12 +46,10 @@ static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_conv_lay
     const struct rcc_form_prices *prices = &f->rules->prices;
     struct rcc_geometry geometry = geometry_of(layer);
     int64_t images = layer->x->shape.dims[RCC_IMAGE_AXIS], stored = images * stored_elements(f, &geometry);
-    f->us += (double)images * prices->conv(prices->model, &geometry);
+    f->us += (double)images * prices->conv(prices->model, f->dtype, &geometry);
     if (layer->is_on_host)
-        f->us += prices->host_pass(prices->model, stored) + prices->sync(prices->model, stored);
-    return rcc_form_node(f, RCC_OP_CONV, (struct rcc_node *[]){layer->x, layer->weights, layer->bias},
-                         layer->bias ? 3 : 2,
-                         &(struct rcc_attrs){.window = layer->window, .groups = layer->groups});
+        f->us += prices->host_pass(prices->model, f->dtype, stored) + prices->sync(prices->model, f->dtype, stored);
+    return rcc_form_unchanged(f, layer);
 }
 
 /* Of two at one price, the earlier is taken. */
@@ -89,10 +96,10 @@ static const struct choice *choose(struct rcc_former *f, const struct rcc_conv_l
 {
     const struct {
         struct rcc_geometry geometry;
-        int64_t images, groups, is_on_host, feeds_map, is_arranged;
+        int64_t images, groups, is_on_host, feeds_map, is_arranged, dtype, has_zero;
     } key = {geometry_of(layer), layer->x->shape.dims[RCC_IMAGE_AXIS],
              layer->groups,      layer->is_on_host,
-             layer->feeds_map,   layer->is_arranged};
+             layer->feeds_map,   layer->is_arranged, f->dtype, f->zero != 0};
     struct choice *best = rcc_map_get(f->choices, &key, sizeof key);
     if (best)
         return best;

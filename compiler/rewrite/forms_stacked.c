@@ -133,7 +133,7 @@ static struct rcc_node *stack_axis(struct rcc_former *f, struct rcc_node *x, con
             rcc_form_slice(f, x, order[LINES + axis], (struct rcc_range){j * s->shift, s->lines}, s->step);
     if (s->copies > 1 && x) /* each copy is a pass */
         f->us +=
-            (double)s->copies * f->rules->prices.host_pass(f->rules->prices.model,
+            (double)s->copies * f->rules->prices.host_pass(f->rules->prices.model, f->dtype,
                                                            rcc_shape_elements(&x->shape) /
                                                                x->shape.dims[order[LINES + axis]] * s->lines);
     return rcc_form_concat(f, copies, s->copies, order[COPIES + axis]);
@@ -148,14 +148,14 @@ static struct rcc_node *stack(struct rcc_former *f, const struct rcc_conv_layer 
     struct rcc_shape apart = {AXES,
                               {dims[0], layer->groups, dims[1] / layer->groups, dims[2], dims[3], 1, 1}};
     if (!layer->is_on_host)
-        f->us += prices->barrier + prices->sync(prices->model, rcc_shape_elements(&apart));
+        f->us += prices->barrier + prices->sync(prices->model, f->dtype, rcc_shape_elements(&apart));
     struct rcc_node *x = reordered(f, rcc_form_reshape(f, layer->x, apart), as_given, order);
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         const struct stacking *s = &axes[axis];
         struct rcc_range read = {s->first, (s->lines - 1) * s->step + (s->copies - 1) * s->shift + 1};
         x = rcc_form_padded(f, x, order[LINES + axis], read);
         if (x && x->op == RCC_OP_CONCAT)
-            f->us += prices->host_pass(prices->model, rcc_shape_elements(&x->shape));
+            f->us += prices->host_pass(prices->model, f->dtype, rcc_shape_elements(&x->shape));
     }
     return stack_axis(f, stack_axis(f, x, order, RCC_X, &axes[RCC_X]), order, RCC_Y, &axes[RCC_Y]);
 }
@@ -188,7 +188,7 @@ static struct rcc_node *stack_weights(struct rcc_former *f, const struct rcc_con
                               {rcc_filters_of(layer), copies * rcc_channels_of(layer->weights),
                                axes[RCC_Y].size, axes[RCC_X].size}};
     return copies == 1 ? layer->weights
-                       : rcc_form_picked(f, layer->weights, shape, pick_stacked,
+                       : rcc_form_filters(f, layer, shape, pick_stacked,
                                          &(struct stacked_weights){layer, axes});
 }
 
@@ -232,12 +232,12 @@ static void price_matmul(struct rcc_former *f, const struct rcc_conv_layer *laye
     int64_t results = rows->dims[0] * m * rcc_filters_of(layer);
     struct rcc_geometry product =
         rcc_matmul_geometry(m, k, rcc_round_up(rcc_filters_of(layer) / layer->groups, RCC_K_BLOCK));
-    f->us += prices->host_pass(prices->model, batches * m * k) +
-             prices->sync(prices->model, batches * m * k) +
-             (double)batches * prices->conv(prices->model, &product);
+    f->us += prices->host_pass(prices->model, f->dtype, batches * m * k) +
+             prices->sync(prices->model, f->dtype, batches * m * k) +
+             (double)batches * prices->conv(prices->model, f->dtype, &product);
     if (layer->feeds_map)
-        f->us += prices->barrier + 2 * prices->sync(prices->model, results) +
-                 prices->host_pass(prices->model, results);
+        f->us += prices->barrier + 2 * prices->sync(prices->model, f->dtype, results) +
+                 prices->host_pass(prices->model, f->dtype, results);
 }
 
 /* A row for each window, and a batch for each group. This takes any layer. */
@@ -254,6 +254,8 @@ struct rcc_node *rcc_as_matmul(struct rcc_former *f, const struct rcc_conv_layer
     int64_t terms = rcc_channels_of(layer->weights) * rcc_window_taps(&layer->window);
     struct rcc_shape rows = {4, {result.dims[0], layer->groups, pixels, terms}};
     price_matmul(f, layer, &rows);
+    if (layer->gains) /* the lowering gathers an int8 layer's windows itself */
+        return rcc_form_unchanged(f, layer);
 
     enum rcc_dtype dtype = layer->x->dtype == layer->weights->dtype ? layer->x->dtype : RCC_F32;
     struct rcc_node *a =

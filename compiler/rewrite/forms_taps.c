@@ -36,7 +36,7 @@ struct rcc_node *rcc_with_zero_taps(struct rcc_former *f, const struct rcc_conv_
     struct rcc_shape shape = {4,
                               {rcc_filters_of(layer), rcc_channels_of(layer->weights),
                                dense.window.size[RCC_Y], dense.window.size[RCC_X]}};
-    dense.weights = rcc_form_picked(f, layer->weights, shape, pick_dilated, layer);
+    dense.weights = rcc_form_filters(f, layer, shape, pick_dilated, layer);
     return rcc_form_layer(f, &dense);
 }
 
@@ -76,7 +76,7 @@ struct rcc_node *rcc_with_stride_last(struct rcc_former *f, const struct rcc_con
 {
     (void)variant;
     const int64_t *stride = layer->window.stride;
-    if (stride[RCC_Y] * stride[RCC_X] == 1 || rcc_window_taps(&layer->window) == 1)
+    if (stride[RCC_Y] * stride[RCC_X] == 1 || rcc_window_taps(&layer->window) == 1 || layer->gains)
         return NULL;
     struct rcc_conv_layer everywhere = *layer, kept = {.window = RCC_UNIT_WINDOW,
                                                        .groups = rcc_filters_of(layer),

@@ -43,8 +43,8 @@ static struct rcc_node *interleave(struct rcc_former *f, const struct rcc_conv_l
         return y;
     const struct rcc_form_prices *prices = &f->rules->prices;
     int64_t elements = rcc_shape_elements(&y->shape);
-    f->us += prices->barrier + 2 * prices->sync(prices->model, elements) +
-             prices->host_pass(prices->model, elements);
+    f->us += prices->barrier + 2 * prices->sync(prices->model, f->dtype, elements) +
+             prices->host_pass(prices->model, f->dtype, elements);
     const int64_t *dims = y->shape.dims;
     struct rcc_shape apart = {7,
                               {dims[0], layer->groups, stride[RCC_Y], stride[RCC_X], -1, dims[2], dims[3]}},
@@ -99,7 +99,7 @@ static struct rcc_node *over_spread_input(struct rcc_former *f, const struct rcc
         !rcc_conv_is_covered(&spread, RCC_F16, f->rules->allowed_recipes))
         return NULL;
     const struct rcc_form_prices *prices = &f->rules->prices;
-    f->us += (double)node->shape.dims[RCC_IMAGE_AXIS] * prices->conv(prices->model, &spread) +
+    f->us += (double)node->shape.dims[RCC_IMAGE_AXIS] * prices->conv(prices->model, f->dtype, &spread) +
              (layer->bias ? prices->add(prices->model, rcc_shape_elements(&node->shape)) : 0);
     struct rcc_node *y = rcc_form_node(f, RCC_OP_CONV_TRANSPOSE,
                                        (struct rcc_node *[]){layer->x, layer->weights}, 2, &node->attrs);

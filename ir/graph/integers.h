@@ -50,6 +50,21 @@ static inline const struct rcc_constant *rcc_lookup_table(const struct rcc_node 
     return table->shape.rank == 1 && table->shape.dims[0] == RCC_TABLE_ENTRIES ? table->constant : NULL;
 }
 
+/* The ops that give i8 steps of one scale from steps of another. */
+static inline bool rcc_works_on_steps(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_REQUANTIZE || node->op == RCC_OP_INT_ADD || node->op == RCC_OP_INT_MUL ||
+           rcc_lookup_table(node);
+}
+
+/* The gains of a requantize, if they are constant and there is one in all, or one for each place on `axis`. */
+static inline const struct rcc_constant *rcc_gains_along(const struct rcc_node *requantize, int axis)
+{
+    const struct rcc_node *gains = requantize->inputs[1];
+    bool is_along = rcc_shape_elements(&gains->shape) == rcc_last_dim(&gains->shape, requantize->shape.rank - axis);
+    return is_along && rcc_shape_equal(&requantize->shape, &requantize->inputs[0]->shape) ? gains->constant : NULL;
+}
+
 /* bound(round(steps)). A NaN gives the lower bound. */
 static inline int64_t rcc_bounded_steps(const struct rcc_attrs *attrs, double steps)
 {
