@@ -111,7 +111,7 @@ bool rcc_place_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
 /* Whether a term at either of its bounds takes the sum to its own, whatever the other term is. */
 static bool saturates_the_sum(struct rcc_int8_result own, const struct rcc_int8_sum *sum)
 {
-    struct rcc_int8_term x = sum->other;
+    struct rcc_int8_term x = sum->x;
     return (own.low - own.zero) * sum->gain + (INT8_MAX - x.zero) * x.gain <= sum->result.low - sum->result.zero &&
            (own.high - own.zero) * sum->gain + (INT8_MIN - x.zero) * x.gain >= sum->result.high - sum->result.zero;
 }
@@ -124,7 +124,7 @@ static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const 
     struct rcc_int8_term terms[] = {{attrs->gain, (int32_t)attrs->zero}, {attrs->other_gain, (int32_t)attrs->other_zero}};
     struct rcc_int8_sum sum = {terms[side].gain, terms[!side], rcc_result_of(add)};
     struct rcc_int8_product exact = layer->numbers, direct = exact;
-    if (terms[side].zero != exact.result.zero || !(sum.gain > 0 && sum.other.gain > 0) ||
+    if (terms[side].zero != exact.result.zero || !(sum.gain > 0 && sum.x.gain > 0) ||
         !(l->search->allowed_recipes & RCC_RECIPE_BIT(I8_RESIDUAL)))
         return false;
     exact.then_add = &sum;
@@ -132,7 +132,7 @@ static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const 
     for (int64_t n = 0; n < direct.filters; n++)
         gains[n] = direct.gains[n] * sum.gain;
     direct.gains = gains;
-    direct.residual = sum.other;
+    direct.residual = sum.x;
     direct.result = sum.result;
     if (!(saturates_the_sum(exact.result, &sum) && fit_one_pass(l, layer, &direct, fmin(1 - sum.gain / 2, RCC_MOST_GAIN_ERROR))) &&
         !(l->search->allowed_recipes & RCC_RECIPE_BIT(I8_OTHER_EPILOGUE) && fit_one_pass(l, layer, &exact, RCC_MOST_GAIN_ERROR)))
