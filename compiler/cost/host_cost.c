@@ -21,6 +21,7 @@ static const struct {
     double softmax_down, reduce_down; /* where rows are short */
     /* Of map passes. A channel costs for each element by its source, the rest for each atom or run. */
     double channel_u8, channel_float, channel_strided, channel_op, channel_div, weave, channel_run;
+    double look_up, channel_to_i8; /* an i8 element from a byte, and from a float */
     double copy_atom, pick_atom, pick_view, pick_run;
 } cycles = {
 #define LOAD(dtype, ...) .load[RCC_##dtype] = {__VA_ARGS__},
@@ -271,28 +272,48 @@ static void find_values(const struct rcc_host_step *step, struct value *values)
     fuse_sum(step, values);
 }
 
+static double op_cycles(const struct rcc_map_pass *pass)
+{
+    double each = 0;
+    for (int i = 0; i < pass->op_count; i++)
+        each += pass->ops[i].opcode == RCC_HOST_DIV ? cycles.channel_div
+                : pass->ops[i].opcode == RCC_HOST_ROUND ? cycles.opcodes[RCC_HOST_ROUND].each[RCC_DOMAIN_F32] : cycles.channel_op;
+    return each;
+}
+
 static double channel_cycles(const struct rcc_map_pass *pass)
 {
     enum rcc_dtype dtype = pass->from->dtype;
     double each = dtype == RCC_U8                                              ? cycles.channel_u8
                   : pass->from_steps[pass->rank - 1] == rcc_dtypes[dtype].size ? cycles.channel_float
                                                                                : cycles.channel_strided;
-    for (int i = 0; i < pass->op_count; i++)
-        each += pass->ops[i].opcode == RCC_HOST_DIV ? cycles.channel_div : cycles.channel_op;
-    return each;
+    return each + op_cycles(pass);
 }
 
-/* Views overlap, so what they read is at most the bytes between their ends, and at most all their atoms. */
+/* Bytes go through a table for each channel, which is computed as floats are. */
+static double i8_pixel_cycles(const struct rcc_map_pass *pass, double elements)
+{
+    double each = cycles.channel_to_i8 + op_cycles(pass);
+    if (!rcc_dtypes[pass->from->dtype].is_float)
+        return elements * cycles.look_up + each * RCC_BYTE_VALUES * pass->source_count;
+    bool is_strided = pass->from_steps[pass->rank - 1] != rcc_dtypes[pass->from->dtype].size;
+    return elements * (each + (is_strided ? cycles.channel_strided - cycles.channel_float : 0));
+}
+
+/* The maxima of i8 are priced as those of fp16, which take more instructions. Views overlap, so what they read is at most the bytes between their ends, and at most all their atoms. */
 static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_pass *pass,
                          struct effort *effort)
 {
-    double elements = elements_in(step, ~0U), count = pass->source_count, lanes = RCC_ATOM_BYTES / 2.0;
+    double elements = elements_in(step, ~0U), count = pass->source_count;
+    double lanes = (double)RCC_ATOM_BYTES / rcc_dtypes[pass->to->dtype].size;
     double pixels = elements / (pass->kind == RCC_FILL_PIXELS ? count : lanes);
     double runs = pixels / (double)pass->dims[pass->rank - 1];
     if (pass->kind == RCC_FILL_PIXELS) {
         double atoms = pixels * ceil(count / lanes);
-        effort->cycles =
-            elements * channel_cycles(pass) + atoms * cycles.weave + runs * count * cycles.channel_run;
+        bool clears = pass->source_count % pass->to->layout.col_block;
+        effort->cycles = runs * count * cycles.channel_run +
+            (pass->to->dtype == RCC_I8 ? i8_pixel_cycles(pass, elements) + (clears ? pixels * cycles.copy_atom : 0)
+                                       : elements * channel_cycles(pass) + atoms * cycles.weave);
         effort->read_bytes = elements * rcc_dtypes[pass->from->dtype].size;
         effort->written_bytes = atoms * (double)pass->to_steps[pass->rank - 1];
         return;

@@ -287,13 +287,25 @@ static void print_pixel_cases(void)
 
 static void print_atom_cases(void)
 {
-    double copy = 8 * cycles_of(build_pool_step(1, 1, 512, 1, 2));
-    double four = 8 * cycles_of(build_pool_step(1, 1, 512, 2, 2));
-    double nine = 8 * cycles_of(build_pool_step(1, 1, 512, 3, 2)), view = (nine - four) / 5;
+    double copy = 8 * cycles_of(build_pool_step(RCC_F16, 1, 1, 512, 1, 2));
+    double four = 8 * cycles_of(build_pool_step(RCC_F16, 1, 1, 512, 2, 2));
+    double nine = 8 * cycles_of(build_pool_step(RCC_F16, 1, 1, 512, 3, 2)), view = (nine - four) / 5;
     print_case("copy_atom", copy);
     print_case("pick_view", view);
     print_case("pick_atom", four - 4 * view);
-    print_case("pick_run", (8 * cycles_of(build_pool_step(2, 14, 18, 3, 2)) - nine) * 18);
+    print_case("pick_run", (8 * cycles_of(build_pool_step(RCC_F16, 2, 14, 18, 3, 2)) - nine) * 18);
+}
+
+/* Two lengths tell the cost of a table from that of its look-ups. */
+static void print_i8_pixel_cases(void)
+{
+    struct frame_step bytes = {RCC_U8, 1, 1, 512, 3, 1, .is_packed = true, .gives_i8 = true}, floats = bytes;
+    double few = cycles_of(build_frame_step(&bytes));
+    bytes.width = 1024;
+    print_case("look_up", 2 * cycles_of(build_frame_step(&bytes)) - few);
+    floats.dtype = RCC_F32;
+    floats.has_planes = true;
+    print_case("channel_to_i8", cycles_of(build_frame_step(&floats)));
 }
 
 static void print_short_row_cases(void)
@@ -313,6 +325,7 @@ int main(int argc, char **argv)
     print_cases();
     print_pixel_cases();
     print_atom_cases();
+    print_i8_pixel_cases();
     print_short_row_cases();
     for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
         printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,

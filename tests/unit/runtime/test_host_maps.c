@@ -21,6 +21,7 @@ static void fill_inputs(const struct builder *b, unsigned *seed)
         for (int64_t at = 0; at < b->sizes[i] / rcc_dtypes[dtype].size; at++)
             rcc_store_real(dtype, b->buffers[i], at,
                            dtype == RCC_U8   ? (double)below(seed, 256)
+                           : dtype == RCC_I8 ? (double)below(seed, 256) - 128
                            : below(seed, 60) ? ((double)below(seed, 9000) - 5999.5) / 700
                                              : rare[below(seed, RCC_COUNT(rare))]);
     }
@@ -81,12 +82,32 @@ static void frames_fill_maps(void **state)
     }
 }
 
+static void frames_fill_i8_maps(void **state)
+{
+    (void)state;
+    static const int dtypes[] = {RCC_U8, RCC_I8, RCC_F16, RCC_F32};
+    static const int opcodes[] = {RCC_HOST_MUL, RCC_HOST_ADD, RCC_HOST_SUB, RCC_HOST_DIV, RCC_HOST_ROUND};
+    for (unsigned i = 0, seed = 5; i < CASES; i++) {
+        struct frame_step f = {.dtype = dtypes[i % 4], .phases = 1 + i % 3, .gives_i8 = true};
+        f.images = 1 + below(&seed, 2);
+        f.height = 1 + below(&seed, 4);
+        f.width = 16 + below(&seed, i % 20 > 3 ? 60 : 2400);
+        f.channels = 1 + below(&seed, 4);
+        f.has_planes = below(&seed, 2);
+        f.is_reversed = below(&seed, 2);
+        f.is_packed = f.phases == 1 && below(&seed, 2);
+        for (int count = (int)below(&seed, RCC_MOST_PASS_OPS + 1); f.op_count < count; f.op_count++)
+            f.opcodes[f.op_count] = opcodes[below(&seed, RCC_COUNT(opcodes))];
+        assert_same_by_rows(build_frame_step(&f), &seed);
+    }
+}
+
 static void maps_are_pooled_and_copied(void **state)
 {
     (void)state;
     for (unsigned i = 0, seed = 2; i < CASES; i++) {
         int64_t height = 1 + below(&seed, 20), width = 2 + below(&seed, 20);
-        assert_same_by_rows(build_pool_step(1 + i % 3, height, width, 1 + (int)i % 5, 1 + (int)i % 2), &seed);
+        assert_same_by_rows(build_pool_step(i % 7 < 3 ? RCC_I8 : RCC_F16, 1 + i % 3, height, width, 1 + (int)i % 5, 1 + (int)i % 2), &seed);
     }
 }
 
@@ -119,7 +140,7 @@ static void bins_in_a_map_are_turned(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(frames_fill_maps), cmocka_unit_test(maps_are_pooled_and_copied),
+        cmocka_unit_test(frames_fill_maps), cmocka_unit_test(frames_fill_i8_maps), cmocka_unit_test(maps_are_pooled_and_copied),
         cmocka_unit_test(short_rows_are_turned), cmocka_unit_test(bins_in_a_map_are_turned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
