@@ -2,6 +2,7 @@
 
 #include "compiler/lower/guards.h"
 #include "compiler/lower/host_builder.h"
+#include "compiler/lower/int_maps.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
 #include "compiler/lower/placement.h"
@@ -38,10 +39,27 @@ static struct rcc_view lower_elementwise(struct rcc_lowering *l)
     return host_reason ? rcc_lower_host_elementwise(l, host_reason) : rcc_lower_stream(l);
 }
 
-static struct rcc_view lower_quantize(struct rcc_lowering *l)
+static struct rcc_view lower_steps(struct rcc_lowering *l)
 {
-    return l->placements[l->node->inputs[0]->id].is_absorbed ? rcc_lower_requantisation(l)
-                                                             : lower_elementwise(l);
+    const struct rcc_placement *placement = &l->placements[l->node->id];
+    if (placement->is_map)
+        return placement->int_layer ? rcc_lower_int_layer(l) : rcc_lower_int_stream(l);
+    return l->placements[l->node->inputs[0]->id].is_absorbed ? rcc_lower_requantisation(l) : lower_elementwise(l);
+}
+
+static struct rcc_view lower_gather(struct rcc_lowering *l)
+{
+    return rcc_lookup_table(l->node) && l->placements[l->node->id].is_map ? lower_steps(l) : rcc_lower_gather(l);
+}
+
+static struct rcc_view lower_matmul(struct rcc_lowering *l)
+{
+    return rcc_is_offset_product(l->node) ? rcc_lower_offset_product(l) : rcc_lower_matmul(l);
+}
+
+static struct rcc_view lower_conv(struct rcc_lowering *l)
+{
+    return rcc_is_offset_product(l->node) ? rcc_lower_int_sums(l) : rcc_lower_conv(l);
 }
 
 /* An op with a host form in lower_host.c needs no slot. */
@@ -50,9 +68,11 @@ static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) 
     [RCC_OP_CONSTANT] = lower_constant,
     [RCC_OP_STATE] = rcc_lower_state,
     [RCC_OP_UPDATE] = rcc_lower_update,
-    [RCC_OP_MATMUL] = rcc_lower_matmul,
+    [RCC_OP_MATMUL] = lower_matmul,
     [RCC_OP_ATTENTION] = rcc_lower_attention,
-    [RCC_OP_QUANTIZE] = lower_quantize,
+    [RCC_OP_REQUANTIZE] = lower_steps,
+[RCC_OP_INT_ADD] = lower_steps,
+[RCC_OP_INT_MUL] = lower_steps,
     [RCC_OP_SOFTMAX] = rcc_lower_softmax,
     [RCC_OP_RMSNORM] = rcc_lower_norm,
     [RCC_OP_LAYERNORM] = rcc_lower_norm,
@@ -65,10 +85,10 @@ static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) 
     [RCC_OP_TRANSPOSE] = rcc_lower_transpose,
     [RCC_OP_SLICE] = rcc_lower_slice,
     [RCC_OP_CONCAT] = rcc_lower_concat,
-    [RCC_OP_GATHER] = rcc_lower_gather,
+    [RCC_OP_GATHER] = lower_gather,
     [RCC_OP_MAX_POOL] = rcc_lower_pool,
     [RCC_OP_AVG_POOL] = rcc_lower_pool,
-    [RCC_OP_CONV] = rcc_lower_conv,
+    [RCC_OP_CONV] = lower_conv,
     [RCC_OP_CONV_TRANSPOSE] = rcc_lower_conv,
     [RCC_OP_RESIZE] = rcc_lower_resize,
 };

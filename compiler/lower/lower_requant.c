@@ -198,7 +198,7 @@ static struct rcc_view narrow_on_host(struct rcc_lowering *l, const char *reason
 {
     const struct rcc_node *node = l->node;
     l->node = node->inputs[0];
-    struct rcc_view sums = l->values[l->node->id] = rcc_lower_matmul(l);
+    struct rcc_view sums = l->values[l->node->id] = rcc_is_offset_product(l->node) ? rcc_lower_offset_product(l) : rcc_lower_matmul(l);
     l->node = node;
     return sums.storage ? rcc_lower_host_elementwise(l, reason) : sums;
 }
