@@ -22,7 +22,8 @@ static double conv_us(const void *machine, enum rcc_dtype dtype, const struct rc
 
 static double add_us(const void *machine, int64_t elements)
 {
-    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_STREAM, .in = RCC_F16,
+    return shared_us(machine, (struct rcc_task){.kind = RCC_KIND_STREAM,
+                                                .in = RCC_F16,
                                                 .geometry = rcc_elementwise_geometry(1, elements),
                                                 .epilogue.combine = RCC_PLUS_X});
 }

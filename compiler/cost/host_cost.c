@@ -276,8 +276,9 @@ static double op_cycles(const struct rcc_map_pass *pass)
 {
     double each = 0;
     for (int i = 0; i < pass->op_count; i++)
-        each += pass->ops[i].opcode == RCC_HOST_DIV ? cycles.channel_div
-                : pass->ops[i].opcode == RCC_HOST_ROUND ? cycles.opcodes[RCC_HOST_ROUND].each[RCC_DOMAIN_F32] : cycles.channel_op;
+        each += pass->ops[i].opcode == RCC_HOST_DIV     ? cycles.channel_div
+                : pass->ops[i].opcode == RCC_HOST_ROUND ? cycles.opcodes[RCC_HOST_ROUND].each[RCC_DOMAIN_F32]
+                                                        : cycles.channel_op;
     return each;
 }
 
@@ -300,7 +301,8 @@ static double i8_pixel_cycles(const struct rcc_map_pass *pass, double elements)
     return elements * (each + (is_strided ? cycles.channel_strided - cycles.channel_float : 0));
 }
 
-/* The maxima of i8 are priced as those of fp16, which take more instructions. Views overlap, so what they read is at most the bytes between their ends, and at most all their atoms. */
+/* The maxima of i8 are priced as those of fp16, which take more instructions. Views overlap, so what they
+ * read is at most the bytes between their ends, and at most all their atoms. */
 static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_pass *pass,
                          struct effort *effort)
 {
@@ -312,8 +314,9 @@ static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_
         double atoms = pixels * ceil(count / lanes);
         bool clears = pass->source_count % pass->to->layout.col_block;
         effort->cycles = runs * count * cycles.channel_run +
-            (pass->to->dtype == RCC_I8 ? i8_pixel_cycles(pass, elements) + (clears ? pixels * cycles.copy_atom : 0)
-                                       : elements * channel_cycles(pass) + atoms * cycles.weave);
+                         (pass->to->dtype == RCC_I8
+                              ? i8_pixel_cycles(pass, elements) + (clears ? pixels * cycles.copy_atom : 0)
+                              : elements * channel_cycles(pass) + atoms * cycles.weave);
         effort->read_bytes = elements * rcc_dtypes[pass->from->dtype].size;
         effort->written_bytes = atoms * (double)pass->to_steps[pass->rank - 1];
         return;

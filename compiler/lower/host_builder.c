@@ -99,9 +99,9 @@ int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view)
 {
     enum rcc_dtype dtype = view->storage->dtype;
     double scalar;
-    bool is_exact = rcc_dtypes[dtype].is_float == rcc_dtypes[b->dtype].is_float || rcc_dtypes[dtype].size == 1;
-    if (dtype != RCC_I64 && is_exact &&
-        rcc_view_scalar(view, &scalar))
+    bool is_exact =
+        rcc_dtypes[dtype].is_float == rcc_dtypes[b->dtype].is_float || rcc_dtypes[dtype].size == 1;
+    if (dtype != RCC_I64 && is_exact && rcc_view_scalar(view, &scalar))
         return rcc_host_number(b, scalar);
     return load(b, &(struct rcc_host_access){.view = *view},
                 (struct rcc_instruction){.opcode = RCC_HOST_LOAD});

@@ -54,7 +54,9 @@ static void put(struct rcc_lowering *l, const struct rcc_view *part, const struc
 {
     enum rcc_dtype dtype = place->storage->dtype;
     /* No int8 task has been run as a plain copy, but the larger of a value and itself is one. */
-    struct rcc_epilogue copy = dtype == RCC_I8 ? (struct rcc_epilogue){.combine = RCC_MAX_X} : (struct rcc_epilogue){.affine = {.multiplies = true, .multiplier = 1}};
+    struct rcc_epilogue copy = dtype == RCC_I8
+                                   ? (struct rcc_epilogue){.combine = RCC_MAX_X}
+                                   : (struct rcc_epilogue){.affine = {.multiplies = true, .multiplier = 1}};
     bool is_placed = false;
     if (rcc_is_map(part, dtype) && rcc_is_map(place, dtype) &&
         (is_last || channels_of(part) % rcc_lanes(dtype) == 0)) {

@@ -44,12 +44,14 @@ static struct rcc_view lower_steps(struct rcc_lowering *l)
     const struct rcc_placement *placement = &l->placements[l->node->id];
     if (placement->is_map)
         return placement->int_layer ? rcc_lower_int_layer(l) : rcc_lower_int_stream(l);
-    return l->placements[l->node->inputs[0]->id].is_absorbed ? rcc_lower_requantisation(l) : lower_elementwise(l);
+    return l->placements[l->node->inputs[0]->id].is_absorbed ? rcc_lower_requantisation(l)
+                                                             : lower_elementwise(l);
 }
 
 static struct rcc_view lower_gather(struct rcc_lowering *l)
 {
-    return rcc_lookup_table(l->node) && l->placements[l->node->id].is_map ? lower_steps(l) : rcc_lower_gather(l);
+    return rcc_lookup_table(l->node) && l->placements[l->node->id].is_map ? lower_steps(l)
+                                                                          : rcc_lower_gather(l);
 }
 
 static struct rcc_view lower_matmul(struct rcc_lowering *l)
@@ -71,8 +73,8 @@ static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) 
     [RCC_OP_MATMUL] = lower_matmul,
     [RCC_OP_ATTENTION] = rcc_lower_attention,
     [RCC_OP_REQUANTIZE] = lower_steps,
-[RCC_OP_INT_ADD] = lower_steps,
-[RCC_OP_INT_MUL] = lower_steps,
+    [RCC_OP_INT_ADD] = lower_steps,
+    [RCC_OP_INT_MUL] = lower_steps,
     [RCC_OP_SOFTMAX] = rcc_lower_softmax,
     [RCC_OP_RMSNORM] = rcc_lower_norm,
     [RCC_OP_LAYERNORM] = rcc_lower_norm,

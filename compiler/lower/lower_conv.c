@@ -11,8 +11,8 @@ const struct rcc_constant *rcc_constant_of_floats(struct rcc_lowering *l, const 
     return rcc_constant_of_tensor(&l->ctx->arena, &(struct rcc_tensor){RCC_F32, *shape, values});
 }
 
-static struct rcc_view packed_by_tap(struct rcc_lowering *l, const struct rcc_geometry *layer, enum rcc_dtype dtype,
-                                     const struct rcc_constant *weights)
+static struct rcc_view packed_by_tap(struct rcc_lowering *l, const struct rcc_geometry *layer,
+                                     enum rcc_dtype dtype, const struct rcc_constant *weights)
 {
     static const int64_t first = 0;
     int64_t rows = layer->depthwise ? 1 : layer->filters, taps = rcc_window_taps(&layer->window);
@@ -27,7 +27,8 @@ static struct rcc_view packed_by_tap(struct rcc_lowering *l, const struct rcc_ge
     return rcc_matrices_view(storage, &(struct rcc_shape){2, {rows, layer->channels}});
 }
 
-struct rcc_view rcc_conv_features(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_dtype dtype, bool takes_pixels)
+struct rcc_view rcc_conv_features(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_dtype dtype,
+                                  bool takes_pixels)
 {
     if (rcc_is_map(x, dtype) || x->storage->constant || !takes_pixels)
         return rcc_as_finite_map(l, x, dtype);
@@ -49,12 +50,14 @@ static struct rcc_view bias_table(struct rcc_lowering *l, const struct rcc_geome
     return rcc_constant_view(l, rcc_constant_of_floats(l, &shape, values));
 }
 
-struct rcc_kernel *rcc_new_convolution(struct rcc_lowering *l, const struct rcc_view *map, const struct rcc_geometry *layer,
-                                       const struct rcc_constant *weights, enum rcc_dtype out)
+struct rcc_kernel *rcc_new_convolution(struct rcc_lowering *l, const struct rcc_view *map,
+                                       const struct rcc_geometry *layer, const struct rcc_constant *weights,
+                                       enum rcc_dtype out)
 {
     enum rcc_dtype in = map->storage->dtype;
     struct rcc_shape shape = {
-        RCC_MAP_RANK, {map->shape.dims[0], layer->filters, rcc_output_height(layer), rcc_output_width(layer)}};
+        RCC_MAP_RANK,
+        {map->shape.dims[0], layer->filters, rcc_output_height(layer), rcc_output_width(layer)}};
     struct rcc_view result = rcc_new_map(l, out, &shape);
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_CONV);
     kernel->geometry = *layer;
@@ -69,7 +72,8 @@ struct rcc_view rcc_convolve_map(struct rcc_lowering *l, const struct rcc_view *
                                  const struct rcc_geometry *layer, const struct rcc_constant *weights,
                                  const struct rcc_constant *bias)
 {
-    struct rcc_view map = rcc_conv_features(l, x, RCC_F16, rcc_conv_takes_pixels(layer, RCC_F16, l->search->allowed_recipes));
+    struct rcc_view map =
+        rcc_conv_features(l, x, RCC_F16, rcc_conv_takes_pixels(layer, RCC_F16, l->search->allowed_recipes));
     struct rcc_kernel *kernel = rcc_new_convolution(l, &map, layer, weights, RCC_F16);
     kernel->epilogue.has_bias = bias != NULL;
     if (bias)
@@ -123,4 +127,3 @@ struct rcc_view rcc_lower_conv(struct rcc_lowering *l)
     rcc_count_npu_macs(l, node);
     return rcc_convolve_map(l, &x, &layer, weights, node->input_count > 2 ? last : NULL);
 }
-

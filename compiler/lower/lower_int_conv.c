@@ -9,6 +9,7 @@
 #include "compiler/lower/placement.h"
 #include "ir/graph/integers.h"
 #include "ir/schedule/maps.h"
+#include "ir/schedule/recipes.h"
 
 /* The filters of a task share a shift. Those whose gains are too far below the rest take another pass. */
 enum { MOST_PASSES = 3 };
@@ -47,8 +48,8 @@ static bool is_covered(const struct rcc_lowering *l, const struct rcc_geometry *
 }
 
 /* Changes the layer only if it succeeds. */
-static bool fit_one_pass(struct rcc_lowering *l, struct rcc_int_layer *layer, const struct rcc_int8_product *numbers,
-                         double most_error)
+static bool fit_one_pass(struct rcc_lowering *l, struct rcc_int_layer *layer,
+                         const struct rcc_int8_product *numbers, double most_error)
 {
     struct rcc_int8_fit fit = rcc_fit_int8_product(&l->ctx->arena, numbers);
     if (!(fit.error <= most_error) || !is_covered(l, &layer->geometry, RCC_I8, RCC_CUBE, &fit.epilogue))
@@ -86,7 +87,8 @@ static bool fit_passes(struct rcc_lowering *l, struct rcc_int_layer *layer)
             is_last &= fits;
         }
         struct rcc_int8_fit fit = layer->passes[layer->pass_count++] = rcc_fit_int8_product(arena, &pass);
-        if (!(fit.error <= RCC_MOST_GAIN_ERROR) || !is_covered(l, &layer->geometry, RCC_I8, RCC_CUBE, &fit.epilogue))
+        if (!(fit.error <= RCC_MOST_GAIN_ERROR) ||
+            !is_covered(l, &layer->geometry, RCC_I8, RCC_CUBE, &fit.epilogue))
             return false;
         if (is_last)
             return true;
@@ -101,7 +103,8 @@ bool rcc_place_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
     if (conv->op != RCC_OP_CONV || l->placements[conv->id].user_count != 1 ||
         !read_layer(&l->ctx->arena, conv, layer) ||
         !rcc_read_gains(&l->ctx->arena, node, RCC_CHANNEL_AXIS, &layer->numbers) ||
-        !(fit_one_pass(l, layer, &layer->numbers, RCC_MOST_GAIN_ERROR) || (rcc_can_bound_maps(l) && fit_passes(l, layer))))
+        !(fit_one_pass(l, layer, &layer->numbers, RCC_MOST_GAIN_ERROR) ||
+          (rcc_can_bound_maps(l) && fit_passes(l, layer))))
         return false;
     l->placements[conv->id].is_absorbed = true;
     l->placements[node->id].int_layer = layer;
@@ -112,16 +115,20 @@ bool rcc_place_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
 static bool saturates_the_sum(struct rcc_int8_result own, const struct rcc_int8_sum *sum)
 {
     struct rcc_int8_term x = sum->x;
-    return (own.low - own.zero) * sum->gain + (INT8_MAX - x.zero) * x.gain <= sum->result.low - sum->result.zero &&
-           (own.high - own.zero) * sum->gain + (INT8_MIN - x.zero) * x.gain >= sum->result.high - sum->result.zero;
+    return (own.low - own.zero) * sum->gain + (INT8_MAX - x.zero) * x.gain <=
+               sum->result.low - sum->result.zero &&
+           (own.high - own.zero) * sum->gain + (INT8_MIN - x.zero) * x.gain >=
+               sum->result.high - sum->result.zero;
 }
 
 /* The measured residual neither rounds nor saturates the layer's own result. That saturation is often a ReLU,
  * which quantisers leave to it, so it may go only where it cannot show. */
-static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const struct rcc_node *add, int side)
+static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const struct rcc_node *add,
+                     int side)
 {
     const struct rcc_attrs *attrs = &add->attrs;
-    struct rcc_int8_term terms[] = {{attrs->gain, (int32_t)attrs->zero}, {attrs->other_gain, (int32_t)attrs->other_zero}};
+    struct rcc_int8_term terms[] = {{attrs->gain, (int32_t)attrs->zero},
+                                    {attrs->other_gain, (int32_t)attrs->other_zero}};
     struct rcc_int8_sum sum = {terms[side].gain, terms[!side], rcc_result_of(add)};
     struct rcc_int8_product exact = layer->numbers, direct = exact;
     if (terms[side].zero != exact.result.zero || !(sum.gain > 0 && sum.x.gain > 0) ||
@@ -134,8 +141,10 @@ static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const 
     direct.gains = gains;
     direct.residual = sum.x;
     direct.result = sum.result;
-    if (!(saturates_the_sum(exact.result, &sum) && fit_one_pass(l, layer, &direct, fmin(1 - sum.gain / 2, RCC_MOST_GAIN_ERROR))) &&
-        !(l->search->allowed_recipes & RCC_RECIPE_BIT(I8_OTHER_EPILOGUE) && fit_one_pass(l, layer, &exact, RCC_MOST_GAIN_ERROR)))
+    if (!(saturates_the_sum(exact.result, &sum) &&
+          fit_one_pass(l, layer, &direct, fmin(1 - sum.gain / 2, RCC_MOST_GAIN_ERROR))) &&
+        !(l->search->allowed_recipes & RCC_RECIPE_BIT(I8_OTHER_EPILOGUE) &&
+          fit_one_pass(l, layer, &exact, RCC_MOST_GAIN_ERROR)))
         return false;
     layer->residual = add->inputs[!side];
     return true;
@@ -145,8 +154,8 @@ static bool fuse_look_up(struct rcc_lowering *l, struct rcc_int_layer *layer, co
 {
     struct rcc_int8_product numbers = layer->numbers;
     numbers.then_table = rcc_table_values(&l->ctx->arena, gather);
-    return l->search->allowed_recipes & RCC_RECIPE_BIT(I8_FUSED_LUT) && rcc_fills_table_tasks(l->search, gather) &&
-           fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
+    return l->search->allowed_recipes & RCC_RECIPE_BIT(I8_FUSED_LUT) &&
+           rcc_fills_table_tasks(l->search, gather) && fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
 }
 
 bool rcc_fuse_into_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
@@ -157,8 +166,9 @@ bool rcc_fuse_into_int_layer(struct rcc_lowering *l, const struct rcc_node *node
         if (operand->op != RCC_OP_REQUANTIZE || !placement->int_layer || placement->user_count != 1 ||
             !rcc_shape_equal(&operand->shape, &node->shape))
             continue;
-        if (node->op == RCC_OP_INT_ADD ? fuse_add(l, placement->int_layer, node, side)
-                                       : node->op == RCC_OP_GATHER && fuse_look_up(l, placement->int_layer, node)) {
+        if (node->op == RCC_OP_INT_ADD
+                ? fuse_add(l, placement->int_layer, node, side)
+                : node->op == RCC_OP_GATHER && fuse_look_up(l, placement->int_layer, node)) {
             placement->is_absorbed = true;
             l->placements[node->id].int_layer = placement->int_layer;
             return true;
@@ -184,7 +194,8 @@ struct rcc_view rcc_lower_int_layer(struct rcc_lowering *l)
         residual = rcc_as_map(l, &residual, RCC_I8);
     }
     for (int i = 0; i < layer->pass_count; i++) {
-        struct rcc_kernel *kernel = rcc_new_convolution(l, &features, &layer->geometry, layer->conv->inputs[1]->constant, RCC_I8);
+        struct rcc_kernel *kernel =
+            rcc_new_convolution(l, &features, &layer->geometry, layer->conv->inputs[1]->constant, RCC_I8);
         kernel->weights.storage->weight_zeros = layer->numbers.weight_zeros;
         kernel->x = residual.storage ? rcc_pixels_of(&residual) : residual;
         rcc_apply_fit(l, kernel, &layer->passes[i]);
@@ -234,18 +245,22 @@ struct rcc_view rcc_lower_int_sums(struct rcc_lowering *l)
     bool is_padded = rcc_padded_lines(&g->window, RCC_Y, 0) || rcc_padded_lines(&g->window, RCC_X, 0);
     struct rcc_epilogue epilogue = {.requant.input_zero = is_padded ? layer.numbers.input_zero : 0};
     g->filters = layer.numbers.written_filters;
-    struct rcc_view offsets = is_covered(l, g, RCC_I32, RCC_CUBE, &epilogue) ? corrections(l, &layer.numbers) : (struct rcc_view){0};
+    struct rcc_view offsets = is_covered(l, g, RCC_I32, RCC_CUBE, &epilogue) ? corrections(l, &layer.numbers)
+                                                                             : (struct rcc_view){0};
     if (!offsets.storage)
         return rcc_lower_offset_product(l);
     struct rcc_view features = rcc_conv_features(l, &l->values[node->inputs[0]->id], RCC_I8, false);
-    struct rcc_kernel *kernel = rcc_new_convolution(l, &features, g, in_whole_groups(&l->ctx->arena, &layer), RCC_I32);
+    struct rcc_kernel *kernel =
+        rcc_new_convolution(l, &features, g, in_whole_groups(&l->ctx->arena, &layer), RCC_I32);
     kernel->epilogue = epilogue;
     rcc_count_npu_macs(l, node);
     struct rcc_view all = rcc_map_planes(&kernel->c);
     struct rcc_view sums = rcc_view_slice(&all, RCC_CHANNEL_AXIS, 0, layer.numbers.filters, 1);
     if (!layer.numbers.bias && !layer.numbers.input_zero)
         return sums;
-    struct rcc_host_builder b = rcc_host_begin(l, &node->shape, RCC_I32, "no task adds a bias to sums that stay in i32");
+    struct rcc_host_builder b =
+        rcc_host_begin(l, &node->shape, RCC_I32, "no task adds a bias to sums that stay in i32");
     int loaded = rcc_host_load(&b, &sums);
-    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_ADD, loaded, rcc_host_load(&b, &offsets)), &node->shape);
+    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_ADD, loaded, rcc_host_load(&b, &offsets)),
+                           &node->shape);
 }

@@ -22,8 +22,8 @@ bool rcc_can_bound_maps(const struct rcc_lowering *l)
     return is_covered(l, &(struct rcc_epilogue){.combine = RCC_MAX_X});
 }
 
-static struct rcc_view with_number(struct rcc_lowering *l, const struct rcc_view *map, enum rcc_combine combine,
-                                   int32_t number)
+static struct rcc_view with_number(struct rcc_lowering *l, const struct rcc_view *map,
+                                   enum rcc_combine combine, int32_t number)
 {
     struct rcc_view one = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, RCC_I8, number));
     struct rcc_view filled = rcc_view_broadcast(&one, &map->shape);
@@ -59,8 +59,9 @@ static const char *plan_pair(struct rcc_lowering *l, const struct rcc_node *node
 {
     const struct rcc_attrs *attrs = &node->attrs;
     const struct rcc_node *operands[] = {node->inputs[0], node->inputs[1]};
-    struct rcc_int8_term terms[] = {{attrs->gain, (int32_t)attrs->zero},
-                                    {node->op == RCC_OP_INT_MUL ? 1 : attrs->other_gain, (int32_t)attrs->other_zero}};
+    struct rcc_int8_term terms[] = {
+        {attrs->gain, (int32_t)attrs->zero},
+        {node->op == RCC_OP_INT_MUL ? 1 : attrs->other_gain, (int32_t)attrs->other_zero}};
     if (node->op == RCC_OP_REQUANTIZE) { /* each side gives half */
         double gain;
         if (!rcc_node_number(node->inputs[1], &gain))

@@ -15,7 +15,8 @@ static bool is_one_for_each_channel(const struct rcc_view *view)
 /* Images that share their values read one copy. */
 static struct rcc_view operand_map(struct rcc_lowering *l, const struct rcc_view *view)
 {
-    struct rcc_view distinct = rcc_view_unbroadcast(view, 1), map = rcc_as_map(l, &distinct, rcc_map_dtype(l->node->dtype));
+    struct rcc_view distinct = rcc_view_unbroadcast(view, 1),
+                    map = rcc_as_map(l, &distinct, rcc_map_dtype(l->node->dtype));
     return rcc_view_broadcast(&map, &view->shape);
 }
 
@@ -44,8 +45,8 @@ struct rcc_view rcc_stream_maps(struct rcc_lowering *l, const struct rcc_view *a
     kernel->epilogue = *epilogue;
     kernel->x_per_channel = per_channel;
     if (result.storage->dtype == RCC_F16)
-    rcc_map_facts(l, result.storage)->spare =
-        rcc_spare_after(epilogue, rcc_map_spare(l, &first), rcc_map_spare(l, &second));
+        rcc_map_facts(l, result.storage)->spare =
+            rcc_spare_after(epilogue, rcc_map_spare(l, &first), rcc_map_spare(l, &second));
     result.held = first.held.guarded ? first.held : second.held;
     return result;
 }

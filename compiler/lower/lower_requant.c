@@ -50,8 +50,9 @@ static bool read_weights(struct rcc_lowering *l, struct layer *layer)
     int8_t *weights = RCC_NEW_ARRAY(&l->ctx->arena, int8_t, numbers->filters * numbers->depth);
     memset(weights, INT8_MIN, (size_t)(numbers->filters * numbers->depth));
     for (int64_t n = 0; constant && n < numbers->filters; n++)
-        rcc_constant_read_as(constant, b->first.col + n * b->step[b->shape.rank - 1].col, b->step[b->shape.rank - 2].col,
-                             numbers->depth, RCC_I8, weights + n * numbers->depth);
+        rcc_constant_read_as(constant, b->first.col + n * b->step[b->shape.rank - 1].col,
+                             b->step[b->shape.rank - 2].col, numbers->depth, RCC_I8,
+                             weights + n * numbers->depth);
     numbers->weights = weights;
     return constant || (!numbers->input_zero && !numbers->weight_zeros);
 }
@@ -112,8 +113,7 @@ static double unfused_us(struct rcc_search *search, const struct layer *layer)
     enum { INSTRUCTIONS = 4 }; /* the bias, the gain, rounding and the zero point */
     const struct rcc_slicing *slicing = rcc_choose_slicing(search, &layer->sizes, NULL, 0);
     double results = elements_of(layer, rcc_n(&layer->sizes.geometry));
-    struct rcc_host_pass pass = {
-        1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, INSTRUCTIONS};
+    struct rcc_host_pass pass = {1, results, RCC_I32, RCC_I8, 1, RCC_HOST_MUL, INSTRUCTIONS};
     return !slicing ? INFINITY
                     : slicing->us + rcc_sync_us(&search->machine, 3 * results) +
                           rcc_host_pass_us(&search->machine, pass);
@@ -126,13 +126,16 @@ static struct way cheapest_way(struct rcc_lowering *l, const struct layer *layer
     bool is_symmetric = !numbers.input_zero && !numbers.weight_zeros && !numbers.result.zero;
     struct way best = {.us = INFINITY};
     for (int i = 0; i < 3; i++) {
-        struct way way = {.form = i == 2 ? RCC_FLAT : RCC_CUBE, .bounds = i ? layer->numbers.result : rcc_unbounded(numbers.result)};
+        struct way way = {.form = i == 2 ? RCC_FLAT : RCC_CUBE,
+                          .bounds = i ? layer->numbers.result : rcc_unbounded(numbers.result)};
         numbers.result = i ? rcc_unbounded(numbers.result) : numbers.result;
         way.fit = rcc_fit_int8_product(&l->ctx->arena, &numbers);
         if (way.form == RCC_FLAT && (!is_symmetric || numbers.bias || way.fit.epilogue.requant.has_columns))
             continue;
         way.fit.epilogue.has_bias &= way.form == RCC_CUBE;
-        way.us = way.fit.error <= (is_symmetric ? MOST_SYMMETRIC_ERROR : RCC_MOST_GAIN_ERROR) ? fused_us(l->search, layer, &way) : INFINITY;
+        way.us = way.fit.error <= (is_symmetric ? MOST_SYMMETRIC_ERROR : RCC_MOST_GAIN_ERROR)
+                     ? fused_us(l->search, layer, &way)
+                     : INFINITY;
         if (way.us < best.us || (way.form == RCC_FLAT && way.us == best.us))
             best = way;
     }
@@ -187,7 +190,8 @@ static struct rcc_view multiply(struct rcc_lowering *l, const struct layer *laye
     return kernel->c;
 }
 
-static struct rcc_view with_number(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_combine combine, int32_t number)
+static struct rcc_view with_number(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_combine combine,
+                                   int32_t number)
 {
     struct rcc_view one = rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, RCC_I8, number));
     struct rcc_view filled = rcc_view_broadcast(&one, &x->shape);
@@ -198,7 +202,8 @@ static struct rcc_view narrow_on_host(struct rcc_lowering *l, const char *reason
 {
     const struct rcc_node *node = l->node;
     l->node = node->inputs[0];
-    struct rcc_view sums = l->values[l->node->id] = rcc_is_offset_product(l->node) ? rcc_lower_offset_product(l) : rcc_lower_matmul(l);
+    struct rcc_view sums = l->values[l->node->id] =
+        rcc_is_offset_product(l->node) ? rcc_lower_offset_product(l) : rcc_lower_matmul(l);
     l->node = node;
     return sums.storage ? rcc_lower_host_elementwise(l, reason) : sums;
 }

@@ -35,15 +35,16 @@ static struct rcc_view by_filters(struct rcc_lowering *l, const struct rcc_view 
     return result;
 }
 
-static struct rcc_view repeat_along(struct rcc_lowering *l, const struct rcc_view *map, enum rcc_map_axis axis,
-                                    int64_t factor)
+static struct rcc_view repeat_along(struct rcc_lowering *l, const struct rcc_view *map,
+                                    enum rcc_map_axis axis, int64_t factor)
 {
     const int64_t *in = map->shape.dims;
     struct rcc_shape shape = map->shape;
     shape.dims[RCC_HEIGHT_AXIS + axis] *= factor;
     struct rcc_view result = rcc_new_map(l, RCC_I8, &shape);
     struct rcc_kernel *kernel = rcc_new_kernel(l, RCC_KIND_STREAM);
-    kernel->geometry = rcc_repeating_layer(in[RCC_HEIGHT_AXIS], in[RCC_WIDTH_AXIS], in[RCC_CHANNEL_AXIS], axis, factor);
+    kernel->geometry =
+        rcc_repeating_layer(in[RCC_HEIGHT_AXIS], in[RCC_WIDTH_AXIS], in[RCC_CHANNEL_AXIS], axis, factor);
     kernel->a = rcc_pixels_of(map);
     kernel->c = rcc_pixels_of(&result);
     return result;
@@ -58,7 +59,8 @@ static struct rcc_view on_host(struct rcc_lowering *l, const struct rcc_view *ma
     struct rcc_view once, repeated;
     rcc_view_reshape(&from, &(struct rcc_shape){6, {in[0], in[1], height, 1, width, 1}}, &once);
     rcc_view_reshape(&to, &(struct rcc_shape){6, {in[0], in[1], height, factor, width, factor}}, &repeated);
-    struct rcc_host_builder b = rcc_host_begin(l, &repeated.shape, RCC_I8, "no board has upsampled int8 on the NPU");
+    struct rcc_host_builder b =
+        rcc_host_begin(l, &repeated.shape, RCC_I8, "no board has upsampled int8 on the NPU");
     rcc_host_store(&b, rcc_host_load(&b, &once), &repeated);
     return result;
 }

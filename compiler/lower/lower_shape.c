@@ -126,8 +126,8 @@ struct rcc_view rcc_lower_gather(struct rcc_lowering *l)
             access.view.step[d] = table.step[d < axis ? d : d - index_rank + 1];
     }
     const char *reason = l->placements[node->id].host_reason;
-    struct rcc_host_builder b =
-        rcc_host_begin(l, &node->shape, index.storage->dtype, reason ? reason : "the NPU has no indexed read");
+    struct rcc_host_builder b = rcc_host_begin(l, &node->shape, index.storage->dtype,
+                                               reason ? reason : "the NPU has no indexed read");
     int position = rcc_host_load(&b, &spread);
     b.dtype = rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype;
     return rcc_host_result(&b, rcc_host_load_at(&b, &access, position), &node->shape);

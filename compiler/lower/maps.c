@@ -67,8 +67,9 @@ struct rcc_view rcc_as_map(struct rcc_lowering *l, const struct rcc_view *view, 
 
 struct rcc_view rcc_as_finite_map(struct rcc_lowering *l, const struct rcc_view *view, enum rcc_dtype dtype)
 {
-    return rcc_is_map(view, dtype) && (dtype == RCC_I8 || isfinite(rcc_map_spare(l, view))) ? *view
-                                                                         : copy_to_map(l, view, dtype);
+    return rcc_is_map(view, dtype) && (dtype == RCC_I8 || isfinite(rcc_map_spare(l, view)))
+               ? *view
+               : copy_to_map(l, view, dtype);
 }
 
 struct rcc_view rcc_whole_surfaces(struct rcc_view map)

@@ -45,10 +45,12 @@ void rcc_settle_maps(struct rcc_lowering *l);
 struct rcc_geometry rcc_layer_of(const struct rcc_node *conv);
 struct rcc_view rcc_report_uncovered(struct rcc_lowering *l);
 /* If it `takes_pixels`, a first layer reads what the host writes for it without spare lanes. */
-struct rcc_view rcc_conv_features(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_dtype dtype, bool takes_pixels);
+struct rcc_view rcc_conv_features(struct rcc_lowering *l, const struct rcc_view *x, enum rcc_dtype dtype,
+                                  bool takes_pixels);
 /* With no epilogue yet. `weights` is [K, C or 1, KH, KW]. */
-struct rcc_kernel *rcc_new_convolution(struct rcc_lowering *l, const struct rcc_view *map, const struct rcc_geometry *layer,
-                                       const struct rcc_constant *weights, enum rcc_dtype out);
+struct rcc_kernel *rcc_new_convolution(struct rcc_lowering *l, const struct rcc_view *map,
+                                       const struct rcc_geometry *layer, const struct rcc_constant *weights,
+                                       enum rcc_dtype out);
 /* In fp16. `bias` is [K], or NULL. */
 struct rcc_view rcc_convolve_map(struct rcc_lowering *l, const struct rcc_view *x,
                                  const struct rcc_geometry *layer, const struct rcc_constant *weights,

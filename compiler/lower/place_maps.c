@@ -48,8 +48,9 @@ void rcc_find_maps(struct rcc_lowering *l)
         const struct rcc_node *node = l->graph->nodes.items[i];
         struct rcc_placement *placement = &l->placements[i];
         if (suits_a_map(node))
-            placement->is_map = rcc_works_on_steps(node) ? placement->is_live && places_on_int_maps(l, node)
-                                : rcc_is_convolution(node) || follows_maps(l->placements, node);
+            placement->is_map = rcc_works_on_steps(node)
+                                    ? placement->is_live && places_on_int_maps(l, node)
+                                    : rcc_is_convolution(node) || follows_maps(l->placements, node);
     }
 }
 

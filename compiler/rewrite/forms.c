@@ -23,8 +23,8 @@ static bool keeps_maps(const struct rcc_node *node)
 {
     bool takes_channels =
         (node->op == RCC_OP_SLICE || node->op == RCC_OP_CONCAT) && node->attrs.axis == RCC_CHANNEL_AXIS;
-    return node->shape.rank == 4 &&
-           (takes_channels || rcc_is_elementwise(node) || rcc_lookup_table(node) || rcc_op_has(node->op, RCC_TRAIT_WINDOW));
+    return node->shape.rank == 4 && (takes_channels || rcc_is_elementwise(node) || rcc_lookup_table(node) ||
+                                     rcc_op_has(node->op, RCC_TRAIT_WINDOW));
 }
 
 static const struct setting *survey(struct rcc_arena *arena, const struct rcc_graph *graph)
@@ -107,7 +107,8 @@ static struct rcc_node *form_convolution(struct rcc_former *f, const struct sett
 static bool ends_an_int_layer(const struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
-    if (node->op != RCC_OP_REQUANTIZE || node->inputs[0]->op != RCC_OP_CONV || r->users[node->inputs[0]->id] != 1)
+    if (node->op != RCC_OP_REQUANTIZE || node->inputs[0]->op != RCC_OP_CONV ||
+        r->users[node->inputs[0]->id] != 1)
         return false;
     for (int i = 1; i < node->inputs[0]->input_count; i++)
         if (!node->inputs[0]->inputs[i]->constant)
@@ -128,15 +129,16 @@ static struct rcc_node *form_int_layer(struct rcc_former *f, const struct settin
         operands[i] = rcc_copy_of(f->r, conv->inputs[i]);
     int64_t gain_count = rcc_shape_elements(&node->inputs[1]->shape);
     struct rcc_shape by_filter = {3, {rcc_channels_of(node), 1, 1}};
-    struct rcc_conv_layer layer = {.x = operands[0],
-                                   .weights = operands[1],
-                                   .bias = operands[RCC_BIAS_OPERAND],
-                                   .weight_zeros = operands[RCC_WEIGHT_ZERO_OPERAND],
-                                   .gains = rcc_form_picked(f, rcc_copy_of(f->r, node->inputs[1]), by_filter, pick_gain, &gain_count),
-                                   .window = conv->attrs.window,
-                                   .groups = conv->attrs.groups,
-                                   .is_on_host = !settings[conv->inputs[0]->id].is_map,
-                                   .feeds_map = settings[node->id].feeds_map};
+    struct rcc_conv_layer layer = {
+        .x = operands[0],
+        .weights = operands[1],
+        .bias = operands[RCC_BIAS_OPERAND],
+        .weight_zeros = operands[RCC_WEIGHT_ZERO_OPERAND],
+        .gains = rcc_form_picked(f, rcc_copy_of(f->r, node->inputs[1]), by_filter, pick_gain, &gain_count),
+        .window = conv->attrs.window,
+        .groups = conv->attrs.groups,
+        .is_on_host = !settings[conv->inputs[0]->id].is_map,
+        .feeds_map = settings[node->id].feeds_map};
     f->dtype = RCC_I8;
     f->zero = conv->attrs.zero;
     f->macs -= rcc_macs_of(conv);
@@ -165,10 +167,12 @@ static struct rcc_node *form_node(struct rcc_rewrite *r)
         forming->settings = survey(r->scratch, r->from);
     struct rcc_former f = {.r = r,
                            .rules = forming->rules,
-                           .choices = &forming->choices, .dtype = RCC_F16,
+                           .choices = &forming->choices,
+                           .dtype = RCC_F16,
                            .trial_ctx = rcc_new_inner_ctx(&r->ctx->arena)};
-    struct rcc_node *result =
-        (is_int_layer ? form_int_layer : r->node->op == RCC_OP_RESIZE ? form_resize : form_convolution)(&f, forming->settings);
+    struct rcc_node *result = (is_int_layer                   ? form_int_layer
+                               : r->node->op == RCC_OP_RESIZE ? form_resize
+                                                              : form_convolution)(&f, forming->settings);
     r->to->added_macs += f.macs - rcc_macs_of(r->node);
     rcc_arena_free(&f.trial_ctx->arena);
     return result;

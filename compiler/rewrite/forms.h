@@ -8,7 +8,7 @@
 struct rcc_form_prices {
     const void *model; /* given to each function */
     double (*conv)(const void *model, enum rcc_dtype dtype, const struct rcc_geometry *layer);
-    double (*add)(const void *model, int64_t elements);       /* of two maps */
+    double (*add)(const void *model, int64_t elements);                             /* of two maps */
     double (*host_pass)(const void *model, enum rcc_dtype dtype, int64_t elements); /* that writes so many */
     double (*sync)(const void *model, enum rcc_dtype dtype, int64_t elements);
     double barrier;
@@ -30,9 +30,9 @@ static inline bool rcc_has_forms(const struct rcc_node *node)
 const struct rcc_constant *rcc_fixed_value(struct rcc_ctx *ctx, const struct rcc_node *node);
 
 /* Needs:  scales and padding folded, as a later fold could undo a form.
- * Leaves: an i8 conv that no form covers as it is. Each float one has constant weights and bias, is direct or depthwise, and passes rcc_conv_is_covered.
- *         Each resize is a nearest upsampling whose rcc_upsampling_layer does.
- *         So does each conv_transpose, as rcc_spread_layer gives it, and each resize repeats a map's pixels.
+ * Leaves: an i8 conv that no form covers as it is. Each float one has constant weights and bias, is direct or
+ * depthwise, and passes rcc_conv_is_covered. Each resize is a nearest upsampling whose rcc_upsampling_layer
+ * does. So does each conv_transpose, as rcc_spread_layer gives it, and each resize repeats a map's pixels.
  * Returns NULL after reporting. */
 const struct rcc_graph *rcc_choose_forms(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                          const struct rcc_form_rules *rules);

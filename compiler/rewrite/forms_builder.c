@@ -128,8 +128,9 @@ static void advance(const struct rcc_shape *shape, int64_t *at)
         at[d] = 0;
 }
 
-static struct rcc_node *picked_now(struct rcc_former *f, const struct rcc_constant *old, const struct rcc_constant *zeros,
-                                   struct rcc_shape shape, rcc_picker *picker, const void *state)
+static struct rcc_node *picked_now(struct rcc_former *f, const struct rcc_constant *old,
+                                   const struct rcc_constant *zeros, struct rcc_shape shape,
+                                   rcc_picker *picker, const void *state)
 {
     struct rcc_arena *arena = &f->r->ctx->arena;
     int64_t size = rcc_dtypes[old->dtype].size, count = rcc_shape_elements(&shape);
@@ -179,8 +180,8 @@ static struct rcc_node *picked_at_run_time(struct rcc_former *f, struct rcc_node
     return rcc_form_node(f, RCC_OP_GATHER, operands, 2, &(struct rcc_attrs){.axis = 0});
 }
 
-static struct rcc_node *picked(struct rcc_former *f, struct rcc_node *old, const struct rcc_node *zeros, struct rcc_shape shape,
-                                 rcc_picker *picker, const void *state)
+static struct rcc_node *picked(struct rcc_former *f, struct rcc_node *old, const struct rcc_node *zeros,
+                               struct rcc_shape shape, rcc_picker *picker, const void *state)
 {
     if (!old)
         return NULL;
@@ -198,8 +199,8 @@ struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, str
     return picked(f, old, NULL, shape, picker, state);
 }
 
-struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer, struct rcc_shape shape,
-                                  rcc_picker *picker, const void *state)
+struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                                  struct rcc_shape shape, rcc_picker *picker, const void *state)
 {
     return picked(f, layer->weights, layer->weight_zeros, shape, picker, state);
 }

@@ -13,8 +13,8 @@ struct rcc_former {
     struct rcc_map *choices; /* the cheapest form of each layer that has been priced */
     struct rcc_ctx *trial_ctx;
     struct rcc_graph *trial; /* NULL when the nodes are for the new graph */
-    enum rcc_dtype dtype; /* of the maps: f16 or i8 */
-    int64_t zero; /* what padding reads */
+    enum rcc_dtype dtype;    /* of the maps: f16 or i8 */
+    int64_t zero;            /* what padding reads */
     bool needs_matmul;       /* no convolution on maps can take the old node */
     double us;               /* what the trial has cost so far */
     int64_t macs;            /* of the products that were added */
@@ -109,8 +109,8 @@ typedef int64_t rcc_picker(const void *state, const int64_t *at);
 struct rcc_node *rcc_form_picked(struct rcc_former *f, struct rcc_node *old, struct rcc_shape shape,
                                  rcc_picker *picker, const void *state);
 /* The same for filters of `layer`, in which a zero is that filter's zero point. */
-struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer, struct rcc_shape shape,
-                                  rcc_picker *picker, const void *state);
+struct rcc_node *rcc_form_filters(struct rcc_former *f, const struct rcc_conv_layer *layer,
+                                  struct rcc_shape shape, rcc_picker *picker, const void *state);
 /* As rcc_form_picked, for a range of an axis. */
 struct rcc_node *rcc_form_part(struct rcc_former *f, struct rcc_node *old, int axis, struct rcc_range range);
 

@@ -32,7 +32,7 @@ static struct rcc_node *convolve_slice(struct rcc_former *f, const struct rcc_co
     slice.weight_zeros = rcc_form_part(f, layer->weight_zeros, 0, written);
     slice.gains = rcc_form_part(f, layer->gains, 0, written);
     slice.weights = rcc_form_filters(f, &slice, shape, pick_diagonal,
-                                    &(struct diagonal){layer->weights, written.first, filters});
+                                     &(struct diagonal){layer->weights, written.first, filters});
     slice.bias = rcc_form_part(f, layer->bias, 0, written);
     return rcc_form_layer(f, &slice);
 }

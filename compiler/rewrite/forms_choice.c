@@ -33,9 +33,15 @@ static int64_t stored_elements(const struct rcc_former *f, const struct rcc_geom
 struct rcc_node *rcc_form_unchanged(struct rcc_former *f, const struct rcc_conv_layer *layer)
 {
     struct rcc_node *operands[] = {layer->x, layer->weights, layer->bias, layer->weight_zeros};
-    struct rcc_node *sums = rcc_form_node(f, RCC_OP_CONV, operands, layer->weight_zeros ? 4 : layer->bias ? 3 : 2,
-                         &(struct rcc_attrs){.window = layer->window, .groups = layer->groups, .zero = f->zero});
-    return layer->gains ? rcc_form_node(f, RCC_OP_REQUANTIZE, (struct rcc_node *[]){sums, layer->gains}, 2, &f->r->node->attrs) : sums;
+    struct rcc_node *sums =
+        rcc_form_node(f, RCC_OP_CONV, operands,
+                      layer->weight_zeros ? 4
+                      : layer->bias       ? 3
+                                          : 2,
+                      &(struct rcc_attrs){.window = layer->window, .groups = layer->groups, .zero = f->zero});
+    return layer->gains ? rcc_form_node(f, RCC_OP_REQUANTIZE, (struct rcc_node *[]){sums, layer->gains}, 2,
+                                        &f->r->node->attrs)
+                        : sums;
 }
 
 static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_conv_layer *layer, int variant)
@@ -48,7 +54,8 @@ static struct rcc_node *as_it_is(struct rcc_former *f, const struct rcc_conv_lay
     int64_t images = layer->x->shape.dims[RCC_IMAGE_AXIS], stored = images * stored_elements(f, &geometry);
     f->us += (double)images * prices->conv(prices->model, f->dtype, &geometry);
     if (layer->is_on_host)
-        f->us += prices->host_pass(prices->model, f->dtype, stored) + prices->sync(prices->model, f->dtype, stored);
+        f->us += prices->host_pass(prices->model, f->dtype, stored) +
+                 prices->sync(prices->model, f->dtype, stored);
     return rcc_form_unchanged(f, layer);
 }
 
@@ -99,7 +106,8 @@ static const struct choice *choose(struct rcc_former *f, const struct rcc_conv_l
         int64_t images, groups, is_on_host, feeds_map, is_arranged, dtype, has_zero;
     } key = {geometry_of(layer), layer->x->shape.dims[RCC_IMAGE_AXIS],
              layer->groups,      layer->is_on_host,
-             layer->feeds_map,   layer->is_arranged, f->dtype, f->zero != 0};
+             layer->feeds_map,   layer->is_arranged,
+             f->dtype,           f->zero != 0};
     struct choice *best = rcc_map_get(f->choices, &key, sizeof key);
     if (best)
         return best;

@@ -187,9 +187,9 @@ static struct rcc_node *stack_weights(struct rcc_former *f, const struct rcc_con
     struct rcc_shape shape = {4,
                               {rcc_filters_of(layer), copies * rcc_channels_of(layer->weights),
                                axes[RCC_Y].size, axes[RCC_X].size}};
-    return copies == 1 ? layer->weights
-                       : rcc_form_filters(f, layer, shape, pick_stacked,
-                                         &(struct stacked_weights){layer, axes});
+    return copies == 1
+               ? layer->weights
+               : rcc_form_filters(f, layer, shape, pick_stacked, &(struct stacked_weights){layer, axes});
 }
 
 /* The host copies fastest along the longest runs. */

@@ -57,12 +57,15 @@ static inline bool rcc_works_on_steps(const struct rcc_node *node)
            rcc_lookup_table(node);
 }
 
-/* The gains of a requantize, if they are constant and there is one in all, or one for each place on `axis`. */
+/* The gains of a requantize, if they are constant and there is one in all, or one for each place on `axis`.
+ */
 static inline const struct rcc_constant *rcc_gains_along(const struct rcc_node *requantize, int axis)
 {
     const struct rcc_node *gains = requantize->inputs[1];
-    bool is_along = rcc_shape_elements(&gains->shape) == rcc_last_dim(&gains->shape, requantize->shape.rank - axis);
-    return is_along && rcc_shape_equal(&requantize->shape, &requantize->inputs[0]->shape) ? gains->constant : NULL;
+    bool is_along =
+        rcc_shape_elements(&gains->shape) == rcc_last_dim(&gains->shape, requantize->shape.rank - axis);
+    return is_along && rcc_shape_equal(&requantize->shape, &requantize->inputs[0]->shape) ? gains->constant
+                                                                                          : NULL;
 }
 
 /* bound(round(steps)). A NaN gives the lower bound. */

@@ -150,7 +150,8 @@ static const struct rcc_instruction *follow_ops(const struct rcc_host_step *step
         } else if ((rounds || combines) && rcc_dtypes[value->dtype].is_float &&
                    pass->op_count < RCC_MOST_PASS_OPS) {
             memmove(pass->ops + 1, pass->ops, (size_t)pass->op_count++ * sizeof *pass->ops);
-            pass->ops[0] = (struct rcc_channel_op){value->opcode, rounds ? NULL : &all[value->sources[other]]};
+            pass->ops[0] =
+                (struct rcc_channel_op){value->opcode, rounds ? NULL : &all[value->sources[other]]};
         } else {
             return NULL;
         }
@@ -192,7 +193,8 @@ static bool fills_pixels(const struct rcc_host_step *step, struct rcc_map_pass *
             return false;
         pixel_dims |= (unsigned)!to->col_step[d] << d;
         /* Whole atoms of these sources are fast as they are. */
-        if ((is_float || is_signed) && from->col_step[d] == 1 && to->col_step[d] == 1 && step->dims[d] >= lanes_of(to))
+        if ((is_float || is_signed) && from->col_step[d] == 1 && to->col_step[d] == 1 &&
+            step->dims[d] >= lanes_of(to))
             return false;
     }
     if ((channels % lanes ? !clears_last_surface(step, to, (int)channels) : step->clear_count > 0) ||
@@ -229,9 +231,9 @@ static bool add_view(const struct rcc_host_step *step, const struct rcc_operand 
 {
     int64_t steps[2][RCC_MAX_STEP_RANK];
     pass->from = pass->from ? pass->from : view;
-    if (pass->source_count == RCC_MOST_PASS_SOURCES || view->buffer != pass->from->buffer || view->dtype != pass->to->dtype ||
-        !has_atoms_last(step, view) || !find_steps(step, view, ~0U, steps[0]) ||
-        !find_steps(step, pass->from, ~0U, steps[1]))
+    if (pass->source_count == RCC_MOST_PASS_SOURCES || view->buffer != pass->from->buffer ||
+        view->dtype != pass->to->dtype || !has_atoms_last(step, view) ||
+        !find_steps(step, view, ~0U, steps[0]) || !find_steps(step, pass->from, ~0U, steps[1]))
         return false;
     pass->sources[pass->source_count++] = offset_at(view, 0, 0) - offset_at(pass->from, 0, 0);
     return !memcmp(steps[0], steps[1], (size_t)step->rank * sizeof **steps);
@@ -277,7 +279,8 @@ bool rcc_find_map_pass(const struct rcc_host_step *step, struct rcc_map_pass *ou
     if (!count || step->instructions[count - 1].opcode != RCC_HOST_STORE)
         return false;
     const struct rcc_operand *to = &step->operands[step->instructions[count - 1].operand];
-    if ((to->dtype != RCC_F16 && to->dtype != RCC_I8) || to->layout.col_block > lanes_of(to) || !all_serve_the_last(step))
+    if ((to->dtype != RCC_F16 && to->dtype != RCC_I8) || to->layout.col_block > lanes_of(to) ||
+        !all_serve_the_last(step))
         return false;
     *out_pass = (struct rcc_map_pass){.to = to};
     if (picks_atoms(step, out_pass))

@@ -82,7 +82,8 @@ struct run {
 
 static bool looks_up(const struct rcc_map_pass *pass)
 {
-    return pass->kind == RCC_FILL_PIXELS && pass->to->dtype == RCC_I8 && !rcc_dtypes[pass->from->dtype].is_float;
+    return pass->kind == RCC_FILL_PIXELS && pass->to->dtype == RCC_I8 &&
+           !rcc_dtypes[pass->from->dtype].is_float;
 }
 
 static void fill_tables(struct run *run)
@@ -97,14 +98,15 @@ static void fill_tables(struct run *run)
                                            RCC_BYTE_VALUES / RCC_BATCH, &run->by[c]);
 }
 
-static void look_up_channel(uint8_t *restrict to, int64_t to_step, const uint8_t *restrict from, int64_t from_step,
-                            int64_t pixels, const uint8_t *restrict table)
+static void look_up_channel(uint8_t *restrict to, int64_t to_step, const uint8_t *restrict from,
+                            int64_t from_step, int64_t pixels, const uint8_t *restrict table)
 {
     _Pragma("GCC unroll 8") for (int64_t i = 0; i < pixels; i++) to[i * to_step] = table[from[i * from_step]];
 }
 
 /* As in convert_channel, the last pixels are copied out first. */
-static void quantise_channel(const struct run *run, uint8_t *to, const uint8_t *from, int64_t pixels, int channel)
+static void quantise_channel(const struct run *run, uint8_t *to, const uint8_t *from, int64_t pixels,
+                             int channel)
 {
     const struct rcc_map_pass *pass = &run->plan->map_pass;
     enum rcc_dtype dtype = pass->from->dtype;
@@ -115,8 +117,8 @@ static void quantise_channel(const struct run *run, uint8_t *to, const uint8_t *
     for (int64_t at = whole; at < pixels; at++)
         memcpy(&rest[at - whole], from + at * step, (size_t)rcc_dtypes[dtype].size);
     run->plan->routines->channel_to_i8(dtype, line, from, step, whole / RCC_BATCH, &run->by[channel]);
-    run->plan->routines->channel_to_i8(dtype, line + whole, (const uint8_t *)rest, sizeof *rest, whole < pixels,
-                                       &run->by[channel]);
+    run->plan->routines->channel_to_i8(dtype, line + whole, (const uint8_t *)rest, sizeof *rest,
+                                       whole < pixels, &run->by[channel]);
     _Pragma("GCC unroll 8") for (int64_t i = 0; i < pixels; i++) to[i * to_step] = line[i];
 }
 
@@ -128,7 +130,8 @@ static void fill_i8_pixels(const struct run *run, uint8_t *to, const uint8_t *fr
     for (int64_t at = 0; at < pixels; at += RCC_WOVEN_PIXELS) {
         int64_t length = rcc_min(pixels - at, RCC_WOVEN_PIXELS);
         if (pass->source_count % lanes)
-            memset(to + pass->source_count / lanes * pass->surface_bytes + at * lanes, 0, (size_t)(length * lanes));
+            memset(to + pass->source_count / lanes * pass->surface_bytes + at * lanes, 0,
+                   (size_t)(length * lanes));
         for (int c = 0; c < pass->source_count; c++) {
             uint8_t *lane = to + c / lanes * pass->surface_bytes + at * lanes + c % lanes;
             const uint8_t *source = from + pass->sources[c] + at * step;
@@ -156,12 +159,14 @@ static void run_piece(struct run *run, int64_t piece)
     const struct rcc_routines *routines = run->plan->routines;
     if (pass->kind == RCC_PICK_ATOMS) {
         (pass->to->dtype == RCC_I8 ? routines->largest_i8_atoms : routines->largest_f16_atoms)(
-            to, pass->to_steps[last], from, pass->from_steps[last], pass->sources, pass->source_count, pixels);
+            to, pass->to_steps[last], from, pass->from_steps[last], pass->sources, pass->source_count,
+            pixels);
     } else if (pass->to->dtype == RCC_I8) {
         fill_i8_pixels(run, to, from, pixels);
     } else {
         for (int first = 0; first < pass->source_count; first += RCC_GROUP)
-            if (!fill_surface(run->plan, to + first / RCC_GROUP * pass->surface_bytes, from, pixels, first, run->by))
+            if (!fill_surface(run->plan, to + first / RCC_GROUP * pass->surface_bytes, from, pixels, first,
+                              run->by))
                 run->has_non_finite = true;
     }
 }

@@ -33,7 +33,8 @@ static inline struct builder *build_frame_step(const struct frame_step *f)
     by.col_step[5] = 1;
     int value = build_op(b, RCC_HOST_CAST, RCC_F32, build_load(b, from), 0);
     for (int i = 0; i < f->op_count; i++)
-        value = build_op(b, f->opcodes[i], RCC_F32, value, f->opcodes[i] == RCC_HOST_ROUND ? 0 : build_load(b, by));
+        value = build_op(b, f->opcodes[i], RCC_F32, value,
+                         f->opcodes[i] == RCC_HOST_ROUND ? 0 : build_load(b, by));
     if (f->is_guarded)
         value = build(b, (struct rcc_instruction){.opcode = RCC_HOST_GUARD,
                                                   .dtype = RCC_F32,
@@ -50,8 +51,8 @@ static inline struct builder *build_frame_step(const struct frame_step *f)
     if (stored == lanes)
         return b;
     uint32_t last = (uint32_t)b->step.operand_count - 1;
-    b->clear =
-        (struct rcc_region){last, 0, (stored - atom) * pixels * size, pixels * 16, f->images, stored * pixels * size};
+    b->clear = (struct rcc_region){last,        0,         (stored - atom) * pixels * size,
+                                   pixels * 16, f->images, stored * pixels * size};
     b->step.clears = &b->clear;
     b->step.clear_count = 1;
     b->sizes[last] = f->images * stored * pixels * size;
@@ -60,8 +61,8 @@ static inline struct builder *build_frame_step(const struct frame_step *f)
 }
 
 /* The maxima of windows without padding. Operand 0 is the last tap, whose buffer holds the whole map. */
-static inline struct builder *build_pool_step(int dtype, int64_t surfaces, int64_t height, int64_t width, int size,
-                                              int stride)
+static inline struct builder *build_pool_step(int dtype, int64_t surfaces, int64_t height, int64_t width,
+                                              int size, int stride)
 {
     int64_t lanes = 16 / rcc_dtypes[dtype].size;
     int64_t wide = (width - 1) * stride + size, tall = (height - 1) * stride + size;

@@ -21,7 +21,8 @@ struct network {
 };
 
 #define WRITE(n, format, ...) ((n)->text = rcc_format((n)->arena, "%s" format "\n", (n)->text, __VA_ARGS__))
-#define ONE_OF(n, ...) ((const int[]){__VA_ARGS__}[below(n, (int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)))])
+#define ONE_OF(n, ...) \
+    ((const int[]){__VA_ARGS__}[below(n, (int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)))])
 
 static int below(struct network *n, int bound)
 {
@@ -74,23 +75,36 @@ static int lines_after(const struct layer *layer, int lines)
     return travel < 0 ? 0 : travel / layer->stride + 1;
 }
 
+static const char *steps_and_pad(struct network *n, const struct layer *layer)
+{
+    int stride = layer->stride, pad = layer->pad;
+    return rcc_format(n->arena, "stride=[%d, %d], pad=[%d, %d, %d, %d]", stride, stride, pad, pad, pad, pad);
+}
+
 static const char *sums_of(struct network *n, struct value x, const struct layer *layer)
 {
     const char *filters = rcc_format(n->arena, "[%d]", layer->filters), *offsets = "";
-    const char *weights = random_weight(n, rcc_format(n->arena, "i8[%d, %d, %d, %d]", layer->filters, x.channels / layer->groups, layer->side, layer->side), 127);
+    const char *weights = random_weight(n,
+                                        rcc_format(n->arena, "i8[%d, %d, %d, %d]", layer->filters,
+                                                   x.channels / layer->groups, layer->side, layer->side),
+                                        127);
     int operands = ONE_OF(n, 2, 3, 3, 4);
     if (operands > 2)
-        offsets = rcc_format(n->arena, ", %s", random_weight(n, rcc_format(n->arena, "i32%s", filters), 5000));
+        offsets =
+            rcc_format(n->arena, ", %s", random_weight(n, rcc_format(n->arena, "i32%s", filters), 5000));
     if (operands > 3)
-        offsets = rcc_format(n->arena, "%s, %s", offsets, random_weight(n, rcc_format(n->arena, "i8%s", filters), 9));
-    return rcc_format(n->arena, "conv(v%d, %s%s, stride=%d, dilation=%d, pad=[%d, %d, %d, %d], groups=%d, zero=%d)", x.id, weights,
-                      offsets, layer->stride, layer->dilation, layer->pad, layer->pad, layer->pad, layer->pad, layer->groups, x.zero);
+        offsets = rcc_format(n->arena, "%s, %s", offsets,
+                             random_weight(n, rcc_format(n->arena, "i8%s", filters), 9));
+    return rcc_format(n->arena,
+                      "conv(v%d, %s%s, %s, groups=%d, zero=%d)",
+                      x.id, weights, offsets, rcc_format(n->arena, "dilation=[%d, %d], %s", layer->dilation, layer->dilation, steps_and_pad(n, layer)), layer->groups, x.zero);
 }
 
 /* Gives x itself if the layer would be empty, or slow to check. */
 static struct value convolve(struct network *n, struct value x, struct layer layer)
 {
-    struct value y = {0, layer.filters, lines_after(&layer, x.height), lines_after(&layer, x.width), any_zero(n)};
+    struct value y = {0, layer.filters, lines_after(&layer, x.height), lines_after(&layer, x.width),
+                      any_zero(n)};
     double depth = (double)x.channels / layer.groups * layer.side * layer.side;
     if (!y.height || !y.width || depth * y.channels * y.height * y.width > MOST_MACS)
         return x;
@@ -123,11 +137,14 @@ static struct value combine(struct network *n, struct value a, struct value b, b
 {
     struct value y = a.height * a.width < b.height * b.width ? b : a;
     y.zero = any_zero(n);
-    int gain = 1 + below(n, 8), other_gain = 1 + below(n, 8);
-    const char *scales = multiplies ? rcc_format(n->arena, "gain=%.17g", gain / 512.0)
-                                    : rcc_format(n->arena, "gain=%g, other_gain=%g", gain / 8.0, other_gain / 8.0);
-    return keep(n, y, rcc_format(n->arena, "%s(v%d, v%d, %s, zero=%d, other_zero=%d, %s)", multiplies ? "int_mul" : "int_add", a.id, b.id,
-                                 scales, a.zero, b.zero, result_attrs(n, y.zero)));
+    int gain = 2 << below(n, 3), other_gain = 2 << below(n, 3);
+    const char *scales = multiplies
+                             ? rcc_format(n->arena, "gain=%.17g", gain / 512.0)
+                             : rcc_format(n->arena, "gain=%g, other_gain=%g", gain / 8.0, other_gain / 8.0);
+    return keep(n, y,
+                rcc_format(n->arena, "%s(v%d, v%d, %s, zero=%d, other_zero=%d, %s)",
+                           multiplies ? "int_mul" : "int_add", a.id, b.id, scales, a.zero, b.zero,
+                           result_attrs(n, y.zero)));
 }
 
 static struct value beside(struct network *n, struct value x, int filters)
@@ -165,7 +182,9 @@ static struct value rescale(struct network *n, struct value x)
     struct value y = x;
     y.zero = any_zero(n);
     const char *gain = gains(n, below(n, 4) ? 1 : x.channels, 0);
-    return keep(n, y, rcc_format(n->arena, "requantize(v%d, %s, zero=%d, %s)", x.id, gain, x.zero, result_attrs(n, y.zero)));
+    return keep(n, y,
+                rcc_format(n->arena, "requantize(v%d, %s, zero=%d, %s)", x.id, gain, x.zero,
+                           result_attrs(n, y.zero)));
 }
 
 static struct value pool(struct network *n, struct value x)
@@ -174,15 +193,22 @@ static struct value pool(struct network *n, struct value x)
     window.stride = window.side == 5 ? 1 : 2;
     window.pad = (window.side - 1) / 2;
     struct value y = {0, x.channels, lines_after(&window, x.height), lines_after(&window, x.width), x.zero};
-    return !y.height || !y.width ? x : keep(n, y, rcc_format(n->arena, "max_pool(v%d, kernel=%d, stride=%d, pad=[%d, %d, %d, %d])", x.id,
-                                 window.side, window.stride, window.pad, window.pad, window.pad, window.pad));
+    return !y.height || !y.width
+               ? x
+               : keep(n, y,
+                      rcc_format(n->arena, "max_pool(v%d, kernel=[%d, %d], %s)", x.id,
+                                 window.side, window.side, steps_and_pad(n, &window)));
 }
 
 static struct value upsample(struct network *n, struct value x)
 {
     int factor = ONE_OF(n, 2, 2, 3);
     struct value y = {0, x.channels, factor * x.height, factor * x.width, x.zero};
-    return x.height * x.width > 300 ? x : keep(n, y, rcc_format(n->arena, "resize(v%d, size=[%d, %d], mode=\"nearest\")", x.id, y.height, y.width));
+    return x.height * x.width > 300
+               ? x
+               : keep(n, y,
+                      rcc_format(n->arena, "resize(v%d, size=[%d, %d], mode=\"nearest\")", x.id, y.height,
+                                 y.width));
 }
 
 /* What follows a slice's last channel in its atoms is other channels, which its readers must ignore. */
@@ -193,7 +219,8 @@ static struct value split(struct network *n, struct value x)
     y.channels = 1 + below(n, x.channels - start);
     if (y.channels > 16 && below(n, 2))
         y.channels -= y.channels % 16;
-    return keep(n, y, rcc_format(n->arena, "slice(v%d, axis=1, start=%d, end=%d)", x.id, start, start + y.channels));
+    return keep(
+        n, y, rcc_format(n->arena, "slice(v%d, axis=1, start=%d, end=%d)", x.id, start, start + y.channels));
 }
 
 static struct value join(struct network *n, struct value x)
@@ -201,7 +228,9 @@ static struct value join(struct network *n, struct value x)
     struct value other = beside(n, x, ONE_OF(n, 9, 16, 32, 32, 64)), y = x;
     y.channels += other.channels;
     bool is_first = below(n, 2);
-    return keep(n, y, rcc_format(n->arena, "concat(v%d, v%d, axis=1)", is_first ? x.id : other.id, is_first ? other.id : x.id));
+    return keep(n, y,
+                rcc_format(n->arena, "concat(v%d, v%d, axis=1)", is_first ? x.id : other.id,
+                           is_first ? other.id : x.id));
 }
 
 /* Bytes as they are, a camera's frame, or floats. */
@@ -215,18 +244,30 @@ static struct value input(struct network *n)
     if (kind == 1)
         WRITE(n, "input x: u8[%d, %d, %d, %d]", n->images, x.height, x.width, x.channels);
     else
-        WRITE(n, "input x: %s[%d, %d, %d, %d]", kind ? "f32" : "i8", n->images, x.channels, x.height, x.width);
+        WRITE(n, "input x: %s[%d, %d, %d, %d]", kind ? "f32" : "i8", n->images, x.channels, x.height,
+              x.width);
     WRITE(n, "weight zero: i8[1] = [%d]", x.zero);
-    static const char *const firsts[] = {"x", "quantize((cast(transpose(x, perm=[0, 3, 1, 2]), to=f32) - 101) * 0.125, 0.25, zero)",
-                                         "quantize(x, 0.0078125, zero)"};
+    static const char *const firsts[] = {
+        "x", "quantize((cast(transpose(x, perm=[0, 3, 1, 2]), to=f32) - 101) * 0.125, 0.25, zero)",
+        "quantize(x, 0.0078125, zero)"};
     return keep(n, x, firsts[kind]);
 }
 
 struct test_random_case test_random_int8_network(struct rcc_arena *arena, uint64_t seed)
 {
-    static struct value (*const steps[])(struct network *n, struct value x) = {
-        any_convolution, any_convolution, any_convolution, residual, residual, activated, look_up,
-        excite, rescale, pool, upsample, split, join};
+    static struct value (*const steps[])(struct network * n, struct value x) = {any_convolution,
+                                                                                any_convolution,
+                                                                                any_convolution,
+                                                                                residual,
+                                                                                residual,
+                                                                                activated,
+                                                                                look_up,
+                                                                                excite,
+                                                                                rescale,
+                                                                                pool,
+                                                                                upsample,
+                                                                                split,
+                                                                                join};
     struct network n = {.arena = arena, .seed = (unsigned)seed * 2654435761U};
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
     options.cores = 1 + below(&n, RCC_CORES);

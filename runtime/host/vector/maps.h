@@ -153,7 +153,7 @@ INLINE void pick_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_
 }
 
 static void largest_f16_atoms(uint8_t *to, int64_t to_step, const uint8_t *from, int64_t from_step,
-                          const int64_t *starts, int count, int64_t atoms)
+                              const int64_t *starts, int count, int64_t atoms)
 {
     int64_t at = 0;
     for (; count == 1 && at < atoms; at++)

@@ -28,8 +28,8 @@ static uint64_t recipes_of(const struct rcc_entry *entry)
     return recipes;
 }
 
-static bool equals_the_reference(struct rcc_ctx *ctx, const struct rcc_graph *graph, const struct rcc_tensor *inputs,
-                                 const struct test_outcome *outcome)
+static bool equals_the_reference(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                 const struct rcc_tensor *inputs, const struct test_outcome *outcome)
 {
     struct rcc_tensor *wanted = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->outputs.count);
     if (!rcc_reference_run(ctx, graph, inputs, NULL, wanted))
@@ -63,7 +63,8 @@ static bool passes(struct rcc_ctx *ctx, struct test_random_case drawn, uint64_t 
 static void random_networks_equal_the_reference(void **state)
 {
     (void)state;
-    uint64_t first = test_setting("REGCC_FIRST_SEED", 0), count = test_setting("REGCC_SEEDS", USUAL_SEEDS), used = 0;
+    uint64_t first = test_setting("REGCC_FIRST_SEED", 0), count = test_setting("REGCC_SEEDS", USUAL_SEEDS),
+             used = 0;
     int failures = 0;
     assert_true(count > 0);
     for (uint64_t seed = first; seed < first + count && failures < MOST_FAILURES; seed++) {

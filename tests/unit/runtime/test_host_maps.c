@@ -107,7 +107,9 @@ static void maps_are_pooled_and_copied(void **state)
     (void)state;
     for (unsigned i = 0, seed = 2; i < CASES; i++) {
         int64_t height = 1 + below(&seed, 20), width = 2 + below(&seed, 20);
-        assert_same_by_rows(build_pool_step(i % 7 < 3 ? RCC_I8 : RCC_F16, 1 + i % 3, height, width, 1 + (int)i % 5, 1 + (int)i % 2), &seed);
+        assert_same_by_rows(build_pool_step(i % 7 < 3 ? RCC_I8 : RCC_F16, 1 + i % 3, height, width,
+                                            1 + (int)i % 5, 1 + (int)i % 2),
+                            &seed);
     }
 }
 
@@ -140,7 +142,8 @@ static void bins_in_a_map_are_turned(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(frames_fill_maps), cmocka_unit_test(frames_fill_i8_maps), cmocka_unit_test(maps_are_pooled_and_copied),
-        cmocka_unit_test(short_rows_are_turned), cmocka_unit_test(bins_in_a_map_are_turned)};
+        cmocka_unit_test(frames_fill_maps), cmocka_unit_test(frames_fill_i8_maps),
+        cmocka_unit_test(maps_are_pooled_and_copied), cmocka_unit_test(short_rows_are_turned),
+        cmocka_unit_test(bins_in_a_map_are_turned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
