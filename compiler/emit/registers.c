@@ -49,11 +49,14 @@ void rcc_set_address(struct rcc_registers *r, enum rcc_reg reg, struct rcc_regio
                         region.offset);
         return;
     }
-    r->addresses[r->address_count].reg = reg;
-    r->addresses[r->address_count++].relocation = (struct rcc_relocation){.access = access,
-                                                                          .buffer = region.buffer,
-                                                                          .offset = (uint32_t)region.offset,
-                                                                          .extent = (uint32_t)extent};
+    int at = r->address_count++; /* they are kept in the order of their words */
+    for (; at > 0 && r->addresses[at - 1].reg > reg; at--)
+        r->addresses[at] = r->addresses[at - 1];
+    r->addresses[at].reg = reg;
+    r->addresses[at].relocation = (struct rcc_relocation){.access = access,
+                                                          .buffer = region.buffer,
+                                                          .offset = (uint32_t)region.offset,
+                                                          .extent = (uint32_t)extent};
 }
 
 int rcc_precision(enum rcc_dtype dtype)

@@ -95,9 +95,10 @@ static const char *sums_of(struct network *n, struct value x, const struct layer
     if (operands > 3)
         offsets = rcc_format(n->arena, "%s, %s", offsets,
                              random_weight(n, rcc_format(n->arena, "i8%s", filters), 9));
-    return rcc_format(n->arena,
-                      "conv(v%d, %s%s, %s, groups=%d, zero=%d)",
-                      x.id, weights, offsets, rcc_format(n->arena, "dilation=[%d, %d], %s", layer->dilation, layer->dilation, steps_and_pad(n, layer)), layer->groups, x.zero);
+    return rcc_format(n->arena, "conv(v%d, %s%s, %s, groups=%d, zero=%d)", x.id, weights, offsets,
+                      rcc_format(n->arena, "dilation=[%d, %d], %s", layer->dilation, layer->dilation,
+                                 steps_and_pad(n, layer)),
+                      layer->groups, x.zero);
 }
 
 /* Gives x itself if the layer would be empty, or slow to check. */
@@ -193,11 +194,10 @@ static struct value pool(struct network *n, struct value x)
     window.stride = window.side == 5 ? 1 : 2;
     window.pad = (window.side - 1) / 2;
     struct value y = {0, x.channels, lines_after(&window, x.height), lines_after(&window, x.width), x.zero};
-    return !y.height || !y.width
-               ? x
-               : keep(n, y,
-                      rcc_format(n->arena, "max_pool(v%d, kernel=[%d, %d], %s)", x.id,
-                                 window.side, window.side, steps_and_pad(n, &window)));
+    return !y.height || !y.width ? x
+                                 : keep(n, y,
+                                        rcc_format(n->arena, "max_pool(v%d, kernel=[%d, %d], %s)", x.id,
+                                                   window.side, window.side, steps_and_pad(n, &window)));
 }
 
 static struct value upsample(struct network *n, struct value x)
