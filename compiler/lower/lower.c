@@ -147,10 +147,9 @@ static void lower_graph(struct rcc_lowering *l)
             continue;
         size_t kernels = l->program->kernels.count;
         int64_t npu_macs = l->program->npu_macs;
-        l->values[i] = rcc_lower_guarded(l, l->placements[i].filters.map     ? rcc_lower_channel_filters
-                                            : rcc_is_offset_product(l->node) ? rcc_lower_offset_product
-                                            : lowerings[l->node->op]         ? lowerings[l->node->op]
-                                                                             : lower_elementwise);
+        l->values[i] = rcc_lower_guarded(l, l->placements[i].filters.map ? rcc_lower_channel_filters
+                                            : lowerings[l->node->op]     ? lowerings[l->node->op]
+                                                                         : lower_elementwise);
         count_int8_macs(l->program, kernels, l->program->npu_macs - npu_macs);
         if (rcc_has_too_many_kernels(l))
             return;

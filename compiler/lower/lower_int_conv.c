@@ -131,7 +131,9 @@ static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const 
                                     {attrs->other_gain, (int32_t)attrs->other_zero}};
     struct rcc_int8_sum sum = {terms[side].gain, terms[!side], rcc_result_of(add)};
     struct rcc_int8_product exact = layer->numbers, direct = exact;
-    if (terms[side].zero != exact.result.zero || !(sum.gain > 0 && sum.x.gain > 0) ||
+    /* The task reads the other term in whole groups, and past its last surface nothing may be written yet. */
+    bool reads_beyond = rcc_round_up(exact.filters, rcc_lanes(RCC_I8)) < exact.written_filters;
+    if (reads_beyond || terms[side].zero != exact.result.zero || !(sum.gain > 0 && sum.x.gain > 0) ||
         !(l->search->allowed_recipes & RCC_RECIPE_BIT(I8_RESIDUAL)))
         return false;
     exact.then_add = &sum;

@@ -12,7 +12,7 @@
 #include "ir/graph/integers.h"
 
 /* A layer with no zero points keeps each gain to 1 part in 10,000, as docs/int8.md promises. */
-#define MOST_SYMMETRIC_ERROR (1e-4 * RCC_INT8_VALUES)
+#define MOST_SYMMETRIC_SLIP 1e-4
 
 struct layer {
     const struct rcc_node *matmul;
@@ -119,12 +119,28 @@ static double unfused_us(struct rcc_search *search, const struct layer *layer)
                           rcc_host_pass_us(&search->machine, pass);
 }
 
+static bool keeps_gains_closely(const struct rcc_int8_product *numbers)
+{
+    double largest = 0;
+    for (int64_t n = 0; n < numbers->filters; n++)
+        largest = fmax(largest, numbers->gains[n]);
+    int shift = rcc_multiplier_for(largest).shift;
+    for (int64_t n = 0; n < numbers->filters; n++) {
+        double wanted = ldexp(numbers->gains[n], shift);
+        if (!(fabs(nearbyint(wanted) - wanted) <= wanted * MOST_SYMMETRIC_SLIP))
+            return false;
+    }
+    return true;
+}
+
 /* Boards have run row-major results with one gain and nothing else. */
 static struct way cheapest_way(struct rcc_lowering *l, const struct layer *layer)
 {
     struct rcc_int8_product numbers = layer->numbers;
     bool is_symmetric = !numbers.input_zero && !numbers.weight_zeros && !numbers.result.zero;
     struct way best = {.us = INFINITY};
+    if (is_symmetric && !keeps_gains_closely(&numbers))
+        return best;
     for (int i = 0; i < 3; i++) {
         struct way way = {.form = i == 2 ? RCC_FLAT : RCC_CUBE,
                           .bounds = i ? layer->numbers.result : rcc_unbounded(numbers.result)};
@@ -133,9 +149,7 @@ static struct way cheapest_way(struct rcc_lowering *l, const struct layer *layer
         if (way.form == RCC_FLAT && (!is_symmetric || numbers.bias || way.fit.epilogue.requant.has_columns))
             continue;
         way.fit.epilogue.has_bias &= way.form == RCC_CUBE;
-        way.us = way.fit.error <= (is_symmetric ? MOST_SYMMETRIC_ERROR : RCC_MOST_GAIN_ERROR)
-                     ? fused_us(l->search, layer, &way)
-                     : INFINITY;
+        way.us = way.fit.error <= RCC_MOST_GAIN_ERROR ? fused_us(l->search, layer, &way) : INFINITY;
         if (way.us < best.us || (way.form == RCC_FLAT && way.us == best.us))
             best = way;
     }

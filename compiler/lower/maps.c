@@ -129,7 +129,5 @@ void rcc_settle_maps(struct rcc_lowering *l)
         make_room(&kernel->c, channels);
         if (kernel->geometry.depthwise)
             make_room(&kernel->a, channels);
-        if (kernel->x.storage)
-            make_room(&kernel->x, channels);
     }
 }

@@ -39,7 +39,8 @@ static int64_t last_written(const struct rcc_bundle *bundle, struct rcc_span bod
 static bool is_on_maps(const struct rcc_bundle *bundle, size_t task)
 {
     const char *recipes = rcc_bundle_name(bundle, bundle->task_notes.items[task].recipes);
-    return strstr(recipes, "f16-conv") || strstr(recipes, "f16-depthwise") || strstr(recipes, "spread-input");
+    return strstr(recipes, "f16-conv") || strstr(recipes, "f16-depthwise") ||
+           strstr(recipes, "spread-input") || strstr(recipes, "i8-conv") || strstr(recipes, "i8-depthwise");
 }
 
 size_t test_assert_bank_rule(const struct rcc_bundle *bundle)
