@@ -5,8 +5,9 @@ static void visit_task(const struct rcc_task *task, int core, rcc_use_visitor *v
     struct rcc_footprint footprint = rcc_task_footprint(task);
     for (int i = 0; i < footprint.read_count; i++)
         visit(context, &(struct rcc_use){footprint.reads[i], core, false, false, task->node});
-    bool is_column_tile = task->kind != RCC_KIND_STREAM && rcc_output_width(&task->geometry) < task->c.width;
-    visit(context, &(struct rcc_use){footprint.write, core, true, is_column_tile, task->node});
+    bool has_gaps = task->kind == RCC_KIND_STREAM ? rcc_is_notched_copy(task)
+                                                  : rcc_output_width(&task->geometry) < task->c.width;
+    visit(context, &(struct rcc_use){footprint.write, core, true, has_gaps, task->node});
 }
 
 static bool fills_extent(const struct rcc_host_step *step, const struct rcc_operand *operand, int64_t length)

@@ -144,7 +144,7 @@ static void representable_scales_are_exact(void **state)
         enum rcc_form form;
     } cases[] = {
         {96, 512, 70, "output y = quantize(dequantize(s, 0.1), 6.4)", RCC_FLAT},
-        {96, 500, 512, "output y = quantize(relu(dequantize(s, 3)), 128)", RCC_FLAT},
+        {96, 500, 512, "output y = quantize(relu(dequantize(s, 3)), 128)", RCC_CUBE},
         {200, 45, 70, "output y = quantize(dequantize(s, 1), 16)", RCC_CUBE},
         {200, 96, 400, BIAS "output y = quantize(relu(dequantize(b + s, 0.75)), 32)", RCC_CUBE},
         {700, 64, 32, STEPS "output y = quantize(dequantize(s, t), 32)", RCC_CUBE},
@@ -155,8 +155,9 @@ static void representable_scales_are_exact(void **state)
             *state, product(*state, "i8", "i32", cases[i].m, cases[i].k, cases[i].n, 3), cases[i].rest);
         if (!is_fused(&build) || distance_of(*state, &build).unequal)
             fail_msg("%s\nis %s", cases[i].rest, is_fused(&build) ? "wrong" : "not fused");
-        assert_int_equal(first_matmul(&build)->a.form, cases[i].form);
-        assert_int_equal(first_matmul(&build)->epilogue.requant.has_columns, cases[i].form == RCC_CUBE);
+        if (first_matmul(&build)->a.form != cases[i].form)
+            fail_msg("%s\nhas another form", cases[i].rest);
+        assert_int_equal(rcc_column_bytes(&first_matmul(&build)->epilogue) > 0, cases[i].form == RCC_CUBE);
     }
 }
 
@@ -221,7 +222,7 @@ static void what_a_task_cannot_hold_stays_on_the_host(void **state)
         {64, "output y = quantize(dequantize(s + 2147483647, 1), 33554432)"},
         {64, "weight t: f32[600, 1] = random(3)\noutput y = quantize(dequantize(s, t), 16)"},
         {64, "d = dequantize(s, 1)\noutput y = quantize(d, 16) + quantize(d, 32)"},
-        {256, BIAS "output y = quantize(dequantize(s + b, 1), 64)"},
+        {1400, BIAS "output y = quantize(dequantize(s + b, 1), 64)"},
         {4200, "output y = quantize(dequantize(s, 1), 256)"},
     };
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
