@@ -92,15 +92,14 @@ static uint32_t operation_name(struct builder *b, const struct rcc_task *task)
     if (task->kind == RCC_KIND_POOL)
         return intern(b, task->takes_max ? "max_pool" : "avg_pool");
     const struct rcc_epilogue *epilogue = &task->epilogue;
-    const char *activation = epilogue->affine.limits || epilogue->requant.limits ? "+clamp"
-                             : epilogue->affine.relu || epilogue->requant.clamps ? "+relu"
-                                                                                 : "";
+    const char *activation = epilogue->affine.limits ? "+clamp" : epilogue->affine.relu ? "+relu" : "";
+    const char *bounds = epilogue->requant.limits ? "+clamp" : epilogue->requant.clamps ? "+relu" : "";
     char text[64];
-    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s%s", product_name(b, task),
+    snprintf(text, sizeof text, "%s%s%s%s%s%s%s%s%s%s", product_name(b, task),
              epilogue->has_bias ? "+bias" : "", epilogue->affine.adds ? "+offset" : "",
              epilogue->affine.multiplies ? "+scale" : "", activation, epilogue->lut ? "+lut" : "",
              task->loads_lut ? "+load" : "", combines[epilogue->combine],
-             epilogue->requant.multiplier || epilogue->requant.has_columns ? "+requant" : "");
+             epilogue->requant.multiplier || epilogue->requant.has_columns ? "+requant" : "", bounds);
     return intern(b, *text ? text + 1 : "copy");
 }
 
