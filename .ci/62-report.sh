@@ -67,11 +67,16 @@ selected() {
     evaluate 'document.querySelector("#nodes .on span")?.textContent ?? "nothing"'
 }
 
+# open_bundle PAGE
+open_bundle() {
+    build/regcc inspect "$work/model.rcb" --html -o "$work/$1.html"
+    post /url "{\"url\": \"file://$work/$1.html\"}" >/dev/null
+}
+
 # open_report GRAPH [OPTION..]
 open_report() {
     build/regcc compile "$@" -o "$work/model.rcb" >/dev/null
-    build/regcc inspect "$work/model.rcb" --html -o "$work/$(basename "$1").html"
-    post /url "{\"url\": \"file://$work/$(basename "$1").html\"}" >/dev/null
+    open_bundle "$(basename "$1")"
 }
 
 # same WHAT EXPECTED GOT
@@ -162,6 +167,16 @@ depthwise=$(build/regcc inspect "$work/model.rcb" --json |
 evaluate "byId('task-$depthwise').onclick()" >/dev/null
 same "a convolution's window" "3 × 3, stride 1 × 1, dilation 1 × 1" \
     "$(evaluate '[...byId("facts").rows].find(row => row.cells[0].textContent === "window").cells[1].textContent')"
+same "a plot with no figures" true "$(evaluate 'byId("damage").hidden')"
+
+build/regcc check examples/convnet.rcg --device sim --layers -o "$work/model.rcb" >/dev/null
+open_bundle checked
+errors=$(build/regcc inspect "$work/model.rcb" --json | jq -c .layer_errors)
+same "the layers by the heights of their bars" "$(jq -r 'sort_by(.error)[].name' <<<"$errors")" "$(evaluate '[...byId("errors").children]
+    .sort((a, b) => a.firstChild.getBoundingClientRect().height - b.firstChild.getBoundingClientRect().height)
+    .map(bar => bar.title.split(":")[0]).join("\n")')"
+click '#errors button:last-child'
+same "the layer that was clicked" "$(jq -r 'last.name' <<<"$errors")" "$(evaluate 'byId("details").firstChild.textContent')"
 
 open_report tests/samples/odd_names.json
 names=$(jq -r '.inputs[].name, .nodes[].output' tests/samples/odd_names.json | sort -u)

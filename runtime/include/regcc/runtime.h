@@ -37,7 +37,7 @@ typedef enum regcc_status {
     REGCC_BAD_DATA,      /* a value that the graph cannot take, such as an index out of range */
     REGCC_NO_PERMISSION, /* to open the NPU's node */
     REGCC_WRONG_SOC,     /* there is an NPU, but it is not known to be an RK3588's */
-    REGCC_OUT_OF_RANGE,  /* a value left the range of the type that holds it */
+    REGCC_OUT_OF_RANGE,  /* a value left the range of its type, or of its int8 samples */
     REGCC_STATUS_MAX_ENUM = INT32_MAX
 } regcc_status;
 
