@@ -311,8 +311,7 @@ static bool check_entries(struct check *c)
     struct program plain = {.graphs = c->graphs}, tapped;
     if (!build(c, &plain))
         return false;
-    rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout);
-    if (plain.compilation.quantization)
+    if (rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout))
         putchar('\n');
     if (!use_calibration(c, &plain.compilation) || !build_tapped(c, &tapped))
         return false;

@@ -97,28 +97,36 @@ static void print_output_errors(struct rcc_arena *arena, const struct rcc_calibr
         fprintf(out, "    and %zu more, with less\n", count - NAMED_OUTPUTS);
 }
 
-/* Of what the NPU really does in int8, over all entry points, and rounded down so that 100% means all. */
-static void print_share(const struct rcc_bundle *bundle, FILE *out)
+/* Of what the NPU really does, over all entry points. */
+static double int8_share(const struct rcc_bundle *bundle)
 {
     double macs = 0, int8_macs = 0;
     for (size_t i = 0; i < bundle->entry_notes.count; i++) {
         macs += (double)bundle->entry_notes.items[i].macs;
         int8_macs += (double)rcc_entry_int8_macs(bundle, i);
     }
-    fprintf(out, "int8: %.1f%% of the MACs", macs > 0 ? floor(int8_macs / macs * 1000) / 10 : 0);
+    return macs > 0 ? int8_macs / macs : 0;
 }
 
-void rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilation *compilation, FILE *out)
+bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilation *compilation, FILE *out)
 {
     const struct rcc_quantization *report = compilation->quantization;
-    if (report && report->calibration) {
-        print_share(compilation->bundle, out);
-        fprintf(out, ", in %zu of %zu layers\n", report->int8_layers,
+    const rcc_kept_layers *unconverted = &compilation->unconverted;
+    double share = int8_share(compilation->bundle);
+    double percent = floor(share * 1000) / 10; /* so that 100% means all */
+    if (!report && !unconverted->count && share == 0)
+        return false;
+    if (!report) {
+        fprintf(out, "int8: %.1f%% of the MACs\n", percent);
+    } else if (report->calibration) {
+        fprintf(out, "int8: %.1f%% of the MACs, in %zu of %zu layers\n", percent, report->int8_layers,
                 report->int8_layers + report->kept.count);
         print_output_errors(arena, report->calibration, out);
-    } else if (report) {
+    } else {
         print_w8a8(arena, report, out);
     }
     if (report)
         print_float_layers(arena, report->kept.items, report->kept.count, out);
+    print_float_layers(arena, unconverted->items, unconverted->count, out);
+    return true;
 }
