@@ -17,6 +17,7 @@
 #include "compiler/cli/inspect/int8_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/lower/taps.h"
+#include "compiler/quantize/integer.h"
 #include "compiler/quantize/samples.h"
 #include "compiler/reference/random_inputs.h"
 
@@ -39,7 +40,7 @@ struct check {
     struct rcc_tensor_args given;
     int64_t seed;
     double tolerance;    /* against the graph that is compiled */
-    double allowed_loss; /* of a calibrated graph against the float one; NaN unless it is given or known */
+    double allowed_loss; /* against the originals; NaN unless it is given or known */
     bool layers;
     const char *output;
     regcc_driver driver;
@@ -47,8 +48,10 @@ struct check {
     regcc_device *device;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
-    const struct rcc_calibration *calibration; /* once it is set, `graphs` are the quantised ones */
-    struct rcc_tensor **inputs;                /* for each entry point; NULL for one that -i does not fit */
+    /* Once the compiler is known to add roundings, `graphs` have them, and these are the ones without. */
+    const struct rcc_named_graph *originals;
+    bool is_calibrated;
+    struct rcc_tensor **inputs; /* for each entry point; NULL for one that -i does not fit */
     struct rcc_bundle measured; /* the plain bundle, with the layers' errors in the latest trial */
     bool is_inaccurate, has_stopped;
 };
@@ -101,8 +104,8 @@ static regcc_model *load_through_file(const struct check *c, const struct rcc_co
 
 static bool build(const struct check *c, struct program *program)
 {
-    if (!(c->calibration ? rcc_compile_quantized : rcc_compile)(c->ctx, program->graphs, c->graph_count,
-                                                                &c->request.options, &program->compilation))
+    if (!(c->is_calibrated ? rcc_compile_quantized : rcc_compile)(c->ctx, program->graphs, c->graph_count,
+                                                                  &c->request.options, &program->compilation))
         return false;
     const regcc_model *model = load_through_file(c, &program->compilation);
     program->instance = model ? rcc_cli_create_instance(c->ctx, model) : NULL;
@@ -233,15 +236,15 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         return true;
     }
     struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers, {0}};
-    const struct rcc_graph *float_graph = c->calibration ? c->calibration->float_graphs[entry].graph : NULL;
-    const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, float_graph);
+    const struct rcc_graph *original = c->originals ? c->originals[entry].graph : NULL;
+    const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, original);
     struct rcc_accuracy accuracy;
     if (!damage || !rcc_measure_accuracy(c->ctx, &trial, &accuracy))
         return false;
     if (c->graph_count > 1)
         printf("entry %s\n", rcc_printable(&c->ctx->arena, c->graphs[entry].name));
-    if (float_graph)
-        puts("against the quantised graph:");
+    if (original)
+        puts("against the graph with the roundings that regcc added:");
     c->is_inaccurate |=
         !rcc_report_accuracy(c->ctx, &trial, &accuracy, graph->tapped.items, graph->tapped.count);
     if (c->layers) {
@@ -249,9 +252,9 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         rcc_note_damage(&c->ctx->arena, &c->measured, damage);
     }
     rcc_print_saturation(&c->ctx->arena, damage);
-    if (float_graph)
+    if (original)
         c->is_inaccurate |=
-            !rcc_report_loss(c->ctx, float_graph, outputs, damage->float_outputs, c->allowed_loss);
+            !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->allowed_loss);
     putchar('\n');
     return true;
 }
@@ -294,16 +297,45 @@ static bool take_sample(struct check *c, const struct rcc_samples *samples)
     return any_is_left || rcc_error(c->ctx, RCC_NOWHERE, "no entry point has all of its inputs");
 }
 
-static bool use_calibration(struct check *c, const struct rcc_compilation *compilation)
+static void judge_against(struct check *c, const struct rcc_named_graph *originals,
+                          const struct rcc_named_graph *rounded, double budget)
 {
-    if (!compilation->quantization || !compilation->quantization->calibration)
-        return true;
-    c->calibration = compilation->quantization->calibration;
-    c->graphs = compilation->quantized;
+    c->originals = originals;
+    c->graphs = rounded;
     c->tolerance = RCC_DEFAULT_TOLERANCE;
     if (isnan(c->allowed_loss))
-        c->allowed_loss = ONE_INPUT_MARGIN * c->calibration->error_budget;
-    return take_sample(c, &compilation->samples);
+        c->allowed_loss = ONE_INPUT_MARGIN * budget;
+}
+
+static size_t count_quantizers(const struct rcc_graph *graph)
+{
+    size_t count = 0;
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        count += graph->nodes.items[id]->op == RCC_OP_QUANTIZE;
+    return count;
+}
+
+/* Calibration adds roundings, and so does a model that leaves floats between its quantised layers. */
+static bool find_added_roundings(struct check *c, const struct rcc_compilation *compilation)
+{
+    const struct rcc_calibration *calibration =
+        compilation->quantization ? compilation->quantization->calibration : NULL;
+    if (calibration) {
+        c->is_calibrated = true;
+        judge_against(c, calibration->float_graphs, compilation->quantized, calibration->error_budget);
+        return take_sample(c, &compilation->samples);
+    }
+    struct rcc_named_graph *rounded = rcc_copy(&c->ctx->arena, c->graphs, c->graph_count, sizeof *rounded);
+    bool has_more = false;
+    for (size_t i = 0; i < c->graph_count; i++) {
+        rounded[i].graph = rcc_imply_quantizers(c->ctx, c->graphs[i].graph, c->request.options.optimise);
+        if (!rounded[i].graph)
+            return false;
+        has_more |= count_quantizers(rounded[i].graph) > count_quantizers(c->graphs[i].graph);
+    }
+    if (has_more)
+        judge_against(c, c->graphs, rounded, RCC_DEFAULT_ERROR_BUDGET);
+    return true;
 }
 
 static bool check_entries(struct check *c)
@@ -313,7 +345,7 @@ static bool check_entries(struct check *c)
         return false;
     if (rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout))
         putchar('\n');
-    if (!use_calibration(c, &plain.compilation) || !build_tapped(c, &tapped))
+    if (!find_added_roundings(c, &plain.compilation) || !build_tapped(c, &tapped))
         return false;
     c->measured = *plain.compilation.bundle;
     for (size_t entry = 0; entry < c->graph_count && !c->has_stopped; entry++)
@@ -384,9 +416,9 @@ static bool check_file(struct check *c, const char *path)
         puts("FAILED: the run ended with an error");
         return false;
     }
-    if (c->calibration) {
-        printf("%s: the bundle must follow the quantised graph, and may have an error of %g against the "
-               "float one\n",
+    if (c->originals) {
+        printf("%s: the bundle must follow the rounded graph, and may have an error of %g against the "
+               "original\n",
                c->is_inaccurate ? "FAILED" : "passed", c->allowed_loss);
         return !c->is_inaccurate;
     }

@@ -176,7 +176,7 @@ bool rcc_report_loss(struct rcc_ctx *ctx, const struct rcc_graph *float_graph,
                                                   rcc_format(arena, "%.2e", errors[i].error),
                                                   passes ? "ok" : "FAILED"}});
     }
-    puts("\nagainst the float graph:");
+    puts("\nagainst the original graph:");
     rcc_table_print(&table, rcc_cli_use_colour(stdout), stdout);
     if (!worst)
         return true;
