@@ -26,13 +26,10 @@ static const char help[] =
     "Compiles and runs a graph, and prints each output's error against the reference interpreter.\n\n"
     "  -i NAME=FILE          an input; the others are random, or a sample with --quantize int8\n"
     "  --seed N              picks those inputs (1)\n"
-    "  --tolerance X         the relative error allowed in floats (0.01; with int8, twice the budget)\n"
+    "  --tolerance X         the relative error allowed in floats (0.01; with int8, the budget)\n"
     "  --layers              also show every node and plot each layer's error\n"
     "  -o FILE               with --layers, write the bundle with those errors, for inspect "
     "--html\n" RCC_DEVICE_HELP;
-
-/* The budget bounds the error over all the samples together, and some lose more than others. */
-#define ONE_INPUT_MARGIN 2
 
 struct check {
     struct rcc_ctx *ctx;
@@ -298,13 +295,23 @@ static bool take_sample(struct check *c, const struct rcc_samples *samples)
 }
 
 static void judge_against(struct check *c, const struct rcc_named_graph *originals,
-                          const struct rcc_named_graph *rounded, double budget)
+                          const struct rcc_named_graph *rounded, double allowed)
 {
     c->originals = originals;
     c->graphs = rounded;
     c->tolerance = RCC_DEFAULT_TOLERANCE;
     if (isnan(c->allowed_loss))
-        c->allowed_loss = ONE_INPUT_MARGIN * budget;
+        c->allowed_loss = allowed;
+}
+
+/* The budget bounds the error over all the samples together, and some lose more than others. */
+static double loss_allowed_by(const struct rcc_calibration *calibration)
+{
+    enum { ONE_INPUT_MARGIN = 2 };
+    double allowed = calibration->error_budget;
+    for (size_t i = 0; i < calibration->outputs.count; i++)
+        allowed = fmax(allowed, ONE_INPUT_MARGIN * calibration->outputs.items[i].error);
+    return allowed;
 }
 
 static size_t count_quantizers(const struct rcc_graph *graph)
@@ -322,7 +329,7 @@ static bool find_added_roundings(struct check *c, const struct rcc_compilation *
         compilation->quantization ? compilation->quantization->calibration : NULL;
     if (calibration) {
         c->is_calibrated = true;
-        judge_against(c, calibration->float_graphs, compilation->quantized, calibration->error_budget);
+        judge_against(c, calibration->float_graphs, compilation->quantized, loss_allowed_by(calibration));
         return take_sample(c, &compilation->samples);
     }
     struct rcc_named_graph *rounded = rcc_copy(&c->ctx->arena, c->graphs, c->graph_count, sizeof *rounded);
@@ -334,7 +341,7 @@ static bool find_added_roundings(struct check *c, const struct rcc_compilation *
         has_more |= count_quantizers(rounded[i].graph) > count_quantizers(c->graphs[i].graph);
     }
     if (has_more)
-        judge_against(c, c->graphs, rounded, RCC_DEFAULT_ERROR_BUDGET);
+        judge_against(c, c->graphs, rounded, RCC_DEFAULT_INT8_BUDGET);
     return true;
 }
 
@@ -417,7 +424,7 @@ static bool check_file(struct check *c, const char *path)
         return false;
     }
     if (c->originals) {
-        printf("%s: the bundle must follow the rounded graph, and may have an error of %g against the "
+        printf("%s: the bundle must follow the rounded graph, and may have an error of %.3g against the "
                "original\n",
                c->is_inaccurate ? "FAILED" : "passed", c->allowed_loss);
         return !c->is_inaccurate;

@@ -5,10 +5,6 @@
 #include "compiler/quantize/calibrate_parts.h"
 #include "ir/base/inner_ctx.h"
 
-/* An error of this size, unrelated to the values, leaves a cosine of 0.99 with them. That is the usual bar
- * for a quantised model, and the one that regcc holds others' quantised files to. */
-#define DEFAULT_ERROR_BUDGET 0.14
-
 static bool ask_for_samples(struct rcc_ctx *ctx, const struct rcc_graph *graph)
 {
     const char *options = "";
@@ -125,7 +121,7 @@ bool rcc_calibrate(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t g
                                .g = &entries[samples->entry],
                                .report = RCC_NEW(&ctx->arena, struct rcc_calibration)};
     c.executor = rcc_new_executor(c.work, c.g->graph);
-    c.report->error_budget = options->error_budget > 0 ? options->error_budget : DEFAULT_ERROR_BUDGET;
+    c.report->error_budget = options->error_budget > 0 ? options->error_budget : RCC_DEFAULT_INT8_BUDGET;
     c.report->float_graphs = rcc_copy(&ctx->arena, graphs, graph_count, sizeof *graphs);
     start_report(&c);
     if (!rcc_observe_samples(&c))

@@ -44,6 +44,10 @@ struct rcc_input_range {
     double least_peak; /* the largest magnitude in the quietest sample that is not all 0 */
 };
 
+/* An error of this size, unrelated to the values, leaves a cosine of 0.99 with them. That is the usual bar
+ * for a quantised model, and the one that regcc holds others' quantised files to. */
+#define RCC_DEFAULT_INT8_BUDGET 0.14
+
 /* What `int8` measured. */
 struct rcc_calibration {
     double error_budget;

@@ -8,6 +8,7 @@
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/table.h"
 #include "compiler/findings.h"
+#include "compiler/quantize/output_error.h"
 #include "ir/base/map.h"
 
 enum { NAME_WIDTH = 40, WORST_LAYERS = 3, DECADES = 5, DECADE_WIDTH = 8 };
@@ -129,26 +130,6 @@ void rcc_note_damage(struct rcc_arena *arena, struct rcc_bundle *bundle, const s
     }
 }
 
-static struct rcc_output_error *measure_outputs(struct rcc_arena *arena, const struct rcc_graph *graph,
-                                                const struct rcc_tensor *got, const struct rcc_tensor *right,
-                                                size_t *out_count)
-{
-    *out_count = graph->outputs.count;
-    struct rcc_output_error *errors = RCC_NEW_ARRAY(arena, struct rcc_output_error, *out_count);
-    for (size_t o = 0; o < *out_count; o++) {
-        double lost = 0, size = 0;
-        for (int64_t i = 0, count = rcc_shape_elements(&right[o].shape); i < count; i++) {
-            double a = rcc_load_real(got[o].dtype, got[o].data, i),
-                   b = rcc_load_real(right[o].dtype, right[o].data, i);
-            lost += (a - b) * (a - b);
-            size += b * b;
-        }
-        errors[o] =
-            (struct rcc_output_error){graph->outputs.items[o].name, NULL, lost == 0 ? 0 : sqrt(lost / size)};
-    }
-    return errors;
-}
-
 const char *rcc_output_part_text(struct rcc_arena *arena, const struct rcc_output_error *error)
 {
     const char *output = rcc_table_name(arena, error->output, NAME_WIDTH);
@@ -161,10 +142,8 @@ bool rcc_report_loss(struct rcc_ctx *ctx, const struct rcc_graph *float_graph,
                      const struct rcc_tensor *outputs, const struct rcc_tensor *float_outputs, double allowed)
 {
     struct rcc_arena *arena = &ctx->arena;
-    size_t count;
-    const struct rcc_output_error *errors =
-                                      measure_outputs(arena, float_graph, outputs, float_outputs, &count),
-                                  *worst = NULL;
+    struct rcc_output_error *errors, *worst = NULL;
+    size_t count = rcc_output_errors(arena, float_graph, outputs, float_outputs, &errors);
     struct rcc_table table = {.alignment = "lrl"};
     RCC_PUSH(arena, &table.rows, (struct rcc_table_row){.ink = RCC_BOLD, .cells = {"output", "error"}});
     for (size_t i = 0; i < count; i++) {
@@ -180,9 +159,7 @@ bool rcc_report_loss(struct rcc_ctx *ctx, const struct rcc_graph *float_graph,
     rcc_table_print(&table, rcc_cli_use_colour(stdout), stdout);
     if (!worst)
         return true;
-    rcc_error(ctx, RCC_NOWHERE, "in int8, %s has an error of %.3g on this input, and %g is allowed",
+    rcc_error(ctx, RCC_NOWHERE, "in int8, %s has an error of %.3g on this input, and %.3g is allowed",
               rcc_output_part_text(arena, worst), worst->error, allowed);
-    return rcc_hint(
-        ctx,
-        "add inputs like it to --calibrate, or lower --error-budget; --layers shows where the error grows");
+    return rcc_hint(ctx, "--layers shows where it grows; calibrate on more inputs like this one");
 }
