@@ -69,9 +69,10 @@ has err "in int8, second has an error of"
 # Within the samples' range, but with every sign that of a filter's weights, so that inner values saturate.
 cat >make.rcg <<'END'
 weight a: f32[32, 32, 3, 3] = random(1, 0.1)
-signs = a[0:1] / abs(a[0:1])
+filter = slice(a, axis=0, start=0, end=1)
+signs = filter / abs(filter)
 tiles = reshape(expand(reshape(signs, shape=[32, 1, 3, 1, 3]), shape=[32, 6, 3, 6, 3]), shape=[1, 32, 18, 18])
-output v = tiles[:, :, 0:16, 0:16] * 0.99
+output v = slice(slice(tiles, axis=2, start=0, end=16), axis=3, start=0, end=16) * 0.99
 END
 expect 0 "$REGCC" eval make.rcg -o v=pattern.npy
 expect 1 check net.rcg "${int8[@]}" -i x=pattern.npy
