@@ -412,11 +412,28 @@ static struct rcc_channels of_view(const struct step *s)
     return all_alike(s, worst(x));
 }
 
+/* A grid is chosen to fit its values, so their size is known in its steps. Noise below a sixteenth of a step
+ * is then not faint. */
+static struct rcc_channels of_grid(const struct step *s)
+{
+    enum { USUAL_STEPS = 16, ALL_STEPS = 128 };
+    const struct rcc_node *node = s->node;
+    bool quantizes = node->op == RCC_OP_QUANTIZE;
+    if (!rcc_constant_in_order(node->inputs[1]) ||
+        rcc_dtypes[(quantizes ? node : node->inputs[0])->dtype].bits != 8)
+        return (struct rcc_channels){0};
+    struct rcc_channel step = worst(operand(s, 1)), x = worst(s->values[node->inputs[0]->id]);
+    double steps = quantizes || s->loudness->is_loud ? ALL_STEPS : USUAL_STEPS;
+    return all_alike(s, (struct rcc_channel){step.size * steps, step.likely * USUAL_STEPS, x.noise, 0});
+}
+
 /* Has no channels if the op has no rule. */
 static struct rcc_channels of_node(const struct step *s)
 {
     const struct rcc_node *node = s->node;
     enum rcc_op op = node->op;
+    if (op == RCC_OP_QUANTIZE || op == RCC_OP_DEQUANTIZE)
+        return of_grid(s);
     if (!rcc_dtypes[node->dtype].is_float || rcc_op_has(op, RCC_TRAIT_SOURCE) || rcc_constant_in_order(node))
         return (struct rcc_channels){0};
     if (op == RCC_OP_CAST && !rcc_dtypes[node->inputs[0]->dtype].is_float)

@@ -125,5 +125,6 @@ struct rcc_node *rcc_requantized_sums(struct rcc_rewrite *r, const struct rcc_no
                                       const struct rcc_node *divisor, struct rcc_wanted_steps wanted);
 /* r->node, a float product, as a dequantize of integer sums. */
 struct rcc_node *rcc_dequantized_sums(struct rcc_rewrite *r);
-/* Why r->node, a float product, is in floats if its copy is used. */
+
+/* integer_sums.c. Why r->node, a float product, is in floats if its copy is used. */
 const char *rcc_reason_for_floats(struct rcc_rewrite *r);

@@ -25,6 +25,12 @@ static struct rcc_wanted_steps clamped(struct rcc_wanted_steps wanted, double lo
 static struct rcc_node *rescaled(struct rcc_rewrite *r, struct rcc_node *bytes, struct rcc_grid from,
                                  struct rcc_wanted_steps wanted)
 {
+    /* A bound that no value reaches would only cost the task its choice of recipes. */
+    struct rcc_wanted_steps unbounded = {wanted.grid, INT8_MIN, INT8_MAX};
+    if (wanted.min <= step_of(unbounded, rcc_value_on(from, INT8_MIN)))
+        wanted.min = INT8_MIN;
+    if (wanted.max >= step_of(unbounded, rcc_value_on(from, INT8_MAX)))
+        wanted.max = INT8_MAX;
     if (from.scale == wanted.grid.scale && from.zero == wanted.grid.zero && wanted.min == INT8_MIN &&
         wanted.max == INT8_MAX)
         return bytes;
@@ -137,7 +143,10 @@ static struct rcc_node *build_anew(struct rcc_rewrite *r, const struct rcc_node 
         is_only_reader &= r->users[old->id] == 1;
     }
     const struct rcc_known_integers *known = rcc_known_of(r, old);
-    if (known->bytes && old->op != RCC_OP_RESIZE) /* which has fewer elements to rescale in front of it */
+    /* In front of a resize there are fewer elements, and in front of a view there may be a product. */
+    bool goes_in_front = old->op == RCC_OP_RESIZE ||
+                         (is_only_reader && (old->op == RCC_OP_RESHAPE || old->op == RCC_OP_TRANSPOSE));
+    if (known->bytes && !goes_in_front)
         return from_grid(r, old, request, is_only_reader);
     if (clamp->root && !known->bytes)
         return looked_up(r, clamp, unclamped);

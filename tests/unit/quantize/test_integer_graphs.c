@@ -19,6 +19,7 @@ static const char prelude[] =
     "weight mq: u8[4, 6] = random(2, 255)\nweight ms: f32[4, 1] = [0.002, 0.001, 0.003, 0.0017]\n"
     "weight mz: u8[4, 1] = [120, 131, 128, 100]\nweight bias: f32[4] = [0.3, -0.2, 0.1, 0.7]\n"
     "weight gamma: f32[4, 1, 1] = [1.5, -0.7, 0.4, 1]\nweight zeros: f32[1, 4, 1, 6] = random(3, 0)\n"
+    "weight faint: f32[4, 1, 1, 1] = [0.001, 1e-12, 0, 1.5e-8]\n"
     "x = dequantize(a, 0.02, 100)\nz = dequantize(b, 0.03, -7)\nw = dequantize(wq, ws)\n"
     "m = transpose(dequantize(mq, ms, mz))\nu = cast(90, to=u8)\n";
 
@@ -112,6 +113,7 @@ static void each_pattern_becomes_its_ops(void **state)
         {CONV("x"), "conv requantize"},
         {"relu6(conv(z, w, stride=[2, 2]) * gamma + gamma)", "conv requantize"},
         {"relu(" QDQ(CONV("x"), "0.05") ")", "conv requantize"},
+        {"conv(x, dequantize(wq, faint), bias)", "conv requantize"},
         {"conv(concat(zeros, x, axis=2), w)", "conv requantize"},
         {"clip(x @ m + bias, min=-1, max=2)", "matmul requantize"},
         {"x @ z", "matmul requantize"},
@@ -127,10 +129,11 @@ static void each_pattern_becomes_its_ops(void **state)
         {"concat(" QDQ(CONV("x"), "0.04") ", silu(z), z, axis=1)",
          "conv requantize gather requantize concat"},
         {"concat(" QDQ(CONV("x"), "0.06") ", z, axis=1)", "conv requantize requantize requantize concat"},
+        {"reshape(" QDQ(CONV("x"), "0.04") ", shape=[4, 36])", "conv requantize reshape"},
         {"max_pool(silu(x), kernel=[2, 2])", "gather max_pool"},
         {"resize(z, size=[12, 12])", "requantize resize"},
-        {"dequantize(max_pool(quantize(x + z, 0.05, u), kernel=[2, 2]), 0.05, u)",
-         "int_add max_pool"},
+        {"dequantize(max_pool(quantize(x + z, 0.06, u), kernel=[2, 2]), 0.06, u)",
+         "int_add max_pool requantize"},
         {"softmax(x + z)", "dequantize! dequantize! add! softmax! quantize"},
     };
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
@@ -191,6 +194,19 @@ static void layers_left_in_floats_are_named(void **state)
         const struct rcc_tensor *inputs = test_random_inputs(ctx, graph, i);
         assert_within(ctx, graph, simulated(ctx, graph, inputs, true), result_of(ctx, graph, inputs), 1);
     }
+}
+
+static void a_layer_in_floats_stays_a_convolution_beside_faint_filters(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const struct rcc_graph *graph =
+        graph_of(ctx, "output y = quantize(conv(x, cast(wq, to=f32) * faint, pad=[1, 1, 1, 1]), 0.05)");
+    struct rcc_options options = RCC_DEFAULT_OPTIONS;
+    const struct rcc_named_graph *prepared = rcc_prepare_graphs(ctx, &(struct rcc_named_graph){"main", graph},
+                                                                1, &options, &(struct rcc_compilation){0});
+    assert_null(strstr(ops_of(ctx, prepared->graph), "matmul"));
+    const struct rcc_tensor *inputs = test_random_inputs(ctx, graph, 1);
+    assert_within(ctx, graph, simulated(ctx, graph, inputs, true), result_of(ctx, graph, inputs), 1);
 }
 
 /* The value goes into a layer that passes it on unchanged, so the result shows its own error. */
@@ -419,6 +435,7 @@ int main(void)
         TEST_WITH_CTX(a_result_may_have_a_scale_for_each_channel),
         TEST_WITH_CTX(a_product_with_a_float_result_has_exact_sums),
         TEST_WITH_CTX(layers_left_in_floats_are_named),
+        TEST_WITH_CTX(a_layer_in_floats_stays_a_convolution_beside_faint_filters),
         TEST_WITH_CTX(floats_between_quantised_layers_get_grids),
         TEST_WITH_CTX(no_grid_is_implied_that_would_lose_accuracy),
         TEST_WITH_CTX(the_tap_of_a_quantize_is_its_i8_value),
