@@ -242,7 +242,8 @@ bool rcc_board_apply(struct rcc_ctx *ctx, struct rcc_options *options)
 {
     /* Each of these stands for too many programs for one pass to vouch for. */
     const uint64_t broad = RCC_RECIPE_BIT(OTHER_FORMS) | RCC_RECIPE_BIT(OVERSIZE) |
-                           RCC_RECIPE_BIT(MIXED_CHAIN) | RCC_RECIPE_BIT(OTHER_WINDOW);
+                           RCC_RECIPE_BIT(MIXED_CHAIN) | RCC_RECIPE_BIT(OTHER_WINDOW) |
+                           RCC_RECIPE_BIT(I8_OTHER_WINDOW);
     struct rcc_board board;
     if (!rcc_board_read(ctx, options->board_file, &board))
         return false;

@@ -23,6 +23,15 @@
     "weight w: f16[" #filters ", " #depth ", " #size ", " #size "] = random(1, 0.1)\n" \
     "weight b: f16[" #filters "] = random(2, 1)\n"
 
+/* Gains have few bits and results have even zero points, so the hardware rounds as the reference does. */
+#define INT8_LAYER(channels, filters, depth, rest)                                                           \
+    "input x: i8[1, " #channels ", 16, 16]\nweight w: i8[" #filters ", " #depth ", 3, 3] = random(1, 127)\n" \
+    "weight b: i32[" #filters "] = random(2, 20000)\ngain = 0.00048828125\nsame = [1, 1, 1, 1]\n" rest
+#define AFTER_INT8_LAYER(rest) \
+    INT8_LAYER(32, 32, 32, "h = requantize(conv(x, w, b, zero=-7, pad=same), gain, out_zero=-6)\n" rest)
+#define INT8_LOOK_UP AFTER_INT8_LAYER("weight t: i8[256] = random(3, 127)\noutput y = gather(t, h)\n")
+#define INT8_ADDS (BIT(I8_CONV) | BIT(INT_COMBINE) | BIT(I8_GAINS) | BIT(CHAIN))
+
 /* Single matmuls in the forms that most projects have run come first. Then come the epilogues, then
  * several tasks in a job, then convolutions, then the rarer types and units, and last what no board has run.
  */
@@ -79,6 +88,30 @@ const struct rcc_probe rcc_probes[] = {
           "weight b: f32[32] = random(2, 1)\n"
           "up = resize(conv(x, w, b), size=[16, 16], coordinates=asymmetric, rounding=floor)\n"
           "output y = conv(up, w, b)\n"),
+    PROBE(I8_CONV, 0,
+          INT8_LAYER(24, 8, 24,
+                     "weight z: i8[8] = [9, 9, 9, 9, 9, 9, 9, 9]\n"
+                     "sums = conv(x, w, b, z, zero=-7, stride=[2, 2], pad=same)\n"
+                     "output y = requantize(sums, gain, out_zero=-6)\n")),
+    PROBE(I8_DEPTHWISE, 0,
+          INT8_LAYER(48, 48, 1,
+                     "sums = conv(x, w, b, zero=-7, groups=48, pad=same)\n"
+                     "output y = requantize(sums, gain, out_zero=-6)\n")),
+    PROBE(FILTER_GAINS, BIT(I8_CONV),
+          INT8_LAYER(24, 8, 24,
+                     "weight z: i8[8] = random(3, 20)\n"
+                     "weight g: f32[8, 1, 1] = [0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2]\n"
+                     "output y = requantize(conv(x, w, b, z, zero=-7, pad=same), g * gain)\n")),
+    PROBE(I8_CONV_SUMS, 0, INT8_LAYER(32, 32, 32, "output y = conv(x, w, pad=same)\n")),
+    PROBE(I8_GAINS, BIT(I8_CONV) | BIT(INT_COMBINE) | BIT(CHAIN),
+          AFTER_INT8_LAYER("s = int_add(h, x, gain=0.5, other_gain=0.75, zero=-6, other_zero=5)\n"
+                           "output y = int_mul(s, h, gain=0.0078125, zero=3, other_zero=-6, out_zero=10)\n")),
+    /* This task does not round the layer's own result, so that is a whole number here. */
+    PROBE(I8_RESIDUAL, INT8_ADDS,
+          "input x: i8[1, 2, 16, 16]\ninput z: i8[1, 32, 16, 16]\nweight w: i8[32, 2, 1, 1] = random(1, 1)\n"
+          "h = requantize(conv(x, w * 8), 0.125)\n"
+          "output y = int_add(h, z, gain=1.5, other_gain=0.25, other_zero=5, out_zero=-6)\n"),
+    PROBE(I8_LUT, BIT(I8_CONV), INT8_LOOK_UP),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(I16_CUBE, 0, MATMUL(i16, 16, 64, 32, 100)),
@@ -103,9 +136,22 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(OTHER_REUSE, BIT(I8_CUBE) | BIT(CHAIN), MATMUL(i8, 256, 512, 64, 127)),
     PROBE(WINDOW_REUSE, BIT(F16_CONV) | BIT(MAP_TILES) | BIT(CHAIN),
           LAYER(512, 22, 16, 512, 3) "output y = conv(x, w, b)\n"),
+    PROBE(I8_FUSED_LUT, BIT(I8_CONV) | BIT(FILTER_GAINS) | BIT(I8_LUT), INT8_LOOK_UP),
+    /* A rounded residual with a ReLU, a depthwise clamp, and a standalone add with a ReLU. */
+    PROBE(I8_OTHER_EPILOGUE, INT8_ADDS | BIT(I8_DEPTHWISE) | BIT(FILTER_GAINS) | BIT(I8_RESIDUAL),
+          AFTER_INT8_LAYER("weight v: i8[32, 1, 3, 3] = random(3, 127)\n"
+                           "s = int_add(h, x, gain=0.5, other_gain=0.75, zero=-6, other_zero=5, min=0)\n"
+                           "d = requantize(conv(s, v, groups=32, pad=same), gain * 4, min=0, max=20)\n"
+                           "output y = int_add(d, s, other_gain=0.25, zero=9, other_zero=40, min=0)\n")),
+    PROBE(NOTCHED_COPY, BIT(I8_CONV) | BIT(CHAIN),
+          AFTER_INT8_LAYER("up = resize(h, size=[32, 32], coordinates=asymmetric, rounding=floor)\n"
+                           "output y = requantize(conv(up, w, b), gain)\n")),
     PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(OTHER_WINDOW, BIT(F16_CONV), LAYER(16, 20, 16, 16, 7) "output y = conv(x, w, b, stride=[2, 2])\n"),
+    PROBE(I8_OTHER_WINDOW, BIT(I8_CONV) | BIT(PACKED_INPUT),
+          INT8_LAYER(3, 32, 3,
+                     "output y = requantize(conv(x, w, b, zero=-7, stride=[2, 2], pad=same), gain)\n")),
     PROBE(OVERSIZE, BIT(BF16_CUBE), MATMUL(bf16, 16, 64, 512, 0.2)),
     {0},
 };
