@@ -95,7 +95,7 @@ bool rcc_task_is_allowed(const struct rcc_search *search, const struct rcc_task 
 void rcc_spare_table_load(const struct rcc_search *search, struct rcc_task *task)
 {
     const uint64_t needed = RCC_RECIPE_BIT(TABLE_REUSE) | RCC_RECIPE_BIT(CHAIN);
-    if (search->optimise && task->kind == RCC_KIND_STREAM && !(needed & ~search->allowed_recipes))
+    if (search->optimise && rcc_may_use_earlier_table(task) && !(needed & ~search->allowed_recipes))
         task->loads_lut = false;
 }
 

@@ -143,7 +143,7 @@ static uint64_t table_recipes(const struct rcc_task *task)
     const struct rcc_lut *lut = task->epilogue.lut;
     bool is_fused = task->kind == RCC_KIND_CONV;
     if (rcc_m(&task->geometry) * rcc_n(&task->geometry) < RCC_MIN_LUT_ELEMENTS ||
-        (is_fused && !task->loads_lut))
+        (!task->loads_lut && !rcc_may_use_earlier_table(task)))
         return BIT(UNKNOWN);
     uint64_t reuse = task->loads_lut ? 0 : BIT(TABLE_REUSE);
     if (task->in == RCC_I8)

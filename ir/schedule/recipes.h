@@ -47,6 +47,12 @@ uint64_t rcc_task_recipes(const struct rcc_task *task);
 /* The widest map, with its padding, that a task may pool in windows of this size and stride. */
 int64_t rcc_widest_pool(const struct rcc_window *window);
 
+/* Products have followed a task that loads their table only in int8 (oRKLLM/ork-driver). */
+static inline bool rcc_may_use_earlier_table(const struct rcc_task *task)
+{
+    return task->kind == RCC_KIND_STREAM || task->in == RCC_I8;
+}
+
 /* True if no recipe lets the task share a job. */
 bool rcc_task_runs_alone(const struct rcc_task *task);
 
