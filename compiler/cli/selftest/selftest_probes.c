@@ -106,11 +106,12 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(I8_GAINS, BIT(I8_CONV) | BIT(INT_COMBINE) | BIT(CHAIN),
           AFTER_INT8_LAYER("s = int_add(h, x, gain=0.5, other_gain=0.75, zero=-6, other_zero=5)\n"
                            "output y = int_mul(s, h, gain=0.0078125, zero=3, other_zero=-6, out_zero=10)\n")),
-    /* This task does not round the layer's own result, so that is a whole number here. */
+    /* This task does not round the layer's own result, so that is a whole number here, and no sum is near a
+       tie. */
     PROBE(I8_RESIDUAL, INT8_ADDS,
           "input x: i8[1, 2, 16, 16]\ninput z: i8[1, 32, 16, 16]\nweight w: i8[32, 2, 1, 1] = random(1, 1)\n"
-          "h = requantize(conv(x, w * 8), 0.125)\n"
-          "output y = int_add(h, z, gain=1.5, other_gain=0.25, other_zero=5, out_zero=-6)\n"),
+          "h = requantize(conv(x, w * 16), 0.125)\n"
+          "output y = int_add(h, z, gain=1.5, other_gain=1 / 3, other_zero=5, out_zero=-6)\n"),
     PROBE(I8_LUT, BIT(I8_CONV), INT8_LOOK_UP),
     PROBE(BF16_CUBE, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(TASK_LIST, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
