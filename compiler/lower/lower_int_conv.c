@@ -1,5 +1,5 @@
-/* Lowers int8 convolutions to kernels between maps, with their requantize and, where a recipe allows, the add
- * or the look-up after that. */
+/* Lowers int8 convolutions to kernels between maps, with their requantize and, where a recipe allows, the
+ * add, look-up or second requantize after that. */
 #include <math.h>
 
 #include "compiler/lower/host_builder.h"
@@ -160,16 +160,34 @@ static bool fuse_look_up(struct rcc_lowering *l, struct rcc_int_layer *layer, co
            rcc_fills_table_tasks(l->search, gather) && fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
 }
 
+/* A ReLU with a finer grid of its own, as where a model quantises only round its convolutions. */
+static bool fuse_rescale(struct rcc_lowering *l, struct rcc_int_layer *layer,
+                         const struct rcc_node *requantize)
+{
+    struct rcc_int8_product numbers = layer->numbers, then = {.filters = 1};
+    if (rcc_shape_elements(&requantize->inputs[1]->shape) > 1 ||
+        !rcc_read_gains(&l->ctx->arena, requantize, RCC_CHANNEL_AXIS, &then) || !(*then.gains > 0) ||
+        requantize->attrs.zero != numbers.result.zero || numbers.result.low > numbers.result.zero ||
+        numbers.result.high <= numbers.result.zero || then.result.low != then.result.zero ||
+        then.result.high < INT8_MAX)
+        return false;
+    numbers.result.low = numbers.result.zero;
+    numbers.then_rescale = (struct rcc_int8_term){*then.gains, then.result.zero};
+    return fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
+}
+
 bool rcc_fuse_into_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
 {
     for (int side = 0; l->search->optimise && side < 2; side++) {
         const struct rcc_node *operand = node->inputs[side];
         struct rcc_placement *placement = &l->placements[operand->id];
-        if (operand->op != RCC_OP_REQUANTIZE || !placement->int_layer || placement->user_count != 1 ||
+        if (operand->op != RCC_OP_REQUANTIZE || operand->inputs[0]->op != RCC_OP_CONV ||
+            !placement->int_layer || placement->user_count != 1 ||
             !rcc_shape_equal(&operand->shape, &node->shape))
             continue;
-        if (node->op == RCC_OP_INT_ADD
-                ? fuse_add(l, placement->int_layer, node, side)
+        if (node->op == RCC_OP_INT_ADD ? fuse_add(l, placement->int_layer, node, side)
+            : node->op == RCC_OP_REQUANTIZE
+                ? fuse_rescale(l, placement->int_layer, node)
                 : node->op == RCC_OP_GATHER && fuse_look_up(l, placement->int_layer, node)) {
             placement->is_absorbed = true;
             l->placements[node->id].int_layer = placement->int_layer;

@@ -7,6 +7,7 @@
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/products.h"
 #include "ir/graph/integers.h"
+#include "ir/graph/scalars.h"
 
 static const char reason[] = "no task gives i32 sums with zero points or a bias";
 
@@ -25,15 +26,15 @@ static struct rcc_view constant_column_sums(struct rcc_lowering *l, const struct
     struct rcc_arena *arena = &l->ctx->arena;
     int along = w->step[1].col && (!w->step[0].col || w->step[1].col < w->step[0].col);
     int64_t *line = RCC_NEW_ARRAY(arena, int64_t, w->shape.dims[along]);
-    int64_t *sums = RCC_NEW_ARRAY(arena, int64_t, w->shape.dims[1]);
+    int32_t *sums = RCC_NEW_ARRAY(arena, int32_t, w->shape.dims[1]);
     for (int64_t i = 0; i < w->shape.dims[!along]; i++) {
         rcc_constant_read_integers(w->storage->constant, w->first.col + i * w->step[!along].col,
                                    w->step[along].col, w->shape.dims[along], line);
         for (int64_t j = 0; j < w->shape.dims[along]; j++)
-            sums[along ? j : i] += line[j];
+            sums[along ? j : i] = (int32_t)rcc_saturate(RCC_I32, sums[along ? j : i] + line[j]);
     }
     return rcc_constant_view(
-        l, rcc_constant_of_tensor(arena, &(struct rcc_tensor){RCC_I64, {1, {w->shape.dims[1]}}, sums}));
+        l, rcc_constant_of_tensor(arena, &(struct rcc_tensor){RCC_I32, {1, {w->shape.dims[1]}}, sums}));
 }
 
 static struct rcc_view column_sums(struct rcc_lowering *l, const struct rcc_view *w)
@@ -64,10 +65,10 @@ static struct rcc_view with_offsets(struct rcc_lowering *l, const struct rcc_vie
     if (node->input_count > RCC_WEIGHT_ZERO_OPERAND)
         of_rows = row_sums(l, x);
 
-    struct rcc_host_builder b = rcc_host_begin(l, &sums->shape, RCC_I64, reason);
+    /* The host is far faster in i32, which serves if only the bias, added last, can make a sum saturate. */
+    bool is_short = rcc_last_dim(&x->shape, 1) <= INT16_MAX;
+    struct rcc_host_builder b = rcc_host_begin(l, &sums->shape, is_short ? RCC_I32 : RCC_I64, reason);
     int y = rcc_host_load(&b, sums);
-    if (node->input_count > RCC_BIAS_OPERAND)
-        y = rcc_host_binary(&b, RCC_HOST_ADD, y, rcc_host_load(&b, &lists[RCC_BIAS_OPERAND]));
     if (of_columns.storage) {
         int total = rcc_host_load(&b, &of_columns);
         y = rcc_host_binary(&b, RCC_HOST_SUB, y,
@@ -80,6 +81,8 @@ static struct rcc_view with_offsets(struct rcc_lowering *l, const struct rcc_vie
         total = rcc_host_binary(&b, RCC_HOST_MUL, total, rcc_host_load(&b, &lists[RCC_WEIGHT_ZERO_OPERAND]));
         y = rcc_host_binary(&b, RCC_HOST_SUB, y, total);
     }
+    if (node->input_count > RCC_BIAS_OPERAND)
+        y = rcc_host_binary(&b, RCC_HOST_ADD, y, rcc_host_load(&b, &lists[RCC_BIAS_OPERAND]));
     return rcc_host_result(&b, rcc_host_cast(&b, y, RCC_I32), &sums->shape);
 }
 

@@ -5,7 +5,7 @@
 struct request {
     struct rcc_wanted_steps wanted;
     int depth;
-    bool may_skip_rounding; /* two roundings left out could add up to a second step */
+    double skipped; /* the scale of a rounding that was left out, or 0. Two could add up to a second step */
 };
 
 static struct rcc_node *build(struct rcc_rewrite *r, const struct rcc_node *old, struct request request);
@@ -67,10 +67,10 @@ static struct rcc_node *past_quantizer(struct rcc_rewrite *r, const struct rcc_n
     if (!rcc_grid_of(r->ctx, quantize, &grid) || grid.scale != known->grid.scale ||
         grid.zero != known->grid.zero)
         return NULL;
-    if (grid.scale != request.wanted.grid.scale) {
-        if (grid.scale > request.wanted.grid.scale || !request.may_skip_rounding || !state->optimise)
+    if (grid.scale != request.wanted.grid.scale && grid.scale != request.skipped) {
+        if (grid.scale > request.wanted.grid.scale || request.skipped > 0 || !state->optimise)
             return NULL;
-        request.may_skip_rounding = false;
+        request.skipped = grid.scale;
     }
     request.wanted = clamped(request.wanted, rcc_value_on(grid, INT8_MIN), rcc_value_on(grid, INT8_MAX));
     return build(r, quantize->inputs[0], request);
@@ -161,7 +161,7 @@ static struct rcc_node *build(struct rcc_rewrite *r, const struct rcc_node *old,
     struct rcc_integer_rewrite *state = r->state;
     const struct rcc_wanted_steps *wanted = &request.wanted;
     const double key[] = {(double)old->id, wanted->grid.scale, (double)wanted->grid.zero,
-                          wanted->min,     wanted->max,        request.may_skip_rounding};
+                          wanted->min,     wanted->max,        request.skipped};
     struct rcc_node **result = rcc_map_get(&state->built, key, sizeof key);
     if (result || request.depth++ >= RCC_FARTHEST_OPERAND)
         return result ? *result : NULL;
@@ -173,5 +173,5 @@ static struct rcc_node *build(struct rcc_rewrite *r, const struct rcc_node *old,
 
 struct rcc_node *rcc_on_grid(struct rcc_rewrite *r, const struct rcc_node *old, struct rcc_grid grid)
 {
-    return build(r, old, (struct request){{grid, INT8_MIN, INT8_MAX}, .may_skip_rounding = true});
+    return build(r, old, (struct request){.wanted = {grid, INT8_MIN, INT8_MAX}});
 }

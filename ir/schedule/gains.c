@@ -197,6 +197,20 @@ static double fuse_add(struct rcc_epilogue *epilogue, const struct rcc_int8_prod
     return requant->inner_limit > 0 ? add.error : INFINITY;
 }
 
+/* The columns' shift has rounded to the product's own steps, which leaves the converter free for a second
+ * gain. Returns its error. */
+static double fuse_rescale(struct rcc_requant *requant, const struct rcc_int8_product *p)
+{
+    struct rcc_int8_term then = p->then_rescale;
+    int32_t steps = p->result.high - p->result.low;
+    double unit = set_output_gain(requant, then.gain);
+    requant->output_zero = then.zero;
+    requant->limits = nearbyint(steps * unit) + then.zero < INT8_MAX;
+    requant->limit = requant->limits ? steps : 0;
+    requant->clamps = requant->limits || then.zero > INT8_MIN;
+    return is_gain(then.gain) && p->result.low == p->result.zero ? fabs(unit - then.gain) * steps : INFINITY;
+}
+
 struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct rcc_int8_product *p)
 {
     struct rcc_int8_fit fit = {0};
@@ -209,7 +223,8 @@ struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct r
         requant->has_weight_zeros |= weight_zero(p, n) != weight_zero(p, 0);
     }
     /* A table's index, a limit and a residual need units that only the columns' own shift can give. */
-    requant->has_columns |= requant->has_weight_zeros || p->then_table || p->then_add || largest == 0 ||
+    requant->has_columns |= requant->has_weight_zeros || p->then_table || p->then_add ||
+                            p->then_rescale.gain != 0 || largest == 0 ||
                             (largest > 0.25 && (has_residual || needs_clamp(p->result)));
     requant->input_zero = p->input_zero;
     requant->weight_zero = requant->has_weight_zeros ? 0 : weight_zero(p, 0);
@@ -227,6 +242,8 @@ struct rcc_int8_fit rcc_fit_int8_product(struct rcc_arena *arena, const struct r
         fit.epilogue.lut = table_after(arena, p->then_table, p->result);
     else if (p->then_add)
         shared_error += fuse_add(&fit.epilogue, p);
+    else if (p->then_rescale.gain != 0)
+        shared_error += fuse_rescale(requant, p);
     else
         shared_error += set_bounds(requant, p->result, unit);
 

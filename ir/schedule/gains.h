@@ -47,6 +47,9 @@ struct rcc_int8_product {
     const int8_t
         *then_table; /* as for rcc_int8_table, applied to the result; or NULL. Never with a residual */
     const struct rcc_int8_sum *then_add; /* or NULL. Never with a residual or a table */
+    /* Unless its gain is 0, and with none of those three: the result, whose lower bound is its zero point, is
+     * rescaled to round(gain * steps) + zero. */
+    struct rcc_int8_term then_rescale;
 };
 
 struct rcc_int8_fit {

@@ -3,6 +3,7 @@
 
 #include "compiler/reference/reference.h"
 #include "tests/support/campaign.h"
+#include "tests/support/checked_run.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/random_sizes.h"
@@ -130,6 +131,7 @@ static void each_pattern_becomes_its_ops(void **state)
          "conv requantize gather requantize concat"},
         {"concat(" QDQ(CONV("x"), "0.06") ", z, axis=1)", "conv requantize requantize requantize concat"},
         {"reshape(" QDQ(CONV("x"), "0.04") ", shape=[4, 36])", "conv requantize reshape"},
+        {QDQ("transpose(" QDQ(CONV("x"), "0.04") ")", "0.04"), "conv requantize transpose"},
         {"max_pool(silu(x), kernel=[2, 2])", "gather max_pool"},
         {"resize(z, size=[12, 12])", "requantize resize"},
         {"dequantize(max_pool(quantize(x + z, 0.06, u), kernel=[2, 2]), 0.06, u)",
@@ -146,6 +148,26 @@ static void each_pattern_becomes_its_ops(void **state)
         struct rcc_tensor y = result_of(ctx, integer, inputs);
         assert_within(ctx, graph, y, result_of(ctx, graph, inputs), 1);
         assert_within(ctx, graph, simulated(ctx, graph, inputs, true), y, 1);
+    }
+}
+
+/* The second rounding is of whole steps, so it can be exact, and the gains are powers of two to show it. */
+static void a_relu_with_a_finer_grid_takes_no_task(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    static const char *const results[] = {"0.03125, -128", "0.03125, 0", "0.0625, -100"};
+    for (size_t i = 0; i < RCC_COUNT(results); i++) {
+        const struct rcc_graph *graph = graph_of(
+            ctx, TEXT("c = conv(dequantize(b, 0.03125, -7), dequantize(wq, 0.00390625), pad=[1, 1, 1, 1])\n"
+                      "output y = quantize(relu(dequantize(quantize(c, 0.125, 60), 0.125, 60)), %s)",
+                      results[i]));
+        assert_string_equal(ops_of(ctx, rewritten(ctx, graph, &(rcc_kept_layers){0})),
+                            "conv requantize requantize");
+        struct test_build build;
+        assert_true(test_try_build(ctx, graph, (struct rcc_options)RCC_DEFAULT_OPTIONS, &build));
+        assert_true(test_first_task(&build, RCC_KIND_CONV) && !test_first_task(&build, RCC_KIND_STREAM));
+        const struct rcc_tensor *inputs = test_random_inputs(ctx, graph, i);
+        assert_within(ctx, graph, simulated(ctx, graph, inputs, true), result_of(ctx, graph, inputs), 0);
     }
 }
 
@@ -432,6 +454,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(each_pattern_becomes_its_ops),
+        TEST_WITH_CTX(a_relu_with_a_finer_grid_takes_no_task),
         TEST_WITH_CTX(a_result_may_have_a_scale_for_each_channel),
         TEST_WITH_CTX(a_product_with_a_float_result_has_exact_sums),
         TEST_WITH_CTX(layers_left_in_floats_are_named),
