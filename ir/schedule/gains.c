@@ -148,9 +148,21 @@ struct filter_fit {
     double error;
 };
 
-/* For a filter that runs with the gain `actual`, and whose result is lifted by `lift` steps. The bias stays
- * as it is where it can. Otherwise it makes up for the gain, which serves filters that are little but a bias.
- */
+struct span {
+    double low, high;
+};
+
+/* Beyond these steps the result is saturated, whatever the residual is. */
+static struct span unsaturated_steps(const struct rcc_int8_product *p)
+{
+    struct rcc_int8_term x = p->residual;
+    return (struct span){p->result.low - p->result.zero - x.gain * (INT8_MAX - x.zero),
+                         p->result.high - p->result.zero - x.gain * (INT8_MIN - x.zero)};
+}
+
+/* For a filter that runs with the gain `actual`, and whose result is lifted by `lift` steps. Its error grows
+ * in a straight line with the sum. So where that is not small, the bias moves to put the zero of that line in
+ * the middle of the sums that matter. */
 static struct filter_fit fit_filter(const struct rcc_int8_product *p, int64_t filter, double actual,
                                     double lift)
 {
@@ -163,20 +175,20 @@ static struct filter_fit fit_filter(const struct rcc_int8_product *p, int64_t fi
         sum += weight;
         magnitude += weight < 0 ? -weight : weight;
     }
-    double reach = (double)magnitude * farthest_from(p->input_zero), slip = fabs(actual - gain);
-    double unsaturated = RCC_INT8_VALUES * (1 + p->residual.gain) / gain;
-    double added = nearbyint(lift / actual), stored = bias + added;
-    double error = slip * fmin(reach + fabs(bias), unsaturated) + fabs(added * actual - lift);
-    double refitted = nearbyint((bias * gain + lift) / actual);
-    double refitted_error = slip * reach + fabs(refitted * actual - bias * gain - lift);
-    if (error > RCC_MOST_GAIN_ERROR / 8 && refitted_error < error) {
-        stored = refitted;
-        error = refitted_error;
-    }
-    double folded = stored - (double)(p->input_zero * sum);
-    if (fmax(fabs(folded), fabs(stored) + reach) > INT32_MAX)
+    /* An int8 is -0.5, give or take 127.5. */
+    double middle = bias - (p->input_zero + 0.5) * (double)sum, reach = 127.5 * (double)magnitude;
+    struct span steps = unsaturated_steps(p);
+    double low = fmin(fmax(middle - reach, steps.low / gain), steps.high / gain);
+    double high = fmin(fmax(middle + reach, steps.low / gain), steps.high / gain);
+    double spread = fabs(actual - gain) * (high - low) / 2,
+           wanted = lift + (gain - actual) * (low + high) / 2;
+    double added = nearbyint(lift / actual);
+    if (spread + fabs(added * actual - wanted) > RCC_MOST_GAIN_ERROR / 8)
+        added = nearbyint(wanted / actual);
+    double folded = bias + added - (double)(p->input_zero * sum);
+    if (!(fmax(fabs(folded), fabs(middle + added) + reach) <= INT32_MAX))
         return (struct filter_fit){0, INFINITY};
-    return (struct filter_fit){(int32_t)folded, error};
+    return (struct filter_fit){(int32_t)folded, spread + fabs(added * actual - wanted)};
 }
 
 /* Returns the error of the add. */
