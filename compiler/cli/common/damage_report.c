@@ -20,7 +20,7 @@ static double saturated_share(const struct rcc_layer_loss *layer)
 
 static const char *percent(struct rcc_arena *arena, double share)
 {
-    return rcc_format(arena, "%.3g%%", 100 * share);
+    return share > 0 && share < 1e-5 ? "<0.001%" : rcc_format(arena, share < 0.1 ? "%.2g%%" : "%.0f%%", 100 * share);
 }
 
 static int most_saturated_first(const void *left, const void *right)
