@@ -12,6 +12,7 @@
 #include "compiler/quantize/integer.h"
 #include "compiler/quantize/samples.h"
 #include "compiler/rewrite/simplify.h"
+#include "ir/base/inner_ctx.h"
 #include "ir/verify/verify.h"
 
 typedef const struct rcc_graph *graph_pass(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool optimise);
@@ -44,9 +45,10 @@ static const struct rcc_named_graph *prepare_quantized(struct rcc_ctx *ctx, size
                                                        struct rcc_compilation *out)
 {
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, out->quantized, count, sizeof *graphs);
-    if (options->quantize.scheme == RCC_INT8 &&
-        !(simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
-          rcc_form_convolutions(ctx, graphs, count, options)))
+    /* Quantising takes whole layers, so forms come after it. Calibration leaves a QDQ graph. */
+    if ((options->quantize.scheme == RCC_INT8 &&
+         !simplify(ctx, graphs, count, options->optimise, &out->unconverted)) ||
+        !rcc_form_convolutions(ctx, graphs, count, options))
         return NULL;
     return rewrite_each(ctx, graphs, count, rcc_merge_layers, options->optimise) ? graphs : NULL;
 }
@@ -58,10 +60,8 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
     *out = (struct rcc_compilation){.quantized = graphs};
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
-    /* Calibration takes whole layers, and leaves a QDQ graph that gets its forms afterwards. */
     bool ok = rewrite_each(ctx, graphs, count, rcc_imply_quantizers, options->optimise) &&
               simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
-              (options->quantize.scheme == RCC_INT8 || rcc_form_convolutions(ctx, graphs, count, options)) &&
               rcc_read_samples(ctx, graphs, count, options, &out->samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);
     return ok ? prepare_quantized(ctx, count, options, out) : NULL;
@@ -155,4 +155,45 @@ bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *qu
     *out = (struct rcc_compilation){.quantized = quantized};
     const struct rcc_named_graph *prepared = prepare_quantized(ctx, graph_count, options, out);
     return prepared && lower_and_plan(ctx, prepared, graph_count, options, out) && emit(ctx, options, out);
+}
+
+/* NULL if the graphs do not compile in fp16. */
+static const struct rcc_schedule *plan_in_fp16(struct rcc_ctx *own, const struct rcc_named_graph *graphs,
+                                               size_t count, const struct rcc_options *options)
+{
+    struct rcc_options plain = *options;
+    plain.quantize = (struct rcc_quantize_options){0};
+    if (plain.board_file && !rcc_board_apply(own, &plain))
+        return NULL;
+    struct rcc_compilation compilation;
+    const struct rcc_named_graph *prepared = rcc_prepare_graphs(own, graphs, count, &plain, &compilation);
+    return prepared && lower_and_plan(own, prepared, count, &plain, &compilation) ? compilation.schedule
+                                                                                  : NULL;
+}
+
+void rcc_compare_with_fp16(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                           const struct rcc_options *options, struct rcc_compilation *compilation)
+{
+    if (!compilation->quantization || !compilation->quantization->int8_layers)
+        return;
+    const struct rcc_entry *entries = compilation->schedule->entries.items;
+    /* Each costs a plan, so the entry points with the least and the most work stand for all. */
+    size_t ends[2] = {0};
+    for (size_t i = 1; i < graph_count; i++) {
+        ends[0] = entries[i].note.macs < entries[ends[0]].note.macs ? i : ends[0];
+        ends[1] = entries[i].note.macs > entries[ends[1]].note.macs ? i : ends[1];
+    }
+    struct rcc_ctx *own = rcc_new_inner_ctx(&ctx->arena);
+    const struct rcc_schedule *plain =
+        plan_in_fp16(own, (struct rcc_named_graph[]){graphs[ends[0]], graphs[ends[1]]},
+                     ends[0] == ends[1] ? 1 : 2, options);
+    struct rcc_quantization *report = rcc_copy(&ctx->arena, compilation->quantization, 1, sizeof *report);
+    for (size_t i = 0; plain && i < plain->entries.count; i++) {
+        struct rcc_slower_entry times = {entries[ends[i]].name, entries[ends[i]].note.modelled_us,
+                                         plain->entries.items[i].note.modelled_us};
+        if (times.fp16_us < times.int8_us)
+            RCC_PUSH(&ctx->arena, &report->slower, times);
+    }
+    compilation->quantization = report;
+    rcc_reset_inner_ctx(own);
 }

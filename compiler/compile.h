@@ -32,3 +32,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
  * Needs: any board file applied to the options. */
 bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *quantized, size_t graph_count,
                            const struct rcc_options *options, struct rcc_compilation *out);
+
+/* Plans the same graphs without quantising, and notes in compilation->quantization where that is faster. */
+void rcc_compare_with_fp16(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size_t graph_count,
+                           const struct rcc_options *options, struct rcc_compilation *compilation);

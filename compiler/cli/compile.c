@@ -125,6 +125,8 @@ static bool run(struct rcc_ctx *ctx, struct job *job)
     struct rcc_output *depfile = job->depfile ? rcc_output_open(ctx, job->depfile) : NULL;
     if (job->depfile && !(depfile && print_make_rule(ctx, job, depfile->stream)))
         return false;
+    if (job->level == BUNDLE)
+        rcc_compare_with_fp16(ctx, job->graphs, job->graph_count, &job->request.options, &compilation);
     return (job->level == BUNDLE ? write_bundle : print_level)(ctx, job, &compilation) &&
            (!depfile || rcc_output_commit(ctx, depfile));
 }

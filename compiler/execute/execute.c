@@ -87,6 +87,8 @@ struct rcc_executor *rcc_new_executor(struct rcc_ctx *ctx, const struct rcc_grap
         plans[graph->outputs.items[i].node->id].last_reader = SIZE_MAX;
     for (size_t id = graph->nodes.count; id-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[id];
+        if (node->op == RCC_OP_UPDATE)
+            plans[id].last_reader = SIZE_MAX;
         for (int i = 0; plans[id].last_reader && i < node->input_count; i++)
             if (!plans[node->inputs[i]->id].last_reader)
                 plans[node->inputs[i]->id].last_reader = id;
@@ -172,16 +174,10 @@ void rcc_end_execution(struct rcc_execution *execution)
     RCC_PUSH(&executor->ctx->arena, &executor->ended, execution);
 }
 
-const struct rcc_float_value *rcc_execution_value(const struct rcc_execution *execution,
-                                                  const struct rcc_node *node)
-{
-    const struct rcc_node_plan *plan = &execution->executor->nodes[node->id];
-    return plan->is_fixed ? &plan->fixed : &execution->values[node->id].value;
-}
+static bool make_fixed(const struct rcc_execution *execution, const struct rcc_node *node);
 
-static bool make_fixed(struct rcc_execution *execution, const struct rcc_node *node);
-
-static bool compute(struct rcc_execution *execution, const struct rcc_node *node, struct rcc_float_value out)
+static bool compute(const struct rcc_execution *execution, const struct rcc_node *node,
+                    struct rcc_float_value out)
 {
     struct rcc_executor *executor = execution->executor;
     for (int i = 0; i < node->input_count; i++)
@@ -197,8 +193,8 @@ static bool compute(struct rcc_execution *execution, const struct rcc_node *node
     return ok;
 }
 
-/* A constant may be replaced after a waiting execution has passed it, so each reader asks again. */
-static bool make_fixed(struct rcc_execution *execution, const struct rcc_node *node)
+/* Each reader asks, so that weights are read only when a run gets as far as them. */
+static bool make_fixed(const struct rcc_execution *execution, const struct rcc_node *node)
 {
     struct rcc_node_plan *plan = &execution->executor->nodes[node->id];
     if (!plan->is_fixed || plan->is_known)
@@ -208,6 +204,14 @@ static bool make_fixed(struct rcc_execution *execution, const struct rcc_node *n
         read_constant(node->constant, value);
     plan->is_known = node->constant || compute(execution, node, *value);
     return plan->is_known;
+}
+
+const struct rcc_float_value *rcc_execution_value(const struct rcc_execution *execution,
+                                                  const struct rcc_node *node)
+{
+    const struct rcc_node_plan *plan = &execution->executor->nodes[node->id];
+    make_fixed(execution, node);
+    return plan->is_fixed ? &plan->fixed : &execution->values[node->id].value;
 }
 
 static bool run_node(struct rcc_execution *execution, const struct rcc_node *node,
@@ -234,8 +238,7 @@ bool rcc_execute(struct rcc_execution *execution, size_t end, const struct rcc_e
     for (; execution->next < end && execution->next < graph->nodes.count; execution->next++) {
         const struct rcc_node *node = graph->nodes.items[execution->next];
         const struct rcc_node_plan *plan = &execution->executor->nodes[node->id];
-        if (plan->last_reader &&
-            !(plan->is_fixed ? make_fixed(execution, node) : run_node(execution, node, observer)))
+        if (plan->last_reader && !plan->is_fixed && !run_node(execution, node, observer))
             return false;
     }
     return true;

@@ -91,7 +91,7 @@ bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t gr
         return rcc_calibrate(ctx, graphs, graph_count, options, samples, out_report);
     struct rcc_quantizer q = {.ctx = ctx, .options = options, .graphs = graphs, .graph_count = graph_count};
     q.error_budget = options->error_budget > 0 ? options->error_budget : DEFAULT_ERROR_BUDGET;
-    if (!rcc_find_layers(&q) || !rcc_observe_activations(&q, samples))
+    if (!rcc_unfold_convolutions(&q, graphs) || !rcc_find_layers(&q) || !rcc_observe_activations(&q, samples))
         return false;
     rcc_open_groups_at_inputs(&q);
     for (size_t i = 0; i < q.groups.count; i++)
@@ -99,6 +99,8 @@ bool rcc_quantize(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t gr
     for (size_t i = 0; i < q.layers.count; i++)
         if (!q.layers.items[i]->kept_reason)
             quantize_layer(&q, q.layers.items[i]);
+    if (!rcc_hold_network_to_budget(&q, samples))
+        return false;
     *out_report = make_report(&q, samples);
     for (size_t i = 0; i < graph_count; i++) {
         graphs[i].graph = rcc_rewrite_in_int8(&q, i);

@@ -1,4 +1,4 @@
-/* Turns float matmuls with constant weights into int8 ones. */
+/* Turns float matmuls and convolutions with constant weights into int8 ones. */
 #pragma once
 
 #include "compiler/options.h"
@@ -60,6 +60,12 @@ struct rcc_calibration {
     const struct rcc_named_graph *float_graphs;
 };
 
+/* An entry point that is modelled to take less time without quantising. */
+struct rcc_slower_entry {
+    const char *name;
+    double int8_us, fp16_us;
+};
+
 /* A layer is one matrix of weights, however many matmuls and entry points use it. */
 struct rcc_quantization {
     /* NULL for w8a8. If set, only `weights`, `int8_weights`, `int8_layers`, `samples` and `kept` are too. */
@@ -74,6 +80,7 @@ struct rcc_quantization {
     RCC_VEC(struct rcc_layer_damage) estimates; /* of w8a8: each int8 product's own error */
     RCC_VEC(const char *)
     float_tables; /* int8 layers whose weights are also stored as floats, for a gather */
+    RCC_VEC(struct rcc_slower_entry) slower; /* empty until rcc_compare_with_fp16 */
 };
 
 /* Replaces each of `graphs`, and gives them all the same int8 weights. If the options ask for nothing, it

@@ -1,7 +1,5 @@
 /* Finds the layers of all entry points, and which of them read the same tensor. */
-#include <fnmatch.h>
-#include <string.h>
-
+#include "compiler/quantize/kept_names.h"
 #include "compiler/quantize/quantize_parts.h"
 #include "ir/base/numbers.h"
 
@@ -13,7 +11,7 @@ enum { MOST_VIEWS = 64 };
 struct survey {
     struct rcc_quantizer *q;
     struct rcc_map constants, layers;
-    bool *has_matched; /* by glob */
+    struct rcc_kept_names names;
 };
 
 static bool is_float_cast(const struct rcc_node *node)
@@ -53,32 +51,6 @@ static int trace_channels(const struct rcc_node *view, struct rcc_layer_use *use
     return view->shape.rank == 2 ? axis : -1;
 }
 
-/* Without what earlier passes added. */
-static const char *written_name(struct rcc_arena *arena, const struct rcc_node *node)
-{
-    const char *suffix = strstr(node->name, " (part ");
-    return suffix ? rcc_strndup(arena, node->name, (size_t)(suffix - node->name)) : node->name;
-}
-
-static const char *key_in_file(const struct rcc_constant *constant)
-{
-    while (constant->source)
-        constant = constant->source;
-    return constant->key;
-}
-
-/* A name may hold brackets, so it also matches itself. */
-static void keep_if_named(struct survey *s, struct rcc_layer *layer, const char *name)
-{
-    for (size_t i = 0; name && i < s->q->options->kept_names.count; i++) {
-        const char *glob = s->q->options->kept_names.items[i];
-        if (strcmp(glob, name) != 0 && fnmatch(glob, name, 0) != 0)
-            continue;
-        s->has_matched[i] = true;
-        layer->kept_reason = rcc_format(&s->q->ctx->arena, "it matches '%s'", glob);
-    }
-}
-
 struct layer_key {
     const struct rcc_constant *source;
     int64_t channel_axis;
@@ -97,9 +69,9 @@ static struct rcc_layer *layer_of(struct survey *s, const struct rcc_node *weigh
     struct rcc_layer *layer = rcc_map_get(&s->layers, &key, sizeof key);
     if (layer)
         return layer;
-    const char *stored_name = key_in_file(key.source);
+    const char *stored_name = rcc_key_in_file(key.source);
     layer = RCC_NEW(arena, struct rcc_layer);
-    *layer = (struct rcc_layer){.name = stored_name ? stored_name : written_name(arena, weights),
+    *layer = (struct rcc_layer){.name = stored_name ? stored_name : rcc_written_name(arena, weights),
                                 .source = key.source,
                                 .channel_axis = channel_axis};
     layer->n = channel_axis < 0 ? 1 : weights->shape.dims[channel_axis];
@@ -117,16 +89,19 @@ static struct rcc_layer *layer_of(struct survey *s, const struct rcc_node *weigh
 static struct rcc_layer_use find_use(struct survey *s, const struct rcc_node *node)
 {
     struct rcc_layer_use use = {.step = 1};
-    if (node->op != RCC_OP_MATMUL || !rcc_dtypes[node->dtype].is_float)
+    bool is_convolution = rcc_is_weighted_convolution(node);
+    if (!is_convolution && (node->op != RCC_OP_MATMUL || !rcc_dtypes[node->dtype].is_float))
         return use;
     const struct rcc_node *right = constant_behind(node->inputs[1]);
     const struct rcc_node *weights = right ? right : constant_behind(node->inputs[0]);
     if (!weights)
         return use;
     use.layer = layer_of(s, weights, right ? trace_channels(node->inputs[1], &use) : -1);
-    keep_if_named(s, use.layer, written_name(&s->q->ctx->arena, node));
-    keep_if_named(s, use.layer, written_name(&s->q->ctx->arena, weights));
-    keep_if_named(s, use.layer, key_in_file(weights->constant));
+    if (is_convolution)
+        use.layer->kept_reason = rcc_why_convolution_stays(node);
+    const char *named = rcc_kept_by_name(&s->names, node, weights);
+    if (named)
+        use.layer->kept_reason = named;
     return use;
 }
 
@@ -176,25 +151,10 @@ static void group_readers(struct rcc_arena *arena, const struct rcc_graph *graph
     }
 }
 
-static bool all_globs_matched(const struct survey *s)
-{
-    bool ok = true;
-    for (size_t i = 0; i < s->q->options->kept_names.count; i++) {
-        if (s->has_matched[i])
-            continue;
-        ok = rcc_error(s->q->ctx, RCC_NOWHERE, "keep-fp16 '%s' matches no layer",
-                       s->q->options->kept_names.items[i]);
-        if (s->q->layers.count)
-            rcc_hint(s->q->ctx, "it must match the whole name of a matmul or of its weights, such as '%s'",
-                     s->q->layers.items[0]->name);
-    }
-    return ok;
-}
-
 bool rcc_find_layers(struct rcc_quantizer *q)
 {
     struct rcc_arena *arena = &q->ctx->arena;
-    struct survey s = {.q = q, .has_matched = RCC_NEW_ARRAY(arena, bool, q->options->kept_names.count)};
+    struct survey s = {.q = q, .names = rcc_new_kept_names(q->ctx, q->options)};
     q->uses = RCC_NEW_ARRAY(arena, struct rcc_layer_use *, q->graph_count);
     for (size_t g = 0; g < q->graph_count; g++) {
         const struct rcc_graph *graph = q->graphs[g].graph;
@@ -213,5 +173,5 @@ bool rcc_find_layers(struct rcc_quantizer *q)
         if (group && group->layers.items[0] == q->layers.items[i])
             RCC_PUSH(arena, &q->groups, group);
     }
-    return all_globs_matched(&s);
+    return rcc_all_globs_matched(&s.names);
 }

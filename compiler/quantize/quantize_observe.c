@@ -53,6 +53,13 @@ static void on_row(void *user, const struct rcc_node *matmul, const float *row, 
         o->wild = matmul;
 }
 
+static size_t end_of_convolutions(const struct rcc_quantizer *q, size_t entry)
+{
+    const struct rcc_unfolded_graph *unfolded = &q->unfolded[entry];
+    size_t count = unfolded->convolutions.count;
+    return count ? unfolded->convolutions.items[count - 1].result->id + 1 : 0;
+}
+
 static bool run_samples(const struct rcc_quantizer *q, struct rcc_arena *scratch,
                         const struct rcc_samples *samples)
 {
@@ -60,8 +67,10 @@ static bool run_samples(const struct rcc_quantizer *q, struct rcc_arena *scratch
     const struct rcc_graph *graph = q->graphs[samples->entry].graph;
     struct observer observer = {&ctx->arena, q->uses[samples->entry], RCC_SAMPLED, KEPT_ROWS, NULL};
     struct rcc_layer_trial *trial = rcc_new_layer_trial(
-        scratch, &(struct rcc_trial_plan){graph, observer.uses, INT64_MAX, false, on_row, &observer});
+        scratch, &(struct rcc_trial_plan){graph, observer.uses, INT64_MAX,
+                                          end_of_convolutions(q, samples->entry), false, on_row, &observer});
     for (int64_t i = 0; i < samples->runs; i++) {
+        rcc_report(&ctx->progress, RCC_CALIBRATING, (uint64_t)i, (uint64_t)samples->runs);
         const struct rcc_tensor *inputs = rcc_read_sample(ctx, &own->arena, samples, i);
         if (!inputs)
             return false;
@@ -120,7 +129,8 @@ static void run_made_up_inputs(const struct rcc_quantizer *q, struct rcc_arena *
     int64_t runs = rcc_min(rcc_ceil_div(MADE_UP_ROWS, best.rows), MOST_MADE_UP_RUNS);
     struct observer observer = {&q->ctx->arena, q->uses[best.entry], RCC_MADE_UP, MADE_UP_ROWS, NULL};
     struct rcc_layer_trial *trial = rcc_new_layer_trial(
-        scratch, &(struct rcc_trial_plan){graph, observer.uses, MADE_UP_ROWS, runs > 1, on_row, &observer});
+        scratch, &(struct rcc_trial_plan){graph, observer.uses, MADE_UP_ROWS,
+                                          end_of_convolutions(q, best.entry), runs > 1, on_row, &observer});
     struct rcc_ctx *own = rcc_new_inner_ctx(scratch);
     for (int64_t i = 0; i < runs; i++) {
         if (rcc_run_layer_trial(trial,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/quantize/quantize.h"
+#include "compiler/rewrite/rewrite.h"
 
 /* Of rounding to whole steps. */
 #define RCC_ROUNDING_VARIANCE (1.0 / 12)
@@ -68,16 +69,38 @@ static inline bool rcc_is_in_int8(const struct rcc_layer_use *use)
     return use->layer && !use->layer->kept_reason;
 }
 
+/* A convolution, and the nodes that stand for it in the unfolded graph. */
+struct rcc_unfolded_convolution {
+    const struct rcc_node *original, *image, *bias, *product, *result;
+};
+
+struct rcc_unfolded_graph {
+    RCC_VEC(struct rcc_unfolded_convolution) convolutions; /* in its order */
+};
+
 struct rcc_quantizer {
     struct rcc_ctx *ctx;
     const struct rcc_quantize_options *options;
     double error_budget;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
+    struct rcc_unfolded_graph *unfolded; /* by graph */
     struct rcc_layer_use **uses; /* by graph and id: for the matmuls of layers, and gathers from tied ones */
     RCC_VEC(struct rcc_layer *) layers;
     RCC_VEC(struct rcc_layer_group *) groups;
 };
+
+static inline bool rcc_is_weighted_convolution(const struct rcc_node *node)
+{
+    return rcc_is_convolution(node) && rcc_dtypes[node->dtype].is_float && node->inputs[1]->constant;
+}
+
+/* NULL if it can be unfolded. */
+const char *rcc_why_convolution_stays(const struct rcc_node *conv);
+/* Replaces convolutions in `graphs`, which are those of `q`, by matmuls. Returns false after reporting. */
+bool rcc_unfold_convolutions(struct rcc_quantizer *q, struct rcc_named_graph *graphs);
+/* The convolution again, in place of its `result`. */
+struct rcc_node *rcc_fold_back(struct rcc_rewrite *r, const struct rcc_unfolded_convolution *unfolded);
 
 /* Fills `uses`, `layers` and `groups`, and keeps in fp16 what is named or cannot be quantised. */
 bool rcc_find_layers(struct rcc_quantizer *q);
@@ -112,6 +135,9 @@ struct rcc_layer rcc_spread_of_channels(struct rcc_arena *arena, const struct rc
 void rcc_make_int8_weights(struct rcc_arena *arena, struct rcc_layer *layer);
 /* The root mean square of a channel's rounding errors over that of its weights, for a spread of channels. */
 double rcc_weight_error(const struct rcc_layer *layer);
+
+/* Keeps as many of the first convolutions in fp16 as the outputs need. Returns false after reporting. */
+bool rcc_hold_network_to_budget(const struct rcc_quantizer *q, const struct rcc_samples *samples);
 
 /* Returns NULL after reporting. */
 const struct rcc_graph *rcc_rewrite_in_int8(const struct rcc_quantizer *q, size_t graph_index);

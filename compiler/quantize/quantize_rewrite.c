@@ -5,7 +5,6 @@
 #include <float.h>
 
 #include "compiler/quantize/quantize_parts.h"
-#include "compiler/rewrite/rewrite.h"
 #include "ir/base/numbers.h"
 
 /* Stands in for the largest magnitude of a row of zeros, which nothing may be divided by. */
@@ -19,8 +18,9 @@ struct operand {
 struct rewriter {
     const struct rcc_layer_use *uses; /* by old id, as is the rest */
     size_t *int8_readers;
-    struct operand **operands; /* one for each block of terms */
-    struct rcc_node **weights; /* of a constant node: its int8 copy */
+    struct operand **operands;                    /* one for each block of terms */
+    struct rcc_node **weights;                    /* of a constant node: its int8 copy */
+    const struct rcc_unfolded_convolution **kept; /* at the result of a convolution that stays in fp16 */
 };
 
 static struct rcc_node *unary(struct rcc_rewrite *r, enum rcc_op op, struct rcc_node *x,
@@ -211,7 +211,10 @@ static struct rcc_node *look_up(struct rcc_rewrite *r, const struct rcc_layer *l
 
 static struct rcc_node *rewrite_node(struct rcc_rewrite *r)
 {
-    const struct rcc_layer_use *use = &((struct rewriter *)r->state)->uses[r->node->id];
+    const struct rewriter *rewriter = r->state;
+    const struct rcc_layer_use *use = &rewriter->uses[r->node->id];
+    if (rewriter->kept[r->node->id])
+        return rcc_fold_back(r, rewriter->kept[r->node->id]);
     if (!rcc_is_in_int8(use))
         return NULL;
     if (r->node->op == RCC_OP_GATHER)
@@ -227,7 +230,13 @@ const struct rcc_graph *rcc_rewrite_in_int8(const struct rcc_quantizer *q, size_
         .int8_readers = RCC_NEW_ARRAY(&q->ctx->arena, size_t, graph->nodes.count),
         .operands = RCC_NEW_ARRAY(&q->ctx->arena, struct operand *, graph->nodes.count),
         .weights = RCC_NEW_ARRAY(&q->ctx->arena, struct rcc_node *, graph->nodes.count),
+        .kept = RCC_NEW_ARRAY(&q->ctx->arena, const struct rcc_unfolded_convolution *, graph->nodes.count),
     };
+    for (size_t i = 0; i < q->unfolded[graph_index].convolutions.count; i++) {
+        const struct rcc_unfolded_convolution *conv = &q->unfolded[graph_index].convolutions.items[i];
+        if (!rcc_is_in_int8(&rewriter.uses[conv->product->id]))
+            rewriter.kept[conv->result->id] = conv;
+    }
     for (size_t id = 0; id < graph->nodes.count; id++)
         if (graph->nodes.items[id]->op == RCC_OP_MATMUL && rcc_is_in_int8(&rewriter.uses[id]))
             rewriter.int8_readers[graph->nodes.items[id]->inputs[0]->id]++;

@@ -1,10 +1,11 @@
 #include "compiler/quantize/quantize_trial.h"
 
+#include "compiler/execute/execute.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/inner_ctx.h"
 #include "ir/base/numbers.h"
 
-enum { ROWS_AT_ONCE = 64 };
+enum { ROWS_AT_ONCE = 64, SHOWN_PIXELS = 128 };
 
 struct value {
     const struct rcc_constant *constant;
@@ -18,6 +19,9 @@ struct rcc_layer_trial {
     struct rcc_arena *arena;
     struct value *values; /* by id */
     RCC_VEC(struct rcc_ctx *) idle;
+    struct rcc_ctx *executor_ctx;
+    struct rcc_executor *executor;
+    struct rcc_execution *execution; /* of the latest run */
 };
 
 static bool is_streamed_product(const struct rcc_layer_trial *t, const struct rcc_node *node)
@@ -63,6 +67,10 @@ struct rcc_layer_trial *rcc_new_layer_trial(struct rcc_arena *arena, const struc
     *t = (struct rcc_layer_trial){.plan = *plan,
                                   .arena = arena,
                                   .values = RCC_NEW_ARRAY(arena, struct value, plan->graph->nodes.count)};
+    if (plan->executed_nodes) {
+        t->executor_ctx = rcc_new_inner_ctx(arena);
+        t->executor = rcc_new_executor(t->executor_ctx, plan->graph);
+    }
     for (size_t id = plan->graph->nodes.count; id-- > 0;) {
         const struct rcc_node *node = plan->graph->nodes.items[id];
         bool is_product = is_streamed_product(t, node);
@@ -254,9 +262,43 @@ static void release_if_done(struct rcc_layer_trial *t, const struct rcc_node *no
         release(t, &t->values[node->id]);
 }
 
+static void show_executed(void *trial, const struct rcc_node *node, const struct rcc_float_value *value)
+{
+    const struct rcc_layer_trial *t = trial;
+    if (node->op != RCC_OP_MATMUL || !rcc_is_in_int8(&t->plan.uses[node->id]))
+        return;
+    const float *x = rcc_execution_value(t->execution, node->inputs[0])->reals;
+    int64_t k = t->plan.uses[node->id].layer->k, cols = node->shape.dims[node->shape.rank - 1];
+    int64_t rows = rcc_shape_elements(&node->shape) / cols, step = rcc_ceil_div(rows, SHOWN_PIXELS);
+    for (int64_t first = 0; first < rows; first += step) {
+        int64_t row = first + (int64_t)(rcc_random_at(node->id, (uint64_t)first) %
+                                        (uint64_t)rcc_min(step, rows - first));
+        show_rows(t, node, x + row * k, value->reals + row * cols, 1);
+    }
+}
+
+static bool execute_first_nodes(struct rcc_layer_trial *t, const struct rcc_tensor *inputs)
+{
+    if (t->execution)
+        rcc_end_execution(t->execution);
+    t->execution = rcc_start_execution(t->executor, inputs);
+    return rcc_execute(t->execution, t->plan.executed_nodes,
+                       &(struct rcc_execution_observer){show_executed, t});
+}
+
+static const struct rcc_constant *executed_value(const struct rcc_layer_trial *t, const struct rcc_node *node)
+{
+    const struct rcc_float_value *value = rcc_execution_value(t->execution, node);
+    return rcc_constant_of_tensor(t->arena,
+                                  value->reals ? &(struct rcc_tensor){RCC_F32, node->shape, value->reals}
+                                               : &(struct rcc_tensor){RCC_I64, node->shape, value->integers});
+}
+
 const struct rcc_diagnostic *rcc_run_layer_trial(struct rcc_layer_trial *t, const struct rcc_tensor *inputs)
 {
     const struct rcc_graph *graph = t->plan.graph;
+    if (t->executor && !execute_first_nodes(t, inputs))
+        return &t->executor_ctx->diagnostics.items[t->executor_ctx->diagnostics.count - 1];
     for (size_t i = 0; i < graph->inputs.count; i++)
         t->values[graph->inputs.items[i]->id].constant = rcc_constant_of_tensor(t->arena, &inputs[i]);
     for (size_t id = 0; id < graph->nodes.count; id++) {
@@ -266,6 +308,10 @@ const struct rcc_diagnostic *rcc_run_layer_trial(struct rcc_layer_trial *t, cons
             value->constant = node->constant;
         if (node->constant || node->op == RCC_OP_INPUT || !is_run(t, node))
             continue;
+        if (id < t->plan.executed_nodes) {
+            value->constant = value->last_reader >= t->plan.executed_nodes ? executed_value(t, node) : NULL;
+            continue;
+        }
         struct rcc_ctx *own = t->idle.count ? t->idle.items[--t->idle.count] : rcc_new_inner_ctx(t->arena);
         const struct rcc_constant *result = evaluate(t, own, node);
         if (!result)

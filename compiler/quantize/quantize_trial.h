@@ -9,6 +9,8 @@ struct rcc_trial_plan {
     /* Products and attention compute this many rows, and repeat some of them for the rest. The first rows of
      * a causal model stay exact, and any other model sees a text that repeats itself. */
     int64_t most_rows;
+    /* Nodes below this id run whole on the executor: a picture cannot do with a few of its rows. */
+    size_t executed_nodes;
     bool keeps_state; /* from one run to the next; if not, it is zero in each */
     /* Sees a row of an int8 matmul's left operand, and the sum of squares of its result, less its mean, over
      * all channels. */

@@ -21,7 +21,7 @@ w8a8() {
 }
 
 w8a8 0
-has out "int8: 100.0% of the matmuls' weights, in 2 of 2 layers"
+has out "int8: 100.0% of the layers' weights, in 2 of 2 layers"
 has out "on made-up inputs"
 has out "with an outlier in any channel"
 for name in 'u?' 'hid*'; do
@@ -40,7 +40,7 @@ for scheme in w4a8 W8A16 w4a16; do
     w8a8 2 --quantize $scheme
     has err "no mixed-width matmul"
 done
-w8a8 2 --quantize int8
+w8a8 2 --quantize int7
 has err "use none, w8a8 or int8"
 expect 1 "$REGCC" compile layers.rcg -o layers.rcb --keep-fp16 up
 has err "add --quantize w8a8"
@@ -58,6 +58,18 @@ has err "input 'x' has no samples"
 samples wild.npy "4, 64" "log(w)"
 w8a8 1 --calibrate x=wild.npy
 has err "of sample 0 in 'wild.npy' is NaN"
-samples wild.npy "4, 64" "exp(1000 * w)"
+samples wild.npy "4, 64" "exp(1e9 * w)"
 w8a8 1 --calibrate x=wild.npy
 has err "the result of 'hidden' is not finite"
+
+w8a8 0 -D M=512
+has out "fp16 would be faster: "
+cat >tall.rcg <<'END'
+dim M = 1
+input x: f16[M, 256]
+weight w: f16[256, 8192] = random(1, 0.1)
+output y = x @ w
+END
+expect 0 "$REGCC" compile tall.rcg -o tall.rcb --quantize w8a8 -D M=1,256
+has out "fp16 would be faster at M=256: "
+[ "$(grep -c 'fp16 would be faster' out)" = 1 ] || fail "one row gains from int8: $(cat out)"

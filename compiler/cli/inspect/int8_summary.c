@@ -51,10 +51,10 @@ static void print_float_layers(struct rcc_arena *arena, const struct rcc_kept_la
 static void print_w8a8(struct rcc_arena *arena, const struct rcc_quantization *report, FILE *out)
 {
     if (!report->weights) {
-        fputs("int8: nothing, as no float matmul has constant weights\n", out);
+        fputs("int8: nothing, as no float matmul or convolution has constant weights\n", out);
         return;
     }
-    fprintf(out, "int8: %.1f%% of the matmuls' weights, in %zu of %zu layers",
+    fprintf(out, "int8: %.1f%% of the layers' weights, in %zu of %zu layers",
             100 * (double)report->int8_weights / (double)report->weights, report->int8_layers,
             report->int8_layers + report->kept.count);
     fprintf(out, "; %zu smoothed", report->smoothed_layers);
@@ -108,6 +108,19 @@ static double int8_share(const struct rcc_bundle *bundle)
     return macs > 0 ? int8_macs / macs : 0;
 }
 
+static void print_slower_entries(struct rcc_arena *arena, const struct rcc_compilation *compilation,
+                                 FILE *out)
+{
+    for (size_t i = 0; i < compilation->quantization->slower.count; i++) {
+        const struct rcc_slower_entry *entry = &compilation->quantization->slower.items[i];
+        fputs("  fp16 would be faster", out);
+        if (compilation->bundle->entries.count > 1)
+            fprintf(out, " at %s", rcc_printable(arena, entry->name));
+        fprintf(out, ": %.3g ms modelled without --quantize, against %.3g\n", entry->fp16_us / 1000,
+                entry->int8_us / 1000);
+    }
+}
+
 bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilation *compilation, FILE *out)
 {
     const struct rcc_quantization *report = compilation->quantization;
@@ -128,5 +141,7 @@ bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilatio
     if (report)
         print_float_layers(arena, report->kept.items, report->kept.count, out);
     print_float_layers(arena, unconverted->items, unconverted->count, out);
+    if (report)
+        print_slower_entries(arena, compilation, out);
     return true;
 }

@@ -40,7 +40,7 @@ static void compare_and_correct(void *user, const struct rcc_node *node, const s
 {
     const struct record *r = user;
     const float *wanted = r->values[node->id];
-    int64_t count = rcc_shape_elements(&node->shape);
+    int64_t count = wanted ? rcc_shape_elements(&node->shape) : 0; /* it skips an unused update */
     double largest = 1e-30;
     for (int64_t i = 0; i < count; i++)
         largest = isfinite(wanted[i]) ? fmax(largest, fabsf(wanted[i])) : largest;

@@ -419,6 +419,83 @@ static void entry_points_share_calibrated_weights(void **state)
     rcc_arena_free(&ctx.arena);
 }
 
+#define IMAGE "input x: f16[2, 16, 11, 9]\n"
+#define FILTERS "weight w: f16[24, 16, 3, 2] = random(1, 0.1)\nweight b: f32[24] = random(2, 0.1)\n"
+#define PIXELS(y) "output y = transpose(" y ", perm=[0, 2, 3, 1])\n"
+
+static void convolutions_of_every_form_match_the_reference(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        size_t int8_layers, kept;
+    } cases[] = {
+        {IMAGE FILTERS PIXELS("conv(x, w, b, pad=[1, 0, 2, 1])"), 1, 0},
+        {IMAGE FILTERS PIXELS("conv(x, w, stride=[2, 3], dilation=[2, 1], pad=[0, 1, 0, 0])"), 1, 0},
+        {IMAGE FILTERS PIXELS("conv(x, w, stride=[1, 2]) + conv(abs(x), w, b, stride=[1, 2])"), 1, 0},
+        {"input x: f32[1, 32, 5, 4]\nweight w: f32[40, 32, 1, 1] = random(1, 1)\n" PIXELS(
+             "conv(x, w, stride=[2, 2])"),
+         1, 0},
+        {IMAGE FILTERS
+         "weight d: f16[24, 1, 3, 3] = random(3, 0.3)\n" PIXELS("conv(conv(x, w), d, groups=24)"),
+         1, 1},
+        {IMAGE FILTERS "weight v: f16[1728, 32] = random(3, 0.1)\n"
+                       "output y = reshape(relu(conv(x, w)), shape=[2, 1728]) @ v\n",
+         2, 0},
+    };
+    for (size_t i = 0; i < RCC_COUNT(cases); i++) {
+        struct rcc_ctx ctx = {0};
+        struct test_build built = build(&ctx, graph_of(&ctx, cases[i].text, 1), w8a8());
+        assert_int_equal(built.compilation.quantization->int8_layers, cases[i].int8_layers);
+        assert_int_equal(built.compilation.quantization->kept.count, cases[i].kept);
+        assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, built.graph, i)) < 0.025);
+        rcc_arena_free(&ctx.arena);
+    }
+}
+
+static void one_bright_pixel_spoils_no_other(void **state)
+{
+    (void)state;
+    struct rcc_ctx ctx = {0};
+    struct test_build built =
+        build(&ctx,
+              graph_of(&ctx,
+                       IMAGE FILTERS
+                       "weight v: f16[32, 24, 3, 3] = random(3, 0.1)\n" PIXELS("conv(relu(conv(x, w)), v)"),
+                       1),
+              w8a8());
+    assert_int_equal(built.compilation.quantization->int8_layers, 2);
+    struct rcc_tensor *x = test_random_inputs(&ctx, built.graph, 1);
+    scale_elements(x, 0, 11 * 9, 16 * 11 * 9, 5000);
+    assert_true(worst_error(&ctx, &built, x) < 0.05);
+    rcc_arena_free(&ctx.arena);
+}
+
+/* Each of the layers is well within the budget. */
+static void a_deep_network_keeps_its_first_layers_in_fp16(void **state)
+{
+    (void)state;
+    enum { DEPTH = 24 };
+    struct rcc_ctx ctx = {0};
+    const char *text = "input h0: f16[1, 32, 6, 6]\n";
+    for (int i = 0; i < DEPTH; i++)
+        text = rcc_format(&ctx.arena,
+                          "%sweight w%d: f16[32, 32, 1, 1] = random(%d, 0.45)\nh%d = tanh(conv(h%d, w%d))\n",
+                          text, i, i + 1, i + 1, i, i);
+    text = rcc_format(&ctx.arena, "%soutput y = reshape(h%d, shape=[1, 1152])\n", text, DEPTH);
+    struct rcc_options options = w8a8();
+    options.quantize.error_budget = 0.03;
+    struct test_build built = build(&ctx, graph_of(&ctx, text, 1), options);
+    const struct rcc_quantization *report = built.compilation.quantization;
+    assert_in_range(report->int8_layers, 1, DEPTH - 1);
+    for (size_t i = 0; i < report->kept.count; i++) {
+        assert_string_equal(report->kept.items[i].name, rcc_format(&ctx.arena, "h%zu.1", i + 1));
+        assert_non_null(strstr(report->kept.items[i].reason, "first layers"));
+    }
+    assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, built.graph, 7)) < 0.035);
+    rcc_arena_free(&ctx.arena);
+}
+
 static void quantized_constants_read_at_any_step(void **state)
 {
     (void)state;
@@ -456,6 +533,9 @@ int main(void)
         cmocka_unit_test(a_layer_that_made_up_inputs_never_reach_is_judged_by_its_worst_case),
         cmocka_unit_test(the_budget_is_met_by_the_real_error),
         cmocka_unit_test(entry_points_share_calibrated_weights),
+        cmocka_unit_test(convolutions_of_every_form_match_the_reference),
+        cmocka_unit_test(one_bright_pixel_spoils_no_other),
+        cmocka_unit_test(a_deep_network_keeps_its_first_layers_in_fp16),
         cmocka_unit_test(quantized_constants_read_at_any_step)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
