@@ -98,6 +98,7 @@ struct watch {
     struct rcc_reference_value *values; /* by node id */
     struct rcc_error_scales *scales;
     const double **output_scales;
+    bool *follows_integers; /* by node id: it is computed from a dequantize that is no constant */
     bool has_failed;
 };
 
@@ -132,23 +133,30 @@ static int64_t *round_with_error(const struct watch *w, const struct rcc_node *n
     return result;
 }
 
+/* Integer tasks hold their gains closely enough to be within one step, whatever the size of the value. That
+ * moves values near a tie, so it does not explain a step in most of them. */
 static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node *node)
 {
     struct rcc_rounding rounding = {.node = node};
     const struct rcc_node *operand = node->inputs[0];
     const double *x = w->values[operand->id].reals;
     int64_t *down = round_with_error(w, node, -1), *up = round_with_error(w, node, 1);
+    int64_t count = rcc_shape_elements(&node->shape), single_steps = 0;
+    bool may_step = node->op == RCC_OP_QUANTIZE && w->follows_integers[operand->id];
     w->has_failed |= !down || !up;
-    for (int64_t i = 0, count = rcc_shape_elements(&node->shape); down && up && i < count; i++) {
+    for (int64_t i = 0; down && up && i < count; i++) {
         int64_t got = rcc_load_integer(node->dtype, w->trial->nodes[node->id]->data, i);
         if (got == w->values[node->id].integers[i])
             continue;
         if (node->dtype == RCC_BOOL ? fabs(x[i]) <= slack(w, operand, i)
                                     : got >= rcc_min(down[i], up[i]) && got <= rcc_max(down[i], up[i]))
             rounding.excused++;
+        else if (may_step && integer_gap(got, w->values[node->id].integers[i]) == 1)
+            single_steps++;
         else
             rounding.wrong++;
     }
+    *(single_steps > (count + 1) / 2 ? &rounding.wrong : &rounding.excused) += single_steps;
     free(down);
     free(up);
     return rounding;
@@ -198,6 +206,9 @@ static void watch_node(void *user, const struct rcc_node *node, const struct rcc
 {
     struct watch *w = user;
     w->values[node->id] = *value;
+    w->follows_integers[node->id] = node->op == RCC_OP_DEQUANTIZE && !node->inputs[0]->constant;
+    for (int i = 0; i < node->input_count; i++)
+        w->follows_integers[node->id] |= w->follows_integers[node->inputs[i]->id];
     w->has_failed = w->has_failed || !rcc_error_scales_add(w->scales, node, w->values);
     if (w->has_failed)
         return;
@@ -277,7 +288,8 @@ bool rcc_measure_accuracy(struct rcc_ctx *ctx, const struct rcc_trial *trial,
                       .trial = trial,
                       .accuracy = out_accuracy,
                       .values = RCC_NEW_ARRAY(arena, struct rcc_reference_value, graph->nodes.count),
-                      .output_scales = RCC_NEW_ARRAY(arena, const double *, count)};
+                      .output_scales = RCC_NEW_ARRAY(arena, const double *, count),
+                      .follows_integers = RCC_NEW_ARRAY(arena, bool, graph->nodes.count)};
     struct rcc_tensor *exact = RCC_NEW_ARRAY(arena, struct rcc_tensor, count), *narrowed = exact;
     if (!run_watched(&w, exact))
         return false;

@@ -57,6 +57,15 @@ static void only_a_near_tie_may_round_the_other_way(void **state)
     assert_false(passes("cast(x, to=i8)", BYTES(10, 19, 30), BYTES(20, 38, 60)));
 }
 
+static void an_integer_layer_may_be_one_step_off_in_some_values(void **state)
+{
+    (void)state;
+    const char *layer = "quantize(dequantize(quantize(x, 1), 1) / 10, 1)";
+    assert_true(passes(layer, BYTES(1, 3, 3), BYTES(2, 6, 6)));
+    assert_false(passes(layer, BYTES(1, 4, 3), BYTES(2, 8, 6)));
+    assert_false(passes(layer, BYTES(2, 3, 4), BYTES(4, 6, 8)));
+}
+
 static void integers_after_a_rounding_stay_exact(void **state)
 {
     (void)state;
@@ -148,6 +157,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(distances_are_the_worked_ones),
         cmocka_unit_test(only_a_near_tie_may_round_the_other_way),
+        cmocka_unit_test(an_integer_layer_may_be_one_step_off_in_some_values),
         cmocka_unit_test(integers_after_a_rounding_stay_exact),
         cmocka_unit_test(a_huge_value_hides_no_other_error),
         cmocka_unit_test(cancellation_and_tails_are_no_errors),
