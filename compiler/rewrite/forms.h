@@ -23,7 +23,7 @@ struct rcc_form_rules {
 
 static inline bool rcc_has_forms(const struct rcc_node *node)
 {
-    return (rcc_is_convolution(node) && node->dtype != RCC_I32) || node->op == RCC_OP_RESIZE;
+    return rcc_is_convolution(node) || node->op == RCC_OP_RESIZE;
 }
 
 /* The value of a node that a few ops compute from constants, however large; otherwise NULL. */
