@@ -5,7 +5,7 @@
 #include "compiler/quantize/samples.h"
 #include "ir/base/inner_ctx.h"
 
-enum { PICKS = 1 << 14, LANES = 16, FEWEST_JUDGED = 8 };
+enum { PICKS = 1 << 14, LANES = 16, FEWEST_JUDGED = 8, MOST_JUDGED = 256 };
 
 /* Judging runs the graph again, so a large one is judged on some of the samples. */
 #define JUDGED_MACS 1e10
@@ -69,6 +69,14 @@ static void record_value(struct rcc_value_record *record, int64_t run, const flo
                         &record->sums[c]);
 }
 
+void rcc_sum_by_filter(const struct rcc_node *layer, const float *values, double *sums)
+{
+    struct rcc_channels filters = rcc_channels_along(&layer->shape, rcc_layer_axis(layer));
+    for (int64_t line = 0; line < filters.outer * filters.count; line++)
+        record_line(values + line * filters.inner, filters.inner, &(float){0}, &(float){0},
+                    &sums[line % filters.count]);
+}
+
 static void record_input(struct rcc_input_range *range, const float *values, int64_t count)
 {
     double peak = 0;
@@ -88,6 +96,8 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_f
     int64_t count = rcc_shape_elements(&node->shape);
     if (c->g->roles[node->id].record)
         record_value(c->g->roles[node->id].record, o->run, value->reals);
+    if (o->expected && c->g->roles[node->id].step == RCC_STEP_LAYER && c->g->roles[node->id].record)
+        rcc_sum_by_filter(node, value->reals, c->g->roles[node->id].record->judged_sums);
     for (size_t i = 0; o->expected && i < c->judged.count; i++)
         if (c->judged.items[i].node == node)
             o->expected[i] = rcc_copy(&c->work->arena, value->reals, (size_t)count, sizeof(float));
@@ -110,6 +120,8 @@ static void give_record(struct rcc_calibrator *c, const struct rcc_node *node, b
                                                   .picks = RCC_NEW_ARRAY(arena, float, runs *picks)};
     }
     struct rcc_value_record *record = role->record;
+    if (role->step == RCC_STEP_LAYER && !record->judged_sums)
+        record->judged_sums = RCC_NEW_ARRAY(arena, double, node->shape.dims[rcc_layer_axis(node)]);
     if (!may_be_rounded || record->slots)
         return;
     record->slots = rcc_min(runs, RCC_MOST_SLOTS);
@@ -186,6 +198,8 @@ static void choose_judged(struct rcc_calibrator *c)
         elements += (double)rcc_shape_elements(&c->judged.items[i].node->shape);
     double affordable = fmin(JUDGED_MACS / (double)(c->report->macs + 1), JUDGED_ELEMENTS / elements);
     c->report->judged_samples = rcc_min(c->samples->runs, rcc_max(FEWEST_JUDGED, (int64_t)affordable));
+    c->report->judged_samples =
+        rcc_min(c->report->judged_samples, MOST_JUDGED); /* all are under way at once */
     c->expected =
         RCC_NEW_ARRAY(&c->work->arena, float *, (size_t)c->report->judged_samples * c->judged.count);
 }

@@ -35,7 +35,8 @@ enum { RCC_MOST_SLOTS = 32 };
 struct rcc_value_record {
     struct rcc_channels channels;
     int64_t runs, picks_per_run;
-    float *picks; /* elements from all over it, at the places that rcc_pick_place gives */
+    float *picks;        /* elements from all over it, at the places that rcc_pick_place gives */
+    double *judged_sums; /* of a layer, by filter, over the runs that are judged */
     /* The rest is set only for a value that may be rounded. Run r counts toward slot r % slots. */
     int64_t slots;
     float *lows, *highs; /* [slots, channels], and never on the other side of 0 */
@@ -45,8 +46,9 @@ struct rcc_value_record {
 
 struct rcc_int8_layer {
     int8_t *codes;
-    double *units;     /* by filter: what a step of its sum stands for */
-    float *correction; /* by filter: added to the bias, as it undoes the mean error of the codes */
+    double *units;         /* by filter: what a step of its sum stands for */
+    float *own_correction; /* by filter: undoes the mean error of the codes alone */
+    float *correction;     /* by filter: added to the bias, as it undoes the mean error */
 };
 
 /* What calibration knows of a node. */
@@ -142,6 +144,7 @@ static inline int64_t rcc_judged_run(const struct rcc_calibrator *c, int64_t ind
 bool rcc_observe_samples(struct rcc_calibrator *c);
 struct rcc_execution *rcc_start_sample(struct rcc_calibrator *c, int64_t run);
 int64_t rcc_pick_place(const struct rcc_value_record *record, int64_t run, int64_t pick);
+void rcc_sum_by_filter(const struct rcc_node *layer, const float *values, double *sums);
 void rcc_count_run(struct rcc_calibrator *c);
 /* Gives another entry point what was found for its namesakes. */
 void rcc_share_records(struct rcc_arena *arena, const struct rcc_calibrated_graph *from,
@@ -175,7 +178,8 @@ double *rcc_influence_of_channels(struct rcc_arena *arena, const struct rcc_cali
 /* The weights that the codes stand for. */
 void rcc_rounded_weights(const struct rcc_calibrated_graph *g, const struct rcc_node *layer, float *out);
 
-/* calibrate_trial.c. These give an error for each part, and return false after reporting. */
+/* calibrate_trial.c. These give an error for each part, and return false after reporting. The first also
+ * corrects biases by the mean errors that it finds on its way. */
 bool rcc_measure_errors(struct rcc_calibrator *c, double *out_errors);
 /* The same with only the nodes from bounds[u] up to bounds[u + 1] in int8, for each unit u. */
 bool rcc_try_units(struct rcc_calibrator *c, const size_t *bounds, size_t unit_count, double *out_errors);

@@ -3,7 +3,7 @@
 
 #include "compiler/quantize/calibrate_parts.h"
 
-enum { LANES = 8, FEWEST_TRIED = 2 };
+enum { LANES = 8, FEWEST_TRIED = 2, FEWEST_FOR_A_MEAN = 1024 };
 
 /* Trying the units runs half of the graph for each of them, so it takes fewer samples than judging does. */
 #define TRIED_MACS 2e9
@@ -13,6 +13,7 @@ struct trial {
     size_t first, end;          /* the nodes that are rounded */
     int64_t judged;             /* the sample's place among those */
     struct rcc_squares *layers; /* by id, or NULL */
+    struct rcc_execution *execution;
 };
 
 static inline float rounded(float value, float scale, float inverse, float low, float high)
@@ -67,7 +68,7 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_f
     const struct rcc_node_role *role = &c->g->roles[node->id];
     bool is_tried = role->is_integer && role->head->id >= t->first && role->head->id < t->end;
     if (is_tried && role->is_layer)
-        correct_bias(node, role->int8.correction, value->reals);
+        correct_bias(node, t->layers ? role->int8.correction : role->int8.own_correction, value->reals);
     if (t->layers && role->is_layer && role->record)
         compare_picks(role->record, rcc_judged_run(c, t->judged), value->reals, &t->layers[node->id]);
     if (is_tried && role->is_written && role->step != RCC_STEP_MOVE)
@@ -88,11 +89,12 @@ static bool arrives_as_floats(const struct trial *t, const struct rcc_node *head
     return role->is_entered || role->head->id < t->first;
 }
 
-static bool run_step(struct trial *t, struct rcc_execution *execution, const struct rcc_node *head,
-                     const struct rcc_execution_observer *observer)
+/* Leaves the step's first value as the executor made it. */
+static bool run_step(struct trial *t, const struct rcc_node *head)
 {
+    struct rcc_execution *execution = t->execution;
     int operands = rcc_step_operands(t->c->g, head);
-    if (!rcc_execute(execution, head->id, observer))
+    if (!rcc_execute(execution, head->id, &(struct rcc_execution_observer){on_value, t}))
         return false;
     for (int restores = 0; restores < 2; restores++) {
         float *spare = t->c->spare;
@@ -107,25 +109,53 @@ static bool run_step(struct trial *t, struct rcc_execution *execution, const str
                 round_value(&t->c->g->roles[head->inputs[i]->id], values);
             spare += count;
         }
-        if (!restores && !rcc_execute(execution, head->id + 1, observer))
+        if (!restores && !rcc_execute(execution, head->id + 1, NULL))
             return false;
     }
     return true;
 }
 
-/* Ends the execution. */
-static bool run_trial(struct trial *t, struct rcc_execution *execution)
+/* Rounding a value that is much the same everywhere shifts it, which no look at the weights alone can show.
+ */
+static void measure_correction(struct trial *trials, int64_t count, const struct rcc_node *layer)
 {
-    const struct rcc_calibrated_graph *g = t->c->g;
-    struct rcc_execution_observer observer = {on_value, t};
-    for (size_t id = t->first; id < t->end; id++)
-        if (g->roles[id].is_integer && g->roles[id].step != RCC_STEP_NONE &&
-            !run_step(t, execution, g->graph->nodes.items[id], &observer))
+    struct rcc_calibrator *c = trials->c;
+    struct rcc_node_role *role = &c->g->roles[layer->id];
+    int64_t filters = layer->shape.dims[rcc_layer_axis(layer)];
+    int64_t seen = count * rcc_shape_elements(&layer->shape) / filters;
+    if (seen < FEWEST_FOR_A_MEAN)
+        return;
+    double *sums = RCC_NEW_ARRAY(&c->work->arena, double, filters);
+    for (int64_t i = 0; i < count; i++)
+        rcc_sum_by_filter(layer, rcc_execution_value(trials[i].execution, layer)->reals, sums);
+    for (int64_t n = 0; n < filters; n++)
+        role->int8.correction[n] = (float)((role->record->judged_sums[n] - sums[n]) / (double)seen);
+}
+
+/* Takes the trials through the steps together, and ends their executions. */
+static bool run_trials(struct trial *trials, int64_t count, bool corrects)
+{
+    const struct rcc_calibrated_graph *g = trials->c->g;
+    for (size_t id = trials->first; id < trials->end; id++) {
+        const struct rcc_node *head = g->graph->nodes.items[id];
+        if (!g->roles[id].is_integer || g->roles[id].step == RCC_STEP_NONE)
+            continue;
+        for (int64_t i = 0; i < count; i++)
+            if (!run_step(&trials[i], head))
+                return false;
+        if (corrects && g->roles[id].is_layer)
+            measure_correction(trials, count, head);
+        for (int64_t i = 0; i < count; i++)
+            on_value(&trials[i], head, rcc_execution_value(trials[i].execution, head));
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (!rcc_execute(trials[i].execution, RCC_ALL_NODES,
+                         &(struct rcc_execution_observer){on_value, &trials[i]}))
             return false;
-    bool ok = rcc_execute(execution, RCC_ALL_NODES, &observer);
-    rcc_end_execution(execution);
-    rcc_count_run(t->c);
-    return ok;
+        rcc_end_execution(trials[i].execution);
+        rcc_count_run(trials->c);
+    }
+    return true;
 }
 
 /* Gives the executor rounded weights for the int8 layers among the nodes, or its own. */
@@ -164,19 +194,22 @@ static void make_spare(struct rcc_calibrator *c)
 bool rcc_measure_errors(struct rcc_calibrator *c, double *out_errors)
 {
     size_t count = c->g->graph->nodes.count;
-    struct trial t = {c, 0, count, 0, RCC_NEW_ARRAY(&c->work->arena, struct rcc_squares, count)};
+    struct rcc_squares *layers = RCC_NEW_ARRAY(&c->work->arena, struct rcc_squares, count);
+    struct trial *trials = RCC_NEW_ARRAY(&c->work->arena, struct trial, c->report->judged_samples);
     if (!c->spare)
         make_spare(c);
     set_weights(c, 0, count, true);
-    for (; t.judged < c->report->judged_samples; t.judged++) {
-        struct rcc_execution *execution = rcc_start_sample(c, rcc_judged_run(c, t.judged));
-        if (!execution || !run_trial(&t, execution))
+    for (int64_t i = 0; i < c->report->judged_samples; i++) {
+        trials[i] = (struct trial){c, 0, count, i, layers, rcc_start_sample(c, rcc_judged_run(c, i))};
+        if (!trials[i].execution)
             return false;
     }
+    if (!run_trials(trials, c->report->judged_samples, true))
+        return false;
     set_weights(c, 0, count, false);
     take_errors(c, out_errors);
     for (size_t id = 0; id < count; id++)
-        c->g->roles[id].error = rcc_relative_error(t.layers[id]);
+        c->g->roles[id].error = rcc_relative_error(layers[id]);
     return true;
 }
 
@@ -195,10 +228,12 @@ bool rcc_try_units(struct rcc_calibrator *c, const size_t *bounds, size_t unit_c
             if (!rcc_execute(waiting[i], bounds[u], NULL))
                 return false;
         set_weights(c, bounds[u], bounds[u + 1], true);
+        struct trial trials[RCC_MOST_SLOTS];
         for (int64_t i = 0; i < count; i++)
-            if (!run_trial(&(struct trial){c, bounds[u], bounds[u + 1], i * judged / count, NULL},
-                           rcc_fork_execution(waiting[i])))
-                return false;
+            trials[i] = (struct trial){
+                c, bounds[u], bounds[u + 1], i * judged / count, NULL, rcc_fork_execution(waiting[i])};
+        if (!run_trials(trials, count, false))
+            return false;
         set_weights(c, bounds[u], bounds[u + 1], false);
         take_errors(c, out_errors + u * c->part_count);
     }

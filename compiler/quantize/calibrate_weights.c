@@ -177,9 +177,9 @@ static void round_layer(struct rcc_arena *arena, struct rcc_arena *scratch, stru
     int64_t count = w.rows * w.columns * w.taps;
     struct rcc_int8_layer *int8 = &g->roles[layer->id].int8;
     if (!int8->codes)
-        *int8 = (struct rcc_int8_layer){RCC_NEW_ARRAY(arena, int8_t, count),
-                                        RCC_NEW_ARRAY(arena, double, w.filters),
-                                        RCC_NEW_ARRAY(arena, float, w.filters)};
+        *int8 = (struct rcc_int8_layer){
+            RCC_NEW_ARRAY(arena, int8_t, count), RCC_NEW_ARRAY(arena, double, w.filters),
+            RCC_NEW_ARRAY(arena, float, w.filters), RCC_NEW_ARRAY(arena, float, w.filters)};
     memset(int8->units, 0, (size_t)w.filters * sizeof *int8->units);
     rcc_constant_read_floats(layer->inputs[1]->constant, 0, 1, count, values);
     find_units(&w, values, int8->units);
@@ -204,7 +204,7 @@ static void round_layer(struct rcc_arena *arena, struct rcc_arena *scratch, stru
         }
     }
     for (int64_t n = 0; n < w.filters; n++)
-        int8->correction[n] = (float)(-drifts[n] * int8->units[n]);
+        int8->correction[n] = int8->own_correction[n] = (float)(-drifts[n] * int8->units[n]);
 }
 
 void rcc_round_weights(struct rcc_arena *arena, struct rcc_calibrated_graph *g)
