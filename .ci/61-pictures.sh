@@ -12,5 +12,7 @@ done
 for name in street cat; do
     ln -s "$PWD/docs/report.png" "$work/$name.png"
 done
+mkdir "$work/photos"
+cp docs/report.png "$work/photos"
 cd "$work"
 doc_commands pictures

@@ -5,7 +5,7 @@
 
 /* A unit is a few neighbouring layers, which are tried and kept together. Neighbours share their borders, so
  * runs of units are weighed too. */
-enum { MOST_UNITS = 48, LONGEST_RUN = 8 };
+enum { MOST_UNITS = 48, LONGEST_RUN = 8, GROUP = 6 };
 
 /* Each round aims this far below the budget, as estimates err and measuring takes time. */
 #define AIM 0.97
@@ -96,7 +96,7 @@ static void keep_best_run(struct search *s, double excess)
             double macs = 1;
             for (size_t id = s->bounds[first]; id < s->bounds[end]; id++)
                 if (s->c->g->roles[id].kept_reason == on_trial)
-                    macs += (double)rcc_macs_of(s->c->g->graph->nodes.items[id]);
+                    macs += rcc_price_in_fp16(s->c->g->graph->nodes.items[id]);
             /* A border that goes is no reason to give up int8, which the user asked for. */
             double added = fmax(rcc_place_integers(s->c->g) - price, macs);
             mark_units(s, first, end, on_trial, NULL);
@@ -118,13 +118,49 @@ static void keep_best_run(struct search *s, double excess)
     }
 }
 
+/* Whether the group gives some part well over its share of the error. */
+static bool stands_out(const double *costs, size_t group, size_t groups, size_t parts)
+{
+    for (size_t p = 0; p < parts; p++) {
+        double total = 0;
+        for (size_t i = 0; i < groups; i++)
+            total += pow(costs[i * parts + p], 2);
+        if (pow(costs[group * parts + p], 2) * (double)groups > 1.5 * total)
+            return true;
+    }
+    return false;
+}
+
+/* Each trial runs the rest of the graph. So many units are tried in groups first, and alone only where their
+ * group stands out. */
+static bool try_units(struct search *s)
+{
+    size_t parts = s->c->part_count, groups = (s->unit_count + GROUP - 1) / GROUP, bounds[MOST_UNITS + 1];
+    if (groups <= 2)
+        return rcc_try_units(s->c, s->bounds, s->unit_count, s->costs);
+    for (size_t i = 0; i <= groups; i++)
+        bounds[i] = s->bounds[i * s->unit_count / groups];
+    double *costs = RCC_NEW_ARRAY(&s->c->work->arena, double, groups *parts);
+    if (!rcc_try_units(s->c, bounds, groups, costs))
+        return false;
+    for (size_t i = 0; i < groups; i++) {
+        size_t first = i * s->unit_count / groups, count = (i + 1) * s->unit_count / groups - first;
+        for (size_t k = 0; k < count * parts; k++)
+            s->costs[first * parts + k] = costs[i * parts + k % parts] / sqrt((double)count);
+        if (stands_out(costs, i, groups, parts) &&
+            !rcc_try_units(s->c, s->bounds + first, count, s->costs + first * parts))
+            return false;
+    }
+    return true;
+}
+
 static bool find_costs(struct search *s)
 {
     struct rcc_calibrator *c = s->c;
     cut_units(s);
     s->costs = RCC_NEW_ARRAY(&c->work->arena, double, s->unit_count * c->part_count);
     s->shares = RCC_NEW_ARRAY(&c->work->arena, double, s->unit_count * c->part_count);
-    if (!rcc_try_units(c, s->bounds, s->unit_count, s->costs))
+    if (!try_units(s))
         return false;
     for (size_t u = 0; u < s->unit_count; u++)
         for (size_t id = s->bounds[u]; id < s->bounds[u + 1]; id++)

@@ -22,7 +22,7 @@ struct observing {
 
 int64_t rcc_pick_place(const struct rcc_value_record *record, int64_t run, int64_t pick)
 {
-    const struct rcc_channels *channels = &record->channels;
+    const struct rcc_channel_lines *channels = &record->channels;
     int64_t elements = channels->outer * channels->count * channels->inner, picks = record->picks_per_run;
     int64_t first = pick * elements / picks, end = (pick + 1) * elements / picks;
     return first + (int64_t)(rcc_random_at((uint64_t)run, (uint64_t)pick) % (uint64_t)(end - first));
@@ -61,7 +61,7 @@ static void record_value(struct rcc_value_record *record, int64_t run, const flo
         record->picks[run * record->picks_per_run + i] = values[rcc_pick_place(record, run, i)];
     if (!record->slots)
         return;
-    const struct rcc_channels *channels = &record->channels;
+    const struct rcc_channel_lines *channels = &record->channels;
     int64_t slot = run % record->slots * channels->count;
     for (int64_t outer = 0; outer < channels->outer; outer++)
         for (int64_t c = 0; c < channels->count; c++, values += channels->inner)
@@ -71,7 +71,7 @@ static void record_value(struct rcc_value_record *record, int64_t run, const flo
 
 void rcc_sum_by_filter(const struct rcc_node *layer, const float *values, double *sums)
 {
-    struct rcc_channels filters = rcc_channels_along(&layer->shape, rcc_layer_axis(layer));
+    struct rcc_channel_lines filters = rcc_channels_along(&layer->shape, rcc_layer_axis(layer));
     for (int64_t line = 0; line < filters.outer * filters.count; line++)
         record_line(values + line * filters.inner, filters.inner, &(float){0}, &(float){0},
                     &sums[line % filters.count]);

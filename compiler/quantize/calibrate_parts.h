@@ -24,7 +24,7 @@ enum rcc_step_kind {
 };
 
 /* A dense value as [outer, count, inner]. */
-struct rcc_channels {
+struct rcc_channel_lines {
     int axis; /* -1 if all of it is one channel */
     int64_t outer, count, inner;
 };
@@ -33,7 +33,7 @@ enum { RCC_MOST_SLOTS = 32 };
 
 /* What a value held in the samples. */
 struct rcc_value_record {
-    struct rcc_channels channels;
+    struct rcc_channel_lines channels;
     int64_t runs, picks_per_run;
     float *picks;        /* elements from all over it, at the places that rcc_pick_place gives */
     double *judged_sums; /* of a layer, by filter, over the runs that are judged */
@@ -57,7 +57,7 @@ struct rcc_node_role {
     const struct rcc_node *head, *end; /* of the step that it is in, or itself */
     const struct rcc_node *reader;     /* the last */
     size_t readers;                    /* outputs count too */
-    struct rcc_channels channels;
+    struct rcc_channel_lines channels;
     bool is_fixed, is_map;
     bool leads_to_layer;
     bool is_layer;                   /* also one that cannot be in int8 */
@@ -108,7 +108,7 @@ static inline int rcc_layer_axis(const struct rcc_node *layer)
     return layer->op == RCC_OP_MATMUL ? layer->shape.rank - 1 : RCC_MAP_CHANNELS;
 }
 
-struct rcc_channels rcc_channels_along(const struct rcc_shape *shape, int axis);
+struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int axis);
 
 /* calibrate_steps.c: finds the layers and the other steps. Returns NULL after reporting. */
 struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
@@ -119,6 +119,8 @@ bool rcc_clamp_bounds(const struct rcc_node *node, double *out_low, double *out_
 /* calibrate_place.c: decides which steps are integer, given the layers that have no reason to be kept.
  * Returns the price of the result, in the MACs whose move to fp16 would take as long. */
 double rcc_place_integers(struct rcc_calibrated_graph *g);
+/* A layer's own share of that. */
+double rcc_price_in_fp16(const struct rcc_node *layer);
 
 /* The runs of the entry point that the samples fit. */
 struct rcc_calibrator {

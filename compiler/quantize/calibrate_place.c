@@ -1,12 +1,13 @@
 /* Draws the borders between int8 and floats. A value is in int8 only on its way from one layer to another, so
  * what follows the last layers stays in floats, and unlike results never meet in one scale. */
+#include <math.h>
+
 #include "compiler/quantize/calibrate_parts.h"
 
-/* No task converts between the two, so a border is a host pass between two submits. On three cores a MAC
- * takes about 0.3 ps longer in fp16, against an assumed 0.15 ns for each element of a pass and 30 us for its
- * start.
- */
-#define MACS_PER_ELEMENT 500.0
+/* No task converts between the two, so a border is a host pass between two submits. Roughly, as the cost
+ * model has it for three cores: a MAC takes 0.3 ps longer in fp16, a pass 0.8 ns for each element and 30 us
+ * to start. */
+#define MACS_PER_ELEMENT 2500.0
 #define MACS_PER_BORDER 1e8
 
 static bool can_be_rounded(const struct rcc_node_role *role)
@@ -73,6 +74,13 @@ static void place_step(struct rcc_calibrated_graph *g, const struct rcc_node *he
     }
 }
 
+double rcc_price_in_fp16(const struct rcc_node *layer)
+{
+    const double macs_per_byte = 200; /* that memory delivers */
+    return fmax((double)rcc_macs_of(layer),
+                macs_per_byte * (double)rcc_shape_elements(&layer->inputs[1]->shape));
+}
+
 static double price_of(const struct rcc_calibrated_graph *g)
 {
     double price = 0;
@@ -83,7 +91,7 @@ static double price_of(const struct rcc_calibrated_graph *g)
         int borders = role->is_entered + (role->is_written && role->is_left) + gives_sums;
         price += borders * (MACS_PER_BORDER + MACS_PER_ELEMENT * (double)rcc_shape_elements(&node->shape));
         if (role->is_layer && !role->is_integer)
-            price += (double)rcc_macs_of(node);
+            price += rcc_price_in_fp16(node);
     }
     return price;
 }

@@ -117,7 +117,7 @@ static void fill_bins(const struct rcc_calibrated_graph *g, const struct rcc_fam
                       const double ends[SIDES], double weights[SIDES][BINS])
 {
     const struct rcc_value_record *record = g->roles[member->node->id].record;
-    const struct rcc_channels *channels = &record->channels;
+    const struct rcc_channel_lines *channels = &record->channels;
     double share =
         (double)(channels->outer * channels->count * channels->inner) / (double)record->picks_per_run;
     for (int64_t run = 0; run < record->runs; run++) {

@@ -59,7 +59,8 @@ static void make_uniform(struct linking *l, const struct rcc_node *node)
 
 static bool keeps_channels(const struct linking *l, const struct rcc_node *node, const struct rcc_node *x)
 {
-    const struct rcc_channels *to = &l->g->roles[node->id].channels, *from = &l->g->roles[x->id].channels;
+    const struct rcc_channel_lines *to = &l->g->roles[node->id].channels,
+                                   *from = &l->g->roles[x->id].channels;
     if (to->axis < 0 || from->axis < 0)
         return false;
     if (node->op == RCC_OP_TRANSPOSE)

@@ -9,7 +9,7 @@
 enum {
     MOST_TERMS = 1 << 16,    /* of 255 * 127 each fit an i32, beside a bias */
     MOST_CHANNELS = 1 << 16, /* that get a record each */
-    MOST_AVERAGED = 8,       /* along each side of a window */
+    MOST_AVERAGED = 5,       /* along each side of a window */
 };
 
 struct isolating {
@@ -79,9 +79,9 @@ static struct rcc_node *isolate(struct rcc_rewrite *r)
     return rcc_rewrite_add(r, node, node->op, operands, node->input_count, &node->attrs);
 }
 
-struct rcc_channels rcc_channels_along(const struct rcc_shape *shape, int axis)
+struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int axis)
 {
-    struct rcc_channels channels = {axis, 1, 1, 1};
+    struct rcc_channel_lines channels = {axis, 1, 1, 1};
     for (int d = 0; d < shape->rank; d++)
         *(d < axis ? &channels.outer : d == axis ? &channels.count : &channels.inner) *= shape->dims[d];
     return channels;

@@ -44,7 +44,7 @@ static void round_value(const struct rcc_node_role *role, float *values)
 
 static void correct_bias(const struct rcc_node *layer, const float *correction, float *values)
 {
-    struct rcc_channels filters = rcc_channels_along(&layer->shape, rcc_layer_axis(layer));
+    struct rcc_channel_lines filters = rcc_channels_along(&layer->shape, rcc_layer_axis(layer));
     for (int64_t outer = 0; outer < filters.outer; outer++)
         for (int64_t n = 0; n < filters.count; n++)
             for (int64_t i = 0; i < filters.inner; i++)

@@ -3,11 +3,10 @@
 
 #include "compiler/quantize/calibrate_parts.h"
 #include "ir/base/inner_ctx.h"
+#include "ir/schedule/gains.h"
 
 enum { LARGEST_CODE = 127 };
 
-/* The NPU holds a filter's gain as a whole number of such parts of the largest. */
-#define GAIN_STEPS 16384.0
 #define LARGEST_BIAS 16777216.0 /* in steps of the sum */
 
 /* Weights are [rows, columns, taps]. A row is a convolution's filter, or a channel that a matmul reads. */
@@ -19,7 +18,7 @@ struct weights {
 
 static struct weights weights_of(const struct rcc_calibrated_graph *g, const struct rcc_node *layer)
 {
-    struct rcc_channels axes = rcc_channels_along(&layer->inputs[1]->shape, 1);
+    struct rcc_channel_lines axes = rcc_channels_along(&layer->inputs[1]->shape, 1);
     return (struct weights){layer,      &g->roles[layer->inputs[0]->id],
                             axes.outer, axes.count,
                             axes.inner, layer->op == RCC_OP_MATMUL ? axes.count : axes.outer};
@@ -102,9 +101,11 @@ static void fit_units(const struct rcc_calibrated_graph *g, const struct weights
         if (end->is_written)
             largest_gain = fmax(largest_gain, units[n] / end->scales[end->is_uniform ? 0 : n]);
     }
+    /* A task's gains share one shift, which rounding the largest up must not change. */
+    double least_gain = ldexp(1, -rcc_multiplier_for(largest_gain * 1.001).shift);
     for (int64_t n = 0; end->is_written && n < w->filters; n++) {
-        double grain = largest_gain / GAIN_STEPS * end->scales[end->is_uniform ? 0 : n];
-        units[n] = fmin(ceil(units[n] / grain), GAIN_STEPS) * grain;
+        double grain = least_gain * end->scales[end->is_uniform ? 0 : n];
+        units[n] = ceil(units[n] / grain) * grain;
     }
 }
 
