@@ -131,7 +131,9 @@ def compare(regcc: str, model: catalog.Model, count: int, work: Path) -> bool:
     calibrating, judging = photographs()
     samples = crops(calibrating, SAMPLES, picture)
     np.save(work / "samples.npy", samples)
-    their_time = quantize_theirs(model, [{"images": recordings.normalized(s, picture)} for s in samples], work)
+    their_time = quantize_theirs(
+        model, [{"images": recordings.normalized(s, picture)} for s in samples], work
+    )
     bundle = work / "ours.rcb"
     options = ["--image", model.image_option("images"), "--quantize", "int8", "-o", bundle]
     options += ["--calibrate", f"images={work / 'samples.npy'}"]
@@ -177,7 +179,9 @@ def main() -> int:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     print("Each cell is regcc / ONNX Runtime.\n")
-    print("| Output | Relative error | Same top class as fp32 | Our MACs in int8 | Seconds | Of CPU | Verdict |")
+    print(
+        "| Output | Relative error | Same top class as fp32 | Our MACs in int8 | Seconds | Of CPU | Verdict |"
+    )
     print("| --- " * 7 + "|")
     met = True
     for model in (model for name in arguments.names for model in catalog.MODELS if model.name == name):
