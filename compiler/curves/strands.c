@@ -5,6 +5,12 @@ static bool starts_a_strand(const struct rcc_node *node, const bool *is_wide)
     return rcc_is_convolution(node) && node->dtype == RCC_F32 && !(is_wide && is_wide[node->id]);
 }
 
+/* Its steps are far coarser than fp16's, so what leads up to it may stay on the NPU. */
+static bool fills_an_int8_map(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_QUANTIZE && node->dtype == RCC_I8 && node->shape.rank == 4;
+}
+
 /* None of these makes much of the last digits of a small operand. */
 static bool carries_a_strand(const struct rcc_node *node)
 {
@@ -25,7 +31,7 @@ const struct rcc_node *const *rcc_find_strands(struct rcc_arena *arena, const st
     bool *reaches_one = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const struct rcc_node *node = graph->nodes.items[i];
-        if (starts_a_strand(node, is_wide))
+        if (starts_a_strand(node, is_wide) || fills_an_int8_map(node))
             reaches_one[node->inputs[0]->id] = true;
         for (int j = 0; reaches_one[i] && carries_a_strand(node) && j < node->input_count; j++)
             reaches_one[node->inputs[j]->id] = true;

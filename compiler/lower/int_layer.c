@@ -1,5 +1,6 @@
 #include "compiler/lower/int_layer.h"
 
+#include "compiler/lower/maps.h"
 #include "ir/graph/integers.h"
 
 /* NULL where there is no operand, or it is all zeros. */
@@ -25,6 +26,22 @@ bool rcc_read_offsets(struct rcc_arena *arena, const struct rcc_node *product, i
     numbers->input_zero = (int32_t)product->attrs.zero;
     return read_operand(arena, product, RCC_BIAS_OPERAND, filters, &numbers->bias) &&
            read_operand(arena, product, RCC_WEIGHT_ZERO_OPERAND, filters, &numbers->weight_zeros);
+}
+
+bool rcc_read_filters(struct rcc_arena *arena, const struct rcc_node *conv, struct rcc_int8_product *numbers)
+{
+    const struct rcc_constant *weights = conv->inputs[1]->constant;
+    struct rcc_geometry layer = rcc_layer_of(conv);
+    if (!weights || (layer.depthwise && conv->attrs.groups != layer.channels) ||
+        !rcc_read_offsets(arena, conv, layer.filters, numbers))
+        return false;
+    int64_t count = rcc_shape_elements(&weights->shape);
+    int8_t *values = RCC_NEW_ARRAY(arena, int8_t, count);
+    rcc_constant_read_as(weights, 0, 1, count, RCC_I8, values);
+    numbers->weights = values;
+    numbers->depth = count / layer.filters;
+    numbers->written_filters = rcc_written_channels(&layer, RCC_I8);
+    return true;
 }
 
 bool rcc_read_gains(struct rcc_arena *arena, const struct rcc_node *requantize, int axis,

@@ -18,6 +18,8 @@ static inline struct rcc_int8_result rcc_unbounded(struct rcc_int8_result result
 /* Fills in the filters, the zero points and the bias. False if one of those is not constant. */
 bool rcc_read_offsets(struct rcc_arena *arena, const struct rcc_node *product, int64_t filters,
                       struct rcc_int8_product *numbers);
+/* The same for a direct or depthwise convolution, with its weights. */
+bool rcc_read_filters(struct rcc_arena *arena, const struct rcc_node *conv, struct rcc_int8_product *numbers);
 /* Adds the gains and the result. False unless the gains are constant and vary along `axis` alone. */
 bool rcc_read_gains(struct rcc_arena *arena, const struct rcc_node *requantize, int axis,
                     struct rcc_int8_product *numbers);

@@ -9,7 +9,8 @@
 bool rcc_place_int_layer(struct rcc_lowering *l, const struct rcc_node *node);
 bool rcc_fuse_into_int_layer(struct rcc_lowering *l, const struct rcc_node *node);
 struct rcc_view rcc_lower_int_layer(struct rcc_lowering *l);
-/* The i32 sums of a convolution that no requantize has taken in. */
+
+/* lower_int_sums.c. The i32 sums of a convolution that no requantize has taken in. */
 struct rcc_view rcc_lower_int_sums(struct rcc_lowering *l);
 
 /* lower_int_stream.c. The first returns NULL if standalone tasks can compute the node, otherwise why not. */

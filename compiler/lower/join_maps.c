@@ -82,17 +82,15 @@ static void clear_shared_spare(struct rcc_lowering *l, const struct rcc_view *wh
     rcc_host_store(&b, rcc_host_number(&b, 0), &spare);
 }
 
-struct rcc_view rcc_try_join_maps(struct rcc_lowering *l)
+struct rcc_view rcc_join_maps(struct rcc_lowering *l, struct rcc_view *parts, size_t count,
+                              enum rcc_dtype dtype)
 {
-    const struct rcc_node *node = l->node;
-    const struct rcc_placement *placement = &l->placements[node->id];
-    if (node->attrs.axis != RCC_CHANNEL_AXIS || !(placement->is_map || placement->feeds_maps))
-        return (struct rcc_view){0};
-    struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, node->input_count);
-    size_t count = find_parts(l, parts);
-    if (count == 1)
-        return parts[0];
-    struct rcc_view whole = rcc_new_map(l, rcc_map_dtype(node->dtype), &node->shape);
+    struct rcc_shape shape = parts[0].shape;
+    for (size_t i = 0; i < count; i++) {
+        rcc_follow_map(l, &parts[i]);
+        shape.dims[RCC_CHANNEL_AXIS] += i ? channels_of(&parts[i]) : 0;
+    }
+    struct rcc_view whole = rcc_new_map(l, dtype, &shape);
     struct rcc_holding held = {0};
     int64_t start = 0;
     for (size_t i = 0; i < count; start += channels_of(&parts[i++])) {
@@ -103,4 +101,15 @@ struct rcc_view rcc_try_join_maps(struct rcc_lowering *l)
     clear_shared_spare(l, &whole, start - channels_of(&parts[count - 1]));
     whole.held = held;
     return whole;
+}
+
+struct rcc_view rcc_try_join_maps(struct rcc_lowering *l)
+{
+    const struct rcc_node *node = l->node;
+    const struct rcc_placement *placement = &l->placements[node->id];
+    if (node->attrs.axis != RCC_CHANNEL_AXIS || !(placement->is_map || placement->feeds_maps))
+        return (struct rcc_view){0};
+    struct rcc_view *parts = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, node->input_count);
+    size_t count = find_parts(l, parts);
+    return count == 1 ? parts[0] : rcc_join_maps(l, parts, count, rcc_map_dtype(node->dtype));
 }

@@ -2,12 +2,11 @@
  * add, look-up or second requantize after that. */
 #include <math.h>
 
-#include "compiler/lower/host_builder.h"
+#include "compiler/cost/cost.h"
 #include "compiler/lower/int_maps.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/maps.h"
 #include "compiler/lower/placement.h"
-#include "ir/graph/integers.h"
 #include "ir/schedule/maps.h"
 #include "ir/schedule/recipes.h"
 
@@ -23,27 +22,10 @@ struct rcc_int_layer {
     struct rcc_int8_result bounds; /* that the passes leave to standalone tasks */
 };
 
-static bool read_layer(struct rcc_arena *arena, const struct rcc_node *conv, struct rcc_int_layer *layer)
+static bool is_covered(const struct rcc_lowering *l, const struct rcc_geometry *layer, enum rcc_form input,
+                       const struct rcc_epilogue *epilogue)
 {
-    const struct rcc_constant *weights = conv->inputs[1]->constant;
-    *layer = (struct rcc_int_layer){.conv = conv, .geometry = rcc_layer_of(conv)};
-    const struct rcc_geometry *g = &layer->geometry;
-    if (!weights || (g->depthwise && conv->attrs.groups != g->channels) ||
-        !rcc_read_offsets(arena, conv, g->filters, &layer->numbers))
-        return false;
-    int64_t count = rcc_shape_elements(&weights->shape);
-    int8_t *values = RCC_NEW_ARRAY(arena, int8_t, count);
-    rcc_constant_read_as(weights, 0, 1, count, RCC_I8, values);
-    layer->numbers.weights = values;
-    layer->numbers.depth = count / g->filters;
-    layer->numbers.written_filters = rcc_written_channels(g, RCC_I8);
-    return true;
-}
-
-static bool is_covered(const struct rcc_lowering *l, const struct rcc_geometry *layer, enum rcc_dtype out,
-                       enum rcc_form input, const struct rcc_epilogue *epilogue)
-{
-    return rcc_conv_kind_is_covered(layer, &(struct rcc_conv_kind){RCC_I8, out, input, *epilogue},
+    return rcc_conv_kind_is_covered(layer, &(struct rcc_conv_kind){RCC_I8, RCC_I8, input, *epilogue},
                                     l->search->allowed_recipes);
 }
 
@@ -52,7 +34,7 @@ static bool fit_one_pass(struct rcc_lowering *l, struct rcc_int_layer *layer,
                          const struct rcc_int8_product *numbers, double most_error)
 {
     struct rcc_int8_fit fit = rcc_fit_int8_product(&l->ctx->arena, numbers);
-    if (!(fit.error <= most_error) || !is_covered(l, &layer->geometry, RCC_I8, RCC_CUBE, &fit.epilogue))
+    if (!(fit.error <= most_error) || !is_covered(l, &layer->geometry, RCC_CUBE, &fit.epilogue))
         return false;
     layer->passes[0] = fit;
     layer->pass_count = 1;
@@ -87,8 +69,7 @@ static bool fit_passes(struct rcc_lowering *l, struct rcc_int_layer *layer)
             is_last &= fits;
         }
         struct rcc_int8_fit fit = layer->passes[layer->pass_count++] = rcc_fit_int8_product(arena, &pass);
-        if (!(fit.error <= RCC_MOST_GAIN_ERROR) ||
-            !is_covered(l, &layer->geometry, RCC_I8, RCC_CUBE, &fit.epilogue))
+        if (!(fit.error <= RCC_MOST_GAIN_ERROR) || !is_covered(l, &layer->geometry, RCC_CUBE, &fit.epilogue))
             return false;
         if (is_last)
             return true;
@@ -100,8 +81,11 @@ bool rcc_place_int_layer(struct rcc_lowering *l, const struct rcc_node *node)
 {
     const struct rcc_node *conv = node->inputs[0];
     struct rcc_int_layer *layer = RCC_NEW(&l->ctx->arena, struct rcc_int_layer);
-    if (conv->op != RCC_OP_CONV || l->placements[conv->id].user_count != 1 ||
-        !read_layer(&l->ctx->arena, conv, layer) ||
+    if (conv->op != RCC_OP_CONV)
+        return false;
+    layer->conv = conv;
+    layer->geometry = rcc_layer_of(conv);
+    if (l->placements[conv->id].user_count != 1 || !rcc_read_filters(&l->ctx->arena, conv, &layer->numbers) ||
         !rcc_read_gains(&l->ctx->arena, node, RCC_CHANNEL_AXIS, &layer->numbers) ||
         !(fit_one_pass(l, layer, &layer->numbers, RCC_MOST_GAIN_ERROR) ||
           (rcc_can_bound_maps(l) && fit_passes(l, layer))))
@@ -152,12 +136,34 @@ static bool fuse_add(struct rcc_lowering *l, struct rcc_int_layer *layer, const 
     return true;
 }
 
+/* A fused table also works through the spare filters of a group. */
+static bool look_up_pays(const struct rcc_lowering *l, const struct rcc_geometry *layer)
+{
+    static const struct rcc_lut any;
+    struct rcc_port in = {.form = RCC_CUBE, .span = rcc_input_pixels(layer), .width = layer->width},
+                    out = {.form = RCC_CUBE, .span = rcc_m(layer), .width = rcc_output_width(layer)};
+    struct rcc_task plain = {RCC_KIND_CONV, RCC_I8, RCC_I8, *layer, .a = in, .c = out}, fused = plain;
+    struct rcc_task table = {
+        RCC_KIND_STREAM,
+        RCC_I8,
+        RCC_I8,
+        rcc_elementwise_geometry(rcc_m(layer), rcc_round_up(layer->filters, rcc_lanes(RCC_I8))),
+        .a = out,
+        .c = out};
+    fused.epilogue.lut = table.epilogue.lut = &any;
+    const struct rcc_machine *machine = &l->search->machine;
+    return rcc_task_cost(machine, &fused, RCC_CORES).total_us <=
+           rcc_task_cost(machine, &plain, RCC_CORES).total_us +
+               rcc_task_cost(machine, &table, RCC_CORES).total_us;
+}
+
 static bool fuse_look_up(struct rcc_lowering *l, struct rcc_int_layer *layer, const struct rcc_node *gather)
 {
     struct rcc_int8_product numbers = layer->numbers;
     numbers.then_table = rcc_table_values(&l->ctx->arena, gather);
     return l->search->allowed_recipes & RCC_RECIPE_BIT(I8_FUSED_LUT) &&
-           rcc_fills_table_tasks(l->search, gather) && fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
+           rcc_fills_table_tasks(l->search, gather) && look_up_pays(l, &layer->geometry) &&
+           fit_one_pass(l, layer, &numbers, RCC_MOST_GAIN_ERROR);
 }
 
 /* A ReLU with a finer grid of its own, as where a model quantises only round its convolutions. */
@@ -201,7 +207,7 @@ static struct rcc_view features_for(struct rcc_lowering *l, const struct rcc_int
 {
     bool takes_pixels = true;
     for (int i = 0; i < layer->pass_count; i++)
-        takes_pixels &= is_covered(l, &layer->geometry, RCC_I8, RCC_PIXELS, &layer->passes[i].epilogue);
+        takes_pixels &= is_covered(l, &layer->geometry, RCC_PIXELS, &layer->passes[i].epilogue);
     return rcc_conv_features(l, &l->values[layer->conv->inputs[0]->id], RCC_I8, takes_pixels);
 }
 
@@ -225,62 +231,4 @@ struct rcc_view rcc_lower_int_layer(struct rcc_lowering *l)
     }
     rcc_count_npu_macs(l, layer->conv);
     return rcc_bound_map(l, result, layer->bounds);
-}
-
-/* The task takes no bias, so the host adds that, less what the input's zero point has put into each sum.
- * Has no storage if that could overflow. */
-static struct rcc_view corrections(struct rcc_lowering *l, const struct rcc_int8_product *numbers)
-{
-    int32_t *values = RCC_NEW_ARRAY(&l->ctx->arena, int32_t, numbers->filters);
-    for (int64_t n = 0; n < numbers->filters; n++) {
-        int64_t value = numbers->bias ? numbers->bias[n] : 0;
-        for (int64_t i = 0; i < numbers->depth; i++)
-            value -= (int64_t)numbers->input_zero * numbers->weights[n * numbers->depth + i];
-        if (value < INT32_MIN || value > INT32_MAX)
-            return (struct rcc_view){0};
-        values[n] = (int32_t)value;
-    }
-    struct rcc_tensor tensor = {RCC_I32, {3, {numbers->filters, 1, 1}}, values};
-    return rcc_constant_view(l, rcc_constant_of_tensor(&l->ctx->arena, &tensor));
-}
-
-/* Boards have written sums only in whole groups of filters. */
-static const struct rcc_constant *in_whole_groups(struct rcc_arena *arena, const struct rcc_int_layer *layer)
-{
-    const struct rcc_int8_product *numbers = &layer->numbers;
-    struct rcc_tensor tensor = {RCC_I8, layer->conv->inputs[1]->shape,
-                                RCC_NEW_ARRAY(arena, int8_t, numbers->written_filters * numbers->depth)};
-    tensor.shape.dims[0] = numbers->written_filters;
-    memcpy(tensor.data, numbers->weights, (size_t)(numbers->filters * numbers->depth));
-    return rcc_constant_of_tensor(arena, &tensor);
-}
-
-struct rcc_view rcc_lower_int_sums(struct rcc_lowering *l)
-{
-    const struct rcc_node *node = l->node;
-    struct rcc_int_layer layer;
-    if (!read_layer(&l->ctx->arena, node, &layer) || layer.numbers.weight_zeros || layer.geometry.depthwise)
-        return rcc_lower_offset_product(l);
-    struct rcc_geometry *g = &layer.geometry;
-    bool is_padded = rcc_padded_lines(&g->window, RCC_Y, 0) || rcc_padded_lines(&g->window, RCC_X, 0);
-    struct rcc_epilogue epilogue = {.requant.input_zero = is_padded ? layer.numbers.input_zero : 0};
-    g->filters = layer.numbers.written_filters;
-    struct rcc_view offsets = is_covered(l, g, RCC_I32, RCC_CUBE, &epilogue) ? corrections(l, &layer.numbers)
-                                                                             : (struct rcc_view){0};
-    if (!offsets.storage)
-        return rcc_lower_offset_product(l);
-    struct rcc_view features = rcc_conv_features(l, &l->values[node->inputs[0]->id], RCC_I8, false);
-    struct rcc_kernel *kernel =
-        rcc_new_convolution(l, &features, g, in_whole_groups(&l->ctx->arena, &layer), RCC_I32);
-    kernel->epilogue = epilogue;
-    rcc_count_npu_macs(l, node);
-    struct rcc_view all = rcc_map_planes(&kernel->c);
-    struct rcc_view sums = rcc_view_slice(&all, RCC_CHANNEL_AXIS, 0, layer.numbers.filters, 1);
-    if (!layer.numbers.bias && !layer.numbers.input_zero)
-        return sums;
-    struct rcc_host_builder b =
-        rcc_host_begin(l, &node->shape, RCC_I32, "no task adds a bias to sums that stay in i32");
-    int loaded = rcc_host_load(&b, &sums);
-    return rcc_host_result(&b, rcc_host_binary(&b, RCC_HOST_ADD, loaded, rcc_host_load(&b, &offsets)),
-                           &node->shape);
 }

@@ -46,37 +46,23 @@ const int8_t *rcc_table_values(struct rcc_arena *arena, const struct rcc_node *g
     return values;
 }
 
-static const char *plan_look_up(struct rcc_lowering *l, const struct rcc_node *node, struct stream *out)
+static const char *plan_look_up(struct rcc_lowering *l, const struct rcc_node *node,
+                                const struct rcc_node *operand, const int8_t *values, struct stream *out)
 {
-    out->a = node->inputs[1];
-    out->epilogue.lut = rcc_int8_table(&l->ctx->arena, rcc_table_values(&l->ctx->arena, node));
+    *out = (struct stream){operand, .epilogue.lut = rcc_int8_table(&l->ctx->arena, values),
+                           .bounds = {0, INT8_MIN, INT8_MAX}};
     if (!rcc_fills_table_tasks(l->search, node))
         return "look-up tasks as small as this have timed out";
     return is_covered(l, &out->epilogue) ? NULL : RCC_RULED_OUT;
 }
 
-static const char *plan_pair(struct rcc_lowering *l, const struct rcc_node *node, struct stream *out)
+/* `out` has the operands. */
+static const char *plan_pair(struct rcc_lowering *l, bool multiplies, struct rcc_int8_term a,
+                             struct rcc_int8_term x, struct rcc_int8_result result, struct stream *out)
 {
-    const struct rcc_attrs *attrs = &node->attrs;
-    const struct rcc_node *operands[] = {node->inputs[0], node->inputs[1]};
-    struct rcc_int8_term terms[] = {
-        {attrs->gain, (int32_t)attrs->zero},
-        {node->op == RCC_OP_INT_MUL ? 1 : attrs->other_gain, (int32_t)attrs->other_zero}};
-    if (node->op == RCC_OP_REQUANTIZE) { /* each side gives half */
-        double gain;
-        if (!rcc_node_number(node->inputs[1], &gain))
-            return "a standalone task has one gain for all its channels";
-        operands[1] = operands[0];
-        terms[0] = terms[1] = (struct rcc_int8_term){gain / 2, (int32_t)attrs->zero};
-    }
-    /* Only the second port reads a value for each channel. */
-    int first = !rcc_shape_equal(&operands[0]->shape, &node->shape);
-    out->a = operands[first];
-    out->x = operands[!first];
-    struct rcc_int8_result result = rcc_result_of(node);
     for (int is_apart = 0; is_apart <= rcc_can_bound_maps(l); is_apart++) {
-        struct rcc_int8_fit fit = (node->op == RCC_OP_INT_MUL ? rcc_fit_int8_multiply : rcc_fit_int8_add)(
-            terms[first], terms[!first], is_apart ? rcc_unbounded(result) : result);
+        struct rcc_int8_fit fit = (multiplies ? rcc_fit_int8_multiply : rcc_fit_int8_add)(
+            a, x, is_apart ? rcc_unbounded(result) : result);
         out->epilogue = fit.epilogue;
         out->bounds = is_apart ? result : rcc_unbounded(result);
         if (fit.error <= RCC_MOST_GAIN_ERROR && is_covered(l, &fit.epilogue))
@@ -85,10 +71,44 @@ static const char *plan_pair(struct rcc_lowering *l, const struct rcc_node *node
     return is_covered(l, &out->epilogue) ? "no task holds its gains closely enough" : RCC_RULED_OUT;
 }
 
+/* An add of the value to itself, with half the gain on each side. One look-up is faster than that and bounds.
+ */
+static const char *plan_requantize(struct rcc_lowering *l, const struct rcc_node *node, struct stream *out)
+{
+    double gain;
+    if (!rcc_node_number(node->inputs[1], &gain))
+        return "a standalone task has one gain for all its channels";
+    int8_t values[RCC_INT8_VALUES];
+    struct rcc_attrs unbounded = {.out_zero = node->attrs.out_zero, .min = INT8_MIN, .max = INT8_MAX};
+    bool meets_bounds = false;
+    for (int q = INT8_MIN; q <= INT8_MAX; q++) {
+        double steps = (double)(q - node->attrs.zero) * gain;
+        values[q - INT8_MIN] = (int8_t)rcc_bounded_steps(&node->attrs, steps);
+        meets_bounds |= values[q - INT8_MIN] != rcc_bounded_steps(&unbounded, steps);
+    }
+    if (meets_bounds && !plan_look_up(l, node, node->inputs[0], values, out))
+        return NULL;
+    struct rcc_int8_term half = {gain / 2, (int32_t)node->attrs.zero};
+    struct rcc_int8_result result = rcc_result_of(node);
+    out->a = out->x = node->inputs[0];
+    return plan_pair(l, false, half, half, meets_bounds ? result : rcc_unbounded(result), out);
+}
+
 static const char *plan(struct rcc_lowering *l, const struct rcc_node *node, struct stream *out)
 {
-    *out = (struct stream){.bounds = {0, INT8_MIN, INT8_MAX}};
-    return (node->op == RCC_OP_GATHER ? plan_look_up : plan_pair)(l, node, out);
+    if (node->op == RCC_OP_GATHER)
+        return plan_look_up(l, node, node->inputs[1], rcc_table_values(&l->ctx->arena, node), out);
+    if (node->op == RCC_OP_REQUANTIZE)
+        return plan_requantize(l, node, out);
+    const struct rcc_attrs *attrs = &node->attrs;
+    bool multiplies = node->op == RCC_OP_INT_MUL;
+    struct rcc_int8_term terms[] = {{attrs->gain, (int32_t)attrs->zero},
+                                    {multiplies ? 1 : attrs->other_gain, (int32_t)attrs->other_zero}};
+    /* Only the second port reads a value for each channel. */
+    int first = !rcc_shape_equal(&node->inputs[0]->shape, &node->shape);
+    out->a = node->inputs[first];
+    out->x = node->inputs[!first];
+    return plan_pair(l, multiplies, terms[first], terms[!first], rcc_result_of(node), out);
 }
 
 const char *rcc_int_stream_obstacle(struct rcc_lowering *l, const struct rcc_node *node)

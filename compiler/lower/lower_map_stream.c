@@ -15,8 +15,8 @@ static bool is_one_for_each_channel(const struct rcc_view *view)
 /* Images that share their values read one copy. */
 static struct rcc_view operand_map(struct rcc_lowering *l, const struct rcc_view *view)
 {
-    struct rcc_view distinct = rcc_view_unbroadcast(view, 1),
-                    map = rcc_as_map(l, &distinct, rcc_map_dtype(l->node->dtype));
+    enum rcc_dtype dtype = rcc_map_dtype(view->storage->dtype);
+    struct rcc_view distinct = rcc_view_unbroadcast(view, 1), map = rcc_as_map(l, &distinct, dtype);
     return rcc_view_broadcast(&map, &view->shape);
 }
 

@@ -67,7 +67,9 @@ bool rcc_streams_on_maps(const struct rcc_lowering *l);
 struct rcc_view rcc_lower_channel_filters(struct rcc_lowering *l);
 struct rcc_view rcc_try_average_by_filters(struct rcc_lowering *l);
 
-/* join_maps.c. Has no storage if the concat is not one of maps. */
+/* join_maps.c. The second has no storage if the concat is not one of maps. */
+struct rcc_view rcc_join_maps(struct rcc_lowering *l, struct rcc_view *parts, size_t count,
+                              enum rcc_dtype dtype);
 struct rcc_view rcc_try_join_maps(struct rcc_lowering *l);
 
 /* host_pool.c */
