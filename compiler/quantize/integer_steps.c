@@ -99,6 +99,19 @@ static struct rcc_node *quantized_copy(struct rcc_rewrite *r, const struct rcc_n
     return rescaled(r, rcc_rewrite_add(r, old, RCC_OP_QUANTIZE, operands, 3, NULL), wanted.grid, wanted);
 }
 
+/* Quantisers give a detector's boxes and scores one scale, on which every score rounds to 0. */
+static void warn_if_lost(struct rcc_rewrite *r, const struct rcc_node *old, const struct rcc_node *bytes,
+                         struct rcc_grid grid)
+{
+    double step;
+    if (!bytes || !rcc_lookup_table(bytes) || !rcc_is_filled(bytes->inputs[0], &step))
+        return;
+    rcc_warning(r->ctx, r->node->loc,
+                "'%s' is always %g once it is quantised: it shares a step of %g with the rest of '%s'",
+                old->name, rcc_value_on(grid, (int64_t)step), grid.scale, r->node->name);
+    rcc_hint(r->ctx, "leave that concat unquantised, or compile the float model with --quantize int8");
+}
+
 /* A part of a concat that has no integer form is quantised by itself. */
 static struct rcc_node *from_picked(struct rcc_rewrite *r, const struct rcc_node *old, struct request request)
 {
@@ -106,6 +119,8 @@ static struct rcc_node *from_picked(struct rcc_rewrite *r, const struct rcc_node
     struct rcc_node **parts = RCC_NEW_ARRAY(r->scratch, struct rcc_node *, count);
     for (int i = 0; i < count; i++)
         found += (parts[i] = build(r, old->inputs[i], request)) != NULL;
+    for (int i = 0; count > 1 && i < count; i++)
+        warn_if_lost(r, old->inputs[i], parts[i], request.wanted.grid);
     for (int i = 0; found && i < count; i++)
         parts[i] = parts[i] ? parts[i] : quantized_copy(r, old->inputs[i], request.wanted);
     return found ? rcc_picked_from(r, old, parts) : NULL;

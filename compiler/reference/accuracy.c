@@ -99,6 +99,7 @@ struct watch {
     struct rcc_error_scales *scales;
     const double **output_scales;
     bool *follows_integers; /* by node id: it is computed from a dequantize that is no constant */
+    double *unseen_steps;   /* by node id: the step of a rounding behind it that the device did not show */
     bool has_failed;
 };
 
@@ -133,6 +134,30 @@ static int64_t *round_with_error(const struct watch *w, const struct rcc_node *n
     return result;
 }
 
+/* Of a quantize or a dequantize; 0 unless it has one scale. */
+static double step_of(const struct watch *w, const struct rcc_node *node)
+{
+    const struct rcc_node *scale = node->inputs[1];
+    return rcc_shape_elements(&scale->shape) == 1 ? fabs(w->values[scale->id].reals[0]) : 0;
+}
+
+/* A task may round twice, as for a layer and for its ReLU. The first may then go the other way unseen. */
+static double unseen_step(const struct watch *w, const struct rcc_node *node)
+{
+    double step = 0;
+    if (node->op == RCC_OP_DEQUANTIZE) {
+        const struct rcc_node *steps = node->inputs[0];
+        return steps->op == RCC_OP_QUANTIZE && w->follows_integers[steps->id] && !w->trial->nodes[steps->id]
+                   ? step_of(w, node)
+                   : 0;
+    }
+    for (int i = 0;
+         node->op != RCC_OP_QUANTIZE && !rcc_op_has(node->op, RCC_TRAIT_PRODUCT) && i < node->input_count;
+         i++)
+        step = fmax(step, w->unseen_steps[node->inputs[i]->id]);
+    return step;
+}
+
 /* Integer tasks hold their gains closely enough to be within one step, whatever the size of the value. That
  * moves values near a tie, so it does not explain a step in most of them. */
 static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node *node)
@@ -143,6 +168,8 @@ static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node
     int64_t *down = round_with_error(w, node, -1), *up = round_with_error(w, node, 1);
     int64_t count = rcc_shape_elements(&node->shape), single_steps = 0;
     bool may_step = node->op == RCC_OP_QUANTIZE && w->follows_integers[operand->id];
+    double most_steps =
+        may_step && step_of(w, node) > 0 ? 1 + w->unseen_steps[operand->id] / step_of(w, node) : 1;
     w->has_failed |= !down || !up;
     for (int64_t i = 0; down && up && i < count; i++) {
         int64_t got = rcc_load_integer(node->dtype, w->trial->nodes[node->id]->data, i);
@@ -151,7 +178,7 @@ static struct rcc_rounding judge_rounding(struct watch *w, const struct rcc_node
         if (node->dtype == RCC_BOOL ? fabs(x[i]) <= slack(w, operand, i)
                                     : got >= rcc_min(down[i], up[i]) && got <= rcc_max(down[i], up[i]))
             rounding.excused++;
-        else if (may_step && integer_gap(got, w->values[node->id].integers[i]) == 1)
+        else if (may_step && (double)integer_gap(got, w->values[node->id].integers[i]) <= most_steps)
             single_steps++;
         else
             rounding.wrong++;
@@ -209,6 +236,7 @@ static void watch_node(void *user, const struct rcc_node *node, const struct rcc
     w->follows_integers[node->id] = node->op == RCC_OP_DEQUANTIZE && !node->inputs[0]->constant;
     for (int i = 0; i < node->input_count; i++)
         w->follows_integers[node->id] |= w->follows_integers[node->inputs[i]->id];
+    w->unseen_steps[node->id] = unseen_step(w, node);
     w->has_failed = w->has_failed || !rcc_error_scales_add(w->scales, node, w->values);
     if (w->has_failed)
         return;
@@ -289,6 +317,7 @@ bool rcc_measure_accuracy(struct rcc_ctx *ctx, const struct rcc_trial *trial,
                       .accuracy = out_accuracy,
                       .values = RCC_NEW_ARRAY(arena, struct rcc_reference_value, graph->nodes.count),
                       .output_scales = RCC_NEW_ARRAY(arena, const double *, count),
+                      .unseen_steps = RCC_NEW_ARRAY(arena, double, graph->nodes.count),
                       .follows_integers = RCC_NEW_ARRAY(arena, bool, graph->nodes.count)};
     struct rcc_tensor *exact = RCC_NEW_ARRAY(arena, struct rcc_tensor, count), *narrowed = exact;
     if (!run_watched(&w, exact))

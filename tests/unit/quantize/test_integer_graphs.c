@@ -60,7 +60,8 @@ static struct rcc_tensor result_of(struct rcc_ctx *ctx, const struct rcc_graph *
                                    const struct rcc_tensor *inputs)
 {
     struct rcc_tensor y;
-    assert_true(graph->outputs.count == 1 && rcc_reference_run(ctx, graph, inputs, NULL, &y));
+    assert_int_equal(graph->outputs.count, 1);
+    assert_true(rcc_reference_run(ctx, graph, inputs, NULL, &y));
     return y;
 }
 
@@ -281,6 +282,16 @@ static void no_grid_is_implied_that_would_lose_accuracy(void **state)
                   result_of(ctx, graph, inputs), 1);
 }
 
+static void scores_that_share_the_step_of_boxes_draw_a_warning(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const char *text = "scores = sigmoid(z)\noutput y = quantize(concat(x * 100, scores, axis=1), %g)";
+    rewritten(ctx, graph_of(ctx, TEXT(text, 0.5)), &(rcc_kept_layers){0});
+    assert_int_equal(ctx->diagnostics.count, 0);
+    rewritten(ctx, graph_of(ctx, TEXT(text, 2.5)), &(rcc_kept_layers){0});
+    test_assert_reported(ctx, "'scores' is always 0");
+}
+
 static void the_tap_of_a_quantize_is_its_i8_value(void **state)
 {
     struct rcc_ctx *ctx = *state;
@@ -447,6 +458,7 @@ static void integer_products_give_exact_sums(void **state)
                 values[i]));
         const struct rcc_tensor *inputs = test_random_inputs(ctx, graph, i);
         assert_within(ctx, graph, simulated(ctx, graph, inputs, true), result_of(ctx, graph, inputs), 0);
+        test_assert_round_trips(ctx, graph);
     }
 }
 
@@ -461,6 +473,7 @@ int main(void)
         TEST_WITH_CTX(a_layer_in_floats_stays_a_convolution_beside_faint_filters),
         TEST_WITH_CTX(floats_between_quantised_layers_get_grids),
         TEST_WITH_CTX(no_grid_is_implied_that_would_lose_accuracy),
+        TEST_WITH_CTX(scores_that_share_the_step_of_boxes_draw_a_warning),
         TEST_WITH_CTX(the_tap_of_a_quantize_is_its_i8_value),
         TEST_WITH_CTX(integer_products_give_exact_sums),
         cmocka_unit_test(random_layers_stay_within_a_step),
