@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MOST_DEPTH = 32, FEWEST_CENTRED = 16 };
+enum { MOST_DEPTH = 32, FEWEST_CENTRED = 16, FEWEST_JUDGED_ALONE = 4 };
 
 /* Values that hardly differ count as spread over this share of their size. */
 #define LEAST_SPREAD (1.0 / 32)
@@ -141,8 +141,13 @@ void rcc_add_run(struct rcc_judged_value *value, const float *got, const float *
         const struct rcc_moments *moments = &value->moments[p];
         struct rcc_output_part *part = &value->parts.items[p];
         part->runs++;
-        part->values.difference += moments->plain.difference;
-        part->values.length += spread_of(&moments->plain, moments->count);
+        struct rcc_squares run = {moments->plain.difference, spread_of(&moments->plain, moments->count)};
+        /* Each run counts alike, or one loud sample would hide what the rest lose. A few values can all be
+         * near 0 by chance, and probabilities have a scale of their own. */
+        if (!part->is_probability && moments->count >= FEWEST_JUDGED_ALONE)
+            run = (struct rcc_squares){pow(rcc_relative_error(run), 2), 1};
+        part->values.difference += run.difference;
+        part->values.length += run.length;
         part->logits.difference += moments->logits.difference;
         /* A logit has a natural unit, however little these ones differ. */
         part->logits.length += fmax(spread_of(&moments->logits, moments->count), (double)moments->count);

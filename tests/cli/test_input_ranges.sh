@@ -68,3 +68,12 @@ expect 0 "$REGCC" run net.rcb --device sim -i x=x.npy -i level=level.npy
 save x.npy 20 'cast(u * 255 + last * 1000, to=f16)'
 expect 1 "$REGCC" run net.rcb --device sim -i x=x.npy -i level=level.npy
 has err "input 'x' is far outside"
+
+# One loud sample must not hide that int8 would round all the others to nothing.
+sed -i 's/f16/f32/' net.rcg
+save loud.npy '1, 20' 'u * 255'
+save usual.npy '7, 20' u
+printf 'weight a: f32[1, 20, 64] = file("loud.npy")\nweight b: f32[7, 20, 64] = file("usual.npy")\n' >make.rcg
+printf 'output v = concat(a, b, axis=0)\n' >>make.rcg
+expect 0 "$REGCC" eval make.rcg -o v=samples.npy
+expect 0 "$REGCC" check net.rcg --device sim "${int8[@]}" --seed 2 --tolerance 0.14
