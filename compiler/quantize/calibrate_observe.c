@@ -77,7 +77,8 @@ void rcc_sum_by_filter(const struct rcc_node *layer, const float *values, double
                     &sums[line % filters.count]);
 }
 
-static void record_input(struct rcc_input_range *range, const float *values, int64_t count)
+/* A quiet input is known to keep its digits only if one like it was judged. */
+static void record_input(struct rcc_input_range *range, const float *values, int64_t count, bool is_judged)
 {
     double peak = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -85,7 +86,7 @@ static void record_input(struct rcc_input_range *range, const float *values, int
         range->high = values[i] > range->high ? values[i] : range->high;
         peak = fabsf(values[i]) > peak ? fabsf(values[i]) : peak;
     }
-    if (peak > 0 && (range->least_peak == 0 || peak < range->least_peak))
+    if (is_judged && peak > 0 && (range->least_peak == 0 || peak < range->least_peak))
         range->least_peak = peak;
 }
 
@@ -103,7 +104,7 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_f
             o->expected[i] = rcc_copy(&c->work->arena, value->reals, (size_t)count, sizeof(float));
     for (size_t i = 0; i < c->report->inputs.count; i++)
         if (c->g->graph->inputs.items[c->report->inputs.items[i].input] == node)
-            record_input(&c->report->inputs.items[i], value->reals, count);
+            record_input(&c->report->inputs.items[i], value->reals, count, o->expected != NULL);
 }
 
 static void give_record(struct rcc_calibrator *c, const struct rcc_node *node, bool may_be_rounded)

@@ -41,7 +41,7 @@ struct rcc_input_range {
     size_t input; /* its place among the graph's inputs */
     const char *name;
     double low, high;
-    double least_peak; /* the largest magnitude in the quietest sample that is not all 0 */
+    double least_peak; /* the largest magnitude in the quietest judged sample that is not all 0 */
 };
 
 /* An error of this size, unrelated to the values, leaves a cosine of 0.99 with them. That is the usual bar

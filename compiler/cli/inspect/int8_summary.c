@@ -9,7 +9,14 @@
 #include "compiler/cli/common/table.h"
 #include "compiler/cli/inspect/bundle_facts.h"
 
-enum { NAME_WIDTH = 112, SHORT_NAME_WIDTH = 40, MOST_LINES = 8, NAMES_IN_LINE = 3, NAMED_OUTPUTS = 4 };
+enum {
+    NAME_WIDTH = 112,
+    SHORT_NAME_WIDTH = 40,
+    MOST_LINES = 8,
+    NAMES_IN_LINE = 3,
+    NAMED_OUTPUTS = 4,
+    FEW_SAMPLES = 8
+};
 
 /* Prints the layers from `first` on that have its reason, marks them, and returns how many they are. */
 static size_t print_reason(struct rcc_arena *arena, const struct rcc_kept_layer *layers, size_t first,
@@ -134,7 +141,11 @@ bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilatio
     } else if (report->calibration) {
         fprintf(out, "int8: %.1f%% of the MACs, in %zu of %zu layers\n", percent, report->int8_layers,
                 report->int8_layers + report->kept.count);
-        print_output_errors(arena, report->calibration, out);
+        if (report->int8_layers)
+            print_output_errors(arena, report->calibration, out);
+        if (report->int8_layers && report->samples < FEW_SAMPLES)
+            fputs("  with so few samples, other inputs can lose far more; try one with 'regcc check -i'\n",
+                  out);
     } else {
         print_w8a8(arena, report, out);
     }
