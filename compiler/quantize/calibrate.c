@@ -38,9 +38,12 @@ static void drop_unrounded_inputs(struct rcc_calibrator *c)
         for (int i = 0; i < graph->nodes.items[id]->input_count; i++)
             is_rounded[graph->nodes.items[id]->inputs[i]->id] |= is_rounded[id] || c->g->roles[id].is_integer;
     size_t kept = 0;
-    for (size_t i = 0; i < c->report->inputs.count; i++)
-        if (is_rounded[graph->inputs.items[c->report->inputs.items[i].input]->id])
-            c->report->inputs.items[kept++] = c->report->inputs.items[i];
+    for (size_t i = 0; i < c->report->inputs.count; i++) {
+        struct rcc_input_range range = c->report->inputs.items[i];
+        if (is_rounded[graph->inputs.items[range.input]->id] &&
+            isfinite(range.high - range.low)) /* or it is a mask */
+            c->report->inputs.items[kept++] = range;
+    }
     c->report->inputs.count = kept;
 }
 

@@ -139,7 +139,19 @@ static void spread_marks(const struct rcc_graph *graph, bool *marks)
             marks[id] |= marks[graph->nodes.items[id]->inputs[i]->id];
 }
 
-/* State is zero in every sample, so they show nothing of what follows from it. */
+static bool *find_needed(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    bool *is_needed = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        is_needed[graph->outputs.items[i].node->id] = true;
+    for (size_t id = graph->nodes.count; id-- > 0;)
+        for (int i = 0; i < graph->nodes.items[id]->input_count; i++)
+            is_needed[graph->nodes.items[id]->inputs[i]->id] |= is_needed[id];
+    return is_needed;
+}
+
+/* State is zero in every sample, so they show nothing of what follows from it, nor of what goes only into it.
+ */
 static void give_records(struct rcc_calibrator *c)
 {
     const struct rcc_graph *graph = c->g->graph;
@@ -147,12 +159,13 @@ static void give_records(struct rcc_calibrator *c)
     for (size_t id = 0; id < graph->nodes.count; id++)
         follows_state[id] = graph->nodes.items[id]->op == RCC_OP_STATE;
     spread_marks(graph, follows_state);
+    const bool *is_needed = find_needed(&c->work->arena, graph);
     for (size_t id = 0; id < graph->nodes.count; id++) {
         const struct rcc_node *node = graph->nodes.items[id];
         struct rcc_node_role *role = &c->g->roles[id];
-        if (follows_state[id]) {
+        if (follows_state[id] || !is_needed[id]) {
             if (role->is_layer && !role->kept_reason)
-                role->kept_reason = "it follows from state, which samples do not show";
+                role->kept_reason = "its values come from state or go only to it, which samples do not show";
             continue;
         }
         if (role->is_layer)

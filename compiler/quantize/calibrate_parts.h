@@ -53,10 +53,11 @@ struct rcc_int8_layer {
 
 /* What calibration knows of a node. */
 struct rcc_node_role {
-    enum rcc_step_kind step;           /* that it starts */
-    const struct rcc_node *head, *end; /* of the step that it is in, or itself */
-    const struct rcc_node *reader;     /* the last */
-    size_t readers;                    /* outputs count too */
+    enum rcc_step_kind step;       /* that it starts */
+    const struct rcc_node *head;   /* of the step that it is in, or itself */
+    const struct rcc_node *end;    /* of the step that it starts; or else the next in its step, or itself */
+    const struct rcc_node *reader; /* the last */
+    size_t readers;                /* outputs count too */
     struct rcc_channel_lines channels;
     bool is_fixed, is_map;
     bool leads_to_layer;

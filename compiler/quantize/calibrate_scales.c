@@ -230,7 +230,7 @@ static double find_spans(struct linking *l, const struct rcc_node *node, const d
     }
     double runs = (double)record->runs,
            seen = runs * (double)(record->channels.outer * record->channels.inner);
-    double trust = fmin(1, (seen - 1) / CONVINCING_VALUES) * runs / (runs + 1);
+    double trust = fmin(1, (seen - 1) / CONVINCING_VALUES) * (runs - 1) / runs;
     for (int64_t c = 0; largest > 0 && c < record->channels.count; c++) {
         double share = reaches[c] / largest, influence = influences[class_of(l, node, c)];
         double weight = influence > 0 && effect > 0 ? sqrt(influence * energy / effect) : 1;

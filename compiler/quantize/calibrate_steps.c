@@ -9,7 +9,8 @@
 enum {
     MOST_TERMS = 1 << 16,    /* of 255 * 127 each fit an i32, beside a bias */
     MOST_CHANNELS = 1 << 16, /* that get a record each */
-    MOST_AVERAGED = 5,       /* along each side of a window */
+    LONGEST_STEP = 32,
+    MOST_AVERAGED = 5, /* along each side of a window */
 };
 
 struct isolating {
@@ -59,6 +60,9 @@ static struct rcc_node *isolate(struct rcc_rewrite *r)
 {
     struct isolating *state = r->state;
     const struct rcc_node *node = r->node, *stored = weights_of(node);
+    if ((node->op == RCC_OP_ADD || node->op == RCC_OP_MUL) &&
+        node->inputs[0]->constant) /* steps look on the right */
+        return rcc_rewrite_like(r, node, rcc_copy_of(r, node->inputs[1]), rcc_copy_of(r, node->inputs[0]));
     if (!stored)
         return NULL;
     const char *reason = rcc_kept_by_name(&state->names, node, stored);
@@ -159,16 +163,18 @@ static bool joins_step(struct rcc_node_role *roles, const struct rcc_node *node)
 {
     const struct rcc_node *x = node->inputs[0], *head = roles[x->id].head;
     enum rcc_step_kind step = roles[head->id].step;
+    int length = 1;
+    for (const struct rcc_node *earlier = x; earlier != head; earlier = earlier->inputs[0])
+        length++;
     bool is_bias = step == RCC_STEP_LAYER && is_bias_of(node, x);
     bool is_clamped = (step == RCC_STEP_LAYER || step == RCC_STEP_ADD) && is_clamp(node) && !is_clamp(x);
-    if (roles[x->id].readers != 1 ||
+    if (roles[x->id].readers != 1 || length == LONGEST_STEP ||
         !(is_bias || is_clamped || (step == RCC_STEP_TABLE && suits_a_table(node))))
         return false;
     if (is_bias)
         roles[head->id].bias = node->inputs[1]->constant;
     roles[node->id].head = head;
-    for (const struct rcc_node *earlier = node; earlier != head; earlier = earlier->inputs[0])
-        roles[earlier->inputs[0]->id].end = node;
+    roles[head->id].end = roles[x->id].end = node;
     return true;
 }
 

@@ -21,7 +21,7 @@
     "fn dense(x, n, seed) {\n"                                           \
     "  weight w: f32[size(x, -1), n] = random(seed, 0.2)\n"              \
     "  weight b: f32[n] = random(seed + 50, 0.1)\n"                      \
-    "  return x @ w + b\n"                                               \
+    "  return b + x @ w\n"                                               \
     "}\n"
 #define MAP "input x: f32[1, 16, 8, 8]\n"
 #define ROWS "input x: f32[M, 32]\n"
@@ -287,14 +287,16 @@ static void layers_are_kept_by_name_and_after_state(void **state)
         ctx,
         ROWS
         "state s: f32[M, 32]\nfirst = dense(x, 32, 1)\nnext = dense(relu(first), 32, 2) + dense(s, 32, 3)\n"
-        "update(s, next, cast(0, to=i32))\noutput y = dense(next, 32, 4)\n",
+        "update(s, dense(x, 32, 5), cast(0, to=i32))\noutput y = dense(next, 32, 4)\n",
         16);
     struct rcc_options options = int8(ctx, graph, SAMPLES);
     RCC_PUSH(&ctx->arena, &options.quantize.kept_names, "first*");
     const struct rcc_quantization *report = build(ctx, graph, options).compilation.quantization;
     assert_int_equal(report->int8_layers, 1);
     assert_non_null(strstr(report->kept.items[0].reason, "first*"));
-    assert_non_null(strstr(report->kept.items[2].reason, "state"));
+    assert_int_equal(report->kept.count, 4);
+    for (size_t i = 1; i < 4; i++)
+        assert_non_null(strstr(report->kept.items[i].reason, "state"));
 }
 
 /* A sum over more rows than the samples had would saturate. */
