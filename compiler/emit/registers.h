@@ -45,6 +45,10 @@ void rcc_set_conv_output(struct rcc_registers *r, struct rcc_cube_size size, boo
 /* Sets DPU and DPU_RDMA for a standalone task. */
 void rcc_set_stream(struct rcc_registers *r);
 
+/* Put the bias, gains, zero points and integer clamp into a pipeline that passed values through. */
+void rcc_set_product_gains(struct rcc_registers *r);
+void rcc_set_stream_gains(struct rcc_registers *r);
+
 /* Puts the task's LUT into a pipeline whose BN and EW units were bypassed. */
 void rcc_set_lut(struct rcc_registers *r, struct rcc_cube_size size);
 

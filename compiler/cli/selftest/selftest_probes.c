@@ -150,9 +150,9 @@ const struct rcc_probe rcc_probes[] = {
     PROBE(MIXED_CHAIN, BIT(BF16_CUBE), MATMUL(bf16, 256, 256, 32, 0.1)),
     PROBE(OTHER_FORMS, 0, MATMUL(bf16, 16, 64, 32, 0.2)),
     PROBE(OTHER_WINDOW, BIT(F16_CONV), LAYER(16, 20, 16, 16, 7) "output y = conv(x, w, b, stride=[2, 2])\n"),
-    PROBE(I8_OTHER_WINDOW, BIT(I8_CONV) | BIT(PACKED_INPUT),
-          INT8_LAYER(3, 32, 3,
-                     "output y = requantize(conv(x, w, b, zero=-7, stride=[2, 2], pad=same), gain)\n")),
+    PROBE(I8_OTHER_WINDOW, BIT(I8_CONV),
+          INT8_LAYER(32, 32, 32,
+                     "output y = requantize(conv(x, w, b, zero=-7, dilation=[2, 2], pad=same), gain)\n")),
     PROBE(OVERSIZE, BIT(BF16_CUBE), MATMUL(bf16, 16, 64, 512, 0.2)),
     {0},
 };

@@ -43,7 +43,7 @@ static void test_each_recipe_has_one_probe_after_those_it_needs(void **state)
         assert_false(probed >> probe->recipe & 1);
         probed |= UINT64_C(1) << probe->recipe;
     }
-    assert_int_equal(probed, (UINT64_C(1) << RCC_RECIPE_COUNT) - 1);
+    assert_int_equal(probed, UINT64_MAX >> (64 - RCC_RECIPE_COUNT));
 }
 
 /* From 1 / factor to factor. */
