@@ -82,6 +82,23 @@ static bool is_activation(const struct rcc_node *node)
     return rcc_op_has(node->op, RCC_TRAIT_GENTLE);
 }
 
+/* The host takes long ones, and is faster on bytes than on a curve of them. */
+static bool is_average(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_AVG_POOL || node->op == RCC_OP_REDUCE_MEAN;
+}
+
+static bool is_bound(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_MIN || node->op == RCC_OP_MAX;
+}
+
+static int64_t averaged_terms(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_AVG_POOL ? rcc_window_taps(&node->attrs.window)
+                                       : node->inputs[0]->shape.dims[node->attrs.axis];
+}
+
 static bool is_pair(const struct rcc_node *node)
 {
     return node->op == RCC_OP_ADD || node->op == RCC_OP_SUB || node->op == RCC_OP_MUL;
@@ -191,8 +208,8 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
     } else if (node->op == RCC_OP_CONV) {
         y->form = a->form == ON_GRID && rcc_is_dequantized(node->inputs[1]) ? SUMS : NONE;
         y->range = everything;
-    } else if (a->form && rcc_is_short_average(node)) {
-        y->form = SUMS;
+    } else if (a->form && is_average(node)) {
+        y->form = rcc_is_short_average(node) ? SUMS : RESULT;
         y->reads_grids = true;
         y->range = joined(a->range, (struct span){0, 0});
     } else if (a->form && is_activation(node)) {
@@ -201,6 +218,11 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
         y->reads_grids = !is_fused && !is_function(a);
         y->root = is_function(a) ? a->root : node->inputs[0];
         y->range = range_after(node, a->range);
+    } else if (is_function(a) && is_bound(node) && rcc_is_filled(node->inputs[1], &low) &&
+               rcc_shape_elements(&node->inputs[1]->shape) == 1) {
+        y->form = FUNCTION;
+        y->root = a->root;
+        y->range = at_corners(node, a->range, (struct span){low, low});
     } else if (a->form && b->form && is_pair(node)) {
         y->reads_grids = !is_function(a) || !is_function(b) || a->root != b->root;
         y->form = y->reads_grids ? RESULT : FUNCTION;
@@ -307,6 +329,8 @@ static double error_of(const struct rcc_node *node, const struct value *values)
         else if (node->op == RCC_OP_DIV)
             error /= fmin(fabs(values[node->inputs[1]->id].range.low),
                           fabs(values[node->inputs[1]->id].range.high));
+        else if (is_average(node))
+            error /= sqrt((double)averaged_terms(node));
         else if (is_activation(node))
             error *= steepest_slope(node);
         total = node->op == RCC_OP_CONCAT ? fmax(total, error) : hypot(total, error);

@@ -158,12 +158,12 @@ static struct rcc_node *build_anew(struct rcc_rewrite *r, const struct rcc_node 
         is_only_reader &= r->users[old->id] == 1;
     }
     const struct rcc_known_integers *known = rcc_known_of(r, old);
-    /* In front of a resize there are fewer elements, and in front of a view there may be a product. */
-    bool goes_in_front = old->op == RCC_OP_RESIZE ||
-                         (is_only_reader && (old->op == RCC_OP_RESHAPE || old->op == RCC_OP_TRANSPOSE));
+    /* In front of a resize there are fewer elements, and in front of the others there may be a product. */
+    bool keeps_all = old->op == RCC_OP_RESHAPE || old->op == RCC_OP_TRANSPOSE || old->op == RCC_OP_CONCAT;
+    bool goes_in_front = old->op == RCC_OP_RESIZE || (is_only_reader && keeps_all);
     if (known->bytes && !goes_in_front)
         return from_grid(r, old, request, is_only_reader);
-    if (clamp->root && !known->bytes)
+    if (clamp->root && !goes_in_front)
         return looked_up(r, clamp, unclamped);
     if (rcc_picks_elements(old))
         return from_picked(r, old, request);

@@ -115,6 +115,7 @@ static void each_pattern_becomes_its_ops(void **state)
         {CONV("x"), "conv requantize"},
         {"relu6(conv(z, w, stride=[2, 2]) * gamma + gamma)", "conv requantize"},
         {"relu(" QDQ(CONV("x"), "0.05") ")", "conv requantize"},
+        {"conv(" QDQ("concat(x, zeros, axis=2)", "0.03") ", w)", "requantize conv requantize"},
         {"conv(x, dequantize(wq, faint), bias)", "conv requantize"},
         {"conv(concat(zeros, x, axis=2), w)", "conv requantize"},
         {"clip(x @ m + bias, min=-1, max=2)", "matmul requantize"},
@@ -250,6 +251,10 @@ static void floats_between_quantised_layers_get_grids(void **state)
         "v = silu(x) + silu(z)",
         "s = relu(x + z)\nv = relu(s + " QDQ(CONV(QDQ("s", "0.06")), "0.08") ")",
         "v = silu(x) * sigmoid(z)",
+        "v = relu(z) + min(z, 0) * (gamma / 4)",
+        "v = reshape(reduce_mean(reshape(silu(slice(slice(x, axis=2, end=4), axis=3, end=4)), shape=[1, 4, "
+        "16])),"
+        " shape=[1, 4, 1, 1])",
         "v = avg_pool(relu(x), kernel=[2, 2])",
     };
     for (size_t i = 0; i < RCC_COUNT(cases); i++) {
