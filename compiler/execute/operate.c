@@ -40,6 +40,12 @@ static bool ask_reference(const struct rcc_operation *o)
     return ok;
 }
 
+static void widen_bytes(const struct rcc_operation *o)
+{
+    for (int64_t i = 0; i < o->count; i++)
+        o->out.reals[i] = (float)o->in[0].integers[i];
+}
+
 typedef void operator_routine(const struct rcc_operation *o);
 
 static operator_routine *const routines[RCC_OP_COUNT] = {
@@ -55,6 +61,8 @@ static operator_routine *routine_for(const struct rcc_operation *o)
 {
     const struct rcc_node *node = o->node;
     bool is_float = o->out.reals;
+    if (is_float && node->op == RCC_OP_CAST && node->inputs[0]->dtype == RCC_U8)
+        return widen_bytes;
     for (int i = 0; i < node->input_count; i++)
         is_float &= o->in[i].reals != NULL;
     if (!is_float)

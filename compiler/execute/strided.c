@@ -2,7 +2,7 @@
 #include "compiler/execute/executor.h"
 #include "compiler/reference/evaluate.h"
 
-enum { TO, A, B, ARRAYS, PIECE = 8192 };
+enum { TO, A, B, ARRAYS, PIECE = 8192, SHORT_RUN = 8 };
 
 struct walk {
     struct rcc_shape shape;
@@ -83,9 +83,27 @@ static void walk_piece(void *walk, int64_t index)
             span.out[i * to_step] = span.a[i * from_step];
 }
 
+static bool has_short_runs(const struct walk *w)
+{
+    int last = w->shape.rank - 1;
+    return last > 0 && w->shape.dims[last] < SHORT_RUN && w->shape.dims[last - 1] >= SHORT_RUN;
+}
+
+static void swap_last_two(int64_t *values, int rank)
+{
+    int64_t last = values[rank - 1];
+    values[rank - 1] = values[rank - 2];
+    values[rank - 2] = last;
+}
+
 static void run_walk(const struct rcc_operation *o, const struct walk *given)
 {
     struct walk w = merged(given);
+    if (!w.routine && has_short_runs(&w)) {
+        swap_last_two(w.shape.dims, w.shape.rank);
+        for (int i = 0; i < ARRAYS; i++)
+            swap_last_two(w.steps[i], w.shape.rank);
+    }
     int64_t run = w.shape.dims[w.shape.rank - 1];
     w.pieces = rcc_ceil_div(run, PIECE);
     rcc_share_work(o->executor, rcc_shape_elements(&w.shape) / run * w.pieces, walk_piece, &w);
@@ -95,6 +113,14 @@ void rcc_operate_each(const struct rcc_operation *o)
 {
     struct walk w = walk_of(o, &o->node->shape, 0, o->node->input_count - 1);
     w.routine = o->executor->routines.each[o->node->op];
+    struct walk runs = merged(&w);
+    /* As with a factor for each colour of a picture: broadcasting it first leaves one long run. */
+    if (w.routine && has_short_runs(&runs) && rcc_shape_elements(&o->node->inputs[0]->shape) == o->count) {
+        struct walk broadcast = walk_of(o, &o->node->shape, 1, 1);
+        run_walk(o, &broadcast);
+        w.whole.b = o->out.reals;
+        memcpy(w.steps[B], w.steps[TO], sizeof w.steps[B]);
+    }
     run_walk(o, &w);
 }
 

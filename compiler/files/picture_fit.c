@@ -52,22 +52,29 @@ static struct placing place(int64_t size, int64_t room, double zoom)
 /* The pixels that one result is made from. There are none outside the picture. */
 struct taps {
     int64_t first, end;
-    double centre, radius;
+    const double *weights;
 };
 
-static struct taps taps_at(struct placing p, int64_t at)
+static struct taps taps_at(struct rcc_arena *arena, struct placing p, int64_t at)
 {
     if (at < p.start || at >= p.start + p.scaled)
         return (struct taps){0};
     double ratio = (double)p.size / (double)p.scaled, radius = fmax(ratio, 1);
     double centre = ((double)(at - p.start) + 0.5) * ratio - 0.5;
-    return (struct taps){rcc_max((int64_t)ceil(centre - radius), 0),
-                         rcc_min((int64_t)floor(centre + radius) + 1, p.size), centre, radius};
+    int64_t first = rcc_max((int64_t)floor(centre - radius) + 1, 0),
+            end = rcc_min((int64_t)ceil(centre + radius), p.size);
+    double *weights = RCC_NEW_ARRAY(arena, double, end - first);
+    for (int64_t i = first; i < end; i++)
+        weights[i - first] = fmax(0, 1 - fabs((double)i - centre) / radius);
+    return (struct taps){first, end, weights};
 }
 
-static double weight_of(const struct taps *taps, int64_t at)
+static const struct taps *taps_along(struct rcc_arena *arena, struct placing p, int64_t room)
 {
-    return fmax(0, 1 - fabs((double)at - taps->centre) / taps->radius);
+    struct taps *all = RCC_NEW_ARRAY(arena, struct taps, room);
+    for (int64_t at = 0; at < room; at++)
+        all[at] = taps_at(arena, p, at);
+    return all;
 }
 
 static void sample(const struct rcc_picture *picture, const struct taps *down, const struct taps *across,
@@ -75,10 +82,11 @@ static void sample(const struct rcc_picture *picture, const struct taps *down, c
 {
     double sums[RCC_PICTURE_CHANNELS] = {0}, total = 0;
     for (int64_t y = down->first; y < down->end; y++) {
-        double row_weight = weight_of(down, y);
+        double row_weight = down->weights[y - down->first];
         for (int64_t x = across->first; x < across->end; x++) {
             const uint8_t *pixel = picture->first + y * picture->row_step + x * picture->col_step;
-            double weight = row_weight * weight_of(across, x);
+            double weight = row_weight * across->weights[x - across->first];
+#pragma GCC unroll 4
             for (int c = 0; c < RCC_PICTURE_CHANNELS; c++)
                 sums[c] += weight * pixel[c];
             total += weight;
@@ -95,13 +103,12 @@ struct rcc_tensor rcc_fit_picture(struct rcc_arena *arena, const struct rcc_pict
     double tall = (double)frame.height / (double)picture->height,
            wide = (double)frame.width / (double)picture->width;
     double zoom = fit == RCC_FIT_CROP ? fmax(tall, wide) : fit == RCC_FIT_LETTERBOX ? fmin(tall, wide) : 0;
-    struct placing rows = place(picture->height, frame.height, zoom),
-                   cols = place(picture->width, frame.width, zoom);
+    const struct taps *down = taps_along(arena, place(picture->height, frame.height, zoom), frame.height),
+                      *across = taps_along(arena, place(picture->width, frame.width, zoom), frame.width);
     uint8_t *out = rcc_alloc(arena, (size_t)rcc_shape_elements(shape), 1);
     for (int64_t at = 0; at < frame.height * frame.width; at++) {
-        struct taps down = taps_at(rows, at / frame.width), across = taps_at(cols, at % frame.width);
         double colour[RCC_PICTURE_CHANNELS];
-        sample(picture, &down, &across, colour);
+        sample(picture, &down[at / frame.width], &across[at % frame.width], colour);
         if (frame.channels == 1) /* the luma of ITU-R BT.601 */
             colour[0] = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2];
         for (int64_t c = 0; c < frame.channels; c++)

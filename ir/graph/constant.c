@@ -135,6 +135,9 @@ static void convert(enum rcc_dtype from, const void *in, int64_t count, enum rcc
     } else if (keeps_bytes(from, RCC_I8) && to == RCC_I64) {
         for (int64_t i = 0; i < count; i++)
             memcpy((char *)out + 8 * i, &(int64_t){((const int8_t *)in)[i]}, 8);
+    } else if (from == RCC_U8 && to == RCC_I64) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy((char *)out + 8 * i, &(int64_t){((const uint8_t *)in)[i]}, 8);
     } else {
         for (int64_t i = 0; i < count; i++)
             rcc_store_integer(to, out, i, rcc_load_integer(from, in, i));

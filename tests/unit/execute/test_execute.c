@@ -129,6 +129,10 @@ static void every_vector_op_agrees_with_the_reference(void **state)
                                      : op == RCC_OP_CLIP        ? ", min=-1, max=2"
                                                                 : ""),
                           1);
+    assert_agrees(ctx,
+                  "input x: u8[1, 9, 11, 3]\nweight std: f32[3] = [2, 3, 5]\n"
+                  "output y = transpose(cast(x, to=f32) / std, perm=[0, 3, 1, 2])\n",
+                  1);
 }
 
 static const char network[] = "input x: f32[1, 5, 19, 23]\n"
