@@ -15,7 +15,8 @@ static const struct {
     double load[RCC_DTYPE_COUNT][ACCESS_COUNT], store[RCC_DTYPE_COUNT][ACCESS_COUNT];
     double copy[RCC_DTYPE_COUNT][ACCESS_COUNT];
     struct opcode_cycles opcodes[RCC_OPCODE_COUNT];
-    double accumulate, quantise;      /* what these add to the load or the store that they fuse with */
+    double accumulate, quantise,
+        quantise_with_zero;           /* what these add to the load or the store that they fuse with */
     double widen;                     /* a cast from a float to f32 */
     double sum_term, sum_rest;        /* of a step that only sums, in one pass */
     double softmax_down, reduce_down; /* where rows are short */
@@ -174,7 +175,8 @@ static void fuse_store(const struct rcc_host_step *step, struct value *values, i
         user = cast;
     }
     int load = own_source(step, values, user, 0, RCC_HOST_LOAD);
-    int round = own_source(step, values, user, 0, RCC_HOST_ROUND);
+    int zero = to->dtype == RCC_I8 ? own_source(step, values, user, 0, RCC_HOST_ADD) : -1;
+    int round = own_source(step, values, zero < 0 ? user : zero, 0, RCC_HOST_ROUND);
     int quotient = own_source(step, values, round, 0, RCC_HOST_DIV);
     const struct rcc_operand *from = load < 0 ? NULL : &step->operands[step->instructions[load].operand];
     if (from && values[load].dims == values[at].dims) {
@@ -187,8 +189,8 @@ static void fuse_store(const struct rcc_host_step *step, struct value *values, i
     } else if (to->dtype == RCC_F16) {
         fuse_into_f16_store(step, values, step->instructions[user].sources[0]);
     } else if (quotient >= 0 && (to->dtype == RCC_I8 || to->dtype == RCC_I4)) {
-        values[round].cycles = 0;
-        values[quotient].cycles = cycles.quantise;
+        values[round].cycles = values[zero < 0 ? round : zero].cycles = 0;
+        values[quotient].cycles = zero < 0 ? cycles.quantise : cycles.quantise_with_zero;
     }
 }
 

@@ -198,14 +198,6 @@ static bool has_rows_across_planes(const struct rcc_host_program *host)
            first->step[host->shape.rank - 1].col > RCC_MOST_SHORT_ROW;
 }
 
-/* As where the mean of each channel follows a dequantize. */
-static bool reduces_an_int8_map(const struct rcc_host_program *producer,
-                                const struct rcc_host_program *consumer)
-{
-    const struct rcc_storage *read = producer->operands.items->view.storage;
-    return read->is_map && read->dtype == RCC_I8 && rcc_host_needs_rows(consumer);
-}
-
 /* Work on pixels is seldom in the shape or order of what it reads. Either program can take the other's. */
 static bool try_merge_reindexed(struct fusion *f, struct rcc_kernel *producer, struct rcc_kernel *consumer,
                                 size_t operand)
@@ -215,9 +207,7 @@ static bool try_merge_reindexed(struct fusion *f, struct rcc_kernel *producer, s
     const struct rcc_view *stored = sole_result(&first), *result = sole_result(&second);
     const struct rcc_view *loaded = &second.operands.items[operand].view;
     const struct rcc_storage *between = loaded->storage;
-    if (!stored || !result ||
-        !(result->storage->is_map || has_rows_across_planes(&first) ||
-          reduces_an_int8_map(&first, &second)) ||
+    if (!stored || !result || !(result->storage->is_map || has_rows_across_planes(&first)) ||
         between->home != RCC_HOME_SCRATCH || between->reader_count != 1 ||
         rcc_shape_elements(&second.shape) > between->cols)
         return false;

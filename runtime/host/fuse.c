@@ -77,11 +77,17 @@ static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_host_op *store
 
 static void fuse_quantise(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *value)
 {
-    if (!offers(value, RCC_HOST_ROUND, store) || !offers(rcc_op_source(plan, value, 0), RCC_HOST_DIV, store))
+    bool has_zero =
+        store->format == RCC_I8 && offers(value, RCC_HOST_ADD, store) && value->action == RCC_PERFORM;
+    struct rcc_host_op *round = has_zero ? rcc_op_source(plan, value, 0) : value;
+    if (!offers(round, RCC_HOST_ROUND, store) || !offers(rcc_op_source(plan, round, 0), RCC_HOST_DIV, store))
         return;
-    value->action = RCC_SKIP;
-    take_factors(plan, store, rcc_op_source(plan, value, 0));
-    store->finish = store->format == RCC_I8 ? RCC_QUANTISE_TO_I8 : RCC_QUANTISE_TO_I4;
+    value->action = round->action = RCC_SKIP;
+    take_factors(plan, store, rcc_op_source(plan, round, 0));
+    store->terms[RCC_TERM_BIAS] = has_zero ? rcc_op_source(plan, value, 1) : NULL;
+    store->finish = has_zero                  ? RCC_QUANTISE_WITH_ZERO
+                    : store->format == RCC_I8 ? RCC_QUANTISE_TO_I8
+                                              : RCC_QUANTISE_TO_I4;
 }
 
 static void fuse_abs_max(struct rcc_host_plan *plan, struct rcc_host_op *max)

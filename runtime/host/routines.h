@@ -88,6 +88,7 @@ enum rcc_finish {
     RCC_AFFINE_TO_F16,      /* (value - centre) * scale * gain + bias, with one centre for each row */
     RCC_QUANTISE_TO_I8,     /* round(value / scale) */
     RCC_QUANTISE_TO_I4,     /* the same, a byte for each */
+    RCC_QUANTISE_WITH_ZERO, /* round(value / scale) + bias, to i8 */
     RCC_FINISH_COUNT
 };
 

@@ -55,7 +55,7 @@ minilm=("$models/minilm-128/model.onnx" -D batch_size=1)
     model "Whisper-tiny's encoder" "$models/whisper/model.onnx"
     model 'BERT-base layer, 512 tokens' "$root/examples/encoder_layer.rcg" -D M=512
     echo
-    rows "$root/tests/bench/networks.sh" "$build/regcc"
+    rows "$root/tests/bench/networks.sh" "$build/regcc" | sed 's/^| Network in int8/\n&/'
     echo
     echo '| Benchmark | Figure | Target | Verdict |'
     echo '| --- | --- | --- | --- |'

@@ -1,6 +1,7 @@
 /* Routines that do a store's last arithmetic on the way to memory, rounding as the instructions would. */
 #pragma once
 
+#include "runtime/host/vector/curves.h"
 #include "runtime/host/vector/moves.h"
 
 INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
@@ -15,6 +16,8 @@ INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
         return canonical((x - terms[RCC_TERM_CENTRE]) * scale * gain + terms[RCC_TERM_BIAS]);
     case RCC_QUANTISE_TO_I8:
         return (floats)to_nearest_ints(x / scale);
+    case RCC_QUANTISE_WITH_ZERO:
+        return int_of_float(round_even(x / scale) + terms[RCC_TERM_BIAS]);
     default:
         return clamp_to_i4((floats)to_nearest_ints(x / scale));
     }
@@ -22,7 +25,7 @@ INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
 
 INLINE void put_finished(enum rcc_finish kind, uint8_t *to, struct group group)
 {
-    if (kind == RCC_QUANTISE_TO_I8 || kind == RCC_QUANTISE_TO_I4)
+    if (kind == RCC_QUANTISE_TO_I8 || kind == RCC_QUANTISE_TO_I4 || kind == RCC_QUANTISE_WITH_ZERO)
         put_bytes((struct place){.low = to}, 8, narrow_i8(group));
     else
         store_atom(to, narrow_f16(group));
@@ -80,7 +83,8 @@ INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct
     bool is_usual = !terms[RCC_TERM_SCALE].step && !terms[RCC_TERM_GAIN].pitch && !terms[RCC_TERM_BIAS].pitch;
     int64_t row = 0;
     /* Rare forms go a line at a time, to keep the library small. */
-    bool has_strips = kind != RCC_QUANTISE_TO_I4 && (is_usual || kind != RCC_QUANTISE_TO_I8);
+    bool has_strips = kind != RCC_QUANTISE_TO_I4 &&
+                      (is_usual || (kind != RCC_QUANTISE_TO_I8 && kind != RCC_QUANTISE_WITH_ZERO));
     for (; has_strips && row + LINES_TOGETHER <= rows; row += LINES_TOGETHER) {
         if (is_usual)
             finish_strip(kind, &to, &lines, terms, row, groups, LINES_TOGETHER, true);
@@ -103,3 +107,4 @@ FINISH_ROUTINE(scale_twice_to_f16, RCC_SCALE_TWICE_TO_F16)
 FINISH_ROUTINE(affine_to_f16, RCC_AFFINE_TO_F16)
 FINISH_ROUTINE(quantise_to_i8, RCC_QUANTISE_TO_I8)
 FINISH_ROUTINE(quantise_to_i4, RCC_QUANTISE_TO_I4)
+FINISH_ROUTINE(quantise_with_zero, RCC_QUANTISE_WITH_ZERO)

@@ -82,6 +82,7 @@ const struct rcc_routines ROUTINES = {
     .finish[RCC_AFFINE_TO_F16] = affine_to_f16,
     .finish[RCC_QUANTISE_TO_I8] = quantise_to_i8,
     .finish[RCC_QUANTISE_TO_I4] = quantise_to_i4,
+    .finish[RCC_QUANTISE_WITH_ZERO] = quantise_with_zero,
     .sum[RCC_SUM_F32_TO_F16] = sum_f32_to_f16,
     .sum[RCC_SUM_F32] = sum_f32,
     .sum[RCC_SUM_I32] = sum_i32,

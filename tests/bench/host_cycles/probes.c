@@ -67,7 +67,7 @@ struct side {
 struct probe {
     int64_t rows, cols;
     struct side from, other, to;
-    int opcodes[3], count;
+    int opcodes[4], count;
 };
 
 static double probe_cycles(struct probe p)
@@ -252,6 +252,10 @@ static void print_cases(void)
     double quantise =
         probe_cycles(with(with(with(p, RCC_HOST_DIV), RCC_HOST_ROUND), RCC_HOST_CAST)) - without;
     print_row("CASE", "quantise", &quantise, 1);
+    quantise =
+        probe_cycles(with(with(with(with(p, RCC_HOST_DIV), RCC_HOST_ROUND), RCC_HOST_ADD), RCC_HOST_CAST)) -
+        without;
+    print_row("CASE", "quantise_with_zero", &quantise, 1);
 }
 
 static void print_case(const char *name, double cycles)

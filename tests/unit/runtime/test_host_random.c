@@ -151,7 +151,8 @@ static int random_quantisation(struct builder *b, int value, int dtype)
     int top = build_op(b, RCC_HOST_ROW_MAX, RCC_F32, build_op(b, RCC_HOST_ABS, RCC_F32, value, 0), 0);
     value = below(2) ? build_op(b, RCC_HOST_DIV, RCC_F32, value, with_source(b, RCC_HOST_DIV, top))
                      : with_source(b, RCC_HOST_DIV, value);
-    return build_op(b, RCC_HOST_CAST, dtype, build_op(b, RCC_HOST_ROUND, RCC_F32, value, 0), 0);
+    value = build_op(b, RCC_HOST_ROUND, RCC_F32, value, 0);
+    return build_op(b, RCC_HOST_CAST, dtype, below(2) ? with_source(b, RCC_HOST_ADD, value) : value, 0);
 }
 
 /* Ends with a store that can take over the arithmetic before it. */
