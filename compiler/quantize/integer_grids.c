@@ -118,9 +118,11 @@ static const struct rcc_node *behind_views(const struct rcc_node *node)
     return node;
 }
 
-bool rcc_is_filled(const struct rcc_node *node, double *out_value)
+bool rcc_is_filled(struct rcc_ctx *ctx, const struct rcc_node *node, double *out_value)
 {
-    const struct rcc_constant *constant = behind_views(node)->constant;
+    node = behind_views(node);
+    const struct rcc_constant *constant =
+        rcc_shape_elements(&node->shape) == 1 ? rcc_fixed_value(ctx, node) : node->constant;
     if (!constant)
         return false;
     *out_value = element_of(constant, 0);

@@ -172,7 +172,7 @@ static void follow_shift(struct rcc_ctx *ctx, const struct rcc_node *node, int p
     y->range = at_corners(node, values[node->inputs[0]->id].range, values[node->inputs[1]->id].range);
 }
 
-static void follow_picked(const struct rcc_node *node, struct value *values)
+static void follow_picked(struct rcc_ctx *ctx, const struct rcc_node *node, struct value *values)
 {
     struct value *y = &values[node->id];
     const struct value *first = &values[node->inputs[0]->id];
@@ -181,7 +181,7 @@ static void follow_picked(const struct rcc_node *node, struct value *values)
     for (int i = 0; i < rcc_picked_operands(node); i++) {
         const struct value *part = &values[node->inputs[i]->id];
         double filler = 0;
-        if (!part->form && !(node->op == RCC_OP_CONCAT && rcc_is_filled(node->inputs[i], &filler)))
+        if (!part->form && !(node->op == RCC_OP_CONCAT && rcc_is_filled(ctx, node->inputs[i], &filler)))
             return;
         y->range = joined(y->range, part->form ? part->range : (struct span){filler, filler});
         is_on_grid &= part->form == ON_GRID && part->grid.scale == first->grid.scale &&
@@ -202,7 +202,7 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
     if (rcc_grid_of(ctx, node, &y->grid)) {
         *y = (struct value){ON_GRID, node->inputs[0], .range = span_of(y->grid), .grid = y->grid};
     } else if (rcc_picks_elements(node)) {
-        follow_picked(node, values);
+        follow_picked(ctx, node, values);
     } else if (place >= 0) {
         follow_shift(ctx, node, place, values);
     } else if (node->op == RCC_OP_CONV) {
@@ -218,7 +218,7 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
         y->reads_grids = !is_fused && !is_function(a);
         y->root = is_function(a) ? a->root : node->inputs[0];
         y->range = range_after(node, a->range);
-    } else if (is_function(a) && is_bound(node) && rcc_is_filled(node->inputs[1], &low) &&
+    } else if (is_function(a) && is_bound(node) && rcc_is_filled(ctx, node->inputs[1], &low) &&
                rcc_shape_elements(&node->inputs[1]->shape) == 1) {
         y->form = FUNCTION;
         y->root = a->root;

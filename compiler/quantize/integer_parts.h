@@ -45,8 +45,8 @@ bool rcc_picks_elements(const struct rcc_node *node);
 int rcc_shifted_operand(struct rcc_ctx *ctx, const struct rcc_node *node);
 /* Whether it is an average that a depthwise convolution may take. */
 bool rcc_is_short_average(const struct rcc_node *node);
-/* Whether it is views of a constant whose elements are all equal. */
-bool rcc_is_filled(const struct rcc_node *node, double *out_value);
+/* Whether it is views of a fixed number, or of a constant whose elements are all equal. */
+bool rcc_is_filled(struct rcc_ctx *ctx, const struct rcc_node *node, double *out_value);
 /* Whether the node is a dequantize, or views of one. */
 bool rcc_is_dequantized(const struct rcc_node *node);
 

@@ -72,15 +72,15 @@ static bool rescale_filters(struct rcc_rewrite *r, struct rcc_sums *sums, double
 }
 
 /* Pads with the zero point, as exporters write them for windows that are not centred, become the window's. */
-static void take_padding(struct rcc_sums *sums)
+static void take_padding(struct rcc_ctx *ctx, struct rcc_sums *sums)
 {
     while (sums->op == RCC_OP_CONV && sums->x->op == RCC_OP_CONCAT &&
            sums->x->attrs.axis > RCC_FILTERED_AXIS) {
         const struct rcc_node *x = sums->x;
         double before = NAN, after = NAN, zero = (double)sums->attrs.zero;
-        int first = rcc_is_filled(x->inputs[0], &before) && before == zero;
+        int first = rcc_is_filled(ctx, x->inputs[0], &before) && before == zero;
         int last =
-            x->input_count - 1 - (rcc_is_filled(x->inputs[x->input_count - 1], &after) && after == zero);
+            x->input_count - 1 - (rcc_is_filled(ctx, x->inputs[x->input_count - 1], &after) && after == zero);
         if (first != last)
             return;
         int axis = x->attrs.axis, side = axis - RCC_FILTERED_AXIS - 1;
@@ -104,7 +104,7 @@ static struct rcc_node *add_product(struct rcc_rewrite *r, struct rcc_sums *sums
 {
     struct rcc_shape list = {1, {sums->count}};
     bool has_zeros = !are_all(sums->weights.zeros, sums->count, 0);
-    take_padding(sums);
+    take_padding(r->ctx, sums);
     struct rcc_node *operands[RCC_WEIGHT_ZERO_OPERAND + 1] = {sums->x, sums->weights.bytes};
     int count = 2;
     if (has_zeros || !are_all(bias, sums->count, 0))

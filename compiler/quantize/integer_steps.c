@@ -90,7 +90,7 @@ static struct rcc_node *quantized_copy(struct rcc_rewrite *r, const struct rcc_n
                                        struct rcc_wanted_steps wanted)
 {
     double value;
-    if (rcc_is_filled(old, &value)) {
+    if (rcc_is_filled(r->ctx, old, &value)) {
         struct rcc_node *step = rcc_number(r, RCC_I8, step_of(wanted, value));
         return rcc_rewrite_add(r, old, RCC_OP_EXPAND, &step, 1, &(struct rcc_attrs){.shape = old->shape});
     }
@@ -104,7 +104,7 @@ static void warn_if_lost(struct rcc_rewrite *r, const struct rcc_node *old, cons
                          struct rcc_grid grid)
 {
     double step;
-    if (!bytes || !rcc_lookup_table(bytes) || !rcc_is_filled(bytes->inputs[0], &step))
+    if (!bytes || !rcc_lookup_table(bytes) || !rcc_is_filled(r->ctx, bytes->inputs[0], &step))
         return;
     rcc_warning(r->ctx, r->node->loc,
                 "'%s' is always %g once it is quantised: it shares a step of %g with the rest of '%s'",

@@ -123,7 +123,7 @@ static void note_function(struct rcc_rewrite *r)
 static struct rcc_node *as_zero_point(struct rcc_rewrite *r, const struct rcc_node *old, struct rcc_grid grid)
 {
     double value;
-    if (!rcc_is_filled(old, &value) || value != 0)
+    if (!rcc_is_filled(r->ctx, old, &value) || value != 0)
         return NULL;
     struct rcc_node *zero = rcc_number(r, RCC_I8, (double)grid.zero);
     return rcc_rewrite_add(r, old, RCC_OP_EXPAND, &zero, 1, &(struct rcc_attrs){.shape = old->shape});

@@ -116,6 +116,8 @@ static void each_pattern_becomes_its_ops(void **state)
         {"relu6(conv(z, w, stride=[2, 2]) * gamma + gamma)", "conv requantize"},
         {"relu(" QDQ(CONV("x"), "0.05") ")", "conv requantize"},
         {"conv(" QDQ("concat(x, zeros, axis=2)", "0.03") ", w)", "requantize conv requantize"},
+        {"conv(concat(x, expand(" QDQ("cast(0, to=f32)", "1") ", shape=[1, 4, 6, 1]), axis=3), w)",
+         "conv requantize"},
         {"conv(x, dequantize(wq, faint), bias)", "conv requantize"},
         {"conv(concat(zeros, x, axis=2), w)", "conv requantize"},
         {"clip(x @ m + bias, min=-1, max=2)", "matmul requantize"},
