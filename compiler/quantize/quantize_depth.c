@@ -93,9 +93,10 @@ static bool run_rounded(struct depth_trial *t, struct rcc_execution *execution)
         const struct rcc_node *product = t->products.items[i];
         if (!rcc_execute(execution, product->id, NULL))
             return false;
-        rcc_share_work(t->executor, product->shape.dims[0], round_row,
-                       &(struct rows){t->uses[product->id].layer,
-                                      rcc_execution_value(execution, product->inputs[0])->reals});
+        struct rows windows = {t->uses[product->id].layer,
+                               rcc_execution_value(execution, product->inputs[0])->reals};
+        if (windows.values) /* or else no judged value needs it */
+            rcc_share_work(t->executor, product->shape.dims[0], round_row, &windows);
     }
     return rcc_execute(execution, RCC_ALL_NODES, NULL);
 }
@@ -133,15 +134,32 @@ static bool is_mostly_convolutions(const struct rcc_graph *graph, const struct r
     return 2 * unfolded_macs > macs;
 }
 
+/* A class or a mask is judged by the floats that it was found from. */
+static const struct rcc_graph *with_float_outputs(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    struct rcc_graph *copy = rcc_copy(arena, graph, 1, sizeof *graph);
+    memset(&copy->outputs, 0, sizeof copy->outputs);
+    bool *is_wanted = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        is_wanted[graph->outputs.items[i].node->id] = true;
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        struct rcc_node *node = graph->nodes.items[id];
+        if (is_wanted[id] && rcc_dtypes[node->dtype].is_float)
+            RCC_PUSH(arena, &copy->outputs, (struct rcc_graph_output){node->name, node});
+        else
+            for (int i = 0; is_wanted[id] && i < node->input_count; i++)
+                is_wanted[node->inputs[i]->id] = true;
+    }
+    return copy;
+}
+
 static bool prepare(const struct rcc_quantizer *q, const struct rcc_samples *samples, struct depth_trial *t)
 {
     struct rcc_arena *arena = &t->own->arena;
-    for (size_t i = 0; i < t->graph->outputs.count; i++) {
-        const struct rcc_graph_output *output = &t->graph->outputs.items[i];
-        if (rcc_dtypes[output->node->dtype].is_float)
-            RCC_PUSH(arena, &t->outputs, rcc_split_into_parts(arena, output->name, output->node));
-    }
-    t->executor = rcc_new_executor(t->own, t->graph);
+    const struct rcc_graph *judged = with_float_outputs(arena, t->graph);
+    for (size_t i = 0; i < judged->outputs.count; i++)
+        RCC_PUSH(arena, &t->outputs, rcc_split_into_parts(arena, NULL, judged->outputs.items[i].node));
+    t->executor = rcc_new_executor(t->own, judged);
     t->first_rounded = t->products.count;
     for (int64_t run = 0, runs = samples->runs ? rcc_min(samples->runs, MOST_RUNS) : MADE_UP_RUNS; run < runs;
          run++) {

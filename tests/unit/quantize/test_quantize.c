@@ -493,6 +493,10 @@ static void a_deep_network_keeps_its_first_layers_in_fp16(void **state)
         assert_non_null(strstr(report->kept.items[i].reason, "first layers"));
     }
     assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, built.graph, 7)) < 0.035);
+    text = rcc_format(&ctx.arena, "%.*soutput y = argmax(h%d, axis=1)\n",
+                      (int)(strstr(text, "output") - text), text, DEPTH);
+    assert_int_equal(build(&ctx, graph_of(&ctx, text, 1), options).compilation.quantization->kept.count,
+                     report->kept.count);
     rcc_arena_free(&ctx.arena);
 }
 
