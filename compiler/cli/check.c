@@ -249,9 +249,12 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         rcc_note_damage(&c->ctx->arena, &c->measured, damage);
     }
     rcc_print_saturation(&c->ctx->arena, damage);
-    if (original)
-        c->is_inaccurate |=
-            !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->allowed_loss);
+    if (original && !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->allowed_loss)) {
+        rcc_hint(c->ctx, "--layers shows where it grows; %s",
+                 c->is_calibrated ? "calibrate on more inputs like this one"
+                                  : "-O0 adds no roundings to the model's own");
+        c->is_inaccurate = true;
+    }
     putchar('\n');
     return true;
 }

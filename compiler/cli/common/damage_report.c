@@ -20,7 +20,8 @@ static double saturated_share(const struct rcc_layer_loss *layer)
 
 static const char *percent(struct rcc_arena *arena, double share)
 {
-    return share > 0 && share < 1e-5 ? "<0.001%" : rcc_format(arena, share < 0.1 ? "%.2g%%" : "%.0f%%", 100 * share);
+    return share > 0 && share < 1e-5 ? "<0.001%"
+                                     : rcc_format(arena, share < 0.1 ? "%.2g%%" : "%.0f%%", 100 * share);
 }
 
 static int most_saturated_first(const void *left, const void *right)
@@ -159,7 +160,6 @@ bool rcc_report_loss(struct rcc_ctx *ctx, const struct rcc_graph *float_graph,
     rcc_table_print(&table, rcc_cli_use_colour(stdout), stdout);
     if (!worst)
         return true;
-    rcc_error(ctx, RCC_NOWHERE, "in int8, %s has an error of %.3g on this input, and %.3g is allowed",
-              rcc_output_part_text(arena, worst), worst->error, allowed);
-    return rcc_hint(ctx, "--layers shows where it grows; calibrate on more inputs like this one");
+    return rcc_error(ctx, RCC_NOWHERE, "in int8, %s has an error of %.3g on this input, and %.3g is allowed",
+                     rcc_output_part_text(arena, worst), worst->error, allowed);
 }

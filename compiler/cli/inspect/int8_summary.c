@@ -18,24 +18,32 @@ enum {
     FEW_SAMPLES = 8
 };
 
+/* What follows ", and" in a reason is one layer's own figure, which a long list leaves out. */
+static const char *reason_of(struct rcc_arena *arena, const struct rcc_kept_layer *layer, bool is_brief)
+{
+    const char *figure = is_brief ? strstr(layer->reason, ", and ") : NULL;
+    return figure ? rcc_format(arena, "%.*s", (int)(figure - layer->reason), layer->reason) : layer->reason;
+}
+
 /* Prints the layers from `first` on that have its reason, marks them, and returns how many they are. */
 static size_t print_reason(struct rcc_arena *arena, const struct rcc_kept_layer *layers, size_t first,
                            size_t count, bool *is_told, FILE *out)
 {
     size_t found = 0;
+    bool is_brief = count > MOST_LINES;
+    const char *reason = reason_of(arena, &layers[first], is_brief);
     fputs("  in fp16: ", out);
     for (size_t i = first; i < count; i++) {
-        if (strcmp(layers[i].reason, layers[first].reason) != 0)
+        if (strcmp(reason_of(arena, &layers[i], is_brief), reason) != 0)
             continue;
         is_told[i] = true;
         if (found++ < NAMES_IN_LINE)
-            fprintf(
-                out, "%s%s", found > 1 ? ", " : "",
-                rcc_table_name(arena, layers[i].name, count > MOST_LINES ? SHORT_NAME_WIDTH : NAME_WIDTH));
+            fprintf(out, "%s%s", found > 1 ? ", " : "",
+                    rcc_table_name(arena, layers[i].name, is_brief ? SHORT_NAME_WIDTH : NAME_WIDTH));
     }
     if (found > NAMES_IN_LINE)
         fprintf(out, " and %zu more", found - NAMES_IN_LINE);
-    fprintf(out, ", because %s\n", rcc_printable(arena, layers[first].reason));
+    fprintf(out, ", because %s\n", rcc_printable(arena, reason));
     return found;
 }
 
