@@ -250,9 +250,8 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
     }
     rcc_print_saturation(&c->ctx->arena, damage);
     if (original && !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->allowed_loss)) {
-        rcc_hint(c->ctx, "--layers shows where it grows; %s",
-                 c->is_calibrated ? "calibrate on more inputs like this one"
-                                  : "-O0 adds no roundings to the model's own");
+        rcc_hint(c->ctx, "--layers shows where it grows%s",
+                 c->is_calibrated ? "; calibrate on more inputs like this one" : "");
         c->is_inaccurate = true;
     }
     putchar('\n');
