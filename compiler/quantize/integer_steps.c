@@ -158,6 +158,8 @@ static struct rcc_node *build_anew(struct rcc_rewrite *r, const struct rcc_node 
         is_only_reader &= r->users[old->id] == 1;
     }
     const struct rcc_known_integers *known = rcc_known_of(r, old);
+    if (known->bytes && rcc_is_filled(r->ctx, old, &low))
+        return quantized_copy(r, old, request.wanted);
     /* In front of a resize there are fewer elements, and in front of the others there may be a product. */
     bool keeps_all = old->op == RCC_OP_RESHAPE || old->op == RCC_OP_TRANSPOSE || old->op == RCC_OP_CONCAT;
     bool goes_in_front = old->op == RCC_OP_RESIZE || (is_only_reader && keeps_all);
