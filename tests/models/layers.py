@@ -16,7 +16,7 @@ from check import Failure, Tool, require
 from onnx import helper, numpy_helper
 
 MODELS, LAYERS_IN_A_MODEL = 20, 50
-MIN_INT8_SHARE = 0.9  # or the test would say little of the NPU; the smallest layers are cheaper on the host
+MIN_INT8_SHARE = 0.9  # or the test would say little of the NPU
 FLOAT_TOLERANCE = 1e-5  # of an output's largest magnitude. Its products are exact, so fp16 would fail
 MICROSOFT = "com.microsoft"
 
@@ -289,7 +289,8 @@ def main(program: Path, first_seed: int = 0, models: int = MODELS) -> int:
             f"elements differ, {share:.1%} of the MACs in int8 on the NPU",
             flush=True,
         )
-        lacks_int8 = share < MIN_INT8_SHARE and family != "last QDQ"  # there convolutions run in fp16
+        # Of the others, a convolution that gives floats runs in fp16, and a grouped one's sums on the host.
+        lacks_int8 = share < MIN_INT8_SHARE and family in ("QDQ", "QOperator")
         if lacks_int8:
             print(f"FAILED {family}: expected {MIN_INT8_SHARE:.0%} of the MACs in int8")
         failed += tally.failed + lacks_int8

@@ -30,13 +30,8 @@ static struct rcc_node *convolve_map(struct rcc_onnx_op *op, struct rcc_onnx_con
 {
     struct rcc_attrs attrs = attrs_of(op, axes);
     attrs.zero = conv.zero;
-    struct rcc_node *inputs[] = {with_rank(op, conv.x, 4), with_rank(op, conv.weights, 4), conv.bias,
-                                 conv.weight_zero};
-    struct rcc_node *y = rcc_onnx_add(op, conv.kind, inputs,
-                                      conv.weight_zero ? 4
-                                      : conv.bias      ? 3
-                                                       : 2,
-                                      &attrs);
+    struct rcc_node *inputs[] = {with_rank(op, conv.x, 4), with_rank(op, conv.weights, 4), conv.bias};
+    struct rcc_node *y = rcc_onnx_add(op, conv.kind, inputs, conv.bias ? 3 : 2, &attrs);
     return axes->rank == 1 ? with_rank(op, y, 3) : y;
 }
 

@@ -9,6 +9,7 @@
 enum {
     MOST_PLAIN_TERMS = INT32_MAX / (INT8_MIN * INT8_MIN),
     MOST_OFFSET_TERMS = INT32_MAX / (UINT8_MAX * UINT8_MAX),
+    MOST_WRITTEN_TAPS = 81,
 };
 
 static struct rcc_node *in_i32(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *a,
@@ -160,6 +161,33 @@ static struct rcc_node *filter_sums(struct rcc_onnx_op *op, struct rcc_onnx_quan
     return w.zero ? minus_product(op, sums, w.zero, rcc_onnx_scalar(op, RCC_I32, (double)terms)) : sums;
 }
 
+/* No task gives the sums of a depthwise filter, and the host makes them fastest as a term for each tap. */
+static struct rcc_node *depthwise_sums(struct rcc_onnx_op *op, struct rcc_onnx_quantized x,
+                                       struct rcc_onnx_quantized w, struct rcc_onnx_sides *axes)
+{
+    struct rcc_shape shape = w.values->shape, by_channel = shape;
+    struct rcc_node *map = with_padding(op, x, axes), *y = NULL,
+                    *weights = rcc_onnx_cast(op, w.values, RCC_I32);
+    if (w.zero)
+        weights = in_i32(op, RCC_OP_SUB, weights, rcc_onnx_along_axis(op, w.zero, weights, 0));
+    for (int d = 0; d < shape.rank; d++)
+        by_channel.dims[d] = d == 1 ? shape.dims[0] : 1;
+    for (int64_t tap = 0; tap < rcc_onnx_span(&shape, 1, shape.rank); tap++) {
+        struct rcc_node *pixels = map, *factors = weights;
+        for (int axis = RCC_ONNX_FIRST_SIDE; axis < shape.rank; axis++) {
+            const struct rcc_onnx_side *side = &axes->sides[axis - RCC_ONNX_FIRST_SIDE];
+            int64_t place = tap / rcc_onnx_span(&shape, axis + 1, shape.rank) % shape.dims[axis];
+            pixels = rcc_onnx_slice(op, pixels, axis, place * side->window.dilation[RCC_Y], side->count,
+                                    side->window.stride[RCC_Y]);
+            factors = rcc_onnx_slice(op, factors, axis, place, 1, 1);
+        }
+        pixels = x.zero ? in_i32(op, RCC_OP_SUB, pixels, x.zero) : pixels;
+        struct rcc_node *term = in_i32(op, RCC_OP_MUL, pixels, rcc_onnx_reshape(op, factors, &by_channel));
+        y = tap ? in_i32(op, RCC_OP_ADD, y, term) : term;
+    }
+    return y;
+}
+
 struct rcc_node *rcc_onnx_conv_sums(struct rcc_onnx_op *op, struct rcc_onnx_quantized x,
                                     struct rcc_onnx_quantized w)
 {
@@ -169,25 +197,26 @@ struct rcc_node *rcc_onnx_conv_sums(struct rcc_onnx_op *op, struct rcc_onnx_quan
     w = in_i8(op, w);
     if (!rcc_onnx_read_window(op, x.values, w.values, false, &axes))
         return NULL;
-    struct rcc_shape filters = {1, {w.values->shape.dims[0]}};
-    int64_t terms = rcc_shape_elements(&w.values->shape) / filters.dims[0];
+    int64_t terms = rcc_onnx_span(&w.values->shape, 1, w.values->shape.rank);
     if (!need_short_sums(op, terms, x.zero || w.zero ? MOST_OFFSET_TERMS : MOST_PLAIN_TERMS))
         return NULL;
+    const int64_t *dims = w.values->shape.dims, groups = rcc_onnx_attr_int(op, "group", 1);
+    if (dims[0] == groups && dims[1] == 1 && x.values->shape.dims[1] == groups && terms <= MOST_WRITTEN_TAPS)
+        return depthwise_sums(op, x, w, &axes);
+    bool pads_itself = !x.zero || x.zero->constant;
     struct rcc_onnx_conv conv = {.kind = RCC_OP_CONV, .x = x.values, .weights = w.values};
-    bool x_zero_varies = x.zero && !x.zero->constant, w_zero_varies = w.zero && !w.zero->constant;
-    if (x_zero_varies)
+    if (!pads_itself)
         conv.x = with_padding(op, x, &axes);
     else if (x.zero)
         rcc_constant_read_integers(x.zero->constant, 0, 1, 1, &conv.zero);
-    if (w.zero && !w_zero_varies) {
-        conv.bias = rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_I32, 0), &filters);
-        conv.weight_zero = rcc_onnx_expand(op, w.zero, &filters);
-    }
     struct rcc_node *y = rcc_onnx_convolve(op, conv, &axes);
-    if (y && x_zero_varies)
+    if (y && !pads_itself)
         y = minus_product(op, y, x.zero, rcc_onnx_along_axis(op, filter_sums(op, w, terms), y, 1));
-    if (y && w_zero_varies) {
-        conv.weights = rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_I8, 1), &w.values->shape);
+    if (y && w.zero) {
+        /* No task that gives sums takes a weights' zero point. Filters of one group share their window. */
+        struct rcc_shape ones = w.values->shape;
+        ones.dims[0] = groups == 1 ? 1 : ones.dims[0];
+        conv.weights = rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_I8, 1), &ones);
         struct rcc_node *window_sums = rcc_onnx_convolve(op, conv, &axes);
         y = minus_product(op, y, rcc_onnx_along_axis(op, w.zero, y, 1), window_sums);
     }
@@ -202,7 +231,7 @@ static struct rcc_node *in_f32(struct rcc_onnx_op *op, struct rcc_node *x)
         return rcc_onnx_cast(op, x, RCC_F32);
     if (x->op == RCC_OP_CAST)
         return in_f32(op, x->inputs[0]);
-    if (x->op != RCC_OP_SUB && x->op != RCC_OP_MUL && x->op != RCC_OP_REDUCE_SUM && x->op != RCC_OP_RESHAPE)
+    if (!rcc_op_has(x->op, RCC_TRAIT_ARITHMETIC | RCC_TRAIT_REDUCTION) && x->op != RCC_OP_RESHAPE)
         return rcc_onnx_cast(op, x, RCC_F32);
     struct rcc_node *operands[2];
     for (int i = 0; i < x->input_count; i++)

@@ -62,7 +62,7 @@ struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x,
 
 struct rcc_onnx_conv {
     enum rcc_op kind;
-    struct rcc_node *x, *weights, *bias, *weight_zero; /* the last two may be NULL */
+    struct rcc_node *x, *weights, *bias; /* the bias may be NULL */
     int64_t zero;
 };
 
