@@ -3,6 +3,8 @@
  *   sum((x - zx) * (w - zw)) + bias = sum(x * w) + bias - zx * sum(w) - zw * (sum(x) - terms * zx)
  *
  * It serves where no task requantises the sums as it makes them. */
+#include <float.h>
+
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/products.h"
@@ -11,12 +13,29 @@
 
 static const char reason[] = "no task gives i32 sums with zero points or a bias";
 
+/* The host is fastest in f32, whose whole numbers hold short sums, and slowest in i64. In any of them only
+ * the bias, added last, can make a sum saturate. */
+static enum rcc_dtype exact_type(int64_t terms)
+{
+    return terms <= (1 << FLT_MANT_DIG) / (UINT8_MAX * UINT8_MAX) ? RCC_F32
+           : terms <= INT16_MAX                                   ? RCC_I32
+                                                                  : RCC_I64;
+}
+
+static bool is_all_zeros(const struct rcc_node *node)
+{
+    int64_t value = !node->constant;
+    for (int64_t i = 0; !value && i < node->shape.dims[0]; i++)
+        rcc_constant_read_integers(node->constant, i, 1, 1, &value);
+    return !value;
+}
+
 /* Of the last axis, which stays with one element. */
 static struct rcc_view row_sums(struct rcc_lowering *l, const struct rcc_view *x)
 {
     struct rcc_shape shape = x->shape;
     shape.dims[shape.rank - 1] = 1;
-    struct rcc_host_builder b = rcc_host_begin(l, &x->shape, RCC_I32, reason);
+    struct rcc_host_builder b = rcc_host_begin(l, &x->shape, exact_type(rcc_last_dim(&x->shape, 1)), reason);
     return rcc_host_result(&b, rcc_host_unary(&b, RCC_HOST_ROW_SUM, rcc_host_load(&b, x)), &shape);
 }
 
@@ -65,9 +84,8 @@ static struct rcc_view with_offsets(struct rcc_lowering *l, const struct rcc_vie
     if (node->input_count > RCC_WEIGHT_ZERO_OPERAND)
         of_rows = row_sums(l, x);
 
-    /* The host is far faster in i32, which serves if only the bias, added last, can make a sum saturate. */
-    bool is_short = rcc_last_dim(&x->shape, 1) <= INT16_MAX;
-    struct rcc_host_builder b = rcc_host_begin(l, &sums->shape, is_short ? RCC_I32 : RCC_I64, reason);
+    struct rcc_host_builder b =
+        rcc_host_begin(l, &sums->shape, exact_type(rcc_last_dim(&x->shape, 1)), reason);
     int y = rcc_host_load(&b, sums);
     if (of_columns.storage) {
         int total = rcc_host_load(&b, &of_columns);
@@ -81,7 +99,11 @@ static struct rcc_view with_offsets(struct rcc_lowering *l, const struct rcc_vie
         total = rcc_host_binary(&b, RCC_HOST_MUL, total, rcc_host_load(&b, &lists[RCC_WEIGHT_ZERO_OPERAND]));
         y = rcc_host_binary(&b, RCC_HOST_SUB, y, total);
     }
-    if (node->input_count > RCC_BIAS_OPERAND)
+    if (b.dtype == RCC_F32) {
+        b.dtype = RCC_I32;
+        y = rcc_host_cast(&b, y, RCC_I32);
+    }
+    if (node->input_count > RCC_BIAS_OPERAND && !is_all_zeros(node->inputs[RCC_BIAS_OPERAND]))
         y = rcc_host_binary(&b, RCC_HOST_ADD, y, rcc_host_load(&b, &lists[RCC_BIAS_OPERAND]));
     return rcc_host_result(&b, rcc_host_cast(&b, y, RCC_I32), &sums->shape);
 }
