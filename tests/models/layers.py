@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -20,7 +21,7 @@ MIN_INT8_SHARE = 0.9  # or the test would say little of the NPU
 FLOAT_TOLERANCE = 1e-5  # of an output's largest magnitude. Its products are exact, so fp16 would fail
 MICROSOFT = "com.microsoft"
 
-Operand = str | np.ndarray
+Operand: TypeAlias = str | np.ndarray
 Scaled = tuple[Operand, np.ndarray, np.ndarray]  # integers, scale and zero point
 
 
@@ -187,7 +188,7 @@ def operators(b: Batch) -> list[str]:
     shape = 1, 24, 10, 12
     x, y, gate = near(0.04, *shape), near(0.04, *shape), near(0.004, 1, 24, 1, 1)
     fractions = np.asarray(1 / 256, "f"), np.asarray(np.iinfo(b.type).min, b.type)
-    pool = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    pool: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
     return [
         apply("QLinearAdd", *x, *y, scale=0.1),
         apply("QLinearAdd", *x, *gate),
