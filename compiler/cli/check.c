@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "compiler/board.h"
+#include "compiler/cli/common/added_roundings.h"
 #include "compiler/cli/common/check_report.h"
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/compile_args.h"
@@ -17,7 +18,6 @@
 #include "compiler/cli/inspect/int8_summary.h"
 #include "compiler/emit/emit.h"
 #include "compiler/lower/taps.h"
-#include "compiler/quantize/integer.h"
 #include "compiler/quantize/samples.h"
 #include "compiler/reference/random_inputs.h"
 
@@ -36,8 +36,8 @@ struct check {
     struct rcc_request request;
     struct rcc_tensor_args given;
     int64_t seed;
-    double tolerance;    /* against the graph that is compiled */
-    double allowed_loss; /* against the originals; NaN unless it is given or known */
+    double tolerance; /* against the graph that is compiled */
+    bool has_tolerance;
     bool layers;
     const char *output;
     regcc_driver driver;
@@ -45,11 +45,9 @@ struct check {
     regcc_device *device;
     const struct rcc_named_graph *graphs;
     size_t graph_count;
-    /* Once the compiler is known to add roundings, `graphs` have them, and these are the ones without. */
-    const struct rcc_named_graph *originals;
-    bool is_calibrated;
-    struct rcc_tensor **inputs; /* for each entry point; NULL for one that -i does not fit */
-    struct rcc_bundle measured; /* the plain bundle, with the layers' errors in the latest trial */
+    struct rcc_added_roundings added; /* once any are known, `graphs` have them */
+    struct rcc_tensor **inputs;       /* for each entry point; NULL for one that -i does not fit */
+    struct rcc_bundle measured;       /* the plain bundle, with the layers' errors in the latest trial */
     bool is_inaccurate, has_stopped;
 };
 
@@ -101,8 +99,8 @@ static regcc_model *load_through_file(const struct check *c, const struct rcc_co
 
 static bool build(const struct check *c, struct program *program)
 {
-    if (!(c->is_calibrated ? rcc_compile_quantized : rcc_compile)(c->ctx, program->graphs, c->graph_count,
-                                                                  &c->request.options, &program->compilation))
+    if (!(c->added.is_calibrated ? rcc_compile_quantized : rcc_compile)(
+            c->ctx, program->graphs, c->graph_count, &c->request.options, &program->compilation))
         return false;
     const regcc_model *model = load_through_file(c, &program->compilation);
     program->instance = model ? rcc_cli_create_instance(c->ctx, model) : NULL;
@@ -233,7 +231,7 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         return true;
     }
     struct rcc_trial trial = {graph, c->inputs[entry], outputs, by_node, c->tolerance, c->layers, {0}};
-    const struct rcc_graph *original = c->originals ? c->originals[entry].graph : NULL;
+    const struct rcc_graph *original = c->added.originals ? c->added.originals[entry].graph : NULL;
     const struct rcc_damage *damage = rcc_watch_damage(c->ctx, &trial, original);
     struct rcc_accuracy accuracy;
     if (!damage || !rcc_measure_accuracy(c->ctx, &trial, &accuracy))
@@ -249,9 +247,10 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
         rcc_note_damage(&c->ctx->arena, &c->measured, damage);
     }
     rcc_print_saturation(&c->ctx->arena, damage);
-    if (original && !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->allowed_loss)) {
+    if (original &&
+        !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->added.allowed_loss)) {
         rcc_hint(c->ctx, "--layers shows where it grows%s",
-                 c->is_calibrated ? "; calibrate on more inputs like this one" : "");
+                 c->added.is_calibrated ? "; calibrate on more inputs like this one" : "");
         c->is_inaccurate = true;
     }
     putchar('\n');
@@ -296,55 +295,18 @@ static bool take_sample(struct check *c, const struct rcc_samples *samples)
     return any_is_left || rcc_error(c->ctx, RCC_NOWHERE, "no entry point has all of its inputs");
 }
 
-static void judge_against(struct check *c, const struct rcc_named_graph *originals,
-                          const struct rcc_named_graph *rounded, double allowed)
+static bool follow_added_roundings(struct check *c, const struct rcc_compilation *compilation)
 {
-    c->originals = originals;
-    c->graphs = rounded;
+    if (!rcc_find_added_roundings(c->ctx, c->graphs, c->graph_count, c->request.options.optimise, compilation,
+                                  &c->added))
+        return false;
+    if (!c->added.rounded)
+        return true;
+    c->graphs = c->added.rounded;
+    if (c->has_tolerance)
+        c->added.allowed_loss = c->tolerance;
     c->tolerance = RCC_DEFAULT_TOLERANCE;
-    if (isnan(c->allowed_loss))
-        c->allowed_loss = allowed;
-}
-
-/* The budget bounds the error over all the samples together, and some lose more than others. */
-static double loss_allowed_by(const struct rcc_calibration *calibration)
-{
-    enum { ONE_INPUT_MARGIN = 2 };
-    double allowed = calibration->error_budget;
-    for (size_t i = 0; i < calibration->outputs.count; i++)
-        allowed = fmax(allowed, ONE_INPUT_MARGIN * calibration->outputs.items[i].error);
-    return allowed;
-}
-
-static size_t count_quantizers(const struct rcc_graph *graph)
-{
-    size_t count = 0;
-    for (size_t id = 0; id < graph->nodes.count; id++)
-        count += graph->nodes.items[id]->op == RCC_OP_QUANTIZE;
-    return count;
-}
-
-/* Calibration adds roundings, and so does a model that leaves floats between its quantised layers. */
-static bool find_added_roundings(struct check *c, const struct rcc_compilation *compilation)
-{
-    const struct rcc_calibration *calibration =
-        compilation->quantization ? compilation->quantization->calibration : NULL;
-    if (calibration) {
-        c->is_calibrated = true;
-        judge_against(c, calibration->float_graphs, compilation->quantized, loss_allowed_by(calibration));
-        return take_sample(c, &compilation->samples);
-    }
-    struct rcc_named_graph *rounded = rcc_copy(&c->ctx->arena, c->graphs, c->graph_count, sizeof *rounded);
-    bool has_more = false;
-    for (size_t i = 0; i < c->graph_count; i++) {
-        rounded[i].graph = rcc_imply_quantizers(c->ctx, c->graphs[i].graph, c->request.options.optimise);
-        if (!rounded[i].graph)
-            return false;
-        has_more |= count_quantizers(rounded[i].graph) > count_quantizers(c->graphs[i].graph);
-    }
-    if (has_more)
-        judge_against(c, c->graphs, rounded, RCC_DEFAULT_INT8_BUDGET);
-    return true;
+    return !c->added.is_calibrated || take_sample(c, &compilation->samples);
 }
 
 static bool check_entries(struct check *c)
@@ -354,7 +316,7 @@ static bool check_entries(struct check *c)
         return false;
     if (rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout))
         putchar('\n');
-    if (!find_added_roundings(c, &plain.compilation) || !build_tapped(c, &tapped))
+    if (!follow_added_roundings(c, &plain.compilation) || !build_tapped(c, &tapped))
         return false;
     c->measured = *plain.compilation.bundle;
     for (size_t entry = 0; entry < c->graph_count && !c->has_stopped; entry++)
@@ -425,10 +387,10 @@ static bool check_file(struct check *c, const char *path)
         puts("FAILED: the run ended with an error");
         return false;
     }
-    if (c->originals) {
+    if (c->added.originals) {
         printf("%s: the bundle must follow the rounded graph, and may have an error of %.3g against the "
                "original\n",
-               c->is_inaccurate ? "FAILED" : "passed", c->allowed_loss);
+               c->is_inaccurate ? "FAILED" : "passed", c->added.allowed_loss);
         return !c->is_inaccurate;
     }
     if (c->is_inaccurate && c->request.options.quantize.scheme != RCC_UNQUANTIZED) {
@@ -460,7 +422,8 @@ static bool take_option(struct check *c, int option, char **argv)
         rcc_cli_usage_error(c->ctx, argv[0], "--seed takes a whole number from 0 up, not '%s'", optarg);
         return false;
     case 't':
-        c->allowed_loss = c->tolerance = strtod(optarg, &end);
+        c->has_tolerance = true;
+        c->tolerance = strtod(optarg, &end);
         if (end != optarg && !*end && isfinite(c->tolerance) && c->tolerance >= 0)
             return true;
         rcc_cli_usage_error(c->ctx, argv[0], "--tolerance takes a number from 0 up, such as 1e-3, not '%s'",
@@ -483,7 +446,6 @@ int rcc_cli_check(struct rcc_ctx *ctx, int argc, char **argv)
                       .request = RCC_DEFAULT_REQUEST,
                       .given.option = 'i',
                       .seed = 1,
-                      .allowed_loss = NAN,
                       .tolerance = RCC_DEFAULT_TOLERANCE};
     struct rcc_flags flags =
         rcc_compile_args_add(&ctx->arena, (struct rcc_flags){":hi:o:", options, help}, NULL);

@@ -173,7 +173,7 @@ int rcc_cli_compile(struct rcc_ctx *ctx, int argc, char **argv)
     if (!job.output && (job.level == BUNDLE || job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "name the output with -o FILE");
     if (job.level == QUANTIZED && job.request.options.quantize.scheme == RCC_UNQUANTIZED)
-        return rcc_cli_usage_error(ctx, argv[0], "--emit quantized needs --quantize w8a8");
+        return rcc_cli_usage_error(ctx, argv[0], "--emit quantized needs --quantize w8a8 or int8");
     if (job.depfile && rcc_is_same_file(&ctx->arena, job.output, job.depfile))
         return rcc_cli_usage_error(ctx, argv[0], "-o and --depfile both name '%s'", job.output);
     rcc_progress_bar_start(ctx, stderr, RCC_PROGRESS_DELAY_MS);

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "compiler/quantize/calibrate.h"
+#include "compiler/quantize/kept_names.h"
 #include "compiler/quantize/quantize_parts.h"
 
 #define DEFAULT_ERROR_BUDGET 0.05
@@ -63,7 +64,7 @@ static const struct rcc_quantization *make_report(const struct rcc_quantizer *q,
         if (rcc_is_in_int8(use) && rcc_op_has(node->op, RCC_TRAIT_PRODUCT))
             RCC_PUSH(&q->ctx->arena, &report->estimates,
                      (struct rcc_layer_damage){
-                         .name = node->name,
+                         .name = rcc_written_name(&q->ctx->arena, node),
                          .is_int8 = true,
                          .error = fmax(use->layer->observed_error, use->layer->worst_error)});
     }

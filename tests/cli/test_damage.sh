@@ -33,6 +33,8 @@ expect 1 check net.rcg --layers -o net.rcg
 
 expect 0 "$REGCC" compile "$REGCC_SOURCE/examples/ffn.rcg" -D M=4 --quantize w8a8 -o w8a8.rcb
 layer w8a8.rcb y.1 "estimate true" 0.002 0.05
+expect 0 check net.rcg --quantize w8a8 --tolerance 0.05 --layers -o w8a8.rcb
+layer w8a8.rcb first "check true" 0.002 0.05
 
 # Of values from -1 to 1, half lie beyond 0.5. What a ReLU's range cuts off does not count.
 cat >given.rcg <<'END'

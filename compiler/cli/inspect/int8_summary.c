@@ -144,7 +144,7 @@ bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilatio
     double percent = floor(share * 1000) / 10; /* so that 100% means all */
     if (!report && !unconverted->count && share == 0)
         return false;
-    if (!report) {
+    if (!report || (!report->weights && share > 0)) { /* the graph came quantised */
         fprintf(out, "int8: %.1f%% of the MACs\n", percent);
     } else if (report->calibration) {
         fprintf(out, "int8: %.1f%% of the MACs, in %zu of %zu layers\n", percent, report->int8_layers,
