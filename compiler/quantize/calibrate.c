@@ -17,13 +17,35 @@ static bool ask_for_samples(struct rcc_ctx *ctx, const struct rcc_graph *graph)
                     options);
 }
 
+/* Floats, and short integers that become floats, as sound does. Wider ones are ids, masks or positions, which
+ * samples do not bound, and any picture is a fair input. */
+static bool is_a_signal(const struct rcc_graph *graph, const struct rcc_node *input)
+{
+    if (rcc_dtypes[input->dtype].is_float)
+        return true;
+    if (input->dtype != RCC_I16 && input->dtype != RCC_I8 &&
+        (input->dtype != RCC_U8 || input->shape.rank > 2))
+        return false;
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        if (!node->input_count || !rcc_op_has(node->op, RCC_TRAIT_CONVERTS) ||
+            !rcc_dtypes[node->dtype].is_float)
+            continue;
+        for (node = node->inputs[0]; node != input && (rcc_is_view(node) || rcc_is_elementwise(node));)
+            node = node->inputs[0];
+        if (node == input)
+            return true;
+    }
+    return false;
+}
+
 static void start_report(struct rcc_calibrator *c)
 {
     const struct rcc_graph *graph = c->g->graph;
     for (size_t id = 0; id < graph->nodes.count; id++)
         c->report->macs += rcc_macs_of(graph->nodes.items[id]);
     for (size_t i = 0; i < graph->inputs.count; i++)
-        if (rcc_dtypes[graph->inputs.items[i]->dtype].is_float)
+        if (is_a_signal(graph, graph->inputs.items[i]))
             RCC_PUSH(
                 &c->ctx->arena, &c->report->inputs,
                 (struct rcc_input_range){

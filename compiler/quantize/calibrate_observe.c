@@ -78,13 +78,15 @@ void rcc_sum_by_filter(const struct rcc_node *layer, const float *values, double
 }
 
 /* A quiet input is known to keep its digits only if one like it was judged. */
-static void record_input(struct rcc_input_range *range, const float *values, int64_t count, bool is_judged)
+static void record_input(struct rcc_input_range *range, const struct rcc_float_value *value, int64_t count,
+                         bool is_judged)
 {
     double peak = 0;
     for (int64_t i = 0; i < count; i++) {
-        range->low = values[i] < range->low ? values[i] : range->low;
-        range->high = values[i] > range->high ? values[i] : range->high;
-        peak = fabsf(values[i]) > peak ? fabsf(values[i]) : peak;
+        double x = value->reals ? value->reals[i] : (double)value->integers[i];
+        range->low = x < range->low ? x : range->low;
+        range->high = x > range->high ? x : range->high;
+        peak = fabs(x) > peak ? fabs(x) : peak;
     }
     if (is_judged && peak > 0 && (range->least_peak == 0 || peak < range->least_peak))
         range->least_peak = peak;
@@ -104,7 +106,7 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_f
             o->expected[i] = rcc_copy(&c->work->arena, value->reals, (size_t)count, sizeof(float));
     for (size_t i = 0; i < c->report->inputs.count; i++)
         if (c->g->graph->inputs.items[c->report->inputs.items[i].input] == node)
-            record_input(&c->report->inputs.items[i], value->reals, count, o->expected != NULL);
+            record_input(&c->report->inputs.items[i], value, count, o->expected != NULL);
 }
 
 static void give_record(struct rcc_calibrator *c, const struct rcc_node *node, bool may_be_rounded)

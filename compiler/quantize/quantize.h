@@ -36,7 +36,7 @@ struct rcc_layer_damage {
     double cost;  /* the error that it alone is estimated to give the outputs when in int8 */
 };
 
-/* What a float input held in the samples. */
+/* What an input held in the samples. */
 struct rcc_input_range {
     size_t input; /* its place among the graph's inputs */
     const char *name;

@@ -253,9 +253,8 @@ static const char *node_note_fault(const struct checker *c, size_t index)
 static const char *input_range_fault(const struct checker *c, size_t index)
 {
     const struct rcc_range_record *range = &c->bundle->input_ranges.items[index];
-    if (range->tensor >= c->bundle->tensors.count ||
-        !rcc_dtypes[c->bundle->tensors.items[range->tensor].dtype].is_float)
-        return "it is not that of a float tensor";
+    if (range->tensor >= c->bundle->tensors.count)
+        return "its tensor is unknown";
     bool is_finite = isfinite(range->low) && isfinite(range->high) && isfinite(range->least_peak);
     return is_finite && range->low <= range->high ? NULL : "a figure is out of range";
 }

@@ -51,7 +51,7 @@ struct rcc_bucket_record {
     uint32_t refusals[RCC_MAX_RANK]; /* why an axis that differs between entry points may not be filled up */
 };
 
-/* What a float input held in the samples that fixed the scales. A run fails on values far from that. */
+/* What an input held in the samples that fixed the scales. A run fails on values far from that. */
 struct rcc_range_record {
     uint32_t tensor;
     float low, high;

@@ -77,3 +77,11 @@ printf 'weight a: f32[1, 20, 64] = file("loud.npy")\nweight b: f32[7, 20, 64] = 
 printf 'output v = concat(a, b, axis=0)\n' >>make.rcg
 expect 0 "$REGCC" eval make.rcg -o v=samples.npy
 expect 0 "$REGCC" check net.rcg --device sim "${int8[@]}" --seed 2 --tolerance 0.14
+
+# Sound in 16 bits is held to its samples too.
+sed -i 's/x: f32/x: i16/; s/relu(x /relu(cast(x, to=f32) /' net.rcg
+save samples.npy '8, 20' 'cast(r * 1000, to=i16)'
+expect 0 "$REGCC" compile net.rcg -D M=8,20 "${int8[@]}" -o net.rcb
+try 0 'cast(r * 900, to=i16)'
+try 1 'cast(r * 8000, to=i16)' 'is far outside the samples'
+try 1 'cast(r * 10, to=i16)' 'is far smaller than the samples'
