@@ -99,6 +99,26 @@ static void sums_of_any_width_are_read_from_the_map(void **state)
     }
 }
 
+/* The add and the ReLU between the fp16 layers and the quantize stay on the NPU. */
+static void each_border_with_fp16_is_one_pass(void **state)
+{
+    for (int channels = 20; channels <= 32; channels += 4) {
+        const char *text = rcc_format(
+            &((struct rcc_ctx *)*state)->arena,
+            "dim C = %d\ninput x: i8[1, 16, 9, 9]\nweight a: i8[C, 16, 1, 1] = random(1, 127)\nweight z: "
+            "i8[1] = [-128]\n"
+            "weight b: f32[C, C, 3, 3] = random(2, 0.1)\nweight c: f32[C, C, 1, 1] = random(3, 0.3)\n"
+            "weight bias: f32[C] = random(4)\nweight d: i8[C, 1, 3, 3] = random(5, 127)\n"
+            "u = conv(dequantize(requantize(conv(x, a), 0.001953125), 0.03125), b, bias)\n"
+            "q = quantize(relu(u + conv(u, c, bias)), 0.03125, z)\n"
+            "output y = requantize(conv(q, d, groups=C, zero=-128), 0.001953125)\n",
+            channels);
+        struct census c = checked(*state, text, RCC_MEASURED, 1);
+        assert_int_equal(c.steps, 4);
+        assert_int_equal(c.streams, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -106,6 +126,7 @@ int main(void)
         TEST_WITH_CTX(gains_far_apart_take_a_second_pass),
         TEST_WITH_CTX(a_fused_add_keeps_the_saturation_that_shows),
         TEST_WITH_CTX(sums_of_any_width_are_read_from_the_map),
+        TEST_WITH_CTX(each_border_with_fp16_is_one_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
