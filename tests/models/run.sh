@@ -22,9 +22,16 @@ in_venv() {
     "${REGCC_PYTHON:-$venv/bin/python}" "$here/$2" "${@:3}"
 }
 
+# The node tests of the onnx package that requirements-fetch.txt names.
+node_tests() {
+    local cases=$REGCC_CACHE/onnx-1.24.0-nodes fewest_passes=1239
+    [ -d "$cases" ] || in_venv fetch onnx_nodes.py "$cases"
+    "$(dirname "$regcc")/tests/test_onnx_nodes" "$cases" '*' $fewest_passes | sed '/^refused /d'
+}
+
 need_packages python3
 
-# Two names are not in the catalog. The language models are slow, so they run only when they are named.
+# Some names are not in the catalog. The language models are slow, so they run only when they are named.
 others=()
 for name; do
     case ${name,,} in
@@ -35,10 +42,14 @@ for name; do
         in_venv fetch llm_check.py "$regcc"
         ;;
     layers) in_venv fetch layers.py "$regcc" ;;
+    nodes) node_tests ;;
     *) others+=("$name") ;;
     esac
 done
-[ $# != 0 ] || in_venv fetch layers.py "$regcc"
+if [ $# = 0 ]; then
+    in_venv fetch layers.py "$regcc"
+    node_tests
+fi
 [ $# = 0 ] || [ ${#others[@]} != 0 ] || exit 0
 set -- "${others[@]}"
 

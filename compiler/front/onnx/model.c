@@ -7,7 +7,7 @@
 #include "compiler/front/onnx/onnx.h"
 
 /* A later opset may change what any op means. */
-enum { NEWEST_OPSET = 25, SMALLEST_WEIGHT = 4097 };
+enum { NEWEST_OPSET = 29, SMALLEST_WEIGHT = 4097 };
 
 struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name)
 {

@@ -1,5 +1,6 @@
 /* ONNX's node tests: each case passes on the simulator or is refused with a reason.
- * With a folder as its argument, this runs the cases there instead and lists each refusal. */
+ * Usage: test_onnx_nodes [FOLDER [PATTERN [FEWEST]]]
+ * With a folder, this runs only the cases there, test_PATTERN, and lists each refusal. FEWEST must pass. */
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,15 @@
 #include "tests/support/onnx_case.h"
 #include "tests/support/support.h"
 
-enum { FEWEST_PASSES = 240, REASONS_SHOWN = 12 };
+enum { FEWEST_DEBIAN_PASSES = 659, REASONS_SHOWN = 12 };
 
 static const char debian_cases[] = "/usr/share/libonnx-testdata/data/node";
+
+struct suite {
+    const char *root, *pattern;
+    long fewest_passes;
+    bool lists_refusals;
+};
 
 struct reason {
     const char *text;
@@ -94,17 +101,18 @@ static void run_case(struct tally *tally, const char *folder, bool lists_refusal
 
 static void each_case_passes_or_is_refused(void **state)
 {
-    const char *root = *state;
+    const struct suite *suite = *state;
     struct tally tally = {0};
     glob_t folders;
-    assert_int_equal(glob(rcc_format(&tally.arena, "%s/test_*", root), 0, NULL, &folders), 0);
+    assert_int_equal(
+        glob(rcc_format(&tally.arena, "%s/test_%s", suite->root, suite->pattern), 0, NULL, &folders), 0);
     for (size_t i = 0; i < folders.gl_pathc; i++)
-        run_case(&tally, folders.gl_pathv[i], root != debian_cases);
+        run_case(&tally, folders.gl_pathv[i], suite->lists_refusals);
     globfree(&folders);
     print_tally(&tally);
     rcc_arena_free(&tally.arena);
     assert_int_equal(tally.counts[TEST_ONNX_WRONG], 0);
-    assert_true(root != debian_cases || tally.counts[TEST_ONNX_PASSED] >= FEWEST_PASSES);
+    assert_true(tally.counts[TEST_ONNX_PASSED] >= suite->fewest_passes);
 }
 
 static struct test_build passing_sample(struct rcc_ctx *ctx, const char *name)
@@ -148,12 +156,18 @@ static void dequantized_operands_multiply_as_int8(void **state)
 
 int main(int argc, char **argv)
 {
-    const char *root = argc > 1 ? argv[1] : test_need_folder(debian_cases);
+    if (argc > 1) {
+        struct suite given = {argv[1], argc > 2 ? argv[2] : "*", argc > 3 ? strtol(argv[3], NULL, 10) : 0,
+                              true};
+        const struct CMUnitTest cases[] = {cmocka_unit_test_prestate(each_case_passes_or_is_refused, &given)};
+        return cmocka_run_group_tests(cases, NULL, NULL);
+    }
+    struct suite debian = {test_need_folder(debian_cases), "*", FEWEST_DEBIAN_PASSES, false};
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(layers_beyond_the_node_tests_pass),
         TEST_WITH_CTX(integers_wrap_and_doubles_are_exact),
         TEST_WITH_CTX(dequantized_operands_multiply_as_int8),
-        cmocka_unit_test_prestate(each_case_passes_or_is_refused, (void *)root),
+        cmocka_unit_test_prestate(each_case_passes_or_is_refused, &debian),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
