@@ -28,6 +28,27 @@ static bool rewrite_each(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, si
     return true;
 }
 
+static int64_t count_quantizers(const struct rcc_graph *graph)
+{
+    int64_t count = 0;
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        count += graph->nodes.items[id]->op == RCC_OP_QUANTIZE;
+    return count;
+}
+
+static bool imply_quantizers(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t count, bool optimise,
+                             int64_t *most_added)
+{
+    for (size_t i = 0; i < count; i++) {
+        int64_t given = count_quantizers(graphs[i].graph);
+        graphs[i].graph = rcc_imply_quantizers(ctx, graphs[i].graph, optimise);
+        if (!graphs[i].graph)
+            return false;
+        *most_added = rcc_max(*most_added, count_quantizers(graphs[i].graph) - given);
+    }
+    return true;
+}
+
 /* Quantised layers become integer ops first, as simplifying would fold their weights into floats. */
 static bool simplify(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t count, bool optimise,
                      rcc_kept_layers *unconverted)
@@ -60,7 +81,7 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
     *out = (struct rcc_compilation){.quantized = graphs};
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
-    bool ok = rewrite_each(ctx, graphs, count, rcc_imply_quantizers, options->optimise) &&
+    bool ok = imply_quantizers(ctx, graphs, count, options->optimise, &out->implied_roundings) &&
               simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
               rcc_read_samples(ctx, graphs, count, options, &out->samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);

@@ -16,6 +16,7 @@ struct rcc_compilation {
     struct rcc_samples samples;
     const struct rcc_named_graph *quantized; /* the graphs as quantising left them */
     rcc_kept_layers unconverted;             /* quantised layers that run in floats */
+    int64_t implied_roundings; /* that rcc_imply_quantizers added, at the entry point with the most */
 };
 
 /* The first half of rcc_compile: the graphs as lowering gets them, rewritten and, if the options ask,

@@ -46,8 +46,13 @@ regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which,
         struct rcc_host_result result = rcc_host_run(steps->plans[i], buffers, pool, workspace);
         const char *node = rcc_bundle_name(steps->bundle, steps->records[i].name);
         *brought_non_finite |= result.non_finite >> RCC_GUARD_STRAND_START & 1;
-        if (!result.status && result.non_finite && !*brought_non_finite)
+        if (!result.status && result.non_finite >> RCC_GUARD_STRAND_END & 1 && !*brought_non_finite)
             result.status = RCC_HOST_OVERFLOW;
+        if (!result.status && result.non_finite >> RCC_GUARD_ROUNDING & 1)
+            return RCC_FAIL(error, REGCC_OUT_OF_RANGE,
+                            "node '%s' has a NaN or an infinity on these inputs, which int8 cannot hold; "
+                            "check the inputs that it comes from, or compile without --quantize int8",
+                            node);
         switch (result.status) {
         case RCC_HOST_OK:
             break;

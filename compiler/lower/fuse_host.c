@@ -48,7 +48,7 @@ static bool would_share_blame(const struct rcc_host_program *guarding, const str
         if (access->index_count || (access->view.held.guarded && access->view.held.guarded != guarded))
             return true;
     }
-    return false;
+    return guarded && other->finite_node && other->finite_node != guarded;
 }
 
 static bool can_merge(const struct rcc_host_program *producer, const struct rcc_host_program *consumer,
@@ -151,6 +151,7 @@ static void append_program(struct rcc_arena *arena, struct rcc_host_program *hos
     }
     for (size_t i = 0; i < more->fallbacks.count; i++)
         RCC_PUSH(arena, &host->fallbacks, more->fallbacks.items[i]);
+    host->finite_node = host->finite_node ? host->finite_node : more->finite_node;
 }
 
 static bool try_merge(struct fusion *f, struct rcc_kernel *producer, struct rcc_kernel *consumer)

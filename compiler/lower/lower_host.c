@@ -184,7 +184,14 @@ static int form_cast(struct rcc_host_builder *b, const struct call *c)
 
 static int form_quantize(struct rcc_host_builder *b, const struct call *c)
 {
-    int steps = rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, c->x, c->y));
+    int x = c->x;
+    if (c->attrs->finite) {
+        b->host->finite_node = b->l->node->inputs[0];
+        x = rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_GUARD,
+                                                      .sources = {(uint16_t)x},
+                                                      .integer = RCC_GUARD_ROUNDING});
+    }
+    int steps = rcc_host_unary(b, RCC_HOST_ROUND, rcc_host_binary(b, RCC_HOST_DIV, x, c->y));
     if (b->l->node->input_count > RCC_ZERO_OPERAND)
         steps = rcc_host_binary(b, RCC_HOST_ADD, steps, c->z);
     return rcc_host_cast(b, steps, b->l->node->dtype);

@@ -8,6 +8,7 @@
 struct writing {
     const struct rcc_calibrated_graph *g;
     struct rcc_node **codes, **floats; /* by old id: in i8, and in f32 before it is rounded */
+    const bool *needs_check;           /* by old id: it might not be finite */
 };
 
 static struct rcc_node *add_tensor(struct rcc_rewrite *r, enum rcc_dtype dtype, struct rcc_shape shape,
@@ -43,12 +44,14 @@ static struct rcc_node *cast_to(struct rcc_rewrite *r, struct rcc_node *x, enum 
 static struct rcc_node *convert(struct rcc_rewrite *r, enum rcc_op op, struct rcc_node *x,
                                 const struct rcc_node *old, float nominal)
 {
-    const struct rcc_node_role *role = &((struct writing *)r->state)->g->roles[old->id];
+    const struct writing *w = r->state;
+    const struct rcc_node_role *role = &w->g->roles[old->id];
     struct rcc_node *scale = nominal > 0 || role->is_uniform
                                  ? add_scalar(r, RCC_F32, nominal > 0 ? nominal : role->scales[0])
                                  : add_along(r, &old->shape, role->channels.axis, role->scales);
     struct rcc_node *operands[] = {x, scale, add_scalar(r, RCC_I8, role->zero)};
-    return rcc_rewrite_add(r, r->node, op, operands, 3, NULL);
+    struct rcc_attrs attrs = {.finite = op == RCC_OP_QUANTIZE && w->needs_check[old->id]};
+    return rcc_rewrite_add(r, r->node, op, operands, 3, &attrs);
 }
 
 static struct rcc_node *read_codes(struct rcc_rewrite *r, const struct rcc_node *old, float nominal)
@@ -163,7 +166,8 @@ const struct rcc_graph *rcc_write_quantized(struct rcc_ctx *ctx, const struct rc
 {
     size_t count = g->graph->nodes.count;
     struct writing w = {g, RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, count),
-                        RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, count)};
+                        RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, count),
+                        rcc_find_doubtful_values(&ctx->arena, g)};
     const struct rcc_graph *written = rcc_rewrite_graph(ctx, g->graph, "calibrating", write_node, &w);
     return rcc_rewrite_graph(ctx, written, "removing dead nodes", NULL, NULL);
 }

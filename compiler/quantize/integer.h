@@ -6,8 +6,8 @@
 typedef RCC_VEC(struct rcc_kept_layer) rcc_kept_layers;
 
 /* Where a model quantises only round its convolutions, this adds a quantize and a dequantize for each float
- * value in between that an integer op would have to read. That changes results, as docs/int8.md says. Returns
- * NULL after reporting. */
+ * value in between that an integer op would have to read. That changes results, as docs/int8.md says, so it
+ * is left out unless `optimise`. Returns NULL after reporting. */
 const struct rcc_graph *rcc_imply_quantizers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                              bool optimise);
 

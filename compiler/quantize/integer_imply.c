@@ -2,7 +2,9 @@
 #include <stdlib.h>
 
 #include "compiler/quantize/integer_parts.h"
+#include "compiler/rewrite/forms.h"
 #include "compiler/rewrite/simplify.h"
+#include "compiler/rewrite/simplify_rules.h"
 #include "ir/graph/scalars.h"
 
 /* The most that new roundings may add to a quantize's result: a root mean square, in its steps. */
@@ -181,7 +183,8 @@ static void follow_picked(struct rcc_ctx *ctx, const struct rcc_node *node, stru
     for (int i = 0; i < rcc_picked_operands(node); i++) {
         const struct value *part = &values[node->inputs[i]->id];
         double filler = 0;
-        if (!part->form && !(node->op == RCC_OP_CONCAT && rcc_is_filled(ctx, node->inputs[i], &filler)))
+        if (!part->form &&
+            !(node->op == RCC_OP_CONCAT && rcc_is_filled(ctx, node->inputs[i], &filler) && !isnan(filler)))
             return;
         y->range = joined(y->range, part->form ? part->range : (struct span){filler, filler});
         is_on_grid &= part->form == ON_GRID && part->grid.scale == first->grid.scale &&
@@ -192,6 +195,22 @@ static void follow_picked(struct rcc_ctx *ctx, const struct rcc_node *node, stru
     y->grid = is_on_grid ? first->grid : y->grid;
 }
 
+static bool is_fixed_and_finite(struct rcc_ctx *ctx, const struct rcc_node *node)
+{
+    const struct rcc_constant *constant = rcc_fixed_value(ctx, node);
+    return constant && rcc_magnitudes_of(constant).all_finite;
+}
+
+static bool has_finite_integer_weights(struct rcc_ctx *ctx, const struct rcc_node *layer)
+{
+    const struct rcc_node *weights = layer->inputs[1], *bias = rcc_optional_operand(layer, RCC_BIAS_OPERAND);
+    while (rcc_is_view(weights))
+        weights = weights->inputs[0];
+    return weights->op == RCC_OP_DEQUANTIZE && is_fixed_and_finite(ctx, weights->inputs[1]) &&
+           (!bias || is_fixed_and_finite(ctx, bias));
+}
+
+/* Nothing that could be a NaN gets a form, as a rounding would make a number of it. */
 static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct value *values)
 {
     struct value *y = &values[node->id];
@@ -206,7 +225,7 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
     } else if (place >= 0) {
         follow_shift(ctx, node, place, values);
     } else if (node->op == RCC_OP_CONV) {
-        y->form = a->form == ON_GRID && rcc_is_dequantized(node->inputs[1]) ? SUMS : NONE;
+        y->form = a->form == ON_GRID && has_finite_integer_weights(ctx, node) ? SUMS : NONE;
         y->range = everything;
     } else if (a->form && is_average(node)) {
         y->form = rcc_is_short_average(node) ? SUMS : RESULT;
@@ -219,7 +238,7 @@ static void follow(struct rcc_ctx *ctx, const struct rcc_node *node, struct valu
         y->root = is_function(a) ? a->root : node->inputs[0];
         y->range = range_after(node, a->range);
     } else if (is_function(a) && is_bound(node) && rcc_is_filled(ctx, node->inputs[1], &low) &&
-               rcc_shape_elements(&node->inputs[1]->shape) == 1) {
+               isfinite(low) && rcc_shape_elements(&node->inputs[1]->shape) == 1) {
         y->form = FUNCTION;
         y->root = a->root;
         y->range = at_corners(node, a->range, (struct span){low, low});
@@ -397,7 +416,7 @@ static bool has_quantised_convolution(const struct rcc_graph *graph)
 const struct rcc_graph *rcc_imply_quantizers(struct rcc_ctx *ctx, const struct rcc_graph *graph,
                                              bool optimise)
 {
-    if (!has_quantised_convolution(graph))
+    if (!optimise || !has_quantised_convolution(graph))
         return graph;
     const struct rcc_graph *plain = rcc_recognise_activations(ctx, graph, optimise);
     if (!plain)

@@ -11,7 +11,7 @@ static struct rcc_node *on_signed_bytes(struct rcc_rewrite *r, struct rcc_node *
         if (!zeros)
             continue;
         operands[RCC_ZERO_OPERAND] = rcc_listed(r, RCC_I8, zero ? zero->shape : (struct rcc_shape){0}, zeros);
-        return rcc_rewrite_add(r, node, node->op, operands, 3, NULL);
+        return rcc_rewrite_add(r, node, node->op, operands, 3, &node->attrs);
     }
     return NULL;
 }
@@ -37,8 +37,10 @@ static void note_quantize(struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
     struct rcc_grid grid;
-    struct rcc_node *bytes =
-        rcc_grid_of(r->ctx, node, &grid) ? rcc_on_grid(r, node->inputs[0], grid) : on_channel_grids(r);
+    struct rcc_node *bytes = NULL;
+    if (!node->attrs.finite) /* integer ops would check nothing */
+        bytes =
+            rcc_grid_of(r->ctx, node, &grid) ? rcc_on_grid(r, node->inputs[0], grid) : on_channel_grids(r);
     if (!bytes && node->dtype == RCC_U8)
         bytes = on_signed_bytes(r, rcc_copy_of(r, node->inputs[0]));
     *rcc_known_of(r, node) = (struct rcc_known_integers){.bytes = bytes, .is_made = bytes != NULL};

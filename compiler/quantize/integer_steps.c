@@ -64,7 +64,7 @@ static struct rcc_node *past_quantizer(struct rcc_rewrite *r, const struct rcc_n
     if (rcc_lookup_table(known->bytes))
         return looked_up(r, known, request.wanted);
     const struct rcc_node *quantize = old->inputs[0];
-    if (!rcc_grid_of(r->ctx, quantize, &grid) || grid.scale != known->grid.scale ||
+    if (quantize->attrs.finite || !rcc_grid_of(r->ctx, quantize, &grid) || grid.scale != known->grid.scale ||
         grid.zero != known->grid.zero)
         return NULL;
     if (grid.scale != request.wanted.grid.scale && grid.scale != request.skipped) {

@@ -169,12 +169,58 @@ bool rcc_shift_sums(struct rcc_rewrite *r, const struct rcc_shape *shape, enum r
     return values != NULL;
 }
 
-bool rcc_read_sums(struct rcc_rewrite *r, const struct rcc_node *old, int depth, struct rcc_sums *out)
+/* The list that is an integer product's optional operand, or zeros. */
+static const double *list_of(struct rcc_rewrite *r, const struct rcc_node *product, int operand,
+                             int64_t count)
+{
+    const struct rcc_node *list = rcc_optional_operand(product, operand);
+    return list ? rcc_values_along(r->ctx, list, &(struct rcc_shape){1, {count}}, 0)
+                : rcc_repeated(r, count, 0);
+}
+
+/* A dead filter has no variance, so its batch norm has a gain of thousands, beside which no i32 bias is fine
+ * enough. But its channel always rounds to 0, and so needs no weight. */
+static void drop_dead_channels(struct rcc_rewrite *r, const struct rcc_known_integers *x,
+                               struct rcc_sums *sums)
+{
+    const struct rcc_node *steps = x->bytes;
+    double zero = (double)x->grid.zero;
+    if (steps->op != RCC_OP_REQUANTIZE || steps->attrs.out_zero != x->grid.zero || steps->attrs.zero ||
+        steps->attrs.min > zero || steps->attrs.max < zero)
+        return;
+    const struct rcc_node *conv = steps->inputs[0];
+    if (conv->op != RCC_OP_CONV || !conv->inputs[1]->constant ||
+        !rcc_shape_equal(&conv->shape, &steps->shape))
+        return;
+    const double *gains = rcc_values_along(r->ctx, steps->inputs[1], &steps->shape, sums->axis),
+                 *bias = list_of(r, conv, RCC_BIAS_OPERAND, sums->count),
+                 *zeros = list_of(r, conv, RCC_WEIGHT_ZERO_OPERAND, sums->count);
+    int64_t terms = rcc_shape_elements(&conv->inputs[1]->shape) / sums->count;
+    int8_t *filter = RCC_NEW_ARRAY(r->scratch, int8_t, terms);
+    for (int64_t k = 0; gains && bias && zeros && k < sums->count; k++) {
+        rcc_constant_read_as(conv->inputs[1]->constant, k * terms, 1, terms, RCC_I8, filter);
+        double largest_sum = fabs(bias[k]);
+        for (int64_t i = 0; i < terms; i++)
+            largest_sum += fabs(filter[i] - zeros[k]) * UINT8_MAX;
+        if (largest_sum * fabs(gains[k]) < 0.5)
+            sums->weights.scales[k] = 0;
+    }
+}
+
+static bool read_channels(struct rcc_rewrite *r, const struct rcc_node *old, struct rcc_sums *out)
 {
     const struct rcc_known_integers *known = rcc_known_of(r, old);
-    if (known->bytes) /* a batch norm may stand alone */
-        return old->shape.rank == RCC_IMAGES_RANK &&
-               read_average(r, old, known->bytes, known->grid, (struct rcc_window)RCC_UNIT_WINDOW, out);
+    if (old->shape.rank != RCC_IMAGES_RANK ||
+        !read_average(r, old, known->bytes, known->grid, (struct rcc_window)RCC_UNIT_WINDOW, out))
+        return false;
+    drop_dead_channels(r, known, out);
+    return true;
+}
+
+bool rcc_read_sums(struct rcc_rewrite *r, const struct rcc_node *old, int depth, struct rcc_sums *out)
+{
+    if (rcc_known_of(r, old)->bytes) /* a batch norm may stand alone */
+        return read_channels(r, old, out);
     if (is_product(old))
         return rcc_read_product(r, old, out);
     if (old->op == RCC_OP_DEQUANTIZE)

@@ -14,6 +14,11 @@ static double element(const struct rcc_evaluation *e, int operand, int64_t index
 
 bool rcc_evaluate_quantize(const struct rcc_evaluation *e)
 {
+    for (int64_t i = 0; e->node->attrs.finite && i < e->count; i++)
+        if (!isfinite(element(e, 0, i)))
+            return rcc_error(e->ctx, e->node->loc,
+                             "node '%s' has a NaN or an infinity on these inputs, which int8 cannot hold",
+                             e->node->inputs[0]->name);
     for (int64_t i = 0; i < e->count; i++)
         e->out.integers[i] = rcc_to_integer(e->node->dtype, nearbyint(element(e, 0, i) / element(e, 1, i)) +
                                                                 element(e, RCC_ZERO_OPERAND, i));

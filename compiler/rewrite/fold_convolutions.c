@@ -41,8 +41,10 @@ static bool read_layer(struct rcc_rewrite *r, const struct rcc_node *node, const
 
 static struct rcc_node *add_layer(struct rcc_rewrite *r, const struct layer *layer, struct rcc_node *x)
 {
-    const struct rcc_node *node = layer->node;
-    struct rcc_node *inputs[] = {x, rcc_rewrite_constant(r, r->node, layer->weights), NULL};
+    const struct rcc_node *node = layer->node, *stored = node->inputs[1];
+    while (stored->input_count) /* --keep-fp16 looks for its name */
+        stored = stored->inputs[0];
+    struct rcc_node *inputs[] = {x, rcc_rewrite_constant(r, stored, layer->weights), NULL};
     if (layer->bias) {
         int64_t filters = node->shape.dims[CHANNEL_AXIS];
         float *bias = RCC_NEW_ARRAY(&r->ctx->arena, float, filters);

@@ -54,6 +54,7 @@ static const struct rcc_attr_info table[] = {
     ATTR(CONCAT, "axis", AXIS, axis, .preset = 0),
     ATTR(GATHER, "axis", AXIS, axis, .preset = 0),
     ATTR(CAST, "to", DTYPE, dtype, .required = true),
+    ATTR(QUANTIZE, "finite", BOOL, finite, .preset = false),
     ATTR(REQUANTIZE, "zero", INTEGER, zero, .preset = 0),
     ATTR(REQUANTIZE, "out_zero", INTEGER, out_zero, .preset = 0),
     ATTR(REQUANTIZE, "min", REAL, min, .preset = INT8_MIN),

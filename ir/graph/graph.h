@@ -45,6 +45,7 @@ struct rcc_attrs {
     bool keepdims;            /* reductions */
     bool causal;              /* attention */
     bool tanh_form;           /* gelu */
+    bool finite;              /* quantize: a NaN or an infinity fails the run */
     enum rcc_dtype dtype;     /* matmul's out, cast's to */
     enum rcc_word word;       /* word's op */
     double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */

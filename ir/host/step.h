@@ -42,6 +42,7 @@ enum rcc_guard_kind {
     RCC_GUARD_INFINITY,     /* fails on an infinity */
     RCC_GUARD_STRAND_START, /* fails on a number beyond fp16, and notes an infinity or a NaN */
     RCC_GUARD_STRAND_END,   /* fails on an infinity or a NaN, unless this run has noted one */
+    RCC_GUARD_ROUNDING,     /* fails on an infinity or a NaN, of which int8 would make a number */
     RCC_GUARD_KIND_COUNT
 };
 

@@ -62,7 +62,7 @@ const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host)
     for (size_t i = 0; i < host->operands.count; i++)
         if (host->operands.items[i].view.held.guarded)
             return host->operands.items[i].view.held.guarded;
-    return NULL;
+    return host->finite_node;
 }
 
 struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct rcc_kernel *kernel, int dim,

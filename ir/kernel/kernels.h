@@ -25,6 +25,7 @@ struct rcc_host_program {
     RCC_VEC(struct rcc_host_access) operands;
     RCC_VEC(struct rcc_instruction) instructions;
     RCC_VEC(struct rcc_fallback) fallbacks;
+    const struct rcc_node *finite_node; /* what its RCC_GUARD_ROUNDING checks, or NULL */
     bool keeps_its_stage; /* it must not wait for its reader: it runs beside NPU work, or reads state before
                              an update */
     bool fills_tile; /* it writes the one row of a storage that repeats rows, to be run for each row of a tile
@@ -101,7 +102,7 @@ struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct r
 
 bool rcc_has_maps(const struct rcc_program *program);
 
-/* The node whose overflow the program checks for, or NULL. */
+/* The node whose values the program checks, or NULL. */
 const struct rcc_node *rcc_guarded_node(const struct rcc_host_program *host);
 
 /* True if the program has an instruction that depends on where a row starts and ends. */

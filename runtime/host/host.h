@@ -22,7 +22,7 @@ enum rcc_host_status { RCC_HOST_OK, RCC_HOST_BAD_INDEX, RCC_HOST_DIVISION_BY_ZER
 struct rcc_host_result {
     enum rcc_host_status status;
     int64_t index, bound; /* of RCC_HOST_BAD_INDEX */
-    unsigned non_finite;  /* a bit for each enum rcc_guard_kind of a strand that met an infinity or a NaN */
+    unsigned non_finite;  /* a bit for each enum rcc_guard_kind that met an infinity or a NaN */
 };
 
 /* `buffers` holds the address of each buffer. Allocates nothing. After a failure, the outputs are garbage. */

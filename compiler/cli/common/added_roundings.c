@@ -14,14 +14,6 @@ static double loss_allowed_by(const struct rcc_calibration *calibration)
     return allowed;
 }
 
-static size_t count_quantizers(const struct rcc_graph *graph)
-{
-    size_t count = 0;
-    for (size_t id = 0; id < graph->nodes.count; id++)
-        count += graph->nodes.items[id]->op == RCC_OP_QUANTIZE;
-    return count;
-}
-
 bool rcc_find_added_roundings(struct rcc_ctx *ctx, const struct rcc_named_graph *given, size_t count,
                               bool optimise, const struct rcc_compilation *compilation,
                               struct rcc_added_roundings *out)
@@ -34,13 +26,14 @@ bool rcc_find_added_roundings(struct rcc_ctx *ctx, const struct rcc_named_graph 
                                             loss_allowed_by(calibration), true};
         return true;
     }
+    if (!compilation->implied_roundings)
+        return true;
     struct rcc_named_graph *rounded = rcc_copy(&ctx->arena, given, count, sizeof *rounded);
     for (size_t i = 0; i < count; i++) {
         rounded[i].graph = rcc_imply_quantizers(ctx, given[i].graph, optimise);
         if (!rounded[i].graph)
             return false;
-        if (count_quantizers(rounded[i].graph) > count_quantizers(given[i].graph))
-            *out = (struct rcc_added_roundings){given, rounded, RCC_DEFAULT_INT8_BUDGET, false};
     }
+    *out = (struct rcc_added_roundings){given, rounded, RCC_DEFAULT_INT8_BUDGET, false};
     return true;
 }

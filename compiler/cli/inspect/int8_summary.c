@@ -142,7 +142,7 @@ bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilatio
     const rcc_kept_layers *unconverted = &compilation->unconverted;
     double share = int8_share(compilation->bundle);
     double percent = floor(share * 1000) / 10; /* so that 100% means all */
-    if (!report && !unconverted->count && share == 0)
+    if (!report && !unconverted->count && !compilation->implied_roundings && share == 0)
         return false;
     if (!report || (!report->weights && share > 0)) { /* the graph came quantised */
         fprintf(out, "int8: %.1f%% of the MACs\n", percent);
@@ -157,6 +157,9 @@ bool rcc_print_int8_summary(struct rcc_arena *arena, const struct rcc_compilatio
     } else {
         print_w8a8(arena, report, out);
     }
+    if (compilation->implied_roundings)
+        fprintf(out, "  %lld rounding%s added between the model's quantised layers; -O0 adds none\n",
+                (long long)compilation->implied_roundings, compilation->implied_roundings == 1 ? "" : "s");
     if (report)
         print_float_layers(arena, report->kept.items, report->kept.count, out);
     print_float_layers(arena, unconverted->items, unconverted->count, out);

@@ -292,6 +292,29 @@ static void no_grid_is_implied_that_would_lose_accuracy(void **state)
                   result_of(ctx, graph, inputs), 1);
 }
 
+static void no_grid_is_implied_for_what_could_be_a_nan(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const char *text = "input offset: f32[4]\nv = silu(conv(x, w, %s))";
+    const struct rcc_graph *fixed = between_layers(ctx, TEXT(text, "bias"), 0.05),
+                           *given = between_layers(ctx, TEXT(text, "offset"), 0.05);
+    assert_string_not_equal(ops_of(ctx, rcc_imply_quantizers(ctx, fixed, true)), ops_of(ctx, fixed));
+    assert_string_equal(ops_of(ctx, rcc_imply_quantizers(ctx, given, true)), ops_of(ctx, given));
+}
+
+static void the_batch_norm_of_a_dead_filter_stays_in_int8(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const struct rcc_graph *graph =
+        graph_of(ctx, "weight steep: f32[4, 1, 1] = [1, 300, 9000, 2]\n"
+                      "c = dequantize(quantize(conv(x, dequantize(wq, faint)), 0.05), 0.05)\n"
+                      "output y = quantize(c * steep + gamma, 0.03)");
+    const struct rcc_graph *integer = rewritten(ctx, graph, &(rcc_kept_layers){0});
+    assert_null(strchr(ops_of(ctx, integer), '!'));
+    const struct rcc_tensor *inputs = test_random_inputs(ctx, graph, 1);
+    assert_within(ctx, graph, result_of(ctx, integer, inputs), result_of(ctx, graph, inputs), 1);
+}
+
 static void scores_that_share_the_step_of_boxes_draw_a_warning(void **state)
 {
     struct rcc_ctx *ctx = *state;
@@ -483,6 +506,8 @@ int main(void)
         TEST_WITH_CTX(a_layer_in_floats_stays_a_convolution_beside_faint_filters),
         TEST_WITH_CTX(floats_between_quantised_layers_get_grids),
         TEST_WITH_CTX(no_grid_is_implied_that_would_lose_accuracy),
+        TEST_WITH_CTX(no_grid_is_implied_for_what_could_be_a_nan),
+        TEST_WITH_CTX(the_batch_norm_of_a_dead_filter_stays_in_int8),
         TEST_WITH_CTX(scores_that_share_the_step_of_boxes_draw_a_warning),
         TEST_WITH_CTX(the_tap_of_a_quantize_is_its_i8_value),
         TEST_WITH_CTX(integer_products_give_exact_sums),
