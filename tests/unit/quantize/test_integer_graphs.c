@@ -298,8 +298,9 @@ static void no_grid_is_implied_for_what_could_be_a_nan(void **state)
     const char *text = "input offset: f32[4]\nv = silu(conv(x, w, %s))";
     const struct rcc_graph *fixed = between_layers(ctx, TEXT(text, "bias"), 0.05),
                            *given = between_layers(ctx, TEXT(text, "offset"), 0.05);
-    assert_string_not_equal(ops_of(ctx, rcc_imply_quantizers(ctx, fixed, true)), ops_of(ctx, fixed));
-    assert_string_equal(ops_of(ctx, rcc_imply_quantizers(ctx, given, true)), ops_of(ctx, given));
+    assert_non_null(
+        strstr(ops_of(ctx, rcc_imply_quantizers(ctx, fixed, true)), "conv! quantize dequantize! silu!"));
+    assert_non_null(strstr(ops_of(ctx, rcc_imply_quantizers(ctx, given, true)), "conv! silu!"));
 }
 
 static void the_batch_norm_of_a_dead_filter_stays_in_int8(void **state)
