@@ -250,7 +250,8 @@ static bool check_entry(struct check *c, const struct program *plain, const stru
     if (original &&
         !rcc_report_loss(c->ctx, original, outputs, damage->float_outputs, c->added.allowed_loss)) {
         rcc_hint(c->ctx, "--layers shows where it grows%s",
-                 c->added.is_calibrated ? "; calibrate on more inputs like this one" : "");
+                 c->added.is_calibrated ? "; calibrate on more inputs like this one"
+                                        : "; with -O0, regcc adds no roundings");
         c->is_inaccurate = true;
     }
     putchar('\n');

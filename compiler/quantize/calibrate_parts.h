@@ -8,6 +8,7 @@
 
 #include "compiler/execute/execute.h"
 #include "compiler/quantize/calibrate.h"
+#include "compiler/quantize/integer_parts.h"
 #include "compiler/quantize/output_error.h"
 
 enum { RCC_MAP_CHANNELS = 1 }; /* the axis */
@@ -114,8 +115,6 @@ struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int a
 /* calibrate_steps.c: finds the layers and the other steps. Returns NULL after reporting. */
 struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,
                                             size_t graph_count, const struct rcc_quantize_options *options);
-/* Whether it is relu, relu6 or clip, and then its bounds. */
-bool rcc_clamp_bounds(const struct rcc_node *node, double *out_low, double *out_high);
 
 /* calibrate_place.c: decides which steps are integer, given the layers that have no reason to be kept.
  * Returns the price of the result, in the MACs whose move to fp16 would take as long. */

@@ -80,7 +80,7 @@ static double extreme_of(const struct rcc_calibrated_graph *g, const struct rcc_
         return value / factor;
     /* Nothing after the last layer makes up for a result that saturates. */
     value *= 1 + HEADROOM / (role->leads_to_layer ? sqrt((double)record->runs) : 1);
-    rcc_clamp_bounds(member->node, &low, &high);
+    rcc_clamp_of(member->node, &low, &high);
     value = (value > high ? high : value < low ? low : value) / factor;
     return !role->is_uniform && value > high ? high : value; /* there the last code does the clamping */
 }
@@ -195,7 +195,7 @@ struct rcc_coded_range rcc_least_error_range(const struct rcc_calibrated_graph *
     }
     if (costs.ends[ABOVE] - costs.ends[BELOW] < LEAST_SPAN) { /* any range holds zeros */
         double low, high;
-        rcc_clamp_bounds(members[0].node, &low, &high);
+        rcc_clamp_of(members[0].node, &low, &high);
         return (struct rcc_coded_range){low < 0 ? -1 : 0, high > 0 ? fmin(high, 1) : 1};
     }
     for (size_t i = 0; may_saturate && i < count; i++)

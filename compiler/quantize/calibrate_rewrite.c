@@ -18,11 +18,6 @@ static struct rcc_node *add_tensor(struct rcc_rewrite *r, enum rcc_dtype dtype, 
         r, r->node, rcc_constant_of_tensor(&r->ctx->arena, &(struct rcc_tensor){dtype, shape, data}));
 }
 
-static struct rcc_node *add_scalar(struct rcc_rewrite *r, enum rcc_dtype dtype, double value)
-{
-    return rcc_rewrite_constant(r, r->node, rcc_constant_scalar(&r->ctx->arena, dtype, value));
-}
-
 /* One value for each place along an axis of `shape`. */
 static struct rcc_node *add_along(struct rcc_rewrite *r, const struct rcc_shape *shape, int axis,
                                   const float *values)
@@ -33,13 +28,6 @@ static struct rcc_node *add_along(struct rcc_rewrite *r, const struct rcc_shape 
     return add_tensor(r, RCC_F32, own, rcc_copy(&r->ctx->arena, values, (size_t)own.dims[0], sizeof *values));
 }
 
-static struct rcc_node *cast_to(struct rcc_rewrite *r, struct rcc_node *x, enum rcc_dtype dtype)
-{
-    return !x || x->dtype == dtype
-               ? x
-               : rcc_rewrite_add(r, r->node, RCC_OP_CAST, &x, 1, &(struct rcc_attrs){.dtype = dtype});
-}
-
 /* `nominal` is 0 for the value's true scales. */
 static struct rcc_node *convert(struct rcc_rewrite *r, enum rcc_op op, struct rcc_node *x,
                                 const struct rcc_node *old, float nominal)
@@ -47,9 +35,9 @@ static struct rcc_node *convert(struct rcc_rewrite *r, enum rcc_op op, struct rc
     const struct writing *w = r->state;
     const struct rcc_node_role *role = &w->g->roles[old->id];
     struct rcc_node *scale = nominal > 0 || role->is_uniform
-                                 ? add_scalar(r, RCC_F32, nominal > 0 ? nominal : role->scales[0])
+                                 ? rcc_number(r, RCC_F32, nominal > 0 ? nominal : role->scales[0])
                                  : add_along(r, &old->shape, role->channels.axis, role->scales);
-    struct rcc_node *operands[] = {x, scale, add_scalar(r, RCC_I8, role->zero)};
+    struct rcc_node *operands[] = {x, scale, rcc_number(r, RCC_I8, role->zero)};
     struct rcc_attrs attrs = {.finite = op == RCC_OP_QUANTIZE && w->needs_check[old->id]};
     return rcc_rewrite_add(r, r->node, op, operands, 3, &attrs);
 }
@@ -128,12 +116,12 @@ static struct rcc_node *add_op(struct rcc_rewrite *r, const struct writing *w)
         } else {
             float value;
             rcc_constant_read_floats(x->constant, 0, 1, 1, &value);
-            operands[i] = add_scalar(r, RCC_F32, value);
+            operands[i] = rcc_number(r, RCC_F32, value);
         }
     }
     double low, high;
     bool ends_at_last_code = roles[node->id].is_written && !roles[node->id].is_uniform &&
-                             rcc_clamp_bounds(node, &low, &high) && isfinite(high);
+                             rcc_clamp_of(node, &low, &high) && isfinite(high);
     return ends_at_last_code ? rcc_rewrite_add(r, node, RCC_OP_RELU, operands, 1, NULL)
                              : rcc_rewrite_add(r, node, node->op, operands, node->input_count, &node->attrs);
 }
@@ -154,7 +142,7 @@ static struct rcc_node *write_node(struct rcc_rewrite *r)
         w->codes[node->id] = convert(r, RCC_OP_QUANTIZE, result, node, is_at_bases ? role->base : 0);
         result = read_codes(r, node, 0);
     }
-    result = cast_to(r, result, node->dtype);
+    result = rcc_cast_to(r, result, node->dtype);
     if (named) {
         named->name = node->name;
         r->named = result;

@@ -94,7 +94,7 @@ static void link_move(struct linking *l, const struct rcc_node *node)
 static bool clamp_needs_one_scale(const struct rcc_calibrated_graph *g, const struct rcc_node *node)
 {
     double low, high;
-    rcc_clamp_bounds(node, &low, &high);
+    rcc_clamp_of(node, &low, &high);
     if (isinf(high))
         return low != 0 && isfinite(low);
     const struct rcc_node_role *role = &g->roles[node->id];

@@ -10,7 +10,6 @@ enum {
     MOST_TERMS = 1 << 16,    /* of 255 * 127 each fit an i32, beside a bias */
     MOST_CHANNELS = 1 << 16, /* that get a record each */
     LONGEST_STEP = 32,
-    MOST_AVERAGED = 5, /* along each side of a window */
 };
 
 struct isolating {
@@ -91,17 +90,9 @@ struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int a
     return channels;
 }
 
-bool rcc_clamp_bounds(const struct rcc_node *node, double *out_low, double *out_high)
-{
-    bool is_clip = node->op == RCC_OP_CLIP, is_relu = node->op == RCC_OP_RELU || node->op == RCC_OP_RELU6;
-    *out_low = is_clip ? node->attrs.min : is_relu ? 0 : -INFINITY;
-    *out_high = is_clip ? node->attrs.max : node->op == RCC_OP_RELU6 ? 6 : INFINITY;
-    return is_clip || is_relu;
-}
-
 static bool is_clamp(const struct rcc_node *node)
 {
-    return rcc_clamp_bounds(node, &(double){0}, &(double){0});
+    return rcc_clamp_of(node, &(double){0}, &(double){0});
 }
 
 /* A steep function would magnify the rounding of its operand. */
@@ -128,7 +119,6 @@ static enum rcc_step_kind kind_of(const struct rcc_node_role *roles, const struc
     for (int i = 0; i < node->input_count; i++)
         if (roles[node->inputs[i]->id].is_fixed)
             return RCC_STEP_NONE;
-    const int64_t *size = node->attrs.window.size;
     switch (node->op) {
     case RCC_OP_ADD:
         return rcc_shape_equal(&node->inputs[0]->shape, &node->inputs[1]->shape) ? RCC_STEP_ADD
@@ -136,12 +126,9 @@ static enum rcc_step_kind kind_of(const struct rcc_node_role *roles, const struc
     case RCC_OP_MUL:
         return gates(node->inputs[0], node) && gates(node->inputs[1], node) ? RCC_STEP_MUL : RCC_STEP_NONE;
     case RCC_OP_AVG_POOL:
-        return rcc_max(size[RCC_Y], size[RCC_X]) <= MOST_AVERAGED ? RCC_STEP_AVERAGE : RCC_STEP_NONE;
+        return rcc_is_short_average(node) ? RCC_STEP_AVERAGE : RCC_STEP_NONE;
     case RCC_OP_RESIZE:
-        return node->attrs.resize.mode == RCC_RESIZE_NEAREST &&
-                       node->attrs.resize.coordinates != RCC_TF_CROP_AND_RESIZE
-                   ? RCC_STEP_MOVE
-                   : RCC_STEP_NONE;
+        return rcc_picks_elements(node) ? RCC_STEP_MOVE : RCC_STEP_NONE;
     default:
         return node->op == RCC_OP_MAX_POOL || node->op == RCC_OP_CONCAT || rcc_is_view(node) ? RCC_STEP_MOVE
                                                                                              : RCC_STEP_NONE;

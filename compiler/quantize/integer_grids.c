@@ -69,9 +69,10 @@ bool rcc_grid_of(struct rcc_ctx *ctx, const struct rcc_node *node, struct rcc_gr
 
 bool rcc_clamp_of(const struct rcc_node *node, double *out_low, double *out_high)
 {
-    *out_low = node->op == RCC_OP_CLIP ? node->attrs.min : 0;
-    *out_high = node->op == RCC_OP_CLIP ? node->attrs.max : node->op == RCC_OP_RELU6 ? 6 : INFINITY;
-    return node->op == RCC_OP_CLIP || node->op == RCC_OP_RELU6 || node->op == RCC_OP_RELU;
+    bool is_clip = node->op == RCC_OP_CLIP, is_relu = node->op == RCC_OP_RELU || node->op == RCC_OP_RELU6;
+    *out_low = is_clip ? node->attrs.min : is_relu ? 0 : -INFINITY;
+    *out_high = is_clip ? node->attrs.max : node->op == RCC_OP_RELU6 ? 6 : INFINITY;
+    return is_clip || is_relu;
 }
 
 bool rcc_picks_elements(const struct rcc_node *node)

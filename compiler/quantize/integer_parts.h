@@ -1,4 +1,4 @@
-/* What the files of the integer rewrite share.
+/* What the files of the integer rewrite share. Calibration, which writes what it takes, uses some too.
  *
  * Every old node is copied, and what is known of it in integers is noted. At a quantize, rcc_on_grid works
  * back from there to build the i8 value. The float copies that nothing reads are dropped afterwards. */
@@ -36,7 +36,7 @@ double *rcc_values_along(struct rcc_ctx *ctx, const struct rcc_node *node, const
 double *rcc_zeros_along(struct rcc_ctx *ctx, const struct rcc_node *node, int axis);
 /* Whether the node is a quantize or dequantize of bytes with one positive scale and one zero point. */
 bool rcc_grid_of(struct rcc_ctx *ctx, const struct rcc_node *node, struct rcc_grid *out_grid);
-/* Whether it is a ReLU or a clip. */
+/* Whether it is a ReLU or a clip. The bounds of any other op are infinite. */
 bool rcc_clamp_of(const struct rcc_node *node, double *out_low, double *out_high);
 /* Whether each element is one of its operands', chosen in a way that no rising function of them changes. */
 bool rcc_picks_elements(const struct rcc_node *node);

@@ -489,7 +489,7 @@ static void a_deep_network_keeps_its_first_layers_in_fp16(void **state)
     const struct rcc_quantization *report = built.compilation.quantization;
     assert_in_range(report->int8_layers, 1, DEPTH - 1);
     for (size_t i = 0; i < report->kept.count; i++) {
-        assert_string_equal(report->kept.items[i].name, rcc_format(&ctx.arena, "h%zu.1", i + 1));
+        assert_string_equal(report->kept.items[i].name, rcc_format(&ctx.arena, "w%zu", i));
         assert_non_null(strstr(report->kept.items[i].reason, "first layers"));
     }
     assert_true(worst_error(&ctx, &built, test_random_inputs(&ctx, built.graph, 7)) < 0.035);
