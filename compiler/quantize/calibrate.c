@@ -158,7 +158,7 @@ bool rcc_calibrate(struct rcc_ctx *ctx, struct rcc_named_graph *graphs, size_t g
     for (size_t i = 0; i < graph_count; i++) {
         if (i != samples->entry)
             follow_suit(&c, &entries[i], graphs[i].name, report);
-        if (!(graphs[i].graph = rcc_write_quantized(ctx, &entries[i])))
+        if (!(graphs[i].graph = rcc_write_quantized(ctx, &entries[i], c.report)))
             return false;
     }
     rcc_reset_inner_ctx(c.work);

@@ -191,7 +191,9 @@ bool rcc_try_units(struct rcc_calibrator *c, const size_t *bounds, size_t unit_c
 bool rcc_meet_budget(struct rcc_calibrator *c, double *out_errors);
 
 /* calibrate_finite.c. By id: whether a value could be a NaN or an infinity, though no sample made it one. */
-const bool *rcc_find_doubtful_values(struct rcc_arena *arena, const struct rcc_calibrated_graph *g);
+const bool *rcc_find_doubtful_values(struct rcc_arena *arena, const struct rcc_calibrated_graph *g,
+                                     const struct rcc_calibration *report);
 
 /* calibrate_rewrite.c. Returns NULL after reporting. */
-const struct rcc_graph *rcc_write_quantized(struct rcc_ctx *ctx, const struct rcc_calibrated_graph *g);
+const struct rcc_graph *rcc_write_quantized(struct rcc_ctx *ctx, const struct rcc_calibrated_graph *g,
+                                            const struct rcc_calibration *report);

@@ -150,12 +150,13 @@ static struct rcc_node *write_node(struct rcc_rewrite *r)
     return result;
 }
 
-const struct rcc_graph *rcc_write_quantized(struct rcc_ctx *ctx, const struct rcc_calibrated_graph *g)
+const struct rcc_graph *rcc_write_quantized(struct rcc_ctx *ctx, const struct rcc_calibrated_graph *g,
+                                            const struct rcc_calibration *report)
 {
     size_t count = g->graph->nodes.count;
     struct writing w = {g, RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, count),
                         RCC_NEW_ARRAY(&ctx->arena, struct rcc_node *, count),
-                        rcc_find_doubtful_values(&ctx->arena, g)};
+                        rcc_find_doubtful_values(&ctx->arena, g, report)};
     const struct rcc_graph *written = rcc_rewrite_graph(ctx, g->graph, "calibrating", write_node, &w);
     return rcc_rewrite_graph(ctx, written, "removing dead nodes", NULL, NULL);
 }

@@ -41,6 +41,18 @@ refuses f16 0 $'ratio = (x * x) / x\noutput y = conv(ratio, g)' ratio
 refuses f32 -0.01 $'first = conv(sqrt(x), f)\noutput y = conv(first, g)' first --keep-fp16 f
 refuses f32 -0.01 $'both = concat(sqrt(x), conv(x, g), axis=2)\noutput y = conv(both, g)' '(both|y)'
 
+# A mask has no range to be held to. Any other input has, and so needs no second check.
+printf 'input x: f32[1, 16, 8, 16]\nweight g: f32[16, 16, 1, 1] = random(2)\noutput y = conv(sigmoid(x), g)\n' >masked.rcg
+save mask.npy '1, 16, 8, 16' f32 'log(1 - last) + u'
+save nan.npy '1, 16, 8, 16' f32 'sqrt(0 - last) + u'
+expect 0 "$REGCC" compile masked.rcg --quantize int8 --calibrate x=mask.npy -o masked.rcb
+expect 0 "$REGCC" run masked.rcb --device sim -i x=mask.npy
+expect 1 "$REGCC" run masked.rcb --device sim -i x=nan.npy
+has err "has a NaN or an infinity"
+expect 0 "$REGCC" compile masked.rcg --quantize int8 --calibrate x=usual.npy --emit quantized -o plain.txt
+has plain.txt " = quantize("
+! grep -q finite=true plain.txt || fail "an input is checked twice"
+
 # A model's own quantize keeps its meaning.
 printf 'input x: f32[1, 16, 8, 16]\noutput y = quantize(log(x), 0.1)\n' >own.rcg
 expect 0 "$REGCC" check own.rcg --device sim -i x=odd.npy
