@@ -7,12 +7,16 @@
 #include "compiler/cli/inspect/bundle_json.h"
 #include "compiler/cli/inspect/bundle_text.h"
 #include "compiler/cli/inspect/bundle_trace.h"
+#include "compiler/cli/inspect/model_survey.h"
 #include "compiler/cli/inspect/report.h"
 #include "compiler/cli/inspect/timeline.h"
+#include "ir/base/file.h"
 
 static const char help[] =
-    "Usage: regcc inspect BUNDLE [OPTION]..\n\n"
-    "Shows a bundle's schedule: its stages, jobs, tasks and host steps.\n\n"
+    "Usage: regcc inspect BUNDLE [OPTION]..\n"
+    "       regcc inspect MODEL.onnx [--json] [-o FILE]\n\n"
+    "Shows a bundle's schedule: its stages, jobs, tasks and host steps.\n"
+    "Of an ONNX model it shows the inputs, outputs, free dimensions and ops, and what would be refused.\n\n"
     "  --regs     also each task's registers and each host step's program\n"
     "  --explain  each node's modelled time, what bounds it, its plan and the runner-up\n"
     "  --json     the schedule, its totals and what --explain says, as JSON\n"
@@ -78,6 +82,23 @@ static bool inspect(struct rcc_ctx *ctx, const struct request *request)
     return output && print(ctx, &file->bundle, request, output->stream) && rcc_output_commit(ctx, output);
 }
 
+static bool inspect_model(struct rcc_ctx *ctx, const struct request *request)
+{
+    const struct rcc_onnx_survey *survey = rcc_survey_onnx(ctx, rcc_file_loc(ctx, request->path));
+    if (!survey || !rcc_check_writable(ctx, request->output) ||
+        !rcc_check_spares(ctx, request->output, request->path))
+        return false;
+    struct rcc_output *output = request->output ? rcc_output_open(ctx, request->output) : NULL;
+    if (request->output && !output)
+        return false;
+    FILE *out = output ? output->stream : stdout;
+    if (!request->json)
+        rcc_survey_print(&ctx->arena, survey, rcc_cli_use_colour(out), out);
+    else if (!rcc_survey_print_json(ctx, survey, out))
+        return false;
+    return !output || rcc_output_commit(ctx, output);
+}
+
 int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
 {
     static const struct option options[] = {
@@ -122,5 +143,9 @@ int rcc_cli_inspect(struct rcc_ctx *ctx, int argc, char **argv)
         return rcc_cli_usage_error(ctx, argv[0],
                                    "choose one of --regs, --trace, --html, --dot, and --explain or --json");
     request.path = argv[optind];
-    return inspect(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+    bool is_model = rcc_path_ends_in(request.path, ".onnx");
+    if (is_model && (request.registers || timed_option(&request)))
+        return rcc_cli_usage_error(ctx, argv[0], "%s needs a bundle, so compile the model first",
+                                   request.registers ? "--regs" : timed_option(&request));
+    return (is_model ? inspect_model : inspect)(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

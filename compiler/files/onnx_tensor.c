@@ -38,6 +38,11 @@ const struct rcc_onnx_type *rcc_onnx_type(int64_t data_type)
         {.name = "uint4"},
         {.name = "int4"},
         {.name = "float4e2m1"},
+        {.name = "float8e8m0"},
+        {.name = "uint2"},
+        {.name = "int2"},
+        {.name = "float6e2m3"},
+        {.name = "float6e3m2"},
     };
     return &types[(uint64_t)data_type < RCC_COUNT(types) ? data_type : 0];
 }

@@ -14,14 +14,14 @@ struct dims {
     size_t missing_count;
 };
 
-static const Onnx__TypeProto__Tensor *tensor_type(const Onnx__TypeProto *type)
+const Onnx__TypeProto__Tensor *rcc_onnx_tensor_type(const Onnx__TypeProto *type)
 {
     return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ? type->tensor_type : NULL;
 }
 
-/* NULL if the size is fixed. Some exporters write -1 for a size that varies. */
-static const char *dim_name(struct rcc_arena *arena, const char *input, const Onnx__TensorShapeProto *shape,
-                            size_t axis)
+/* Some exporters write -1 for a size that varies. */
+const char *rcc_onnx_dim_name(struct rcc_arena *arena, const char *input, const Onnx__TensorShapeProto *shape,
+                              size_t axis)
 {
     const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
     if (dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE && dim->dim_value >= 0)
@@ -39,7 +39,7 @@ static bool declared_shape(struct rcc_onnx_model *model, const char *input,
     bool known = true;
     *out_shape = (struct rcc_shape){.rank = (int)declared->n_dim};
     for (size_t axis = 0; axis < declared->n_dim; axis++) {
-        const char *name = dim_name(&model->ctx->arena, input, declared, axis);
+        const char *name = rcc_onnx_dim_name(&model->ctx->arena, input, declared, axis);
         int64_t size = name ? -1 : declared->dim[axis]->dim_value;
         for (size_t i = 0; name && i < model->bindings->dim_count; i++)
             if (!strcmp(model->bindings->dims[i].name, name))
@@ -67,7 +67,7 @@ static void note_dims(struct rcc_onnx_model *model, struct dims *dims, const cha
 {
     struct rcc_arena *arena = &model->ctx->arena;
     for (int axis = 0; axis < shape->rank; axis++) {
-        const char *name = dim_name(arena, input, declared, (size_t)axis);
+        const char *name = rcc_onnx_dim_name(arena, input, declared, (size_t)axis);
         if (!name || rcc_map_get(&dims->seen, name, strlen(name)))
             continue;
         rcc_map_put(arena, &dims->seen, name, strlen(name), dims);
@@ -81,7 +81,7 @@ static void note_dims(struct rcc_onnx_model *model, struct dims *dims, const cha
     }
 }
 
-static const char *bound_path(const struct rcc_bindings *bindings, const char *name)
+const char *rcc_onnx_bound_path(const struct rcc_bindings *bindings, const char *name)
 {
     for (size_t i = 0; i < bindings->input_count; i++)
         if (!strcmp(bindings->inputs[i].name, name))
@@ -136,11 +136,11 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
 {
     struct rcc_ctx *ctx = model->ctx;
     struct rcc_onnx_value *value = rcc_onnx_value(model, input->name);
-    const char *path = bound_path(model->bindings, value->name);
+    const char *path = rcc_onnx_bound_path(model->bindings, value->name);
     /* Older models list their weights as inputs too. */
     if (value->initializer && !path)
         return;
-    const Onnx__TypeProto__Tensor *type = tensor_type(input->type);
+    const Onnx__TypeProto__Tensor *type = rcc_onnx_tensor_type(input->type);
     const char *fault =
         value->defined && !value->initializer ? "is declared twice" : type_fault(&ctx->arena, type, !path);
     *value = (struct rcc_onnx_value){.name = value->name, .defined = true, .wanted = value->wanted};
@@ -194,20 +194,10 @@ void rcc_onnx_import_inputs(struct rcc_onnx_model *model)
     for (size_t i = 0; i < model->proto->n_input; i++)
         import_input(model, &dims, model->proto->input[i]);
     check_bindings(model, &dims);
-    if (!dims.missing_count)
+    rcc_onnx_stand_in_for_inputs(model);
+    if (!dims.missing_count || model->is_survey)
         return;
     rcc_error(model->ctx, model->file, "the inputs have %zu dimension%s of no fixed size", dims.missing_count,
               dims.missing_count == 1 ? "" : "s");
     rcc_hint(model->ctx, "add%s, with a size for each N", dims.missing_flags);
-}
-
-struct rcc_node *rcc_onnx_stand_in(struct rcc_onnx_model *model, const struct rcc_onnx_value *value)
-{
-    const Onnx__TypeProto__Tensor *type = tensor_type(value->declared);
-    struct rcc_shape shape;
-    if (type_fault(&model->ctx->arena, type, true) ||
-        !declared_shape(model, value->name, type->shape, &shape) || rcc_onnx_is_empty(&shape))
-        return NULL;
-    return rcc_graph_add_input(model->ctx, model->graph, value->name, model->file,
-                               rcc_onnx_type(type->elem_type)->dtype, &shape);
 }

@@ -194,27 +194,36 @@ static void drop_unused_nodes(struct rcc_arena *arena, struct rcc_graph *graph)
     graph->nodes.count = kept;
 }
 
+bool rcc_onnx_import(struct rcc_onnx_model *model)
+{
+    struct rcc_ctx *ctx = model->ctx;
+    const char *path = model->files.path = model->file.source->path;
+    struct rcc_extent whole;
+    if (!rcc_open_file(ctx, RCC_NOWHERE, path, &whole))
+        return false;
+    const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, model->file, "this", whole);
+    if (!proto || !read_opset(model, proto))
+        return false;
+    size_t first_diagnostic = ctx->diagnostics.count;
+    model->proto = proto->graph;
+    model->graph = RCC_NEW(&ctx->arena, struct rcc_graph);
+    model->graph->source = model->file.source;
+    RCC_PUSH(&ctx->arena, &model->graph->files, path);
+    declare_values(model);
+    rcc_onnx_import_inputs(model);
+    import_nodes(model);
+    import_outputs(model);
+    rcc_onnx_group_refusals(model, first_diagnostic);
+    return true;
+}
+
 struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const struct rcc_bindings *bindings)
 {
     size_t earlier_errors = ctx->error_count;
-    struct rcc_graph *graph = RCC_NEW(&ctx->arena, struct rcc_graph);
-    struct rcc_onnx_model model = {
-        .ctx = ctx, .file = file, .bindings = bindings, .graph = graph, .files.path = file.source->path};
-    struct rcc_extent whole;
-    if (!rcc_open_file(ctx, RCC_NOWHERE, file.source->path, &whole))
+    struct rcc_onnx_model model = {.ctx = ctx, .file = file, .bindings = bindings};
+    if (!rcc_onnx_import(&model) || ctx->error_count > earlier_errors)
         return NULL;
-    const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, file, "this", whole);
-    if (!proto || !read_opset(&model, proto))
-        return NULL;
-    model.proto = proto->graph;
-    graph->source = file.source;
-    RCC_PUSH(&ctx->arena, &graph->files, file.source->path);
-    declare_values(&model);
-    rcc_onnx_import_inputs(&model);
-    import_nodes(&model);
-    import_outputs(&model);
-    if (ctx->error_count > earlier_errors)
-        return NULL;
+    struct rcc_graph *graph = model.graph;
     for (size_t i = 0; i < model.files.side_paths.count; i++)
         RCC_PUSH(&ctx->arena, &graph->files, model.files.side_paths.items[i]);
     drop_unused_nodes(&ctx->arena, graph);

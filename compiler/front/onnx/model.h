@@ -4,6 +4,7 @@
 
 #include "compiler/files/onnx_proto.h"
 #include "compiler/front/onnx/importer.h"
+#include "compiler/front/onnx/refusals.h"
 
 /* The most elements in a constant that the importer computes. */
 enum { RCC_ONNX_FOLD_LIMIT = 1 << 20 };
@@ -25,6 +26,7 @@ struct rcc_onnx_double {
 struct rcc_onnx_value {
     const char *name;
     bool defined, wanted;
+    enum rcc_onnx_guess guess;
     struct rcc_node *node;
     const struct rcc_onnx_type *unsigned_type; /* NULL for other types */
     struct rcc_onnx_double *as_double;         /* NULL for other types */
@@ -45,6 +47,8 @@ struct rcc_onnx_model {
     struct rcc_map values, converters;
     RCC_VEC(bool) is_constant; /* by node id */
     int64_t folded_elements;
+    struct rcc_onnx_verdicts verdicts;
+    bool is_survey; /* then dimensions need no sizes, and the graph is of no use */
 };
 
 struct rcc_onnx_op_state {
@@ -58,7 +62,11 @@ struct rcc_onnx_op_state {
     struct rcc_map doubles;                    /* struct rcc_onnx_double by the address of a node */
     size_t first_id;                           /* of the nodes made for it */
     int inner_count;
+    enum rcc_onnx_guess guess; /* that a refusal would rest on */
 };
+
+/* Fills `graph`, and reports what it refuses. Returns false if the file holds no model to walk. */
+bool rcc_onnx_import(struct rcc_onnx_model *model);
 
 /* Makes an undefined value for a new name. */
 struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name);
@@ -83,8 +91,13 @@ struct rcc_node *rcc_onnx_constant_node(struct rcc_onnx_model *model, const char
                                         const struct rcc_constant *constant);
 
 void rcc_onnx_import_inputs(struct rcc_onnx_model *model);
-/* An input of the value's declared type, or NULL if that is not fully known. */
-struct rcc_node *rcc_onnx_stand_in(struct rcc_onnx_model *model, const struct rcc_onnx_value *value);
+/* NULL for any other type. */
+const Onnx__TypeProto__Tensor *rcc_onnx_tensor_type(const Onnx__TypeProto *type);
+/* NULL if the size is fixed. */
+const char *rcc_onnx_dim_name(struct rcc_arena *arena, const char *input, const Onnx__TensorShapeProto *shape,
+                              size_t axis);
+/* NULL unless the input is bound to a file. */
+const char *rcc_onnx_bound_path(const struct rcc_bindings *bindings, const char *name);
 
 void rcc_onnx_index_converters(struct rcc_onnx_model *model);
 void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index);

@@ -119,6 +119,8 @@ static void convert(struct rcc_onnx_op *op)
     for (int i = 0; i < op->output_count; i++)
         if (op->state->outputs[i] && op->state->outputs[i]->defined)
             rcc_onnx_refuse(op, "'%s' is defined twice", op->state->outputs[i]->name);
+    if (!op->failed)
+        op->state->guess = rcc_onnx_guess_in_operands(op);
     for (int i = 0; converter && i < op->input_count; i++)
         if (op->state->inputs[i])
             check_operand(op, op->state->inputs[i], converter->flags);
@@ -135,6 +137,8 @@ static void convert(struct rcc_onnx_op *op)
     if (type && (type->kind == RCC_STORED_SIGNED || type->kind == RCC_STORED_UNSIGNED))
         op->state->wrapping_type = type;
     converter->convert(op);
+    if (!op->failed)
+        op->state->guess = RCC_ONNX_SURE;
     check_result(op);
 }
 
@@ -164,30 +168,16 @@ struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct
     return result.node;
 }
 
-/* Whether the results surely depend on the graph's inputs. */
-static bool varies(const struct rcc_onnx_op *op)
-{
-    if (!strcmp(op->type, "Shape") || !strcmp(op->type, "Size"))
-        return false;
-    for (int i = 0; i < op->input_count; i++) {
-        const struct rcc_onnx_value *value = op->state->inputs[i];
-        if (value && value->node && !rcc_onnx_is_constant(op, value->node))
-            return true;
-    }
-    return false;
-}
-
-/* Where the model declares the types of a refused node's results, its users can still be checked. */
 static void define_outputs(struct rcc_onnx_op *op)
 {
-    bool stands_in = op->failed && varies(op);
     for (int i = 0; i < op->output_count; i++) {
         struct rcc_onnx_value *value = op->state->outputs[i];
         if (!value || value->defined)
             continue;
         value->defined = true;
+        value->guess = rcc_onnx_guess_in_operands(op);
         if (op->failed)
-            value->node = stands_in ? rcc_onnx_stand_in(op->state->model, value) : NULL;
+            rcc_onnx_stand_in_for_output(op, i);
     }
 }
 
@@ -211,6 +201,7 @@ void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index)
                        ? rcc_format(arena, "node '%s'", proto->name)
                        : rcc_format(arena, "node %zu (output '%s')", index, state.name);
     convert(&op);
+    rcc_onnx_note_verdict(&op);
     define_outputs(&op);
 }
 

@@ -76,11 +76,30 @@ static void every_unsupported_node_is_listed_once(void **state)
     attr(m, node(m, "Identity", "d declared"), "novel", 1);
     node(m, "Concat", "y c d");
     output(m, "y");
-    assert_refused(m, 4, "node 'a'");
+    assert_refused(m, 3, "node 'a' and 1 more");
     test_assert_reported(&m->ctx, "Odder: this op is not supported");
     test_assert_reported(&m->ctx, "the attribute 'novel'");
     m->opset = 99;
     assert_refused(m, 1, "opset 99");
+}
+
+/* No type is declared, so each node but the first has a stand-in for its operand. */
+static void a_chain_of_refusals_is_one_error_with_a_count(void **state)
+{
+    struct model *m = *state;
+    input(m, "v0", FLOAT, "4,time");
+    for (int i = 0; i < 17; i++)
+        attr(m, node(m, "Relu", rcc_format(&m->ctx.arena, "v%d v%d", i + 1, i)), "novel", i < 12 ? 1 : 2);
+    integers(m, "sizes", LIST(7, 3));
+    node(m, "Reshape", "reshaped v17 sizes");
+    attr(m, node(m, "Relu", "y reshaped"), "other", 1);
+    output(m, "y");
+    assert_refused(m, 3, "add -D time=N");
+    test_assert_reported(&m->ctx,
+                         "node 'v1' and 16 more: error: Relu: the attribute 'novel' is not supported "
+                         "(12 with novel=1; 5 with novel=2)");
+    test_assert_reported(&m->ctx, "the attribute 'other'");
+    test_assert_reported(&m->ctx, "18 of 19 nodes are refused, and 1 more could not be checked");
 }
 
 static void typed_fields_are_read(void **state)
@@ -364,6 +383,7 @@ int main(void)
         TEST(shape_arithmetic_disappears),
         TEST(one_error_lists_the_flags_to_add),
         TEST(every_unsupported_node_is_listed_once),
+        TEST(a_chain_of_refusals_is_one_error_with_a_count),
         TEST(typed_fields_are_read),
         TEST(integers_wrap_or_are_refused),
         TEST(folded_integers_wrap),
