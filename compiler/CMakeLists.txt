@@ -20,10 +20,23 @@ set_source_files_properties(${generated}/parser.c ${generated}/scanner.c PROPERT
 
 set(onnx_generated ${CMAKE_CURRENT_BINARY_DIR}/onnx)
 file(MAKE_DIRECTORY ${onnx_generated})
-get_filename_component(onnx_proto_folder ${ONNX_PROTO} DIRECTORY)
+# Debian's onnx.proto is older than these fields, and a field that it lacks would be skipped in silence.
+file(READ ${ONNX_PROTO} onnx_messages)
+if(NOT onnx_messages MATCHES "AttributeProto attribute_proto = 11;")
+  string(REPLACE "message FunctionProto {" "message FunctionProto { repeated AttributeProto attribute_proto = 11;"
+    onnx_messages "${onnx_messages}")
+endif()
+if(NOT onnx_messages MATCHES "string overload = 13;")
+  string(REPLACE "message FunctionProto {" "message FunctionProto { optional string overload = 13;"
+    onnx_messages "${onnx_messages}")
+  string(REPLACE "message NodeProto {" "message NodeProto { optional string overload = 8;"
+    onnx_messages "${onnx_messages}")
+endif()
+file(WRITE ${onnx_generated}/completed.txt "${onnx_messages}")
+configure_file(${onnx_generated}/completed.txt ${onnx_generated}/onnx.proto COPYONLY)
 add_custom_command(OUTPUT ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.pb-c.h
-  COMMAND ${PROTOC_C} --proto_path=${onnx_proto_folder} --c_out=${onnx_generated} ${ONNX_PROTO}
-  DEPENDS ${ONNX_PROTO} VERBATIM)
+  COMMAND ${PROTOC_C} --proto_path=${onnx_generated} --c_out=${onnx_generated} ${onnx_generated}/onnx.proto
+  DEPENDS ${onnx_generated}/onnx.proto VERBATIM)
 
 regcc_sources(compiler_sources
   . files front front/lang front/onnx reference execute rewrite quantize buckets curves cost lower plan emit)

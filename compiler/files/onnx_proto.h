@@ -37,6 +37,15 @@ bool rcc_onnx_locate_tensor(struct rcc_ctx *ctx, struct rcc_loc blame, struct rc
                             const char *name, const Onnx__TensorProto *tensor,
                             struct rcc_stored_tensor *out_stored);
 
+/* Each tensor of a model has a key: its name, or that of its node's result. Where subgraphs or functions use
+ * a name again, a number follows it. */
+struct rcc_onnx_keys {
+    struct rcc_map tensors; /* by key */
+    struct rcc_map keys;    /* by the address of a tensor */
+};
+
+struct rcc_onnx_keys rcc_onnx_find_keys(struct rcc_arena *arena, const Onnx__ModelProto *model);
+
 /* An absent string is an empty one. */
 static inline const char *rcc_onnx_text(const char *text)
 {

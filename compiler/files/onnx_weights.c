@@ -9,10 +9,43 @@ struct rcc_onnx_weights {
     struct rcc_map tensors;
 };
 
-static void add_tensor(struct rcc_ctx *ctx, struct rcc_onnx_weights *weights, const char *name,
+static void add_tensor(struct rcc_arena *arena, struct rcc_onnx_keys *keys, const char *name,
                        Onnx__TensorProto *tensor)
 {
-    rcc_map_put(&ctx->arena, &weights->tensors, name, strlen(name), tensor);
+    const char *key = rcc_onnx_text(name);
+    for (size_t number = keys->tensors.count; rcc_map_get(&keys->tensors, key, strlen(key)); number++)
+        key = rcc_format(arena, "%s.%zu", rcc_onnx_text(name), number);
+    rcc_map_put(arena, &keys->tensors, key, strlen(key), tensor);
+    rcc_map_put(arena, &keys->keys, &(uintptr_t){(uintptr_t)tensor}, sizeof(uintptr_t), (void *)key);
+}
+
+/* The graph's own tensors come first, and so keep their names. */
+static void add_graph(struct rcc_arena *arena, struct rcc_onnx_keys *keys, const Onnx__GraphProto *graph)
+{
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        add_tensor(arena, keys, graph->initializer[i]->name, graph->initializer[i]);
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t j = 0; j < graph->node[i]->n_attribute; j++)
+            if (graph->node[i]->attribute[j]->t && graph->node[i]->n_output)
+                add_tensor(arena, keys, graph->node[i]->output[0], graph->node[i]->attribute[j]->t);
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t j = 0; j < graph->node[i]->n_attribute; j++)
+            if (graph->node[i]->attribute[j]->g)
+                add_graph(arena, keys, graph->node[i]->attribute[j]->g);
+}
+
+struct rcc_onnx_keys rcc_onnx_find_keys(struct rcc_arena *arena, const Onnx__ModelProto *model)
+{
+    struct rcc_onnx_keys keys = {0};
+    add_graph(arena, &keys, model->graph);
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const Onnx__FunctionProto *function = model->functions[i];
+        add_graph(arena, &keys, &(Onnx__GraphProto){.node = function->node, .n_node = function->n_node});
+        for (size_t j = 0; j < function->n_attribute_proto; j++)
+            if (function->attribute_proto[j]->t)
+                add_tensor(arena, &keys, function->attribute_proto[j]->name, function->attribute_proto[j]->t);
+    }
+    return keys;
 }
 
 struct rcc_onnx_weights *rcc_parse_onnx_weights(struct rcc_ctx *ctx, struct rcc_loc blame, const char *path,
@@ -24,15 +57,7 @@ struct rcc_onnx_weights *rcc_parse_onnx_weights(struct rcc_ctx *ctx, struct rcc_
         return NULL;
     struct rcc_onnx_weights *weights = RCC_NEW(&ctx->arena, struct rcc_onnx_weights);
     weights->files.path = path;
-    const Onnx__GraphProto *graph = model->graph;
-    for (size_t i = 0; i < graph->n_node; i++) {
-        const Onnx__NodeProto *node = graph->node[i];
-        if (!strcmp(rcc_onnx_text(node->op_type), "Constant") && node->n_output && node->n_attribute &&
-            node->attribute[0]->t)
-            add_tensor(ctx, weights, node->output[0], node->attribute[0]->t);
-    }
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        add_tensor(ctx, weights, rcc_onnx_text(graph->initializer[i]->name), graph->initializer[i]);
+    weights->tensors = rcc_onnx_find_keys(&ctx->arena, model).tensors;
     return weights;
 }
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/scope.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
 
@@ -38,11 +38,7 @@ bool rcc_onnx_shape_of_list(struct rcc_onnx_op *op, struct rcc_onnx_ints list, s
 
 const char *rcc_onnx_inner_name(struct rcc_onnx_op *op)
 {
-    const char *name;
-    do
-        name = rcc_format(&op->ctx->arena, "%s.%d", op->state->name, ++op->state->inner_count);
-    while (rcc_map_get(&op->state->model->values, name, strlen(name)));
-    return name;
+    return rcc_onnx_numbered_name(op->state->model, op->state->name, &op->state->inner_count);
 }
 
 bool rcc_onnx_is_constant(const struct rcc_onnx_op *op, const struct rcc_node *node)
@@ -141,6 +137,8 @@ struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, st
             rcc_onnx_refuse(op, "'%s' is empty, which is not supported here", inputs[i]->name);
         is_constant = is_constant && rcc_onnx_is_constant(op, inputs[i]);
     }
+    if (!op->failed && !is_constant)
+        inputs = rcc_onnx_guard_operands(op, kind, inputs, input_count, attrs);
     if (op->failed)
         return NULL;
     size_t first_diagnostic = ctx->diagnostics.count;
@@ -159,6 +157,7 @@ struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, st
     while (model->is_constant.count <= node->id)
         RCC_PUSH(&ctx->arena, &model->is_constant, false);
     model->is_constant.items[node->id] = is_constant;
+    rcc_onnx_note_guarded(op, node);
     return node;
 }
 

@@ -28,6 +28,8 @@ enum {
     /* Operands may be unsigned, and what the converter computes in the first one's integer type wraps around
      * and is ordered as in that ONNX type. */
     RCC_ONNX_WRAPS = 4,
+    /* Operands may be sequences, or optional values that hold nothing. Neither has a node. */
+    RCC_ONNX_TAKES_SEQUENCES = 64,
 };
 
 struct rcc_onnx_converter {
@@ -43,6 +45,9 @@ struct rcc_onnx_converter {
 extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[], rcc_onnx_index_ops[],
     rcc_onnx_math_ops[], rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[],
     rcc_onnx_quantize_ops[], rcc_onnx_quantized_ops[], rcc_onnx_integer_product_ops[];
+
+extern const struct rcc_onnx_converter rcc_onnx_control_ops[], rcc_onnx_sequence_ops[],
+    rcc_onnx_recurrent_ops[];
 
 /* Gives the reason why the node cannot be compiled, as in "only mode 'constant' is supported". The message
  * names the node and its type. Returns false. */

@@ -5,21 +5,10 @@
 #include <string.h>
 
 #include "compiler/front/onnx/onnx.h"
+#include "compiler/front/onnx/scope.h"
 
 /* A later opset may change what any op means. */
 enum { NEWEST_OPSET = 29, SMALLEST_WEIGHT = 4097 };
-
-struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name)
-{
-    name = rcc_onnx_text(name);
-    struct rcc_onnx_value *value = rcc_map_get(&model->values, name, strlen(name));
-    if (!value) {
-        value = RCC_NEW(&model->ctx->arena, struct rcc_onnx_value);
-        value->name = name;
-        rcc_map_put(&model->ctx->arena, &model->values, name, strlen(name), value);
-    }
-    return value;
-}
 
 const struct rcc_onnx_type *rcc_onnx_if_unsigned(const struct rcc_onnx_type *type)
 {
@@ -65,11 +54,24 @@ struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struc
                                              const char *name, const Onnx__TensorProto *tensor,
                                              struct rcc_onnx_double **out_double)
 {
-    struct rcc_stored_tensor stored;
-    if (!rcc_onnx_locate_tensor(model->ctx, blame, &model->files, name, tensor, &stored))
-        return NULL;
-    return rcc_onnx_stored_constant(model->ctx, blame, name, stored, rcc_onnx_type(tensor->data_type),
-                                    out_double);
+    struct known {
+        struct rcc_constant *constant;
+        struct rcc_onnx_double *as_double;
+    };
+    uintptr_t address = (uintptr_t)tensor;
+    struct known *known = rcc_map_get(&model->constants, &address, sizeof address);
+    if (!known) {
+        const char *key = rcc_map_get(&model->keys.keys, &address, sizeof address);
+        struct rcc_stored_tensor stored;
+        if (!rcc_onnx_locate_tensor(model->ctx, blame, &model->files, key ? key : name, tensor, &stored))
+            return NULL;
+        known = RCC_NEW(&model->ctx->arena, struct known);
+        known->constant = rcc_onnx_stored_constant(model->ctx, blame, name, stored,
+                                                   rcc_onnx_type(tensor->data_type), &known->as_double);
+        rcc_map_put(&model->ctx->arena, &model->constants, &address, sizeof address, known);
+    }
+    *out_double = known->as_double;
+    return known->constant;
 }
 
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
@@ -85,68 +87,22 @@ struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_on
     return value->node;
 }
 
-static bool read_opset(struct rcc_onnx_model *model, const Onnx__ModelProto *proto)
+int rcc_onnx_read_opset(struct rcc_onnx_model *model, Onnx__OperatorSetIdProto *const *imports, size_t count,
+                        int fallback)
 {
-    int64_t opset = proto->ir_version < 3 ? 1 : 0;
-    for (size_t i = 0; i < proto->n_opset_import; i++) {
-        const char *domain = rcc_onnx_text(proto->opset_import[i]->domain);
+    int64_t opset = fallback;
+    for (size_t i = 0; i < count; i++) {
+        const char *domain = rcc_onnx_text(imports[i]->domain);
         if (!*domain || !strcmp(domain, "ai.onnx"))
-            opset = proto->opset_import[i]->version;
+            opset = imports[i]->version;
     }
     if (opset < 0 || opset > NEWEST_OPSET) {
         rcc_error(model->ctx, model->file, "the model has opset %" PRId64 ", and regcc knows 1 to %d", opset,
                   NEWEST_OPSET);
-        return rcc_hint(model->ctx, "export it with an opset from 13 to 23");
+        rcc_hint(model->ctx, "export it with an opset from 13 to 23");
+        return -1;
     }
-    model->opset = (int)opset;
-    return true;
-}
-
-static void declare_values(struct rcc_onnx_model *model)
-{
-    const Onnx__GraphProto *graph = model->proto;
-    for (size_t i = 0; i < graph->n_initializer; i++) {
-        struct rcc_onnx_value *value = rcc_onnx_value(model, graph->initializer[i]->name);
-        if (value->defined)
-            rcc_error(model->ctx, model->file, "two initializers are named '%s'", value->name);
-        value->defined = true;
-        value->initializer = graph->initializer[i];
-    }
-    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-        const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
-        struct rcc_onnx_value *value = rcc_onnx_value(model, values ? values->name : NULL);
-        value->defined = true;
-        rcc_error(model->ctx, model->file, "initializer '%s' is sparse, which is not supported", value->name);
-    }
-    for (size_t i = 0; i < graph->n_value_info; i++)
-        rcc_onnx_value(model, graph->value_info[i]->name)->declared = graph->value_info[i]->type;
-    for (size_t i = 0; i < graph->n_output; i++) {
-        struct rcc_onnx_value *value = rcc_onnx_value(model, graph->output[i]->name);
-        value->declared = graph->output[i]->type;
-        value->wanted = true;
-    }
-}
-
-static bool is_wanted(struct rcc_onnx_model *model, const Onnx__NodeProto *node)
-{
-    for (size_t i = 0; i < node->n_output; i++)
-        if (*node->output[i] && rcc_onnx_value(model, node->output[i])->wanted)
-            return true;
-    return false;
-}
-
-/* Nodes that no output needs are left out, so they cannot be refused either. */
-static void import_nodes(struct rcc_onnx_model *model)
-{
-    const Onnx__GraphProto *graph = model->proto;
-    for (size_t i = graph->n_node; i-- > 0;)
-        if (is_wanted(model, graph->node[i]))
-            for (size_t j = 0; j < graph->node[i]->n_input; j++)
-                rcc_onnx_value(model, graph->node[i]->input[j])->wanted = true;
-    rcc_onnx_index_converters(model);
-    for (size_t i = 0; i < graph->n_node && !model->graph->full; i++)
-        if (is_wanted(model, graph->node[i]))
-            rcc_onnx_import_node(model, i);
+    return (int)opset;
 }
 
 static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
@@ -154,6 +110,9 @@ static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *v
     struct rcc_node *node = rcc_onnx_value_node(model, value);
     if (!value->defined)
         rcc_error(model->ctx, model->file, "nothing computes the output '%s'", value->name);
+    else if (value->sequence || value->holds_nothing)
+        rcc_error(model->ctx, model->file, "output '%s' is %s, and only tensors can be outputs", value->name,
+                  rcc_onnx_describe(&model->ctx->arena, value));
     else if (node && rcc_onnx_is_empty(&node->shape))
         rcc_error(model->ctx, model->file, "output '%s' is %s, and an empty output is not supported",
                   value->name, RCC_ONNX_TYPE_OF(node));
@@ -202,16 +161,25 @@ bool rcc_onnx_import(struct rcc_onnx_model *model)
     if (!rcc_open_file(ctx, RCC_NOWHERE, path, &whole))
         return false;
     const Onnx__ModelProto *proto = rcc_onnx_parse_model(ctx, model->file, "this", whole);
-    if (!proto || !read_opset(model, proto))
+    if (!proto)
         return false;
+    model->scope = RCC_NEW(&ctx->arena, struct rcc_onnx_scope);
+    model->scope->proto = proto->graph;
+    model->scope->opset =
+        rcc_onnx_read_opset(model, proto->opset_import, proto->n_opset_import, proto->ir_version < 3);
+    if (model->scope->opset < 0)
+        return false;
+    model->keys = rcc_onnx_find_keys(&ctx->arena, proto);
     size_t first_diagnostic = ctx->diagnostics.count;
     model->proto = proto->graph;
     model->graph = RCC_NEW(&ctx->arena, struct rcc_graph);
     model->graph->source = model->file.source;
     RCC_PUSH(&ctx->arena, &model->graph->files, path);
-    declare_values(model);
+    rcc_onnx_index_converters(model);
+    rcc_onnx_index_functions(model, proto);
+    rcc_onnx_declare_values(model);
     rcc_onnx_import_inputs(model);
-    import_nodes(model);
+    rcc_onnx_import_nodes(model, NULL);
     import_outputs(model);
     rcc_onnx_group_refusals(model, first_diagnostic);
     return true;

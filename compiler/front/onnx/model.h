@@ -27,6 +27,10 @@ struct rcc_onnx_value {
     const char *name;
     bool defined, wanted;
     enum rcc_onnx_guess guess;
+    bool needed;                              /* by a node that is read, and not just by some subgraph */
+    bool omitted;                             /* a function's input that its call leaves out */
+    bool holds_nothing;                       /* an optional value; one that holds something is that thing */
+    const struct rcc_onnx_sequence *sequence; /* NULL for a tensor */
     struct rcc_node *node;
     const struct rcc_onnx_type *unsigned_type; /* NULL for other types */
     struct rcc_onnx_double *as_double;         /* NULL for other types */
@@ -39,12 +43,16 @@ struct rcc_onnx_model {
     struct rcc_ctx *ctx;
     struct rcc_loc file;
     const Onnx__GraphProto *proto;
-    int opset;
+    struct rcc_onnx_scope *scope; /* that is being read */
     const struct rcc_bindings *bindings;
 
     struct rcc_graph *graph;
     struct rcc_onnx_files files;
-    struct rcc_map values, converters;
+    struct rcc_map converters, functions;
+    struct rcc_map names; /* that values and nodes have taken */
+    struct rcc_onnx_keys keys;
+    struct rcc_map constants;  /* by the address of a tensor, as a loop reads its own many times */
+    int64_t unrolled;          /* see rcc_onnx_spend */
     RCC_VEC(bool) is_constant; /* by node id */
     int64_t folded_elements;
     struct rcc_onnx_verdicts verdicts;
@@ -68,7 +76,7 @@ struct rcc_onnx_op_state {
 /* Fills `graph`, and reports what it refuses. Returns false if the file holds no model to walk. */
 bool rcc_onnx_import(struct rcc_onnx_model *model);
 
-/* Makes an undefined value for a new name. */
+/* The value of that name in the scope that is being read. Makes an undefined one for a new name. */
 struct rcc_onnx_value *rcc_onnx_value(struct rcc_onnx_model *model, const char *name);
 /* Its node, read from its initializer if need be. */
 struct rcc_node *rcc_onnx_value_node(struct rcc_onnx_model *model, struct rcc_onnx_value *value);
@@ -90,6 +98,10 @@ struct rcc_constant *rcc_onnx_proto_constant(struct rcc_onnx_model *model, struc
 struct rcc_node *rcc_onnx_constant_node(struct rcc_onnx_model *model, const char *name, struct rcc_loc loc,
                                         const struct rcc_constant *constant);
 
+/* The version of ONNX's own domain, or `fallback`. Gives -1 after reporting one that regcc does not know. */
+int rcc_onnx_read_opset(struct rcc_onnx_model *model, Onnx__OperatorSetIdProto *const *imports, size_t count,
+                        int fallback);
+
 void rcc_onnx_import_inputs(struct rcc_onnx_model *model);
 /* NULL for any other type. */
 const Onnx__TypeProto__Tensor *rcc_onnx_tensor_type(const Onnx__TypeProto *type);
@@ -100,6 +112,7 @@ const char *rcc_onnx_dim_name(struct rcc_arena *arena, const char *input, const 
 const char *rcc_onnx_bound_path(const struct rcc_bindings *bindings, const char *name);
 
 void rcc_onnx_index_converters(struct rcc_onnx_model *model);
+/* Of the scope that is being read. */
 void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index);
 
 /* NULL if it is absent, or after refusing the node. */

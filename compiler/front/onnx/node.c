@@ -1,17 +1,18 @@
 /* Hands one ONNX node to its converter, and checks what goes in and what comes out. */
 #include <string.h>
 
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/scope.h"
 #include "ir/base/numbers.h"
 
-enum { MAX_OPERANDS = 4096 };
+enum { MAX_OPERANDS = 4096, AXES_AS_OPERANDS = 13 };
 
 void rcc_onnx_index_converters(struct rcc_onnx_model *model)
 {
     static const struct rcc_onnx_converter *const tables[] = {
-        rcc_onnx_value_ops,      rcc_onnx_shape_ops,          rcc_onnx_index_ops, rcc_onnx_math_ops,
-        rcc_onnx_activation_ops, rcc_onnx_reduce_ops,         rcc_onnx_layer_ops, rcc_onnx_quantize_ops,
-        rcc_onnx_quantized_ops,  rcc_onnx_integer_product_ops};
+        rcc_onnx_control_ops,        rcc_onnx_sequence_ops, rcc_onnx_recurrent_ops, rcc_onnx_value_ops,
+        rcc_onnx_shape_ops,          rcc_onnx_index_ops,    rcc_onnx_math_ops,      rcc_onnx_activation_ops,
+        rcc_onnx_reduce_ops,         rcc_onnx_layer_ops,    rcc_onnx_quantize_ops,  rcc_onnx_quantized_ops,
+        rcc_onnx_integer_product_ops};
     for (size_t i = 0; i < RCC_COUNT(tables); i++)
         for (const struct rcc_onnx_converter *row = tables[i]; row->type; row++)
             rcc_map_put(&model->ctx->arena, &model->converters, row->type, strlen(row->type), (void *)row);
@@ -29,16 +30,16 @@ bool rcc_onnx_refuse(struct rcc_onnx_op *op, const char *format, ...)
     return rcc_error(op->ctx, op->loc, "%s: %s", op->type, reason);
 }
 
-static struct rcc_onnx_value **find_values(struct rcc_onnx_model *model, char *const *names, size_t count,
-                                           int *out_count)
+static struct rcc_onnx_value **
+find_values(struct rcc_onnx_model *model, char *const *names, size_t count,
+            struct rcc_onnx_value *(*find)(struct rcc_onnx_model *, const char *), int *out_count)
 {
     struct rcc_onnx_value **values = RCC_NEW_ARRAY(&model->ctx->arena, struct rcc_onnx_value *, count);
     *out_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (*names[i]) {
-            values[i] = rcc_onnx_value(model, names[i]);
+        values[i] = *names[i] ? find(model, names[i]) : NULL;
+        if (values[i])
             *out_count = (int)i + 1;
-        }
     }
     return values;
 }
@@ -50,6 +51,8 @@ static const struct rcc_onnx_converter *find_converter(struct rcc_onnx_op *op)
     const char *key = is_standard ? op->type : rcc_format(&op->ctx->arena, "%s.%s", domain, op->type);
     const struct rcc_onnx_converter *converter =
         strchr(op->type, '.') ? NULL : rcc_map_get(&op->state->model->converters, key, strlen(key));
+    if ((!converter || !is_standard) && rcc_onnx_find_function(op))
+        converter = &rcc_onnx_call;
     if (!converter && !is_standard) {
         rcc_onnx_refuse(op, "this op of the domain '%s' is not supported", domain);
         rcc_hint(op->ctx, "export with standard ops only, and inline any functions");
@@ -75,6 +78,8 @@ static void check_operand(struct rcc_onnx_op *op, struct rcc_onnx_value *value, 
     const struct rcc_node *node = rcc_onnx_value_node(op->state->model, value);
     if (!value->defined)
         rcc_onnx_refuse(op, "'%s' is no input, initializer or output of an earlier node", value->name);
+    else if (value->sequence || value->holds_nothing)
+        op->failed = op->failed || !(flags & RCC_ONNX_TAKES_SEQUENCES || rcc_onnx_need_tensor(op, value));
     else if (!node)
         op->failed = true;
     else if (rcc_onnx_is_empty(&node->shape) && !(flags & RCC_ONNX_TAKES_EMPTY))
@@ -94,7 +99,7 @@ static void check_result(struct rcc_onnx_op *op)
             rcc_onnx_refuse(op, "the attribute '%s' is not supported",
                             rcc_onnx_text(state->proto->attribute[i]->name));
     for (int i = 0; i < op->output_count; i++)
-        if (rcc_onnx_wants_output(op, i) && !state->outputs[i]->node)
+        if (rcc_onnx_wants_output(op, i) && !rcc_onnx_is_set(state->outputs[i]))
             rcc_onnx_refuse(op, "output %d, '%s', is not supported", i + 1, state->outputs[i]->name);
 }
 
@@ -131,7 +136,7 @@ static void convert(struct rcc_onnx_op *op)
     op->variant = converter->variant;
     op->state->first_id = op->state->model->graph->nodes.count;
     for (int i = 0; i < op->input_count; i++)
-        if (op->state->inputs[i])
+        if (op->state->inputs[i] && op->state->inputs[i]->node)
             rcc_onnx_note_double(op, op->state->inputs[i]->node, op->state->inputs[i]->as_double);
     const struct rcc_onnx_type *type = converter->flags & RCC_ONNX_WRAPS ? rcc_onnx_input_type(op, 0) : NULL;
     if (type && (type->kind == RCC_STORED_SIGNED || type->kind == RCC_STORED_UNSIGNED))
@@ -168,6 +173,36 @@ struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct
     return result.node;
 }
 
+struct rcc_onnx_value *rcc_onnx_compute(struct rcc_onnx_op *op, const char *type,
+                                        struct rcc_onnx_value *const *operands, int count, int64_t axis)
+{
+    if (op->failed || !rcc_onnx_spend(op, count))
+        return NULL;
+    struct rcc_onnx_value *result = RCC_NEW(&op->ctx->arena, struct rcc_onnx_value);
+    *result = (struct rcc_onnx_value){.name = rcc_onnx_inner_name(op), .wanted = true};
+    Onnx__AttributeProto attr = {
+        .name = (char[]){"axis"}, .type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT, .i = axis};
+    Onnx__NodeProto proto = {.n_output = 1, .n_attribute = 1, .attribute = &(Onnx__AttributeProto *){&attr}};
+    struct rcc_onnx_op_state state = {
+        .model = op->state->model,
+        .proto = &proto,
+        .name = result->name,
+        .inputs = rcc_copy(&op->ctx->arena, operands, (size_t)count, sizeof(struct rcc_onnx_value *)),
+        .outputs = &result,
+        .attr_was_read = &(bool){true}};
+    struct rcc_onnx_op inner = {.ctx = op->ctx,
+                                .type = type,
+                                .opset = (int)rcc_max(op->opset, AXES_AS_OPERANDS),
+                                .input_count = count,
+                                .output_count = 1,
+                                .loc = op->loc,
+                                .state = &state};
+    convert(&inner);
+    op->failed = inner.failed;
+    result->defined = true;
+    return op->failed ? NULL : result;
+}
+
 static void define_outputs(struct rcc_onnx_op *op)
 {
     for (int i = 0; i < op->output_count; i++) {
@@ -175,7 +210,9 @@ static void define_outputs(struct rcc_onnx_op *op)
         if (!value || value->defined)
             continue;
         value->defined = true;
-        value->guess = rcc_onnx_guess_in_operands(op);
+        if (op->failed)
+            rcc_onnx_assign(value, &(struct rcc_onnx_value){0});
+        value->guess = (enum rcc_onnx_guess)rcc_max(value->guess, rcc_onnx_guess_in_operands(op));
         if (op->failed)
             rcc_onnx_stand_in_for_output(op, i);
     }
@@ -184,25 +221,30 @@ static void define_outputs(struct rcc_onnx_op *op)
 void rcc_onnx_import_node(struct rcc_onnx_model *model, size_t index)
 {
     struct rcc_arena *arena = &model->ctx->arena;
-    const Onnx__NodeProto *proto = model->proto->node[index];
+    const Onnx__NodeProto *proto = model->scope->proto->node[index];
     struct rcc_onnx_op_state state = {.model = model, .proto = proto};
     struct rcc_onnx_op op = {.ctx = model->ctx,
                              .type = rcc_onnx_text(proto->op_type),
-                             .opset = model->opset,
+                             .opset = model->scope->opset,
                              .loc = model->file,
                              .state = &state};
-    state.inputs = find_values(model, proto->input, proto->n_input, &op.input_count);
-    state.outputs = find_values(model, proto->output, proto->n_output, &op.output_count);
-    state.attr_was_read = RCC_NEW_ARRAY(arena, bool, proto->n_attribute);
+    state.inputs = find_values(model, proto->input, proto->n_input, rcc_onnx_look_up, &op.input_count);
+    state.outputs = find_values(model, proto->output, proto->n_output, rcc_onnx_value, &op.output_count);
     for (int i = op.output_count; i-- > 0;)
         if (state.outputs[i])
             state.name = state.outputs[i]->name;
     op.loc.where = *rcc_onnx_text(proto->name)
                        ? rcc_format(arena, "node '%s'", proto->name)
                        : rcc_format(arena, "node %zu (output '%s')", index, state.name);
+    if (model->scope->where)
+        op.loc.where = rcc_format(arena, "%s in %s", op.loc.where, model->scope->where);
+    rcc_onnx_resolve_attrs(&op);
+    state.attr_was_read = RCC_NEW_ARRAY(arena, bool, state.proto->n_attribute);
     convert(&op);
+    state.proto = proto;
     rcc_onnx_note_verdict(&op);
     define_outputs(&op);
+    model->scope->failed = model->scope->failed || op.failed;
 }
 
 bool rcc_onnx_wants_output(const struct rcc_onnx_op *op, int index)
@@ -219,7 +261,7 @@ static const struct rcc_onnx_type *unsigned_type_of(const struct rcc_onnx_op *op
         return rcc_onnx_if_unsigned(op->state->result_type);
     for (int i = 0; i < op->input_count; i++) {
         const struct rcc_onnx_value *operand = op->state->inputs[i];
-        if (operand && operand->unsigned_type && operand->node->dtype == node->dtype)
+        if (operand && operand->unsigned_type && operand->node && operand->node->dtype == node->dtype)
             return operand->unsigned_type;
     }
     return NULL;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/scope.h"
 
 static const char *type_name(const Onnx__TypeProto *type)
 {
@@ -81,7 +81,7 @@ const struct rcc_onnx_survey *rcc_survey_onnx(struct rcc_ctx *ctx, struct rcc_lo
     if (!rcc_onnx_import(&model))
         return NULL;
     struct rcc_onnx_survey *survey = RCC_NEW(&ctx->arena, struct rcc_onnx_survey);
-    survey->opset = model.opset;
+    survey->opset = model.scope->opset;
     list_ports(&ctx->arena, model.proto, survey);
     count_ops(&ctx->arena, &model.verdicts, survey);
     for (size_t i = first; i < ctx->diagnostics.count; i++) {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/scope.h"
 #include "ir/base/numbers.h"
 
 enum { MAX_TABLE = 1 << 24 };
@@ -11,6 +11,7 @@ int64_t *rcc_onnx_new_table(struct rcc_onnx_op *op, int64_t count)
 {
     if (count > MAX_TABLE)
         rcc_onnx_refuse(op, "it needs a table of more than 2^24 elements, which is the limit");
+    rcc_onnx_spend(op, count / RCC_ONNX_ITEMS_IN_A_UNIT);
     return op->failed ? NULL : RCC_NEW_ARRAY(&op->ctx->arena, int64_t, count);
 }
 
@@ -88,11 +89,6 @@ static void convert_size(struct rcc_onnx_op *op)
 {
     op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
     rcc_onnx_set_output(op, 0, integer(op, rcc_shape_elements(&rcc_onnx_input(op, 0)->shape)));
-}
-
-static void convert_identity(struct rcc_onnx_op *op)
-{
-    rcc_onnx_set_output(op, 0, rcc_onnx_input(op, 0));
 }
 
 static void convert_dropout(struct rcc_onnx_op *op)
@@ -223,7 +219,6 @@ const struct rcc_onnx_converter rcc_onnx_value_ops[] = {
     {"ConstantOfShape", convert_constant_of_shape, 9, 1, 1, 0, RCC_ONNX_TAKES_ANY},
     {"Shape", convert_shape, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
     {"Size", convert_size, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"Identity", convert_identity, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
     {"Dropout", convert_dropout, 7, 1, 3, 0, 0},
     {"Range", convert_range, 11, 3, 3, 0, 0},
     {"Cast", convert_cast, 6, 1, 1, 0, RCC_ONNX_TAKES_ANY},
