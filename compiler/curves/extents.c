@@ -399,6 +399,7 @@ struct rule {
 static const struct rule by_op[RCC_OP_COUNT] = {
     [RCC_OP_INPUT] = {of_nothing_known, as_later, never},
     [RCC_OP_CONSTANT] = {of_nothing_known, as_later, never},
+    [RCC_OP_LENGTH] = {of_nothing_known, as_later, never},
     [RCC_OP_STATE] = {of_nothing_known, as_later, never},
     [RCC_OP_UPDATE] = {of_nothing_known, as_later, never},
     [RCC_OP_MATMUL] = {of_matmul, by_matmul, below_matmul},

@@ -419,6 +419,12 @@ static struct bounds of_state(const struct step *s)
     return known ? *known : anything();
 }
 
+static struct bounds of_length(const struct step *s)
+{
+    const struct rcc_length_formula *formula = s->node->length.formula;
+    return between((double)formula->least, (double)formula->most, true);
+}
+
 typedef struct bounds rule(const struct step *s);
 
 static rule *const by_range[RCC_RANGE_KIND_COUNT] = {
@@ -447,6 +453,7 @@ static rule *const by_op[RCC_OP_COUNT] = {
     [RCC_OP_LAYERNORM] = of_norm,
     [RCC_OP_REDUCE_SUM] = of_sum_or_mean,
     [RCC_OP_REDUCE_MEAN] = of_sum_or_mean,
+    [RCC_OP_LENGTH] = of_length,
     [RCC_OP_STATE] = of_state,
     [RCC_OP_UPDATE] = of_state,
     /* Tighter than their row alone allows. */

@@ -7,6 +7,7 @@
 #include "compiler/front/image_inputs.h"
 #include "compiler/front/lang/elaborate.h"
 #include "compiler/front/onnx/onnx.h"
+#include "ir/graph/axes.h"
 
 enum { MAX_TEXT_MIB = 256 };
 
@@ -61,19 +62,45 @@ struct rcc_graph *rcc_read_graph(struct rcc_ctx *ctx, const char *path, const st
     return rcc_read_bound_graph(ctx, path, &(struct rcc_bindings){.dims = dims, .dim_count = dim_count});
 }
 
-struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
-                                       const struct rcc_bindings *bindings)
+/* Callers see filler only at the end of an axis, and give each dimension that varies as the size of one. */
+static void settle_ends(struct rcc_ctx *ctx, struct rcc_graph *graph)
+{
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        struct rcc_graph_output *output = &graph->outputs.items[i];
+        struct rcc_builder b = {ctx, graph, output->name, output->node->loc};
+        for (int axis = 0; output->node && axis < output->node->shape.rank; axis++)
+            output->node = rcc_move_filler_last(&b, output->node, axis);
+    }
+    uint64_t given = 0;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        for (int axis = 0; axis < graph->inputs.items[i]->shape.rank; axis++) {
+            const struct rcc_length_formula *formula =
+                rcc_length_of(graph, graph->inputs.items[i], axis).formula;
+            given |= formula && formula->step_count == 1 ? formula->dims : 0;
+        }
+    for (size_t i = 0; i < graph->dims.count; i++)
+        if (graph->dims.items[i].least < graph->dims.items[i].value && !(given >> i & 1))
+            rcc_make_exact(graph, UINT64_C(1) << i, "no axis of an input has that size");
+}
+
+/* May give a graph after reporting errors, so that its exact dimensions are known. */
+static struct rcc_graph *read_once(struct rcc_ctx *ctx, struct rcc_loc file,
+                                   const struct rcc_bindings *bindings)
 {
     size_t earlier_errors = ctx->error_count;
-    struct rcc_loc file = rcc_file_loc(ctx, path);
-    bool is_onnx = rcc_path_ends_in(path, ".onnx");
+    bool is_onnx = rcc_path_ends_in(file.source->path, ".onnx");
     if (is_onnx && bindings->param_count) {
         rcc_report_bad_dim(ctx, file, bindings->params);
         return NULL;
     }
     struct rcc_graph *graph = (is_onnx ? rcc_read_onnx : read_text_graph)(ctx, file, bindings);
-    if (!graph || ctx->error_count > earlier_errors)
+    if (!graph)
         return NULL;
+    struct rcc_bindings kept = *bindings;
+    kept.dims = rcc_copy(&ctx->arena, kept.dims, kept.dim_count, sizeof *kept.dims);
+    graph->bindings = rcc_copy(&ctx->arena, &kept, 1, sizeof kept);
+    if (ctx->error_count > earlier_errors)
+        return graph;
     if (!graph->outputs.count) {
         rcc_error(ctx, file, "the graph has no output");
         rcc_hint(ctx, "name a result, as in: output y = relu(x)");
@@ -82,10 +109,51 @@ struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
     for (size_t i = 0; i < bindings->image_count; i++)
         if (!rcc_take_image(ctx, graph, &bindings->images[i]))
             return NULL;
+    if (graph->lengths)
+        settle_ends(ctx, graph);
+    return graph;
+}
+
+static struct rcc_bindings with_exact_dims(struct rcc_arena *arena, const struct rcc_graph *graph)
+{
+    struct rcc_bindings bindings = *graph->bindings;
+    struct rcc_dim *dims = rcc_copy(arena, bindings.dims, bindings.dim_count, sizeof *dims);
+    for (size_t i = 0; i < bindings.dim_count; i++)
+        for (size_t j = 0; j < graph->dims.count; j++)
+            if (!strcmp(dims[i].name, graph->dims.items[j].name))
+                dims[i].exact = graph->dims.items[j].exact;
+    bindings.dims = dims;
+    return bindings;
+}
+
+struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
+                                       const struct rcc_bindings *bindings)
+{
+    size_t earlier_errors = ctx->error_count, earlier_diagnostics = ctx->diagnostics.count;
+    struct rcc_loc file = rcc_file_loc(ctx, path);
+    struct rcc_graph *graph = read_once(ctx, file, bindings);
+    /* What had to wait for a run folds once its dimension is a number, which can also end a refusal. */
+    while (graph && graph->lengths && graph->lengths->is_stale) {
+        struct rcc_bindings fixed = with_exact_dims(&ctx->arena, graph);
+        ctx->error_count = earlier_errors;
+        ctx->diagnostics.count = earlier_diagnostics;
+        graph = read_once(ctx, file, &fixed);
+    }
+    if (!graph || ctx->error_count > earlier_errors)
+        return NULL;
     rcc_graph_order(ctx, graph);
-    struct rcc_bindings kept = *bindings;
-    kept.dims = rcc_copy(&ctx->arena, kept.dims, kept.dim_count, sizeof *kept.dims);
-    graph->bindings = rcc_copy(&ctx->arena, &kept, 1, sizeof kept);
+    return graph;
+}
+
+const struct rcc_graph *rcc_settle_exact_dims(struct rcc_ctx *ctx, const struct rcc_graph *graph)
+{
+    if (!graph->lengths || !graph->lengths->is_stale)
+        return graph;
+    struct rcc_bindings fixed = with_exact_dims(&ctx->arena, graph);
+    size_t earlier_diagnostics = ctx->diagnostics.count;
+    graph = rcc_read_bound_graph(ctx, graph->source->path, &fixed);
+    if (graph) /* its warnings were given before */
+        ctx->diagnostics.count = earlier_diagnostics;
     return graph;
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ir/graph/axes.h"
+
 enum { CHANNEL_AXIS = 3 };
 
 struct builder {
@@ -104,6 +106,10 @@ bool rcc_take_image(struct rcc_ctx *ctx, struct rcc_graph *graph, const struct r
     struct rcc_node *bytes =
         rcc_graph_add_input(ctx, graph, input->name, input->loc, RCC_U8,
                             &(struct rcc_shape){4, {dims[0], dims[2], dims[3], dims[1]}});
+    struct rcc_sizes was = rcc_sizes_of(graph, input);
+    rcc_make_exact(graph, rcc_axis_dims(input, 1), "it is the channels of an image");
+    rcc_give_sizes(graph, bytes,
+                   &(struct rcc_sizes){4, {was.of[0], was.of[2], was.of[3], rcc_fixed(dims[1])}});
     struct rcc_node *planes = normalised(&(struct builder){ctx, graph, input}, bytes, image);
     if (!planes)
         return false;

@@ -98,6 +98,12 @@ static bool evaluate_source(const struct rcc_evaluation *e)
     return true;
 }
 
+static bool evaluate_length(const struct rcc_evaluation *e)
+{
+    e->out.integers[0] = e->node->length.size;
+    return true;
+}
+
 typedef bool evaluator(const struct rcc_evaluation *e);
 
 /* An op with a scalar function needs no slot. */
@@ -105,6 +111,7 @@ static evaluator *const evaluators[RCC_OP_COUNT] = {
     [RCC_OP_INPUT] = evaluate_source,
     [RCC_OP_CONSTANT] = evaluate_source,
     [RCC_OP_STATE] = evaluate_source,
+    [RCC_OP_LENGTH] = evaluate_length,
     [RCC_OP_MATMUL] = rcc_evaluate_matmul,
     [RCC_OP_ATTENTION] = rcc_evaluate_attention,
     [RCC_OP_WHERE] = rcc_evaluate_where,

@@ -40,7 +40,7 @@ const struct rcc_constant *rcc_evaluate_small(struct rcc_rewrite *r)
 {
     const struct rcc_node *node = r->node;
     int64_t elements = rcc_shape_elements(&node->shape), given = 0;
-    if (elements > MOST_ELEMENTS)
+    if (elements > MOST_ELEMENTS || node->op == RCC_OP_LENGTH)
         return NULL;
     if (node->constant)
         return node->constant;

@@ -1,4 +1,6 @@
 /* Removes nodes whose value another node has already. */
+#include <string.h>
+
 #include "compiler/rewrite/simplify_rules.h"
 #include "ir/graph/attrs.h"
 
@@ -8,12 +10,23 @@ struct node_key {
     const void *parts[]; /* the new operands, or the constant */
 };
 
+static struct rcc_node *first_with(struct rcc_rewrite *r, struct rcc_map *known, const void *key,
+                                   size_t bytes)
+{
+    const struct rcc_node *earlier = rcc_map_get(known, key, bytes);
+    if (!earlier)
+        rcc_map_put(r->scratch, known, key, bytes, (void *)r->node);
+    return earlier ? rcc_copy_of(r, earlier) : NULL;
+}
+
 /* Canonical attributes are equal when their bytes are. */
 struct rcc_node *rcc_merge_repeats(struct rcc_rewrite *r)
 {
     struct rcc_simplifier *s = r->state;
     struct rcc_arena *arena = r->scratch;
     const struct rcc_node *node = r->node;
+    if (node->op == RCC_OP_LENGTH) /* no other key is text */
+        return first_with(r, &s->nodes, node->length.formula->text, strlen(node->length.formula->text));
     size_t bytes =
         sizeof(struct node_key) + (size_t)(node->constant ? 1 : node->input_count) * sizeof(void *);
     struct node_key *key = rcc_alloc(arena, 1, bytes);
@@ -23,11 +36,7 @@ struct rcc_node *rcc_merge_repeats(struct rcc_rewrite *r)
         key->parts[0] = rcc_constant_intern(arena, &s->constants, node->constant);
     for (int i = 0; i < node->input_count; i++)
         key->parts[i] = rcc_copy_of(r, node->inputs[i]);
-    const struct rcc_node *earlier = rcc_map_get(&s->nodes, key, bytes);
-    if (earlier)
-        return rcc_copy_of(r, earlier);
-    rcc_map_put(arena, &s->nodes, key, bytes, (void *)node);
-    return NULL;
+    return first_with(r, &s->nodes, key, bytes);
 }
 
 static bool is_all(const struct rcc_rewrite *r, const struct rcc_node *node, float wanted)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ir/graph/attrs.h"
+#include "ir/graph/axes_rules.h"
 #include "ir/graph/infer.h"
 
 bool rcc_check_shape(struct rcc_ctx *ctx, struct rcc_loc loc, const char *name, const struct rcc_shape *shape)
@@ -67,18 +68,45 @@ struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *g
     return append(ctx, graph, &node);
 }
 
-struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enum rcc_op op, const char *name,
-                               struct rcc_loc loc, struct rcc_node *const *inputs, int input_count,
-                               const struct rcc_attrs *attrs)
+struct rcc_node *rcc_add_length(const struct rcc_builder *b, struct rcc_length length)
+{
+    struct rcc_arena *arena = &b->ctx->arena;
+    if (!length.formula) {
+        struct rcc_tensor tensor = {RCC_I64, {0}, rcc_copy(arena, &length.size, 1, sizeof length.size)};
+        return rcc_graph_add_constant(b->ctx, b->graph, b->name, b->loc,
+                                      rcc_constant_of_tensor(arena, &tensor));
+    }
+    struct rcc_node node = {
+        .op = RCC_OP_LENGTH, .name = b->name, .loc = b->loc, .dtype = RCC_I64, .length = length};
+    return append(b->ctx, b->graph, &node);
+}
+
+struct rcc_node *rcc_add_with_axes(const struct rcc_builder *b, enum rcc_op op,
+                                   struct rcc_node *const *inputs, int input_count,
+                                   const struct rcc_attrs *attrs, const struct rcc_axis_form *axes)
 {
     for (int i = 0; i < input_count; i++)
         if (!inputs[i])
             return NULL;
-    struct rcc_node node = {.op = op, .name = name, .loc = loc, .input_count = input_count};
-    node.inputs = rcc_copy(&ctx->arena, inputs, (size_t)input_count, sizeof(struct rcc_node *));
+    struct rcc_node node = {.op = op, .name = b->name, .loc = b->loc, .input_count = input_count};
+    node.inputs = rcc_copy(&b->ctx->arena, inputs, (size_t)input_count, sizeof(struct rcc_node *));
     struct rcc_attrs given = attrs ? *attrs : rcc_default_attrs(op, inputs, input_count);
     rcc_attrs_copy(op, &given, &node.attrs);
-    return rcc_infer(ctx, &node) ? append(ctx, graph, &node) : NULL;
+    if (!rcc_infer(b->ctx, &node))
+        return NULL;
+    if (b->graph->lengths && axes)
+        rcc_set_axes(b->graph, &node, axes);
+    else if (b->graph->lengths && !rcc_infer_axes(b->ctx, b->graph, &node))
+        return NULL;
+    return append(b->ctx, b->graph, &node);
+}
+
+struct rcc_node *rcc_graph_add(struct rcc_ctx *ctx, struct rcc_graph *graph, enum rcc_op op, const char *name,
+                               struct rcc_loc loc, struct rcc_node *const *inputs, int input_count,
+                               const struct rcc_attrs *attrs)
+{
+    return rcc_add_with_axes(&(struct rcc_builder){ctx, graph, name, loc}, op, inputs, input_count, attrs,
+                             NULL);
 }
 
 int64_t rcc_macs_of(const struct rcc_node *node)

@@ -5,6 +5,7 @@
 #include "ir/base/geometry.h"
 #include "ir/base/words.h"
 #include "ir/graph/constant.h"
+#include "ir/graph/length.h"
 #include "ir/graph/ops.h"
 
 #define RCC_MAX_ELEMENTS (INT64_C(1) << 40) /* in one tensor */
@@ -76,6 +77,8 @@ struct rcc_node {
     int input_count;
     struct rcc_attrs attrs;
     const struct rcc_constant *constant; /* RCC_OP_CONSTANT only */
+    struct rcc_length length;            /* RCC_OP_LENGTH only */
+    const struct rcc_axis_form *axes;    /* see axes.h; NULL if it has no filler */
 };
 
 static inline bool rcc_is_elementwise(const struct rcc_node *node)
@@ -112,7 +115,12 @@ struct rcc_graph_output {
 struct rcc_dim {
     const char *name;
     int64_t value;
-    const char *spelling; /* of the value as it was typed, for a param that takes text; or NULL */
+    const char *spelling;  /* of the value as it was typed, for a param that takes text; or NULL */
+    bool varies;           /* a run may have less than `value` */
+    bool may_be_empty;     /* and even 0 */
+    int64_t least;         /* in a graph: the smallest size of a run, which is `value` if it cannot vary */
+    const char *why_least; /* the condition that raised that, or NULL */
+    const char *exact;     /* why it cannot vary after all, or NULL */
 };
 
 /* An input that becomes a constant, with the values in a tensor file. */
@@ -155,6 +163,7 @@ struct rcc_graph {
      * steer no pass: a rewrite leaves NULL in place of one that is gone. */
     RCC_VEC(struct rcc_node *) tapped;
     RCC_VEC(struct rcc_dim) dims;
+    struct rcc_lengths *lengths; /* only as it was read, and if a dimension varies */
     RCC_VEC(const char *) files; /* every file read, for depfiles */
     int64_t added_macs;          /* by rewrites that multiply zeros, which the user did not ask for */
     bool full;                   /* RCC_MAX_NODES was reached and reported */
@@ -169,6 +178,9 @@ struct rcc_named_graph {
     const char *name;
     const struct rcc_graph *graph;
 };
+
+/* Returns its index. `dim` is its binding, if it has one. */
+size_t rcc_graph_add_dim(struct rcc_ctx *ctx, struct rcc_graph *graph, struct rcc_dim dim);
 
 /* These three return NULL after reporting a bad shape. A NULL constant gives NULL silently. */
 struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,

@@ -115,6 +115,14 @@ static void write_node(const struct rcc_printer *p, const struct rcc_node *node)
     fprintf(p->out, ")  # %s\n", rcc_type_text(node->dtype, &node->shape).text);
 }
 
+static void write_length(const struct rcc_printer *p, const struct rcc_node *node)
+{
+    write_name(p->out, "weight ", p->names[node->id]);
+    fprintf(p->out, ": i64[] = %" PRId64 "  # ", node->length.size);
+    write_quoted(p->out, node->length.formula->text, '"');
+    fputs(" at run time\n", p->out);
+}
+
 static void write_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool is_outline, FILE *out)
 {
     struct rcc_printer p = rcc_printer_start(ctx, graph, out, false);
@@ -129,6 +137,8 @@ static void write_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph, bool
         const struct rcc_node *node = graph->nodes.items[i];
         if (node->input_count)
             write_node(&p, node);
+        else if (node->op == RCC_OP_LENGTH)
+            write_length(&p, node);
         else if (node->op != RCC_OP_INPUT)
             write_declaration(&p, node, is_outline);
     }

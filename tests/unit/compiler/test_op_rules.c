@@ -4,6 +4,7 @@
 #include "compiler/lower/lower.h"
 #include "compiler/reference/error_scales.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/axes.h"
 #include "ir/graph/scalars.h"
 #include "tests/support/support.h"
 
@@ -14,6 +15,7 @@ static void no_table_has_an_empty_slot(void **state)
         bool (*has)(enum rcc_op op);
         const char *file;
     } tables[] = {
+        {rcc_has_axes_rule, "ir/graph/axes_rules.c"},
         {rcc_has_reference, "ir/graph/scalars.c or compiler/reference/reference.c"},
         {rcc_has_error_scale_rule, "compiler/reference/error_scales.c"},
         {rcc_has_lowering, "compiler/lower/lower_host.c or lower.c"},
