@@ -14,7 +14,9 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
     for (size_t i = request->dims.count; i-- > 0;) {
         const struct rcc_dim_list *list = &request->dims.items[i];
         size_t chosen = index % list->values.count;
-        dims[i] = (struct rcc_dim){list->name, list->values.items[chosen], list->spellings.items[chosen]};
+        dims[i] = (struct rcc_dim){.name = list->name,
+                                   .value = list->values.items[chosen],
+                                   .spelling = list->spellings.items[chosen]};
         index /= list->values.count;
         if (list->values.count > 1)
             name =

@@ -29,6 +29,11 @@ node_tests() {
     "$(dirname "$regcc")/tests/test_onnx_nodes" "$cases" '*' $fewest_passes | sed '/^refused /d'
 }
 
+voice() {
+    need_packages pocketsphinx-testdata
+    in_venv fetch voice.py "$regcc"
+}
+
 need_packages python3
 
 # Some names are not in the catalog. The language models are slow, so they run only when they are named.
@@ -43,10 +48,14 @@ for name; do
         ;;
     layers) in_venv fetch layers.py "$regcc" ;;
     nodes) node_tests ;;
+    recurrent) in_venv fetch recurrent.py "$regcc" ;;
+    voice) voice ;;
     *) others+=("$name") ;;
     esac
 done
 if [ $# = 0 ]; then
+    voice
+    in_venv fetch recurrent.py "$regcc"
     in_venv fetch layers.py "$regcc"
     node_tests
 fi

@@ -12,6 +12,10 @@ enum kind { RNN, GRU, LSTM };
 enum operand { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 enum { MOST_ACTIVATIONS = 3, MOST_DIRECTIONS = 2 };
 
+/* The gates are the host's, so a product on the NPU costs each step a submit and two syncs. The host makes
+ * this many MACs in about that time. All directions share the submit. */
+enum { MOST_HOST_MACS = 1 << 17 };
+
 enum curve { PLAIN, AFFINE, THRESHOLDED, SCALED_TANH, SOFTSIGN };
 
 struct activation {
@@ -169,10 +173,23 @@ static struct rcc_node *product(struct rcc_onnx_op *op, struct rcc_node *x, stru
     return rcc_onnx_in_fp32(op, rcc_onnx_binary(op, RCC_OP_MATMUL, x, weights));
 }
 
+/* A state times weights. */
+static struct rcc_node *feed_back(const struct layer *layer, struct rcc_node *h, struct rcc_node *weights)
+{
+    struct rcc_onnx_op *op = layer->op;
+    if (!h || !weights)
+        return NULL;
+    if (layer->batch > MOST_HOST_MACS / layer->directions / layer->gates / layer->hidden / layer->hidden)
+        return product(op, h, weights);
+    struct rcc_node *terms =
+        times(op, rcc_onnx_in_fp32(op, stack(op, &h, 1, 1)), rcc_onnx_swap_axes(op, weights, 0, 1));
+    return rcc_onnx_add(op, RCC_OP_REDUCE_SUM, &terms, 1, &(struct rcc_attrs){.axis = 2});
+}
+
 static struct state rnn_step(const struct cell *cell, struct rcc_node *input, struct state old)
 {
     struct rcc_onnx_op *op = cell->layer->op;
-    return (struct state){.h = gate(cell, 0, sum(op, input, product(op, old.h, cell->weights)))};
+    return (struct state){.h = gate(cell, 0, sum(op, input, feed_back(cell->layer, old.h, cell->weights)))};
 }
 
 static struct state gru_step(const struct cell *cell, struct rcc_node *input, struct state old)
@@ -180,7 +197,7 @@ static struct state gru_step(const struct cell *cell, struct rcc_node *input, st
     enum { UPDATE, RESET, NEW };
     const struct layer *layer = cell->layer;
     struct rcc_onnx_op *op = layer->op;
-    struct rcc_node *fed = product(op, old.h, cell->weights), *late;
+    struct rcc_node *fed = feed_back(cell->layer, old.h, cell->weights), *late;
     struct rcc_node *update =
         gate(cell, 0, sum(op, part(layer, input, UPDATE, 1), part(layer, fed, UPDATE, 1)));
     struct rcc_node *reset = gate(cell, 0, sum(op, part(layer, input, RESET, 1), part(layer, fed, RESET, 1)));
@@ -188,7 +205,7 @@ static struct state gru_step(const struct cell *cell, struct rcc_node *input, st
         late = part(layer, fed, NEW, 1);
         late = times(op, reset, cell->late_bias ? sum(op, late, cell->late_bias) : late);
     } else {
-        late = product(op, times(op, reset, old.h), cell->late_weights);
+        late = feed_back(layer, times(op, reset, old.h), cell->late_weights);
     }
     struct rcc_node *fresh = gate(cell, 1, sum(op, part(layer, input, NEW, 1), late));
     fresh = times(op, rcc_onnx_number_with(op, RCC_OP_SUB, 1, update), fresh);
@@ -211,7 +228,7 @@ static struct rcc_node *lstm_gate(const struct cell *cell, struct rcc_node *inpu
 static struct state lstm_step(const struct cell *cell, struct rcc_node *input, struct state old)
 {
     struct rcc_onnx_op *op = cell->layer->op;
-    struct rcc_node *fed = product(op, old.h, cell->weights);
+    struct rcc_node *fed = feed_back(cell->layer, old.h, cell->weights);
     struct rcc_node *admit = lstm_gate(cell, input, fed, INPUT, old.c);
     struct rcc_node *keep = cell->layer->couples_gates ? rcc_onnx_number_with(op, RCC_OP_SUB, 1, admit)
                                                        : lstm_gate(cell, input, fed, FORGET, old.c);
