@@ -7,6 +7,7 @@ import catalog
 import numpy as np
 import store
 from huggingface_hub import hf_hub_download
+from onnxruntime.transformers import optimizer
 from tokenizers import Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -26,11 +27,20 @@ def encode(tokenizer: Tokenizer, words: str) -> store.Tensors:
     return {key: np.array([row], np.int64) for key, row in rows.items()}
 
 
+def fuse(original: Path, target: Path) -> None:
+    fused = optimizer.optimize_model(str(original), "bert", num_heads=12, hidden_size=384, opt_level=0)
+    assert fused.is_fully_optimized()
+    fused.save_model_to_file(str(target))
+
+
 def make(model: catalog.Model) -> None:
     name, tokens = model.name, model.dims["sequence_length"]
     original = Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
     chosen = hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx") if model.dynamic else original
-    shutil.copyfile(chosen, store.model_file(name))
+    if model.fused_from:
+        fuse(original, store.model_file(name))
+    else:
+        shutil.copyfile(chosen, store.model_file(name))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.enable_padding(length=tokens)
     if model.dynamic:

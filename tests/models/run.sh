@@ -22,11 +22,13 @@ in_venv() {
     "${REGCC_PYTHON:-$venv/bin/python}" "$here/$2" "${@:3}"
 }
 
-# The node tests of the onnx package that requirements-fetch.txt names.
+# The node tests of the onnx package that requirements-fetch.txt names, and ours for ONNX Runtime's ops.
 node_tests() {
-    local cases=$REGCC_CACHE/onnx-1.24.0-nodes fewest_passes=1239
+    local cases=$REGCC_CACHE/onnx-1.24.0-nodes fewest_passes=1300 runner
+    runner=$(dirname "$regcc")/tests/test_onnx_nodes
     [ -d "$cases" ] || in_venv fetch onnx_nodes.py "$cases"
-    "$(dirname "$regcc")/tests/test_onnx_nodes" "$cases" '*' $fewest_passes | sed '/^refused /d'
+    "$runner" "$cases" '*' $fewest_passes | sed '/^refused /d'
+    in_venv fetch fused.py "$runner"
 }
 
 voice() {

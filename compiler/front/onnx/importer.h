@@ -49,6 +49,8 @@ extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[
 extern const struct rcc_onnx_converter rcc_onnx_control_ops[], rcc_onnx_sequence_ops[],
     rcc_onnx_recurrent_ops[];
 
+extern const struct rcc_onnx_converter rcc_onnx_fused_ops[];
+
 /* Gives the reason why the node cannot be compiled, as in "only mode 'constant' is supported". The message
  * names the node and its type. Returns false. */
 bool rcc_onnx_refuse(struct rcc_onnx_op *op, const char *format, ...) RCC_PRINTF(2);

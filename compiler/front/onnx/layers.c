@@ -63,7 +63,7 @@ const struct rcc_onnx_converter rcc_onnx_layer_ops[] = {
     {"ConvTranspose", rcc_onnx_conv_transpose, 1, 2, 3, RCC_OP_CONV_TRANSPOSE, 0},
     {"Resize", rcc_onnx_resize, 10, 1, 4, false, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED},
     {"Upsample", rcc_onnx_resize, 7, 1, 2, true, RCC_ONNX_TAKES_UNSIGNED},
-    {"Attention", rcc_onnx_attention, 23, 3, 6, 0, RCC_ONNX_TAKES_EMPTY},
+    {"Attention", rcc_onnx_attention, 23, 3, 7, 0, RCC_ONNX_TAKES_EMPTY},
     {"RotaryEmbedding", rcc_onnx_rotary_embedding, 23, 3, 4, 0, 0},
     {"LayerNormalization", rcc_onnx_row_norm, 1, 2, 3, RCC_OP_LAYERNORM, 0},
     {"RMSNormalization", rcc_onnx_row_norm, 23, 2, 2, RCC_OP_RMSNORM, 0},

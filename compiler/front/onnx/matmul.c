@@ -50,10 +50,10 @@ static struct rcc_node *times(struct rcc_onnx_op *op, struct rcc_node *x, double
 void rcc_onnx_gemm(struct rcc_onnx_op *op)
 {
     struct rcc_node *a = rcc_onnx_input(op, 0), *b = rcc_onnx_input(op, 1);
-    if (!rcc_onnx_need_rank(op, a, 2, 2) || !rcc_onnx_need_rank(op, b, 2, 2))
+    if (!rcc_onnx_need_rank(op, a, 1, RCC_MAX_RANK) || !rcc_onnx_need_rank(op, b, 2, 2))
         return;
-    if (rcc_onnx_attr_int(op, "transA", 0))
-        a = rcc_onnx_swap_axes(op, a, 0, 1);
+    if (rcc_onnx_attr_int(op, "transA", 0) && a->shape.rank > 1)
+        a = rcc_onnx_swap_axes(op, a, a->shape.rank - 2, a->shape.rank - 1);
     if (rcc_onnx_attr_int(op, "transB", 0))
         b = rcc_onnx_swap_axes(op, b, 0, 1);
     struct rcc_node *y = times(op, product(op, a, b), rcc_onnx_attr_float(op, "alpha", 1));

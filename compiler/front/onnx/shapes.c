@@ -208,6 +208,10 @@ static void convert_slice(struct rcc_onnx_op *op)
     for (int64_t i = 0; i < starts.count && x && !op->failed; i++) {
         int axis = rcc_onnx_axis(op, axes.count ? axes.items[i] : i, x->shape.rank);
         int64_t step = steps.count ? steps.items[i] : 1;
+        if (step < 0 && (ends.items[i] == INT64_MAX || ends.items[i] == INT32_MAX))
+            rcc_warning(op->ctx, op->loc,
+                        "Slice: a backward slice to the largest integer is empty, as ONNX "
+                        "specifies, though ONNX Runtime takes it to the start of the axis");
         if (step)
             x = slice_axis(op, x, axis, starts.items[i], ends.items[i], step);
         else
@@ -260,8 +264,14 @@ static void convert_space_to_depth(struct rcc_onnx_op *op)
     if (!b)
         return;
     int64_t n = dims[0], c = dims[1], h = dims[2] / b, w = dims[3] / b;
-    shuffle(op, (struct rcc_shape){6, {n, c, h, b, w, b}}, (int[RCC_MAX_RANK]){0, 3, 5, 1, 2, 4},
-            (struct rcc_shape){4, {n, c * b * b, h, w}});
+    const char *mode = rcc_onnx_attr_string(op, "mode", "DCR");
+    struct rcc_shape split = {6, {n, c, h, b, w, b}}, result = {4, {n, c * b * b, h, w}};
+    if (!strcmp(mode, "DCR"))
+        shuffle(op, split, (int[RCC_MAX_RANK]){0, 3, 5, 1, 2, 4}, result);
+    else if (!strcmp(mode, "CRD"))
+        shuffle(op, split, (int[RCC_MAX_RANK]){0, 1, 3, 5, 2, 4}, result);
+    else
+        rcc_onnx_refuse(op, "there is no mode '%s'", mode);
 }
 
 const struct rcc_onnx_converter rcc_onnx_shape_ops[] = {

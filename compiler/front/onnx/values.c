@@ -141,6 +141,7 @@ static struct rcc_node *integer_range(struct rcc_onnx_op *op, enum rcc_dtype dty
 static void convert_range(struct rcc_onnx_op *op)
 {
     enum rcc_dtype dtype = rcc_onnx_input(op, 0)->dtype;
+    rcc_onnx_has_attr(op, "stash_type"); /* each element is rounded once, from a double */
     rcc_onnx_set_output(op, 0, (rcc_dtypes[dtype].is_float ? real_range : integer_range)(op, dtype));
 }
 
