@@ -19,6 +19,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 MICROSOFT = "com.microsoft"
+FLOAT, INT32 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT32
 BATCHES, TOKENS, HEADS, WIDTH, PAST = 2, 5, 4, 16, 3
 HIDDEN = HEADS * WIDTH
 LOWEST = float(np.finfo("f").min)
@@ -52,7 +53,7 @@ def raw_mask(*shape: int) -> np.ndarray:
 
 
 def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> "Case":
-    """`outputs` has a letter for each, and a dash for one that is left out."""
+    """`outputs` has a letter for each, and a dash for one that is left out. Only "m" holds integers."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
     results = [letter.strip("-") for letter in outputs]
     node = helper.make_node(op, names, results, **({"domain": MICROSOFT} | attributes))
@@ -64,7 +65,7 @@ def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> 
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in inputs.items()
         ],
-        [helper.make_empty_tensor_value_info(name) for name in results if name],
+        [helper.make_tensor_value_info(name, INT32 if name == "m" else FLOAT, None) for name in results if name],
         [
             numpy_helper.from_array(x.values, name)
             for name, x in zip(names, operands)
