@@ -152,7 +152,7 @@ def multi_head_attention() -> Iterator[Case]:
     yield case(
         op, q, k, v, None, raw_mask(BATCHES, TOKENS), addend, outputs="ykvs", num_heads=HEADS, scale=0.1
     )
-    for queries, causal in itertools.product((q, q[:, :1].copy()), (0, 1)):
+    for queries, causal in (q, 0), (q[:, :1].copy(), 0), (q[:, :1].copy(), 1):
         yield case(
             op,
             queries,

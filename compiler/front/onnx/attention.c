@@ -114,20 +114,20 @@ void rcc_onnx_keep_band(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, st
     }
 }
 
-static struct rcc_node *count_before(struct rcc_onnx_op *op, const struct rcc_node *keys,
-                                     const struct rcc_node *last)
+struct rcc_node *rcc_onnx_count_before(struct rcc_onnx_op *op, const struct rcc_node *keys,
+                                       const struct rcc_node *last)
 {
     struct rcc_node *all = rcc_onnx_count_along(op, keys, TOKENS);
     return rcc_onnx_binary(op, RCC_OP_SUB, all, rcc_onnx_count_along(op, last, TOKENS));
 }
 
-void rcc_onnx_hide_future(struct rcc_onnx_op *op, struct rcc_onnx_attention *a,
-                          const struct rcc_node *new_keys)
+/* Puts query i at the place of key i of `new_keys`, which end the keys, and hides those after it. */
+static void hide_future(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, const struct rcc_node *new_keys)
 {
     if (rcc_onnx_same_count(op, a->q, TOKENS, new_keys, TOKENS))
         a->causal = true;
     else
-        rcc_onnx_keep_band(op, a, count_before(op, a->k, new_keys), -1, 0);
+        rcc_onnx_keep_band(op, a, rcc_onnx_count_before(op, a->k, new_keys), -1, 0);
 }
 
 /* Each head of `x` serves that many neighbouring heads of the queries. */
@@ -159,7 +159,7 @@ static struct rcc_node *attend_in_parts(struct rcc_onnx_op *op, struct rcc_onnx_
 {
     struct rcc_node *scores[RCC_ONNX_SCORE_KINDS];
     if (a.causal)
-        rcc_onnx_keep_band(op, &a, count_before(op, a.k, a.q), -1, 0);
+        rcc_onnx_keep_band(op, &a, rcc_onnx_count_before(op, a.k, a.q), -1, 0);
     struct rcc_node *k = rcc_onnx_swap_axes(op, repeat_heads(op, a.k, a.q->shape.dims[HEADS]), TOKENS, WIDTH);
     struct rcc_node *x =
         rcc_onnx_binary(op, RCC_OP_MATMUL, rcc_onnx_with_number(op, RCC_OP_MUL, a.q, a.scale), k);
@@ -265,9 +265,9 @@ void rcc_onnx_attention(struct rcc_onnx_op *op)
         rcc_onnx_keep_band(op, &a, first, before, is_causal ? 0 : after);
     } else {
         if (is_causal)
-            rcc_onnx_hide_future(op, &a, new_k);
+            hide_future(op, &a, new_k);
         if (before >= 0 || after >= 0)
-            rcc_onnx_keep_band(op, &a, count_before(op, a.k, new_k), before, after);
+            rcc_onnx_keep_band(op, &a, rcc_onnx_count_before(op, a.k, new_k), before, after);
     }
     rcc_onnx_attend(op, a);
     rcc_onnx_set_output(op, PRESENT_K, a.k);

@@ -43,9 +43,9 @@ struct rcc_node *rcc_onnx_column(struct rcc_onnx_op *op, struct rcc_node *list, 
 /* Hides from query i the keys more than `before` or `after` places from `first + i`. -1 is no bound. */
 void rcc_onnx_keep_band(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, struct rcc_node *first,
                         int64_t before, int64_t after);
-/* Puts query i at the place of key i of `new_keys`, which end the keys, and hides those after it. */
-void rcc_onnx_hide_future(struct rcc_onnx_op *op, struct rcc_onnx_attention *a,
-                          const struct rcc_node *new_keys);
+/* How many more tokens `keys` has than `last`, as an i64 of rank 0. */
+struct rcc_node *rcc_onnx_count_before(struct rcc_onnx_op *op, const struct rcc_node *keys,
+                                       const struct rcc_node *last);
 /* Whether `x` and `y` have the same size along those axes, at every run. */
 bool rcc_onnx_same_count(struct rcc_onnx_op *op, const struct rcc_node *x, int x_axis,
                          const struct rcc_node *y, int y_axis);

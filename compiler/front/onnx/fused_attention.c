@@ -1,4 +1,5 @@
 /* ONNX Runtime's Attention, MultiHeadAttention and GroupQueryAttention, as it computes them on a CPU. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -67,10 +68,17 @@ static void attend_with_masks(struct rcc_onnx_op *op, struct rcc_onnx_attention 
         mask = rcc_onnx_where(op, is_seen, zero, rcc_onnx_scalar(op, RCC_F32, filter));
         a.mask = addend ? rcc_onnx_binary(op, RCC_OP_ADD, mask, a.mask) : mask;
     }
-    /* A lone query sees every key. */
-    if (is_causal && (rcc_onnx_same_count(op, a.q, RCC_ONNX_TOKENS, new_keys, RCC_ONNX_TOKENS) ||
-                      a.q->shape.dims[RCC_ONNX_TOKENS] > 1))
-        rcc_onnx_hide_future(op, &a, new_keys);
+    if (is_causal && !rcc_onnx_same_count(op, a.q, RCC_ONNX_TOKENS, new_keys, RCC_ONNX_TOKENS)) {
+        if (a.q->shape.dims[RCC_ONNX_TOKENS] > 1) /* a lone query sees every key */
+            rcc_onnx_refuse(op, "unidirectional needs a new key for each query");
+    } else if (is_causal && mask && filter <= -FLT_MAX) {
+        /* Later keys get this very number, so they share the weight of a row that sees no key. */
+        struct rcc_onnx_attention triangle = {.q = a.q, .k = a.k};
+        rcc_onnx_keep_band(op, &triangle, rcc_onnx_count_before(op, a.k, a.q), -1, 0);
+        a.mask = rcc_onnx_where(op, triangle.mask, a.mask, rcc_onnx_scalar(op, RCC_F32, -FLT_MAX));
+    } else {
+        a.causal = is_causal;
+    }
     rcc_onnx_attend(op, a);
 }
 
