@@ -50,7 +50,7 @@ class Model:
     int8_of: str | None = None  # the model that this one is, compiled with --quantize w8a8
     static: Static | None = None
     dynamic: bool = False  # its publisher's file from quantize_dynamic
-    fused_from: str | None = None  # the model that this one is, after ONNX Runtime's transformer optimiser
+    is_fused: bool = False  # by ONNX Runtime's transformer optimiser, from the plain.onnx beside it
 
     @property
     def stored(self) -> str:
@@ -113,7 +113,7 @@ MODELS = [
         "minilm-128-fused",
         dims={"batch_size": 1, "sequence_length": 128},
         published=True,
-        fused_from="minilm-128",
+        is_fused=True,
     ),
     Model("vit", Export("vit", False, 17), published=True, classifier=True),
     Model("whisper", Export("whisper", False, 17), published=True),

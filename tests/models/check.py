@@ -28,6 +28,7 @@ MAX_EXTRA_ERROR = 1.05  # single texts scatter by 3%
 MIN_CONVOLUTIONAL_NPU_SHARE = 0.98
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
+MAX_FUSED_SLOWDOWN = 1.01  # the optimiser adds casts to int32
 MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
 
 ROW = "{:36}{:>10}{:>11}{:>9}{:>9}{:>8}{:>13}{:>10}{:>7}"
@@ -94,6 +95,13 @@ def errors_from_fp32(regcc: Tool, model: catalog.Model) -> tuple[float, float]:
         )
 
     return mean_error(ours), mean_error(store.load(model.stored, "texts_expected")[name])
+
+
+def plain_time_ms(regcc: Tool, model: catalog.Model) -> float:
+    dims = [part for name, size in model.dims.items() for part in ("-D", f"{name}={size}")]
+    regcc("compile", str(store.folder(model.stored) / "plain.onnx"), *dims, "-o", "plain.rcb")
+    (entry,) = json.loads(regcc("inspect", "plain.rcb", "--json"))["entries"]
+    return float(entry["modelled_us"]) / 1000
 
 
 def spelling(scores: np.ndarray) -> list[int]:
@@ -169,6 +177,9 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
     else:
         conditions[f"a cosine of at least {min_cosine}"] = cosine >= min_cosine
         conditions[f"a cosine of at least {MIN_ROW_COSINE} in each row"] = row_cosine >= MIN_ROW_COSINE
+    if model.is_fused:
+        plain_ms = plain_time_ms(regcc, model)
+        conditions[f"the plain export's {plain_ms:.2f} ms"] = modelled_ms <= MAX_FUSED_SLOWDOWN * plain_ms
     if model.classifier:
         conditions["the same top class"] = all(a.argmax() == b.argmax() for a, b in pairs)
     if model.reads_text:

@@ -65,7 +65,11 @@ def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> 
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in inputs.items()
         ],
-        [helper.make_tensor_value_info(name, INT32 if name == "m" else FLOAT, None) for name in results if name],
+        [
+            helper.make_tensor_value_info(name, INT32 if name == "m" else FLOAT, None)
+            for name in results
+            if name
+        ],
         [
             numpy_helper.from_array(x.values, name)
             for name, x in zip(names, operands)

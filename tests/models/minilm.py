@@ -37,7 +37,8 @@ def make(model: catalog.Model) -> None:
     name, tokens = model.name, model.dims["sequence_length"]
     original = Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
     chosen = hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx") if model.dynamic else original
-    if model.fused_from:
+    if model.is_fused:
+        shutil.copyfile(original, store.folder(name) / "plain.onnx")
         fuse(original, store.model_file(name))
     else:
         shutil.copyfile(chosen, store.model_file(name))
