@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/error.h"
+#include "runtime/steady.h"
 #include "runtime/tensors.h"
 
 struct request {
@@ -168,6 +169,7 @@ regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *input
     regcc_status status = check_pointers(inputs, count, error);
     if (status)
         return status;
+    inputs = rcc_with_kept_inputs(instance, inputs, &count);
     const struct rcc_bundle *bundle = instance->model->bundle;
     struct request r = {instance->model, inputs, count};
     struct fit best = {0};

@@ -92,8 +92,9 @@ static regcc_status set_up(regcc_instance *instance, const regcc_instance_option
     instance->entry = &model->bundle->entries.items[0];
     instance->is_valid = calloc(model->bundle->tensors.count + 1, sizeof(bool));
     instance->tensors = calloc(model->bundle->tensors.count + 1, sizeof *instance->tensors);
+    instance->all_inputs = calloc(model->bundle->tensors.count + 1, sizeof *instance->all_inputs);
     instance->pool = rcc_pool_create(options->host_threads);
-    if (!instance->is_valid || !instance->tensors || !instance->pool)
+    if (!instance->is_valid || !instance->tensors || !instance->all_inputs || !instance->pool)
         return rcc_no_memory(error);
     regcc_select_entry(instance, 0, error);
     instance->workspace = rcc_steps_workspace(&model->steps, instance->pool);
@@ -172,6 +173,7 @@ void regcc_instance_destroy(regcc_instance *instance)
     free(instance->workspace);
     free(instance->is_valid);
     free(instance->tensors);
+    free(instance->all_inputs);
     free(instance);
 }
 

@@ -14,6 +14,7 @@ struct rcc_stage_observer {
 struct rcc_own_tensor {
     regcc_tensor_info info;
     int64_t dims[RCC_MAX_RANK];
+    int64_t kept_dims[RCC_MAX_RANK]; /* of an input that is left out, while an entry point is selected */
 };
 
 struct regcc_instance {
@@ -27,7 +28,10 @@ struct regcc_instance {
     const struct rcc_entry_record *entry;
     struct rcc_own_tensor *tensors; /* for each of the bundle; only the selected entry point's count */
     bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
+    regcc_input *all_inputs; /* room for rcc_with_kept_inputs */
     bool has_state, state_is_lost;
+    /* The steady stages have run on the present values; and the caller could change those unseen. */
+    bool has_steady_results, maps_steady_input;
     bool has_checked_ranges; /* in this run */
     bool brought_non_finite; /* in this run; see rcc_steps_run */
     /* A bit for each kind of buffer in which the host may have dirty lines that no transfer expects. */

@@ -144,11 +144,15 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
     if (!status && device->poisons_scratch)
         status = poison_scratch(instance, error);
     const struct rcc_stage_record *stages = instance->model->bundle->stages.items;
-    for (uint32_t i = 0; !status && i < entry->stages.count; i++)
+    uint32_t skipped = instance->has_steady_results && !instance->maps_steady_input
+                           ? rcc_steady_stages(instance->model->bundle, regcc_instance_entry(instance))
+                           : 0;
+    for (uint32_t i = skipped; !status && i < entry->stages.count; i++)
         status = run_stage(instance, &stages[entry->stages.first + i], error);
     if (!status)
         status = check_ranges(instance, status, error);
     instance->unclean_kinds = status ? 1U << RCC_BUFFER_IO | 1U << RCC_BUFFER_SCRATCH : 0;
+    instance->has_steady_results = !status;
     instance->state_is_lost = status && instance->has_state;
     rcc_mark_tensors(instance, entry->outputs, !status);
     return status;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/error.h"
+#include "runtime/steady.h"
 
 #define SAME_NUMBER(type) ((int)REGCC_##type == (int)RCC_##type)
 _Static_assert(SAME_NUMBER(F16) && SAME_NUMBER(F32) && SAME_NUMBER(BF16) && SAME_NUMBER(I4) &&
@@ -146,6 +147,8 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
     if (entry >= bundle->entries.count)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "there is no entry point %zu; choose from 0 to %zu", entry,
                         bundle->entries.count - 1);
+    if (instance->entry != &bundle->entries.items[entry])
+        rcc_hand_over_steady_inputs(instance, &bundle->entries.items[entry]);
     bool had_filler = restore_shapes(instance, bundle->entries.items[entry].inputs);
     restore_shapes(instance, bundle->entries.items[entry].outputs);
     /* Entry points lay their tensors over the same bytes. */
@@ -289,7 +292,15 @@ static void copy_block(const struct block *b, bool fills_up)
 void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)
 {
     struct block block = whole_block(instance, tensor, data);
-    copy_block(&block, true);
+    bool is_steady = rcc_is_steady_input(instance->model->bundle, tensor);
+    /* Comparing costs far less than packing, and stops early where the value is new. */
+    bool is_same = is_steady && (block.own == block.bucket ||
+                                 (instance->is_valid[tensor] && block.own_bytes == block.bucket_bytes &&
+                                  !memcmp(block.own, block.bucket, block.own_bytes)));
+    if (!is_same) {
+        copy_block(&block, true);
+        instance->has_steady_results &= !is_steady;
+    }
     instance->is_valid[tensor] = true;
 }
 
@@ -304,6 +315,7 @@ regcc_status regcc_map_input(regcc_instance *instance, const char *name, regcc_d
     if (status)
         return status;
     instance->is_valid[tensor] = true;
+    instance->maps_steady_input |= rcc_is_steady_input(instance->model->bundle, tensor);
     *out_data = tensor_data(instance, tensor);
     return REGCC_OK;
 }

@@ -75,6 +75,28 @@ static double pipeline_us(struct rcc_search *search, const struct rcc_attention_
            stage_us(machine, context, softmax, rcc_memory_us(machine, 2 * bytes, bytes));
 }
 
+static double host_product_us(const struct rcc_machine *machine, double results, int64_t terms)
+{
+    return rcc_host_pass_us(
+        machine, (struct rcc_host_pass){results, (double)terms, RCC_F16, RCC_F32, 2, RCC_HOST_ROW_SUM, 1});
+}
+
+/* The NPU would take two stages, and need the cache synced. */
+bool rcc_is_attention_for_host(struct rcc_search *search, const struct rcc_attention_sizes *sizes)
+{
+    const struct rcc_machine *machine = &search->machine;
+    struct rcc_attention_block whole = {sizes->heads, sizes->rows};
+    double queries = (double)(sizes->batches * sizes->heads * sizes->group * sizes->rows);
+    double entries = (double)(sizes->batches * sizes->heads * sizes->keys) * rcc_dtypes[RCC_F16].size;
+    double host_us = host_product_us(machine, queries * (double)sizes->keys, sizes->key_width) +
+                     host_product_us(machine, queries * (double)sizes->value_width, sizes->keys);
+    return host_us < 2 * rcc_barrier_us(machine) +
+                         product_us(search, sizes, whole, sizes->key_width, sizes->keys) +
+                         product_us(search, sizes, whole, sizes->keys, sizes->value_width) +
+                         rcc_sync_us(machine, entries * (double)sizes->key_width) +
+                         rcc_sync_us(machine, entries * (double)sizes->value_width);
+}
+
 /* The next smaller size of equal parts, by steps of at least a fifth. */
 static int64_t smaller_part(int64_t total, int64_t size)
 {

@@ -17,5 +17,8 @@ struct rcc_attention_block {
 /* With fewer rows than this, a matmul waits for its weights, so heads that share keys become one matmul. */
 enum { RCC_MOST_FOLDED_ROWS = 96 };
 
+/* Whether the host alone is faster with fp16 keys and values that it has written itself. */
+bool rcc_is_attention_for_host(struct rcc_search *search, const struct rcc_attention_sizes *sizes);
+
 struct rcc_attention_block rcc_choose_attention_block(struct rcc_search *search,
                                                       const struct rcc_attention_sizes *sizes);

@@ -88,6 +88,15 @@ static double lane_stage_us(const struct rcc_machine *machine, struct lanes *buf
     return us;
 }
 
+/* Rocket syncs a lane before the next job that reaches it, which only a run of the steady stages pays for. */
+static double steady_lanes_us(const struct rcc_machine *machine, struct lanes *buffer)
+{
+    double us = 0;
+    for (int core = 0; core < RCC_CORES; core++)
+        us += sync_lane_us(machine, &buffer->of[core], &buffer->of[core].cpu_wrote);
+    return us;
+}
+
 /* The lanes as a run leaves them for the next. */
 static struct lanes *warm_lanes(struct rcc_arena *arena, const struct rcc_machine *machine,
                                 size_t buffer_count, const struct rcc_entry *entry)
@@ -146,6 +155,8 @@ void rcc_price_stages(struct rcc_arena *arena, const struct rcc_machine *machine
         struct rcc_stage *stage = &entry->stages.items[i];
         stage->note.transfer_us =
             lanes ? lane_stage_us(machine, lanes, buffer_count, stage) : shared_transfers_us(machine, stage);
+        if (lanes && i + 1 == entry->steady_stages)
+            stage->note.transfer_us += steady_lanes_us(machine, &lanes[entry->steady_buffer]);
         price_stage(machine, stage, &entry->note);
     }
 }

@@ -264,6 +264,11 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc
     record.outputs = add_tensors(b, entry->outputs.items, entry->outputs.count);
     for (size_t i = 0; entry->buckets && i < entry->inputs.count + entry->outputs.count; i++)
         add_bucket(b, &entry->buckets[i]);
+    for (uint32_t i = 0; i < entry->inputs.count; i++)
+        if (entry->inputs.items[i].is_steady)
+            RCC_PUSH(b->arena, &b->bundle->steady_inputs,
+                     (struct rcc_steady_record){(uint32_t)b->bundle->entries.count, record.inputs.first + i,
+                                                (uint32_t)entry->steady_stages});
     RCC_PUSH(b->arena, &b->bundle->entries, record);
     RCC_PUSH(b->arena, &b->bundle->entry_notes, entry->note);
     RCC_PUSH(b->arena, &b->bundle->int8_macs, entry->int8_macs);

@@ -7,6 +7,7 @@
 #include "compiler/lower/maps.h"
 #include "compiler/lower/placement.h"
 #include "compiler/lower/products.h"
+#include "compiler/lower/steady_inputs.h"
 #include "compiler/lower/taps.h"
 #include "ir/graph/integers.h"
 
@@ -140,9 +141,11 @@ static void lower_graph(struct rcc_lowering *l)
 {
     struct rcc_arena *arena = &l->ctx->arena;
     const struct rcc_graph *graph = l->graph;
+    const bool *is_steady = rcc_find_steady_inputs(arena, graph);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         l->node = graph->inputs.items[i];
         struct rcc_program_tensor input = new_tensor(l, l->node->name, RCC_HOME_INPUT);
+        input.storage->is_steady = l->search->optimise && is_steady[l->node->id];
         RCC_PUSH(arena, &l->program->inputs, input);
         l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
     }

@@ -19,6 +19,7 @@ struct attention {
     struct rcc_value_extent q_extent, k_extent, scores_extent; /* once scaled */
     double key_scale, late_scale;
     int64_t tokens;
+    bool is_on_host;
     struct rcc_kernel *latest_scores;
 };
 
@@ -100,8 +101,9 @@ static struct rcc_view softmax(struct attention *a, const struct rcc_view *score
 }
 
 /* Heads that share their keys can share each pass over them, as more rows of one matmul. */
-static struct rcc_view product(struct rcc_lowering *l, struct rcc_float_product p)
+static struct rcc_view product(const struct attention *a, struct rcc_float_product p)
 {
+    struct rcc_lowering *l = a->l;
     const struct rcc_view *left = &p.a, *right = &p.b;
     struct rcc_shape shape = left->shape,
                      result = rcc_with_matrix(&shape, shape.dims[ROWS], right->shape.dims[COLS]);
@@ -112,8 +114,11 @@ static struct rcc_view product(struct rcc_lowering *l, struct rcc_float_product 
     struct rcc_shape right_shape = rcc_with_matrix(&shape, right->shape.dims[ROWS], right->shape.dims[COLS]);
     p.a = rcc_reshaped(l, left, &shape);
     p.b = rcc_view_broadcast(right, &right_shape);
-    struct rcc_view value = l->node->dtype == RCC_BF16 ? rcc_multiply(l, &p.a, &p.b, RCC_BF16, RCC_F32, true)
-                                                       : rcc_multiply_floats(l, &p);
+    struct rcc_view value =
+        a->is_on_host                ? rcc_multiply_on_host(l, &p.a, &p.b, RCC_F32, RCC_F32,
+                                                            "one token's attention over so short a cache is faster there")
+        : l->node->dtype == RCC_BF16 ? rcc_multiply(l, &p.a, &p.b, RCC_BF16, RCC_F32, true)
+                                     : rcc_multiply_floats(l, &p);
     return value.storage ? rcc_reshaped(l, &value, &result) : rcc_new_dense(l, RCC_F32, &result);
 }
 
@@ -136,7 +141,7 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
 
     size_t first_kernel = kernels->count;
     struct rcc_view scores =
-        product(l, (struct rcc_float_product){q, keys, a->q_extent, a->k_extent, a->scores_extent,
+        product(a, (struct rcc_float_product){q, keys, a->q_extent, a->k_extent, a->scores_extent,
                                               needs == RCC_EVERY_DIGIT ? needs : RCC_HOST_RESULT});
     struct rcc_kernel *earlier = a->latest_scores;
     for (size_t i = first_kernel; i < kernels->count; i++) {
@@ -147,7 +152,7 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
     }
     struct rcc_view weights = softmax(a, &scores, &mask, rows.first);
     /* The weights add up to 1, so no partial sum is larger than the values. */
-    return product(l, (struct rcc_float_product){weights,
+    return product(a, (struct rcc_float_product){weights,
                                                  v,
                                                  {.most = 1, .is_fp16 = true},
                                                  l->extents[l->node->inputs[2]->id],
@@ -155,13 +160,26 @@ static struct rcc_view attend(struct attention *a, const struct rcc_view *k, str
                                                  needs});
 }
 
+static bool is_packed_cache(const struct rcc_view *view)
+{
+    return view->storage->home == RCC_HOME_STATE && view->storage->arrangement == RCC_PACKED;
+}
+
 static struct rcc_view attend_in_blocks(struct attention *a)
 {
     const int64_t *dims = a->q.shape.dims;
-    struct rcc_attention_block block = rcc_choose_attention_block(
-        a->l->search, &(struct rcc_attention_sizes){
-                          a->l->node->dtype == RCC_BF16 ? RCC_BF16 : RCC_F16, dims[BATCHES], dims[HEADS],
-                          dims[GROUP], dims[ROWS], a->k.shape.dims[ROWS], dims[COLS], a->v.shape.dims[COLS]});
+    struct rcc_attention_sizes sizes = {a->l->node->dtype == RCC_BF16 ? RCC_BF16 : RCC_F16,
+                                        dims[BATCHES],
+                                        dims[HEADS],
+                                        dims[GROUP],
+                                        dims[ROWS],
+                                        a->k.shape.dims[ROWS],
+                                        dims[COLS],
+                                        a->v.shape.dims[COLS]};
+    a->is_on_host = a->l->search->optimise && sizes.rows == 1 && is_packed_cache(&a->k) &&
+                    is_packed_cache(&a->v) && rcc_is_attention_for_host(a->l->search, &sizes);
+    struct rcc_attention_block block = a->is_on_host ? (struct rcc_attention_block){sizes.heads, sizes.rows}
+                                                     : rcc_choose_attention_block(a->l->search, &sizes);
     size_t head_parts = (size_t)rcc_ceil_div(dims[HEADS], block.heads),
            row_parts = (size_t)rcc_ceil_div(dims[ROWS], block.rows);
     struct rcc_view *across = RCC_NEW_ARRAY(&a->l->ctx->arena, struct rcc_view, head_parts);
@@ -202,6 +220,7 @@ struct rcc_view rcc_lower_attention(struct rcc_lowering *l)
     double early_scale = scales_keys ? node->attrs.scale : 1;
     a.q_extent = scaled_extent(l->extents[q_id], is_cached ? early_scale : 1);
     a.k_extent = scaled_extent(l->extents[k_id], a.key_scale);
+    a.k_extent.is_fp16 |= is_cached && k.storage->dtype == RCC_F16;
     /* A softmax needs its scores to a fixed step, whatever their size. */
     a.scores_extent = (struct rcc_value_extent){
         rcc_with_sum_error(fabs(early_scale) * l->intervals[q_id].row * l->intervals[k_id].row,

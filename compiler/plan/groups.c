@@ -241,7 +241,7 @@ static void commit(struct grouping *g, struct group *group, int64_t tile_rows)
     }
     for (size_t i = 0; i < group->boundaries.count; i++) {
         const struct boundary *boundary = &group->boundaries.items[i];
-        if (is_in_place(boundary, tile_rows) && !boundary->tiled->alias) {
+        if (is_in_place(boundary, tile_rows) && !boundary->tiled->alias && !boundary->plain->is_steady) {
             boundary->tiled->alias = boundary->plain;
             boundary->copy->is_removed = true;
         }

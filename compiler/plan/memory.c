@@ -1,5 +1,7 @@
 /* Gives scratch its offsets. Time has two levels. Stages order everything; and within a stage each core's own
  * tasks are in order, so what a core keeps to itself is packed by task and then placed as one piece. */
+#include <string.h>
+
 #include "compiler/plan/packing.h"
 #include "compiler/plan/planner.h"
 #include "ir/base/numbers.h"
@@ -120,7 +122,7 @@ static void collect(struct memory *m, const struct rcc_storage *storage, lifetim
 
 static bool is_scratch(const struct rcc_storage *storage)
 {
-    return storage->home == RCC_HOME_SCRATCH && !storage->alias;
+    return storage->home == RCC_HOME_SCRATCH && !storage->alias && !storage->is_steady;
 }
 
 static void grow_buffer(struct rcc_planner *p, enum rcc_buffer_kind kind, struct rcc_packing packing)
@@ -158,6 +160,20 @@ static void place_scratch(struct memory *m)
     }
 }
 
+/* Entry points that take a steady input in one shape share its bytes, so that it outlasts a change between
+ * them. No task reads it. Returns NULL for the first of them. */
+static const struct rcc_storage *shared_input(struct rcc_planner *p, const struct rcc_program_tensor *input)
+{
+    if (!input->storage->is_steady)
+        return NULL;
+    const char *key = rcc_format(&p->ctx->arena, "%s %s", input->name,
+                                 rcc_type_text(input->storage->dtype, &input->shape).text);
+    const struct rcc_storage *first = rcc_map_get(&p->placed_inputs, key, strlen(key));
+    if (!first)
+        rcc_map_put(&p->ctx->arena, &p->placed_inputs, key, strlen(key), input->storage);
+    return first;
+}
+
 /* Entry points do not share these bytes, so the spare ones that tasks read beyond an input stay zero. */
 static void place_inputs_and_outputs(struct rcc_planner *p)
 {
@@ -173,9 +189,11 @@ static void place_inputs_and_outputs(struct rcc_planner *p)
         bool is_input = i < program->inputs.count;
         const struct rcc_program_tensor *tensor =
             is_input ? &program->inputs.items[i] : &program->outputs.items[i - program->inputs.count];
-        tensor->storage->at = (struct rcc_place){RCC_BUFFER_IO, buffer->size};
-        buffer->size += rcc_round_up(sizes[tensor->storage->id], RCC_LINE_BYTES);
-        struct rcc_io_tensor io = {tensor->name, tensor->storage->dtype, tensor->shape, tensor->storage->at};
+        const struct rcc_storage *shared = shared_input(p, tensor);
+        tensor->storage->at = shared ? shared->at : (struct rcc_place){RCC_BUFFER_IO, buffer->size};
+        buffer->size += shared ? 0 : rcc_round_up(sizes[tensor->storage->id], RCC_LINE_BYTES);
+        struct rcc_io_tensor io = {tensor->name, tensor->storage->dtype, tensor->shape, tensor->storage->at,
+                                   tensor->storage->is_steady};
         if (is_input)
             RCC_PUSH(&p->ctx->arena, &p->entry->inputs, io);
         else

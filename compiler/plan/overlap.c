@@ -99,8 +99,9 @@ void rcc_plan_overlap(struct rcc_planner *p)
     const rcc_kernel_list *kernels = &p->program->kernels;
     struct load *loads = RCC_NEW_ARRAY(&p->ctx->arena, struct load, p->entry->stages.count);
     size_t *latest = RCC_NEW_ARRAY(&p->ctx->arena, size_t, kernels->count);
+    size_t steady_stages = rcc_count_steady_stages(p);
     for (size_t i = 0; i < kernels->count; i++) {
-        latest[i] = p->entry->stages.count - 1;
+        latest[i] = (p->assignments[i].is_steady ? steady_stages : p->entry->stages.count) - 1;
         if (!kernels->items[i]->is_removed)
             add_load(&loads[p->assignments[i].stage], &p->assignments[i], 1);
     }

@@ -16,13 +16,18 @@ static bool plan_entry(struct rcc_planner *p)
     if (!rcc_plan_groups(p) || !rcc_plan_segments(p))
         return false;
     rcc_plan_waits(p);
+    rcc_find_steady_kernels(p);
     rcc_plan_stages(p);
     rcc_plan_branches(p);
     rcc_plan_overlap(p);
     rcc_plan_bands(p);
-    if (!rcc_spread_weights(p) || !rcc_plan_tasks(p))
+    if (!rcc_spread_weights(p))
+        return false;
+    rcc_close_steady_stages(p);
+    if (!rcc_plan_tasks(p))
         return false;
     rcc_place_constants(p);
+    rcc_place_steady_results(p);
     if (!rcc_plan_memory(p))
         return false;
     rcc_plan_host_steps(p);

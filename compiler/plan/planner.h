@@ -23,6 +23,7 @@ struct rcc_assignment {
     enum rcc_split split;
     int64_t task_rows; /* of the result, in each of the tiles that its blocks count */
     size_t stage;
+    bool is_steady;        /* it depends on steady inputs and constants alone */
     uint32_t domain;       /* of its constants, if it is on the NPU */
     unsigned weights_home; /* a bit for the home of its weights, if its stage may read no other; or 0 */
     int block_count;
@@ -53,8 +54,9 @@ struct rcc_planner {
     struct rcc_ctx *ctx;
     struct rcc_search *search;
     struct rcc_schedule *schedule;
-    struct rcc_map placed_constants, placed_states;
+    struct rcc_map placed_constants, placed_states, placed_inputs;
     struct rcc_domains domains;
+    uint32_t steady_buffer; /* or 0 */
 
     struct rcc_program *program;
     struct rcc_entry *entry;
@@ -91,8 +93,18 @@ void rcc_assign_map_shares(struct rcc_planner *p, const struct rcc_kernel *kerne
 /* waits.c. Leaves: each kernel has its blocks, its time and the kernels that it waits for. */
 void rcc_plan_waits(struct rcc_planner *p);
 
+/* steady.c. Leaves: the steady kernels are marked, as are the storages in which they leave their results. */
+void rcc_find_steady_kernels(struct rcc_planner *p);
+/* Once kernels have their last stages. Leaves: an empty stage follows the steady ones, for their transfers.
+ */
+void rcc_close_steady_stages(struct rcc_planner *p);
+/* How many stages it takes to hold the steady kernels. */
+size_t rcc_count_steady_stages(const struct rcc_planner *p);
+/* Gives those storages their places. */
+void rcc_place_steady_results(struct rcc_planner *p);
+
 /* stages.c. Leaves: each kernel is in the earliest stage that its inputs and the source of its weights allow,
- * with a core for each block. */
+ * with a core for each block. Steady kernels have the first stages to themselves. */
 void rcc_plan_stages(struct rcc_planner *p);
 
 /* branches.c. Leaves: independent kernels on maps have a core each, where that shortens their stage. */

@@ -13,6 +13,7 @@ struct stage_load {
 struct staging {
     struct rcc_planner *p;
     RCC_VEC(struct stage_load) loads;
+    size_t first_stage; /* that is open */
 };
 
 /* Raises earliest[turn], where turn is how far the kernel's blocks are rotated over the cores. */
@@ -53,7 +54,10 @@ static double busiest_core_us(struct staging *s, size_t stage, int block_count, 
 static unsigned weights_home(const struct rcc_planner *p, const struct rcc_kernel *kernel)
 {
     bool matters = kernel->kind == RCC_KIND_CONV && p->schedule->target & RCC_TARGET_RKNPU;
-    return matters ? 1U << kernel->weights.storage->home : 0;
+    if (!matters)
+        return 0;
+    /* No weights are an input, so that bit is free for the buffer of steady results. */
+    return 1U << (kernel->weights.storage->is_steady ? RCC_HOME_INPUT : kernel->weights.storage->home);
 }
 
 static void assign(struct staging *s, const struct rcc_kernel *kernel)
@@ -66,8 +70,9 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     bool stays =
         rcc_kernel_is_on_maps(kernel) && (own->split != RCC_SPLIT_NONE || p->search->machine.has_lanes);
     int turns = stays ? 1 : cores;
-    size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0,
-           earliest[RCC_CORES] = {floor, floor, floor};
+    size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0;
+    floor = floor > s->first_stage ? floor : s->first_stage;
+    size_t earliest[RCC_CORES] = {floor, floor, floor};
     for (size_t i = 0; i < own->waits.count; i++)
         wait_for(p, kernel, &own->waits.items[i], earliest);
 
@@ -96,7 +101,11 @@ void rcc_plan_stages(struct rcc_planner *p)
 {
     struct staging s = {.p = p};
     for (size_t i = 0; i < p->program->kernels.count; i++)
-        if (!p->program->kernels.items[i]->is_removed)
+        if (p->assignments[i].is_steady)
+            assign(&s, p->program->kernels.items[i]);
+    s.first_stage = rcc_count_steady_stages(p);
+    for (size_t i = 0; i < p->program->kernels.count; i++)
+        if (!p->program->kernels.items[i]->is_removed && !p->assignments[i].is_steady)
             assign(&s, p->program->kernels.items[i]);
     for (size_t i = 0; i < s.loads.count; i++)
         RCC_PUSH(&p->ctx->arena, &p->entry->stages, (struct rcc_stage){0});

@@ -17,6 +17,23 @@ static inline const char *rcc_bundle_name(const struct rcc_bundle *bundle, uint3
     return bundle->strings.items + name;
 }
 
+static inline bool rcc_is_steady_input(const struct rcc_bundle *bundle, size_t tensor)
+{
+    for (size_t i = 0; i < bundle->steady_inputs.count; i++)
+        if (bundle->steady_inputs.items[i].tensor == tensor)
+            return true;
+    return false;
+}
+
+/* How many of the entry point's first stages a run may skip. */
+static inline uint32_t rcc_steady_stages(const struct rcc_bundle *bundle, size_t entry)
+{
+    for (size_t i = 0; i < bundle->steady_inputs.count; i++)
+        if (bundle->steady_inputs.items[i].entry == entry)
+            return bundle->steady_inputs.items[i].stages;
+    return 0;
+}
+
 /* A record of `steps` or `setup_steps` as a step that points into the bundle's tables. */
 static inline struct rcc_host_step rcc_bundle_step(const struct rcc_bundle *bundle,
                                                    const struct rcc_step_record *record)

@@ -259,6 +259,17 @@ static const char *input_range_fault(const struct checker *c, size_t index)
     return is_finite && range->low <= range->high ? NULL : "a figure is out of range";
 }
 
+static const char *steady_input_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_steady_record *steady = &c->bundle->steady_inputs.items[index];
+    if (steady->entry >= c->bundle->entries.count)
+        return "its entry point is unknown";
+    const struct rcc_entry_record *entry = &c->bundle->entries.items[steady->entry];
+    bool fits =
+        steady->tensor - entry->inputs.first < entry->inputs.count && steady->stages <= entry->stages.count;
+    return fits ? NULL : "its input or its stages are not that entry point's";
+}
+
 static const char *int8_macs_fault(const struct checker *c, size_t index)
 {
     return c->bundle->int8_macs.items[index] >= 0 ? NULL : "it is negative";
@@ -331,6 +342,7 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"entry note", bundle->entry_notes.count, entry_note_fault},
         {"node note", bundle->node_notes.count, node_note_fault},
         {"input range", bundle->input_ranges.count, input_range_fault},
+        {"steady input", bundle->steady_inputs.count, steady_input_fault},
         {"count of int8 MACs", bundle->int8_macs.count, int8_macs_fault},
         {"error note", bundle->error_notes.count, error_note_fault},
     };

@@ -58,6 +58,13 @@ struct rcc_range_record {
     float least_peak; /* the largest magnitude in the quietest sample */
 };
 
+/* An input that is likely to keep its value between runs. The first `stages` stages of its entry point depend
+ * on such inputs alone, and a run may skip them if they ran last and none of those has changed. Entry points
+ * that have the input at one offset share its value. */
+struct rcc_steady_record {
+    uint32_t entry, tensor, stages;
+};
+
 enum rcc_access { RCC_READS = 1, RCC_WRITES = 2 };
 
 /* The address register at `word` of the body gets the buffer's address plus `offset`. Through it the task

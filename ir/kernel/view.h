@@ -46,6 +46,9 @@ struct rcc_storage {
     const int32_t *weight_zeros; /* with taps: what the spare channels of each int8 filter hold; NULL for 0 */
     bool repeats_rows;           /* all rows are equal, so one tile serves for each */
     bool may_narrow;             /* an f32 constant whose users need no more than fp16 holds */
+    /* An input that is likely to keep its value between runs. The planner sets it too, on what is computed
+     * from such inputs alone and must outlast the run. */
+    bool is_steady;
     bool has_fixed_form;
     enum rcc_form form;
     const struct rcc_constant *constant;

@@ -39,6 +39,7 @@ struct rcc_io_tensor {
     enum rcc_dtype dtype;
     struct rcc_shape shape;
     struct rcc_place at;
+    bool is_steady;
 };
 
 struct rcc_explained_node {
@@ -51,6 +52,8 @@ struct rcc_entry {
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
     const struct rcc_bucket *buckets; /* for each input and then each output; or NULL */
     RCC_VEC(struct rcc_stage) stages;
+    size_t steady_stages;   /* as in struct rcc_steady_record; the last of them holds only transfers */
+    uint32_t steady_buffer; /* where they leave their results */
     RCC_VEC(struct rcc_explained_node) nodes;
     struct rcc_entry_note note;
     int64_t int8_macs;

@@ -45,6 +45,7 @@ struct planner {
     need_list *needs; /* for each stage */
     size_t stage;
     uint32_t buffer; /* being visited */
+    uint32_t steady_buffer;
     const struct rcc_use *use;
 };
 
@@ -175,6 +176,24 @@ static void visit_entry(struct planner *p, const struct rcc_entry *entry, rcc_us
         rcc_stage_visit_uses(&entry->stages.items[s], visit, p);
 }
 
+static void read_steady_result(void *context, const struct rcc_use *use)
+{
+    struct planner *p = context;
+    if (use->region.buffer == p->steady_buffer)
+        play_use(p, use);
+}
+
+/* Steady results go at once to all who will read them. Nothing else that later stages need may move this
+ * early, as a run may start after this stage. */
+static void close_steady_stages(struct planner *p, const struct rcc_entry *entry)
+{
+    p->steady_buffer = entry->steady_buffer;
+    for (size_t s = entry->steady_stages; s < entry->stages.count; s++)
+        rcc_stage_visit_uses(&entry->stages.items[s], read_steady_result, p);
+    for (size_t i = 0; i < p->writes.count; i++)
+        p->writes.items[i].has_moved = false;
+}
+
 /* Entry points share buffers, and any may run after any other. Later ones may not be planned yet, so of each
  * pair the later one guards against dirty lines in both directions. */
 static void play_entry(struct planner *p, const struct rcc_entry *entry)
@@ -188,8 +207,11 @@ static void play_entry(struct planner *p, const struct rcc_entry *entry)
     RCC_PUSH(&p->arena, &p->writes, (struct write){.place = RCC_HOST});
     visit_inputs(p, entry, give_to_host);
 
-    for (p->stage = 0; p->stage < entry->stages.count; p->stage++)
+    for (p->stage = 0; p->stage < entry->stages.count; p->stage++) {
         rcc_stage_visit_uses(&entry->stages.items[p->stage], play_use, p);
+        if (p->stage + 1 == entry->steady_stages)
+            close_steady_stages(p, entry);
+    }
 
     for (size_t i = 0; i < entry->outputs.count; i++)
         host_reads(p, rcc_io_region(&entry->outputs.items[i]));

@@ -116,10 +116,10 @@ static struct rcc_scheduled_step keep_total(struct rcc_arena *arena)
 static struct rcc_entry entry(struct rcc_arena *arena, int rows, int repeats)
 {
     struct rcc_entry e = {.name = rcc_format(arena, "m%d", rows), .note.modelled_us = rows};
-    RCC_PUSH(arena, &e.inputs, (struct rcc_io_tensor){"x", RCC_F16, {2, {rows, COLS}}, at(IO, X)});
-    RCC_PUSH(arena, &e.inputs, (struct rcc_io_tensor){"divisor", RCC_I32, {1, {1}}, at(IO, DIVISOR)});
-    RCC_PUSH(arena, &e.outputs, (struct rcc_io_tensor){"y", RCC_F16, {3, {3, rows, COLS}}, at(IO, Y)});
-    RCC_PUSH(arena, &e.outputs, (struct rcc_io_tensor){"total", RCC_I32, {1, {1}}, at(IO, TOTAL)});
+    RCC_PUSH(arena, &e.inputs, (struct rcc_io_tensor){"x", RCC_F16, {2, {rows, COLS}}, at(IO, X), false});
+    RCC_PUSH(arena, &e.inputs, (struct rcc_io_tensor){"divisor", RCC_I32, {1, {1}}, at(IO, DIVISOR), false});
+    RCC_PUSH(arena, &e.outputs, (struct rcc_io_tensor){"y", RCC_F16, {3, {3, rows, COLS}}, at(IO, Y), false});
+    RCC_PUSH(arena, &e.outputs, (struct rcc_io_tensor){"total", RCC_I32, {1, {1}}, at(IO, TOTAL), false});
 
     struct rcc_stage stages[3] = {0};
     struct rcc_place h[RCC_CORES], y[RCC_CORES], spare = at(SCRATCH, (int64_t)RCC_CORES * TILE);

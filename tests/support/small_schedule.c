@@ -29,7 +29,7 @@ struct rcc_stage *small_add_stage(struct small_schedule *s)
 
 static struct rcc_io_tensor tensor_at(const char *name, int64_t offset, int64_t bytes)
 {
-    return (struct rcc_io_tensor){name, RCC_F16, {1, {bytes / 2}}, {RCC_BUFFER_IO, offset}};
+    return (struct rcc_io_tensor){name, RCC_F16, {1, {bytes / 2}}, {RCC_BUFFER_IO, offset}, false};
 }
 
 void small_add_input(struct small_schedule *s, int64_t offset, int64_t bytes)

@@ -89,6 +89,15 @@ struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
     return counts;
 }
 
+double rcc_entry_step_us(const struct rcc_bundle *bundle, size_t entry)
+{
+    double us = entry < bundle->entry_notes.count ? bundle->entry_notes.items[entry].modelled_us : 0;
+    struct rcc_span steady = {bundle->entries.items[entry].stages.first, rcc_steady_stages(bundle, entry)};
+    RCC_EACH (s, steady)
+        us -= s < bundle->stage_notes.count ? bundle->stage_notes.items[s].modelled_us : 0;
+    return us;
+}
+
 int64_t rcc_bundle_weight_bytes(const struct rcc_bundle *bundle)
 {
     int64_t bytes = 0;

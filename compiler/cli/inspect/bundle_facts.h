@@ -43,6 +43,9 @@ struct rcc_entry_counts {
 struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
                                          const struct rcc_entry_record *entry);
 
+/* The modelled time of a run that skips the steady stages. */
+double rcc_entry_step_us(const struct rcc_bundle *bundle, size_t entry);
+
 /* 0 in a bundle without that note. */
 static inline int64_t rcc_entry_int8_macs(const struct rcc_bundle *bundle, size_t entry)
 {

@@ -180,7 +180,7 @@ static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
     const struct rcc_entry_note *note =
         index < bundle->entry_notes.count ? &bundle->entry_notes.items[index] : &absent;
     struct rcc_entry_counts counts = rcc_entry_counts(bundle, entry);
-    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI sI sf sf so so so so}", "name",
+    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI sI sf sf sf sI so so so so}", "name",
                      rcc_bundle_name(bundle, entry->name), "stages", INT(counts.stages), "submits",
                      INT(counts.submits), "tasks", INT(counts.tasks), "host_steps", INT(counts.host_steps),
                      "sync_calls", INT(counts.sync_calls), "derived_tasks", INT(counts.derived_tasks), "macs",
@@ -188,8 +188,10 @@ static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
                      INT(rcc_entry_int8_macs(bundle, index)), "issued_macs", INT(note->issued_macs),
                      "dram_bytes", INT(note->dram_bytes), "scratch_bytes", INT(note->scratch_bytes),
                      "live_bytes", INT(note->live_bytes), "modelled_us", note->modelled_us, "npu_us",
-                     rcc_entry_npu_us(bundle, index), "inputs", pack_all(bundle, entry->inputs, pack_tensor),
-                     "outputs", pack_all(bundle, entry->outputs, pack_tensor), "schedule",
+                     rcc_entry_npu_us(bundle, index), "step_us", rcc_entry_step_us(bundle, index),
+                     "steady_stages", INT(rcc_steady_stages(bundle, index)), "inputs",
+                     pack_all(bundle, entry->inputs, pack_tensor), "outputs",
+                     pack_all(bundle, entry->outputs, pack_tensor), "schedule",
                      pack_all(bundle, entry->stages, pack_stage), "nodes",
                      pack_all(bundle, rcc_entry_nodes(bundle, index), pack_node));
 }

@@ -73,6 +73,25 @@ static void add_bundle_summary(struct page *p)
                          bytes_text(p, (double)rcc_bundle_command_bytes(p->bundle))));
 }
 
+static void add_step_summary(struct page *p, size_t index)
+{
+    const char *first = NULL;
+    int64_t others = 0;
+    RCC_EACH (i, p->bundle->entries.items[index].inputs) {
+        if (!rcc_is_steady_input(p->bundle, i))
+            continue;
+        others += first != NULL;
+        first = first ? first : name_text(p, p->bundle->tensors.items[i].name, NAME_WIDTH);
+    }
+    if (rcc_steady_stages(p->bundle, index))
+        ADD_ROW(p, .indent = 2,
+                .line =
+                    TEXT(p, "%s for each further run while %s %s",
+                         time_text(p, rcc_entry_step_us(p->bundle, index)), first,
+                         others ? TEXT(p, "and %s keep their values", count_text(p, others, "other input"))
+                                : "keeps its value"));
+}
+
 static void add_entry_summary(struct page *p, size_t index)
 {
     const struct rcc_entry_record *entry = &p->bundle->entries.items[index];
@@ -98,6 +117,7 @@ static void add_entry_summary(struct page *p, size_t index)
             .line = TEXT(p, "%s; %s of DRAM traffic; %s of scratch; %s modelled", macs,
                          bytes_text(p, (double)note->dram_bytes), bytes_text(p, (double)note->scratch_bytes),
                          time_text(p, note->modelled_us)));
+    add_step_summary(p, index);
 }
 
 static void print_buffers(struct page *p)
@@ -119,7 +139,8 @@ static void add_tensors(struct page *p, const char *role, struct rcc_span span)
         struct rcc_shape shape = {.rank = (int)tensor->rank};
         memcpy(shape.dims, tensor->dims, sizeof shape.dims);
         ADD_ROW(p, .indent = 2,
-                .cells = {role, name_text(p, tensor->name, NAME_WIDTH),
+                .cells = {rcc_is_steady_input(p->bundle, i) ? "steady input" : role,
+                          name_text(p, tensor->name, NAME_WIDTH),
                           TEXT(p, "%s", rcc_type_text(tensor->dtype, &shape).text),
                           TEXT(p, "buffer%" PRIu32 "+%" PRId64, tensor->buffer, tensor->offset)});
     }

@@ -153,7 +153,8 @@ REGCC_API regcc_status regcc_instance_create(const regcc_model *model, const reg
 REGCC_API void regcc_instance_destroy(regcc_instance *instance);
 
 /* The calls below act on the selected entry point. Selecting another, or dropping the filler by selecting the
- * same one, forgets inputs, outputs and their mapped pointers, and keeps state. */
+ * same one, forgets inputs, outputs and their mapped pointers, and keeps state. Another also keeps steady
+ * inputs. */
 REGCC_API regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_error *error);
 
 typedef struct regcc_input {
@@ -167,7 +168,11 @@ typedef struct regcc_input {
 /* Takes every input, selects the entry point for them, and sets them. That is one with these very shapes, or
  * else the smallest to which the compiler has shown that they may be filled up. Where an input is the
  * position of a state's update, it is the smallest that holds the update. Until the next selection, the calls
- * below take and give tensors in the caller's shapes. A refusal changes nothing. */
+ * below take and give tensors in the caller's shapes. A refusal changes nothing.
+ *
+ * A steady input, which is one that only a decoder's cross-attention reads, may be left out once it has a
+ * value. Runs skip the work on such inputs until one changes or the entry point does, unless one is mapped.
+ */
 REGCC_API regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *inputs, size_t count,
                                         regcc_error *error);
 

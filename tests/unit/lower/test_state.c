@@ -118,6 +118,28 @@ static void a_first_run_matches_the_reference(void **state)
                     2e-3);
 }
 
+/* Values far beyond fp16 at either end, as the cache has a scale of its own. */
+static void an_f32_cache_is_held_in_fp16_where_it_has_a_bound(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    static const char *const gains[] = {"1e-9", "1", "1e9"};
+    for (size_t i = 0; i < 2 * RCC_COUNT(gains); i++) {
+        const char *text = rcc_format(
+            &ctx->arena,
+            "input x: f32[%d, 64]\nstate keys: f32[64, 64]\nstate values: f32[64, 64]\nn = layernorm(x)\n"
+            "output y = attention(n, update(keys, n, 0), update(values, n * %s, 0))\n",
+            i % 2 ? 1 : 40, gains[i / 2]);
+        struct test_build build = test_build_text(ctx, text, RCC_DEFAULT_OPTIONS);
+        assert_int_equal(build.compilation.bundle->buffers.items[RCC_BUFFER_STATE].size, 2 * 64 * 64 * 2);
+        struct rcc_tensor *inputs = test_random_inputs(ctx, build.graph, 3), expected;
+        assert_true(rcc_reference_run(ctx, build.graph, inputs, NULL, &expected));
+        const struct rcc_tensor *got = test_run(ctx, test_device(ctx, 1), &build, inputs).outputs;
+        for (int64_t at = 0; at < rcc_shape_elements(&expected.shape); at++)
+            assert_true(fabs(rcc_load_real(RCC_F32, got->data, at) -
+                             rcc_load_real(RCC_F32, expected.data, at)) < 4e-3 * strtod(gains[i / 2], NULL));
+    }
+}
+
 static void a_step_costs_by_its_length_and_not_by_the_capacity(void **state)
 {
     struct rcc_entry_note small =
@@ -174,6 +196,7 @@ int main(void)
         TEST_WITH_CTX(state_persists_until_a_reset),
         TEST_WITH_CTX(decoding_through_buckets_agrees_with_one_prefill),
         TEST_WITH_CTX(a_first_run_matches_the_reference),
+        TEST_WITH_CTX(an_f32_cache_is_held_in_fp16_where_it_has_a_bound),
         TEST_WITH_CTX(a_step_costs_by_its_length_and_not_by_the_capacity),
         TEST_WITH_CTX(what_state_cannot_do_is_an_error),
         TEST_WITH_CTX(tied_weights_are_stored_once),
