@@ -126,8 +126,9 @@ static void an_f32_cache_is_held_in_fp16_where_it_has_a_bound(void **state)
     for (size_t i = 0; i < 2 * RCC_COUNT(gains); i++) {
         const char *text = rcc_format(
             &ctx->arena,
-            "input x: f32[%d, 64]\nstate keys: f32[64, 64]\nstate values: f32[64, 64]\nn = layernorm(x)\n"
-            "output y = attention(n, update(keys, n, 0), update(values, n * %s, 0))\n",
+            "input x: f32[1, %d, 64]\nstate keys: f32[1, 64, 64]\nstate values: f32[1, 64, 64]\nn = "
+            "layernorm(x)\n"
+            "output y = attention(n, update(keys, n, 0, axis=1), update(values, n * %s, 0, axis=1))\n",
             i % 2 ? 1 : 40, gains[i / 2]);
         struct test_build build = test_build_text(ctx, text, RCC_DEFAULT_OPTIONS);
         assert_int_equal(build.compilation.bundle->buffers.items[RCC_BUFFER_STATE].size, 2 * 64 * 64 * 2);

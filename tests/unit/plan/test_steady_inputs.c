@@ -10,10 +10,10 @@ enum { WIDTH = 64, FRAMES = 200, STEPS = 6 };
 
 /* The keys are only packed, and the values are a product. */
 static const char decoder[] =
-    "dim L = 64\ninput x: f16[1, 64]\ninput position: i32[]\ninput heard: f16[200, 64]\n"
+    "dim L = 64\ninput x: f16[1, 1, 64]\ninput position: i32[]\ninput heard: f16[1, 200, 64]\n"
     "weight wv: f16[64, 64] = random(1, 0.3)\nweight wo: f16[64, 64] = random(2, 0.3)\n"
-    "state cache: f16[64, 64]\n"
-    "past = reduce_sum(update(cache, x, position, length=L), axis=0, keepdims=true)\n"
+    "state cache: f16[1, 64, 64]\n"
+    "past = reduce_sum(update(cache, x, position, axis=1, length=L), axis=1, keepdims=true)\n"
     "output y = attention(x + past, heard, heard @ wv) @ wo\n";
 
 struct rig {
@@ -54,9 +54,9 @@ static struct result run(struct rig *rig)
 /* `heard` is left out if it is NULL. */
 static regcc_status give(struct rig *rig, int32_t position, const uint16_t *heard)
 {
-    regcc_input inputs[] = {{"x", REGCC_F16, 2, (int64_t[]){1, WIDTH}, rig->x},
+    regcc_input inputs[] = {{"x", REGCC_F16, 3, (int64_t[]){1, 1, WIDTH}, rig->x},
                             {"position", REGCC_I32, 0, NULL, &position},
-                            {"heard", REGCC_F16, 2, (int64_t[]){FRAMES, WIDTH}, heard}};
+                            {"heard", REGCC_F16, 3, (int64_t[]){1, FRAMES, WIDTH}, heard}};
     return regcc_set_inputs(rig->instance, inputs, heard ? 3 : 2, NULL);
 }
 
@@ -104,9 +104,9 @@ static void it_must_be_given_once(void **state)
 
 static void attention_alone_has_no_steady_input(void **state)
 {
-    struct test_build build =
-        test_build_text(*state, "input q: f16[8, 64]\ninput k: f16[64, 64]\noutput y = attention(q, k, k)\n",
-                        RCC_DEFAULT_OPTIONS);
+    struct test_build build = test_build_text(
+        *state, "input q: f16[1, 8, 64]\ninput k: f16[1, 64, 64]\noutput y = attention(q, k, k)\n",
+        RCC_DEFAULT_OPTIONS);
     assert_int_equal(build.compilation.bundle->steady_inputs.count, 0);
 }
 
