@@ -3,8 +3,8 @@
 # shellcheck source=.ci/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-need_packages "${BUILD_PACKAGES[@]}"
-build_targets regcc regcc-examples
+need_packages "${BUILD_PACKAGES[@]}" "${SOUND_PACKAGES[@]}" pocketsphinx-testdata sox
+build_targets regcc regcc-examples transcribe
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -22,6 +22,19 @@ ranks_first() {
 # The right sentence shares fewer words with the query than a wrong one does, and is not listed first.
 ranks_first "Dimming the screen"
 ranks_first "espresso" "Where can I get COFFEE?" "Where can I get my car washed?" "The café serves espresso."
+
+# The texts are those of transformers' greedy search, in fp32. The last file is the third again in another form,
+# and then the first after so long a silence that it falls in a second window.
+speech=/usr/share/pocketsphinx/test/data/librivox/sense_and_sensibility_01_austen_64kb
+sox -D "$speech-0930.wav" -r 44100 -c 2 -b 24 padded.wav pad 0 28
+sox -D "$speech-0880.wav" -r 44100 -c 2 -b 24 late.wav
+sox -D padded.wav late.wav long.wav
+examples/transcribe/run.sh build "$speech"-{0880,0890,0930}.wav long.wav | diff - <(
+    echo "He was not an ill-disposed young man."
+    echo "Unless to be rather cold-hearted and rather selfish is to be ill-disposed."
+    echo "He might even have been made amiable himself."
+    echo "He might even have been made amiable himself. He was not an ill-disposed young man."
+)
 
 # MiniLM stands for the reader's own model.
 ln -s "${REGCC_CACHE:-$HOME/.cache/regcc}/search/model.onnx" .

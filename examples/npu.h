@@ -19,7 +19,10 @@ static inline regcc_status npu_load(struct npu *npu, const char *bundle, regcc_e
     regcc_status status = regcc_device_open(NULL, &npu->device, error);
     /* Any other status means an NPU that is there but cannot be used, which the user should hear of. */
     if (status == REGCC_NO_DEVICE) {
-        fputs("No NPU is available, so using the simulator\n", stderr);
+        static bool was_said;
+        if (!was_said)
+            fputs("No NPU is available, so using the simulator\n", stderr);
+        was_said = true;
         status = regcc_device_open_simulator(NULL, &npu->device, error);
     }
     if (!status)

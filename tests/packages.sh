@@ -7,6 +7,7 @@
         libonnx-dev protobuf-c-compiler libprotobuf-c-dev libpng-dev libturbojpeg0-dev libexif-dev)
     TEST_PACKAGES=(libcmocka-dev libonnx-testdata)
     INSTALL_PACKAGES=(dpkg-dev file groff-base ninja-build pkg-config)
+    SOUND_PACKAGES=(libsndfile1-dev libsamplerate0-dev)
     BENCH_PACKAGES=(libopenblas-dev)
     REPORT_PACKAGES=(chromium chromium-driver curl jq graphviz)
     FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev ninja-build)
