@@ -16,8 +16,8 @@ enum { PICKS = 1 << 14, LANES = 16, FEWEST_JUDGED = 8, MOST_JUDGED = 256 };
 
 struct observing {
     struct rcc_calibrator *c;
-    int64_t run;
-    float **expected; /* NULL if the run is not judged */
+    int64_t run, judged; /* its place among all, and among those that are judged */
+    float **expected;    /* NULL if the run is not judged */
 };
 
 int64_t rcc_pick_place(const struct rcc_value_record *record, int64_t run, int64_t pick)
@@ -100,7 +100,9 @@ static void on_value(void *user, const struct rcc_node *node, const struct rcc_f
     if (c->g->roles[node->id].record)
         record_value(c->g->roles[node->id].record, o->run, value->reals);
     if (o->expected && c->g->roles[node->id].step == RCC_STEP_LAYER && c->g->roles[node->id].record)
-        rcc_sum_by_filter(node, value->reals, c->g->roles[node->id].record->judged_sums);
+        rcc_sum_by_filter(node, value->reals,
+                          c->g->roles[node->id].record->judged_sums +
+                              o->judged * node->shape.dims[rcc_layer_axis(node)]);
     for (size_t i = 0; o->expected && i < c->judged.count; i++)
         if (c->judged.items[i].node == node)
             o->expected[i] = rcc_copy(&c->work->arena, value->reals, (size_t)count, sizeof(float));
@@ -124,7 +126,8 @@ static void give_record(struct rcc_calibrator *c, const struct rcc_node *node, b
     }
     struct rcc_value_record *record = role->record;
     if (role->step == RCC_STEP_LAYER && !record->judged_sums)
-        record->judged_sums = RCC_NEW_ARRAY(arena, double, node->shape.dims[rcc_layer_axis(node)]);
+        record->judged_sums =
+            RCC_NEW_ARRAY(arena, double, c->report->judged_samples * node->shape.dims[rcc_layer_axis(node)]);
     if (!may_be_rounded || record->slots)
         return;
     record->slots = rcc_min(runs, RCC_MOST_SLOTS);
@@ -236,11 +239,11 @@ struct rcc_execution *rcc_start_sample(struct rcc_calibrator *c, int64_t run)
 
 bool rcc_observe_samples(struct rcc_calibrator *c)
 {
-    give_records(c);
     choose_judged(c);
+    give_records(c);
     c->runs_planned = (uint64_t)(c->samples->runs + c->report->judged_samples);
     for (int64_t run = 0, judged = 0; run < c->samples->runs; run++) {
-        struct observing o = {c, run, NULL};
+        struct observing o = {c, run, judged, NULL};
         if (judged < c->report->judged_samples && run == rcc_judged_run(c, judged))
             o.expected = c->expected + (size_t)judged++ * c->judged.count;
         struct rcc_execution *execution = rcc_start_sample(c, run);

@@ -37,7 +37,7 @@ struct rcc_value_record {
     struct rcc_channel_lines channels;
     int64_t runs, picks_per_run;
     float *picks;        /* elements from all over it, at the places that rcc_pick_place gives */
-    double *judged_sums; /* of a layer, by filter, over the runs that are judged */
+    double *judged_sums; /* of a layer: [judged sample, filter] */
     /* The rest is set only for a value that may be rounded. Run r counts toward slot r % slots. */
     int64_t slots;
     float *lows, *highs; /* [slots, channels], and never on the other side of 0 */

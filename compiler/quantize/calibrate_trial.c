@@ -116,20 +116,28 @@ static bool run_step(struct trial *t, const struct rcc_node *head)
 }
 
 /* Rounding a value that is much the same everywhere shifts it, which no look at the weights alone can show.
- */
+ * But each sample's flat areas have shifts of their own, and undoing one sample's would put it into all other
+ * inputs. So the mean shift counts only by its share of the samples' squared shifts. */
 static void measure_correction(struct trial *trials, int64_t count, const struct rcc_node *layer)
 {
     struct rcc_calibrator *c = trials->c;
     struct rcc_node_role *role = &c->g->roles[layer->id];
     int64_t filters = layer->shape.dims[rcc_layer_axis(layer)];
-    int64_t seen = count * rcc_shape_elements(&layer->shape) / filters;
-    if (seen < FEWEST_FOR_A_MEAN)
+    int64_t places = rcc_shape_elements(&layer->shape) / filters;
+    if (count * places < FEWEST_FOR_A_MEAN)
         return;
-    double *sums = RCC_NEW_ARRAY(&c->work->arena, double, filters);
+    double *sums = RCC_NEW_ARRAY(&c->work->arena, double, count *filters);
     for (int64_t i = 0; i < count; i++)
-        rcc_sum_by_filter(layer, rcc_execution_value(trials[i].execution, layer)->reals, sums);
-    for (int64_t n = 0; n < filters; n++)
-        role->int8.correction[n] = (float)((role->record->judged_sums[n] - sums[n]) / (double)seen);
+        rcc_sum_by_filter(layer, rcc_execution_value(trials[i].execution, layer)->reals, sums + i * filters);
+    for (int64_t n = 0; n < filters; n++) {
+        double known = role->int8.own_correction[n], mean = 0, square = 0;
+        for (int64_t i = n; i < count * filters; i += filters) {
+            double shift = (role->record->judged_sums[i] - sums[i]) / (double)places - known;
+            mean += shift / (double)count;
+            square += shift * shift / (double)count;
+        }
+        role->int8.correction[n] = (float)(known + (square > 0 ? mean * (mean * mean / square) : 0));
+    }
 }
 
 /* Takes the trials through the steps together, and ends their executions. */
