@@ -11,7 +11,8 @@
 #include "compiler/quantize/integer_parts.h"
 #include "compiler/quantize/output_error.h"
 
-enum { RCC_MAP_CHANNELS = 1 }; /* the axis */
+enum { RCC_MAP_CHANNELS = 1 };  /* the axis */
+enum { RCC_MOST_AVERAGED = 5 }; /* along each side of a window */
 
 /* An integer op is a step: one of these, and the nodes that are fused behind it. */
 enum rcc_step_kind {
@@ -20,8 +21,8 @@ enum rcc_step_kind {
     RCC_STEP_TABLE, /* a chain of functions of one value */
     RCC_STEP_ADD,   /* then a clamp */
     RCC_STEP_MUL,
-    RCC_STEP_AVERAGE,
-    RCC_STEP_MOVE, /* gives the codes of its operands */
+    RCC_STEP_AVERAGE, /* then a gain */
+    RCC_STEP_MOVE,    /* gives the codes of its operands */
 };
 
 /* A dense value as [outer, count, inner]. */
@@ -111,6 +112,9 @@ static inline int rcc_layer_axis(const struct rcc_node *layer)
 }
 
 struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int axis);
+
+/* calibrate_means.c. Returns NULL after reporting. */
+const struct rcc_graph *rcc_shorten_means(struct rcc_ctx *ctx, const struct rcc_graph *graph);
 
 /* calibrate_steps.c: finds the layers and the other steps. Returns NULL after reporting. */
 struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,

@@ -155,8 +155,9 @@ static bool joins_step(struct rcc_node_role *roles, const struct rcc_node *node)
         length++;
     bool is_bias = step == RCC_STEP_LAYER && is_bias_of(node, x);
     bool is_clamped = (step == RCC_STEP_LAYER || step == RCC_STEP_ADD) && is_clamp(node) && !is_clamp(x);
+    bool is_gain = step == RCC_STEP_AVERAGE && node->op == RCC_OP_MUL && suits_a_table(node);
     if (roles[x->id].readers != 1 || length == LONGEST_STEP ||
-        !(is_bias || is_clamped || (step == RCC_STEP_TABLE && suits_a_table(node))))
+        !(is_bias || is_clamped || is_gain || (step == RCC_STEP_TABLE && suits_a_table(node))))
         return false;
     if (is_bias)
         roles[head->id].bias = node->inputs[1]->constant;
@@ -231,8 +232,8 @@ struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rc
     struct isolating state = {.names = rcc_new_kept_names(ctx, options)};
     for (size_t i = 0; i < graph_count; i++) {
         state.reasons = (struct rcc_map){0};
-        const struct rcc_graph *isolated =
-            rcc_rewrite_graph(ctx, graphs[i].graph, "isolating layers", isolate, &state);
+        const struct rcc_graph *isolated = rcc_rewrite_graph(ctx, rcc_shorten_means(ctx, graphs[i].graph),
+                                                             "isolating layers", isolate, &state);
         found[i].graph = rcc_rewrite_graph(ctx, isolated, "removing dead nodes", NULL, NULL);
         if (!found[i].graph)
             return NULL;

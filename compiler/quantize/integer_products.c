@@ -187,6 +187,34 @@ static bool has_task_for_sums(const struct rcc_sums *sums)
            are_all(sums->weights.zeros, sums->count, 0);
 }
 
+/* A classifier reads one pixel that a convolution wrote. As a 1x1 convolution it reads that where it lies,
+ * and follows in the same job. Returns NULL for any other product. */
+static struct rcc_node *add_product_of_pixel(struct rcc_rewrite *r, const struct rcc_sums *sums)
+{
+    struct rcc_node *map = sums->x, *weights = sums->weights.bytes;
+    while (map->op == RCC_OP_RESHAPE)
+        map = map->inputs[0];
+    struct rcc_shape shape = {RCC_IMAGES_RANK, {1, terms_of(sums), 1, 1}};
+    if (sums->op != RCC_OP_MATMUL || weights->shape.rank != 2 || !rcc_shape_equal(&map->shape, &shape) ||
+        map->op != RCC_OP_REQUANTIZE || map->inputs[0]->op != RCC_OP_CONV)
+        return NULL;
+    shape.dims[0] = sums->count;
+    weights =
+        rcc_rewrite_add(r, sums->origin, RCC_OP_TRANSPOSE, &weights, 1, &(struct rcc_attrs){.perm = {1, 0}});
+    struct rcc_sums pixel = *sums;
+    pixel.op = RCC_OP_CONV;
+    pixel.x = map;
+    pixel.attrs.window = (struct rcc_window)RCC_UNIT_WINDOW;
+    pixel.attrs.groups = 1;
+    pixel.weights.bytes =
+        rcc_rewrite_add(r, sums->origin, RCC_OP_RESHAPE, &weights, 1, &(struct rcc_attrs){.shape = shape});
+    if (!pixel.weights.bytes || !has_task_for_sums(&pixel) || !fix_weights(r, &pixel))
+        return NULL;
+    struct rcc_node *y = add_product(r, &pixel, rcc_repeated(r, sums->count, 0));
+    return rcc_rewrite_add(r, sums->origin, RCC_OP_RESHAPE, &y, 1,
+                           &(struct rcc_attrs){.shape = sums->origin->shape});
+}
+
 /* The bias is added in floats, where nothing rounds it. */
 static struct rcc_node *scaled_sums(struct rcc_rewrite *r)
 {
@@ -195,7 +223,9 @@ static struct rcc_node *scaled_sums(struct rcc_rewrite *r)
     if (!rcc_read_product(r, node, &sums) || room_for_bias(&sums) < 0 ||
         (node->op == RCC_OP_CONV && !(fix_weights(r, &sums) && has_task_for_sums(&sums))))
         return NULL;
-    struct rcc_node *product = add_product(r, &sums, rcc_repeated(r, sums.count, 0));
+    struct rcc_node *product = add_product_of_pixel(r, &sums);
+    if (!product)
+        product = add_product(r, &sums, rcc_repeated(r, sums.count, 0));
     struct rcc_node *y =
         rcc_add_pair(r, RCC_OP_DEQUANTIZE, product, add_list(r, &sums, sums.weights.scales), NULL);
     return node->input_count > RCC_BIAS_OPERAND

@@ -132,6 +132,9 @@ static const struct {
     {MAP "a = clip(layer(x, 16, 1, 1, 0.5), min=-1, max=2)\noutput a\n"
          "output y = layer(resize(a, size=[16, 16], mode=\"nearest\"), 16, 3, 4, 0.2)\n",
      2},
+    {"input x: f32[2, 16, 13, 3]\na = relu(layer(x, 32, 1, 1, 0.5))\n"
+     "output y = dense(reduce_mean(reduce_mean(a, axis=3), axis=2), 20, 2)\n",
+     2},
     {ROWS "output y = softmax(dense(relu(dense(x, 64, 1)), 20, 2))\n", 2},
     {ROWS
      "h = layernorm(x)\na = x + dense(softmax(dense(h, 32, 1) @ transpose(dense(h, 32, 2))) @ h, 32, 3)\n"
@@ -248,6 +251,33 @@ static void biases_undo_the_mean_error_of_weights(void **state)
         assert_true(fabsf(got[i] - want[i]) < 0.7F);
 }
 
+/* Each sample is flat, so rounding shifts all of it by an amount of its own. A correction by their mean would
+ * be wrong for any other input. */
+static void shifts_that_samples_do_not_share_are_left(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    struct test_build built =
+        build_text(ctx, "input x: f32[1, 32]\nweight w: f32[32, 64] = random(1)\n"
+                        "output y = (expand(x, shape=[256, 32]) * abs(x)) @ round(w)\n");
+    float zeros[32] = {0};
+    const struct rcc_tensor blank = {RCC_F32, {2, {1, 32}}, zeros};
+    const float *biases = reference(ctx, built.compilation.quantized[0].graph, &blank)->data;
+    double square = 0;
+    for (int n = 0; n < 64; n++)
+        square += (double)biases[n] * biases[n] / 64;
+    double step = number(quantized_node(&built, RCC_OP_QUANTIZE, 0)->inputs[1]);
+    assert_true(sqrt(square) < 0.3 * step); /* their mean is 0.46 steps */
+}
+
+static void a_mean_and_its_classifier_follow_in_the_same_job(void **state)
+{
+    struct test_build built = build_text(
+        *state, "input x: f32[1, 16, 7, 7]\na = reshape(relu(layer(x, 64, 3, 1, 0.2)), shape=[1, 64, 49])\n"
+                "output y = dense(reduce_mean(a, axis=2), 20, 2)\n");
+    assert_int_equal(built.compilation.bundle->jobs.count, 1);
+    assert_within(*state, &built, 0.03, 2);
+}
+
 static void dead_channels_and_constant_values_do_no_harm(void **state)
 {
     struct test_build built = build_text(
@@ -337,6 +367,8 @@ int main(void)
                                        TEST_WITH_CTX(faint_scores_are_judged_by_their_logits),
                                        TEST_WITH_CTX(no_codes_go_to_a_flat_tail),
                                        TEST_WITH_CTX(biases_undo_the_mean_error_of_weights),
+                                       TEST_WITH_CTX(shifts_that_samples_do_not_share_are_left),
+                                       TEST_WITH_CTX(a_mean_and_its_classifier_follow_in_the_same_job),
                                        TEST_WITH_CTX(dead_channels_and_constant_values_do_no_harm),
                                        TEST_WITH_CTX(the_costliest_layer_stays_in_fp16_to_meet_the_budget),
                                        TEST_WITH_CTX(layers_are_kept_by_name_and_after_state),
