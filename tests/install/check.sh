@@ -86,7 +86,7 @@ cmp build/bundles/net.rcb net.rcb
 echo "The man page and completion"
 groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/regcc.1" >page 2>warnings
 diff /dev/null warnings
-grep -qE '^ +--calibrate NAME=FILE$' page
+grep -qE '^ +--calibrate NAME=FILE\|FOLDER$' page
 grep -qF 'regcc virtual [OPTION]..' page
 # shellcheck source=packaging/completion.sh
 . "$prefix/share/bash-completion/completions/regcc"
