@@ -9,6 +9,7 @@
 #include "compiler/execute/execute.h"
 #include "compiler/quantize/calibrate.h"
 #include "compiler/quantize/integer_parts.h"
+#include "compiler/quantize/kept_names.h"
 #include "compiler/quantize/output_error.h"
 
 enum { RCC_MAP_CHANNELS = 1 };  /* the axis */
@@ -115,6 +116,10 @@ struct rcc_channel_lines rcc_channels_along(const struct rcc_shape *shape, int a
 
 /* calibrate_means.c. Returns NULL after reporting. */
 const struct rcc_graph *rcc_shorten_means(struct rcc_ctx *ctx, const struct rcc_graph *graph);
+
+/* calibrate_pairs.c: leaves alone the layers that are kept by name. Returns NULL after reporting. */
+const struct rcc_graph *rcc_join_layer_pairs(struct rcc_ctx *ctx, const struct rcc_graph *graph,
+                                             struct rcc_kept_names *names);
 
 /* calibrate_steps.c: finds the layers and the other steps. Returns NULL after reporting. */
 struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs,

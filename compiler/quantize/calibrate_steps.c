@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "compiler/quantize/calibrate_parts.h"
-#include "compiler/quantize/kept_names.h"
 #include "compiler/rewrite/forms.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -232,8 +231,10 @@ struct rcc_calibrated_graph *rcc_find_steps(struct rcc_ctx *ctx, const struct rc
     struct isolating state = {.names = rcc_new_kept_names(ctx, options)};
     for (size_t i = 0; i < graph_count; i++) {
         state.reasons = (struct rcc_map){0};
-        const struct rcc_graph *isolated = rcc_rewrite_graph(ctx, rcc_shorten_means(ctx, graphs[i].graph),
-                                                             "isolating layers", isolate, &state);
+        const struct rcc_graph *prepared =
+            rcc_join_layer_pairs(ctx, rcc_shorten_means(ctx, graphs[i].graph), &state.names);
+        const struct rcc_graph *isolated =
+            rcc_rewrite_graph(ctx, prepared, "isolating layers", isolate, &state);
         found[i].graph = rcc_rewrite_graph(ctx, isolated, "removing dead nodes", NULL, NULL);
         if (!found[i].graph)
             return NULL;

@@ -278,6 +278,19 @@ static void a_mean_and_its_classifier_follow_in_the_same_job(void **state)
     assert_within(*state, &built, 0.03, 2);
 }
 
+static void a_narrow_pair_of_layers_becomes_one_unless_it_is_named(void **state)
+{
+    struct rcc_ctx *ctx = *state;
+    const struct rcc_graph *graph =
+        graph_of(ctx, MAP "narrow = layer(x, 8, 1, 1, 0.1)\noutput y = layer(narrow, 48, 1, 2, 0.2)\n", 1);
+    struct rcc_options options = int8(ctx, graph, SAMPLES);
+    struct test_build built = build(ctx, graph, options);
+    assert_within(ctx, &built, 0.015, 1);
+    assert_int_equal(built.compilation.quantization->kept.count, 0);
+    RCC_PUSH(&ctx->arena, &options.quantize.kept_names, "narrow*");
+    assert_int_equal(build(ctx, graph, options).compilation.quantization->kept.count, 1);
+}
+
 static void dead_channels_and_constant_values_do_no_harm(void **state)
 {
     struct test_build built = build_text(
@@ -369,6 +382,7 @@ int main(void)
                                        TEST_WITH_CTX(biases_undo_the_mean_error_of_weights),
                                        TEST_WITH_CTX(shifts_that_samples_do_not_share_are_left),
                                        TEST_WITH_CTX(a_mean_and_its_classifier_follow_in_the_same_job),
+                                       TEST_WITH_CTX(a_narrow_pair_of_layers_becomes_one_unless_it_is_named),
                                        TEST_WITH_CTX(dead_channels_and_constant_values_do_no_harm),
                                        TEST_WITH_CTX(the_costliest_layer_stays_in_fp16_to_meet_the_budget),
                                        TEST_WITH_CTX(layers_are_kept_by_name_and_after_state),
