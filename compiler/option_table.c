@@ -29,6 +29,27 @@ int rcc_choose(struct rcc_ctx *ctx, const char *name, const char *value, const c
     return -1;
 }
 
+/* Whether the text is two whole numbers with ".." between them. */
+static bool is_range(const char *text)
+{
+    size_t first = strspn(text, "0123456789");
+    const char *second = text + first + (strncmp(text + first, "..", 2) ? 0 : 2);
+    return first && second > text + first && *second && !second[strspn(second, "0123456789")];
+}
+
+static bool parse_range(struct rcc_ctx *ctx, const char *text, const char *range, struct rcc_dim_list *dim)
+{
+    const char *last = strrchr(range, '.') + 1;
+    int64_t most = strtoll(last, NULL, 10);
+    dim->is_range = true;
+    dim->least = strtoll(range, NULL, 10);
+    RCC_PUSH(&ctx->arena, &dim->values, most);
+    RCC_PUSH(&ctx->arena, &dim->spellings, NULL);
+    return (most >= 1 && most >= dim->least && most <= RCC_MAX_ELEMENTS) ||
+           rcc_error(ctx, RCC_NOWHERE, "in '%s', the range must rise, and end at a size from 1 to %" PRId64,
+                     text, RCC_MAX_ELEMENTS);
+}
+
 static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list *dim)
 {
     const char *at = strrchr(text, '=');
@@ -36,6 +57,8 @@ static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list
         return rcc_error(ctx, RCC_NOWHERE, "'%s' binds no dimension: write NAME=N, as in M=32 or M=1,32",
                          text);
     dim->name = rcc_strndup(&ctx->arena, text, (size_t)(at - text));
+    if (is_range(at + 1))
+        return parse_range(ctx, text, at + 1, dim);
     while (*at && dim->values.count <= RCC_MAX_ENTRY_POINTS) {
         char *end;
         int64_t value = strtoll(at + 1, &end, 10);
@@ -64,7 +87,8 @@ static void forget_param(struct rcc_request *request, const char *name)
 static bool is_param_setting(const char *text)
 {
     const char *first = strchr(text, '='), *last = strrchr(text, '=');
-    return first && first != text && (last[1 + strspn(last + 1, "0123456789, +")] || !strcmp(first, "=0"));
+    return first && first != text && !is_range(last + 1) &&
+           (last[1 + strspn(last + 1, "0123456789, +")] || !strcmp(first, "=0"));
 }
 
 static bool set_param(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
@@ -232,7 +256,8 @@ static void choose_fit(struct rcc_options *options, int choice)
 
 const struct rcc_option rcc_option_table[] = {
     {"dim", 'D', "NAME=VALUE", .take = set_dim_or_param,
-     .help = "bind a dimension; a list N,N.. makes an entry point for each value.\n"
+     .help = "bind a dimension to N, to a range LEAST..MOST, or to a list N,N..,\n"
+             "which makes an entry point for each value.\n"
              "Or set a param of the graph, such as a checkpoint's folder"},
     {"bind", 0, "NAME=FILE", .take = bind_input,
      .help = "make an ONNX model's input a constant, from a .npy or .pb file"},

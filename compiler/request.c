@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/dim_ranges.h"
 #include "compiler/files/sample_folder.h"
 #include "ir/base/map.h"
 
@@ -17,6 +18,8 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
         dims[i] = (struct rcc_dim){.name = list->name,
                                    .value = list->values.items[chosen],
                                    .spelling = list->spellings.items[chosen]};
+        for (size_t j = 0; j < list->values.count; j++)
+            dims[i].may_be_empty |= !list->values.items[j];
         index /= list->values.count;
         if (list->values.count > 1)
             name =
@@ -79,10 +82,24 @@ static void list_all_files(struct rcc_arena *arena, const struct rcc_options *op
     list_file(arena, &listed, first, options->board_file);
 }
 
-struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
+/* Whether it has less than the most of a range. A model may be undefined there, as where its windows do not
+ * fit, and a larger entry point then takes whichever of those sizes are defined. */
+static bool may_be_left_out(const struct rcc_request *request, size_t index)
+{
+    for (size_t i = request->dims.count; i-- > 0;) {
+        const struct rcc_dim_list *list = &request->dims.items[i];
+        if (list->is_range && (index + 1) % list->values.count)
+            return true;
+        index /= list->values.count;
+    }
+    return false;
+}
+
+struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *given,
                                            const char *path, size_t *out_count)
 {
-    size_t count = 1;
+    const struct rcc_request *request = rcc_choose_range_sizes(&ctx->arena, given);
+    size_t count = 1, kept = 0;
     for (size_t i = 0; i < request->dims.count; i++)
         count *= request->dims.items[i].values.count;
     struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
@@ -92,10 +109,16 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     struct rcc_graph *first = NULL;
     for (size_t i = 0, nodes = 0; i < count; i++) {
         rcc_report(&ctx->progress, RCC_READING, i, count);
-        struct rcc_graph *graph = read_combination(ctx, request, path, i, &graphs[i].name);
+        size_t errors = ctx->error_count, diagnostics = ctx->diagnostics.count;
+        struct rcc_graph *graph = read_combination(ctx, request, path, i, &graphs[kept].name);
+        if (!graph && may_be_left_out(request, i)) {
+            ctx->error_count = errors;
+            ctx->diagnostics.count = diagnostics;
+            continue;
+        }
         if (!graph) {
             if (count > 1)
-                rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[i].name);
+                rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[kept].name);
             return NULL;
         }
         nodes += graph->nodes.count;
@@ -105,11 +128,11 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
             rcc_hint(ctx, "give -D fewer sizes, and compile the others into another bundle");
             return NULL;
         }
-        graphs[i].graph = graph;
-        first = i ? first : graph;
+        graphs[kept++].graph = graph;
+        first = first ? first : graph;
     }
     if (first)
-        list_all_files(&ctx->arena, &request->options, first, graphs, count);
-    *out_count = count;
+        list_all_files(&ctx->arena, &request->options, first, graphs, kept);
+    *out_count = kept;
     return graphs;
 }

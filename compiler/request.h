@@ -10,6 +10,8 @@ struct rcc_dim_list {
     const char *name;
     RCC_VEC(int64_t) values;
     RCC_VEC(const char *) spellings;
+    bool is_range; /* from `least` to its one value; its sizes are chosen once all are known */
+    int64_t least;
 };
 
 struct rcc_request {

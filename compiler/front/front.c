@@ -118,10 +118,19 @@ static struct rcc_bindings with_exact_dims(struct rcc_arena *arena, const struct
 {
     struct rcc_bindings bindings = *graph->bindings;
     struct rcc_dim *dims = rcc_copy(arena, bindings.dims, bindings.dim_count, sizeof *dims);
-    for (size_t i = 0; i < bindings.dim_count; i++)
-        for (size_t j = 0; j < graph->dims.count; j++)
-            if (!strcmp(dims[i].name, graph->dims.items[j].name))
-                dims[i].exact = graph->dims.items[j].exact;
+    uint64_t on_inputs = 0;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        on_inputs |= rcc_node_dims(graph->inputs.items[i]);
+    for (size_t j = 0; j < graph->dims.count; j++) {
+        const struct rcc_dim *dim = &graph->dims.items[j];
+        for (size_t i = 0; dim->exact && i < bindings.dim_count; i++) {
+            if (dims[i].exact || strcmp(dims[i].name, dim->name) != 0)
+                continue;
+            /* No caller could try another size of one that no input follows, so it needs no reason. */
+            dims[i].varies = j >= RCC_MAX_VARYING_DIMS || on_inputs >> j & 1;
+            dims[i].exact = dims[i].varies ? dim->exact : NULL;
+        }
+    }
     bindings.dims = dims;
     return bindings;
 }

@@ -15,6 +15,7 @@ enum rcc_literal_kind {
 struct rcc_literal {
     enum rcc_literal_kind kind;
     struct rcc_loc loc;
+    const struct rcc_varying *varying; /* how a number follows the dims, or NULL; the front end's own */
     union {
         int64_t integer; /* also a bool */
         double real;

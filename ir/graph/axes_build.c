@@ -202,14 +202,15 @@ struct rcc_taken rcc_slice_span(const struct rcc_graph *graph, struct rcc_length
         bounds[i] = rcc_length_min(graph, rcc_length_max(graph, bounds[i], rcc_fixed(step > 0 ? 0 : -1)),
                                    step > 0 ? size : rcc_length_sub(graph, size, one));
     }
+    /* A start that was cut short at the far end begins nothing, so it may stay the plain number. */
+    if (step > 0 && !start.formula && start.size >= 0 && start.size < size.size)
+        bounds[0] = start;
     int64_t stride = step > 0 ? rcc_min(step, size.size) : -rcc_max(step, -size.size);
     struct rcc_length span =
         rcc_length_max(graph, rcc_length_sub(graph, bounds[step > 0], bounds[step < 0]), zero);
     struct rcc_length count =
         rcc_length_div(graph, rcc_length_add(graph, span, rcc_fixed(stride - 1)), rcc_fixed(stride));
-    /* A start that was cut short at the far end begins nothing, so it may stay the plain number. */
-    bool is_plain = step > 0 && !start.formula && start.size >= 0 && start.size < size.size;
-    return (struct rcc_taken){is_plain ? start : bounds[0], count, step > 0 ? stride : -stride};
+    return (struct rcc_taken){bounds[0], count, step > 0 ? stride : -stride};
 }
 
 struct rcc_node *rcc_add_expand(const struct rcc_builder *b, struct rcc_node *x,

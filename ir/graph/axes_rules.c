@@ -280,6 +280,7 @@ static void of_resize(struct step *s)
             make_exact(s, at, "places its pixels by the whole size");
             continue;
         }
+        s->node->attrs.resize.scale[i - 2] = 0; /* the same pixels, in the form that the passes know */
         rcc_require_at_most(s->b.graph, rcc_fixed(1), lines, s->who);
         close_up(s, at);
         if (!stays_inside)

@@ -467,6 +467,46 @@ static bool holds_at_each_size(const struct rcc_graph *graph, const struct rcc_l
     return false;
 }
 
+static struct bounds bounds_of_atom(const struct rcc_graph *graph, const struct atom *atom)
+{
+    struct program program = {.count = 0};
+    push_term(&program, &(struct rcc_term){1, 1, {atom}});
+    return bounds_of(graph, (struct rcc_length){0, &(struct rcc_length_formula){
+                                                       .steps = program.steps, .step_count = program.count}});
+}
+
+/* A polynomial with no squares, as B * N - B, is least where each atom is at one of its bounds. */
+static bool holds_at_each_corner(const struct rcc_graph *graph, const struct rcc_length_formula *formula)
+{
+    const struct atom *atoms[MAX_DEGREE];
+    struct bounds bounds[MAX_DEGREE];
+    unsigned count = 0, sets[MAX_TERMS] = {0};
+    for (size_t t = 0; t < formula->term_count; t++)
+        for (int i = 0; i < formula->terms[t].degree; i++) {
+            const struct atom *atom = formula->terms[t].atoms[i];
+            unsigned at = 0;
+            while (at < count && strcmp(atoms[at]->text, atom->text) != 0)
+                at++;
+            if (at == MAX_DEGREE || sets[t] >> at & 1)
+                return false;
+            if (at == count)
+                bounds[count++] = bounds_of_atom(graph, atoms[at] = atom);
+            sets[t] |= 1U << at;
+        }
+    for (unsigned highest = 0; highest < 1U << count; highest++) {
+        double sum = 0;
+        for (size_t t = 0; t < formula->term_count; t++) {
+            double term = (double)formula->terms[t].coefficient;
+            for (unsigned at = 0; at < count; at++)
+                term *= !(sets[t] >> at & 1) ? 1 : highest >> at & 1 ? bounds[at].most : bounds[at].least;
+            sum += term;
+        }
+        if (sum < 0)
+            return false;
+    }
+    return true;
+}
+
 bool rcc_length_at_most(const struct rcc_graph *graph, struct rcc_length a, struct rcc_length b)
 {
     if (a.size > b.size)
@@ -474,7 +514,9 @@ bool rcc_length_at_most(const struct rcc_graph *graph, struct rcc_length a, stru
     if (rcc_length_equal(a, b) || bounds_of(graph, a).most <= bounds_of(graph, b).least)
         return true;
     struct rcc_length slack = rcc_length_sub(graph, b, a);
-    return bounds_of(graph, slack).least >= 0 || (slack.formula && holds_at_each_size(graph, slack.formula));
+    return bounds_of(graph, slack).least >= 0 ||
+           (slack.formula &&
+            (holds_at_each_corner(graph, slack.formula) || holds_at_each_size(graph, slack.formula)));
 }
 
 const char *rcc_length_text(struct rcc_arena *arena, struct rcc_length length)
@@ -555,11 +597,28 @@ void rcc_require_at_most(const struct rcc_graph *graph, struct rcc_length a, str
                           : need_text(graph, who, b, "be at least", a));
 }
 
+static bool has_factor(struct rcc_length length, struct rcc_length dim)
+{
+    for (size_t i = 0; length.formula && i < length.formula->term_count; i++) {
+        struct rcc_term term = length.formula->terms[i];
+        if (!divide_term(&term, dim.formula->terms))
+            return false;
+    }
+    return length.formula != NULL;
+}
+
 void rcc_require_equal(const struct rcc_graph *graph, struct rcc_length a, struct rcc_length b,
                        const char *who)
 {
     if (!dims_of_both(a, b) || rcc_length_equal(a, b))
         return;
+    for (uint64_t left = rcc_length_dims(a) & rcc_length_dims(b); left; left &= left - 1) {
+        struct rcc_length dim = rcc_length_of_dim(graph, (size_t)__builtin_ctzll(left));
+        if (dim.formula && dim.formula->least && has_factor(a, dim) && has_factor(b, dim)) {
+            a = rcc_length_div(graph, a, dim);
+            b = rcc_length_div(graph, b, dim);
+        }
+    }
     const char *reason = a.formula ? need_text(graph, who, a, "be", b) : need_text(graph, who, b, "be", a);
     if ((!a.formula || !b.formula) && __builtin_popcountll(dims_of_both(a, b)) > 1)
         rcc_make_exact(graph, dims_of_both(a, b), "%s", reason);

@@ -107,7 +107,7 @@ void rcc_run_return(struct rcc_elaborator *e)
         return;
     }
     e->name = function->result_name;
-    return_value(e, rcc_evaluate(e, e->statement->value, e->name));
+    return_value(e, rcc_evaluate_varying(e, e->statement->value, e->name));
 }
 
 static bool belongs_to_file(enum rcc_statement_kind kind)
@@ -270,7 +270,7 @@ static bool pass_arguments(struct rcc_elaborator *e, const struct rcc_expr *call
         return rcc_error(e->ctx, call->loc, "expected %s(%s)", call->text, list);
     }
     for (size_t i = 0; i < function->count; i++) {
-        struct rcc_value value = rcc_evaluate(e, arguments[i], NULL);
+        struct rcc_value value = rcc_evaluate_varying(e, arguments[i], NULL);
         rcc_add_symbol(e, scope, function->parameters[i], function->statement)->value = value;
     }
     return true;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "compiler/front/lang/elaborate.h"
+#include "compiler/front/lang/varying.h"
 #include "ir/base/numbers.h"
 
 #define FAILED ((struct rcc_value){0})
@@ -27,13 +27,13 @@ static struct rcc_node *tensor_argument(const struct call *call, int index)
     return value.node;
 }
 
-static bool length_argument(const struct call *call, int index, int64_t most, int64_t *out_length)
+static bool length_argument(const struct call *call, int index, int64_t most, struct rcc_length *out_length)
 {
     const struct rcc_expr *expr = call->arguments[index];
-    return rcc_evaluate_integer(call->e, expr, "a length", out_length) &&
-           ((*out_length >= 1 && *out_length <= most) ||
+    return rcc_evaluate_length(call->e, expr, "a length", out_length) &&
+           ((out_length->size >= 1 && out_length->size <= most) ||
             rcc_error(call->e->ctx, expr->loc, "this length must be from 1 to %" PRId64 ", not %" PRId64,
-                      most, *out_length));
+                      most, out_length->size));
 }
 
 static struct rcc_node *add_table(const struct call *call, const char *name, const struct rcc_tensor *table)
@@ -45,15 +45,16 @@ static struct rcc_node *add_table(const struct call *call, const char *name, con
 
 static struct rcc_value range(const struct call *call)
 {
-    int64_t length;
+    struct rcc_length length;
     if (!length_argument(call, 0, MAX_TABLE_ELEMENTS, &length) ||
-        !rcc_spend(call->e, call->loc, length / ELEMENTS_PER_STEP))
+        !rcc_spend(call->e, call->loc, length.size / ELEMENTS_PER_STEP))
         return FAILED;
-    int32_t *values = RCC_NEW_ARRAY(&call->e->ctx->arena, int32_t, length);
-    for (int32_t i = 0; i < length; i++)
+    int32_t *values = RCC_NEW_ARRAY(&call->e->ctx->arena, int32_t, length.size);
+    for (int32_t i = 0; i < length.size; i++)
         values[i] = i;
-    return rcc_tensor_value(
-        add_table(call, call->name, &(struct rcc_tensor){RCC_I32, {1, {length}}, values}));
+    struct rcc_node *table =
+        add_table(call, call->name, &(struct rcc_tensor){RCC_I32, {1, {length.size}}, values});
+    return rcc_tensor_value(rcc_give_sizes(call->e->graph, table, &(struct rcc_sizes){1, {length}}));
 }
 
 static struct rcc_value size(const struct call *call)
@@ -67,7 +68,9 @@ static struct rcc_value size(const struct call *call)
                   rcc_type_text(x->dtype, &x->shape).text, axis);
         return FAILED;
     }
-    struct rcc_value value = rcc_integer_value(x->shape.dims[axis < 0 ? axis + x->shape.rank : axis]);
+    struct rcc_length length =
+        rcc_length_of(call->e->graph, x, (int)(axis < 0 ? axis + x->shape.rank : axis));
+    struct rcc_value value = {.kind = RCC_VALUE_LITERAL, .literal = rcc_length_literal(call->e, length)};
     value.literal.loc = call->loc;
     return value;
 }
@@ -231,8 +234,12 @@ static struct rcc_value rotary(const struct call *call)
     if (!theta_argument(call, &rotation.theta) || !x || !positions || !check_rotary(call, x, positions))
         return FAILED;
     rotation.half = x->shape.dims[x->shape.rank - 1] / 2;
-    if (!length_argument(call, 2, MAX_TABLE_ELEMENTS / (2 * rotation.half), &rotation.length))
+    rcc_make_exact(call->e->graph, rcc_axis_dims(x, x->shape.rank - 1), "it is the width of a rotary");
+    struct rcc_length rows;
+    if (!length_argument(call, 2, MAX_TABLE_ELEMENTS / (2 * rotation.half), &rows))
         return FAILED;
+    rcc_require_room(call->e->graph, rows, "a rotary");
+    rotation.length = rows.size;
     return rcc_tensor_value(rotate(call, x, waves_of(call, rotation, positions)));
 }
 

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/front/lang/varying.h"
+
 /* A list among the sizes stands for its items, so that a function can take a shape. */
-static bool append_sizes(struct rcc_elaborator *e, const struct rcc_expr *size, struct rcc_shape *shape)
+static bool append_sizes(struct rcc_elaborator *e, const struct rcc_expr *size, struct rcc_sizes *shape)
 {
     struct rcc_value value = size->kind == RCC_EXPR_NAME ? rcc_lookup(e, size) : (struct rcc_value){0};
     if (size->kind == RCC_EXPR_NAME && value.kind == RCC_VALUE_FAILED)
@@ -13,14 +15,18 @@ static bool append_sizes(struct rcc_elaborator *e, const struct rcc_expr *size, 
     if ((size_t)shape->rank + (is_list ? value.literal.count : 1) > RCC_MAX_RANK)
         return rcc_error(e->ctx, size->loc, "this shape has more than %d axes, the limit", RCC_MAX_RANK);
     if (!is_list)
-        return rcc_evaluate_integer(e, size, "a size", &shape->dims[shape->rank++]);
-    for (size_t i = 0; i < value.literal.count; i++)
-        if (!rcc_literal_whole(&value.literal.items[i], &shape->dims[shape->rank++]))
+        return rcc_evaluate_length(e, size, "a size", &shape->of[shape->rank++]);
+    for (size_t i = 0; i < value.literal.count; i++) {
+        int64_t whole;
+        if (!rcc_literal_whole(&value.literal.items[i], &whole))
             return rcc_error(e->ctx, size->loc, "the sizes in '%s' must be integers", size->text);
+        shape->of[shape->rank++] = rcc_literal_length(e, &value.literal.items[i]);
+    }
     return true;
 }
 
-static bool evaluate_type(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, struct rcc_shape *out_shape)
+static bool evaluate_sizes(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, struct rcc_shape *out_shape,
+                           struct rcc_sizes *out_sizes)
 {
     const struct rcc_expr *dtype = e->statement->dtype, *shape = e->statement->shape;
     bool sound = rcc_dtype_from_name(dtype->text, out_dtype);
@@ -32,10 +38,24 @@ static bool evaluate_type(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, s
     if (rank > RCC_MAX_RANK)
         return rcc_error(e->ctx, shape->loc, "this shape has %zu axes, and the limit is %d", rank,
                          RCC_MAX_RANK);
-    *out_shape = (struct rcc_shape){0};
+    *out_sizes = (struct rcc_sizes){0};
     for (const struct rcc_expr *size = shape->first; size; size = size->next)
-        sound &= append_sizes(e, size, out_shape);
+        sound &= append_sizes(e, size, out_sizes);
+    *out_shape = rcc_compiled_shape(out_sizes);
     return sound && rcc_check_shape(e->ctx, shape->loc, e->statement->name->text, out_shape);
+}
+
+/* Of a weight or a state. */
+static bool evaluate_type(struct rcc_elaborator *e, enum rcc_dtype *out_dtype, struct rcc_shape *out_shape)
+{
+    struct rcc_sizes sizes;
+    if (!evaluate_sizes(e, out_dtype, out_shape, &sizes))
+        return false;
+    for (int i = 0; i < sizes.rank; i++) {
+        struct rcc_literal size = rcc_length_literal(e, sizes.of[i]);
+        rcc_pin_literal(e, &size);
+    }
+    return true;
 }
 
 static struct rcc_value misshapen(const struct rcc_elaborator *e, const char *fault, const char *keyword,
@@ -50,18 +70,17 @@ static struct rcc_value misshapen(const struct rcc_elaborator *e, const char *fa
 static struct rcc_value elaborate_dim(struct rcc_elaborator *e)
 {
     const struct rcc_statement *statement = e->statement;
-    struct rcc_dim dim = {.name = statement->name->text};
+    struct rcc_length length;
     if (statement->dtype || !statement->value)
         return misshapen(e, "is a dim, so it has a value and no type", "dim ", " = 16");
-    if (!rcc_evaluate_integer(e, statement->value, "a dim", &dim.value) || !rcc_bind_dim(e, &dim.value))
+    if (!rcc_evaluate_length(e, statement->value, "a dim", &length) || !rcc_bind_dim(e, &length))
         return (struct rcc_value){0};
-    if (dim.value < 1) {
-        rcc_error(e->ctx, statement->name->loc, "dim '%s' is %" PRId64 ", but a dim is at least 1", dim.name,
-                  dim.value);
+    if (length.size < 1) {
+        rcc_error(e->ctx, statement->name->loc, "dim '%s' is %" PRId64 ", but a dim is at least 1",
+                  statement->name->text, length.size);
         return (struct rcc_value){0};
     }
-    RCC_PUSH(&e->ctx->arena, &e->graph->dims, dim);
-    return rcc_integer_value(dim.value);
+    return (struct rcc_value){.kind = RCC_VALUE_LITERAL, .literal = rcc_length_literal(e, length)};
 }
 
 static struct rcc_value elaborate_param(struct rcc_elaborator *e)
@@ -91,9 +110,11 @@ static struct rcc_value elaborate_input(struct rcc_elaborator *e)
     struct rcc_shape shape;
     if (!e->statement->dtype || e->statement->value)
         return misshapen(e, "is an input, so it has a type and no value", "input ", ": f16[16, 256]");
-    if (!evaluate_type(e, &dtype, &shape))
+    struct rcc_sizes sizes;
+    if (!evaluate_sizes(e, &dtype, &shape, &sizes))
         return (struct rcc_value){0};
-    return rcc_tensor_value(rcc_graph_add_input(e->ctx, e->graph, name->text, name->loc, dtype, &shape));
+    struct rcc_node *input = rcc_graph_add_input(e->ctx, e->graph, name->text, name->loc, dtype, &shape);
+    return rcc_tensor_value(rcc_give_sizes(e->graph, input, &sizes));
 }
 
 static struct rcc_value elaborate_weight(struct rcc_elaborator *e)
@@ -120,7 +141,8 @@ static void check_stated_type(struct rcc_elaborator *e, const struct rcc_value *
     const struct rcc_node *node = value->node;
     enum rcc_dtype dtype;
     struct rcc_shape shape;
-    if (!e->statement->dtype || !evaluate_type(e, &dtype, &shape) || value->kind == RCC_VALUE_FAILED)
+    struct rcc_sizes sizes;
+    if (!e->statement->dtype || !evaluate_sizes(e, &dtype, &shape, &sizes) || value->kind == RCC_VALUE_FAILED)
         return;
     if (!node || node->dtype != dtype || !rcc_shape_equal(&node->shape, &shape))
         rcc_error(e->ctx, e->statement->dtype->loc, "'%s' is declared as %s, but it is %s",
@@ -134,8 +156,8 @@ static struct rcc_value elaborate_value(struct rcc_elaborator *e)
     if (!statement->value && statement->kind == RCC_STATEMENT_VALUE)
         return statement->dtype ? misshapen(e, "has a type but no value", "input ", ": f16[16, 256]")
                                 : misshapen(e, "alone is not a statement", "", " = relu(x)");
-    struct rcc_value value =
-        statement->value ? rcc_evaluate(e, statement->value, e->name) : rcc_lookup(e, statement->name);
+    struct rcc_value value = statement->value ? rcc_evaluate_varying(e, statement->value, e->name)
+                                              : rcc_lookup(e, statement->name);
     check_stated_type(e, &value);
     return value;
 }

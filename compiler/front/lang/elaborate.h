@@ -97,7 +97,7 @@ struct rcc_value rcc_interpolate(struct rcc_elaborator *e, const struct rcc_expr
 
 void rcc_check_bindings(struct rcc_elaborator *e);
 /* These apply -D to the default of the current statement. They return false after reporting. */
-bool rcc_bind_dim(struct rcc_elaborator *e, int64_t *value);
+bool rcc_bind_dim(struct rcc_elaborator *e, struct rcc_length *length);
 bool rcc_bind_param(struct rcc_elaborator *e, struct rcc_value *value);
 bool rcc_report_bad_dim(struct rcc_ctx *ctx, struct rcc_loc loc, const struct rcc_bound_param *given);
 
@@ -112,6 +112,9 @@ const char *rcc_inner_name(struct rcc_elaborator *e);
 
 /* `name` goes to the node that this makes; NULL takes an inner name. */
 struct rcc_value rcc_evaluate(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *name);
+/* The same for a caller that lets a number follow the dims, where rcc_evaluate pins it. See varying.h. */
+struct rcc_value rcc_evaluate_varying(struct rcc_elaborator *e, const struct rcc_expr *expr,
+                                      const char *name);
 struct rcc_value rcc_tensor_value(struct rcc_node *node);
 struct rcc_value rcc_integer_value(int64_t integer);
 /* As in "a list", for messages. */
@@ -120,6 +123,8 @@ const char *rcc_describe(const struct rcc_value *value);
 /* These return false or NULL after reporting. */
 bool rcc_evaluate_integer(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *what,
                           int64_t *out_value);
+bool rcc_evaluate_length(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *what,
+                         struct rcc_length *out_length);
 struct rcc_constant *rcc_number_constant(struct rcc_ctx *ctx, const struct rcc_literal *number,
                                          enum rcc_dtype dtype);
 struct rcc_constant *rcc_weight_constant(struct rcc_elaborator *e, const struct rcc_expr *source,

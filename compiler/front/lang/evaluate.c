@@ -1,8 +1,8 @@
 /* Expressions: ops on tensors become nodes, and ops on numbers alone are folded. */
 #include <strings.h>
 
-#include "compiler/front/lang/elaborate.h"
 #include "compiler/front/lang/fold.h"
+#include "compiler/front/lang/varying.h"
 #include "ir/graph/infer.h"
 
 #define FAILED ((struct rcc_value){0})
@@ -48,16 +48,33 @@ static bool is_number(const struct rcc_value *value)
     return value->kind == RCC_VALUE_LITERAL && rcc_literal_is_number(&value->literal);
 }
 
+static bool need_integer(struct rcc_elaborator *e, const struct rcc_value *value, struct rcc_loc loc,
+                         const char *what, int64_t *out_value)
+{
+    if (value->kind == RCC_VALUE_FAILED)
+        return false;
+    if (!is_number(value))
+        return rcc_error(e->ctx, loc, "%s must be an integer, not %s", what, rcc_describe(value));
+    return rcc_literal_whole(&value->literal, out_value) ||
+           rcc_error(e->ctx, loc, "%s must be a 64-bit integer, not %.15g", what, value->literal.real);
+}
+
 bool rcc_evaluate_integer(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *what,
                           int64_t *out_value)
 {
     struct rcc_value value = rcc_evaluate(e, expr, NULL);
-    if (value.kind == RCC_VALUE_FAILED)
+    return need_integer(e, &value, expr->loc, what, out_value);
+}
+
+bool rcc_evaluate_length(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *what,
+                         struct rcc_length *out_length)
+{
+    struct rcc_value value = rcc_evaluate_varying(e, expr, NULL);
+    *out_length = rcc_fixed(0);
+    if (!need_integer(e, &value, expr->loc, what, &out_length->size))
         return false;
-    if (!is_number(&value))
-        return rcc_error(e->ctx, expr->loc, "%s must be an integer, not %s", what, rcc_describe(&value));
-    return rcc_literal_whole(&value.literal, out_value) ||
-           rcc_error(e->ctx, expr->loc, "%s must be a 64-bit integer, not %.15g", what, value.literal.real);
+    *out_length = rcc_literal_length(e, &value.literal);
+    return true;
 }
 
 static const struct rcc_attr_info *find_attr(struct rcc_ctx *ctx, enum rcc_op op,
@@ -83,7 +100,7 @@ static const struct rcc_attr_info *find_attr(struct rcc_ctx *ctx, enum rcc_op op
 static bool evaluate_literal(struct rcc_elaborator *e, const struct rcc_expr *expr,
                              struct rcc_literal *out_literal)
 {
-    struct rcc_value value = rcc_evaluate(e, expr, NULL);
+    struct rcc_value value = rcc_evaluate_varying(e, expr, NULL);
     *out_literal = value.literal;
     out_literal->loc = expr->loc;
     if (value.node) {
@@ -94,7 +111,7 @@ static bool evaluate_literal(struct rcc_elaborator *e, const struct rcc_expr *ex
 }
 
 static bool set_attr(struct rcc_elaborator *e, const struct call *call, const struct rcc_attr_info *attr,
-                     const struct rcc_expr *expr, struct rcc_attrs *attrs)
+                     const struct rcc_expr *expr, struct rcc_attrs *attrs, struct rcc_given_sizes *sizes)
 {
     struct rcc_literal value;
     if (expr->kind == RCC_EXPR_NAME && (attr->kind == RCC_ATTR_DTYPE || attr->kind == RCC_ATTR_GELU_FORM ||
@@ -102,6 +119,10 @@ static bool set_attr(struct rcc_elaborator *e, const struct call *call, const st
         value = (struct rcc_literal){.kind = RCC_LITERAL_WORD, .loc = expr->loc, .word = expr->text};
     else if (!evaluate_literal(e, expr, &value))
         return false;
+    if (rcc_given_size(sizes, attr))
+        *rcc_given_size(sizes, attr) = value;
+    else
+        rcc_pin_literal(e, &value);
     /* Without its operand, a permutation is judged by its own length. */
     const struct rcc_node *x = call->count ? call->operands[0].node : NULL;
     int rank = x                                                               ? x->shape.rank
@@ -110,7 +131,8 @@ static bool set_attr(struct rcc_elaborator *e, const struct call *call, const st
     return rcc_attr_set(e->ctx, attr, &value, rank, attrs);
 }
 
-static bool evaluate_attrs(struct rcc_elaborator *e, const struct call *call, struct rcc_attrs *out_attrs)
+static bool evaluate_attrs(struct rcc_elaborator *e, const struct call *call, struct rcc_attrs *out_attrs,
+                           struct rcc_given_sizes *out_sizes)
 {
     size_t count;
     const struct rcc_attr_info *attrs = rcc_attrs_of(call->op, &count);
@@ -123,7 +145,7 @@ static bool evaluate_attrs(struct rcc_elaborator *e, const struct call *call, st
         if (seen & bit)
             sound = rcc_error(e->ctx, given->loc, "'%s' is given twice", attr->name);
         else
-            sound &= attr && set_attr(e, call, attr, given->first, out_attrs);
+            sound &= attr && set_attr(e, call, attr, given->first, out_attrs, out_sizes);
         seen |= bit;
     }
     for (size_t i = 0; sound && i < count; i++)
@@ -185,8 +207,10 @@ static struct rcc_node *operand_node(struct rcc_elaborator *e, const struct call
         rcc_hint(e->ctx, "give it one, as in cast(%g, to=f16)", rcc_literal_real(literal));
         return NULL;
     }
-    return rcc_graph_add_constant(e->ctx, e->graph, rcc_inner_name(e), literal->loc,
-                                  rcc_number_constant(e->ctx, literal, dtype));
+    const struct rcc_constant *constant = rcc_number_constant(e->ctx, literal, dtype);
+    if (constant && literal->varying)
+        return rcc_compute_literal(e, literal, dtype);
+    return rcc_graph_add_constant(e->ctx, e->graph, rcc_inner_name(e), literal->loc, constant);
 }
 
 static bool check_operand_count(struct rcc_ctx *ctx, const struct call *call)
@@ -217,7 +241,8 @@ static bool is_first_update(struct rcc_elaborator *e, const struct rcc_node *upd
 static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
 {
     struct rcc_attrs attrs;
-    bool sound = check_operand_count(e->ctx, call) && evaluate_attrs(e, call, &attrs);
+    struct rcc_given_sizes sizes = {0};
+    bool sound = check_operand_count(e->ctx, call) && evaluate_attrs(e, call, &attrs, &sizes);
     for (int i = 0; i < call->count; i++)
         sound &= call->operands[i].kind != RCC_VALUE_FAILED;
     if (!sound || e->graph->full)
@@ -225,8 +250,10 @@ static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
     const struct rcc_value *first = &call->operands[0], *last = &call->operands[call->count - 1];
     if (!first->node && !last->node && rcc_can_fold(call->op, &first->literal, &last->literal)) {
         struct rcc_literal result = {.loc = call->loc};
-        return rcc_fold(e->ctx, call->op, &first->literal, &last->literal, &result) ? literal_value(result)
-                                                                                    : FAILED;
+        if (!rcc_fold(e->ctx, call->op, &first->literal, &last->literal, &result))
+            return FAILED;
+        rcc_follow_fold(e, call->op, &first->literal, &last->literal, &result);
+        return literal_value(result);
     }
 
     struct rcc_node **inputs = RCC_NEW_ARRAY(&e->ctx->arena, struct rcc_node *, call->count);
@@ -235,9 +262,8 @@ static struct rcc_value apply(struct rcc_elaborator *e, const struct call *call)
         if (!inputs[i])
             return FAILED;
     }
-    const char *name = call->name ? call->name : rcc_inner_name(e);
-    struct rcc_node *node =
-        rcc_graph_add(e->ctx, e->graph, call->op, name, call->loc, inputs, call->count, &attrs);
+    struct rcc_builder b = {e->ctx, e->graph, call->name ? call->name : rcc_inner_name(e), call->loc};
+    struct rcc_node *node = rcc_add_with_sizes(e, &b, call->op, inputs, call->count, &attrs, &sizes);
     return node && node->op == RCC_OP_UPDATE && !is_first_update(e, node) ? FAILED : rcc_tensor_value(node);
 }
 
@@ -275,7 +301,7 @@ static struct rcc_value evaluate_call(struct rcc_elaborator *e, const struct rcc
             sound =
                 rcc_error(e->ctx, argument->loc, "operands come first in a call, then attributes by name");
         else
-            call.operands[call.count++] = rcc_evaluate(e, argument, NULL);
+            call.operands[call.count++] = rcc_evaluate_varying(e, argument, NULL);
     }
     return sound ? apply(e, &call) : FAILED;
 }
@@ -283,9 +309,9 @@ static struct rcc_value evaluate_call(struct rcc_elaborator *e, const struct rcc
 static struct rcc_value evaluate_chain(struct rcc_elaborator *e, const struct rcc_expr *chain,
                                        const char *name)
 {
-    struct rcc_value operands[2] = {rcc_evaluate(e, chain->first, NULL)};
+    struct rcc_value operands[2] = {rcc_evaluate_varying(e, chain->first, NULL)};
     for (const struct rcc_expr *step = chain->first->next; step; step = step->next) {
-        operands[1] = rcc_evaluate(e, step->first, NULL);
+        operands[1] = rcc_evaluate_varying(e, step->first, NULL);
         struct call call = {.op = step->op,
                             .loc = step->loc,
                             .operands = operands,
@@ -307,6 +333,14 @@ static struct rcc_value evaluate_list(struct rcc_elaborator *e, const struct rcc
 }
 
 struct rcc_value rcc_evaluate(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *name)
+{
+    struct rcc_value value = rcc_evaluate_varying(e, expr, name);
+    if (value.kind == RCC_VALUE_LITERAL)
+        rcc_pin_literal(e, &value.literal);
+    return value;
+}
+
+struct rcc_value rcc_evaluate_varying(struct rcc_elaborator *e, const struct rcc_expr *expr, const char *name)
 {
     if (e->stopped || (e->scope->caller && !rcc_spend(e, expr->loc, 1)))
         return FAILED;

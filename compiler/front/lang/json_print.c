@@ -45,6 +45,8 @@ static void write_declaration(const struct rcc_printer *p, const struct rcc_node
     fputc(']', p->out);
     if (node->constant)
         write_source(p, node->constant);
+    if (node->op == RCC_OP_LENGTH)
+        fprintf(p->out, ", \"values\": %" PRId64, node->length.size);
     fputc('}', p->out);
 }
 
@@ -101,7 +103,7 @@ void rcc_graph_print_json(struct rcc_ctx *ctx, const struct rcc_graph *graph, FI
     }
     fputs("],\n \"weights\": [", out);
     for (size_t i = 0, written = 0; i < graph->nodes.count; i++) {
-        if (graph->nodes.items[i]->constant) {
+        if (graph->nodes.items[i]->constant || graph->nodes.items[i]->op == RCC_OP_LENGTH) {
             begin_item(&p, written++);
             write_declaration(&p, graph->nodes.items[i]);
         }

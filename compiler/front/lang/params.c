@@ -47,11 +47,17 @@ static const struct rcc_dim *bound_integer(const struct rcc_elaborator *e)
     return NULL;
 }
 
-bool rcc_bind_dim(struct rcc_elaborator *e, int64_t *value)
+bool rcc_bind_dim(struct rcc_elaborator *e, struct rcc_length *length)
 {
-    if (bound_integer(e))
-        *value = bound_integer(e)->value;
-    return !bound_text(e) || rcc_report_bad_dim(e->ctx, e->statement->name->loc, bound_text(e));
+    if (bound_text(e))
+        return rcc_report_bad_dim(e->ctx, e->statement->name->loc, bound_text(e));
+    const struct rcc_dim *bound = bound_integer(e);
+    size_t index = rcc_graph_add_dim(
+        e->ctx, e->graph,
+        bound ? *bound : (struct rcc_dim){.name = e->statement->name->text, .value = length->size});
+    if (bound)
+        *length = rcc_length_of_dim(e->graph, index);
+    return true;
 }
 
 bool rcc_bind_param(struct rcc_elaborator *e, struct rcc_value *value)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/front/lang/elaborate.h"
+#include "compiler/front/lang/varying.h"
 
 /* Each search reads every name, so without a limit many errors would take quadratic time. */
 enum { MOST_NAME_SEARCHES = 50 };
@@ -217,6 +217,7 @@ static const char *placeholder_text(struct rcc_elaborator *e, struct rcc_loc loc
         .kind = RCC_EXPR_NAME, .loc = loc, .text = rcc_strndup(&e->ctx->arena, *at + 1, length)};
     *at += length + 2;
     struct rcc_value value = rcc_lookup(e, &name);
+    rcc_pin_literal(e, &value.literal);
     int64_t whole;
     *out_from_outside = value.from_outside;
     if (value.kind == RCC_VALUE_LITERAL && value.literal.kind == RCC_LITERAL_WORD)

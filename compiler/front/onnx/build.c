@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
 
@@ -92,11 +93,14 @@ struct rcc_node *rcc_onnx_empty(struct rcc_onnx_op *op, enum rcc_dtype dtype, co
 
 static bool should_fold(struct rcc_onnx_model *model, const struct rcc_node *node)
 {
-    if (node->op == RCC_OP_DEQUANTIZE) /* a matmul may take its int8 operand instead */
+    if (!node->input_count || node->op == RCC_OP_DEQUANTIZE) /* a matmul may take the latter's int8 operand */
         return false;
     int64_t elements = rcc_shape_elements(&node->shape), read = 0;
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i]->constant || node->inputs[i]->constant->path)
+            return false;
+        /* Any other op could mix filler in, or move it. */
+        if (node->inputs[i]->axes && !rcc_is_elementwise(node) && !rcc_is_view(node))
             return false;
         read += rcc_shape_elements(&node->inputs[i]->shape);
     }
@@ -124,26 +128,10 @@ static bool fold(struct rcc_ctx *ctx, struct rcc_node *node)
     return true;
 }
 
-struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
-                                    int input_count, const struct rcc_attrs *attrs)
+struct rcc_node *rcc_onnx_adopt(struct rcc_onnx_op *op, struct rcc_node *node, size_t first_diagnostic)
 {
     struct rcc_onnx_model *model = op->state->model;
     struct rcc_ctx *ctx = op->ctx;
-    bool is_constant = true;
-    for (int i = 0; i < input_count; i++) {
-        if (!inputs[i])
-            rcc_onnx_refuse(op, "an operand is missing");
-        else if (rcc_onnx_is_empty(&inputs[i]->shape))
-            rcc_onnx_refuse(op, "'%s' is empty, which is not supported here", inputs[i]->name);
-        is_constant = is_constant && rcc_onnx_is_constant(op, inputs[i]);
-    }
-    if (!op->failed && !is_constant)
-        inputs = rcc_onnx_guard_operands(op, kind, inputs, input_count, attrs);
-    if (op->failed)
-        return NULL;
-    size_t first_diagnostic = ctx->diagnostics.count;
-    struct rcc_node *node =
-        rcc_graph_add(ctx, model->graph, kind, rcc_onnx_inner_name(op), op->loc, inputs, input_count, attrs);
     if (!node || (should_fold(model, node) && !fold(ctx, node))) {
         /* The graph's hints are written for the graph language. */
         for (size_t i = first_diagnostic; i < ctx->diagnostics.count; i++) {
@@ -154,11 +142,54 @@ struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, st
         op->failed = true;
         return NULL;
     }
+    bool is_constant = true;
+    for (int i = 0; i < node->input_count; i++)
+        is_constant = is_constant && rcc_onnx_is_constant(op, node->inputs[i]);
     while (model->is_constant.count <= node->id)
         RCC_PUSH(&ctx->arena, &model->is_constant, false);
     model->is_constant.items[node->id] = is_constant;
     rcc_onnx_note_guarded(op, node);
     return node;
+}
+
+struct rcc_node *rcc_onnx_add_plain(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
+                                    int input_count, const struct rcc_attrs *attrs)
+{
+    struct rcc_onnx_model *model = op->state->model;
+    struct rcc_ctx *ctx = op->ctx;
+    bool is_constant = true, has_symbols = false, are_plain_constants = true;
+    for (int i = 0; i < input_count; i++) {
+        if (!inputs[i])
+            rcc_onnx_refuse(op, "an operand is missing");
+        else if (rcc_onnx_is_empty(&inputs[i]->shape))
+            rcc_onnx_refuse(op, "'%s' is empty, which is not supported here", inputs[i]->name);
+        is_constant = is_constant && rcc_onnx_is_constant(op, inputs[i]);
+        has_symbols = has_symbols || rcc_onnx_symbols_of(model, inputs[i]);
+        are_plain_constants = are_plain_constants && inputs[i] && inputs[i]->constant && !inputs[i]->axes;
+    }
+    if (!op->failed && !is_constant)
+        inputs = rcc_onnx_guard_operands(op, kind, inputs, input_count, attrs);
+    if (op->failed)
+        return NULL;
+    size_t first_diagnostic = ctx->diagnostics.count;
+    const char *name = rcc_onnx_inner_name(op);
+    if (has_symbols && are_plain_constants) {
+        struct rcc_node *node =
+            rcc_graph_add(ctx, model->graph, kind, name, op->loc, inputs, input_count, attrs);
+        const struct rcc_onnx_symbol *symbols = node ? rcc_onnx_follow_symbols(model, node) : NULL;
+        if (!node || symbols || ctx->diagnostics.count > first_diagnostic) {
+            node = rcc_onnx_adopt(op, symbols && fold(ctx, node) ? node : NULL, first_diagnostic);
+            rcc_onnx_keep_symbols(model, node, symbols);
+            return node;
+        }
+    }
+    struct rcc_node **operands =
+        rcc_copy(&ctx->arena, inputs, (size_t)input_count, sizeof(struct rcc_node *));
+    for (int i = 0; has_symbols && i < input_count; i++)
+        operands[i] = rcc_onnx_at_run_time(model, inputs[i]);
+    return rcc_onnx_adopt(op,
+                          rcc_graph_add(ctx, model->graph, kind, name, op->loc, operands, input_count, attrs),
+                          first_diagnostic);
 }
 
 struct rcc_node *rcc_onnx_add(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *const *inputs,
@@ -196,12 +227,18 @@ struct rcc_node *rcc_onnx_where(struct rcc_onnx_op *op, struct rcc_node *conditi
     return rcc_onnx_add(op, RCC_OP_WHERE, (struct rcc_node *[]){condition, a, b}, 3, NULL);
 }
 
+static struct rcc_node *empty_like(struct rcc_onnx_op *op, enum rcc_dtype dtype, const struct rcc_node *x)
+{
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, x);
+    return rcc_give_sizes(rcc_onnx_graph(op), rcc_onnx_empty(op, dtype, &x->shape), &sizes);
+}
+
 struct rcc_node *rcc_onnx_cast(struct rcc_onnx_op *op, struct rcc_node *x, enum rcc_dtype dtype)
 {
     if (!x || x->dtype == dtype)
         return x;
     if (rcc_onnx_is_empty(&x->shape))
-        return rcc_onnx_empty(op, dtype, &x->shape);
+        return empty_like(op, dtype, x);
     return rcc_onnx_add(op, RCC_OP_CAST, &x, 1, &(struct rcc_attrs){.dtype = dtype});
 }
 
@@ -277,15 +314,7 @@ struct rcc_node *rcc_onnx_concat(struct rcc_onnx_op *op, struct rcc_node *const 
 struct rcc_node *rcc_onnx_pad(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t before,
                               int64_t after, struct rcc_node *fill)
 {
-    if (!x || (!before && !after))
-        return x;
-    fill = fill ? rcc_onnx_reshape(op, fill, &(struct rcc_shape){0}) : rcc_onnx_scalar(op, x->dtype, 0);
-    struct rcc_shape front = x->shape, back = x->shape;
-    front.dims[axis] = before;
-    back.dims[axis] = after;
-    struct rcc_node *parts[] = {rcc_onnx_expand(op, fill, &front), x, NULL};
-    parts[2] = rcc_onnx_expand(op, fill, &back);
-    return rcc_onnx_concat(op, parts, 3, axis);
+    return rcc_onnx_pad_by(op, x, axis, rcc_fixed(before), rcc_fixed(after), fill);
 }
 
 struct rcc_node *rcc_onnx_gather(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *indices,

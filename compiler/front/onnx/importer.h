@@ -5,7 +5,7 @@
  * check only what it is about to dereference. Nodes that depend on a refused one are skipped. */
 #pragma once
 
-#include "ir/graph/graph.h"
+#include "ir/graph/axes.h"
 
 /* The ONNX node being converted. */
 struct rcc_onnx_op {
@@ -28,6 +28,9 @@ enum {
     /* Operands may be unsigned, and what the converter computes in the first one's integer type wraps around
      * and is ordered as in that ONNX type. */
     RCC_ONNX_WRAPS = 4,
+    /* The converter takes no size as a plain number, but to reshape by merging axes or splitting them where
+     * they were merged. Without this, every dimension that its operands follow becomes exact. */
+    RCC_ONNX_FOLLOWS_LENGTHS = 1 << 10,
     /* Operands may be sequences, or optional values that hold nothing. Neither has a node. */
     RCC_ONNX_TAKES_SEQUENCES = 64,
 };
@@ -122,6 +125,45 @@ struct rcc_node *rcc_onnx_pad(struct rcc_onnx_op *op, struct rcc_node *x, int ax
 struct rcc_node *rcc_onnx_concat(struct rcc_onnx_op *op, struct rcc_node *const *parts, int count, int axis);
 struct rcc_node *rcc_onnx_gather(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *indices,
                                  int axis);
+
+/* Sizes that may follow a dimension. Reading an operand as plain numbers makes its dimensions exact. */
+struct rcc_onnx_lengths {
+    const struct rcc_length *items;
+    int64_t count;
+};
+
+struct rcc_onnx_lengths rcc_onnx_lengths_of_ints(struct rcc_onnx_op *op, struct rcc_onnx_ints ints);
+struct rcc_onnx_lengths rcc_onnx_input_lengths(struct rcc_onnx_op *op, int index);
+struct rcc_onnx_lengths rcc_onnx_input_or_attr_lengths(struct rcc_onnx_op *op, int index, const char *name);
+struct rcc_length rcc_onnx_input_length(struct rcc_onnx_op *op, int index, int64_t fallback);
+/* Refuses a list that is too long, has a negative size or makes too many elements. */
+bool rcc_onnx_sizes_of_list(struct rcc_onnx_op *op, struct rcc_onnx_lengths list,
+                            struct rcc_sizes *out_sizes);
+struct rcc_length rcc_onnx_length(const struct rcc_onnx_op *op, const struct rcc_node *x, int axis);
+struct rcc_sizes rcc_onnx_sizes(const struct rcc_onnx_op *op, const struct rcc_node *x);
+/* The plain number, whose dimensions become exact. */
+int64_t rcc_onnx_exact_size(struct rcc_onnx_op *op, const struct rcc_node *x, int axis);
+/* `what` goes on from the node's name, as in "pads by its size". */
+void rcc_onnx_make_exact(struct rcc_onnx_op *op, uint64_t dims, const char *what);
+/* For arithmetic on lengths, and for conditions on them. */
+const struct rcc_graph *rcc_onnx_graph(const struct rcc_onnx_op *op);
+const char *rcc_onnx_who(const struct rcc_onnx_op *op);
+
+/* Tensors of i64: of rank 0, of a few lengths, and of start, start + step, .. */
+struct rcc_node *rcc_onnx_length_value(struct rcc_onnx_op *op, struct rcc_length length);
+struct rcc_node *rcc_onnx_length_list(struct rcc_onnx_op *op, const struct rcc_length *lengths,
+                                      const struct rcc_shape *shape);
+struct rcc_node *rcc_onnx_range(struct rcc_onnx_op *op, struct rcc_length start, struct rcc_length count,
+                                int64_t step);
+/* As their namesakes above. */
+struct rcc_node *rcc_onnx_reshape_to(struct rcc_onnx_op *op, struct rcc_node *x,
+                                     const struct rcc_sizes *sizes);
+struct rcc_node *rcc_onnx_expand_to(struct rcc_onnx_op *op, struct rcc_node *x,
+                                    const struct rcc_sizes *sizes);
+struct rcc_node *rcc_onnx_slice_by(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                   struct rcc_length start, struct rcc_length count, int64_t step);
+struct rcc_node *rcc_onnx_pad_by(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                 struct rcc_length before, struct rcc_length after, struct rcc_node *fill);
 
 /* Joins one half of `axis` to the other with ADD, MUL or MAX until one element is left on it. */
 struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "compiler/front/onnx/layers.h"
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
 
 static struct rcc_node *table_node(struct rcc_onnx_op *op, const int64_t *table, int64_t count)
@@ -21,43 +21,54 @@ static struct rcc_node *sequence(struct rcc_onnx_op *op, int64_t first, int64_t 
 }
 
 /* Whether the indices are known, inside the axis and consecutive, as are position ids and a class token. */
-static bool is_run(struct rcc_onnx_op *op, int64_t size, int64_t *out_first)
+static bool is_run(struct rcc_onnx_op *op, struct rcc_length size, struct rcc_length *out_first)
 {
     const struct rcc_node *indices = rcc_onnx_input(op, 1);
-    if (!indices->constant)
-        return false;
-    struct rcc_onnx_ints list = rcc_onnx_input_ints(op, 1);
-    bool consecutive = list.count > 0;
-    for (int64_t i = 0; i < list.count; i++) {
-        int64_t index = list.items[i];
-        if (index < -size || index >= size)
-            return rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, index, size);
-        index += index < 0 ? size : 0;
-        if (!i)
-            *out_first = index;
-        consecutive = consecutive && index == *out_first + i;
+    int64_t count = rcc_shape_elements(&indices->shape), first = 0;
+    bool consecutive = indices->constant && !rcc_dtypes[indices->dtype].is_float &&
+                       !rcc_onnx_symbols_of(op->state->model, indices);
+    for (int axis = 0; axis < indices->shape.rank; axis++)
+        if (rcc_has_filler(indices, axis) &&
+            (indices->axes[axis].count > 1 || indices->shape.dims[axis] < count))
+            return false;
+    for (int64_t i = 0, is_known = consecutive; is_known && i < count; i++) {
+        int64_t index;
+        rcc_constant_read_integers(indices->constant, i, 1, 1, &index);
+        if (index < -size.size || index >= size.size)
+            return rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, index,
+                                   size.size);
+        first = i ? first : index;
+        consecutive = consecutive && index == first + i && (index < 0) == (first < 0);
     }
+    *out_first = rcc_length_add(rcc_onnx_graph(op), rcc_fixed(first), first < 0 ? size : rcc_fixed(0));
     return consecutive;
 }
 
 static void convert_gather(struct rcc_onnx_op *op)
 {
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
     struct rcc_node *x = rcc_onnx_input(op, 0), *indices = rcc_onnx_input(op, 1);
-    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
-    int64_t sizes[2 * RCC_MAX_RANK] = {0}, rank = 0, first = 0;
+    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank), rank = 0;
+    struct rcc_sizes picked = rcc_onnx_sizes(op, indices), sizes;
+    struct rcc_length items[2 * RCC_MAX_RANK] = {0}, first;
     for (int i = 0; i < x->shape.rank; i++)
-        for (int j = 0; j < (i == axis ? indices->shape.rank : 1); j++)
-            sizes[rank++] = i == axis ? indices->shape.dims[j] : x->shape.dims[i];
-    struct rcc_shape shape;
-    if (!rcc_onnx_shape_of_list(op, (struct rcc_onnx_ints){sizes, rank}, &shape))
+        for (int j = 0; j < (i == axis ? picked.rank : 1); j++)
+            items[rank++] = i == axis ? picked.of[j] : rcc_onnx_length(op, x, i);
+    if (!rcc_onnx_sizes_of_list(op, (struct rcc_onnx_lengths){items, rank}, &sizes))
         return;
-    if (rcc_onnx_is_empty(&shape))
+    struct rcc_shape shape = rcc_compiled_shape(&sizes);
+    struct rcc_length size = rcc_onnx_length(op, x, axis),
+                      count = rcc_sizes_product(graph, &picked, 0, picked.rank);
+    if (rcc_onnx_is_empty(&shape)) {
         x = rcc_onnx_empty(op, x->dtype, &shape);
-    else if (is_run(op, x->shape.dims[axis], &first))
-        x = rcc_onnx_slice(op, x, axis, first, rcc_shape_elements(&indices->shape), 1);
-    else
+    } else if (is_run(op, size, &first)) {
+        rcc_require_at_most(graph, rcc_fixed(0), first, rcc_onnx_who(op));
+        rcc_require_at_most(graph, rcc_length_add(graph, first, count), size, rcc_onnx_who(op));
+        x = rcc_onnx_slice_by(op, x, axis, first, count, 1);
+    } else {
         x = rcc_onnx_gather(op, x, indices, axis);
-    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, x, &shape));
+    }
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape_to(op, x, &sizes));
 }
 
 static void convert_gather_elements(struct rcc_onnx_op *op)
@@ -193,11 +204,14 @@ static void convert_trilu(struct rcc_onnx_op *op)
         rcc_onnx_refuse(op, "'%s' is %s, but it must be at least a matrix", x->name, RCC_ONNX_TYPE_OF(x));
         return;
     }
-    int64_t rows = x->shape.dims[x->shape.rank - 2], columns = x->shape.dims[x->shape.rank - 1];
-    int64_t k = rcc_min(rcc_max(rcc_onnx_input_int(op, 1, 0), -rows), columns);
+    struct rcc_length rows = rcc_onnx_length(op, x, x->shape.rank - 2),
+                      columns = rcc_onnx_length(op, x, x->shape.rank - 1);
+    struct rcc_length k = rcc_onnx_input_length(op, 1, 0);
+    if (!k.formula)
+        k.size = rcc_min(rcc_max(k.size, -rows.size), columns.size);
     struct rcc_node *diagonal =
-        rcc_onnx_reshape(op, sequence(op, k, 1, rows), &(struct rcc_shape){2, {rows, 1}});
-    struct rcc_node *column = sequence(op, 0, 1, columns);
+        rcc_onnx_reshape_to(op, rcc_onnx_range(op, k, rows, 1), &(struct rcc_sizes){2, {rows, rcc_fixed(1)}});
+    struct rcc_node *column = rcc_onnx_range(op, rcc_fixed(0), columns, 1);
     struct rcc_node *kept = rcc_onnx_attr_int(op, "upper", 1)
                                 ? rcc_onnx_binary(op, RCC_OP_LESS_EQUAL, diagonal, column)
                                 : rcc_onnx_binary(op, RCC_OP_LESS_EQUAL, column, diagonal);
@@ -227,32 +241,66 @@ static int64_t pad_source(enum pad_mode mode, int64_t place, int64_t size)
     return place < size ? place : period - place;
 }
 
-/* A negative amount crops. */
-static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t before,
-                                 int64_t after, enum pad_mode mode, struct rcc_node *fill)
+/* The margins are slices of the axis, which must be long enough to give each at once. */
+static struct rcc_node *pad_free_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                      const struct rcc_length amounts[2], enum pad_mode mode)
 {
-    int64_t size = x->shape.dims[axis];
-    if (rcc_min(before, after) < -size || rcc_max(before, after) > RCC_MAX_ELEMENTS ||
-        (size += rcc_min(before, 0) + rcc_min(after, 0)) < 1) {
-        rcc_onnx_refuse(op, "pads of %" PRId64 " and %" PRId64 " do not fit axis %d of '%s', %s", before,
-                        after, axis, x->name, RCC_ONNX_TYPE_OF(x));
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_length size = rcc_onnx_length(op, x, axis), last = rcc_length_sub(graph, size, rcc_fixed(1));
+    struct rcc_length starts[][2] = {
+        [PAD_EDGE] = {rcc_fixed(0), last},
+        [PAD_REFLECT] = {amounts[0], rcc_length_sub(graph, size, rcc_fixed(2))},
+        [PAD_WRAP] = {rcc_length_sub(graph, size, amounts[0]), rcc_fixed(0)},
+    };
+    struct rcc_node *margins[2];
+    for (int i = 0; i < 2; i++) {
+        struct rcc_length count = mode == PAD_EDGE ? rcc_fixed(1) : amounts[i];
+        rcc_require_at_most(graph, count, mode == PAD_REFLECT ? last : size, rcc_onnx_who(op));
+        struct rcc_sizes sizes = rcc_onnx_sizes(op, x);
+        sizes.of[axis] = amounts[i];
+        margins[i] = rcc_onnx_expand_to(
+            op, rcc_onnx_slice_by(op, x, axis, starts[mode][i], count, mode == PAD_REFLECT ? -1 : 1), &sizes);
+    }
+    return rcc_onnx_concat(op, (struct rcc_node *[]){margins[0], x, margins[1]}, 3, axis);
+}
+
+/* A negative amount crops. */
+static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                 struct rcc_length before, struct rcc_length after, enum pad_mode mode,
+                                 struct rcc_node *fill)
+{
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_length size = rcc_onnx_length(op, x, axis), zero = rcc_fixed(0);
+    struct rcc_length crops[] = {rcc_length_min(graph, before, zero), rcc_length_min(graph, after, zero)};
+    if (rcc_min(before.size, after.size) < -size.size ||
+        rcc_max(before.size, after.size) > RCC_MAX_ELEMENTS ||
+        size.size + crops[0].size + crops[1].size < 1) {
+        rcc_onnx_refuse(op, "pads of %" PRId64 " and %" PRId64 " do not fit axis %d of '%s', %s", before.size,
+                        after.size, axis, x->name, RCC_ONNX_TYPE_OF(x));
         return NULL;
     }
-    x = rcc_onnx_slice(op, x, axis, rcc_max(-before, 0), size, 1);
-    before = rcc_max(before, 0);
-    after = rcc_max(after, 0);
-    if (mode == PAD_CONSTANT || (!before && !after))
-        return rcc_onnx_pad(op, x, axis, before, after, fill);
-    int64_t count = before + size + after, *sources = rcc_onnx_new_table(op, count);
+    size = rcc_length_add(graph, size, rcc_length_add(graph, crops[0], crops[1]));
+    x = rcc_onnx_slice_by(op, x, axis, rcc_length_sub(graph, zero, crops[0]), size, 1);
+    before = rcc_length_max(graph, before, zero);
+    after = rcc_length_max(graph, after, zero);
+    uint64_t dims = rcc_length_dims(before) | rcc_length_dims(after);
+    if (mode == PAD_CONSTANT || (!dims && !before.size && !after.size))
+        return rcc_onnx_pad_by(op, x, axis, before, after, fill);
+    dims |= rcc_length_dims(size);
+    if (dims && (mode == PAD_EDGE || rcc_max(before.size, after.size) < size.size))
+        return pad_free_axis(op, x, axis, (struct rcc_length[]){before, after}, mode);
+    rcc_onnx_make_exact(op, dims, "pads by more than its size");
+    int64_t count = before.size + size.size + after.size, *sources = rcc_onnx_new_table(op, count);
     for (int64_t i = 0; sources && i < count; i++)
-        sources[i] = pad_source(mode, i - before, size);
+        sources[i] = pad_source(mode, i - before.size, size.size);
     return rcc_onnx_gather(op, x, table_node(op, sources, count), axis);
 }
 
 static void convert_pad(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0), *fill = rcc_onnx_input(op, 2);
-    struct rcc_onnx_ints pads = rcc_onnx_input_or_attr_ints(op, 1, "pads"), axes = rcc_onnx_input_ints(op, 3);
+    struct rcc_onnx_lengths pads = rcc_onnx_input_or_attr_lengths(op, 1, "pads");
+    struct rcc_onnx_ints axes = rcc_onnx_input_ints(op, 3);
     enum pad_mode mode = pad_mode(op);
     if (!fill || rcc_onnx_is_empty(&fill->shape))
         fill = rcc_onnx_scalar(op, x->dtype, rcc_onnx_attr_float(op, "value", 0));
@@ -268,11 +316,11 @@ static void convert_pad(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_index_ops[] = {
-    {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY},
+    {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {"GatherElements", convert_gather_elements, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"GatherND", convert_gather_nd, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"Pad", convert_pad, 2, 1, 4, 0, RCC_ONNX_TAKES_ANY},
+    {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Pad", convert_pad, 2, 1, 4, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

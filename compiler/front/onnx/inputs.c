@@ -1,11 +1,12 @@
 /* A model's inputs: their dimensions, set with -D, and their values, where --bind gives them. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/files/tensor_file.h"
 #include "compiler/front/onnx/model.h"
 
-enum { MAX_LISTED = 64 };
+enum { MAX_LISTED = 64, MOST_DIGITS = 9 };
 
 /* The dimensions that the inputs name. */
 struct dims {
@@ -32,20 +33,81 @@ const char *rcc_onnx_dim_name(struct rcc_arena *arena, const char *input, const 
     return rcc_format(arena, "%s_%zu", input, axis);
 }
 
-/* Sizes that no -D sets are -1. Returns whether there is none. */
-static bool declared_shape(struct rcc_onnx_model *model, const char *input,
-                           const Onnx__TensorShapeProto *declared, struct rcc_shape *out_shape)
+static const struct rcc_dim *binding_of(const struct rcc_onnx_model *model, const char *name)
+{
+    for (size_t i = model->bindings->dim_count; i-- > 0;)
+        if (!strcmp(model->bindings->dims[i].name, name))
+            return &model->bindings->dims[i];
+    return NULL;
+}
+
+/* The dimensions that are named for a batch, or if none is, those that only ever lead a matrix or more. */
+static bool is_batch(struct rcc_onnx_model *model, const char *name)
+{
+    bool leads = false, follows = false, any_is_named = false;
+    for (size_t i = 0; i < model->proto->n_input; i++) {
+        const Onnx__TypeProto__Tensor *type = rcc_onnx_tensor_type(model->proto->input[i]->type);
+        for (size_t axis = 0; type && type->shape && axis < type->shape->n_dim; axis++) {
+            const char *own = rcc_onnx_dim_name(
+                &model->ctx->arena, rcc_onnx_text(model->proto->input[i]->name), type->shape, axis);
+            any_is_named = any_is_named || (own && strcasestr(own, "batch"));
+            leads = leads || (own && !strcmp(own, name) && !axis && type->shape->n_dim > 1);
+            follows = follows || (own && !strcmp(own, name) && axis);
+        }
+    }
+    return any_is_named ? strcasestr(name, "batch") && !strpbrk(name, "+*") : leads && !follows;
+}
+
+static struct rcc_length length_of_dim(struct rcc_onnx_model *model, const struct rcc_dim *dim)
+{
+    struct rcc_graph *graph = model->graph;
+    size_t index = 0;
+    while (index < graph->dims.count && strcmp(graph->dims.items[index].name, dim->name) != 0)
+        index++;
+    if (index == graph->dims.count)
+        rcc_graph_add_dim(model->ctx, graph, *dim);
+    return rcc_length_of_dim(graph, index);
+}
+
+/* Exporters name a mask's axis as a sum, such as "past_sequence_length + 1", which then needs no -D. */
+static bool length_of_sum(struct rcc_onnx_model *model, const char *text, struct rcc_length *out_length)
+{
+    *out_length = rcc_fixed(0);
+    for (const char *at = text; at; at = strchr(at, '+') ? strchr(at, '+') + 1 : NULL) {
+        at += strspn(at, " ");
+        size_t size = strcspn(at, "+");
+        while (size && at[size - 1] == ' ')
+            size--;
+        const struct rcc_dim *dim = binding_of(model, rcc_strndup(&model->ctx->arena, at, size));
+        struct rcc_length term = rcc_fixed(strtol(at, NULL, 10));
+        if (dim)
+            term = length_of_dim(model, dim);
+        else if (!size || size > MOST_DIGITS || strspn(at, "0123456789") < size)
+            return false;
+        *out_length = rcc_length_add(model->graph, *out_length, term);
+    }
+    return true;
+}
+
+/* Sizes that nothing sets are -1. Returns whether there is none. */
+static bool declared_sizes(struct rcc_onnx_model *model, const char *input,
+                           const Onnx__TensorShapeProto *declared, struct rcc_sizes *out_sizes)
 {
     bool known = true;
-    *out_shape = (struct rcc_shape){.rank = (int)declared->n_dim};
+    *out_sizes = (struct rcc_sizes){.rank = (int)declared->n_dim};
     for (size_t axis = 0; axis < declared->n_dim; axis++) {
         const char *name = rcc_onnx_dim_name(&model->ctx->arena, input, declared, axis);
-        int64_t size = name ? -1 : declared->dim[axis]->dim_value;
-        for (size_t i = 0; name && i < model->bindings->dim_count; i++)
-            if (!strcmp(model->bindings->dims[i].name, name))
-                size = model->bindings->dims[i].value;
-        out_shape->dims[axis] = size;
-        known = known && size >= 0;
+        struct rcc_length *length = &out_sizes->of[axis];
+        const struct rcc_dim *dim = name ? binding_of(model, name) : NULL;
+        if (!name)
+            *length = rcc_fixed(declared->dim[axis]->dim_value);
+        else if (dim)
+            *length = length_of_dim(model, dim);
+        else if (!rcc_onnx_bound_path(model->bindings, input) && is_batch(model, name))
+            *length = length_of_dim(model, &(struct rcc_dim){.name = name, .value = 1});
+        else if (!strchr(name, '+') || !length_of_sum(model, name, length))
+            *length = rcc_fixed(-1);
+        known = known && length->size >= 0;
     }
     return known;
 }
@@ -73,9 +135,7 @@ static void note_dims(struct rcc_onnx_model *model, struct dims *dims, const cha
         rcc_map_put(arena, &dims->seen, name, strlen(name), dims);
         if (dims->seen.count <= MAX_LISTED)
             dims->all = rcc_format(arena, "%s%s'%s'", dims->all, *dims->all ? ", " : "", name);
-        if (shape->dims[axis] >= 0)
-            RCC_PUSH(arena, &model->graph->dims, (struct rcc_dim){.name = name, .value = shape->dims[axis]});
-        else if (++dims->missing_count <= MAX_LISTED)
+        if (shape->dims[axis] < 0 && ++dims->missing_count <= MAX_LISTED)
             dims->missing_flags =
                 rcc_format(arena, "%s -D %s=N", dims->missing_flags, shell_word(arena, name));
     }
@@ -149,8 +209,9 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
         return;
     }
     const struct rcc_onnx_type *element = rcc_onnx_type(type->elem_type);
-    struct rcc_shape shape = {0};
-    bool known = type->shape && declared_shape(model, value->name, type->shape, &shape);
+    struct rcc_sizes sizes = {0};
+    bool known = type->shape && declared_sizes(model, value->name, type->shape, &sizes);
+    struct rcc_shape shape = rcc_compiled_shape(&sizes);
     value->unsigned_type = rcc_onnx_if_unsigned(element);
     if (element == RCC_ONNX_TYPE(DOUBLE) && !path) {
         value->as_double = RCC_NEW(&ctx->arena, struct rcc_onnx_double);
@@ -166,6 +227,11 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
     else if (known)
         value->node =
             rcc_graph_add_input(ctx, model->graph, value->name, model->file, element->dtype, &shape);
+    for (int axis = 0; path && axis < sizes.rank; axis++)
+        rcc_make_exact(model->graph, rcc_length_dims(sizes.of[axis]), "the bound input '%s' has it",
+                       value->name);
+    if (known && !path)
+        rcc_give_sizes(model->graph, value->node, &sizes);
 }
 
 static void check_bindings(struct rcc_onnx_model *model, const struct dims *dims)

@@ -37,6 +37,7 @@ static struct rcc_node *lowered(struct rcc_onnx_op *op, struct rcc_node *x)
     if (!x->constant)
         return rcc_onnx_cast(op, in_i32(op, RCC_OP_SUB, x, rcc_onnx_scalar(op, RCC_I32, RCC_U8_OFFSET)),
                              RCC_I8);
+    rcc_onnx_make_exact(op, rcc_node_dims(x), "has it in its weights");
     int64_t count = rcc_shape_elements(&x->shape);
     uint8_t *bytes = RCC_NEW_ARRAY(&op->ctx->arena, uint8_t, count);
     rcc_constant_read_as(x->constant, 0, 1, count, RCC_U8, bytes);
@@ -62,7 +63,7 @@ static struct rcc_onnx_quantized in_i8(struct rcc_onnx_op *op, struct rcc_onnx_q
  * that no run has to. */
 static struct rcc_node *sums_along(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
 {
-    if (!x->constant)
+    if (!x->constant || x->axes)
         return rcc_onnx_reduce_axis(op, RCC_OP_REDUCE_SUM, rcc_onnx_cast(op, x, RCC_I32), axis);
     struct rcc_shape shape = x->shape;
     int64_t length = shape.dims[axis], inner = rcc_onnx_span(&shape, axis + 1, shape.rank);
@@ -116,7 +117,10 @@ struct rcc_node *rcc_onnx_matmul_sums(struct rcc_onnx_op *op, struct rcc_onnx_qu
     if (a.zero) {
         struct rcc_node *sums = sums_along(op, right, right->shape.rank - 2);
         if (b.zero)
-            sums = minus_product(op, sums, b.zero, rcc_onnx_scalar(op, RCC_I32, (double)terms));
+            sums = minus_product(
+                op, sums, b.zero,
+                rcc_onnx_cast(op, rcc_onnx_length_value(op, rcc_onnx_length(op, left, left->shape.rank - 1)),
+                              RCC_I32));
         y = minus_product(op, y, a.zero, sums);
     }
     if (b.zero)
@@ -165,6 +169,7 @@ static struct rcc_node *filter_sums(struct rcc_onnx_op *op, struct rcc_onnx_quan
 static struct rcc_node *depthwise_sums(struct rcc_onnx_op *op, struct rcc_onnx_quantized x,
                                        struct rcc_onnx_quantized w, struct rcc_onnx_sides *axes)
 {
+    rcc_onnx_make_exact(op, rcc_node_dims(w.values), "has it in its weights");
     struct rcc_shape shape = w.values->shape, by_channel = shape;
     struct rcc_node *map = with_padding(op, x, axes), *y = NULL,
                     *weights = rcc_onnx_cast(op, w.values, RCC_I32);
@@ -292,9 +297,13 @@ static void convert_matmul_to_float(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_integer_product_ops[] = {
-    {"MatMulInteger", convert_integer_product, 10, 2, 4, RCC_OP_MATMUL, RCC_ONNX_TAKES_UNSIGNED},
-    {"ConvInteger", convert_integer_product, 10, 2, 4, RCC_OP_CONV, RCC_ONNX_TAKES_UNSIGNED},
-    {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_matmul, 0, 3, 5, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"com.microsoft.MatMulIntegerToFloat", convert_matmul_to_float, 0, 4, 7, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"MatMulInteger", convert_integer_product, 10, 2, 4, RCC_OP_MATMUL,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ConvInteger", convert_integer_product, 10, 2, 4, RCC_OP_CONV,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_matmul, 0, 3, 5, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"com.microsoft.MatMulIntegerToFloat", convert_matmul_to_float, 0, 4, 7, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

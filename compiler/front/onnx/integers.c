@@ -1,7 +1,7 @@
 /* ONNX's integers wrap around where the graph's saturate. An unsigned type is computed in the next wider
  * signed one, except that uint64 lends its bits to an i64. */
 #include "compiler/front/onnx/formula.h"
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/symbols.h"
 
 static struct rcc_node *plain(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *a,
                               struct rcc_node *b)
@@ -9,9 +9,22 @@ static struct rcc_node *plain(struct rcc_onnx_op *op, enum rcc_op kind, struct r
     return rcc_onnx_add_plain(op, kind, (struct rcc_node *[]){a, b}, 2, NULL);
 }
 
+/* Sizes that are cast to a narrower type keep their formulas. */
+static bool are_sizes_within(const struct rcc_onnx_op *op, const struct rcc_node *x,
+                             const struct rcc_onnx_type *to)
+{
+    const struct rcc_onnx_symbol *symbols = rcc_onnx_symbols_of(op->state->model, x);
+    int64_t half = INT64_C(1) << (8 * to->size - 1);
+    for (int64_t i = 0; symbols && i < rcc_shape_elements(&x->shape); i++)
+        if (!rcc_onnx_length_fits(symbols[i].length, to->kind == RCC_STORED_SIGNED ? -half : 0, half - 1))
+            return false;
+    return symbols != NULL;
+}
+
 struct rcc_node *rcc_onnx_wrap(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_onnx_type *to)
 {
-    if (!x || to->size == 8 || (to->kind == RCC_STORED_SIGNED && x->dtype == to->dtype))
+    if (!x || to->size == 8 || (to->kind == RCC_STORED_SIGNED && x->dtype == to->dtype) ||
+        are_sizes_within(op, x, to))
         return rcc_onnx_cast(op, x, to->dtype);
     double span = (double)(INT64_C(1) << 8 * to->size);
     x = rcc_onnx_cast(op, x, RCC_I64);
@@ -43,7 +56,8 @@ static struct rcc_node *signed_quotient(struct rcc_onnx_op *op, struct rcc_node 
     int64_t divisor = -1;
     if (b->constant && rcc_shape_elements(&b->shape) == 1)
         rcc_constant_read_integers(b->constant, 0, 1, 1, &divisor);
-    if (divisor != -1)
+    const struct rcc_onnx_symbol *size = rcc_onnx_symbols_of(op->state->model, b);
+    if (divisor != -1 && (!size || rcc_onnx_length_fits(size->length, 0, INT64_MAX)))
         return quotient;
     struct rcc_node *negates = plain(op, RCC_OP_EQUAL, b, rcc_onnx_number_like(op, b, -1));
     return rcc_onnx_where(op, negates, negated(op, a), quotient);

@@ -42,6 +42,7 @@ struct rcc_onnx_side {
     int64_t count;      /* of windows */
     int64_t overhang;   /* how far the last window reaches past the input; not negative */
     int64_t output_pad; /* of a transposed window, which has neither of those two */
+    uint64_t dims;      /* that the length follows */
 };
 
 struct rcc_onnx_sides {

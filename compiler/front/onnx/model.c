@@ -6,6 +6,7 @@
 
 #include "compiler/front/onnx/onnx.h"
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 
 /* A later opset may change what any op means. */
 enum { NEWEST_OPSET = 29, SMALLEST_WEIGHT = 4097 };
@@ -107,7 +108,7 @@ int rcc_onnx_read_opset(struct rcc_onnx_model *model, Onnx__OperatorSetIdProto *
 
 static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
 {
-    struct rcc_node *node = rcc_onnx_value_node(model, value);
+    struct rcc_node *node = rcc_onnx_at_run_time(model, rcc_onnx_value_node(model, value));
     if (!value->defined)
         rcc_error(model->ctx, model->file, "nothing computes the output '%s'", value->name);
     else if (value->sequence || value->holds_nothing)
@@ -185,13 +186,28 @@ bool rcc_onnx_import(struct rcc_onnx_model *model)
     return true;
 }
 
+/* A converter may refuse what would have been a constant at one size. */
+static struct rcc_graph *with_doubted_dims(const struct rcc_ctx *ctx, struct rcc_graph *graph)
+{
+    size_t last = ctx->diagnostics.count - 1;
+    while (ctx->diagnostics.items[last].severity != RCC_ERROR)
+        last--;
+    uint64_t varying = 0;
+    for (size_t i = 0; i < graph->dims.count && !graph->lengths->is_stale; i++)
+        varying |= rcc_length_dims(rcc_length_of_dim(graph, i));
+    rcc_make_exact(graph, varying, "otherwise %s", ctx->diagnostics.items[last].message);
+    return graph;
+}
+
 struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const struct rcc_bindings *bindings)
 {
     size_t earlier_errors = ctx->error_count;
     struct rcc_onnx_model model = {.ctx = ctx, .file = file, .bindings = bindings};
-    if (!rcc_onnx_import(&model) || ctx->error_count > earlier_errors)
+    if (!rcc_onnx_import(&model))
         return NULL;
     struct rcc_graph *graph = model.graph;
+    if (ctx->error_count > earlier_errors)
+        return graph->lengths ? with_doubted_dims(ctx, graph) : NULL;
     for (size_t i = 0; i < model.files.side_paths.count; i++)
         RCC_PUSH(&ctx->arena, &graph->files, model.files.side_paths.items[i]);
     drop_unused_nodes(&ctx->arena, graph);

@@ -54,6 +54,7 @@ struct rcc_onnx_model {
     struct rcc_map constants;  /* by the address of a tensor, as a loop reads its own many times */
     int64_t unrolled;          /* see rcc_onnx_spend */
     RCC_VEC(bool) is_constant; /* by node id */
+    struct rcc_map symbols;    /* by the address of a node; see symbols.h */
     int64_t folded_elements;
     struct rcc_onnx_verdicts verdicts;
     bool is_survey; /* then dimensions need no sizes, and the graph is of no use */
@@ -138,6 +139,9 @@ struct rcc_node *rcc_onnx_add_wrapping(struct rcc_onnx_op *op, enum rcc_op kind,
 struct rcc_node *rcc_onnx_add_on_doubles(struct rcc_onnx_op *op, enum rcc_op kind,
                                          struct rcc_node *const *inputs, int input_count,
                                          const struct rcc_attrs *attrs);
+/* Takes on a node that was added to the graph for this op, and folds it if it can. NULL fails the op, whose
+ * errors are those from `first_diagnostic` on. */
+struct rcc_node *rcc_onnx_adopt(struct rcc_onnx_op *op, struct rcc_node *node, size_t first_diagnostic);
 /* `b` is ignored by a word of one operand. */
 struct rcc_node *rcc_onnx_word(struct rcc_onnx_op *op, enum rcc_word word, struct rcc_node *a,
                                struct rcc_node *b);

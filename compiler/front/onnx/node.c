@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
 
 enum { MAX_OPERANDS = 4096, AXES_AS_OPERANDS = 13 };
@@ -118,6 +119,14 @@ static void widen_bytes(struct rcc_onnx_op *op)
     }
 }
 
+static void run_converter(struct rcc_onnx_op *op, const struct rcc_onnx_converter *converter)
+{
+    for (int i = 0; !(converter->flags & RCC_ONNX_FOLLOWS_LENGTHS) && i < op->input_count; i++)
+        rcc_onnx_make_exact(op, rcc_onnx_dims_of(op->state->model, rcc_onnx_input(op, i)),
+                            "is compiled for one size");
+    converter->convert(op);
+}
+
 static void convert(struct rcc_onnx_op *op)
 {
     const struct rcc_onnx_converter *converter = find_converter(op);
@@ -141,7 +150,7 @@ static void convert(struct rcc_onnx_op *op)
     const struct rcc_onnx_type *type = converter->flags & RCC_ONNX_WRAPS ? rcc_onnx_input_type(op, 0) : NULL;
     if (type && (type->kind == RCC_STORED_SIGNED || type->kind == RCC_STORED_UNSIGNED))
         op->state->wrapping_type = type;
-    converter->convert(op);
+    run_converter(op, converter);
     if (!op->failed)
         op->state->guess = RCC_ONNX_SURE;
     check_result(op);
@@ -166,7 +175,7 @@ struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct
     inner.variant = converter->variant;
     inner.input_count = count;
     inner.output_count = 1;
-    converter->convert(&inner);
+    run_converter(&inner, converter);
     op->failed = inner.failed;
     state->inputs = inputs;
     state->outputs = outputs;
@@ -273,6 +282,10 @@ void rcc_onnx_set_output(struct rcc_onnx_op *op, int index, struct rcc_node *nod
         node = rcc_onnx_cast(op, node, RCC_U8);
     if (op->failed || !node || !rcc_onnx_wants_output(op, index))
         return;
+    for (int i = 0;
+         node->shape.rank > 1 && !node->axes && rcc_onnx_is_empty(&node->shape) && i < op->input_count; i++)
+        if (rcc_onnx_input(op, i))
+            rcc_onnx_make_exact(op, rcc_node_dims(rcc_onnx_input(op, i)), "gives an empty tensor");
     struct rcc_onnx_value *value = op->state->outputs[index];
     const struct rcc_onnx_type *stated = op->state->result_type;
     struct rcc_onnx_double *as_double = rcc_onnx_double_of(op, node);

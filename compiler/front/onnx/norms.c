@@ -116,7 +116,8 @@ void rcc_onnx_lp_norm(struct rcc_onnx_op *op)
     int last = x->shape.rank - 1, axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", -1), last + 1);
     int64_t p = rcc_onnx_attr_int(op, "p", 2);
     if (p == 2) {
-        struct rcc_node *gain = rcc_onnx_scalar(op, x->dtype, 1 / sqrt((double)x->shape.dims[axis]));
+        struct rcc_node *gain =
+            rcc_onnx_scalar(op, x->dtype, 1 / sqrt((double)rcc_onnx_exact_size(op, x, axis)));
         y = normalise(op, RCC_OP_RMSNORM, rcc_onnx_swap_axes(op, x, axis, last), gain, NULL, FLT_MIN);
         y = rcc_onnx_swap_axes(op, y, axis, last);
     } else if (p == 1) {

@@ -1,4 +1,5 @@
-/* Reads an ONNX model as a graph. Returns NULL after reporting. */
+/* Reads an ONNX model as a graph. After reporting it returns NULL, or a graph that serves only to say which
+ * dimensions must be exact. */
 #pragma once
 
 #include "ir/graph/graph.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/symbols.h"
 
 static const Onnx__AttributeProto *find_attr(struct rcc_onnx_op *op, const char *name)
 {
@@ -103,6 +103,7 @@ static const struct rcc_constant *known_input(struct rcc_onnx_op *op, int index)
     const struct rcc_node *node = rcc_onnx_input(op, index);
     if (!node || op->failed)
         return NULL;
+    rcc_onnx_make_exact(op, rcc_onnx_dims_behind(op->state->model, node), "needs it when compiling");
     if (node->constant)
         return node->constant;
     const char *name = op->state->inputs[index]->name;

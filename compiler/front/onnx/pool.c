@@ -1,6 +1,7 @@
 /* Pools over one to three axes. */
 #include <math.h>
 
+#include "compiler/front/onnx/formula.h"
 #include "compiler/front/onnx/layers.h"
 #include "compiler/front/onnx/model.h"
 #include "ir/base/numbers.h"
@@ -45,6 +46,18 @@ static int64_t taps_before(const struct rcc_onnx_side *side, int64_t window, int
                                 side->window.dilation[RCC_Y]));
 }
 
+/* Along an axis that varies, and so has no dilation. */
+static struct rcc_node *count_taps(struct rcc_onnx_op *op, const struct rcc_onnx_side *side,
+                                   struct rcc_length windows, int64_t first, struct rcc_length end)
+{
+    int64_t stride = side->window.stride[RCC_Y];
+    struct rcc_node *from = rcc_onnx_with_number(
+        op, RCC_OP_MAX, rcc_onnx_range(op, rcc_fixed(0), windows, stride), (double)first);
+    struct rcc_node *to = rcc_onnx_range(op, rcc_fixed(side->window.size[RCC_Y]), windows, stride);
+    to = rcc_onnx_binary(op, RCC_OP_MIN, to, rcc_onnx_length_value(op, end));
+    return rcc_onnx_with_number(op, RCC_OP_MAX, rcc_onnx_binary(op, RCC_OP_SUB, to, from), 1);
+}
+
 /* The graph's average divides by the whole window, and ONNX's only by the taps that count. */
 static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node *y, int axis,
                                          const struct rcc_onnx_side *side, bool counts_padding)
@@ -60,8 +73,12 @@ static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node
         return NULL;
     for (int64_t i = 0; i < side->count; i++)
         taps[i] = rcc_max(1, taps_before(side, i, end) - taps_before(side, i, first));
-    struct rcc_node *list =
-        rcc_onnx_cast(op, rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {side->count}}, taps), RCC_F32);
+    struct rcc_length true_end = rcc_length_add(
+        rcc_onnx_graph(op), rcc_onnx_length(op, rcc_onnx_input(op, 0), axis), rcc_fixed(end - side->length));
+    struct rcc_node *list = side->dims
+                                ? count_taps(op, side, rcc_onnx_length(op, y, axis), first, true_end)
+                                : rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {side->count}}, taps);
+    list = rcc_onnx_cast(op, list, RCC_F32);
     list =
         rcc_onnx_binary(op, RCC_OP_DIV, rcc_onnx_scalar(op, RCC_F32, (double)side->window.size[RCC_Y]), list);
     return rcc_onnx_binary(op, RCC_OP_MUL, y,

@@ -119,10 +119,12 @@ static void convert_dequantize(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_quantize_ops[] = {
-    {"QuantizeLinear", convert_quantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"DequantizeLinear", convert_dequantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"DynamicQuantizeLinear", convert_dynamic_quantize, 11, 1, 1, 0, 0},
-    {"com.microsoft.QuantizeLinear", convert_quantize, 0, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"com.microsoft.DequantizeLinear", convert_dequantize, 0, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"QuantizeLinear", convert_quantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"DequantizeLinear", convert_dequantize, 10, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"DynamicQuantizeLinear", convert_dynamic_quantize, 11, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"com.microsoft.QuantizeLinear", convert_quantize, 0, 2, 3, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"com.microsoft.DequantizeLinear", convert_dequantize, 0, 2, 3, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

@@ -193,8 +193,8 @@ static void convert_gemm(struct rcc_onnx_op *op)
     }
 
 const struct rcc_onnx_converter rcc_onnx_quantized_ops[] = {
-    {"QLinearConv", convert_conv, 10, 8, 9, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"QLinearMatMul", convert_matmul, 10, 8, 8, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"QLinearConv", convert_conv, 10, 8, 9, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"QLinearMatMul", convert_matmul, 10, 8, 8, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     MICROSOFT("QLinearConv", convert_conv, 8, 9),
     MICROSOFT("QGemm", convert_gemm, 6, 9),
     MICROSOFT("QLinearAdd", convert_binary, 2, 8),

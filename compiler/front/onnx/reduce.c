@@ -31,7 +31,7 @@ struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op k
                                            int axis, bool keepdims)
 {
     double neutral = kind == RCC_OP_MAX ? -INFINITY : kind == RCC_OP_MUL;
-    while (x && x->shape.dims[axis] > 1) {
+    while (rcc_onnx_exact_size(op, x, axis) > 1) {
         int64_t length = x->shape.dims[axis], half = (length + 1) / 2;
         if (length % 2)
             x = rcc_onnx_in_fp32(op, rcc_onnx_pad(op, x, axis, 0, 1, rcc_onnx_number_like(op, x, neutral)));
@@ -80,7 +80,7 @@ static struct rcc_node *mean(struct rcc_onnx_op *op, struct rcc_node *x, struct 
         return over(op, RCC_OP_REDUCE_MEAN, x, axes);
     int64_t terms = 1;
     for (int axis = 0; axis < x->shape.rank; axis++)
-        terms *= axes.set >> axis & 1 ? x->shape.dims[axis] : 1;
+        terms *= axes.set >> axis & 1 ? rcc_onnx_exact_size(op, x, axis) : 1;
     struct rcc_node *count = rcc_onnx_number_like(op, x, (double)terms);
     struct rcc_node *shares = rcc_onnx_binary(op, RCC_OP_DIV, x, count);
     struct rcc_node *rest =
@@ -169,7 +169,9 @@ static void convert_reduction(struct rcc_onnx_op *op)
 
 static struct rcc_node *reversed(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
 {
-    return x ? rcc_onnx_slice(op, x, axis, x->shape.dims[axis] - 1, x->shape.dims[axis], -1) : NULL;
+    struct rcc_length length = rcc_onnx_length(op, x, axis);
+    return rcc_onnx_slice_by(op, x, axis, rcc_length_sub(rcc_onnx_graph(op), length, rcc_fixed(1)), length,
+                             -1);
 }
 
 static void convert_arg_extreme(struct rcc_onnx_op *op)
@@ -178,19 +180,19 @@ static void convert_arg_extreme(struct rcc_onnx_op *op)
     int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
     bool keepdims = rcc_onnx_attr_int(op, "keepdims", 1) != 0;
     bool takes_last = rcc_onnx_attr_int(op, "select_last_index", 0) != 0;
-    double last = (double)x->shape.dims[axis] - 1;
+    struct rcc_length last = rcc_length_sub(rcc_onnx_graph(op), rcc_onnx_length(op, x, axis), rcc_fixed(1));
     op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
     x = op->variant == MIN ? mirrored(op, x) : x;
     struct rcc_node *place = along(op, RCC_OP_ARGMAX, takes_last ? reversed(op, x, axis) : x, axis, keepdims);
-    rcc_onnx_set_output(op, 0, takes_last ? rcc_onnx_number_with(op, RCC_OP_SUB, last, place) : place);
+    rcc_onnx_set_output(
+        op, 0, takes_last ? rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_length_value(op, last), place) : place);
 }
 
 /* Moves the elements `distance` places up the axis, with zeros behind them. */
 static struct rcc_node *delayed(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t distance)
 {
-    return x ? rcc_onnx_slice(op, rcc_onnx_pad(op, x, axis, distance, 0, NULL), axis, 0, x->shape.dims[axis],
-                              1)
-             : NULL;
+    return rcc_onnx_slice_by(op, rcc_onnx_pad(op, x, axis, distance, 0, NULL), axis, rcc_fixed(0),
+                             rcc_onnx_length(op, x, axis), 1);
 }
 
 /* Each addition doubles the run of elements that a place has summed. */
@@ -236,20 +238,24 @@ static void convert_softmax(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_reduce_ops[] = {
-    {"ReduceSum", convert_reduction, 1, 1, 2, SUM, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceMean", convert_reduction, 1, 1, 2, MEAN, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceMax", convert_reduction, 1, 1, 2, MAX, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS},
-    {"ReduceMin", convert_reduction, 1, 1, 2, MIN, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS},
-    {"ReduceProd", convert_reduction, 1, 1, 2, PRODUCT, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceL1", convert_reduction, 1, 1, 2, L1, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceL2", convert_reduction, 1, 1, 2, L2, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceSumSquare", convert_reduction, 1, 1, 2, SUM_SQUARE, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceLogSum", convert_reduction, 1, 1, 2, LOG_SUM, RCC_ONNX_TAKES_EMPTY},
-    {"ReduceLogSumExp", convert_reduction, 1, 1, 2, LOG_SUM_EXP, RCC_ONNX_TAKES_EMPTY},
-    {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_WRAPS},
-    {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_WRAPS},
-    {"CumSum", convert_cum_sum, 11, 2, 2, 0, RCC_ONNX_WRAPS},
-    {"Softmax", convert_softmax, 1, 1, 1, RCC_OP_SOFTMAX, 0},
-    {"LogSoftmax", convert_softmax, 1, 1, 1, RCC_OP_LOG, 0},
+    {"ReduceSum", convert_reduction, 1, 1, 2, SUM, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceMean", convert_reduction, 1, 1, 2, MEAN, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceMax", convert_reduction, 1, 1, 2, MAX,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceMin", convert_reduction, 1, 1, 2, MIN,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceProd", convert_reduction, 1, 1, 2, PRODUCT, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceL1", convert_reduction, 1, 1, 2, L1, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceL2", convert_reduction, 1, 1, 2, L2, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceSumSquare", convert_reduction, 1, 1, 2, SUM_SQUARE,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceLogSum", convert_reduction, 1, 1, 2, LOG_SUM, RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ReduceLogSumExp", convert_reduction, 1, 1, 2, LOG_SUM_EXP,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"CumSum", convert_cum_sum, 11, 2, 2, 0, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Softmax", convert_softmax, 1, 1, 1, RCC_OP_SOFTMAX, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"LogSoftmax", convert_softmax, 1, 1, 1, RCC_OP_LOG, RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

@@ -5,6 +5,7 @@
 
 #include "compiler/front/onnx/layers.h"
 #include "compiler/front/onnx/model.h"
+#include "ir/base/numbers.h"
 #include "ir/graph/attrs.h"
 #include "ir/graph/resample.h"
 
@@ -14,6 +15,7 @@ enum { FIRST_OPSET_WITH_RULES = 11 };
 struct change {
     int64_t size;
     double scale, roi_start, roi_end;
+    int64_t times; /* of an axis that varies: how much it grows at every size */
 };
 
 /* The graph spells each choice as ONNX does. */
@@ -69,7 +71,7 @@ static void apply_scale(struct rcc_onnx_op *op, struct change *change, float sca
     change->scale = (float)change->size == lines ? 0 : scale;
 }
 
-static void apply_sizes(struct rcc_onnx_op *op, struct change *const *named, struct rcc_onnx_ints sizes)
+static void apply_sizes(struct rcc_onnx_op *op, struct change *const *named, struct rcc_onnx_lengths sizes)
 {
     const char *policy = rcc_onnx_attr_string(op, "keep_aspect_ratio_policy", "stretch");
     bool shrinks = !strcmp(policy, "not_larger"), stretches = !strcmp(policy, "stretch");
@@ -77,19 +79,39 @@ static void apply_sizes(struct rcc_onnx_op *op, struct change *const *named, str
         rcc_onnx_refuse(op, "keep_aspect_ratio_policy must be stretch, not_larger or not_smaller");
     float scale = NAN;
     for (int64_t i = 0; i < sizes.count; i++)
-        scale = (shrinks ? fminf : fmaxf)(scale, (float)sizes.items[i] / (float)named[i]->size);
+        scale = (shrinks ? fminf : fmaxf)(scale, (float)sizes.items[i].size / (float)named[i]->size);
     for (int64_t i = 0; i < sizes.count; i++) {
         if (stretches)
-            named[i]->size = sizes.items[i];
+            named[i]->size = sizes.items[i].size;
         else
             apply_scale(op, named[i], scale, true);
     }
 }
 
+/* `wanted` is NULL if a scale is given. */
+static void follow_length(struct rcc_onnx_op *op, struct change *change, int axis,
+                          const struct rcc_length *wanted)
+{
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_length had = rcc_onnx_length(op, rcc_onnx_input(op, 0), axis);
+    uint64_t dims = rcc_length_dims(had) | (wanted ? rcc_length_dims(*wanted) : 0);
+    if (!dims)
+        return;
+    change->times =
+        had.size && change->scale == 0 && change->size % had.size == 0 ? change->size / had.size : 0;
+    if (!change->times ||
+        strcmp(rcc_onnx_attr_string(op, "keep_aspect_ratio_policy", "stretch"), "stretch") != 0)
+        rcc_onnx_make_exact(op, dims, "does not stretch it by a whole number");
+    else if (wanted)
+        rcc_require_equal(graph, *wanted, rcc_length_mul(graph, had, rcc_fixed(change->times)),
+                          rcc_onnx_who(op));
+}
+
 static bool read_changes(struct rcc_onnx_op *op, const struct rcc_shape *shape, bool crops,
                          struct change *changes)
 {
-    struct rcc_onnx_ints axes = rcc_onnx_attr_ints(op, "axes"), sizes = rcc_onnx_input_ints(op, 3);
+    struct rcc_onnx_ints axes = rcc_onnx_attr_ints(op, "axes");
+    struct rcc_onnx_lengths sizes = rcc_onnx_input_lengths(op, 3);
     struct rcc_onnx_reals scales = read_scales(op),
                           roi = crops ? rcc_onnx_input_reals(op, 1) : (struct rcc_onnx_reals){0};
     int64_t count = axes.count ? axes.count : shape->rank;
@@ -101,15 +123,17 @@ static bool read_changes(struct rcc_onnx_op *op, const struct rcc_shape *shape, 
                                count);
     struct change *named[RCC_MAX_RANK] = {0};
     for (int d = 0; d < shape->rank; d++)
-        changes[d] = (struct change){shape->dims[d], 0, 0, crops};
+        changes[d] = (struct change){shape->dims[d], 0, 0, crops, 0};
     for (int64_t i = 0; i < count; i++) {
         named[i] = &changes[rcc_onnx_axis(op, axes.count ? axes.items[i] : i, shape->rank)];
         if (roi.count)
-            *named[i] = (struct change){named[i]->size, 0, roi.items[i], roi.items[count + i]};
+            *named[i] = (struct change){named[i]->size, 0, roi.items[i], roi.items[count + i], 0};
         if (scales.count)
             apply_scale(op, named[i], scales.items[i], false);
     }
     apply_sizes(op, named, sizes);
+    for (int64_t i = 0; i < count && !op->failed; i++)
+        follow_length(op, named[i], (int)(named[i] - changes), sizes.count ? &sizes.items[i] : NULL);
     return !op->failed;
 }
 
@@ -140,7 +164,10 @@ static struct rcc_node *resize_map(struct rcc_onnx_op *op, struct rcc_node *x, s
     struct rcc_resize *resize = &attrs.resize;
     for (int axis = 0; axis < RCC_MAP_AXES; axis++) {
         resize->size[axis] = sides[axis].size;
-        resize->scale[axis] = sides[axis].scale;
+        resize->scale[axis] =
+            x && rcc_has_filler(x, 2 + axis) && sides[axis].scale == 0
+                ? (double)rcc_max(sides[axis].times, sides[axis].size == x->shape.dims[2 + axis])
+                : sides[axis].scale;
         resize->roi[axis] = sides[axis].roi_start;
         resize->roi[RCC_MAP_AXES + axis] = sides[axis].roi_end;
     }
@@ -180,14 +207,14 @@ void rcc_onnx_resize(struct rcc_onnx_op *op)
         if (takes_both || (shape.rank == 4 && d == 3)) {
             y = resize_map(
                 op, y, attrs,
-                (struct change[]){takes_both ? changes[2] : (struct change){shape.dims[2], 0, 0, crops},
+                (struct change[]){takes_both ? changes[2] : (struct change){shape.dims[2], 0, 0, crops, 0},
                                   changes[3]});
             break;
         }
         int64_t batches = d ? shape.dims[0] : 1, inner = rcc_onnx_span(&shape, d + 1, shape.rank);
         y = rcc_onnx_reshape(
             op, y, &(struct rcc_shape){4, {batches, rcc_onnx_span(&shape, 1, d), shape.dims[d], inner}});
-        y = resize_map(op, y, attrs, (struct change[]){changes[d], {inner, 0, 0, crops}});
+        y = resize_map(op, y, attrs, (struct change[]){changes[d], {inner, 0, 0, crops, 0}});
         shape.dims[d] = changes[d].size;
         y = rcc_onnx_reshape(op, y, &shape);
     }

@@ -220,7 +220,7 @@ static void convert_get_element(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_sequence_ops[] = {
-    {"Identity", convert_identity, 1, 1, 1, 0, RCC_ONNX_TAKES_ALL},
+    {"Identity", convert_identity, 1, 1, 1, 0, RCC_ONNX_TAKES_ALL | RCC_ONNX_FOLLOWS_LENGTHS},
     {"SequenceEmpty", convert_construct, 11, 0, 0, 0, 0},
     {"SequenceConstruct", convert_construct, 11, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_ANY},
     {"SequenceInsert", convert_insert, 11, 2, 3, 0, RCC_ONNX_TAKES_ALL},

@@ -5,49 +5,59 @@
 #include "compiler/front/onnx/model.h"
 #include "ir/base/numbers.h"
 
-static void set_reshaped(struct rcc_onnx_op *op, const struct rcc_shape *shape)
+static void set_reshaped(struct rcc_onnx_op *op, const struct rcc_sizes *sizes)
 {
-    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rcc_onnx_input(op, 0), shape));
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape_to(op, rcc_onnx_input(op, 0), sizes));
 }
 
 static void convert_reshape(struct rcc_onnx_op *op)
 {
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
     const struct rcc_node *x = rcc_onnx_input(op, 0);
-    struct rcc_onnx_ints given = rcc_onnx_input_ints(op, 1);
+    struct rcc_onnx_lengths given = rcc_onnx_input_lengths(op, 1);
     bool zero_is_a_size = rcc_onnx_attr_int(op, "allowzero", 0);
-    int64_t sizes[RCC_MAX_RANK] = {0}, open = -1;
+    struct rcc_sizes from = rcc_onnx_sizes(op, x), to = {0};
+    struct rcc_length items[RCC_MAX_RANK] = {0};
+    int64_t open = -1;
     for (int64_t i = 0; i < rcc_min(given.count, RCC_MAX_RANK); i++) {
-        sizes[i] = given.items[i];
-        if (!sizes[i] && !zero_is_a_size && i < x->shape.rank) {
-            sizes[i] = x->shape.dims[i];
-        } else if (sizes[i] == -1 && open < 0) {
-            sizes[i] = 1;
+        bool may_copy = !zero_is_a_size && i < from.rank;
+        items[i] = given.items[i];
+        /* A length that could be 0 or -1 would then mean something else. */
+        if (items[i].formula && items[i].size < 1)
+            rcc_onnx_make_exact(op, items[i].formula->dims, "reads its size as a sign");
+        else if (items[i].formula)
+            rcc_require_at_most(graph, rcc_fixed(may_copy && !rcc_length_equal(items[i], from.of[i])),
+                                items[i], rcc_onnx_who(op));
+        if (!items[i].size && may_copy) {
+            items[i] = from.of[i];
+        } else if (items[i].size == -1 && open < 0) {
+            items[i] = rcc_fixed(1);
             open = i;
         }
     }
-    struct rcc_shape shape;
-    if (!rcc_onnx_shape_of_list(op, (struct rcc_onnx_ints){sizes, given.count}, &shape))
+    if (!rcc_onnx_sizes_of_list(op, (struct rcc_onnx_lengths){items, given.count}, &to))
         return;
-    int64_t elements = rcc_shape_elements(&x->shape), known = rcc_shape_elements(&shape);
-    bool fits = open < 0 ? known == elements : known && elements % known == 0;
+    struct rcc_length elements = rcc_sizes_product(graph, &from, 0, from.rank),
+                      known = rcc_sizes_product(graph, &to, 0, to.rank);
+    bool fits = open < 0 ? known.size == elements.size : known.size && elements.size % known.size == 0;
     if (open >= 0)
-        shape.dims[open] = fits ? elements / known : -1;
+        to.of[open] = fits ? rcc_length_div(graph, elements, known) : rcc_fixed(-1);
+    struct rcc_shape shape = rcc_compiled_shape(&to);
     if (!fits)
         rcc_onnx_refuse(op, "'%s' is %s, which does not make %s", x->name, RCC_ONNX_TYPE_OF(x),
                         rcc_type_text(x->dtype, &shape).text);
-    set_reshaped(op, &shape);
+    set_reshaped(op, &to);
 }
 
 static void convert_flatten(struct rcc_onnx_op *op)
 {
-    const struct rcc_shape *from = &rcc_onnx_input(op, 0)->shape;
-    int64_t axis = rcc_onnx_attr_int(op, "axis", 1);
-    if (axis != from->rank)
-        axis = rcc_onnx_axis(op, axis, from->rank);
-    struct rcc_shape shape = {2, {1, 1}};
-    for (int i = 0; i < from->rank; i++)
-        shape.dims[i >= axis] *= from->dims[i];
-    set_reshaped(op, &shape);
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_sizes from = rcc_onnx_sizes(op, rcc_onnx_input(op, 0));
+    int64_t given = rcc_onnx_attr_int(op, "axis", 1);
+    int axis = given == from.rank ? from.rank : rcc_onnx_axis(op, given, from.rank);
+    set_reshaped(op, &(struct rcc_sizes){2,
+                                         {rcc_sizes_product(graph, &from, 0, axis),
+                                          rcc_sizes_product(graph, &from, axis, from.rank)}});
 }
 
 /* A bit for each axis. */
@@ -67,29 +77,30 @@ static void convert_squeeze(struct rcc_onnx_op *op)
 {
     const struct rcc_node *x = rcc_onnx_input(op, 0);
     unsigned axes = axis_set(op, rcc_onnx_input_or_attr_ints(op, 1, "axes"), x->shape.rank);
-    struct rcc_shape shape = {0};
+    struct rcc_sizes sizes = {0};
     for (int i = 0; i < x->shape.rank; i++) {
-        if (axes ? !(axes >> i & 1) : x->shape.dims[i] != 1)
-            shape.dims[shape.rank++] = x->shape.dims[i];
-        else if (x->shape.dims[i] != 1)
+        struct rcc_length length = rcc_onnx_length(op, x, i);
+        if (!axes && length.formula && length.size > 1) /* or the rank would vary */
+            rcc_require_at_most(rcc_onnx_graph(op), rcc_fixed(2), length, rcc_onnx_who(op));
+        if (axes ? !(axes >> i & 1) : length.size != 1)
+            sizes.of[sizes.rank++] = length;
+        else if (length.size != 1)
             rcc_onnx_refuse(op, "'%s' is %s, so axis %d does not have size 1", x->name, RCC_ONNX_TYPE_OF(x),
                             i);
     }
-    set_reshaped(op, &shape);
+    set_reshaped(op, &sizes);
 }
 
 static void convert_unsqueeze(struct rcc_onnx_op *op)
 {
-    const struct rcc_shape *from = &rcc_onnx_input(op, 0)->shape;
+    struct rcc_sizes from = rcc_onnx_sizes(op, rcc_onnx_input(op, 0)), to;
     struct rcc_onnx_ints list = rcc_onnx_input_or_attr_ints(op, 1, "axes");
-    struct rcc_shape shape;
-    if (!rcc_onnx_shape_of_list(
-            op, (struct rcc_onnx_ints){(int64_t[RCC_MAX_RANK]){0}, from->rank + list.count}, &shape))
+    if (!rcc_onnx_sizes_of_list(op, (struct rcc_onnx_lengths){from.of, from.rank + list.count}, &to))
         return;
-    unsigned axes = axis_set(op, list, shape.rank);
-    for (int i = 0, taken = 0; i < shape.rank; i++)
-        shape.dims[i] = axes >> i & 1 ? 1 : from->dims[taken++];
-    set_reshaped(op, &shape);
+    unsigned axes = axis_set(op, list, to.rank);
+    for (int i = 0, taken = 0; i < to.rank && !op->failed; i++)
+        to.of[i] = axes >> i & 1 ? rcc_fixed(1) : from.of[taken++];
+    set_reshaped(op, &to);
 }
 
 static void convert_transpose(struct rcc_onnx_op *op)
@@ -111,41 +122,39 @@ static void convert_transpose(struct rcc_onnx_op *op)
 static void convert_expand(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0);
-    struct rcc_shape given;
-    rcc_onnx_shape_of_list(op, rcc_onnx_input_ints(op, 1), &given);
-    struct rcc_shape shape = {.rank = (int)rcc_max(given.rank, x->shape.rank)};
-    for (int place = 1; place <= shape.rank; place++) {
-        int64_t own = place <= x->shape.rank ? x->shape.dims[x->shape.rank - place] : 1;
-        int64_t size = place <= given.rank ? given.dims[given.rank - place] : 1;
-        shape.dims[shape.rank - place] = size == 1 ? own : size;
+    struct rcc_sizes given, own = rcc_onnx_sizes(op, x);
+    rcc_onnx_sizes_of_list(op, rcc_onnx_input_lengths(op, 1), &given);
+    struct rcc_sizes sizes = {.rank = (int)rcc_max(given.rank, own.rank)};
+    for (int place = 1; place <= sizes.rank; place++) {
+        struct rcc_length had = place <= own.rank ? own.of[own.rank - place] : rcc_fixed(1);
+        struct rcc_length wanted = place <= given.rank ? given.of[given.rank - place] : rcc_fixed(1);
+        bool stays = wanted.size == 1 && (!wanted.formula || had.size != 1);
+        if (stays)
+            rcc_require_equal(rcc_onnx_graph(op), wanted, rcc_fixed(1), rcc_onnx_who(op));
+        sizes.of[sizes.rank - place] = stays ? had : wanted;
     }
-    rcc_onnx_set_output(op, 0, rcc_onnx_expand(op, x, &shape));
-}
-
-/* As [before, 1, rest], where the axes from `axis` on make the rest. */
-static struct rcc_shape with_gap(const struct rcc_shape *shape, int axis)
-{
-    struct rcc_shape gapped = {3, {1, 1, 1}};
-    for (int i = 0; i < shape->rank; i++)
-        gapped.dims[i < axis ? 0 : 2] *= shape->dims[i];
-    return gapped;
+    rcc_onnx_set_output(op, 0, rcc_onnx_expand_to(op, x, &sizes));
 }
 
 static void convert_tile(struct rcc_onnx_op *op)
 {
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
     struct rcc_node *x = rcc_onnx_input(op, 0);
-    struct rcc_shape repeats;
-    if (rcc_onnx_shape_of_list(op, rcc_onnx_input_ints(op, 1), &repeats) && repeats.rank != x->shape.rank)
+    struct rcc_sizes repeats;
+    if (rcc_onnx_sizes_of_list(op, rcc_onnx_input_lengths(op, 1), &repeats) && repeats.rank != x->shape.rank)
         rcc_onnx_refuse(op, "it has %d repeats, but '%s' is %s", repeats.rank, x->name, RCC_ONNX_TYPE_OF(x));
-    for (int axis = 0; x && axis < repeats.rank; axis++) {
-        struct rcc_shape shape = x->shape, gapped = with_gap(&shape, axis);
-        if (repeats.dims[axis] == 1)
+    for (int axis = 0; x && !op->failed && axis < repeats.rank; axis++) {
+        if (rcc_length_equal(repeats.of[axis], rcc_fixed(1)))
             continue;
-        x = rcc_onnx_reshape(op, x, &gapped);
-        gapped.dims[1] = repeats.dims[axis];
-        x = rcc_onnx_expand(op, x, &gapped);
-        shape.dims[axis] *= x ? repeats.dims[axis] : 1;
-        x = rcc_onnx_reshape(op, x, &shape);
+        struct rcc_sizes sizes = rcc_onnx_sizes(op, x);
+        struct rcc_sizes gapped = {3,
+                                   {rcc_sizes_product(graph, &sizes, 0, axis), rcc_fixed(1),
+                                    rcc_sizes_product(graph, &sizes, axis, sizes.rank)}};
+        x = rcc_onnx_reshape_to(op, x, &gapped);
+        gapped.of[1] = repeats.of[axis];
+        x = rcc_onnx_expand_to(op, x, &gapped);
+        sizes.of[axis] = rcc_length_mul(graph, sizes.of[axis], repeats.of[axis]);
+        x = rcc_onnx_reshape_to(op, x, &sizes);
     }
     rcc_onnx_set_output(op, 0, x);
 }
@@ -164,41 +173,52 @@ static void convert_concat(struct rcc_onnx_op *op)
 
 static void convert_split(struct rcc_onnx_op *op)
 {
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
     struct rcc_node *x = rcc_onnx_input(op, 0);
     int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
-    struct rcc_onnx_ints sizes = rcc_onnx_input_or_attr_ints(op, 1, "split");
-    int64_t count = (int64_t)op->state->proto->n_output, total = x->shape.dims[axis], start = 0;
+    struct rcc_onnx_lengths sizes = rcc_onnx_input_or_attr_lengths(op, 1, "split");
+    int64_t count = (int64_t)op->state->proto->n_output;
+    struct rcc_length total = rcc_onnx_length(op, x, axis), start = rcc_fixed(0);
+    struct rcc_length share =
+        rcc_length_div(graph, rcc_length_add(graph, total, rcc_fixed(count - 1)), rcc_fixed(count));
     if (sizes.count ? sizes.count != count : rcc_onnx_attr_int(op, "num_outputs", count) != count)
         rcc_onnx_refuse(op, "it does not make one part for each of its %" PRId64 " outputs", count);
     for (int i = 0; i < count && !op->failed; i++) {
-        int64_t size = sizes.count ? sizes.items[i] : rcc_min(rcc_ceil_div(total, count), total - start);
-        if (size < 0 || size > total - start || (i == count - 1 && size != total - start))
+        struct rcc_length left = rcc_length_sub(graph, total, start);
+        struct rcc_length size = sizes.count ? sizes.items[i] : rcc_length_min(graph, share, left);
+        if (size.size < 0 || size.size > left.size || (i == count - 1 && size.size != left.size)) {
             rcc_onnx_refuse(op, "its parts do not add up to axis %d of '%s', %s", axis, x->name,
                             RCC_ONNX_TYPE_OF(x));
-        else if (rcc_onnx_wants_output(op, i))
-            rcc_onnx_set_output(op, i, rcc_onnx_slice(op, x, axis, start, size, 1));
-        start += op->failed ? 0 : size;
+            return;
+        }
+        (i == count - 1 ? rcc_require_equal : rcc_require_at_most)(graph, size, left, rcc_onnx_who(op));
+        if (rcc_onnx_wants_output(op, i))
+            rcc_onnx_set_output(op, i, rcc_onnx_slice_by(op, x, axis, start, size, 1));
+        start = rcc_length_add(graph, start, size);
     }
 }
 
-static struct rcc_node *slice_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t start,
-                                   int64_t end, int64_t step)
+/* Unlike Python, a backward slice that starts before the axis takes its first element. */
+static struct rcc_node *slice_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
+                                   struct rcc_length start, struct rcc_length end, int64_t step)
 {
-    int64_t size = x->shape.dims[axis], last = step > 0 ? size : size - 1;
-    if (!size)
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_length size = rcc_onnx_length(op, x, axis);
+    if (!size.size)
         return x;
-    start = rcc_min(rcc_max(start < 0 ? start + size : start, 0), last);
-    end = rcc_min(rcc_max(end < 0 ? end + size : end, step > 0 ? 0 : -1), last);
-    step = rcc_min(rcc_max(step, -size), size);
-    int64_t span = rcc_max(step > 0 ? end - start : start - end, 0);
-    return rcc_onnx_slice(op, x, axis, start, rcc_ceil_div(span, step > 0 ? step : -step), step);
+    if (step < 0 && start.size < 0) {
+        rcc_require_at_most(graph, rcc_fixed(1), size, rcc_onnx_who(op));
+        start = rcc_length_max(graph, start, rcc_length_sub(graph, rcc_fixed(0), size));
+    }
+    struct rcc_taken taken = rcc_slice_span(graph, size, start, end, step, rcc_onnx_who(op));
+    return rcc_onnx_slice_by(op, x, axis, taken.start, taken.count, taken.step);
 }
 
 static void convert_slice(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0);
-    struct rcc_onnx_ints starts = rcc_onnx_input_or_attr_ints(op, 1, "starts");
-    struct rcc_onnx_ints ends = rcc_onnx_input_or_attr_ints(op, 2, "ends");
+    struct rcc_onnx_lengths starts = rcc_onnx_input_or_attr_lengths(op, 1, "starts");
+    struct rcc_onnx_lengths ends = rcc_onnx_input_or_attr_lengths(op, 2, "ends");
     struct rcc_onnx_ints axes = rcc_onnx_input_or_attr_ints(op, 3, "axes"),
                          steps = rcc_onnx_input_ints(op, 4);
     if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
@@ -208,7 +228,7 @@ static void convert_slice(struct rcc_onnx_op *op)
     for (int64_t i = 0; i < starts.count && x && !op->failed; i++) {
         int axis = rcc_onnx_axis(op, axes.count ? axes.items[i] : i, x->shape.rank);
         int64_t step = steps.count ? steps.items[i] : 1;
-        if (step < 0 && (ends.items[i] == INT64_MAX || ends.items[i] == INT32_MAX))
+        if (step < 0 && (ends.items[i].size == INT64_MAX || ends.items[i].size == INT32_MAX))
             rcc_warning(op->ctx, op->loc,
                         "Slice: a backward slice to the largest integer is empty, as ONNX "
                         "specifies, though ONNX Runtime takes it to the start of the axis");
@@ -275,17 +295,17 @@ static void convert_space_to_depth(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_shape_ops[] = {
-    {"Reshape", convert_reshape, 5, 2, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Flatten", convert_flatten, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"Squeeze", convert_squeeze, 1, 1, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Unsqueeze", convert_unsqueeze, 1, 1, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Transpose", convert_transpose, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"Expand", convert_expand, 8, 2, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Tile", convert_tile, 6, 2, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Concat", convert_concat, 1, 1, 4096, 0, RCC_ONNX_TAKES_ANY},
-    {"Split", convert_split, 2, 1, 2, 0, RCC_ONNX_TAKES_ANY},
-    {"Slice", convert_slice, 1, 1, 5, 0, RCC_ONNX_TAKES_ANY},
-    {"DepthToSpace", convert_depth_to_space, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"SpaceToDepth", convert_space_to_depth, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"Reshape", convert_reshape, 5, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Flatten", convert_flatten, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Squeeze", convert_squeeze, 1, 1, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Unsqueeze", convert_unsqueeze, 1, 1, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Transpose", convert_transpose, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Expand", convert_expand, 8, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Tile", convert_tile, 6, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Concat", convert_concat, 1, 1, 4096, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Split", convert_split, 2, 1, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Slice", convert_slice, 1, 1, 5, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"DepthToSpace", convert_depth_to_space, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"SpaceToDepth", convert_space_to_depth, 1, 1, 1, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
 
 enum { MAX_TABLE = 1 << 24 };
@@ -30,12 +31,6 @@ static struct rcc_node *tensor_attr(struct rcc_onnx_op *op)
     return rcc_onnx_note_double(op, value, as_double);
 }
 
-static struct rcc_node *integer(struct rcc_onnx_op *op, int64_t value)
-{
-    return rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){0},
-                           rcc_copy(&op->ctx->arena, &value, 1, sizeof value));
-}
-
 static struct rcc_node *list(struct rcc_onnx_op *op, enum rcc_dtype dtype, const void *items, int64_t count)
 {
     return rcc_onnx_tensor(op, dtype, &(struct rcc_shape){1, {count}}, items);
@@ -54,7 +49,7 @@ static void convert_constant(struct rcc_onnx_op *op)
     else if (rcc_onnx_has_attr(op, "value_float"))
         value = rcc_onnx_scalar(op, RCC_F32, rcc_onnx_attr_float(op, "value_float", 0));
     else if (rcc_onnx_has_attr(op, "value_int"))
-        value = integer(op, rcc_onnx_attr_int(op, "value_int", 0));
+        value = rcc_onnx_length_value(op, rcc_fixed(rcc_onnx_attr_int(op, "value_int", 0)));
     else
         value = tensor_attr(op);
     rcc_onnx_set_output(op, 0, value);
@@ -62,12 +57,12 @@ static void convert_constant(struct rcc_onnx_op *op)
 
 static void convert_constant_of_shape(struct rcc_onnx_op *op)
 {
-    struct rcc_shape shape;
-    rcc_onnx_shape_of_list(op, rcc_onnx_input_ints(op, 0), &shape);
+    struct rcc_sizes sizes;
+    rcc_onnx_sizes_of_list(op, rcc_onnx_input_lengths(op, 0), &sizes);
     struct rcc_node *fill =
         rcc_onnx_has_attr(op, "value") ? tensor_attr(op) : rcc_onnx_scalar(op, RCC_F32, 0);
     rcc_onnx_set_output(op, 0,
-                        rcc_onnx_expand(op, rcc_onnx_reshape(op, fill, &(struct rcc_shape){0}), &shape));
+                        rcc_onnx_expand_to(op, rcc_onnx_reshape(op, fill, &(struct rcc_shape){0}), &sizes));
 }
 
 static int64_t clamp_axis(int64_t axis, int rank)
@@ -80,15 +75,18 @@ static void convert_shape(struct rcc_onnx_op *op)
     const struct rcc_shape *shape = &rcc_onnx_input(op, 0)->shape;
     int64_t start = clamp_axis(rcc_onnx_attr_int(op, "start", 0), shape->rank);
     int64_t end = clamp_axis(rcc_onnx_attr_int(op, "end", shape->rank), shape->rank);
-    const int64_t *dims = rcc_copy(&op->ctx->arena, shape->dims, RCC_MAX_RANK, sizeof *dims);
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, rcc_onnx_input(op, 0));
     op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
-    rcc_onnx_set_output(op, 0, list(op, RCC_I64, dims + start, rcc_max(end - start, 0)));
+    rcc_onnx_set_output(
+        op, 0, rcc_onnx_length_list(op, sizes.of + start, &(struct rcc_shape){1, {rcc_max(end - start, 0)}}));
 }
 
 static void convert_size(struct rcc_onnx_op *op)
 {
     op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
-    rcc_onnx_set_output(op, 0, integer(op, rcc_shape_elements(&rcc_onnx_input(op, 0)->shape)));
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, rcc_onnx_input(op, 0));
+    rcc_onnx_set_output(
+        op, 0, rcc_onnx_length_value(op, rcc_sizes_product(rcc_onnx_graph(op), &sizes, 0, sizes.rank)));
 }
 
 static void convert_dropout(struct rcc_onnx_op *op)
@@ -99,8 +97,9 @@ static void convert_dropout(struct rcc_onnx_op *op)
     if (rcc_onnx_input_int(op, 2, 0) && rcc_onnx_input_real(op, 1, 0.5) != 0)
         rcc_onnx_refuse(op, "it is in training mode; export the model for inference");
     rcc_onnx_set_output(op, 0, x);
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, x);
     if (rcc_onnx_wants_output(op, 1) && op->opset >= 10)
-        rcc_onnx_set_output(op, 1, rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_BOOL, 1), &x->shape));
+        rcc_onnx_set_output(op, 1, rcc_onnx_expand_to(op, rcc_onnx_scalar(op, RCC_BOOL, 1), &sizes));
 }
 
 static struct rcc_node *real_range(struct rcc_onnx_op *op, enum rcc_dtype dtype)
@@ -138,11 +137,36 @@ static struct rcc_node *integer_range(struct rcc_onnx_op *op, enum rcc_dtype dty
     return list(op, dtype, items, count);
 }
 
+/* NULL unless it runs between whole numbers, of which one follows a dimension, by a fixed step. */
+static struct rcc_node *range_of_lengths(struct rcc_onnx_op *op, enum rcc_dtype dtype)
+{
+    enum { START, LIMIT, DELTA, OPERANDS };
+    const struct rcc_graph *graph = rcc_onnx_graph(op);
+    struct rcc_onnx_symbol given[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++) {
+        const struct rcc_node *x = rcc_onnx_input(op, i);
+        if (!x->constant || x->axes || rcc_shape_elements(&x->shape) != 1 || rcc_onnx_double_of(op, x) ||
+            !rcc_onnx_symbol_at(op->state->model, x, 0, &given[i]) || given[i].divisor != 1 ||
+            !rcc_onnx_length_fits(given[i].length, INT32_MIN, INT32_MAX))
+            return NULL;
+    }
+    struct rcc_length start = given[START].length, limit = given[LIMIT].length, delta = given[DELTA].length;
+    if ((!start.formula && !limit.formula) || delta.formula || !delta.size)
+        return NULL;
+    int64_t stride = imaxabs(delta.size);
+    struct rcc_length span =
+        delta.size > 0 ? rcc_length_sub(graph, limit, start) : rcc_length_sub(graph, start, limit);
+    span = rcc_length_add(graph, rcc_length_max(graph, span, rcc_fixed(0)), rcc_fixed(stride - 1));
+    return rcc_onnx_cast(
+        op, rcc_onnx_range(op, start, rcc_length_div(graph, span, rcc_fixed(stride)), delta.size), dtype);
+}
+
 static void convert_range(struct rcc_onnx_op *op)
 {
     enum rcc_dtype dtype = rcc_onnx_input(op, 0)->dtype;
     rcc_onnx_has_attr(op, "stash_type"); /* each element is rounded once, from a double */
-    rcc_onnx_set_output(op, 0, (rcc_dtypes[dtype].is_float ? real_range : integer_range)(op, dtype));
+    struct rcc_node *y = range_of_lengths(op, dtype);
+    rcc_onnx_set_output(op, 0, y ? y : (rcc_dtypes[dtype].is_float ? real_range : integer_range)(op, dtype));
 }
 
 /* Whether every value of the integer or bool type `from` keeps its bits in `to`. */
@@ -216,13 +240,13 @@ static void convert_cast_like(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_value_ops[] = {
-    {"Constant", convert_constant, 1, 0, 0, 0, 0},
-    {"ConstantOfShape", convert_constant_of_shape, 9, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"Shape", convert_shape, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"Size", convert_size, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"Dropout", convert_dropout, 7, 1, 3, 0, 0},
-    {"Range", convert_range, 11, 3, 3, 0, 0},
-    {"Cast", convert_cast, 6, 1, 1, 0, RCC_ONNX_TAKES_ANY},
-    {"CastLike", convert_cast_like, 15, 2, 2, 0, RCC_ONNX_TAKES_ANY},
+    {"Constant", convert_constant, 1, 0, 0, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ConstantOfShape", convert_constant_of_shape, 9, 1, 1, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Shape", convert_shape, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Size", convert_size, 1, 1, 1, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Dropout", convert_dropout, 7, 1, 3, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Range", convert_range, 11, 3, 3, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Cast", convert_cast, 6, 1, 1, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"CastLike", convert_cast_like, 15, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

@@ -57,6 +57,13 @@ static void count_windows(struct rcc_onnx_op *op, struct rcc_onnx_side *side, bo
         side->count++;
     side->overhang =
         rcc_input_lines(&side->window, RCC_Y, side->length, (struct rcc_range){0, side->count}).after;
+    /* At some length the last window reaches this far, and at none does that add a window. */
+    int64_t after = side->window.pad[RCC_BOTTOM];
+    if (side->dims)
+        side->overhang = !rounds_up ? after
+                                    : rcc_max(after, rcc_min(after + side->window.stride[RCC_Y],
+                                                             rcc_window_extent(&side->window, RCC_Y)) -
+                                                         1);
 }
 
 static bool read_sides(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
@@ -72,7 +79,8 @@ static bool read_sides(struct rcc_onnx_op *op, const struct rcc_node *x, const s
     for (int i = 0; i < rank; i++) {
         struct rcc_onnx_side *side = &out_axes->sides[i];
         int axis = RCC_ONNX_FIRST_SIDE + i;
-        *side = (struct rcc_onnx_side){.length = x->shape.dims[axis], .window = RCC_UNIT_WINDOW};
+        *side = (struct rcc_onnx_side){
+            .length = x->shape.dims[axis], .dims = rcc_axis_dims(x, axis), .window = RCC_UNIT_WINDOW};
         side->window.size[RCC_Y] =
             has_size ? listed(op, "kernel_shape", i, rank, 1) : weights->shape.dims[axis];
         side->window.stride[RCC_Y] = listed(op, "strides", i, rank, 1);
@@ -95,6 +103,8 @@ bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, cons
         int64_t stride = side->window.stride[RCC_Y];
         int64_t reach =
             (rcc_ceil_div(side->length, stride) - 1) * stride + rcc_window_extent(&side->window, RCC_Y);
+        if (mode > VALID && stride > 1)
+            rcc_onnx_make_exact(op, side->dims, "pads by its size");
         if (mode != AS_GIVEN)
             share_padding(&side->window, mode, mode == VALID ? 0 : reach - side->length);
         count_windows(op, side, rounds_up);
@@ -119,6 +129,8 @@ bool rcc_onnx_read_transposed_window(struct rcc_onnx_op *op, const struct rcc_no
         int64_t wanted = stated          ? listed(op, "output_shape", skipped + i, skipped + rank, 1)
                          : mode == VALID ? whole
                                          : side->length * stride;
+        if (stated)
+            rcc_onnx_make_exact(op, side->dims, "states the size of its result");
         if (stated || mode != AS_GIVEN) {
             share_padding(&side->window, mode, whole - wanted);
             side->output_pad += rcc_max(wanted - whole, 0);
@@ -133,6 +145,7 @@ struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x,
     if (side->window.size[RCC_Y] > MAX_STACKED_TAPS)
         rcc_onnx_refuse(op, "the kernel has %" PRId64 " taps, and the limit is %d", side->window.size[RCC_Y],
                         MAX_STACKED_TAPS);
+    rcc_onnx_make_exact(op, side->dims, "has a window that is written out along it");
     x = rcc_onnx_pad(op, x, axis, side->window.pad[RCC_TOP], side->overhang, fill);
     if (!x || op->failed)
         return NULL;

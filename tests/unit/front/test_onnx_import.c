@@ -58,7 +58,7 @@ static void one_error_lists_the_flags_to_add(void **state)
     input(m, "z", FLOAT, "batch");
     node(m, "Identity", "y x");
     output(m, "y");
-    assert_refused(m, 1, "add -D batch=N -D 'it'\\''s + 1'=N -D x_2=N,");
+    assert_refused(m, 1, "add -D 'it'\\''s + 1'=N -D x_2=N,");
     m->bindings =
         (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "Batch", .value = 2}, .dim_count = 1};
     assert_refused(m, 2, "no dimension 'Batch'");
