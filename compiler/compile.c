@@ -1,11 +1,11 @@
 #include "compiler/compile.h"
 
 #include "compiler/board.h"
-#include "compiler/buckets/buckets.h"
+#include "compiler/buckets/filler.h"
+#include "compiler/buckets/sizes.h"
 #include "compiler/conv_forms.h"
 #include "compiler/emit/emit.h"
 #include "compiler/findings.h"
-#include "compiler/front/front.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/taps.h"
 #include "compiler/plan/plan.h"
@@ -81,7 +81,8 @@ const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const stru
     struct rcc_named_graph *graphs = rcc_copy(&ctx->arena, given, count, sizeof *given);
     *out = (struct rcc_compilation){.quantized = graphs};
     rcc_report(&ctx->progress, RCC_LOWERING, 0, 1);
-    bool ok = imply_quantizers(ctx, graphs, count, options->optimise, &out->implied_roundings) &&
+    bool ok = rewrite_each(ctx, graphs, count, rcc_mask_filler, rcc_guards_convolutions(options)) &&
+              imply_quantizers(ctx, graphs, count, options->optimise, &out->implied_roundings) &&
               simplify(ctx, graphs, count, options->optimise, &out->unconverted) &&
               rcc_read_samples(ctx, graphs, count, options, &out->samples) &&
               rcc_quantize(ctx, graphs, count, &options->quantize, &out->samples, &out->quantization);
@@ -146,10 +147,13 @@ static bool is_safe(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
            rcc_internal_error(ctx, RCC_NOWHERE, "the verifier refused the compiled words");
 }
 
-static bool emit(struct rcc_ctx *ctx, const struct rcc_options *options, struct rcc_compilation *out)
+static bool emit(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, const struct rcc_options *options,
+                 struct rcc_compilation *out)
 {
     out->schedule->fit = options->fit;
     struct rcc_bundle *bundle = rcc_emit_bundle(ctx, out->schedule);
+    for (const struct rcc_program *program = out->kernels; bundle && program; program = program->next)
+        rcc_record_sizes(&ctx->arena, bundle, (graphs++)->graph, program);
     if (bundle && out->quantization)
         rcc_note_quantization(&ctx->arena, bundle, out->quantization);
     out->bundle = bundle;
@@ -165,9 +169,7 @@ bool rcc_compile(struct rcc_ctx *ctx, const struct rcc_named_graph *graphs, size
     const struct rcc_named_graph *prepared = rcc_prepare_graphs(ctx, graphs, graph_count, &on_board, out);
     if (!prepared || !lower_and_plan(ctx, prepared, graph_count, &on_board, out))
         return false;
-    if (!out->kernels->tap_count) /* nothing is known of how filler reaches a tap */
-        rcc_find_buckets(ctx, graphs, rcc_reread_graph, out->schedule);
-    return emit(ctx, options, out);
+    return emit(ctx, graphs, options, out);
 }
 
 bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *quantized, size_t graph_count,
@@ -175,7 +177,8 @@ bool rcc_compile_quantized(struct rcc_ctx *ctx, const struct rcc_named_graph *qu
 {
     *out = (struct rcc_compilation){.quantized = quantized};
     const struct rcc_named_graph *prepared = prepare_quantized(ctx, graph_count, options, out);
-    return prepared && lower_and_plan(ctx, prepared, graph_count, options, out) && emit(ctx, options, out);
+    return prepared && lower_and_plan(ctx, prepared, graph_count, options, out) &&
+           emit(ctx, quantized, options, out);
 }
 
 /* NULL if the graphs do not compile in fp16. */

@@ -19,6 +19,11 @@ struct rcc_compilation {
     int64_t implied_roundings; /* that rcc_imply_quantizers added, at the entry point with the most */
 };
 
+static inline bool rcc_guards_convolutions(const struct rcc_options *options)
+{
+    return !options->avoids_overflow && options->quantize.scheme == RCC_UNQUANTIZED;
+}
+
 /* The first half of rcc_compile: the graphs as lowering gets them, rewritten and, if the options ask,
  * quantised. Sets what `out` says of quantising. Returns NULL after reporting. */
 const struct rcc_named_graph *rcc_prepare_graphs(struct rcc_ctx *ctx, const struct rcc_named_graph *given,

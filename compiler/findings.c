@@ -12,12 +12,9 @@ static float storable(double figure)
 void rcc_note_layer_error(struct rcc_arena *arena, struct rcc_bundle *bundle, const char *name,
                           struct rcc_error_note note)
 {
-    note.name = (uint32_t)bundle->strings.count;
+    note.name = rcc_bundle_add_name(arena, bundle, name);
     note.error = storable(note.error);
     note.cost = fmaxf(storable(note.cost), 0);
-    do
-        RCC_PUSH(arena, &bundle->strings, *name);
-    while (*name++);
     RCC_PUSH(arena, &bundle->error_notes, note);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/buckets/filler.h"
 #include "compiler/dim_ranges.h"
 #include "compiler/files/sample_folder.h"
 #include "ir/base/map.h"
@@ -17,7 +18,8 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
         size_t chosen = index % list->values.count;
         dims[i] = (struct rcc_dim){.name = list->name,
                                    .value = list->values.items[chosen],
-                                   .spelling = list->spellings.items[chosen]};
+                                   .spelling = list->spellings.items[chosen],
+                                   .varies = true};
         for (size_t j = 0; j < list->values.count; j++)
             dims[i].may_be_empty |= !list->values.items[j];
         index /= list->values.count;
@@ -28,8 +30,50 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
     return *name ? name : "main";
 }
 
-static struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struct rcc_request *request,
-                                          const char *path, size_t index, const char **out_name)
+/* Those that -D gives one size, or else those that it gives several. */
+static uint64_t requested_dims(const struct rcc_request *request, const struct rcc_graph *graph,
+                               bool have_several)
+{
+    uint64_t dims = 0;
+    for (size_t i = 0; i < graph->dims.count && i < RCC_MAX_VARYING_DIMS; i++)
+        for (size_t j = 0; j < request->dims.count; j++)
+            if (!strcmp(graph->dims.items[i].name, request->dims.items[j].name) &&
+                (request->dims.items[j].values.count > 1 || request->dims.items[j].is_range) == have_several)
+                dims |= UINT64_C(1) << i;
+    return dims;
+}
+
+static const struct rcc_graph *settled(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                       const struct rcc_graph *graph)
+{
+    while (graph && graph->lengths) {
+        rcc_refuse_unmaskable_dims(graph);
+        /* A model of one size keeps its full speed. */
+        uint64_t single = requested_dims(request, graph, false);
+        rcc_refuse_dims_between_convolutions(&ctx->arena, graph, single);
+        rcc_refuse_dims_in_products(graph, single);
+        if (!graph->lengths->is_stale)
+            break;
+        graph = rcc_settle_exact_dims(ctx, graph);
+    }
+    return graph;
+}
+
+/* The graph itself, unless clearing filler would slow it much. NULL after reporting. */
+static const struct rcc_graph *without_costly_filler(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                                     const struct rcc_graph *graph)
+{
+    if (!graph->lengths)
+        return graph;
+    struct rcc_graph *copy = rcc_copy(&ctx->arena, graph, 1, sizeof *graph);
+    copy->dims.items = rcc_copy(&ctx->arena, graph->dims.items, graph->dims.count, sizeof *graph->dims.items);
+    copy->lengths = rcc_copy(&ctx->arena, graph->lengths, 1, sizeof *graph->lengths);
+    rcc_refuse_dims_between_convolutions(&ctx->arena, copy, requested_dims(request, graph, true));
+    return copy->lengths->is_stale ? settled(ctx, request, rcc_settle_exact_dims(ctx, copy)) : graph;
+}
+
+static const struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struct rcc_request *request,
+                                                const char *path, size_t index, const char **out_name)
 {
     struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, request->dims.count);
     *out_name = bind_dims(&ctx->arena, request, index, dims);
@@ -41,7 +85,7 @@ static struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struct rcc_
                                     request->params.count,
                                     request->images.items,
                                     request->images.count};
-    return rcc_read_bound_graph(ctx, path, &bindings);
+    return settled(ctx, request, rcc_read_bound_graph(ctx, path, &bindings));
 }
 
 static void list_file(struct rcc_arena *arena, struct rcc_map *listed, struct rcc_graph *graph,
@@ -102,15 +146,16 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
     size_t count = 1, kept = 0;
     for (size_t i = 0; i < request->dims.count; i++)
         count *= request->dims.items[i].values.count;
-    struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, count);
+    struct rcc_named_graph *graphs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_named_graph, 2 * count);
     /* The file is read again for each entry point, so it must stay as it is now. */
     if (count > 1 && !rcc_open_file(ctx, RCC_NOWHERE, path, &(struct rcc_extent){0}))
         return NULL;
-    struct rcc_graph *first = NULL;
+    size_t twins = 0;
     for (size_t i = 0, nodes = 0; i < count; i++) {
         rcc_report(&ctx->progress, RCC_READING, i, count);
         size_t errors = ctx->error_count, diagnostics = ctx->diagnostics.count;
-        struct rcc_graph *graph = read_combination(ctx, request, path, i, &graphs[kept].name);
+        const struct rcc_graph *any_size = read_combination(ctx, request, path, i, &graphs[kept].name);
+        const struct rcc_graph *graph = any_size ? without_costly_filler(ctx, request, any_size) : NULL;
         if (!graph && may_be_left_out(request, i)) {
             ctx->error_count = errors;
             ctx->diagnostics.count = diagnostics;
@@ -121,7 +166,10 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
                 rcc_note(ctx, RCC_NOWHERE, "while reading '%s' with %s", path, graphs[kept].name);
             return NULL;
         }
-        nodes += graph->nodes.count;
+        if (graph != any_size)
+            graphs[count + twins++] =
+                (struct rcc_named_graph){rcc_format(&ctx->arena, "below %s", graphs[kept].name), any_size};
+        nodes += graph->nodes.count + (graph != any_size ? any_size->nodes.count : 0);
         if (nodes > RCC_MAX_NODES) {
             rcc_error(ctx, RCC_NOWHERE,
                       "the entry points together have more than %d nodes, which is the limit", RCC_MAX_NODES);
@@ -129,10 +177,13 @@ struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc
             return NULL;
         }
         graphs[kept++].graph = graph;
-        first = first ? first : graph;
     }
-    if (first)
+    memmove(graphs + kept, graphs + count, twins * sizeof *graphs);
+    if (kept) {
+        struct rcc_graph *first = rcc_copy(&ctx->arena, graphs[0].graph, 1, sizeof *first);
         list_all_files(&ctx->arena, &request->options, first, graphs, kept);
-    *out_count = kept;
+        graphs[0].graph = first;
+    }
+    *out_count = kept + twins;
     return graphs;
 }

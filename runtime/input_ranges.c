@@ -25,7 +25,7 @@ struct tally {
     int64_t far, strays, audible, non_zero;
 };
 
-/* The ranges take in 0, which int8 holds exactly and which fills up a bucket. */
+/* The ranges take in 0, which int8 holds exactly. */
 static struct limits limits_of(const struct rcc_range_record *range)
 {
     float low = fminf(range->low, 0), high = fmaxf(range->high, 0), reach = fmaxf(-low, high);
@@ -53,28 +53,47 @@ static void tally_block(const float *values, int64_t count, struct limits limits
     }
 }
 
-static struct tally tally_input(enum rcc_dtype dtype, const void *data, int64_t count, struct limits limits)
+/* The caller's own values, which lie in runs between the filler. */
+struct real_values {
+    const regcc_tensor_info *own, *bucket;
+    const uint8_t *data;
+    enum rcc_dtype dtype;
+    int64_t count, run;
+};
+
+static const void *value_at(const struct real_values *v, int64_t index)
 {
-    struct tally tally = {0};
-    for (int64_t first = 0; first < count; first += BLOCK) {
-        if (dtype == RCC_F32 && count - first >= BLOCK) {
-            tally_block((const float *)data + first, BLOCK, limits, &tally);
-            continue;
-        }
-        float values[BLOCK] = {0};
-        for (int64_t i = 0; i < BLOCK && first + i < count; i++)
-            values[i] = (float)rcc_load_real(dtype, data, first + i);
-        tally_block(values, BLOCK, limits, &tally);
+    int64_t offset = 0, step = rcc_dtypes[v->dtype].size;
+    for (size_t d = v->own->rank; d-- > 0; step *= v->bucket->dims[d]) {
+        offset += index % v->own->dims[d] * step;
+        index /= v->own->dims[d];
     }
-    return tally;
+    return v->data + offset;
 }
 
-static regcc_status refuse(const regcc_tensor_info *input, const void *data, int64_t count,
-                           const struct rcc_range_record *range, const char *fault, regcc_error *error)
+static void tally_run(enum rcc_dtype dtype, const void *data, int64_t count, struct limits limits,
+                      struct tally *tally)
 {
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        if (dtype == RCC_F32 && count - first >= BLOCK) {
+            tally_block((const float *)data + first, BLOCK, limits, tally);
+            continue;
+        }
+        float values[BLOCK];
+        int64_t held = 0;
+        for (; held < BLOCK && (first + held < count || held % LANES); held++)
+            values[held] = first + held < count ? (float)rcc_load_real(dtype, data, first + held) : 0;
+        tally_block(values, held, limits, tally);
+    }
+}
+
+static regcc_status refuse(const struct real_values *v, const struct rcc_range_record *range,
+                           const char *fault, regcc_error *error)
+{
+    const regcc_tensor_info *input = v->own;
     double low = INFINITY, high = -INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        double value = rcc_load_real((enum rcc_dtype)input->dtype, data, i);
+    for (int64_t i = 0; i < v->count; i++) {
+        double value = rcc_load_real(v->dtype, value_at(v, i), 0);
         if (!isfinite(value))
             return RCC_FAIL(
                 error, REGCC_OUT_OF_RANGE,
@@ -96,16 +115,21 @@ static regcc_status check_input(const regcc_instance *instance, const struct rcc
                                 regcc_error *error)
 {
     const struct rcc_tensor_record *record = &instance->model->bundle->tensors.items[range->tensor];
-    const regcc_tensor_info *input = &instance->model->tensors[range->tensor];
-    const void *data = instance->buffers.host[record->buffer] + record->offset;
-    enum rcc_dtype dtype = (enum rcc_dtype)record->dtype;
-    int64_t count = (int64_t)input->bytes / rcc_dtypes[dtype].size;
-    int64_t without_filler = (int64_t)instance->tensors[range->tensor].info.bytes / rcc_dtypes[dtype].size;
-    struct tally tally = tally_input(dtype, data, count, limits_of(range));
-    if (tally.far || tally.strays > FREE_STRAYS + without_filler / STRAY_RARITY)
-        return refuse(input, data, count, range, "far outside", error);
+    struct real_values v = {.own = &instance->tensors[range->tensor].info,
+                            .bucket = &instance->model->tensors[range->tensor],
+                            .data = instance->buffers.host[record->buffer] + record->offset,
+                            .dtype = (enum rcc_dtype)record->dtype,
+                            .run = 1};
+    v.count = (int64_t)v.own->bytes / rcc_dtypes[v.dtype].size;
+    for (size_t d = 0; d < v.own->rank; d++)
+        v.run = (v.own->dims[d] == v.bucket->dims[d] ? v.run : 1) * v.own->dims[d];
+    struct tally tally = {0};
+    for (int64_t first = 0; first < v.count; first += v.run)
+        tally_run(v.dtype, value_at(&v, first), v.run, limits_of(range), &tally);
+    if (tally.far || tally.strays > FREE_STRAYS + v.count / STRAY_RARITY)
+        return refuse(&v, range, "far outside", error);
     if (tally.non_zero && !tally.audible)
-        return refuse(input, data, count, range, "far smaller than", error);
+        return refuse(&v, range, "far smaller than", error);
     return REGCC_OK;
 }
 

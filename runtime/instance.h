@@ -1,6 +1,7 @@
 /* What is behind a regcc_instance. */
 #pragma once
 
+#include "runtime/lengths.h"
 #include "runtime/model.h"
 
 /* Lets `regcc run --record` see memory around each stage, while nothing runs. */
@@ -26,6 +27,7 @@ struct regcc_instance {
     void *workspace;
 
     const struct rcc_entry_record *entry;
+    struct rcc_run_sizes sizes;
     struct rcc_own_tensor *tensors; /* for each of the bundle; only the selected entry point's count */
     bool *is_valid; /* for each tensor of the bundle: an input that is set, or an output that is computed */
     regcc_input *all_inputs; /* room for rcc_with_kept_inputs */

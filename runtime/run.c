@@ -138,6 +138,7 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
         status = check_ready(instance, error);
     if (status)
         return status;
+    rcc_write_lengths(instance->model->bundle, &instance->sizes, instance->buffers.host);
     if (device->backend->begin_run)
         device->backend->begin_run(instance->queue);
     status = write_back_unclean(instance, error);

@@ -158,6 +158,7 @@ regcc_status regcc_select_entry(regcc_instance *instance, size_t entry, regcc_er
         instance->unclean_kinds |= 1U << RCC_BUFFER_IO; /* by inputs that were set but never run */
     }
     instance->entry = &bundle->entries.items[entry];
+    rcc_compiled_sizes(bundle, entry, &instance->sizes);
     return REGCC_OK;
 }
 
@@ -267,10 +268,13 @@ static struct block whole_block(const regcc_instance *instance, size_t tensor, c
         (uint8_t *)data, tensor_data(instance, tensor), own->bytes, bucket->bytes, own->dims, bucket->dims};
 }
 
-/* Filler repeats the last slice of an axis. Zeros could divide by zero, or turn into NaN, where the caller's
- * own values do not. */
+/* Filler repeats the last slice of an axis, and so overflows nowhere that the caller's own values do not. */
 static void copy_block(const struct block *b, bool fills_up)
 {
+    if (!b->own_bytes) {
+        memset(b->bucket, 0, fills_up ? b->bucket_bytes : 0);
+        return;
+    }
     /* The data may be one of this instance's mapped tensors. */
     if (b->own_bytes == b->bucket_bytes) {
         memmove(fills_up ? b->bucket : b->own, fills_up ? b->own : b->bucket, b->own_bytes);

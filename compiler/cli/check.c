@@ -47,7 +47,9 @@ struct check {
     size_t graph_count;
     struct rcc_added_roundings added; /* once any are known, `graphs` have them */
     struct rcc_tensor **inputs;       /* for each entry point; NULL for one that -i does not fit */
-    struct rcc_bundle measured;       /* the plain bundle, with the layers' errors in the latest trial */
+    const struct rcc_graph
+        *smaller;               /* at the sizes of -i, if they need filler; it then has the first inputs */
+    struct rcc_bundle measured; /* the plain bundle, with the layers' errors in the latest trial */
     bool is_inaccurate, has_stopped;
 };
 
@@ -298,7 +300,7 @@ static bool take_sample(struct check *c, const struct rcc_samples *samples)
 
 static bool follow_added_roundings(struct check *c, const struct rcc_compilation *compilation)
 {
-    if (!rcc_find_added_roundings(c->ctx, c->graphs, c->graph_count, c->request.options.optimise, compilation,
+    if (!rcc_find_added_roundings(c->ctx, c->graphs, c->graph_count, &c->request.options, compilation,
                                   &c->added))
         return false;
     if (!c->added.rounded)
@@ -310,6 +312,59 @@ static bool follow_added_roundings(struct check *c, const struct rcc_compilation
     return !c->added.is_calibrated || take_sample(c, &compilation->samples);
 }
 
+/* Returns the outputs of c->smaller, or NULL after reporting. */
+static const struct rcc_tensor *run_with_filler(const struct check *c, regcc_instance *instance)
+{
+    struct rcc_arena *arena = &c->ctx->arena;
+    const struct rcc_graph *graph = c->smaller;
+    regcc_input *inputs = RCC_NEW_ARRAY(arena, regcc_input, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const struct rcc_tensor *given = &c->inputs[0][i];
+        inputs[i] = (regcc_input){graph->inputs.items[i]->name, (regcc_dtype)given->dtype,
+                                  (size_t)given->shape.rank, given->shape.dims, given->data};
+    }
+    regcc_error error;
+    regcc_status status = regcc_set_inputs(instance, inputs, graph->inputs.count, &error);
+    status = status ? status : regcc_run(instance, &error);
+    struct rcc_tensor *outputs = RCC_NEW_ARRAY(arena, struct rcc_tensor, graph->outputs.count);
+    for (size_t i = 0; !status && i < graph->outputs.count; i++) {
+        const struct rcc_graph_output *output = &graph->outputs.items[i];
+        size_t bytes = bytes_of(output->node->dtype, &output->node->shape);
+        outputs[i] =
+            (struct rcc_tensor){output->node->dtype, output->node->shape, rcc_alloc(arena, bytes, 1)};
+        status = regcc_get_output(instance, output->name, (regcc_dtype)outputs[i].dtype, outputs[i].data,
+                                  bytes, &error);
+    }
+    return rcc_cli_runtime_ok(c->ctx, status, &error) ? outputs : NULL;
+}
+
+/* Only outputs are cropped, so no node is read. Roundings that regcc added then count against their budget.
+ */
+static bool check_with_filler(struct check *c, const struct program *plain)
+{
+    struct rcc_added_roundings added;
+    if (!rcc_find_added_roundings(c->ctx, c->graphs, c->graph_count, &c->request.options, &plain->compilation,
+                                  &added))
+        return false;
+    if (added.rounded && !c->has_tolerance)
+        c->tolerance = added.allowed_loss;
+    const struct rcc_tensor *outputs = run_with_filler(c, plain->instance);
+    c->has_stopped = !outputs;
+    if (!outputs)
+        return true;
+    const struct rcc_tensor **by_node =
+        RCC_NEW_ARRAY(&c->ctx->arena, const struct rcc_tensor *, c->smaller->nodes.count);
+    struct rcc_trial trial = {c->smaller, c->inputs[0], outputs, by_node, c->tolerance, false, {0}};
+    struct rcc_accuracy accuracy;
+    if (!rcc_measure_accuracy(c->ctx, &trial, &accuracy))
+        return false;
+    printf("entry %s, with filler\n",
+           rcc_printable(&c->ctx->arena, c->graphs[regcc_instance_entry(plain->instance)].name));
+    c->is_inaccurate = !rcc_report_accuracy(c->ctx, &trial, &accuracy, NULL, 0);
+    putchar('\n');
+    return true;
+}
+
 static bool check_entries(struct check *c)
 {
     struct program plain = {.graphs = c->graphs}, tapped;
@@ -317,6 +372,8 @@ static bool check_entries(struct check *c)
         return false;
     if (rcc_print_int8_summary(&c->ctx->arena, &plain.compilation, stdout))
         putchar('\n');
+    if (c->smaller)
+        return check_with_filler(c, &plain);
     if (!follow_added_roundings(c, &plain.compilation) || !build_tapped(c, &tapped))
         return false;
     c->measured = *plain.compilation.bundle;
@@ -327,9 +384,8 @@ static bool check_entries(struct check *c)
            rcc_write_bundle(c->ctx, &c->measured, plain.compilation.schedule, c->output);
 }
 
-static bool make_inputs(struct check *c, size_t entry)
+static bool make_inputs(struct check *c, const struct rcc_graph *graph, size_t entry)
 {
-    const struct rcc_graph *graph = c->graphs[entry].graph;
     bool ok = rcc_tensor_args_check_inputs(c->ctx, &c->given, graph);
     c->inputs[entry] = rcc_random_inputs(&c->ctx->arena, graph, (uint64_t)c->seed);
     for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -349,12 +405,15 @@ static bool choose_inputs(struct check *c)
     for (size_t entry = 0; entry < c->graph_count; entry++) {
         if (isinf(rcc_tensor_args_distance(&c->given, c->graphs[entry].graph)))
             continue;
-        if (!make_inputs(c, entry))
+        if (!make_inputs(c, c->graphs[entry].graph, entry))
             return false;
         any_fits = true;
     }
+    if (any_fits)
+        return true;
+    c->smaller = rcc_tensor_args_own_graph(c->ctx, &c->given, c->graphs, c->graph_count);
     /* Reading them for an entry point that they do not fit says why. */
-    return any_fits || make_inputs(c, 0);
+    return !c->ctx->error_count && make_inputs(c, c->smaller ? c->smaller : c->graphs[0].graph, 0);
 }
 
 static bool may_write(const struct check *c)
@@ -371,6 +430,10 @@ static bool check_file(struct check *c, const char *path)
     c->graphs = rcc_request_graphs(c->ctx, &c->request, path, &c->graph_count);
     if (!c->graphs || !rcc_tensor_args_open(c->ctx, &c->given) || !choose_inputs(c))
         return false;
+    if (c->smaller && c->layers) {
+        rcc_error(c->ctx, RCC_NOWHERE, "--layers needs inputs with the sizes of an entry point");
+        return rcc_hint(c->ctx, "give their sizes with -D");
+    }
     if (!may_write(c))
         return false;
     if (c->request.options.board_file && !rcc_board_apply(c->ctx, &c->request.options))

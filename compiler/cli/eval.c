@@ -67,5 +67,10 @@ int rcc_cli_eval(struct rcc_ctx *ctx, int argc, char **argv)
         if (isfinite(distance) && distance <= rcc_tensor_args_distance(&inputs, graphs[entry].graph))
             entry = i;
     }
-    return evaluate(ctx, graphs[entry].graph, &inputs, &outputs) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
+    const struct rcc_graph *graph = graphs[entry].graph,
+                           *own = isinf(rcc_tensor_args_distance(&inputs, graph))
+                                      ? rcc_tensor_args_own_graph(ctx, &inputs, graphs, count)
+                                      : NULL;
+    return !ctx->error_count && evaluate(ctx, own ? own : graph, &inputs, &outputs) ? RCC_EXIT_OK
+                                                                                    : RCC_EXIT_FAILED;
 }

@@ -155,7 +155,8 @@ static bool bind_arguments(struct run *run)
 {
     const regcc_entry_info *entry = regcc_model_entry(run->model, run->entry);
     /* With no choice to make, checking each input gives the better message. */
-    bool picks = !run->request->entry && regcc_model_entry_count(run->model) > 1;
+    bool picks = !run->request->entry &&
+                 (regcc_model_entry_count(run->model) > 1 || run->model->bundle->lengths.count);
     regcc_input *inputs = RCC_NEW_ARRAY(&run->ctx->arena, regcc_input, entry->input_count);
     bool ok = check_names(run, &run->request->inputs, regcc_model_input, entry->input_count);
     bool reads = ok || run->request->inputs.list.items->name;

@@ -269,7 +269,13 @@ static struct bounds of_mod(const struct step *s)
 
 static struct bounds of_where(const struct step *s)
 {
-    return either(s->b, operand(s, 2));
+    struct bounds other = operand(s, 2), r = either(s->b, other);
+    /* Clearing elements makes no row or column longer. */
+    if (magnitude(other) == 0 && rcc_shape_equal(&s->node->inputs[1]->shape, &s->node->shape)) {
+        r.row = s->b.row;
+        r.column = s->b.column;
+    }
+    return r;
 }
 
 static struct bounds of_cast(const struct step *s)

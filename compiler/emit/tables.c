@@ -218,17 +218,6 @@ static bool add_stage(struct builder *b, const struct rcc_stage *stage)
     return true;
 }
 
-static void add_bucket(struct builder *b, const struct rcc_bucket *bucket)
-{
-    struct rcc_bucket_record record = {.largest_value =
-                                           bucket->is_position ? bucket->largest_value : INT64_MAX};
-    for (int d = 0; d < RCC_MAX_RANK; d++) {
-        record.dimensions[d] = intern(b, bucket->dimensions[d]);
-        record.refusals[d] = intern(b, bucket->refusals[d]);
-    }
-    RCC_PUSH(b->arena, &b->bundle->buckets, record);
-}
-
 static struct rcc_span add_tensors(struct builder *b, const struct rcc_io_tensor *tensors, size_t count)
 {
     struct rcc_span span = NEXT(b, tensors, count);
@@ -262,9 +251,8 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc
         .name = intern(b, entry->name), .fit = fit, .stages = NEXT(b, stages, entry->stages.count)};
     record.inputs = add_tensors(b, entry->inputs.items, entry->inputs.count);
     record.outputs = add_tensors(b, entry->outputs.items, entry->outputs.count);
-    for (size_t i = 0; entry->buckets && i < entry->inputs.count + entry->outputs.count; i++)
-        add_bucket(b, &entry->buckets[i]);
-    for (uint32_t i = 0; i < entry->inputs.count; i++)
+    record.inputs.count -= entry->reads_lengths;
+    for (uint32_t i = 0; i < record.inputs.count; i++)
         if (entry->inputs.items[i].is_steady)
             RCC_PUSH(b->arena, &b->bundle->steady_inputs,
                      (struct rcc_steady_record){(uint32_t)b->bundle->entries.count, record.inputs.first + i,

@@ -80,7 +80,7 @@ static void settle_ends(struct rcc_ctx *ctx, struct rcc_graph *graph)
         }
     for (size_t i = 0; i < graph->dims.count; i++)
         if (graph->dims.items[i].least < graph->dims.items[i].value && !(given >> i & 1))
-            rcc_make_exact(graph, UINT64_C(1) << i, "no axis of an input has that size");
+            rcc_make_exact(graph, UINT64_C(1) << i, RCC_NOT_AN_INPUT_SIZE);
 }
 
 /* May give a graph after reporting errors, so that its exact dimensions are known. */
@@ -164,19 +164,4 @@ const struct rcc_graph *rcc_settle_exact_dims(struct rcc_ctx *ctx, const struct 
     if (graph) /* its warnings were given before */
         ctx->diagnostics.count = earlier_diagnostics;
     return graph;
-}
-
-const struct rcc_graph *rcc_reread_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                                         struct rcc_dim changed)
-{
-    struct rcc_bindings bindings = *graph->bindings;
-    struct rcc_dim *dims = RCC_NEW_ARRAY(&ctx->arena, struct rcc_dim, bindings.dim_count + 1);
-    size_t count = 0;
-    for (size_t i = 0; i < bindings.dim_count; i++)
-        if (strcmp(bindings.dims[i].name, changed.name) != 0)
-            dims[count++] = bindings.dims[i];
-    dims[count++] = changed;
-    bindings.dims = dims;
-    bindings.dim_count = count;
-    return rcc_read_bound_graph(ctx, graph->source->path, &bindings);
 }

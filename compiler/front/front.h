@@ -15,7 +15,3 @@ struct rcc_graph *rcc_read_bound_graph(struct rcc_ctx *ctx, const char *path,
 /* The graph itself, or if a dimension has been made exact since, what its file gives with that as a number.
  */
 const struct rcc_graph *rcc_settle_exact_dims(struct rcc_ctx *ctx, const struct rcc_graph *graph);
-
-/* Reads a graph's file again, with another value for one dimension. */
-const struct rcc_graph *rcc_reread_graph(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                                         struct rcc_dim changed);

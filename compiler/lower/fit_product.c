@@ -89,7 +89,8 @@ static struct rcc_view multiply_to_fp16(struct rcc_lowering *l, const struct rcc
         struct rcc_value_extent likely = {ldexp(p->c_extent.most, -MOST_GUARDED_BINADES), p->c_extent.least,
                                           false};
         c = both(rcc_exponents_for(likely), reachable);
-        if (rcc_has_no_exponent(c) || !has_many_results(p) || l->search->avoids_overflow)
+        if (rcc_has_no_exponent(c) || !has_many_results(p) || l->search->avoids_overflow ||
+            l->graph->has_loose_filler)
             return (struct rcc_view){0};
     }
     int exponent = is_guarded ? c.high : rcc_exponent_nearest_zero(c);

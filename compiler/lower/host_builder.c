@@ -74,12 +74,14 @@ int rcc_host_cast(struct rcc_host_builder *b, int value, enum rcc_dtype dtype)
 
 /* A load has its storage's own type, so that fusion can put the stored value in its place. */
 static int load(struct rcc_host_builder *b, const struct rcc_host_access *access,
-                struct rcc_instruction instruction)
+                struct rcc_instruction instruction, const int *is_needed)
 {
     enum rcc_dtype dtype = working_type(access->view.storage->dtype);
     instruction.operand = add_operand(b, *access);
     int value = append(b, dtype, instruction);
     const struct rcc_holding *held = &access->view.held;
+    if (held->guarded && is_needed)
+        value = rcc_host_select(b, *is_needed, value, rcc_host_number(b, 0));
     if (held->guarded)
         value = append(b, dtype,
                        (struct rcc_instruction){
@@ -104,13 +106,20 @@ int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view)
     if (dtype != RCC_I64 && is_exact && rcc_view_scalar(view, &scalar))
         return rcc_host_number(b, scalar);
     return load(b, &(struct rcc_host_access){.view = *view},
-                (struct rcc_instruction){.opcode = RCC_HOST_LOAD});
+                (struct rcc_instruction){.opcode = RCC_HOST_LOAD}, NULL);
+}
+
+int rcc_host_load_where(struct rcc_host_builder *b, const struct rcc_view *view, int is_needed)
+{
+    return view->held.guarded ? load(b, &(struct rcc_host_access){.view = *view},
+                                     (struct rcc_instruction){.opcode = RCC_HOST_LOAD}, &is_needed)
+                              : rcc_host_load(b, view);
 }
 
 int rcc_host_load_at(struct rcc_host_builder *b, const struct rcc_host_access *access, int index)
 {
-    return load(b, access,
-                (struct rcc_instruction){.opcode = RCC_HOST_LOAD_AT, .sources = {(uint16_t)index}});
+    return load(b, access, (struct rcc_instruction){.opcode = RCC_HOST_LOAD_AT, .sources = {(uint16_t)index}},
+                NULL);
 }
 
 void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view *view)

@@ -14,6 +14,8 @@ struct rcc_host_builder rcc_host_begin(struct rcc_lowering *l, const struct rcc_
                                        enum rcc_dtype dtype, const char *reason);
 /* Broadcasts the view to the program's shape and converts it to the builder's domain. */
 int rcc_host_load(struct rcc_host_builder *b, const struct rcc_view *view);
+/* The same, but the view's guard passes over the elements at which `is_needed` is 0. */
+int rcc_host_load_where(struct rcc_host_builder *b, const struct rcc_view *view, int is_needed);
 int rcc_host_load_at(struct rcc_host_builder *b, const struct rcc_host_access *access, int index);
 void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view *view);
 void rcc_host_store_at(struct rcc_host_builder *b, int value, const struct rcc_host_access *access,

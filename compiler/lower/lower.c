@@ -28,11 +28,6 @@ static struct rcc_view lower_constant(struct rcc_lowering *l)
     return view;
 }
 
-static struct rcc_view lower_length(struct rcc_lowering *l)
-{
-    return rcc_constant_view(l, rcc_constant_scalar(&l->ctx->arena, RCC_I64, (double)l->node->length.size));
-}
-
 /* Inputs get their places first, in the order of their declarations. */
 static struct rcc_view lower_input(struct rcc_lowering *l)
 {
@@ -74,7 +69,7 @@ static struct rcc_view lower_conv(struct rcc_lowering *l)
 static struct rcc_view (*const lowerings[RCC_OP_COUNT])(struct rcc_lowering *l) = {
     [RCC_OP_INPUT] = lower_input,
     [RCC_OP_CONSTANT] = lower_constant,
-    [RCC_OP_LENGTH] = lower_length,
+    [RCC_OP_LENGTH] = rcc_lower_length,
     [RCC_OP_STATE] = rcc_lower_state,
     [RCC_OP_UPDATE] = rcc_lower_update,
     [RCC_OP_MATMUL] = lower_matmul,
@@ -149,6 +144,7 @@ static void lower_graph(struct rcc_lowering *l)
         RCC_PUSH(arena, &l->program->inputs, input);
         l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
     }
+    rcc_add_lengths_input(l);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         rcc_report(&l->ctx->progress, RCC_LOWERING, i, graph->nodes.count);
         l->node = graph->nodes.items[i];

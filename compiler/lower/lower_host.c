@@ -315,7 +315,8 @@ struct rcc_view rcc_lower_host_elementwise(struct rcc_lowering *l, const char *r
     int operands[3] = {0};
     for (int i = 0; i < node->input_count; i++) {
         struct rcc_view value = rcc_operand_value(l, i);
-        operands[i] = rcc_host_load(&b, &value);
+        operands[i] = node->op == RCC_OP_WHERE && i == 1 ? rcc_host_load_where(&b, &value, operands[0])
+                                                         : rcc_host_load(&b, &value);
     }
     const struct form *form = &forms[node->op];
     struct call call = {operands[0], operands[1], operands[2], &node->attrs, form->opcode};

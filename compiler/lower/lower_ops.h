@@ -73,6 +73,10 @@ struct rcc_view rcc_lower_slice(struct rcc_lowering *l);
 /* lower_attention.c */
 struct rcc_view rcc_lower_attention(struct rcc_lowering *l);
 
+/* lower_lengths.c. The first comes after the graph's own inputs, and the second gives l->node's `length`. */
+void rcc_add_lengths_input(struct rcc_lowering *l);
+struct rcc_view rcc_lower_length(struct rcc_lowering *l);
+
 /* lower_state.c */
 void rcc_note_caches(struct rcc_lowering *l, const struct rcc_graph *graph);
 struct rcc_view rcc_lower_state(struct rcc_lowering *l);

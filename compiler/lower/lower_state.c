@@ -133,6 +133,28 @@ struct rcc_view rcc_lower_state(struct rcc_lowering *l)
     return copy;
 }
 
+/* Turns a write of all the values at `*index` into one in which each entry of filler writes the last real one
+ * again. Returns the value to write. */
+static int load_real_entries(struct rcc_host_builder *b, const struct rcc_view *values,
+                             struct rcc_host_access *to, int *index)
+{
+    const struct rcc_node *node = b->l->node;
+    int axis = node->attrs.axis;
+    struct rcc_host_access from = {*values, false, values->step[axis], values->shape.dims[axis]};
+    from.view.step[axis] = to->view.step[axis] = (struct rcc_position){0};
+    to->index_count = node->shape.dims[axis];
+
+    struct rcc_view count = rcc_lower_length(b->l);
+    int last = rcc_host_binary(b, RCC_HOST_SUB, rcc_host_load(b, &count), rcc_host_number(b, 1));
+    int entry = rcc_host_emit(
+        b, (struct rcc_instruction){.opcode = RCC_HOST_POSITION,
+                                    .integer = b->host->shape.rank - values->shape.rank + axis});
+    entry = rcc_host_binary(b, RCC_HOST_MIN, entry, last);
+    *index = rcc_host_binary(b, RCC_HOST_ADD, *index, entry);
+    b->dtype = rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype;
+    return rcc_host_load_at(b, &from, entry);
+}
+
 struct rcc_view rcc_lower_update(struct rcc_lowering *l)
 {
     const struct rcc_node *node = l->node, *state = node->inputs[0];
@@ -144,11 +166,16 @@ struct rcc_view rcc_lower_update(struct rcc_lowering *l)
                                     length - count + 1};
     position = rcc_reshaped(l, &position, &(struct rcc_shape){0});
 
-    struct rcc_host_builder b =
-        rcc_host_begin(l, &values.shape, position.storage->dtype, "the NPU has no indexed write");
-    int index = rcc_host_load(&b, &position);
-    b.dtype = rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype;
-    int value = rcc_host_load(&b, &values);
+    bool has_filler = node->length.formula && count > 1;
+    struct rcc_host_builder b = rcc_host_begin(
+        l, &values.shape, has_filler ? RCC_I64 : position.storage->dtype, "the NPU has no indexed write");
+    int index = rcc_host_load(&b, &position), value;
+    if (has_filler) {
+        value = load_real_entries(&b, &values, &place, &index);
+    } else {
+        b.dtype = rcc_dtypes[node->dtype].is_float ? RCC_F32 : node->dtype;
+        value = rcc_host_load(&b, &values);
+    }
     if (after.held.exponent)
         value = rcc_host_binary(&b, RCC_HOST_MUL, value, rcc_host_number(&b, ldexp(1, -after.held.exponent)));
     place.view.held.exponent = 0;

@@ -46,6 +46,19 @@ static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placem
     }
 }
 
+static void place_masks(struct rcc_lowering *l)
+{
+    bool *reads_length = RCC_NEW_ARRAY(&l->ctx->arena, bool, l->graph->nodes.count);
+    for (size_t i = 0; i < l->graph->nodes.count; i++) {
+        const struct rcc_node *node = l->graph->nodes.items[i];
+        reads_length[i] = node->op == RCC_OP_LENGTH;
+        for (int j = 0; (node->dtype == RCC_BOOL || rcc_is_view(node)) && j < node->input_count; j++)
+            reads_length[i] |= reads_length[node->inputs[j]->id];
+        if (rcc_is_elementwise(node) && reads_length[node->op == RCC_OP_WHERE ? node->inputs[0]->id : i])
+            l->placements[i].host_reason = "it masks the filler of shorter inputs";
+    }
+}
+
 /* A table that is looked up is rounded as weights are, and so is an addend where the sum may be. */
 static void mark_whole_reads(const struct rcc_graph *graph, struct rcc_placement *placements)
 {
@@ -245,6 +258,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     rcc_place_precision(l);
     mark_whole_reads(graph, placements);
     place_host_only_ops(graph, placements);
+    place_masks(l);
     place_statistics(l);
     rcc_place_softmaxes(l);
     mark_relative_accuracy(graph, placements);

@@ -185,6 +185,7 @@ static void place_inputs_and_outputs(struct rcc_planner *p)
         sizes[owner->id] = rcc_max(sizes[owner->id], rcc_storage_bytes(storage));
     }
     struct rcc_buffer_record *buffer = rcc_buffer(p, RCC_BUFFER_IO);
+    p->entry->reads_lengths = program->lengths.count;
     for (size_t i = 0; i < program->inputs.count + program->outputs.count; i++) {
         bool is_input = i < program->inputs.count;
         const struct rcc_program_tensor *tensor =

@@ -20,6 +20,7 @@ struct operand {
     bool is_transposed;
     int64_t repeats; /* each matrix serves this many in a row; 0 if they repeat in another way */
     double scale;
+    const struct rcc_node *kept; /* a mask of one matrix, outside which the operand is 0; or NULL */
 };
 
 static bool keeps_matrices(const struct rcc_node *node)
@@ -143,7 +144,14 @@ enum { TAKES_SCALE = 1, TAKES_REPEATS = 2 };
 static struct operand trace(const struct rcc_rewrite *r, const struct rcc_node *product, int place, int takes)
 {
     const struct rcc_node *given = product->inputs[place];
-    struct operand o = {given, false, repeats_of(&given->shape, &product->shape), 1};
+    struct operand o = {given, false, repeats_of(&given->shape, &product->shape), 1, NULL};
+    double fill;
+    if (place == 1 && given->op == RCC_OP_WHERE && given->inputs[0]->shape.rank <= 2 &&
+        rcc_shape_equal(&given->inputs[1]->shape, &given->shape) &&
+        rcc_is_number(r, given->inputs[2], &fill) && fill == 0) {
+        o.kept = given->inputs[0];
+        o.node = given->inputs[1];
+    }
     if (o.repeats != 1 && !(takes & TAKES_REPEATS))
         o.repeats = 0;
     for (int i = 0; i < RCC_PATTERN_DEPTH && o.repeats; i++) {
@@ -194,6 +202,21 @@ static struct rcc_node *build_operand(struct rcc_rewrite *r, struct operand o, c
     return rcc_rewrite_add(r, r->node, RCC_OP_TRANSPOSE, &x, 1, &attrs);
 }
 
+/* Clears what the operand had cleared. Keys are the transpose of what their product read. */
+static struct rcc_node *cleared(struct rcc_rewrite *r, struct rcc_node *x, struct operand o, bool is_keys)
+{
+    if (!x || !o.kept)
+        return x;
+    const struct rcc_shape *shape = &o.kept->shape;
+    struct rcc_node *mask = with_shape(r, RCC_OP_RESHAPE, rcc_copy_of(r, o.kept),
+                                       rcc_matrix_shape(rcc_last_dim(shape, 2), rcc_last_dim(shape, 1)));
+    if (is_keys)
+        mask = rcc_rewrite_add(r, r->node, RCC_OP_TRANSPOSE, &mask, 1, &(struct rcc_attrs){.perm = {1, 0}});
+    struct rcc_node *zero =
+        rcc_rewrite_constant(r, r->node, rcc_constant_scalar(&r->ctx->arena, x->dtype, 0));
+    return rcc_rewrite_add(r, r->node, RCC_OP_WHERE, (struct rcc_node *[]){mask, x, zero}, 3, NULL);
+}
+
 static struct rcc_node *build_attention(struct rcc_rewrite *r, const struct scores *s)
 {
     struct rcc_shape shape = s->shape;
@@ -212,8 +235,8 @@ static struct rcc_node *build_attention(struct rcc_rewrite *r, const struct scor
         return NULL;
     struct rcc_node *inputs[4];
     inputs[0] = build_operand(r, q, s->product, shape);
-    inputs[1] = build_operand(r, k, s->product, shape);
-    inputs[2] = build_operand(r, v, r->node, shape);
+    inputs[1] = cleared(r, build_operand(r, k, s->product, shape), k, true);
+    inputs[2] = cleared(r, build_operand(r, v, r->node, shape), v, false);
     inputs[3] = s->masks.count ? rcc_build_mask(r, &s->masks) : NULL;
     return with_shape(r, RCC_OP_RESHAPE,
                       rcc_rewrite_add(r, r->node, RCC_OP_ATTENTION, inputs, s->masks.count ? 4 : 3, &attrs),

@@ -64,6 +64,7 @@ static struct rcc_node *copy_node(struct rcc_rewrite *r)
     struct rcc_arena *arena = arena_of(r->to);
     struct rcc_node *copy = rcc_copy(arena, r->node, 1, sizeof *copy);
     copy->id = r->to->nodes.count;
+    copy->axes = NULL;
     copy->inputs = RCC_NEW_ARRAY(arena, struct rcc_node *, copy->input_count);
     for (int i = 0; i < copy->input_count; i++)
         copy->inputs[i] = rcc_copy_of(r, r->node->inputs[i]);
@@ -95,7 +96,8 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
     struct rewritten empty = {{.source = graph->source,
                                .dims = graph->dims,
                                .files = graph->files,
-                               .added_macs = graph->added_macs},
+                               .added_macs = graph->added_macs,
+                               .has_loose_filler = graph->has_loose_filler},
                               rcc_new_inner_ctx(arena)};
     struct rcc_rewrite r = {
         .ctx = ctx,

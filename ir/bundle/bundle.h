@@ -34,6 +34,19 @@ static inline uint32_t rcc_steady_stages(const struct rcc_bundle *bundle, size_t
     return 0;
 }
 
+/* Appends a name. The empty one, or NULL, is the first of every bundle that the emitter makes. */
+static inline uint32_t rcc_bundle_add_name(struct rcc_arena *arena, struct rcc_bundle *bundle,
+                                           const char *name)
+{
+    if (!name || !*name)
+        return 0;
+    uint32_t place = (uint32_t)bundle->strings.count;
+    do
+        RCC_PUSH(arena, &bundle->strings, *name);
+    while (*name++);
+    return place;
+}
+
 /* A record of `steps` or `setup_steps` as a step that points into the bundle's tables. */
 static inline struct rcc_host_step rcc_bundle_step(const struct rcc_bundle *bundle,
                                                    const struct rcc_step_record *record)

@@ -93,6 +93,45 @@ static const char *bucket_fault(const struct checker *c, size_t index)
     return bucket->largest_value < 0 ? "its largest value is negative" : NULL;
 }
 
+static const char *dimension_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_dimension_record *dimension = &c->bundle->dimensions.items[index];
+    return is_name(c, dimension->name) && is_name(c, dimension->refusal) ? NULL : "it points outside a table";
+}
+
+static const char *length_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_bundle *b = c->bundle;
+    const struct rcc_length_record *length = &b->lengths.items[index];
+    if (!span_fits(length->steps, b->length_steps.count) || !is_name(c, length->text) ||
+        length->tensor >= b->tensors.count)
+        return "it points outside a table";
+    const struct rcc_tensor_record *tensor = &b->tensors.items[length->tensor];
+    bool fits =
+        length->use == RCC_USE_VALUE
+            ? tensor->dtype == RCC_I64 && tensor->rank == 1 && length->index < tensor->dims[0]
+            : length->use < RCC_USE_COUNT && (length->use != RCC_USE_AXIS || length->index < tensor->rank);
+    return fits ? NULL : "its use is unknown, or does not suit its tensor";
+}
+
+static const char *sizing_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_bundle *b = c->bundle;
+    const struct rcc_sizing_record *sizing = &b->sizings.items[index];
+    if (!span_fits(sizing->dimensions, b->dimensions.count) ||
+        !span_fits(sizing->lengths, b->lengths.count) || sizing->dimensions.count > RCC_MAX_DIMENSIONS)
+        return "it points outside a table, or has too many dimensions";
+    struct rcc_span inputs = b->entries.items[index].inputs;
+    for (uint32_t i = 0; i < sizing->dimensions.count; i++) {
+        const struct rcc_dimension_record *dimension = &b->dimensions.items[sizing->dimensions.first + i];
+        if (dimension->least != dimension->most &&
+            (dimension->tensor - inputs.first >= inputs.count ||
+             dimension->axis >= b->tensors.items[dimension->tensor].rank))
+            return "a dimension is not the size of an input";
+    }
+    return NULL;
+}
+
 static const char *stage_fault(const struct checker *c, size_t index)
 {
     const struct rcc_bundle *b = c->bundle;
@@ -301,6 +340,8 @@ static const char *whole_fault(const struct rcc_bundle *b)
         return "it has too many buffers";
     if (!notes_match(b->buckets.count, b->tensors.count))
         return "its buckets are not one for each tensor";
+    if (!notes_match(b->sizings.count, b->entries.count))
+        return "its sizings are not one for each entry point";
     if (!notes_match(b->task_notes.count, b->tasks.count) ||
         !notes_match(b->step_notes.count, b->steps.count) ||
         !notes_match(b->stage_notes.count, b->stages.count) ||
@@ -330,6 +371,9 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"entry point", bundle->entries.count, entry_fault},
         {"tensor", bundle->tensors.count, tensor_fault},
         {"bucket", bundle->buckets.count, bucket_fault},
+        {"dimension", bundle->dimensions.count, dimension_fault},
+        {"length", bundle->lengths.count, length_fault},
+        {"sizing", bundle->sizings.count, sizing_fault},
         {"stage", bundle->stages.count, stage_fault},
         {"transfer", bundle->transfers.count, transfer_fault},
         {"job", bundle->jobs.count, job_fault},

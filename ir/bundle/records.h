@@ -2,6 +2,7 @@
  * A name is an offset into the string table. */
 #pragma once
 
+#include "ir/base/length_code.h"
 #include "ir/host/step.h"
 
 /* Elements [first, first + count) of another table. */
@@ -41,8 +42,36 @@ struct rcc_tensor_record {
     int64_t dims[RCC_MAX_RANK];
 };
 
-/* One for each tensor, or none at all: which of a caller's inputs an entry point takes beside its own shapes.
- */
+/* One for each entry point, or none at all: the sizes that it takes below its own. */
+struct rcc_sizing_record {
+    struct rcc_span dimensions, lengths;
+};
+
+enum { RCC_MAX_DIMENSIONS = 64 }; /* of an entry point */
+
+/* Unless `least` is `most`, its value in a run is the caller's size for an axis of an input. */
+struct rcc_dimension_record {
+    uint32_t name, refusal; /* names; the second is empty, or says why it cannot be smaller */
+    uint32_t tensor, axis;
+    int64_t least, most;
+};
+
+enum rcc_length_use {
+    RCC_USE_AXIS,      /* the caller's size for axis `index` of the tensor */
+    RCC_USE_VALUE,     /* element `index` of an i64 tensor, which the runtime sets and host steps read */
+    RCC_USE_POSITION,  /* the largest value of an input that is the position of an update */
+    RCC_USE_CONDITION, /* sizes for which it is negative are refused */
+    RCC_USE_COUNT
+};
+
+/* A formula of its entry point's dimensions. */
+struct rcc_length_record {
+    struct rcc_span steps;
+    uint32_t use, text; /* `text` is a name: the formula as people write it, or what a condition is for */
+    uint32_t tensor, index;
+};
+
+/* What format 1 has in place of those three: one for each tensor, or none at all. */
 struct rcc_bucket_record {
     int64_t largest_value; /* of an input that is the position of an update; otherwise INT64_MAX */
     /* Names, for each axis, with 0 for none. Axes of one dimension are filled up, and cropped, in proportion.

@@ -77,8 +77,8 @@ struct rcc_node {
     int input_count;
     struct rcc_attrs attrs;
     const struct rcc_constant *constant; /* RCC_OP_CONSTANT only */
-    struct rcc_length length;            /* RCC_OP_LENGTH only */
-    const struct rcc_axis_form *axes;    /* see axes.h; NULL if it has no filler */
+    struct rcc_length length;         /* RCC_OP_LENGTH; and an update's real entries, once filler is masked */
+    const struct rcc_axis_form *axes; /* see axes.h; NULL if it has no filler */
 };
 
 static inline bool rcc_is_elementwise(const struct rcc_node *node)
@@ -166,6 +166,7 @@ struct rcc_graph {
     struct rcc_lengths *lengths; /* only as it was read, and if a dimension varies */
     RCC_VEC(const char *) files; /* every file read, for depfiles */
     int64_t added_macs;          /* by rewrites that multiply zeros, which the user did not ask for */
+    bool has_loose_filler;       /* a product's filler may overflow where none of its real values does */
     bool full;                   /* RCC_MAX_NODES was reached and reported */
 };
 

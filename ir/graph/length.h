@@ -65,6 +65,9 @@ bool rcc_length_at_most(const struct rcc_graph *graph, struct rcc_length a, stru
 
 const char *rcc_length_text(struct rcc_arena *arena, struct rcc_length length);
 
+/* The reason for a dimension that callers do not set, such as a count of layers. */
+#define RCC_NOT_AN_INPUT_SIZE "no axis of an input has that size"
+
 /* Makes a set of dimensions exact. The reason names a node, as in "resize 'y' stretches it". */
 void rcc_make_exact(const struct rcc_graph *graph, uint64_t dims, const char *format, ...) RCC_PRINTF(3);
 

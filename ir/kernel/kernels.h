@@ -76,6 +76,8 @@ struct rcc_program {
     const char *name;
     struct rcc_program *next;
     RCC_VEC(struct rcc_program_tensor) inputs, outputs;
+    RCC_VEC(struct rcc_length)
+    lengths; /* if it reads any, they are the elements of one more input, the last */
     RCC_VEC(struct rcc_storage *) storages;
     rcc_kernel_list kernels;           /* writers come before readers */
     rcc_kernel_list setup;             /* host kernels that fill PREPARED storages */

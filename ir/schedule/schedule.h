@@ -27,13 +27,6 @@ struct rcc_stage {
     struct rcc_stage_note note;
 };
 
-/* As struct rcc_bucket_record, with NULL for no name. */
-struct rcc_bucket {
-    const char *dimensions[RCC_MAX_RANK], *refusals[RCC_MAX_RANK];
-    bool is_position;
-    int64_t largest_value;
-};
-
 struct rcc_io_tensor {
     const char *name;
     enum rcc_dtype dtype;
@@ -50,7 +43,7 @@ struct rcc_explained_node {
 struct rcc_entry {
     const char *name;
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
-    const struct rcc_bucket *buckets; /* for each input and then each output; or NULL */
+    bool reads_lengths; /* from its last input, which the runtime sets and the caller does not see */
     RCC_VEC(struct rcc_stage) stages;
     size_t steady_stages;   /* as in struct rcc_steady_record; the last of them holds only transfers */
     uint32_t steady_buffer; /* where they leave their results */

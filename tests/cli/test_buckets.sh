@@ -1,5 +1,5 @@
 #!/bin/bash
-# Entry points share their weights, and 'regcc run' says why it cannot fill an input up.
+# Entry points share their weights, and run, eval and check take any size that they hold.
 # shellcheck source=tests/cli/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -27,6 +27,24 @@ echo 'dim M = 1
 input x: f16[M, 16]
 output y = softmax(x, axis=0)' >columns.rcg
 expect 0 "$REGCC" compile columns.rcg -D M=1,8 -o columns.rcb
-expect 1 "$REGCC" run columns.rcb --device sim -i x=x.npy
-has err "M cannot be padded: softmax 'y' reduces over it"
-has err 'x[1, 16], or x[8, 16]'
+has out 'M may be 1 to 8'
+expect 0 "$REGCC" run columns.rcb --device sim -i x=x.npy
+has out 'y: f16[5, 16]'
+expect 0 "$REGCC" eval columns.rcg -D M=1,8 -i x=x.npy
+has out 'y: f16[5, 16]'
+expect 0 "$REGCC" check columns.rcg -D M=1,8 --device sim -i x=x.npy
+has out 'entry M=8, with filler'
+has out passed
+
+expect 0 "$REGCC" compile columns.rcg -D M=4 -o short.rcb
+expect 1 "$REGCC" run short.rcb --device sim -i x=x.npy
+has err "axis 0 of 'x' holds at most 4"
+
+echo 'dim M = 1
+input x: f16[M, 16]
+output y = resize(reshape(x, shape=[1, 1, M, 16]), size=[4, 4])' >stretched.rcg
+expect 0 "$REGCC" compile stretched.rcg -D M=2,8 -o stretched.rcb
+has out "M must be exactly 2 or 8, because resize 'y'"
+expect 1 "$REGCC" run stretched.rcb --device sim -i x=x.npy
+has err "M must be exact: resize 'y'"
+has err 'x[2, 16], or x[8, 16]'

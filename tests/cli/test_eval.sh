@@ -21,8 +21,8 @@ has out "y: f32[2] = 5.0625 16"
 expect 1 "$REGCC" eval square.rcg -i x=half.npy
 has err "input 'x' is f32[2], but 'half.npy' holds f16[2]"
 has err "astype('float32')"
-expect 1 "$REGCC" eval square.rcg -D N=3 -i x=x.npy
-has err "is f32[3], but 'x.npy' holds f32[2]"
+expect 1 "$REGCC" eval square.rcg -D N=1 -i x=x.npy
+has err "is f32[1], but 'x.npy' holds f32[2]"
 expect 1 "$REGCC" eval square.rcg -i z=x.npy -o w=w.npy
 has err "no input 'z'"
 has err "no output 'w'"

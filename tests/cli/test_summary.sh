@@ -14,4 +14,5 @@ output normed = rmsnorm(x, gain)
 END
 expect 0 "$REGCC" compile net.rcg -D M=1,2 -o net.rcb
 has out "on the host: 2 steps"
-[ "$(grep '^    ' out | xargs)" = "normed picked" ] || fail "wrong nodes or order: $(cat out)"
+has out "because it masks the filler"
+[ "$(grep '^    ' out | xargs)" = "normed picked picked (part 3), picked (part 5)" ] || fail "wrong nodes or order: $(cat out)"

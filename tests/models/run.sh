@@ -36,6 +36,11 @@ voice() {
     in_venv fetch voice.py "$regcc"
 }
 
+lengths() {
+    [ -f "$REGCC_CACHE/models/minilm-128/expected.npz" ] || in_venv fetch prepare.py minilm-128
+    in_venv fetch lengths.py "$regcc" "$@"
+}
+
 need_packages python3
 
 # Some names are not in the catalog. The language models are slow, so they run only when they are named.
@@ -49,6 +54,8 @@ for name; do
         in_venv fetch llm_check.py "$regcc"
         ;;
     layers) in_venv fetch layers.py "$regcc" ;;
+    lengths) lengths ;;
+    every-length) lengths --all ;;
     nodes) node_tests ;;
     recurrent) in_venv fetch recurrent.py "$regcc" ;;
     voice) voice ;;
@@ -60,6 +67,7 @@ if [ $# = 0 ]; then
     in_venv fetch recurrent.py "$regcc"
     in_venv fetch layers.py "$regcc"
     node_tests
+    lengths
 fi
 [ $# = 0 ] || [ ${#others[@]} != 0 ] || exit 0
 set -- "${others[@]}"

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "compiler/buckets/filler.h"
 #include "compiler/quantize/integer.h"
 
 /* The budget bounds the error over all the samples together, and some lose more than others. */
@@ -15,7 +16,7 @@ static double loss_allowed_by(const struct rcc_calibration *calibration)
 }
 
 bool rcc_find_added_roundings(struct rcc_ctx *ctx, const struct rcc_named_graph *given, size_t count,
-                              bool optimise, const struct rcc_compilation *compilation,
+                              const struct rcc_options *options, const struct rcc_compilation *compilation,
                               struct rcc_added_roundings *out)
 {
     *out = (struct rcc_added_roundings){0};
@@ -30,7 +31,9 @@ bool rcc_find_added_roundings(struct rcc_ctx *ctx, const struct rcc_named_graph 
         return true;
     struct rcc_named_graph *rounded = rcc_copy(&ctx->arena, given, count, sizeof *rounded);
     for (size_t i = 0; i < count; i++) {
-        rounded[i].graph = rcc_imply_quantizers(ctx, given[i].graph, optimise);
+        const struct rcc_graph *masked =
+            rcc_mask_filler(ctx, given[i].graph, rcc_guards_convolutions(options));
+        rounded[i].graph = masked ? rcc_imply_quantizers(ctx, masked, options->optimise) : NULL;
         if (!rounded[i].graph)
             return false;
     }

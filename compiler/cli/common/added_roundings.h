@@ -12,5 +12,5 @@ struct rcc_added_roundings {
 
 /* Of the compilation of `given`. Returns false after reporting. */
 bool rcc_find_added_roundings(struct rcc_ctx *ctx, const struct rcc_named_graph *given, size_t count,
-                              bool optimise, const struct rcc_compilation *compilation,
+                              const struct rcc_options *options, const struct rcc_compilation *compilation,
                               struct rcc_added_roundings *out);

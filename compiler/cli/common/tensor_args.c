@@ -9,8 +9,10 @@
 #include "compiler/cli/common/output_paths.h"
 #include "compiler/cli/common/table.h"
 #include "compiler/files/text_file.h"
+#include "compiler/front/front.h"
 #include "compiler/option_table.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/axes.h"
 
 enum { NAMES_SHOWN = 12, VALUES_SHOWN = 8 };
 
@@ -143,6 +145,57 @@ double rcc_tensor_args_distance(const struct rcc_tensor_args *inputs, const stru
             return INFINITY;
     }
     return distance;
+}
+
+/* The size that an opened input gives a dimension, or else the compiled one. */
+static int64_t given_size(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph, size_t dim)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const struct rcc_node *input = graph->inputs.items[i];
+        const struct rcc_tensor_arg *arg = rcc_tensor_args_find(inputs, input->name);
+        for (int axis = 0; arg && axis < rcc_min(input->shape.rank, arg->stored.shape.rank); axis++)
+            if (rcc_has_filler(input, axis) &&
+                rcc_length_equal(rcc_length_of(graph, input, axis), rcc_length_of_dim(graph, dim)))
+                return arg->stored.shape.dims[axis];
+    }
+    return graph->dims.items[dim].value;
+}
+
+/* False if a size is one that the graph does not take, or if all are the compiled ones. */
+static bool bind_given_sizes(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph,
+                             struct rcc_dim *bound)
+{
+    bool any_is_smaller = false;
+    for (size_t i = 0; i < graph->dims.count; i++) {
+        const struct rcc_dim *dim = &graph->dims.items[i];
+        int64_t size = dim->least < dim->value ? given_size(inputs, graph, i) : dim->value;
+        if (size < dim->least || size > dim->value)
+            return false;
+        for (size_t j = 0; j < graph->bindings->dim_count; j++)
+            if (dim->least < dim->value && !strcmp(bound[j].name, dim->name))
+                bound[j] = (struct rcc_dim){.name = dim->name, .value = size};
+        any_is_smaller |= size < dim->value;
+    }
+    return any_is_smaller;
+}
+
+const struct rcc_graph *rcc_tensor_args_own_graph(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs,
+                                                  const struct rcc_named_graph *graphs, size_t count)
+{
+    for (const struct rcc_named_graph *entry = graphs + count; entry > graphs;) {
+        entry--;
+        if (!entry->graph->lengths)
+            continue;
+        struct rcc_bindings bindings = *entry->graph->bindings;
+        struct rcc_dim *dims = rcc_copy(&ctx->arena, bindings.dims, bindings.dim_count, sizeof *dims);
+        if (!bind_given_sizes(inputs, entry->graph, dims))
+            continue;
+        bindings.dims = dims;
+        const struct rcc_graph *own = rcc_read_bound_graph(ctx, entry->graph->source->path, &bindings);
+        if (!own || isfinite(rcc_tensor_args_distance(inputs, own)))
+            return own;
+    }
+    return NULL;
 }
 
 static bool report_picture_misfit(struct rcc_ctx *ctx, const struct rcc_tensor_arg *arg, const char *name,

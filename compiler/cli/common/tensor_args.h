@@ -50,6 +50,11 @@ bool rcc_tensor_args_open(struct rcc_ctx *ctx, struct rcc_tensor_args *inputs);
  * finite if only pictures differ, and otherwise infinite. It reports nothing. */
 double rcc_tensor_args_distance(const struct rcc_tensor_args *inputs, const struct rcc_graph *graph);
 
+/* The graph read again at the sizes of the opened inputs, if one of `graphs` takes those with filler.
+ * Otherwise NULL, and then it has reported only if the file could not be read. */
+const struct rcc_graph *rcc_tensor_args_own_graph(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs,
+                                                  const struct rcc_named_graph *graphs, size_t count);
+
 /* Copies an opened input into the arena. It must have been given, with the declared shape and type. */
 bool rcc_tensor_args_read(struct rcc_ctx *ctx, const struct rcc_tensor_args *inputs, const char *name,
                           enum rcc_dtype dtype, const struct rcc_shape *shape, struct rcc_tensor *out_tensor);

@@ -5,6 +5,7 @@
 
 #include "compiler/cli/common/table.h"
 #include "compiler/cli/inspect/bundle_facts.h"
+#include "compiler/cli/inspect/bundle_sizes.h"
 #include "compiler/cli/inspect/bundle_text.h"
 #include "ir/base/map.h"
 #include "runtime/backend/pages.h"
@@ -133,6 +134,7 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
                                const struct rcc_bundle *bundle, FILE *out)
 {
     rcc_bundle_print_summary(arena, bundle, out);
+    rcc_bundle_print_sizes(arena, bundle, out);
     print_fallbacks(arena, bundle, out);
     print_rocket_copies(bundle, out);
     print_large_buffers(bundle, out);

@@ -166,7 +166,7 @@ typedef struct regcc_input {
 } regcc_input;
 
 /* Takes every input, selects the entry point for them, and sets them. That is one with these very shapes, or
- * else the smallest to which the compiler has shown that they may be filled up. Where an input is the
+ * else the smallest that holds them; the results are those of the given sizes. Where an input is the
  * position of a state's update, it is the smallest that holds the update. Until the next selection, the calls
  * below take and give tensors in the caller's shapes. A refusal changes nothing.
  *

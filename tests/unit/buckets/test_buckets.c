@@ -1,11 +1,12 @@
 /* Picking an entry point, and filling up to it. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "compiler/buckets/buckets.h"
 #include "compiler/emit/emit.h"
 #include "compiler/reference/accuracy.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "runtime/instance.h"
 #include "tests/support/entry_points.h"
 #include "tests/support/fresh_context.h"
 #include "tests/support/support.h"
@@ -18,15 +19,22 @@ struct bundle {
     regcc_instance *instance;
     regcc_error error;
     struct test_build build;
+    double tolerance;
 };
 
-static struct bundle load(struct rcc_ctx *ctx, const char *text, const char *dims)
+static struct bundle load_with(struct rcc_ctx *ctx, const char *text, const char *dims,
+                               struct rcc_options options)
 {
     struct bundle b = {
-        .ctx = ctx, .text = text, .build = test_build_entries(ctx, text, dims, RCC_DEFAULT_OPTIONS)};
+        .ctx = ctx, .text = text, .tolerance = 0.01, .build = test_build_entries(ctx, text, dims, options)};
     b.instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &b.build);
     assert_non_null(b.instance);
     return b;
+}
+
+static struct bundle load(struct rcc_ctx *ctx, const char *text, const char *dims)
+{
+    return load_with(ctx, text, dims, RCC_DEFAULT_OPTIONS);
 }
 
 static const struct rcc_graph *graph_at(const struct bundle *b, const char *dims)
@@ -61,8 +69,29 @@ static void assert_runs_as_reference(struct bundle *b, const struct rcc_graph *g
         struct rcc_tensor got = {expected[i].dtype, expected[i].shape, rcc_alloc(arena, info->bytes, 1)};
         assert_false(regcc_get_output(b->instance, info->name, info->dtype, got.data, info->bytes, NULL));
         struct rcc_distance distance = rcc_distance_between(&got, &expected[i]);
-        if (distance.non_finite || distance.relative > 0.01)
-            fail_msg("%s'%s' is off by %g", b->text, info->name, distance.relative);
+        if (distance.non_finite || distance.relative > b->tolerance)
+            fail_msg("%s'%s', %s, is off by %g", b->text, info->name,
+                     rcc_type_text(got.dtype, &got.shape).text, distance.relative);
+    }
+}
+
+/* Floats get NaN, or in an odd run a number near their largest. Integers get one that is no index. */
+static void spoil_filler(const struct bundle *b, uint64_t seed)
+{
+    const regcc_instance *instance = b->instance;
+    struct rcc_span inputs = instance->entry->inputs;
+    for (uint32_t i = inputs.first; i < inputs.first + inputs.count; i++) {
+        const struct rcc_tensor_record *tensor = &instance->model->bundle->tensors.items[i];
+        const struct rcc_dtype_info *type = &rcc_dtypes[tensor->dtype];
+        uint8_t *data = instance->buffers.host[tensor->buffer] + tensor->offset;
+        for (size_t at = 0; at < instance->model->tensors[i].bytes / (size_t)type->size; at++) {
+            bool is_real = true;
+            for (int64_t d = tensor->rank, rest = (int64_t)at; d-- > 0; rest /= tensor->dims[d])
+                is_real &= rest % tensor->dims[d] < instance->tensors[i].dims[d];
+            if (!is_real)
+                memset(data + at * (size_t)type->size, type->is_float && seed % 2 == 0 ? 0xff : 0x7b,
+                       (size_t)type->size);
+        }
     }
 }
 
@@ -71,75 +100,102 @@ static bool fills_up_correctly(struct bundle *b, const char *dims, uint64_t seed
 {
     const struct rcc_graph *graph = graph_at(b, dims);
     const struct rcc_tensor *inputs = test_random_inputs(b->ctx, graph, seed);
+    assert_false(regcc_reset_state(b->instance, NULL));
     if (set_inputs(b, graph, inputs))
         return false;
+    spoil_filler(b, seed);
     assert_runs_as_reference(b, graph, inputs);
     return true;
 }
 
-/* Each keeps the shape [B, T, 16], and `$` is the value before. Whether one is safe is the analysis's to say.
- */
+static void assert_takes(struct bundle *b, const char *dims, uint64_t seed)
+{
+    if (!fills_up_correctly(b, dims, seed))
+        fail_msg("%s%s: %s", b->text, dims, b->error.message);
+}
+
+/* Each keeps the shape [B, T, 16], and `$` is the value before. */
 static const char *const layers[] = {
     "$ @ w",
     "tanh($) + x",
     "$ * silu(x)",
     "layernorm($ + x)",
     "$ + reduce_max($, axis=2, keepdims=true)",
+    "$ + reduce_max($ - 4, axis=1, keepdims=true) * 0.25",
     "$ + reduce_mean($, axis=1, keepdims=true)",
-    "$ + reduce_mean($, axis=0)",
+    "$ + reduce_sum($, axis=0) * 0.25",
+    "$ + reduce_mean(reshape($, shape=[B * T, 16]), axis=0)",
     "softmax($, axis=2) + x",
     "softmax($, axis=1) + x",
+    "turned(layernorm(turned($ + x), eps=0.1)) + x",
+    "turned(rmsnorm(turned($), eps=0.1))",
     "$ + slice(table, axis=0, start=2, end=T + 2)",
     "$ + slice(table, axis=0, start=16 - T, end=16)",
     "reshape(reshape($, shape=[B * T, 16]) @ w, shape=[B, T, 16])",
-    "transpose(w @ transpose($, perm=[0, 2, 1]), perm=[0, 2, 1])",
-    "reshape(transpose($, perm=[0, 2, 1]), shape=[B, T, 16])",
+    "turned(w @ turned($))",
+    "reshape(turned($), shape=[B, T, 16])",
     "reshape(transpose($, perm=[1, 0, 2]), shape=[B, T, 16])",
-    "transpose(reshape(reshape($, shape=[T, B, 16]) @ w, shape=[B, 16, T]), perm=[0, 2, 1])",
     "concat(slice($, axis=2, start=8, end=16), slice(x, axis=2, start=0, end=8), axis=2)",
+    "slice(concat($, x, axis=1), axis=1, start=1, end=T + 1)",
     "$ + slice($, axis=1, start=T - 1, end=T)",
+    "x @ (turned($) @ x) * 0.125 + x",
+    "softmax($ @ turned(x) * 0.25, axis=2) @ $ + x",
     "attention($, x, $, causal=true) + x",
-    "attention($, $, x, causal=true) + x",
     "attention($, x, $) + x",
+    "attention($, x, $, less(0, x @ turned(x) + 1000)) + x",
     "attention($, keys, keys) + x",
     "attention($, keys, keys, causal=true) + x",
+    "attention($, concat(x, $, axis=1), concat($, x, axis=1), causal=true) + x",
     "$ * (T * 0.125)",
     "$ + gather(w, argmax(x, axis=2))",
+    "$ + reduce_mean(gather(w, argmax(x - 2, axis=1)), axis=1, keepdims=true)",
+    "line(conv(map($), taps, pad=[0, 1, 0, 1]))",
+    "line(conv(relu(conv(map($), taps, pad=[0, 2, 0, 0])), taps, pad=[0, 0, 0, 4], dilation=[1, 2])) + x",
+    "line(slice(conv_transpose(conv(map($), taps, pad=[0, 1, 0, 1], stride=[1, 2]), taps, stride=[1, 2]), "
+    "axis=3, start=0, end=T))",
+    "line(max_pool(map($ - 2), kernel=[1, 3], stride=[1, 1], pad=[0, 1, 0, 1])) + 2",
+    "line(avg_pool(map($), kernel=[1, 3], stride=[1, 1], pad=[0, 1, 0, 1])) + x",
 };
 
 static const char *random_text(struct rcc_arena *arena, uint64_t seed)
 {
+    const char *type = seed % 2 ? "f16" : "f32";
     const char *text =
-        "dim B = 1\ndim T = 1\ninput x: f16[B, T, 16]\nweight w: f16[16, 16] = random(1, 0.3)\n"
-        "weight table: f16[16, 16] = random(2, 1)\nv0 = x * 0.5\n"
-        "keys = reshape(table, shape=[1, 16, 16])\n";
+        rcc_format(arena,
+                   "dim B = 1\ndim T = 1\ninput x: %s[B, T, 16]\nweight w: %s[16, 16] = random(1, 0.3)\n"
+                   "weight table: %s[16, 16] = random(2, 1)\nweight taps: %s[16, 16, 1, 3] = random(3, 0.2)\n"
+                   "fn turned(v) { return transpose(v, perm=[0, 2, 1]) }\n"
+                   "fn map(v) { return reshape(turned(v), shape=[B, 16, 1, T]) }\n"
+                   "fn line(v) { return turned(reshape(v, shape=[B, 16, T])) }\n"
+                   "v0 = x * 0.5\nkeys = expand(table, shape=[B, 16, 16])\n",
+                   type, type, type, type);
     enum { DEPTH = 3 };
-    for (int i = 1; i <= DEPTH; i++) {
-        text = rcc_format(arena, "%s%sv%d = ", text, i == DEPTH ? "output " : "", i);
-        const char *layer = layers[rcc_random_at(seed, (uint64_t)i) % (sizeof layers / sizeof *layers)];
+    for (uint64_t i = 1; i <= DEPTH; i++) {
+        text = rcc_format(arena, "%s%sv%d = ", text, i == DEPTH ? "output " : "", (int)i);
+        const char *layer = layers[(i == 2 ? seed / 2 : rcc_random_at(seed, i)) % RCC_COUNT(layers)];
         for (const char *at; (at = strchr(layer, '$')); layer = at + 1)
-            text = rcc_format(arena, "%s%.*sv%d", text, (int)(at - layer), layer, i - 1);
+            text = rcc_format(arena, "%s%.*sv%d", text, (int)(at - layer), layer, (int)i - 1);
         text = rcc_format(arena, "%s%s\n", text, layer);
     }
     return text;
 }
 
-static void whatever_is_filled_up_equals_the_reference(void **state)
+/* Every layer is tried in both types. The batch is the attention's heads. */
+static void any_size_equals_the_reference(void **state)
 {
     (void)state;
-    enum { GRAPHS = 150 };
-    static const char *const sizes[] = {"B=3 T=5", "B=2 T=8", "B=2 T=3"};
-    int filled[3] = {0};
-    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+    const char *rounds = getenv("REGCC_TEST_ROUNDS");
+    for (uint64_t seed = 0; seed < 2 * RCC_COUNT(layers) * (rounds ? strtoul(rounds, NULL, 10) : 2); seed++) {
         struct rcc_ctx ctx = {0};
-        struct bundle b = load(&ctx, random_text(&ctx.arena, seed), "B=1,3 T=1,8");
-        for (size_t i = 0; i < 3; i++)
-            filled[i] += fills_up_correctly(&b, sizes[i], seed);
-        assert_true(fills_up_correctly(&b, "B=3 T=8", seed));
+        struct bundle b = load(&ctx, random_text(&ctx.arena, seed), "B=1,3 T=1,12");
+        assert_takes(&b, "B=3 T=12", seed);
+        for (uint64_t i = 0; i < 3; i++) {
+            uint64_t draw = rcc_random_at(~seed, i);
+            assert_takes(&b, rcc_format(&ctx.arena, "B=%d T=%d", (int)(3 - i), (int)(1 + draw % 12)),
+                         2 * draw);
+        }
         rcc_arena_free(&ctx.arena);
     }
-    for (size_t i = 0; i < 3; i++)
-        assert_in_range(filled[i], GRAPHS / 10, GRAPHS - GRAPHS / 10);
 }
 
 static const char *with_rows(struct rcc_ctx *ctx, const char *body)
@@ -150,78 +206,101 @@ static const char *with_rows(struct rcc_ctx *ctx, const char *body)
                       body);
 }
 
-static void safe_kinds_are_filled_up(void **state)
+static void each_kind_takes_any_size(void **state)
 {
     static const char *const bodies[] = {
-        "output y = relu(x @ w)",
         "output y = transpose(x)\noutput z = reshape(x, shape=[M * 16])",
         "dim N = M * 2\noutput y = reshape(x, shape=[N, 8])",
         "output y = x + expand(reduce_sum(w, axis=0), shape=[M, 16])",
-        "output y = gather(w, argmax(x, axis=1))",
-        "output y = attention(q @ w, q, q, causal=true)",
-        /* Zeros would make these filler values NaN, and these divisors 0. */
-        "output y = attention(q, q, q / abs(q), causal=true)",
         "output y = 1000 / (cast(less(x, 0), to=i32) + cast(less(0, x), to=i32) * 2)",
+        "output y = 9 / (3 - cast(less(M - 1, range(M)), to=i32) * 3)",
+        "output y = gather(w, cast(abs(x) * 15, to=i32))",
+        "output y = reduce_max(cast(x * 50 - 60, to=i8), axis=0)",
+        "output y = transpose(x) @ x\noutput z = x @ transpose(x)",
+        "i = cast(x * 50, to=i8)\noutput y = transpose(i) @ i",
+        "output y = x * ((M - 1) * (M - 8))",
+        "output y = concat(x, w, x, axis=0)",
+        "weight i: i32[2] = [0, -1]\noutput y = gather(x, i)",
+        "output y = reshape(x, shape=[16, M])\noutput z = reshape(transpose(x), shape=[16 * M])",
+        "output y = attention(q, q, log(abs(attention(q, q, q, causal=true)) + 1), causal=true)",
+        "weight at: i32[] = [3]\nstate s: f16[16, 16]\noutput y = update(s, x, at, axis=0)",
+        "weight at: i32[] = [3]\nstate s: f16[16, 16]\noutput y = update(s, transpose(x), at, axis=1)",
+        "weight at: i32[] = [3]\nstate s: f16[1, 16, 16]\nstate t: f16[1, 16, 16]\n"
+        "output y = attention(q, update(s, q, at, axis=1), update(t, q @ w, at, axis=1))",
     };
-    for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
-        struct bundle b = load(*state, with_rows(*state, bodies[i]), "M=1,4,8");
-        if (!fills_up_correctly(&b, "M=5", i))
-            fail_msg("%s%s", b.text, b.error.message);
+    for (size_t i = 0; i < RCC_COUNT(bodies); i++) {
+        struct bundle b = load(*state, with_rows(*state, bodies[i]), "M=1,8");
+        for (int rows = 8; rows > 0; rows--)
+            assert_takes(&b, rcc_format(&b.ctx->arena, "M=%d", rows), (uint64_t)rows);
     }
 }
 
-static void sizes_that_matter_only_together_are_refused(void **state)
+static void assert_refuses(struct bundle *b, const char *dims, const char *words)
+{
+    if (fills_up_correctly(b, dims, 1) || !strstr(b->error.message, words))
+        fail_msg("%s%s: %s", b->text, dims, b->error.message);
+}
+
+static void an_exact_dimension_is_refused_with_its_node(void **state)
 {
     struct bundle b =
-        load(*state, "dim B = 1\ndim T = 1\ninput x: f16[B, T]\noutput y = x + (B - 3) * (T - 8)\n",
-             "B=1,3 T=1,8");
-    assert_true(fills_up_correctly(&b, "B=2 T=8", 1));
-    assert_false(fills_up_correctly(&b, "B=2 T=5", 1));
+        load(*state, with_rows(*state, "output y = resize(reshape(x, shape=[1, 1, M, 16]), size=[4, 4])"),
+             "M=2,8");
+    assert_takes(&b, "M=8", 1);
+    assert_refuses(&b, "M=5", "M must be exact: resize 'y'");
+    assert_refuses(&b, "M=5", "give x[2, 16], or x[8, 16]");
+    assert_refuses(&b, "M=9", "axis 0 of 'x' holds at most 8");
 }
 
-static void each_unsafe_kind_is_refused_by_name(void **state)
+static const char convolutions[] =
+    "dim T = 4\ninput x: f32[1, 16, 1, T]\nweight w: f32[16, 16, 1, 3] = random(1, 0.2)\n"
+    "output y = conv(relu(conv(x, w, pad=[0, 1, 0, 1])), w, pad=[0, 1, 0, 1])\n";
+
+static void convolutions_at_their_own_size_pay_nothing_for_filler(void **state)
 {
-    static const char *const cases[][2] = {
-        {"output y = reduce_sum(x, axis=0)", "reduce_sum 'y' reduces over it"},
-        {"output y = softmax(x, axis=0)", "softmax 'y' reduces over it"},
-        {"output y = rmsnorm(transpose(x))", "rmsnorm 'y' reduces over it"},
-        {"output y = transpose(x) @ x", "matmul 'y' sums over it"},
-        {"output y = x @ transpose(x)", "matmul 'y' has it in two places"},
-        {"output y = x * M", "is a constant that depends on it"},
-        /* These two are the same at both compiled sizes. */
-        {"output y = x * ((M - 1) * (M - 8))", "is a constant that depends on it"},
-        {"output y = clip(x, max=mod(M, 7))", "clip 'y' has an attribute that depends on it"},
-        {"weight c: f16[M, 16] = random(2, 1)\noutput y = x + c", "'c' is a constant that depends on it"},
-        {"output y = clip(x, max=M)", "clip 'y' has an attribute that depends on it"},
-        {"output y = slice(x, axis=0, start=M - 1, end=M)", "slice 'y' cuts along it"},
-        {"output y = concat(x, w, axis=0)", "concat 'y' joins along it"},
-        {"weight i: i32[1] = [0]\noutput y = gather(x, i)", "gather 'y' picks along it"},
-        {"output y = reshape(x, shape=[16, M])", "reshape 'y' mixes values along it"},
-        {"output y = reshape(transpose(x), shape=[16 * M])", "'y' is an output whose padding"},
-        {"output y = max_pool(reshape(x, shape=[1, 1, M, 16]), kernel=[3, 1], stride=[1, 1], pad=[1, 0, 1, "
-         "0])",
-         "max_pool 'y' mixes"},
-        {"weight f: f16[1, 1, 3, 1] = [1, 2, 3]\noutput y = conv(reshape(x, shape=[1, 1, M, 16]), f, pad=[1, "
-         "0, 1, 0])",
-         "conv 'y' mixes"},
-        {"output y = resize(reshape(x, shape=[1, 1, M, 16]), size=[4, 4])", "resize 'y' mixes"},
-        {"output y = attention(q, q, q)", "attention 'y' would attend to padded keys"},
-        {"output y = attention(q, k, k, causal=true)", "attention 'y' lines its last query up"},
-        {"output y = attention(q, q, log(attention(q, q, q, causal=true)), causal=true)",
-         "attention 'y' may get NaN"},
-        {"output y = gather(w, argmax(slice(w, axis=0, start=0, end=M), axis=1))",
-         "gather 'y' may get padded indices"},
-        {"output y = 9 / argmax(slice(w, axis=0, start=0, end=M), axis=1)",
-         "div 'y' may get padded divisors"},
-        {"input at: i32[1]\nstate s: f16[16, 16]\nu = update(s, x, at, axis=0)\noutput y = x @ w",
-         "update 'u' would write the padding to its state"},
-    };
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        struct bundle b = load(*state, with_rows(*state, cases[i][0]), "M=1,8");
-        if (fills_up_correctly(&b, "M=5", i) || !strstr(b.error.message, cases[i][1]) ||
-            !strstr(b.error.message, "give x[1, 16]") || !strstr(b.error.message, "or x[8, 16]"))
-            fail_msg("%s%s", b.text, b.error.message);
+    struct bundle fixed = load(*state, convolutions, "T=64"), any = load(*state, convolutions, "T=16,64");
+    assert_refuses(&fixed, "T=40", "T must be exact: conv 'y' is faster with no filler");
+    assert_takes(&any, "T=40", 2);
+    assert_string_equal(regcc_model_entry(any.instance->model, regcc_instance_entry(any.instance))->name,
+                        "below T=64");
+    assert_takes(&any, "T=64", 2);
+    assert_int_equal(regcc_instance_entry(any.instance), 1);
+    assert_true(any.build.compilation.bundle->entry_notes.items[1].modelled_us ==
+                fixed.build.compilation.bundle->entry_notes.items[0].modelled_us);
+}
+
+/* The real values are all equal, so each real window gives 0. One across the end would give 240000. */
+static void filler_trips_no_guard_and_hides_no_overflow(void **state)
+{
+    struct bundle b = load(*state,
+                           "dim T = 4\ninput x: f32[1, 1, 1, T]\nweight w: f32[1, 1, 1, 2] = [4, -4]\n"
+                           "weight bias: f32[1] = [1]\noutput y = conv(x, w, bias)\n",
+                           "T=512");
+    float x[5] = {60000, 60000, 60000, 60000, 60000};
+    regcc_input input = {"x", REGCC_F32, 4, (int64_t[]){1, 1, 1, 5}, x};
+    for (uint64_t seed = 0; seed < 2; seed++) {
+        for (int overflows = 0; overflows < 2; overflows++) {
+            x[0] = overflows ? 0 : 60000;
+            assert_false(regcc_set_inputs(b.instance, &input, 1, NULL));
+            spoil_filler(&b, seed);
+            assert_int_equal(regcc_run(b.instance, NULL), overflows ? REGCC_OUT_OF_RANGE : REGCC_OK);
+        }
     }
+}
+
+static void filler_reaches_no_scale_of_w8a8(void **state)
+{
+    struct rcc_options options = RCC_DEFAULT_OPTIONS;
+    options.quantize.scheme = RCC_W8A8;
+    struct bundle b =
+        load_with(*state,
+                  "dim T = 1\ninput x: f16[1, T, 256]\nweight w: f16[256, 256] = random(1, 0.06)\n"
+                  "h = x @ w\noutput y = attention(h, h, h) @ w + reduce_mean(h, axis=1)\n",
+                  "T=8,64", options);
+    assert_true(b.build.compilation.bundle->int8_macs.items[1] > 0);
+    b.tolerance = 0.03;
+    assert_takes(&b, "T=9", 0);
+    assert_takes(&b, "T=33", 1);
 }
 
 static void the_smallest_entry_point_is_taken(void **state)
@@ -239,6 +318,7 @@ static void the_smallest_entry_point_is_taken(void **state)
     struct rcc_tensor *inputs = test_random_inputs(b.ctx, graph, 9);
     inputs[1].shape.dims[0] = 2;
     assert_int_equal(set_inputs(&b, graph, inputs), REGCC_BAD_ARGUMENT);
+    assert_non_null(strstr(b.error.message, "axis 0 of 'z' has the size 2, but it is M, which is 3"));
     inputs[1].shape.dims[0] = 3;
     inputs[1].dtype = RCC_F32;
     assert_int_equal(set_inputs(&b, graph, inputs), REGCC_BAD_ARGUMENT);
@@ -269,8 +349,9 @@ static void a_position_picks_the_shortest_length_that_holds_it(void **state)
         const char *dims;
         int32_t position;
         int entry;
-    } cases[] = {{"M=1", 0, 1}, {"M=1", 7, 1}, {"M=1", 8, 0},  {"M=1", 31, 0}, {"M=1", 32, -1},
-                 {"M=4", 4, 3}, {"M=4", 5, 2}, {"M=4", 28, 2}, {"M=4", 29, -1}};
+    } cases[] = {{"M=1", 0, 1},   {"M=1", 7, 1}, {"M=1", 8, 0},  {"M=1", 31, 0},
+                 {"M=1", 32, -1}, {"M=4", 4, 3}, {"M=4", 5, 2},  {"M=4", 28, 2},
+                 {"M=4", 29, -1}, {"M=2", 6, 3}, {"M=2", 30, 2}, {"M=2", 31, -1}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const struct rcc_graph *graph = graph_at(&b, cases[i].dims);
         struct rcc_tensor *inputs = test_random_inputs(b.ctx, graph, i);
@@ -301,54 +382,44 @@ static void sizes_are_listed_rising_and_once(void **state)
     regcc_model_destroy(model);
 }
 
+static void load_instead(struct bundle *b, const struct rcc_bundle *bundle)
+{
+    const char *path = rcc_format(&b->ctx->arena, "%s/changed.rcb", test_temp_dir());
+    assert_true(rcc_check_files_unchanged(b->ctx) &&
+                rcc_write_bundle(b->ctx, bundle, b->build.compilation.schedule, path) &&
+                rcc_read_file(b->ctx, RCC_NOWHERE, path, &b->build.file));
+    b->instance = test_try_instance(b->ctx, test_strict_simulator(b->ctx, 1), &b->build);
+    assert_non_null(b->instance);
+}
+
 /* As a faulty writer would leave it: an axis of 4 is said to follow a dimension of 8. */
-static void sizes_out_of_proportion_never_shrink_to_nothing(void **state)
+static void an_output_never_grows_past_its_room(void **state)
 {
     struct rcc_ctx *ctx = *state;
-    struct bundle b = load(ctx, with_rows(ctx, "output y = slice(x, axis=1, start=0, end=4)"), "M=8,1");
+    struct bundle b = load(ctx, with_rows(ctx, "output y = slice(x, axis=1, start=0, end=4)"), "M=8");
     const struct rcc_bundle *bundle = b.build.compilation.bundle;
-    uint32_t *dimensions = bundle->buckets.items[bundle->entries.items[0].outputs.first].dimensions;
-    assert_true(dimensions[0]);
-    dimensions[1] = dimensions[0];
-    const char *path = rcc_format(&ctx->arena, "%s/faulty.rcb", test_temp_dir());
-    assert_true(rcc_write_bundle(ctx, bundle, b.build.compilation.schedule, path) &&
-                rcc_read_file(ctx, RCC_NOWHERE, path, &b.build.file));
-    b.instance = test_try_instance(ctx, test_strict_simulator(ctx, 1), &b.build);
-    assert_non_null(b.instance);
-
-    const struct rcc_graph *graph = graph_at(&b, "M=5");
-    assert_int_equal(set_inputs(&b, graph, test_random_inputs(ctx, graph, 1)), REGCC_OK);
-    assert_int_equal(regcc_run(b.instance, NULL), REGCC_OK);
-    const regcc_tensor_info *y = regcc_instance_output(b.instance, 0);
-    assert_in_range(y->dims[1], 1, 4);
-    assert_int_equal(y->bytes, 5 * y->dims[1] * 2);
-    assert_int_equal(
-        regcc_get_output(b.instance, "y", REGCC_F16, rcc_alloc(&ctx->arena, y->bytes, 1), y->bytes, NULL),
-        REGCC_OK);
+    struct rcc_length_record *last = &bundle->lengths.items[bundle->lengths.count - 1];
+    assert_int_equal(last->tensor, bundle->entries.items[0].outputs.first);
+    last->index = 1;
+    load_instead(&b, bundle);
+    assert_refuses(&b, "M=5", "no entry point takes");
 }
 
-static const struct rcc_graph *reread_without_memory(struct rcc_ctx *ctx, const struct rcc_graph *graph,
-                                                     struct rcc_dim changed)
+static void the_buckets_of_format_1_fill_up_and_refuse(void **state)
 {
-    (void)graph, (void)changed;
-    rcc_format(&ctx->arena, "a leak check sees whether this is freed");
-    return rcc_alloc(&ctx->arena, SIZE_MAX, 1);
-}
-
-static void the_search_reports_running_out_of_memory(void **state)
-{
-    struct rcc_ctx *ctx = *state;
-    size_t count;
-    const struct rcc_named_graph *graphs =
-        test_graphs_at(ctx, with_rows(ctx, "output y = x @ w"), "M=1,8", &count);
-    struct rcc_compilation compilation;
-    assert_true(rcc_compile(ctx, graphs, count, &RCC_DEFAULT_OPTIONS, &compilation));
-    static jmp_buf on_exhausted;
-    ctx->arena.on_exhausted = &on_exhausted;
-    if (setjmp(on_exhausted))
-        return;
-    rcc_find_buckets(ctx, graphs, reread_without_memory, compilation.schedule);
-    fail_msg("the search went on without memory");
+    struct bundle b = load(*state, with_rows(*state, "output y = reshape(x @ w, shape=[M * 2, 8])"), "M=8");
+    struct rcc_arena *arena = &b.ctx->arena;
+    struct rcc_bundle bundle = *b.build.compilation.bundle;
+    bundle.sizings.count = bundle.dimensions.count = bundle.lengths.count = bundle.length_steps.count = 0;
+    struct rcc_bucket_record rows = {INT64_MAX, .dimensions = {rcc_bundle_add_name(arena, &bundle, "M")}};
+    for (size_t i = 0; i < bundle.tensors.count; i++)
+        RCC_PUSH(arena, &bundle.buckets, rows);
+    load_instead(&b, &bundle);
+    assert_takes(&b, "M=5", 1);
+    bundle.buckets.items[0] = (struct rcc_bucket_record){
+        INT64_MAX, .refusals = {rcc_bundle_add_name(arena, &bundle, "M cannot be padded")}};
+    load_instead(&b, &bundle);
+    assert_refuses(&b, "M=5", "x[5, 16], and M cannot be padded;");
 }
 
 /* The filler must reach no scale that is found at run time. */
@@ -372,15 +443,17 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(entry_points_share_scaled_weights),
-        cmocka_unit_test(whatever_is_filled_up_equals_the_reference),
-        TEST_WITH_CTX(safe_kinds_are_filled_up),
-        TEST_WITH_CTX(sizes_that_matter_only_together_are_refused),
-        TEST_WITH_CTX(each_unsafe_kind_is_refused_by_name),
+        TEST_WITH_CTX(each_kind_takes_any_size),
+        TEST_WITH_CTX(an_exact_dimension_is_refused_with_its_node),
+        TEST_WITH_CTX(convolutions_at_their_own_size_pay_nothing_for_filler),
+        TEST_WITH_CTX(filler_trips_no_guard_and_hides_no_overflow),
+        TEST_WITH_CTX(filler_reaches_no_scale_of_w8a8),
         TEST_WITH_CTX(the_smallest_entry_point_is_taken),
         TEST_WITH_CTX(a_position_picks_the_shortest_length_that_holds_it),
         TEST_WITH_CTX(sizes_are_listed_rising_and_once),
-        TEST_WITH_CTX(sizes_out_of_proportion_never_shrink_to_nothing),
-        TEST_WITH_CTX(the_search_reports_running_out_of_memory),
+        TEST_WITH_CTX(an_output_never_grows_past_its_room),
+        TEST_WITH_CTX(the_buckets_of_format_1_fill_up_and_refuse),
+        cmocka_unit_test(any_size_equals_the_reference),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,7 @@
 #include "compiler/option_table.h"
 #include "compiler/reference/reference.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/axes.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/support.h"
 
@@ -181,7 +182,9 @@ static void llama_has_tied_embeddings(void **state)
     const struct rcc_graph *graph = read_model("TIED=true", "QKV_BIAS=false");
     assert_logits(graph, expected);
     assert_int_equal(graph->files.count, 2 + 2 + 9 * LAYERS); /* the graph, the index and each shard */
-    test_assert_round_trips(&ctx, graph);
+    /* A printed graph has the compiled sizes alone. */
+    rcc_make_exact(graph, rcc_node_dims(graph->inputs.items[0]), "it is printed");
+    test_assert_round_trips(&ctx, rcc_settle_exact_dims(&ctx, graph));
 }
 
 static void qwen_has_biases_and_may_have_its_own_head(void **state)

@@ -1,5 +1,4 @@
 /* No pass guesses what an op is like, so each must have a rule for every op, and each row must be true. */
-#include "compiler/buckets/dimension_flow.h"
 #include "compiler/curves/extents.h"
 #include "compiler/lower/lower.h"
 #include "compiler/reference/error_scales.h"
@@ -21,7 +20,6 @@ static void no_table_has_an_empty_slot(void **state)
         {rcc_has_lowering, "compiler/lower/lower_host.c or lower.c"},
         {rcc_has_interval_rule, "compiler/curves/intervals.c"},
         {rcc_has_extent_rule, "compiler/curves/extents.c"},
-        {rcc_has_bucket_rule, "compiler/buckets/dimension_flow.c"},
     };
     int empty = 0;
     for (enum rcc_op op = 0; op < RCC_OP_COUNT; op++)
