@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import onnx.parser
 import store
 from check import Failure, Tool, require
 from layers import Batch
@@ -72,15 +74,49 @@ def add_layer(b: Batch, kind: str, steps: int, hidden: int, is_plain: bool) -> N
     b.outputs = list(b.nodes[-1].output)
 
 
-def check_layer(regcc: Tool, b: Batch) -> float:
-    (regcc.work / "layer.onnx").write_bytes(b.model())
-    expected = store.run(b.model(), b.inputs)
-    regcc("compile", "layer.onnx", "-o", "model.rcb")
-    actual = regcc.simulate(b.inputs, b.outputs)
+def compare(regcc: Tool, model: bytes, inputs: store.Tensors, subject: str) -> float:
+    expected = store.run(model, inputs)
+    actual = regcc.simulate(inputs, list(expected))
     require({"the same shapes": all(actual[name].shape == y.shape for name, y in expected.items())})
     error = np.max([(abs(actual[name] - y) / np.maximum(1, abs(y))).max() for name, y in expected.items()])
-    require({f"an error within {TOLERANCE}, not {error}, in{b.describe(b.outputs[0])}": error <= TOLERANCE})
+    require({f"an error within {TOLERANCE}, not {error}, in {subject}": error <= TOLERANCE})
     return float(error)
+
+
+def check_layer(regcc: Tool, b: Batch) -> float:
+    (regcc.work / "layer.onnx").write_bytes(b.model())
+    regcc("compile", "layer.onnx", "-o", "model.rcb")
+    return compare(regcc, b.model(), b.inputs, b.describe(b.outputs[0]))
+
+
+def check_shorter_inputs(regcc: Tool, b: Batch) -> None:
+    """With the time and batch axes free."""
+    model, (steps, batch, _) = onnx.load_from_string(b.model()), b.inputs["x0"].shape
+    for given in model.graph.input:
+        axes = given.type.tensor_type.shape.dim
+        axes[min(1, len(axes) - 1)].dim_param = "B"
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "T"
+    onnx.save(model, regcc.work / "layer.onnx")
+    regcc("compile", "layer.onnx", "-D", f"T=1..{steps}", "-D", f"B=1..{batch}", "-o", "model.rcb")
+    for length in range(1, steps + 1):
+        rows = b.number(1, batch)
+        inputs = {
+            n: np.minimum(x[:rows], length) if x.ndim == 1 else x[:, :rows] for n, x in b.inputs.items()
+        }
+        inputs["x0"] = inputs["x0"][:length]
+        compare(regcc, model.SerializeToString(), inputs, f"{length} steps of{b.describe(b.outputs[0])}")
+
+
+def add_scan(b: Batch, backward: int) -> None:
+    """Steps past the length would add to the state even if their inputs were zeros."""
+    body = onnx.parser.parse_graph("""b (float[] s, float[] row) => (float[] next, float[] shown) {
+        e = Exp(row)  next = Add(s, e)  shown = Sqrt(next) }""")
+    x = b.input(b.random.normal(size=(7, 3, 8)).astype("f"))
+    ways = {"scan_input_directions": [backward], "scan_output_directions": [backward]}
+    first = b("ReduceMax", b("Abs", x), axes=[0], keepdims=0)
+    name = b("Scan", first, x, body=body, num_scan_inputs=1, **ways)
+    b.nodes[-1].output.append(f"{name}_all")
+    b.outputs = list(b.nodes[-1].output)
 
 
 def main(program: Path, first_seed: int = 0, layers: int = LAYERS) -> int:
@@ -101,8 +137,18 @@ def main(program: Path, first_seed: int = 0, layers: int = LAYERS) -> int:
                     print(
                         f"{kind} of {steps} steps: within {error:.5f}, {entry['modelled_us'] / 1000:.1f} ms modelled"
                     )
+                elif seed % 5 == 0:
+                    check_shorter_inputs(regcc, b)
             except Failure as failure:
                 print(f"FAILED seed {seed}: {failure}", flush=True)
+                failed += 1
+        for backward in 0, 1:
+            b = Batch(backward)
+            add_scan(b, backward)
+            try:
+                check_shorter_inputs(regcc, b)
+            except Failure as failure:
+                print(f"FAILED Scan: {failure}", flush=True)
                 failed += 1
     print(f"{layers} recurrent layers: {failed} failed")
     return 1 if failed else 0

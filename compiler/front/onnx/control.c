@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
 
 /* Of one loop. Even an empty body takes a few nodes in each. */
@@ -23,6 +24,17 @@ static struct rcc_node *condition_of(struct rcc_onnx_op *op, const struct rcc_on
         rcc_onnx_refuse(op, "the condition '%s' is %s, but it must be one bool", value->name,
                         RCC_ONNX_TYPE_OF(value->node));
     return op->failed ? NULL : rcc_onnx_reshape(op, value->node, &(struct rcc_shape){0});
+}
+
+/* A model tests a size because its other branch would not work there. So where sizes alone decide, the model
+ * is read again with those as numbers. */
+static bool waits_for_sizes(struct rcc_onnx_op *op, const struct rcc_node *condition)
+{
+    uint64_t dims = rcc_onnx_dims_behind(op->state->model, condition);
+    rcc_onnx_make_exact(op, dims, "branches on it");
+    if (dims)
+        rcc_onnx_refuse(op, "its condition depends on a size that is not fixed");
+    return dims != 0;
 }
 
 static bool is_known_as(const struct rcc_node *condition, bool truth)
@@ -66,6 +78,10 @@ static struct rcc_onnx_value *choose(struct rcc_onnx_op *op, struct rcc_node *co
         hint_binding(op, condition);
         return NULL;
     }
+    for (int i = 0; i < a->node->shape.rank; i++)
+        if (!rcc_length_equal(rcc_onnx_length(op, a->node, i), rcc_onnx_length(op, b->node, i)))
+            rcc_onnx_make_exact(op, rcc_axis_dims(a->node, i) | rcc_axis_dims(b->node, i),
+                                "chooses between results of two sizes");
     if (a->node == b->node || rcc_onnx_is_empty(&a->node->shape))
         return a;
     return rcc_onnx_compute(op, "Where", (values){rcc_onnx_value_of_node(op, condition), a, b}, 3, 0);
@@ -95,7 +111,7 @@ static void convert_if(struct rcc_onnx_op *op)
     struct rcc_node *condition = condition_of(op, op->state->inputs[0]);
     rcc_onnx_has_attr(op, "then_branch");
     rcc_onnx_has_attr(op, "else_branch");
-    if (!condition)
+    if (!condition || waits_for_sizes(op, condition))
         return;
     if (condition->constant) {
         struct rcc_onnx_value **results =
@@ -156,15 +172,13 @@ static struct rcc_onnx_value *collect(struct rcc_onnx_op *op, const struct loop 
     return op->failed ? NULL : made;
 }
 
-static void set_stacked(struct rcc_onnx_op *op, const struct loop *loop, int index, bool backward,
-                        int64_t axis)
+static struct rcc_onnx_value *stacked(struct rcc_onnx_op *op, const struct loop *loop, int index,
+                                      bool backward, int64_t axis)
 {
     const struct rcc_onnx_value *parts = collect(op, loop, index, backward);
     if (parts && !parts->sequence->count)
         rcc_onnx_refuse(op, "it makes no pass, so what it collects has no shape");
-    else if (parts)
-        rcc_onnx_set_output_value(op, loop->carried + index,
-                                  rcc_onnx_stack(op, parts->sequence->items, parts->sequence->count, axis));
+    return parts ? rcc_onnx_stack(op, parts->sequence->items, parts->sequence->count, axis) : NULL;
 }
 
 static bool need_operands(struct rcc_onnx_op *op, int first)
@@ -219,7 +233,8 @@ static void convert_loop(struct rcc_onnx_op *op)
     for (int64_t pass = 0; going && pass < most && !is_known_as(going, false) && !op->failed; pass++) {
         if (pass == MAX_PASSES)
             rcc_onnx_refuse(op, "it makes more than %d passes, which is the limit", MAX_PASSES);
-        else if (!going->constant && may_exit_early(op, &loop, most, going))
+        else if (!going->constant && (loop.body.guard != outer || !waits_for_sizes(op, going)) &&
+                 may_exit_early(op, &loop, most, going))
             loop.body.guard = rcc_onnx_new_guard(op, outer, going);
         inputs[0] = rcc_onnx_integer_value(op, pass, 0);
         struct rcc_onnx_value **outputs = read_pass(op, &loop, inputs);
@@ -237,7 +252,7 @@ static void convert_loop(struct rcc_onnx_op *op)
     for (int i = 0; i < carried; i++)
         rcc_onnx_set_output_value(op, i, inputs[2 + i]);
     for (int i = 0; i < loop.collected; i++)
-        set_stacked(op, &loop, i, false, 0);
+        rcc_onnx_set_output_value(op, carried + i, stacked(op, &loop, i, false, 0));
 }
 
 /* An item of an attribute that has one for each scanned input or output. */
@@ -249,6 +264,62 @@ static int64_t scan_attr(struct rcc_onnx_op *op, const char *name, int index, in
     return list.count == count ? list.items[index] : 0;
 }
 
+struct scanned {
+    struct rcc_onnx_value *value;
+    int axis;
+    bool backward;
+};
+
+/* The first `count` places of an axis, whatever its own length. */
+static struct rcc_onnx_value *with_length(struct rcc_onnx_op *op, struct rcc_onnx_value *value, int64_t axis,
+                                          struct rcc_length count)
+{
+    if (!value)
+        return NULL;
+    value = rcc_copy(&op->ctx->arena, value, 1, sizeof *value);
+    value->node = rcc_onnx_slice_by(op, value->node, rcc_onnx_axis(op, axis, value->node->shape.rank),
+                                    rcc_fixed(0), count, 1);
+    value->in_f32 = NULL;
+    return value->node ? value : NULL;
+}
+
+/* The length of the scanned axes. It follows a dimension only if all inputs and outputs run one way, so that
+ * each pass has one place in all of them. */
+static struct rcc_length read_scanned(struct rcc_onnx_op *op, const struct loop *loop,
+                                      struct scanned *out_sources)
+{
+    int count = op->input_count - loop->carried;
+    struct rcc_length length = {0};
+    uint64_t dims = 0;
+    bool follows = true;
+    for (int i = 0; i < count; i++) {
+        struct rcc_onnx_value *value = op->state->inputs[loop->carried + i];
+        int axis = rcc_onnx_axis(op, scan_attr(op, "scan_input_axes", i, count), value->node->shape.rank);
+        out_sources[i] = (struct scanned){value, axis, scan_attr(op, "scan_input_directions", i, count)};
+        if (op->failed)
+            return rcc_fixed(0);
+        struct rcc_length own = rcc_onnx_length(op, value->node, axis);
+        length = i ? length : own;
+        if (own.size != length.size)
+            rcc_onnx_refuse(op, "the axes that it scans differ in size");
+        else
+            rcc_require_equal(rcc_onnx_graph(op), own, length, rcc_onnx_who(op));
+        dims |= rcc_length_dims(own);
+        follows = follows && !value->as_double && out_sources[i].backward == out_sources[0].backward;
+    }
+    for (int i = 0; i < loop->collected; i++)
+        follows = follows && (scan_attr(op, "scan_output_directions", i, loop->collected) != 0) ==
+                                 out_sources[0].backward;
+    if (!follows)
+        rcc_onnx_make_exact(op, dims, "scans it in two directions, or as doubles");
+    for (int i = 0; dims && i < count; i++)
+        out_sources[i].value =
+            with_length(op, out_sources[i].value, out_sources[i].axis, rcc_fixed(length.size));
+    if (length.size > MAX_PASSES)
+        rcc_onnx_refuse(op, "it makes more than %d passes, which is the limit", MAX_PASSES);
+    return length;
+}
+
 static void convert_scan(struct rcc_onnx_op *op)
 {
     int64_t given = rcc_onnx_attr_int(op, "num_scan_inputs", 0);
@@ -256,39 +327,42 @@ static void convert_scan(struct rcc_onnx_op *op)
         rcc_onnx_refuse(op, "it has %d operands, so it cannot scan %" PRId64, op->input_count, given);
     if (!need_operands(op, 0))
         return;
-    int scanned = (int)given, carried = op->input_count - scanned;
+    int carried = op->input_count - (int)given;
     struct loop loop = start_loop(op, op->input_count, 0, carried);
-    struct rcc_onnx_value **inputs = new_values(op, op->input_count), **sources = op->state->inputs + carried;
-    int *axes = RCC_NEW_ARRAY(&op->ctx->arena, int, scanned);
-    bool *backward = RCC_NEW_ARRAY(&op->ctx->arena, bool, scanned);
-    int64_t length = 0;
-    for (int i = 0; i < scanned; i++) {
-        const struct rcc_shape *shape = &sources[i]->node->shape;
-        axes[i] = rcc_onnx_axis(op, scan_attr(op, "scan_input_axes", i, scanned), shape->rank);
-        backward[i] = scan_attr(op, "scan_input_directions", i, scanned);
-        if (i && shape->dims[axes[i]] != length)
-            rcc_onnx_refuse(op, "the axes that it scans differ in size");
-        length = shape->dims[axes[i]];
-    }
-    if (length > MAX_PASSES)
-        rcc_onnx_refuse(op, "it makes more than %d passes, which is the limit", MAX_PASSES);
+    struct scanned *sources = RCC_NEW_ARRAY(&op->ctx->arena, struct scanned, given);
+    struct rcc_length length = read_scanned(op, &loop, sources);
+    struct rcc_onnx_value **inputs = new_values(op, op->input_count);
+    const struct rcc_onnx_guard *outer = loop.body.guard;
     for (int i = 0; i < carried; i++)
         inputs[i] = op->state->inputs[i];
-    for (int64_t pass = 0; pass < length && !op->failed; pass++) {
-        for (int i = 0; i < scanned; i++)
+    for (int64_t pass = 0; pass < length.size && !op->failed; pass++) {
+        int64_t places[] = {pass, length.size - 1 - pass};
+        for (int i = 0; i < given; i++)
             inputs[carried + i] =
-                rcc_onnx_take(op, sources[i], axes[i], backward[i] ? length - 1 - pass : pass);
+                rcc_onnx_take(op, sources[i].value, sources[i].axis, places[sources[i].backward]);
+        struct rcc_node *counts = NULL;
+        if (length.formula) {
+            counts = rcc_onnx_binary(op, RCC_OP_LESS,
+                                     rcc_onnx_scalar(op, RCC_I64, (double)places[sources[0].backward]),
+                                     rcc_onnx_length_value(op, length));
+            loop.body.guard = rcc_onnx_new_guard(op, outer, counts);
+        }
         struct rcc_onnx_value **outputs = read_pass(op, &loop, inputs);
         for (int i = 0; outputs && i < carried; i++)
-            inputs[i] = outputs[i];
+            inputs[i] = counts ? choose(op, counts, outputs[i], inputs[i]) : outputs[i];
     }
     for (int i = 0; i < carried; i++)
         rcc_onnx_set_output_value(op, i, inputs[i]);
     rcc_onnx_has_attr(op, "scan_output_axes");
     rcc_onnx_has_attr(op, "scan_output_directions");
-    for (int i = 0; i < loop.collected; i++)
-        set_stacked(op, &loop, i, scan_attr(op, "scan_output_directions", i, loop.collected),
-                    scan_attr(op, "scan_output_axes", i, loop.collected));
+    for (int i = 0; i < loop.collected; i++) {
+        int64_t axis = scan_attr(op, "scan_output_axes", i, loop.collected);
+        struct rcc_onnx_value *all =
+            stacked(op, &loop, i, scan_attr(op, "scan_output_directions", i, loop.collected), axis);
+        if (all && all->as_double)
+            rcc_onnx_make_exact(op, rcc_length_dims(length), "collects doubles along it");
+        rcc_onnx_set_output_value(op, carried + i, length.formula ? with_length(op, all, axis, length) : all);
+    }
 }
 
 static void convert_sequence_map(struct rcc_onnx_op *op)
@@ -311,9 +385,9 @@ static void convert_sequence_map(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_control_ops[] = {
-    {"If", convert_if, 1, 1, 1, 0, 0},
+    {"If", convert_if, 1, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
     {"Loop", convert_loop, 1, 0, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_ALL},
-    {"Scan", convert_scan, 9, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_ANY},
+    {"Scan", convert_scan, 9, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_TENSORS},
     {"SequenceMap", convert_sequence_map, 17, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_ALL},
     {0},
 };

@@ -3,6 +3,7 @@
  * integer divisor of 0, and an overflow of fp16. So while the condition is false, indices are 0, divisors
  * are 1, and floats from outside are 0. A product then sees nothing but what the weights make of zeros. */
 #include "compiler/front/onnx/scope.h"
+#include "compiler/front/onnx/symbols.h"
 
 struct fact {
     bool is_inside;          /* computed under the guard, and not just moved */
@@ -60,7 +61,8 @@ struct rcc_node *const *rcc_onnx_guard_operands(struct rcc_onnx_op *op, enum rcc
     struct rcc_node like = {.op = kind, .dtype = inputs[0]->dtype, .attrs.word = attrs ? attrs->word : 0};
     if (count == 2 && rcc_divides_integers(&like))
         safe[1] = or_else(op, inputs[1], 1);
-    if (count == 2 && kind == RCC_OP_GATHER && !inputs[1]->constant)
+    if (count == 2 && kind == RCC_OP_GATHER &&
+        (!inputs[1]->constant || rcc_onnx_symbols_of(op->state->model, inputs[1])))
         safe[1] = or_else(op, inputs[1], 0);
     for (int i = 0; i < count && !only_picks(kind); i++) {
         struct fact *fact = fact_of(op, guard, inputs[i]);

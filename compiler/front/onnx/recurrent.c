@@ -44,12 +44,13 @@ struct layer {
     struct rcc_onnx_op *op;
     enum kind kind;
     int gates, directions;
-    int64_t steps, batch, hidden;
+    int64_t steps, batch, hidden; /* as compiled */
+    struct rcc_length true_steps;
     bool batch_first, backward, couples_gates, resets_product;
     double clip;
     struct activation activations[MOST_DIRECTIONS][MOST_ACTIVATIONS];
     struct rcc_node *x;       /* [steps, batch, inputs] */
-    struct rcc_node *lengths; /* [batch, 1], or NULL */
+    struct rcc_node *lengths; /* [batch, 1], one for all rows, or NULL */
 };
 
 /* One direction's constants. */
@@ -255,9 +256,8 @@ static struct rcc_node *weights_of(const struct layer *layer, enum operand which
 static struct rcc_node *first_state(const struct layer *layer, enum operand which, int direction)
 {
     struct rcc_node *given = operand(layer, which, direction);
-    return given ? given
-                 : rcc_onnx_expand(layer->op, rcc_onnx_scalar(layer->op, RCC_F32, 0),
-                                   &(struct rcc_shape){.rank = 2, .dims = {layer->batch, layer->hidden}});
+    struct rcc_sizes sizes = {2, {rcc_onnx_length(layer->op, layer->x, 1), rcc_fixed(layer->hidden)}};
+    return given ? given : rcc_onnx_expand_to(layer->op, rcc_onnx_scalar(layer->op, RCC_F32, 0), &sizes);
 }
 
 /* Fills in the cell, and gives what the inputs and the biases add to the gates at every step. */
@@ -308,7 +308,7 @@ static struct state run_direction(const struct layer *layer, int direction, stru
         }
         state = next;
     }
-    if (layer->lengths) { /* ONNX Runtime ends a row of no steps with zeros */
+    if (rcc_onnx_input(op, LENGTHS)) { /* ONNX Runtime ends a row of no steps with zeros */
         state.h = rcc_onnx_where(op, is_within(layer, 0), state.h, zero);
         state.c = state.c ? rcc_onnx_where(op, is_within(layer, 0), state.c, zero) : NULL;
     }
@@ -363,15 +363,31 @@ static struct rcc_node *checked_lengths(const struct layer *layer)
 {
     struct rcc_onnx_op *op = layer->op;
     struct rcc_node *given = rcc_onnx_input(op, LENGTHS);
-    int64_t count = layer->steps + 1, *table = given ? rcc_onnx_new_table(op, count) : NULL;
-    if (!table)
-        return NULL;
-    for (int64_t i = 0; i < count; i++)
+    struct rcc_node *most = rcc_onnx_length_value(op, layer->true_steps);
+    if (!given)
+        return layer->true_steps.formula ? most : NULL;
+    int64_t count = layer->steps + 1, *table = rcc_onnx_new_table(op, count);
+    for (int64_t i = 0; table && i < count; i++)
         table[i] = i;
-    given = rcc_onnx_where(op, rcc_onnx_with_number(op, RCC_OP_LESS, given, 0),
-                           rcc_onnx_number_like(op, given, (double)count), given);
+    given = rcc_onnx_cast(op, given, RCC_I64);
+    struct rcc_node *is_outside =
+        rcc_onnx_binary(op, RCC_OP_OR, rcc_onnx_with_number(op, RCC_OP_LESS, given, 0),
+                        rcc_onnx_binary(op, RCC_OP_LESS, most, given));
+    given = rcc_onnx_where(op, is_outside, rcc_onnx_number_like(op, given, (double)count), given);
     given = rcc_onnx_gather(op, rcc_onnx_tensor(op, RCC_I64, &SHAPE(1, count), table), given, 0);
     return stack(op, &given, 1, 1);
+}
+
+/* All the compiled steps are run. Those past the true length get zeros, as filler could overflow. */
+static struct rcc_node *all_steps(const struct layer *layer, struct rcc_node *x)
+{
+    struct rcc_onnx_op *op = layer->op;
+    struct rcc_node *places = rcc_onnx_range(op, rcc_fixed(0), rcc_fixed(layer->steps), 1);
+    struct rcc_node *is_true =
+        rcc_onnx_binary(op, RCC_OP_LESS, rcc_onnx_reshape(op, places, &SHAPE(3, layer->steps, 1, 1)),
+                        rcc_onnx_length_value(op, layer->true_steps));
+    return rcc_onnx_where(op, is_true, rcc_onnx_slice_by(op, x, 0, rcc_fixed(0), rcc_fixed(layer->steps), 1),
+                          rcc_onnx_scalar(op, RCC_F32, 0));
 }
 
 static bool read_layer(struct layer *layer)
@@ -396,6 +412,9 @@ static bool read_layer(struct layer *layer)
     layer->x = rcc_onnx_cast(op, rcc_onnx_input(op, X), RCC_F32);
     if (layer->x && layer->batch_first)
         layer->x = rcc_onnx_swap_axes(op, layer->x, 0, 1);
+    layer->true_steps = rcc_onnx_length(op, layer->x, 0);
+    if (layer->true_steps.formula)
+        layer->x = all_steps(layer, layer->x);
     layer->lengths = checked_lengths(layer);
     return !op->failed;
 }
@@ -421,7 +440,8 @@ static void convert_recurrence(struct rcc_onnx_op *op)
         h[direction] = last.h;
         c[direction] = last.c;
         if (rcc_onnx_wants_output(op, 0))
-            all[direction] = stack(op, steps, layer.steps, layer.batch_first);
+            all[direction] = rcc_onnx_slice_by(op, stack(op, steps, layer.steps, layer.batch_first),
+                                               layer.batch_first, rcc_fixed(0), layer.true_steps, 1);
     }
     set_result(&layer, 0, all, 1 + layer.batch_first);
     set_result(&layer, 1, h, layer.batch_first);
@@ -430,8 +450,8 @@ static void convert_recurrence(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_recurrent_ops[] = {
-    {"RNN", convert_recurrence, 7, 3, 6, RNN, 0},
-    {"GRU", convert_recurrence, 7, 3, 6, GRU, 0},
-    {"LSTM", convert_recurrence, 7, 3, 8, LSTM, 0},
+    {"RNN", convert_recurrence, 7, 3, 6, RNN, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"GRU", convert_recurrence, 7, 3, 6, GRU, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"LSTM", convert_recurrence, 7, 3, 8, LSTM, RCC_ONNX_FOLLOWS_LENGTHS},
     {0},
 };

@@ -157,7 +157,8 @@ static void convert_split(struct rcc_onnx_op *op)
     int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->node->shape.rank);
     bool keeps_axis = rcc_onnx_attr_int(op, "keepdims", 1) || split, is_list = split && split->shape.rank;
     struct rcc_onnx_ints sizes = rcc_onnx_input_ints(op, 1);
-    int64_t total = x->node->shape.dims[axis], each = is_list || !sizes.count ? 1 : sizes.items[0], start = 0;
+    int64_t total = rcc_onnx_exact_size(op, x->node, axis),
+            each = is_list || !sizes.count ? 1 : sizes.items[0], start = 0;
     if (each < 1) {
         rcc_onnx_refuse(op, "a part cannot have the size %" PRId64, each);
         return;
@@ -222,12 +223,12 @@ static void convert_get_element(struct rcc_onnx_op *op)
 const struct rcc_onnx_converter rcc_onnx_sequence_ops[] = {
     {"Identity", convert_identity, 1, 1, 1, 0, RCC_ONNX_TAKES_ALL | RCC_ONNX_FOLLOWS_LENGTHS},
     {"SequenceEmpty", convert_construct, 11, 0, 0, 0, 0},
-    {"SequenceConstruct", convert_construct, 11, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_ANY},
+    {"SequenceConstruct", convert_construct, 11, 1, RCC_ONNX_MAX_PARTS, 0, RCC_ONNX_TAKES_TENSORS},
     {"SequenceInsert", convert_insert, 11, 2, 3, 0, RCC_ONNX_TAKES_ALL},
     {"SequenceErase", convert_erase, 11, 1, 2, 0, RCC_ONNX_TAKES_ALL},
     {"SequenceAt", convert_at, 11, 2, 2, 0, RCC_ONNX_TAKES_ALL},
     {"SequenceLength", convert_length, 11, 1, 1, 0, RCC_ONNX_TAKES_ALL},
-    {"SplitToSequence", convert_split, 11, 1, 2, 0, RCC_ONNX_TAKES_ANY},
+    {"SplitToSequence", convert_split, 11, 1, 2, 0, RCC_ONNX_TAKES_TENSORS},
     {"ConcatFromSequence", convert_concat, 11, 1, 1, 0, RCC_ONNX_TAKES_ALL},
     {"Optional", convert_optional, 15, 0, 1, 0, RCC_ONNX_TAKES_ALL},
     {"OptionalHasElement", convert_has_element, 15, 0, 1, 0, RCC_ONNX_TAKES_ALL},
