@@ -102,6 +102,32 @@ static void a_chain_of_refusals_is_one_error_with_a_count(void **state)
     test_assert_reported(&m->ctx, "18 of 19 nodes are refused, and 1 more could not be checked");
 }
 
+static void a_backward_slice_to_the_largest_integer_is_empty(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "3");
+    integers(m, "back", LIST(-1));
+    integers(m, "end", LIST(INT64_MAX));
+    node(m, "Slice", "nothing x back end  back");
+    attr(m, node(m, "Concat", "y nothing x"), "axis", 0);
+    output(m, "y");
+    assert_output(m, 0, VALUES(0, 1, 2));
+    test_assert_reported(&m->ctx, "though ONNX Runtime");
+}
+
+static void a_mask_of_one_column_is_refused_once_it_may_be_short(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "1,1,3,8");
+    input(m, "mask", FLOAT, "3,1");
+    node(m, "Attention", "y x x x mask");
+    output(m, "y");
+    m->opset = 23;
+    import(m);
+    m->opset = 24;
+    assert_refused(m, 1, "expand the mask");
+}
+
 static void typed_fields_are_read(void **state)
 {
     struct model *m = *state;
@@ -383,6 +409,8 @@ int main(void)
         TEST(shape_arithmetic_disappears),
         TEST(one_error_lists_the_flags_to_add),
         TEST(every_unsupported_node_is_listed_once),
+        TEST(a_backward_slice_to_the_largest_integer_is_empty),
+        TEST(a_mask_of_one_column_is_refused_once_it_may_be_short),
         TEST(a_chain_of_refusals_is_one_error_with_a_count),
         TEST(typed_fields_are_read),
         TEST(integers_wrap_or_are_refused),
