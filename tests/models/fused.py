@@ -1,6 +1,8 @@
 """ONNX Runtime's fused ops against ONNX Runtime, and corners of Attention against ONNX's reference.
 
-Usage: fused.py TEST_ONNX_NODES
+Each case runs through test_onnx_nodes. Many run again from a bundle that is compiled for larger sizes.
+
+Usage: fused.py REGCC TEST_ONNX_NODES
 """
 
 import itertools
@@ -15,6 +17,7 @@ from typing import Any
 import numpy as np
 import onnx
 import store
+from check import Failure, Tool, require
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -23,6 +26,9 @@ FLOAT, INT32 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT32
 BATCHES, TOKENS, HEADS, WIDTH, PAST = 2, 5, 4, 16, 3
 HIDDEN = HEADS * WIDTH
 LOWEST = float(np.finfo("f").min)
+TOLERANCE = 2**-8  # of max(1, |expected|), as in test_onnx_nodes
+FREE_SIZES = {TOKENS: "tokens", PAST: "past", PAST + TOKENS: "total"}
+LARGER_SIZES = {"batch": 3, "tokens": 9, "past": 6, "total": 15}
 
 random = np.random.default_rng(0)
 
@@ -251,13 +257,79 @@ def standard_attention() -> Iterator[Case]:
         )
 
 
+def standard_layers() -> Iterator[Case]:
+    q, k, v, *past = (floats(BATCHES, HEADS, tokens, WIDTH) for tokens in (TOKENS,) * 3 + (PAST,) * 2)
+    settings: list[dict[str, Any]] = [
+        {},
+        {"is_causal": 1},
+        {"is_causal": 1, "softcap": 0.5},
+        {"left_window_size": 2},
+    ]
+    for extra in settings:
+        yield case(
+            "Attention", q, k, v, floats(TOKENS, PAST + TOKENS), *past, outputs="ykv", domain="", **extra
+        )
+        yield case("Attention", q, k, v, None, None, None, np.array([4, 2]), domain="", **extra)
+    yield case("Attention", q, *past, domain="", is_causal=1)
+    yield case(
+        "RotaryEmbedding", q, *angles(WIDTH // 2), random.integers(0, 20, (BATCHES, TOKENS)), domain=""
+    )
+    for state in None, floats(BATCHES, WIDTH, 6):
+        yield case(
+            "CausalConvWithState",
+            floats(BATCHES, WIDTH, TOKENS),
+            weight(WIDTH, 1, 7),
+            None,
+            state,
+            outputs="ys",
+            domain="",
+        )
+
+
+def free_axes(model: onnx.ModelProto) -> set[str]:
+    """Names the inputs' axes of batches and tokens. A list of ends and starts has no axis of batches."""
+    shapes = [value.type.tensor_type.shape.dim for value in model.graph.input]
+    has_starts = any([dim.dim_value for dim in dims] == [2 * BATCHES] for dims in shapes)
+    for dims in shapes:
+        for axis, dim in enumerate(dims):
+            if dim.dim_value in FREE_SIZES:
+                dim.dim_param = FREE_SIZES[dim.dim_value]
+            elif dim.dim_value == BATCHES and axis == (len(dims) == 5) and not has_starts:
+                dim.dim_param = "batch"
+    return {dim.dim_param for dims in shapes for dim in dims} - {""}
+
+
+def check_in_larger_bundle(regcc: Tool, model: onnx.ModelProto, inputs: store.Tensors) -> None:
+    wanted = dict(zip((output.name for output in model.graph.output), expected(model, inputs)))
+    flags = [f"-D{name}={LARGER_SIZES[name]}" for name in sorted(free_axes(model))]
+    onnx.save(model, regcc.work / "model.onnx")
+    regcc("compile", "model.onnx", *flags, "-o", "model.rcb")
+    for name, got in regcc.simulate(inputs, list(wanted)).items():
+        require({f"the shape of {name}": got.shape == wanted[name].shape})
+        require({f"the values of {name}": np.allclose(got, wanted[name], TOLERANCE / 2, TOLERANCE / 2)})
+
+
+def check_larger_bundles(regcc: Tool) -> int:
+    families = norms, attention, multi_head_attention, rotary, standard_layers
+    cases = {f"{family.__name__}_{i}": made for family in families for i, made in enumerate(family())}
+    failed = 0
+    for name, made in cases.items():
+        try:
+            check_in_larger_bundle(regcc, *made)
+        except Failure as failure:
+            print(f"FAILED {name} in a larger bundle: {failure}")
+            failed += 1
+    print(f"{len(cases) - failed} of {len(cases)} cases pass in a larger bundle")
+    return failed
+
+
 def expected(model: onnx.ModelProto, inputs: store.Tensors) -> list[np.ndarray]:
     if model.graph.node[0].domain:
         return list(store.run(model.SerializeToString(), inputs).values())
     return list(ReferenceEvaluator(model).run(None, inputs))
 
 
-def main(runner: str) -> int:
+def main(program: str, runner: str) -> int:
     families = (
         simple_ops,
         norms,
@@ -276,8 +348,9 @@ def main(runner: str) -> int:
             for kind, tensors in ("input", list(inputs.values())), ("output", expected(model, inputs)):
                 for i, tensor in enumerate(tensors):
                     onnx.save_tensor(numpy_helper.from_array(tensor), data / f"{kind}_{i}.pb")
-        return subprocess.run([runner, root, "*", str(len(cases))]).returncode
+        status = subprocess.run([runner, root, "*", str(len(cases))]).returncode
+        return 1 if check_larger_bundles(Tool(Path(program).resolve(), Path(root))) else status
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

@@ -28,7 +28,7 @@ node_tests() {
     runner=$(dirname "$regcc")/tests/test_onnx_nodes
     [ -d "$cases" ] || in_venv fetch onnx_nodes.py "$cases"
     "$runner" "$cases" '*' $fewest_passes | sed '/^refused /d'
-    in_venv fetch fused.py "$runner"
+    in_venv fetch fused.py "$regcc" "$runner"
 }
 
 voice() {

@@ -24,7 +24,7 @@ struct rcc_node *rcc_onnx_split_into(struct rcc_onnx_op *op, struct rcc_node *x,
     if (x->shape.rank == RANK)
         return x;
     const int64_t *dims = x->shape.dims;
-    if (heads < 1 || dims[2] % heads) {
+    if (heads < 1 || rcc_onnx_exact_size(op, x, 2) % heads) {
         rcc_onnx_refuse(
             op, "its number of heads is %" PRId64 ", which does not divide the %" PRId64 " columns of '%s'",
             heads, dims[2], x->name);
@@ -57,21 +57,20 @@ struct rcc_node *rcc_onnx_after_past(struct rcc_onnx_op *op, struct rcc_node *pa
 
 struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, const struct rcc_node *x, int axis)
 {
-    int64_t count = x ? x->shape.dims[axis] : 0, *places = rcc_onnx_new_table(op, count);
-    for (int64_t i = 0; places && i < count; i++)
-        places[i] = i;
-    return rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {count}}, places);
-}
-
-struct rcc_node *rcc_onnx_count_along(struct rcc_onnx_op *op, const struct rcc_node *x, int axis)
-{
-    return x ? rcc_onnx_scalar(op, RCC_I64, (double)x->shape.dims[axis]) : NULL;
+    return rcc_onnx_range(op, rcc_fixed(0), rcc_onnx_length(op, x, axis), 1);
 }
 
 bool rcc_onnx_same_count(struct rcc_onnx_op *op, const struct rcc_node *x, int x_axis,
                          const struct rcc_node *y, int y_axis)
 {
-    return !op->failed && x->shape.dims[x_axis] == y->shape.dims[y_axis];
+    if (op->failed)
+        return false;
+    struct rcc_length a = rcc_onnx_length(op, x, x_axis), b = rcc_onnx_length(op, y, y_axis);
+    if (a.size == b.size)
+        rcc_require_equal(rcc_onnx_graph(op), a, b, rcc_onnx_who(op));
+    else
+        rcc_onnx_make_exact(op, rcc_length_dims(a) | rcc_length_dims(b), "chooses its mask by that size");
+    return a.size == b.size;
 }
 
 struct rcc_node *rcc_onnx_column(struct rcc_onnx_op *op, struct rcc_node *list, int rank)
@@ -117,14 +116,15 @@ void rcc_onnx_keep_band(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, st
 struct rcc_node *rcc_onnx_count_before(struct rcc_onnx_op *op, const struct rcc_node *keys,
                                        const struct rcc_node *last)
 {
-    struct rcc_node *all = rcc_onnx_count_along(op, keys, TOKENS);
-    return rcc_onnx_binary(op, RCC_OP_SUB, all, rcc_onnx_count_along(op, last, TOKENS));
+    struct rcc_length all = rcc_onnx_length(op, keys, TOKENS);
+    return rcc_onnx_length_value(op,
+                                 rcc_length_sub(rcc_onnx_graph(op), all, rcc_onnx_length(op, last, TOKENS)));
 }
 
 /* Puts query i at the place of key i of `new_keys`, which end the keys, and hides those after it. */
 static void hide_future(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, const struct rcc_node *new_keys)
 {
-    if (rcc_onnx_same_count(op, a->q, TOKENS, new_keys, TOKENS))
+    if (rcc_length_equal(rcc_onnx_length(op, a->q, TOKENS), rcc_onnx_length(op, new_keys, TOKENS)))
         a->causal = true;
     else
         rcc_onnx_keep_band(op, a, rcc_onnx_count_before(op, a->k, new_keys), -1, 0);
@@ -133,7 +133,7 @@ static void hide_future(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, co
 /* Each head of `x` serves that many neighbouring heads of the queries. */
 static struct rcc_node *repeat_heads(struct rcc_onnx_op *op, struct rcc_node *x, int64_t heads)
 {
-    int64_t own = x->shape.dims[HEADS];
+    int64_t own = rcc_onnx_exact_size(op, x, HEADS);
     if (own == heads)
         return x;
     if (heads % own)
@@ -160,7 +160,8 @@ static struct rcc_node *attend_in_parts(struct rcc_onnx_op *op, struct rcc_onnx_
     struct rcc_node *scores[RCC_ONNX_SCORE_KINDS];
     if (a.causal)
         rcc_onnx_keep_band(op, &a, rcc_onnx_count_before(op, a.k, a.q), -1, 0);
-    struct rcc_node *k = rcc_onnx_swap_axes(op, repeat_heads(op, a.k, a.q->shape.dims[HEADS]), TOKENS, WIDTH);
+    struct rcc_node *k =
+        rcc_onnx_swap_axes(op, repeat_heads(op, a.k, rcc_onnx_exact_size(op, a.q, HEADS)), TOKENS, WIDTH);
     struct rcc_node *x =
         rcc_onnx_binary(op, RCC_OP_MATMUL, rcc_onnx_with_number(op, RCC_OP_MUL, a.q, a.scale), k);
     x = scores[RCC_ONNX_SCALED] = rcc_onnx_in_fp32(op, x);
@@ -181,7 +182,7 @@ static struct rcc_node *attend_in_parts(struct rcc_onnx_op *op, struct rcc_onnx_
     x = scores[RCC_ONNX_PROBABILITIES] = rcc_onnx_cast(op, x, a.q->dtype);
     if (a.scores_output)
         rcc_onnx_set_output(op, a.scores_output, rcc_onnx_cast(op, scores[a.scores], a.q->dtype));
-    x = rcc_onnx_binary(op, RCC_OP_MATMUL, x, repeat_heads(op, a.v, a.q->shape.dims[HEADS]));
+    x = rcc_onnx_binary(op, RCC_OP_MATMUL, x, repeat_heads(op, a.v, rcc_onnx_exact_size(op, a.q, HEADS)));
     return rcc_onnx_cast(op, x, a.q->dtype);
 }
 
@@ -250,7 +251,7 @@ void rcc_onnx_attention(struct rcc_onnx_op *op)
         rcc_onnx_refuse(op, "nonpad_kv_seqlen does not go with past keys");
     if (op->failed)
         return;
-    a.scale = rcc_onnx_attr_float(op, "scale", 1 / sqrt((double)a.q->shape.dims[WIDTH]));
+    a.scale = rcc_onnx_attr_float(op, "scale", 1 / sqrt((double)rcc_onnx_exact_size(op, a.q, WIDTH)));
     if (a.mask && a.mask->dtype != RCC_BOOL)
         a.mask = rcc_onnx_cast(op, a.mask, a.q->dtype);
     if (a.mask)
@@ -260,8 +261,8 @@ void rcc_onnx_attention(struct rcc_onnx_op *op)
     bool is_causal = rcc_onnx_attr_int(op, "is_causal", 0);
     if (key_counts) {
         keep_only(op, &a, rcc_onnx_binary(op, RCC_OP_LESS, rcc_onnx_places(op, a.k, TOKENS), key_counts));
-        struct rcc_node *first =
-            rcc_onnx_binary(op, RCC_OP_SUB, key_counts, rcc_onnx_count_along(op, a.q, TOKENS));
+        struct rcc_node *first = rcc_onnx_binary(op, RCC_OP_SUB, key_counts,
+                                                 rcc_onnx_length_value(op, rcc_onnx_length(op, a.q, TOKENS)));
         rcc_onnx_keep_band(op, &a, first, before, is_causal ? 0 : after);
     } else {
         if (is_causal)

@@ -35,8 +35,6 @@ struct rcc_node *rcc_onnx_after_past(struct rcc_onnx_op *op, struct rcc_node *pa
 
 /* 0, 1, .. along an axis of `x`, as i64. */
 struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, const struct rcc_node *x, int axis);
-/* The size of that axis, as an i64 of rank 0. */
-struct rcc_node *rcc_onnx_count_along(struct rcc_onnx_op *op, const struct rcc_node *x, int axis);
 /* A list of integers, as i64 with `rank` axes of which it fills the first. */
 struct rcc_node *rcc_onnx_column(struct rcc_onnx_op *op, struct rcc_node *list, int rank);
 
@@ -46,7 +44,7 @@ void rcc_onnx_keep_band(struct rcc_onnx_op *op, struct rcc_onnx_attention *a, st
 /* How many more tokens `keys` has than `last`, as an i64 of rank 0. */
 struct rcc_node *rcc_onnx_count_before(struct rcc_onnx_op *op, const struct rcc_node *keys,
                                        const struct rcc_node *last);
-/* Whether `x` and `y` have the same size along those axes, at every run. */
+/* Whether `x` and `y` have the same size along those axes. The answer then holds at every run. */
 bool rcc_onnx_same_count(struct rcc_onnx_op *op, const struct rcc_node *x, int x_axis,
                          const struct rcc_node *y, int y_axis);
 

@@ -57,11 +57,6 @@ static void convert_skip_norm(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, SUM, sum);
 }
 
-static struct rcc_node *first_rows(struct rcc_onnx_op *op, struct rcc_node *table, const struct rcc_node *ids)
-{
-    return rcc_onnx_slice(op, table, 0, 0, ids->shape.dims[1], 1);
-}
-
 /* Its second output counts the ones in each row of the mask, which it takes to come first. */
 static void convert_embedding_norm(struct rcc_onnx_op *op)
 {
@@ -75,12 +70,16 @@ static void convert_embedding_norm(struct rcc_onnx_op *op)
         rcc_onnx_refuse(op, "an operand is missing");
     if (!rcc_onnx_need_rank(op, in[IDS], 2, 2) || !rcc_onnx_need_rank(op, in[POSITIONS], 2, 2))
         return;
+    if (!in[POSITION_IDS] && in[IDS]->shape.dims[1] > in[POSITIONS]->shape.dims[0])
+        rcc_onnx_refuse(op, "it has %" PRId64 " tokens, but only %" PRId64 " positions",
+                        in[IDS]->shape.dims[1], in[POSITIONS]->shape.dims[0]);
     struct rcc_node *sum = rcc_onnx_gather(op, in[WORDS], in[IDS], 0);
     if (in[SEGMENTS])
         sum = plus(op, sum, rcc_onnx_gather(op, in[SEGMENTS], in[SEGMENT_IDS], 0));
     sum = plus(op, sum,
                in[POSITION_IDS] ? rcc_onnx_gather(op, in[POSITIONS], in[POSITION_IDS], 0)
-                                : first_rows(op, in[POSITIONS], in[IDS]));
+                                : rcc_onnx_slice_by(op, in[POSITIONS], 0, rcc_fixed(0),
+                                                    rcc_onnx_length(op, in[IDS], 1), 1));
     rcc_onnx_set_output(op, RESULT, normalised(op, RCC_OP_LAYERNORM, sum, in[GAIN], in[BIAS]));
     rcc_onnx_set_output(op, SUM, sum);
     if (!rcc_onnx_wants_output(op, ENDS))
@@ -130,13 +129,13 @@ static void convert_causal_conv(struct rcc_onnx_op *op)
         rcc_onnx_refuse(op, "it cannot have %" PRId64 " taps that are %" PRId64 " apart", w[2], dilation);
         return;
     }
-    int64_t kept = (w[2] - 1) * dilation;
+    int64_t kept = (rcc_onnx_exact_size(op, weights, 2) - 1) * dilation;
     if (past && !rcc_shape_equal(&past->shape, &(struct rcc_shape){3, {dims[0], dims[1], kept}}))
         rcc_onnx_refuse(op, "'%s' must hold %" PRId64 " samples of each channel", past->name, kept);
     struct rcc_node *all = past ? rcc_onnx_concat(op, (struct rcc_node *[]){past, x}, 2, 2)
                                 : rcc_onnx_pad(op, x, 2, kept, 0, NULL);
-    rcc_onnx_set_output(op, 1, rcc_onnx_slice(op, all, 2, dims[2], kept, 1));
-    struct rcc_attrs attrs = {.window = RCC_UNIT_WINDOW, .groups = dims[1]};
+    rcc_onnx_set_output(op, 1, rcc_onnx_slice_by(op, all, 2, rcc_onnx_length(op, x, 2), rcc_fixed(kept), 1));
+    struct rcc_attrs attrs = {.window = RCC_UNIT_WINDOW, .groups = rcc_onnx_exact_size(op, x, 1)};
     attrs.window.dilation[RCC_Y] = dilation;
     struct rcc_node *operands[] = {
         rcc_onnx_reshape(op, all, &(struct rcc_shape){4, {dims[0], dims[1], kept + dims[2], 1}}), NULL, bias};
@@ -173,22 +172,27 @@ static void convert_grouped_matmul(struct rcc_onnx_op *op)
 #define MICROSOFT "com.microsoft."
 
 const struct rcc_onnx_converter rcc_onnx_fused_ops[] = {
-    {"GeGLU", convert_gated, 29, 2, 2, GELU_GATE, 0},
-    {"SwiGLU", convert_gated, 28, 2, 2, SWISH_GATE, 0},
-    {"CausalConvWithState", convert_causal_conv, 27, 2, 4, 0, RCC_ONNX_TAKES_EMPTY},
+    {"GeGLU", convert_gated, 29, 2, 2, GELU_GATE, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"SwiGLU", convert_gated, 28, 2, 2, SWISH_GATE, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"CausalConvWithState", convert_causal_conv, 27, 2, 4, 0,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
     {"GroupedMatMul", convert_grouped_matmul, 29, 3, 4, 0, 0},
     {"TensorScatter", rcc_onnx_tensor_scatter, 24, 2, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {MICROSOFT "Gelu", convert_gelu, 0, 1, 1, false, 0},
-    {MICROSOFT "BiasGelu", convert_gelu, 0, 2, 2, false, 0},
-    {MICROSOFT "FastGelu", convert_gelu, 0, 1, 2, true, 0},
-    {MICROSOFT "QuickGelu", convert_quick_gelu, 0, 1, 1, 0, 0},
-    {MICROSOFT "FusedMatMul", convert_fused_matmul, 0, 2, 2, 0, 0},
-    {MICROSOFT "SkipLayerNormalization", convert_skip_norm, 0, 3, 5, RCC_OP_LAYERNORM, 0},
-    {MICROSOFT "SkipSimplifiedLayerNormalization", convert_skip_norm, 0, 3, 4, RCC_OP_RMSNORM, 0},
-    {MICROSOFT "EmbedLayerNormalization", convert_embedding_norm, 0, 1, 9, 0, 0},
-    {MICROSOFT "RotaryEmbedding", rcc_onnx_fused_rotary_embedding, 0, 4, 4, 0, 0},
-    {MICROSOFT "Attention", rcc_onnx_fused_attention, 0, 2, 6, 0, RCC_ONNX_TAKES_EMPTY},
-    {MICROSOFT "MultiHeadAttention", rcc_onnx_multi_head_attention, 0, 1, 8, 0, RCC_ONNX_TAKES_EMPTY},
+    {MICROSOFT "Gelu", convert_gelu, 0, 1, 1, false, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "BiasGelu", convert_gelu, 0, 2, 2, false, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "FastGelu", convert_gelu, 0, 1, 2, true, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "QuickGelu", convert_quick_gelu, 0, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "FusedMatMul", convert_fused_matmul, 0, 2, 2, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "SkipLayerNormalization", convert_skip_norm, 0, 3, 5, RCC_OP_LAYERNORM,
+     RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "SkipSimplifiedLayerNormalization", convert_skip_norm, 0, 3, 4, RCC_OP_RMSNORM,
+     RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "EmbedLayerNormalization", convert_embedding_norm, 0, 1, 9, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "RotaryEmbedding", rcc_onnx_fused_rotary_embedding, 0, 4, 4, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "Attention", rcc_onnx_fused_attention, 0, 2, 6, 0,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
+    {MICROSOFT "MultiHeadAttention", rcc_onnx_multi_head_attention, 0, 1, 8, 0,
+     RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
     {MICROSOFT "GroupQueryAttention", rcc_onnx_grouped_attention, 0, 1, 9, 0, RCC_ONNX_TAKES_EMPTY},
     {0},
 };

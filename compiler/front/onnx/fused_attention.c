@@ -19,7 +19,7 @@ static void refuse_setting(struct rcc_onnx_op *op, const char *name)
 static double scale_of(struct rcc_onnx_op *op, const struct rcc_node *q)
 {
     double scale = rcc_onnx_attr_float(op, "scale", 0);
-    return scale != 0 ? scale : 1 / sqrt((double)q->shape.dims[RCC_ONNX_WIDTH]);
+    return scale != 0 ? scale : 1 / sqrt((double)rcc_onnx_exact_size(op, q, RCC_ONNX_WIDTH));
 }
 
 /* A list holds the end of each batch's keys, and may go on with their starts. */
@@ -89,7 +89,7 @@ static struct rcc_node *part_of(struct rcc_onnx_op *op, struct rcc_node *x, cons
     if (!rcc_onnx_need_rank(op, x, 1, 3))
         return NULL;
     int last = x->shape.rank - 1;
-    int64_t start = 0, left = x->shape.dims[last];
+    int64_t start = 0, left = rcc_onnx_exact_size(op, x, last);
     for (int i = 0; i < PARTS && left >= 0; i++) {
         bool fits = widths[i] > 0 && widths[i] <= left;
         start += fits && i < part ? widths[i] : 0;

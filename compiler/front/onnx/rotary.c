@@ -44,7 +44,8 @@ struct rcc_node *rcc_onnx_rotate(struct rcc_onnx_op *op, struct rcc_node *x,
 {
     if (!x || op->failed)
         return NULL;
-    int64_t width = x->shape.dims[RCC_ONNX_WIDTH], rotated = rotation.columns ? rotation.columns : width;
+    int64_t width = rcc_onnx_exact_size(op, x, RCC_ONNX_WIDTH),
+            rotated = rotation.columns ? rotation.columns : width;
     if (rotated < 0 || rotated > width || rotated % 2) {
         rcc_onnx_refuse(op, "it must rotate an even number of a head's %" PRId64 " columns, not %" PRId64,
                         width, rotated);
@@ -97,7 +98,8 @@ void rcc_onnx_fused_rotary_embedding(struct rcc_onnx_op *op)
     if (!rcc_onnx_need_rank(op, x, 3, RCC_ONNX_HEAD_RANK) || !rcc_onnx_need_rank(op, cosines, 2, 2))
         return;
     int64_t heads = rcc_onnx_attr_int(op, "num_heads", 0);
-    x = rcc_onnx_split_into(op, x, heads ? heads : x->shape.dims[2] / (2 * cosines->shape.dims[1]));
+    x = rcc_onnx_split_into(op, x,
+                            heads ? heads : x->shape.dims[2] / (2 * rcc_onnx_exact_size(op, cosines, 1)));
     if (positions->shape.rank < 2 && rcc_shape_elements(&positions->shape) == 1)
         positions =
             rcc_onnx_binary(op, RCC_OP_ADD, rcc_onnx_reshape(op, positions, &(struct rcc_shape){2, {1, 1}}),
