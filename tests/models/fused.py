@@ -82,7 +82,7 @@ def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> 
             if isinstance(x, Weight)
         ],
     )
-    opsets = [helper.make_opsetid("", 25), helper.make_opsetid(MICROSOFT, 1)]
+    opsets = [helper.make_opsetid("", 17 if node.domain else 27), helper.make_opsetid(MICROSOFT, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs
 
 
