@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -38,7 +38,8 @@ class Weight:
     values: np.ndarray
 
 
-Operand = np.ndarray | Weight | None
+Operand: TypeAlias = np.ndarray | Weight | None
+Case = tuple[onnx.ModelProto, store.Tensors]
 
 
 def floats(*shape: int) -> np.ndarray:
@@ -58,7 +59,7 @@ def raw_mask(*shape: int) -> np.ndarray:
     return ints((random.random(shape) < 0.6) | (np.arange(shape[-1]) == 0))
 
 
-def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> "Case":
+def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> Case:
     """`outputs` has a letter for each, and a dash for one that is left out. Only "m" holds integers."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
     results = [letter.strip("-") for letter in outputs]
@@ -86,9 +87,6 @@ def case(op: str, *operands: Operand, outputs: str = "y", **attributes: Any) -> 
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs
 
 
-Case = tuple[onnx.ModelProto, store.Tensors]
-
-
 def simple_ops() -> Iterator[Case]:
     x, row = floats(BATCHES, TOKENS, HIDDEN), weight(HIDDEN)
     yield case("Gelu", x)
@@ -98,7 +96,7 @@ def simple_ops() -> Iterator[Case]:
     yield case("QuickGelu", x)
     yield case("QuickGelu", x, alpha=1.0)
     for flags in itertools.product((0, 1), repeat=4):
-        named = dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags))
+        named: dict[str, Any] = dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags))
         yield case("FusedMatMul", floats(3, 3, 3, 3), floats(3, 3, 3, 3), alpha=0.5, **named)
     yield case("FusedMatMul", x, weight(7, HIDDEN, spread=0.2), transB=1)
 
