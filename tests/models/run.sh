@@ -58,6 +58,7 @@ for name; do
     every-length) lengths --all ;;
     nodes) node_tests ;;
     recurrent) in_venv fetch recurrent.py "$regcc" ;;
+    shapes) in_venv fetch shape_arithmetic.py "$regcc" ;;
     voice) voice ;;
     *) others+=("$name") ;;
     esac
@@ -65,6 +66,7 @@ done
 if [ $# = 0 ]; then
     voice
     in_venv fetch recurrent.py "$regcc"
+    in_venv fetch shape_arithmetic.py "$regcc"
     in_venv fetch layers.py "$regcc"
     node_tests
     lengths
