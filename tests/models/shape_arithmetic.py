@@ -30,7 +30,12 @@ CONSTANTS = (
     {f"i{k}": np.array([k]) for k in range(6)}
     | {f"m{k}": np.array([-k]) for k in range(1, 4)}
     | {f"s{k}": np.array(k) for k in range(3)}
-    | {"last": np.array(-1), "far": np.array([2**63 - 1]), "near": np.array([1 - 2**63]), "all": np.array([MOST_N])}
+    | {
+        "last": np.array(-1),
+        "far": np.array([2**63 - 1]),
+        "near": np.array([1 - 2**63]),
+        "all": np.array([MOST_N]),
+    }
     | {"half": np.array(0.5, "f"), "twice": np.array([1, 1, 2, 1], "f")}
     | {"table": np.linspace(-1, 1, 160, dtype="f").reshape(40, 4)}
     | {"filters": np.linspace(-1, 1, 6, dtype="f").reshape(2, 1, 3, 1)}
@@ -119,7 +124,10 @@ CASES: dict[str, tuple[str, Callable[[int], bool]]] = {
         'd = Add(n, n)  s = Concat<axis=0>(b, i1, d, i4)  y = Resize<mode="linear">(image, , , s)',
         always,
     ),
-    "corners": ('y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(image, , twice)', exactly),
+    "corners": (
+        'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(image, , twice)',
+        exactly,
+    ),
 }
 
 
@@ -131,7 +139,9 @@ def random_step(random: np.random.Generator) -> str:
 
     axis = pick("0 1 1 2")
     bounds = f"i0 i1 i2 m1 m2 far near b n ${axis} $half"
-    sizes = ", ".join(random.permutation(pick("$0,$1,$2 $0,m1,i1 $1,m1,i1 $2,m1,i1 $0,m1,i2 m1,i1,i1").split(",")))
+    sizes = ", ".join(
+        random.permutation(pick("$0,$1,$2 $0,m1,i1 $1,m1,i1 $2,m1,i1 $0,m1,i2 m1,i1,i1").split(","))
+    )
     margins = ", ".join(pick("i0 i0 i0 i1 i2 b") for _ in range(6))
     steps = [
         f"$y = Slice($x, {pick(bounds)}, {pick(bounds)}, i{axis})",
@@ -172,7 +182,9 @@ def model_of(body: str) -> bytes:
         f'<ir_version: 9, opset_import: ["": 19]> g (float[B, N, 4] x) => (y) {{ {PRELUDE} {body} }}'
     )
     read = {name for node in model.graph.node for name in node.input}
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in CONSTANTS.items() if k in read)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(v, k) for k, v in CONSTANTS.items() if k in read
+    )
     return model.SerializeToString()
 
 
@@ -195,7 +207,12 @@ def check_case(regcc: Tool, body: str, must_take: Callable[[int], bool]) -> int:
             expected = store.run(model, inputs)["y"]
         except RUN_ERRORS as error:
             raise Failure(f"B={b}, N={n} was taken, but {error}") from error
-        require({f"the shape {expected.shape} at B={b}, N={n}, not {actual.shape}": actual.shape == expected.shape})
+        require(
+            {
+                f"the shape {expected.shape} at B={b}, N={n}, not {actual.shape}": actual.shape
+                == expected.shape
+            }
+        )
         off = (abs(actual - expected) / np.maximum(1, abs(expected))).max(initial=0)
         require({f"an error within {TOLERANCE} at B={b}, N={n}, not {off}": off <= TOLERANCE})
         compared += 1
@@ -215,7 +232,9 @@ def main(program: Path, first_seed: int = 0, chains: int = CHAINS) -> int:
                 print(f"FAILED {name}: {failure}\n{body}", flush=True)
                 failed += 1
     share = compared / len(cases) / MOST_N
-    print(f"{len(cases)} graphs with arithmetic on shapes: {failed} failed, and {share:.0%} of the sizes were taken")
+    print(
+        f"{len(cases)} graphs with arithmetic on shapes: {failed} failed, and {share:.0%} of the sizes were taken"
+    )
     return 1 if failed or share < LEAST_SHARE else 0
 
 

@@ -24,21 +24,23 @@ static struct rcc_node *sequence(struct rcc_onnx_op *op, int64_t first, int64_t 
 static bool is_run(struct rcc_onnx_op *op, struct rcc_length size, struct rcc_length *out_first)
 {
     const struct rcc_node *indices = rcc_onnx_input(op, 1);
-    int64_t count = rcc_shape_elements(&indices->shape), first = 0;
-    bool consecutive = indices->constant && !rcc_dtypes[indices->dtype].is_float &&
-                       !rcc_onnx_symbols_of(op->state->model, indices);
+    int64_t count = rcc_shape_elements(&indices->shape);
+    if (!indices->constant || rcc_dtypes[indices->dtype].is_float ||
+        rcc_onnx_symbols_of(op->state->model, indices))
+        return false;
     for (int axis = 0; axis < indices->shape.rank; axis++)
         if (rcc_has_filler(indices, axis) &&
             (indices->axes[axis].count > 1 || indices->shape.dims[axis] < count))
             return false;
-    for (int64_t i = 0, is_known = consecutive; is_known && i < count; i++) {
-        int64_t index;
-        rcc_constant_read_integers(indices->constant, i, 1, 1, &index);
-        if (index < -size.size || index >= size.size)
-            return rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, index,
+    int64_t *list = RCC_NEW_ARRAY(&op->ctx->arena, int64_t, count);
+    rcc_constant_read_integers(indices->constant, 0, 1, count, list);
+    int64_t first = list[0];
+    bool consecutive = true;
+    for (int64_t i = 0; i < count; i++) {
+        if (list[i] < -size.size || list[i] >= size.size)
+            return rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, list[i],
                                    size.size);
-        first = i ? first : index;
-        consecutive = consecutive && index == first + i && (index < 0) == (first < 0);
+        consecutive = consecutive && list[i] == first + i && (list[i] < 0) == (first < 0);
     }
     *out_first = rcc_length_add(rcc_onnx_graph(op), rcc_fixed(first), first < 0 ? size : rcc_fixed(0));
     return consecutive;

@@ -141,13 +141,14 @@ static bool compare(const struct rcc_graph *graph, enum rcc_op op, struct rcc_le
     return holds || (op == RCC_OP_LESS ? at_least : op == RCC_OP_LESS_EQUAL ? is_more : is_less || is_more);
 }
 
-static bool follow_whole_numbers(const struct rcc_graph *graph, enum rcc_op op, struct rcc_length a,
-                                 struct rcc_length b, struct rcc_length *out)
+static bool follow_whole_numbers(const struct rcc_graph *graph, const struct rcc_node *node,
+                                 struct rcc_length a, struct rcc_length b, struct rcc_length *out)
 {
     static rcc_length_operator *const operators[RCC_OP_COUNT] = {
         [RCC_OP_ADD] = rcc_length_add, [RCC_OP_SUB] = rcc_length_sub, [RCC_OP_MUL] = rcc_length_mul,
         [RCC_OP_DIV] = rcc_length_div, [RCC_OP_MOD] = rcc_length_mod, [RCC_OP_MIN] = rcc_length_min,
         [RCC_OP_MAX] = rcc_length_max};
+    enum rcc_op op = plain_op(node);
     if (op != RCC_OP_MIN && op != RCC_OP_MAX &&
         !(rcc_onnx_length_fits(a, -INT32_MAX / 2, INT32_MAX / 2) &&
           rcc_onnx_length_fits(b, -INT32_MAX / 2, INT32_MAX / 2)))
@@ -159,8 +160,9 @@ static bool follow_whole_numbers(const struct rcc_graph *graph, enum rcc_op op, 
     /* Integers round toward zero, and lengths down. */
     if (op == RCC_OP_DIV && a.size < 0)
         return false;
-    if (op == RCC_OP_DIV)
-        rcc_require_at_most(graph, rcc_fixed(0), a, "a division of sizes");
+    if (op == RCC_OP_DIV && a.formula)
+        rcc_require_at_most(graph, rcc_fixed(0), a,
+                            rcc_format(graph->lengths->arena, "div '%s'", node->name));
     *out = operators[op](graph, a, b);
     return true;
 }
@@ -196,10 +198,10 @@ static bool follow_element(const struct rcc_graph *graph, const struct rcc_node 
             a.length = rcc_length_mul(graph, a.length, rcc_fixed(b.divisor));
             b.length = rcc_length_mul(graph, b.length, rcc_fixed(a.divisor));
         }
-        return follow_whole_numbers(graph, op, a.length, b.length, &out->length);
+        return follow_whole_numbers(graph, node, a.length, b.length, &out->length);
     } else if (op != RCC_OP_CAST) {
         return a.divisor == 1 && b.divisor == 1 &&
-               follow_whole_numbers(graph, op, a.length, b.length, &out->length);
+               follow_whole_numbers(graph, node, a.length, b.length, &out->length);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* The importer's core, on small models that are built here. */
 #include "compiler/files/tensor_file.h"
 #include "compiler/reference/reference.h"
+#include "ir/graph/axes.h"
 #include "tests/support/onnx_builder.h"
 
 enum { WEIGHT = 5000 };
@@ -62,6 +63,23 @@ static void one_error_lists_the_flags_to_add(void **state)
     m->bindings =
         (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "Batch", .value = 2}, .dim_count = 1};
     assert_refused(m, 2, "no dimension 'Batch'");
+}
+
+static void a_batch_and_a_sum_need_no_flag(void **state)
+{
+    struct model *m = *state;
+    input(m, "x", FLOAT, "N,past");
+    input(m, "mask", FLOAT, "N,past + 1");
+    attr(m, node(m, "Concat", "y x mask"), "axis", 1);
+    output(m, "y");
+    m->bindings = (struct rcc_bindings){.dims = &(struct rcc_dim){.name = "past", .value = 5, .varies = true},
+                                        .dim_count = 1};
+    const struct rcc_graph *graph = read_bytes(m, model_bytes(m));
+    assert_non_null(graph);
+    struct rcc_sizes sizes = rcc_sizes_of(graph, graph->outputs.items[0].node);
+    assert_string_equal(rcc_length_text(&m->ctx.arena, sizes.of[0]), "1");
+    assert_string_equal(rcc_length_text(&m->ctx.arena, sizes.of[1]), "2 * past + 1");
+    assert_int_equal(sizes.of[1].size, 11);
 }
 
 static void every_unsupported_node_is_listed_once(void **state)
@@ -408,6 +426,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(shape_arithmetic_disappears),
         TEST(one_error_lists_the_flags_to_add),
+        TEST(a_batch_and_a_sum_need_no_flag),
         TEST(every_unsupported_node_is_listed_once),
         TEST(a_backward_slice_to_the_largest_integer_is_empty),
         TEST(a_mask_of_one_column_is_refused_once_it_may_be_short),
