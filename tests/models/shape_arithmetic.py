@@ -221,8 +221,9 @@ def check_case(regcc: Tool, body: str, must_take: Callable[[int], bool]) -> int:
 
 def main(program: Path, first_seed: int = 0, chains: int = CHAINS) -> int:
     onnxruntime.set_default_logger_severity(4)
-    seeded = {f"seed {s}": (random_chain(s), exactly) for s in range(first_seed, first_seed + chains)}
-    cases = seeded if first_seed else CASES | seeded
+    cases = {} if first_seed else CASES.copy()
+    for seed in range(first_seed, first_seed + chains):
+        cases[f"seed {seed}"] = random_chain(seed), exactly
     failed = compared = 0
     with tempfile.TemporaryDirectory() as work:
         for name, (body, must_take) in cases.items():

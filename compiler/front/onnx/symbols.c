@@ -64,8 +64,10 @@ bool rcc_onnx_symbol_at(const struct rcc_onnx_model *model, const struct rcc_nod
     }
     float value;
     rcc_constant_read_floats(node->constant, index, 1, 1, &value);
-    for (; value != floorf(value) && out_symbol->divisor <= FINEST_FRACTION; value *= 2)
+    while (value != floorf(value) && out_symbol->divisor <= FINEST_FRACTION) {
+        value *= 2;
         out_symbol->divisor *= 2;
+    }
     if (out_symbol->divisor > FINEST_FRACTION || !(fabsf(value) < FLOAT_LIMIT))
         return false;
     out_symbol->length.size = (int64_t)value;
