@@ -37,6 +37,16 @@ static struct bundle load(struct rcc_ctx *ctx, const char *text, const char *dim
     return load_with(ctx, text, dims, RCC_DEFAULT_OPTIONS);
 }
 
+static void load_instead(struct bundle *b, const struct rcc_bundle *bundle)
+{
+    const char *path = rcc_format(&b->ctx->arena, "%s/changed.rcb", test_temp_dir());
+    assert_true(rcc_check_files_unchanged(b->ctx) &&
+                rcc_write_bundle(b->ctx, bundle, b->build.compilation.schedule, path) &&
+                rcc_read_file(b->ctx, RCC_NOWHERE, path, &b->build.file));
+    b->instance = test_try_instance(b->ctx, test_strict_simulator(b->ctx, 1), &b->build);
+    assert_non_null(b->instance);
+}
+
 static const struct rcc_graph *graph_at(const struct bundle *b, const char *dims)
 {
     size_t count;
@@ -288,6 +298,57 @@ static void filler_trips_no_guard_and_hides_no_overflow(void **state)
     }
 }
 
+/* First layers, strides and groups each have forms of their own. */
+static void pictures_take_any_batch_height_and_width(void **state)
+{
+    struct bundle b =
+        load(*state,
+             "dim B = 1\ndim H = 8\ndim W = 8\ninput x: f32[B, 3, H, W]\n"
+             "weight a: f32[32, 3, 3, 3] = random(1, 0.3)\nweight bias: f32[32] = random(2, 0.3)\n"
+             "weight c: f32[32, 1, 3, 3] = random(3, 0.3)\nweight d: f32[32, 32, 2, 2] = random(4, 0.1)\n"
+             "h = silu(conv(x, a, bias, pad=[1, 1, 1, 1], stride=[2, 2]))\n"
+             "g = h + relu(conv(h, c, bias, pad=[1, 1, 1, 1], groups=32))\n"
+             "output y = conv(max_pool(g, kernel=[2, 2]), d, bias)\n"
+             "output z = resize(g, size=[2 * size(g, 2), 2 * size(g, 3)], scales=[2, 2], mode=\"linear\")\n"
+             "output m = reduce_mean(reshape(g, shape=[B, 32, -1]), axis=2)\n",
+             "B=3 H=16,40 W=16,40");
+    static const char *const sizes[] = {"B=2 H=40 W=40", "B=1 H=16 W=16", "B=3 H=33 W=18", "B=2 H=7 W=39",
+                                        "B=1 H=40 W=9"};
+    for (size_t i = 0; i < RCC_COUNT(sizes); i++)
+        assert_takes(&b, sizes[i], 2 * i);
+}
+
+static void quantised_convolutions_stay_in_int8_and_pad_with_their_zero_point(void **state)
+{
+    struct bundle b =
+        load(*state,
+             "dim T = 4\ninput x: i8[1, 32, 1, T]\nweight w: i8[32, 32, 1, 3] = random(1, 100)\n"
+             "weight zero: i8[] = [-40]\nweight step: f32[] = [0.25]\nweight fine: f32[] = [0.0005]\n"
+             "fn layer(q) {\n y = conv(dequantize(q, step, zero), dequantize(w, fine), pad=[0, 1, 0, 1])\n"
+             " return quantize(y, step, zero)\n}\n"
+             "output y = dequantize(layer(layer(x)), step, zero)\n",
+             "T=8,64");
+    const struct rcc_bundle *bundle = b.build.compilation.bundle;
+    for (size_t i = 0; i < bundle->entries.count; i++)
+        assert_int_equal(bundle->int8_macs.items[i], bundle->entry_notes.items[i].macs);
+    assert_takes(&b, "T=3", 1);
+    assert_takes(&b, "T=9", 2);
+}
+
+static void the_range_of_an_input_leaves_out_its_filler(void **state)
+{
+    struct bundle b = load(*state, with_rows(*state, "input z: f16[4, M]\noutput y = z * 2"), "M=8");
+    struct rcc_bundle bundle = *b.build.compilation.bundle;
+    RCC_PUSH(&b.ctx->arena, &bundle.input_ranges, (struct rcc_range_record){1, -1, 1, 0.5F});
+    load_instead(&b, &bundle);
+    assert_takes(&b, "M=5", 0);
+    const struct rcc_graph *graph = graph_at(&b, "M=5");
+    struct rcc_tensor *inputs = test_random_inputs(b.ctx, graph, 1);
+    rcc_store_real(RCC_F16, inputs[1].data, 19, 100);
+    assert_false(set_inputs(&b, graph, inputs));
+    assert_int_equal(regcc_run(b.instance, NULL), REGCC_OUT_OF_RANGE);
+}
+
 static void filler_reaches_no_scale_of_w8a8(void **state)
 {
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
@@ -382,16 +443,6 @@ static void sizes_are_listed_rising_and_once(void **state)
     regcc_model_destroy(model);
 }
 
-static void load_instead(struct bundle *b, const struct rcc_bundle *bundle)
-{
-    const char *path = rcc_format(&b->ctx->arena, "%s/changed.rcb", test_temp_dir());
-    assert_true(rcc_check_files_unchanged(b->ctx) &&
-                rcc_write_bundle(b->ctx, bundle, b->build.compilation.schedule, path) &&
-                rcc_read_file(b->ctx, RCC_NOWHERE, path, &b->build.file));
-    b->instance = test_try_instance(b->ctx, test_strict_simulator(b->ctx, 1), &b->build);
-    assert_non_null(b->instance);
-}
-
 /* As a faulty writer would leave it: an axis of 4 is said to follow a dimension of 8. */
 static void an_output_never_grows_past_its_room(void **state)
 {
@@ -447,6 +498,9 @@ int main(void)
         TEST_WITH_CTX(an_exact_dimension_is_refused_with_its_node),
         TEST_WITH_CTX(convolutions_at_their_own_size_pay_nothing_for_filler),
         TEST_WITH_CTX(filler_trips_no_guard_and_hides_no_overflow),
+        TEST_WITH_CTX(pictures_take_any_batch_height_and_width),
+        TEST_WITH_CTX(quantised_convolutions_stay_in_int8_and_pad_with_their_zero_point),
+        TEST_WITH_CTX(the_range_of_an_input_leaves_out_its_filler),
         TEST_WITH_CTX(filler_reaches_no_scale_of_w8a8),
         TEST_WITH_CTX(the_smallest_entry_point_is_taken),
         TEST_WITH_CTX(a_position_picks_the_shortest_length_that_holds_it),
