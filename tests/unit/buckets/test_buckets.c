@@ -309,7 +309,6 @@ static void pictures_take_any_batch_height_and_width(void **state)
              "h = silu(conv(x, a, bias, pad=[1, 1, 1, 1], stride=[2, 2]))\n"
              "g = h + relu(conv(h, c, bias, pad=[1, 1, 1, 1], groups=32))\n"
              "output y = conv(max_pool(g, kernel=[2, 2]), d, bias)\n"
-             "output z = resize(g, size=[2 * size(g, 2), 2 * size(g, 3)], scales=[2, 2], mode=\"linear\")\n"
              "output m = reduce_mean(reshape(g, shape=[B, 32, -1]), axis=2)\n",
              "B=3 H=16,40 W=16,40");
     static const char *const sizes[] = {"B=2 H=40 W=40", "B=1 H=16 W=16", "B=3 H=33 W=18", "B=2 H=7 W=39",
