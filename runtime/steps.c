@@ -61,6 +61,11 @@ regcc_status rcc_steps_run(const struct rcc_steps *steps, struct rcc_span which,
                             "node '%s' got the index %" PRId64 " into %" PRId64
                             " items; check the inputs that it comes from",
                             node, result.index, result.bound);
+        case RCC_HOST_TOO_MANY:
+            return RCC_FAIL(error, REGCC_BAD_DATA,
+                            "node '%s' counted %" PRId64 ", but its bound is %" PRId64
+                            "; compile with a larger one",
+                            node, result.index, result.bound);
         case RCC_HOST_DIVISION_BY_ZERO:
             return RCC_FAIL(error, REGCC_BAD_DATA,
                             "node '%s' divided an integer by 0; check the inputs that the divisor comes from",

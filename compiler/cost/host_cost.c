@@ -24,6 +24,9 @@ static const struct {
     double channel_u8, channel_float, channel_strided, channel_op, channel_div, weave, channel_run;
     double look_up, channel_to_i8; /* an i8 element from a byte, and from a float */
     double copy_atom, pick_atom, pick_view, pick_run;
+    double heap_level;                   /* for each level of a heap that a place is taken from */
+    double box_scan, box_kept, box_pair; /* for each score, each box that is read, and each pair compared */
+    double scatter_place, merge_element;
 } cycles = {
 #define LOAD(dtype, ...) .load[RCC_##dtype] = {__VA_ARGS__},
 #define STORE(dtype, ...) .store[RCC_##dtype] = {__VA_ARGS__},
@@ -330,6 +333,27 @@ static void add_map_pass(const struct rcc_host_step *step, const struct rcc_map_
         fmin(count * effort->written_bytes, (double)rcc_operand_extent(step, pass->from).length);
 }
 
+/* How much these do depends on the data. A row is taken to be in no order, and all the boxes that are wanted
+ * to be found with none left out. */
+static double choosing_cycles(const struct rcc_host_step *step, const struct value *values, size_t at)
+{
+    const struct rcc_instruction *in = &step->instructions[at];
+    double length = (double)step->dims[step->rank - 1], wanted = (double)in->integer;
+    double elements = elements_in(step, ~0U), rows = elements / length;
+    if (in->opcode == RCC_HOST_SCATTER) {
+        bool is_each_placed = values[in->sources[1]].dims >> (step->rank - 1) & 1;
+        return (is_each_placed ? elements : rows) * cycles.scatter_place +
+               (in->integer == RCC_MERGE_REPLACE ? 0 : elements * cycles.merge_element);
+    }
+    if (!rcc_opcode_finds_places(in->opcode) || step->instructions[in->sources[0]].dtype == RCC_BOOL)
+        return 0;
+    double each = log2(length) * cycles.heap_level;
+    if (in->opcode == RCC_HOST_TOP_PLACES)
+        return rows * wanted * each;
+    return elements * cycles.box_scan +
+           rows * wanted * (each + cycles.box_kept + wanted / 2 * cycles.box_pair);
+}
+
 struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const struct rcc_host_step *step)
 {
     struct effort effort = {.work = elements_in(step, ~0U) * (double)step->instruction_count};
@@ -350,6 +374,9 @@ struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const stru
                 evaluations(step, dims) * (class == RCC_CLASS_ROW ? cycles.softmax_down : cycles.reduce_down);
             continue;
         }
+        effort.cycles += choosing_cycles(step, values, i);
+        if (instruction->opcode == RCC_HOST_SUPPRESS)
+            continue;
         effort.cycles +=
             evaluations(step, dims) * values[i].cycles +
             evaluations(step, dims & ~(1U << (step->rank - 1))) * cycles.opcodes[instruction->opcode].row;

@@ -434,7 +434,8 @@ static struct rcc_channels of_node(const struct step *s)
     enum rcc_op op = node->op;
     if (op == RCC_OP_QUANTIZE || op == RCC_OP_DEQUANTIZE)
         return of_grid(s);
-    if (!rcc_dtypes[node->dtype].is_float || rcc_op_has(op, RCC_TRAIT_SOURCE) || rcc_constant_in_order(node))
+    if (!rcc_dtypes[node->dtype].is_float || rcc_op_has(op, RCC_TRAIT_SOURCE) || op == RCC_OP_SCATTER ||
+        rcc_constant_in_order(node))
         return (struct rcc_channels){0};
     if (op == RCC_OP_CAST && !rcc_dtypes[node->inputs[0]->dtype].is_float)
         return all_alike(

@@ -418,6 +418,12 @@ static struct bounds of_concat(const struct step *s)
     return r;
 }
 
+static struct bounds of_scatter(const struct step *s)
+{
+    bool computes = s->node->attrs.merge == RCC_MERGE_ADD || s->node->attrs.merge == RCC_MERGE_MUL;
+    return computes ? anything() : either(s->a, operand(s, 2));
+}
+
 static struct bounds of_state(const struct step *s)
 {
     const char *name = (s->node->op == RCC_OP_STATE ? s->node : s->node->inputs[0])->name;
@@ -451,6 +457,7 @@ static rule *const by_op[RCC_OP_COUNT] = {
     [RCC_OP_MOD] = of_mod,
     [RCC_OP_SOFTMAX] = of_softmax,
     [RCC_OP_ARGMAX] = of_argmax,
+    [RCC_OP_SCATTER] = of_scatter,
     [RCC_OP_CONCAT] = of_concat,
     [RCC_OP_CAST] = of_cast,
     [RCC_OP_QUANTIZE] = of_quantize,

@@ -2,6 +2,7 @@
  * order. What was stored and loaded is then passed on directly, and stored only if someone else reads it. */
 #include "compiler/lower/lower.h"
 #include "compiler/lower/reindex.h"
+#include "ir/host/bounds.h"
 #include "ir/host/map_pass.h"
 
 struct fusion {
@@ -11,7 +12,7 @@ struct fusion {
 
 static bool is_store(const struct rcc_instruction *instruction)
 {
-    return instruction->opcode == RCC_HOST_STORE || instruction->opcode == RCC_HOST_STORE_AT;
+    return rcc_opcode_stores(instruction->opcode);
 }
 
 static bool has_operand(const struct rcc_instruction *instruction)

@@ -56,6 +56,13 @@ static uint16_t add_operand(struct rcc_host_builder *b, struct rcc_host_access a
     return (uint16_t)(b->host->operands.count - 1);
 }
 
+int rcc_host_emit_on(struct rcc_host_builder *b, struct rcc_instruction instruction,
+                     const struct rcc_host_access *access)
+{
+    instruction.operand = add_operand(b, *access);
+    return rcc_host_emit(b, instruction);
+}
+
 int rcc_host_number(struct rcc_host_builder *b, double value)
 {
     bool is_float = rcc_dtypes[b->dtype].is_float;

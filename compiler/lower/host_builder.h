@@ -21,6 +21,8 @@ void rcc_host_store(struct rcc_host_builder *b, int value, const struct rcc_view
 void rcc_host_store_at(struct rcc_host_builder *b, int value, const struct rcc_host_access *access,
                        int index);
 int rcc_host_emit(struct rcc_host_builder *b, struct rcc_instruction instruction);
+int rcc_host_emit_on(struct rcc_host_builder *b, struct rcc_instruction instruction,
+                     const struct rcc_host_access *access);
 int rcc_host_number(struct rcc_host_builder *b, double value);
 int rcc_host_unary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a);
 int rcc_host_binary(struct rcc_host_builder *b, enum rcc_opcode opcode, int a, int other);

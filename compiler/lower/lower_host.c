@@ -182,6 +182,11 @@ static int form_cast(struct rcc_host_builder *b, const struct call *c)
     return rcc_host_cast(b, c->x, b->l->node->dtype);
 }
 
+static int form_cell(struct rcc_host_builder *b, const struct call *c)
+{
+    return rcc_host_cast(b, rcc_host_unary(b, RCC_HOST_FLOOR, c->x), RCC_I32);
+}
+
 static int form_quantize(struct rcc_host_builder *b, const struct call *c)
 {
     int x = c->x;
@@ -293,6 +298,7 @@ static const struct form {
     [RCC_OP_RSQRT] = {.build = form_rsqrt},
     [RCC_OP_RECIPROCAL] = {.build = form_reciprocal},
     [RCC_OP_CAST] = {.build = form_cast},
+    [RCC_OP_CELL] = {.build = form_cell},
     [RCC_OP_QUANTIZE] = {.build = form_quantize},
     [RCC_OP_DEQUANTIZE] = {.build = form_dequantize},
     [RCC_OP_REQUANTIZE] = {.build = form_requantize},

@@ -45,6 +45,12 @@ struct rcc_view rcc_lower_reduce_sum(struct rcc_lowering *l);
 struct rcc_view rcc_lower_reduce_mean(struct rcc_lowering *l);
 struct rcc_view rcc_lower_reduce_max(struct rcc_lowering *l);
 
+/* lower_places.c */
+struct rcc_view rcc_lower_top_places(struct rcc_lowering *l);
+struct rcc_view rcc_lower_suppress(struct rcc_lowering *l);
+struct rcc_view rcc_lower_bounded(struct rcc_lowering *l);
+struct rcc_view rcc_lower_scatter(struct rcc_lowering *l);
+
 /* lower_requant.c. The first marks the matmuls that the second computes, at their requantize. */
 void rcc_absorb_requantisations(struct rcc_lowering *l);
 struct rcc_view rcc_lower_requantisation(struct rcc_lowering *l);

@@ -1,4 +1,5 @@
 /* Lowers softmax, the norms and the reductions to host programs, which work in fp32. */
+#include <float.h>
 #include <math.h>
 
 #include "compiler/lower/host_builder.h"
@@ -32,15 +33,18 @@ static int argmax(struct rcc_host_builder *b, int x)
     int is_largest = rcc_host_binary(b, RCC_HOST_EQUAL, x, rcc_host_unary(b, RCC_HOST_ROW_MAX, x));
     if (rcc_dtypes[b->dtype].is_float)
         is_largest = rcc_host_binary(b, RCC_HOST_MAX, is_largest, rcc_host_is_nan(b, x));
-    b->dtype = RCC_I64;
-    is_largest = rcc_host_cast(b, is_largest, RCC_I64);
     const struct rcc_shape *shape = &b->host->shape;
+    /* Floats have vector routines, and count exactly this far. */
+    enum rcc_dtype counter = rcc_last_dim(shape, 1) <= 1 << FLT_MANT_DIG ? RCC_F32 : RCC_I64;
+    if (b->dtype != counter)
+        is_largest = rcc_host_cast(b, is_largest, b->dtype = counter);
     int length = rcc_host_number(b, (double)rcc_last_dim(shape, 1));
     int position =
         rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_POSITION, .integer = shape->rank - 1});
     int left =
         rcc_host_binary(b, RCC_HOST_MUL, is_largest, rcc_host_binary(b, RCC_HOST_SUB, length, position));
-    return rcc_host_binary(b, RCC_HOST_SUB, length, rcc_host_unary(b, RCC_HOST_ROW_MAX, left));
+    return rcc_host_cast(
+        b, rcc_host_binary(b, RCC_HOST_SUB, length, rcc_host_unary(b, RCC_HOST_ROW_MAX, left)), RCC_I64);
 }
 
 static int softmax(struct rcc_host_builder *b, int x)

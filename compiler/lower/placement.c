@@ -39,6 +39,8 @@ static void place_host_only_ops(const struct rcc_graph *graph, struct rcc_placem
         enum rcc_op op = graph->nodes.items[i]->op;
         if (rcc_op_has(op, RCC_TRAIT_LOGIC))
             placements[i].host_reason = "no task gives a bool";
+        else if (op == RCC_OP_CELL)
+            placements[i].host_reason = "no task gives an index";
         else if (op == RCC_OP_WORD)
             placements[i].host_reason = "no task wraps around or computes in doubles";
         else if (rcc_op_has(op, RCC_TRAIT_PERIODIC))

@@ -113,7 +113,8 @@ static void describe(struct rcc_arena *arena, const struct rcc_kernel *kernel, s
     size_t named = 0;
     for (size_t i = 0; i < host->fallbacks.count; i++) {
         const struct rcc_fallback *fallback = &host->fallbacks.items[i];
-        if (fallback->node->op == RCC_OP_GATHER || fallback->node->op == RCC_OP_UPDATE)
+        if (fallback->node->op == RCC_OP_GATHER || fallback->node->op == RCC_OP_UPDATE ||
+            fallback->node->op == RCC_OP_SCATTER || fallback->node->op == RCC_OP_BOUNDED)
             out->node = fallback->node->name;
         if (!strstr(out->reason, fallback->reason))
             out->reason =

@@ -129,8 +129,10 @@ void rcc_plan_waits(struct rcc_planner *p)
                 RCC_PUSH(&p->ctx->arena, &uses[storage->id], access);
                 continue;
             }
-            for (size_t w = 0; !is_written && w < storage->writers.count; w++)
-                if (!storage->writers.items[w]->is_removed)
+            bool overwrites = kernel->kind == RCC_KIND_HOST && kernel->host.operands.items[v].index_count;
+            for (size_t w = 0; (!is_written || overwrites) && w < storage->writers.count; w++)
+                if (!storage->writers.items[w]->is_removed &&
+                    (!is_written || storage->writers.items[w]->id < kernel->id))
                     wait_for_writer(p, kernel, view, storage->writers.items[w]);
         }
     }

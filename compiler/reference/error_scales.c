@@ -211,13 +211,14 @@ static scale_rule *rule_for(enum rcc_op op)
 {
     if (rcc_op_has(op, RCC_TRAIT_ELEMENTWISE))
         return follow_operands;
-    if (rcc_op_has(op, RCC_TRAIT_MOVES | RCC_TRAIT_WRITES_STATE))
+    if (rcc_op_has(op, RCC_TRAIT_MOVES | RCC_TRAIT_WRITES_STATE) || op == RCC_OP_SCATTER)
         return move_with_elements;
     if (rcc_op_has(op, RCC_TRAIT_PRODUCT | RCC_TRAIT_WINDOW | RCC_TRAIT_REDUCTION))
         return sum_terms;
     if (rcc_op_has(op, RCC_TRAIT_NORM))
         return normalise_rows;
-    if (rcc_op_has(op, RCC_TRAIT_SOURCE) || op == RCC_OP_ARGMAX)
+    if (rcc_op_has(op, RCC_TRAIT_SOURCE) || op == RCC_OP_ARGMAX || op == RCC_OP_TOP_PLACES ||
+        op == RCC_OP_SUPPRESS)
         return inherit_nothing;
     return op == RCC_OP_SOFTMAX ? take_row_peaks : NULL;
 }

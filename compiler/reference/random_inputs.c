@@ -88,6 +88,8 @@ static struct need need_of_operand(const struct rcc_node *node, int operand, str
             return own;
         return (struct need){.valid = {true, 0, other->shape.dims[axis] - 1},
                              .is_position = own.is_factor && !own.is_more_than_factor};
+    case RCC_OP_SCATTER:
+        return operand == 1 ? (struct need){.valid = {true, 0, node->shape.dims[axis] - 1}} : own;
     case RCC_OP_UPDATE:
         return (struct need){.valid = {operand == 2, 0, node->attrs.end - node->inputs[1]->shape.dims[axis]},
                              .is_position = operand == 2};

@@ -95,6 +95,7 @@ const struct rcc_graph *rcc_rewrite_graph(struct rcc_ctx *ctx, const struct rcc_
     struct rcc_arena *scratch = &rcc_new_inner_ctx(arena)->arena;
     struct rewritten empty = {{.source = graph->source,
                                .dims = graph->dims,
+                               .counted_axes = graph->counted_axes,
                                .files = graph->files,
                                .added_macs = graph->added_macs,
                                .has_loose_filler = graph->has_loose_filler},

@@ -87,6 +87,16 @@ static uint64_t full_result(enum rcc_word word, int64_t a, int64_t b)
         return (uint64_t)a * (uint64_t)b;
     case RCC_WORD_WRAP_POW:
         return power((uint64_t)a, b);
+    case RCC_WORD_BIT_AND:
+        return (uint64_t)(a & b);
+    case RCC_WORD_BIT_OR:
+        return (uint64_t)(a | b);
+    case RCC_WORD_BIT_XOR:
+        return (uint64_t)(a ^ b);
+    case RCC_WORD_SHIFT_LEFT:
+        return (uint64_t)b < 64 ? (uint64_t)a << b : 0;
+    case RCC_WORD_SHIFT_RIGHT:
+        return (uint64_t)(a >> ((uint64_t)b < 64 ? b : 63));
     case RCC_WORD_U64_DIV:
         return (uint64_t)a / (uint64_t)b;
     case RCC_WORD_U64_MOD:

@@ -20,7 +20,7 @@ extern const struct rcc_word_info rcc_words[RCC_WORD_COUNT];
 
 static inline bool rcc_word_wraps(enum rcc_word word)
 {
-    return word <= RCC_WORD_WRAP_POW;
+    return word <= RCC_WORD_WRAP_POW || (word >= RCC_WORD_BIT_AND && word <= RCC_WORD_SHIFT_RIGHT);
 }
 
 static inline bool rcc_word_divides(enum rcc_word word)

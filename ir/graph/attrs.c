@@ -18,6 +18,7 @@ static const char *const resize_modes[] = {"nearest", "linear", "cubic", NULL};
 static const char *const coordinate_rules[] = {
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+static const char *const merges[] = {"replace", "add", "mul", "max", "min", NULL};
 static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
 
 /* The rows of one op stand together. */
@@ -100,6 +101,11 @@ static const struct rcc_attr_info table[] = {
     ATTR(UPDATE, "axis", AXIS, axis, .preset = 0),
     ATTR(UPDATE, "length", INTEGER, end, .preset = (double)RCC_SLICE_OPEN),
     ATTR(WORD, "op", WORD, word, .required = true),
+    ATTR(TOP_PLACES, "axis", AXIS, axis, .preset = -1),
+    ATTR(TOP_PLACES, "count", INTEGER, end, .required = true),
+    ATTR(SUPPRESS, "count", INTEGER, end, .required = true),
+    ATTR(SCATTER, "axis", AXIS, axis, .preset = 0),
+    ATTR(SCATTER, "merge", CHOICE, merge, .choices = merges),
 };
 
 const struct rcc_attr_info *rcc_attrs_of(enum rcc_op op, size_t *out_count)

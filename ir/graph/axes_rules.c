@@ -299,6 +299,46 @@ static void of_update(struct step *s)
             make_exact(s, (struct place){1, i}, "has it in the shape of its state");
 }
 
+static void of_top_places(struct step *s)
+{
+    struct place along = {0, s->node->attrs.axis};
+    close_up(s, along);
+    rcc_require_at_most(s->b.graph, rcc_fixed(s->node->attrs.end), length_at(s, along), s->who);
+    for (int i = 0; i < s->node->shape.rank; i++)
+        if (i != along.axis)
+            s->axes[i] = axis_at(s, (struct place){0, i});
+}
+
+/* Scores that are filler are never taken, so their rows may have any length. */
+static void of_suppress(struct step *s)
+{
+    enum { SCORES, BOXES, ALLOWED };
+    int rank = s->node->shape.rank;
+    close_up(s, from_end(s, SCORES, 1));
+    make_exact(s, from_end(s, BOXES, 1), "has it as the numbers of a box");
+    for (int back = 1; back <= rank; back++) {
+        struct place places[3] = {from_end(s, SCORES, back)};
+        int count = 1;
+        for (int operand = BOXES; operand <= ALLOWED; operand++) {
+            places[count] = from_end(s, operand, back + (operand == BOXES));
+            count += places[count].axis >= 0;
+        }
+        struct rcc_axis_form axis = unify(s, places, count);
+        s->axes[rank - back] = back > 1 ? axis : (struct rcc_axis_form){0};
+    }
+}
+
+static void of_scatter(struct step *s)
+{
+    int axis = s->node->attrs.axis;
+    unify(s, (struct place[]){{1, 0}, {2, axis}}, 2);
+    for (int i = 0; i < s->node->shape.rank; i++)
+        s->axes[i] =
+            i == axis ? axis_at(s, (struct place){0, i}) : unify(s, (struct place[]){{0, i}, {2, i}}, 2);
+    if (rcc_has_filler(s->node->inputs[0], axis))
+        replace_operand(s, 1, rcc_add_places(&s->b, s->node->inputs[0], axis, s->node->inputs[1]));
+}
+
 typedef void rule(struct step *s);
 
 /* A source is given its sizes, and an elementwise op broadcasts. */
@@ -313,7 +353,8 @@ static rule *const by_op[RCC_OP_COUNT] = {
     [RCC_OP_GATHER] = of_gather,         [RCC_OP_MAX_POOL] = of_window,
     [RCC_OP_AVG_POOL] = of_window,       [RCC_OP_CONV] = of_window,
     [RCC_OP_CONV_TRANSPOSE] = of_window, [RCC_OP_RESIZE] = of_resize,
-    [RCC_OP_UPDATE] = of_update,
+    [RCC_OP_UPDATE] = of_update,         [RCC_OP_TOP_PLACES] = of_top_places,
+    [RCC_OP_SUPPRESS] = of_suppress,     [RCC_OP_SCATTER] = of_scatter,
 };
 
 static rule *rule_for(enum rcc_op op)

@@ -3,6 +3,7 @@
 
 #include "ir/base/diag.h"
 #include "ir/base/geometry.h"
+#include "ir/base/places.h"
 #include "ir/base/words.h"
 #include "ir/graph/constant.h"
 #include "ir/graph/length.h"
@@ -49,13 +50,14 @@ struct rcc_attrs {
     bool finite;              /* quantize: a NaN or an infinity fails the run */
     enum rcc_dtype dtype;     /* matmul's out, cast's to */
     enum rcc_word word;       /* word's op */
+    enum rcc_merge merge;     /* scatter */
     double alpha;             /* leaky_relu, elu; hardsigmoid is clip(alpha * x + beta, 0, 1) */
     double beta;              /* hardsigmoid */
     double min, max;          /* clip, infinite where absent; the bounds of an integer op's result */
     double eps;               /* norms */
     double scale;             /* attention */
     int64_t start, step;      /* slice: element i is start + i * step, and step is not 0 */
-    int64_t end;              /* slice; update's length */
+    int64_t end;              /* slice; update's length; the count of places to find */
     struct rcc_shape shape;   /* reshape, expand */
     int perm[RCC_MAX_RANK];   /* transpose */
     struct rcc_window window; /* pools and convolutions, whose size is that of their weights */
@@ -112,15 +114,23 @@ struct rcc_graph_output {
     struct rcc_node *node;
 };
 
+/* An axis of an output whose size the data decides. Another output, an i64 of rank 0, gives that. */
+struct rcc_counted_axis {
+    const char *output, *size;
+    int axis;
+};
+
 struct rcc_dim {
     const char *name;
     int64_t value;
-    const char *spelling;  /* of the value as it was typed, for a param that takes text; or NULL */
-    bool varies;           /* a run may have less than `value` */
-    bool may_be_empty;     /* and even 0 */
-    int64_t least;         /* in a graph: the smallest size of a run, which is `value` if it cannot vary */
-    const char *why_least; /* the condition that raised that, or NULL */
-    const char *exact;     /* why it cannot vary after all, or NULL */
+    const char *spelling;   /* of the value as it was typed, for a param that takes text; or NULL */
+    bool varies;            /* a run may have less than `value` */
+    bool may_be_empty;      /* and even 0 */
+    int64_t least;          /* in a graph: the smallest size of a run, which is `value` if it cannot vary */
+    const char *why_least;  /* the condition that raised that, or NULL */
+    const char *exact;      /* why it cannot vary after all, or NULL */
+    bool is_count;          /* the data decides it, and `value` is its bound */
+    struct rcc_node *count; /* then an i64 of rank 0, while the graph is read */
 };
 
 /* An input that becomes a constant, with the values in a tensor file. */
@@ -163,6 +173,7 @@ struct rcc_graph {
      * steer no pass: a rewrite leaves NULL in place of one that is gone. */
     RCC_VEC(struct rcc_node *) tapped;
     RCC_VEC(struct rcc_dim) dims;
+    RCC_VEC(struct rcc_counted_axis) counted_axes;
     struct rcc_lengths *lengths; /* only as it was read, and if a dimension varies */
     RCC_VEC(const char *) files; /* every file read, for depfiles */
     int64_t added_macs;          /* by rewrites that multiply zeros, which the user did not ask for */

@@ -12,6 +12,7 @@ rcc_type_rule rcc_infer_arithmetic, rcc_infer_attention, rcc_infer_cast, rcc_inf
     rcc_infer_pool, rcc_infer_reduction, rcc_infer_requantize, rcc_infer_reshape, rcc_infer_resize,
     rcc_infer_scaling, rcc_infer_slice, rcc_infer_softmax, rcc_infer_transpose, rcc_infer_update,
     rcc_infer_where, rcc_infer_word;
+rcc_type_rule rcc_infer_bounded, rcc_infer_cell, rcc_infer_scatter, rcc_infer_suppress, rcc_infer_top_places;
 
 #define RCC_TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
 

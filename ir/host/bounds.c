@@ -116,13 +116,15 @@ static const char *source_fault(const struct rcc_host_step *step, size_t at)
 {
     const struct rcc_instruction *in = &step->instructions[at];
     const struct rcc_opcode_info *info = &rcc_opcodes[in->opcode];
-    bool converts = info->class == RCC_CLASS_MEMORY || in->opcode == RCC_HOST_CAST;
+    bool converts =
+        info->class == RCC_CLASS_MEMORY || in->opcode == RCC_HOST_CAST || in->opcode == RCC_HOST_TOP_PLACES;
     for (int i = 0; i < info->sources; i++) {
         if (in->sources[i] >= at || rcc_opcode_stores(step->instructions[in->sources[i]].opcode))
             return "an instruction reads a value that is not defined before it";
         enum rcc_domain from = source_domain(step, in, i), to = rcc_domain_of(in->dtype);
-        if (in->opcode == RCC_HOST_BITS ? from == RCC_DOMAIN_I64 || to == RCC_DOMAIN_I64
-                                        : !converts && from != to)
+        if (in->opcode == RCC_HOST_BITS       ? from == RCC_DOMAIN_I64 || to == RCC_DOMAIN_I64
+            : in->opcode == RCC_HOST_SUPPRESS ? from != RCC_DOMAIN_F32
+                                              : !converts && from != to)
             return "an instruction reads a value of another domain";
     }
     return NULL;
@@ -139,6 +141,14 @@ static const char *access_fault(const struct rcc_host_step *step, const struct r
         (operand->index_count < 1 ||
          source_domain(step, in, rcc_opcodes[in->opcode].sources - 1) == RCC_DOMAIN_F32))
         return "an indexed access lacks an integer index or its bound";
+    if (in->opcode == RCC_HOST_SUPPRESS &&
+        (operand->dtype != RCC_F32 || operand->index_count != RCC_BOX_NUMBERS))
+        return "boxes are not four f32 numbers each";
+    if (in->opcode == RCC_HOST_SCATTER && in->integer != RCC_MERGE_REPLACE &&
+        (!within(in->integer, RCC_MERGE_ADD, RCC_MERGE_MIN) ||
+         (operand->dtype != RCC_F32 && operand->dtype != RCC_I64) ||
+         source_domain(step, in, 0) != rcc_domain_of(operand->dtype)))
+        return "a scatter cannot merge in that way";
     return NULL;
 }
 
@@ -155,6 +165,10 @@ static const char *instruction_fault(const struct rcc_host_step *step, size_t at
     if ((in->opcode == RCC_HOST_WORD && !within(in->integer, 0, RCC_WORD_COUNT - 1)) ||
         (in->opcode == RCC_HOST_GUARD && !within(in->integer, 0, RCC_GUARD_KIND_COUNT - 1)))
         return "an instruction has an unknown opcode or type";
+    int64_t length = step->dims[step->rank - 1];
+    if (rcc_opcode_finds_places(in->opcode) &&
+        (in->dtype != RCC_I32 || !within(in->integer, 1, length) || length > INT32_MAX))
+        return "the places to find do not fit the row";
     const char *fault = source_fault(step, at);
     return fault || info->class != RCC_CLASS_MEMORY ? fault : access_fault(step, in);
 }
@@ -165,6 +179,8 @@ static bool moves_along_row(const struct rcc_host_step *step, const struct rcc_i
     int last = step->rank - 1;
     if (in->opcode == RCC_HOST_POSITION)
         return in->integer == last;
+    if (rcc_opcode_finds_places(in->opcode))
+        return true;
     if (rcc_opcodes[in->opcode].class != RCC_CLASS_MEMORY)
         return false;
     const struct rcc_operand *operand = &step->operands[in->operand];

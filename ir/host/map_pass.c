@@ -308,7 +308,8 @@ int rcc_step_long_dim(const struct rcc_host_step *step)
         const struct rcc_instruction *in = &step->instructions[i];
         int class = rcc_opcodes[in->opcode].class;
         bool takes_row = class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE;
-        if (rcc_opcode_is_indexed(in->opcode) || (class == RCC_CLASS_ROW && in->opcode != RCC_HOST_SOFTMAX) ||
+        if (rcc_opcode_is_indexed(in->opcode) || rcc_opcode_finds_places(in->opcode) ||
+            (class == RCC_CLASS_ROW && in->opcode != RCC_HOST_SOFTMAX) ||
             (takes_row && !rcc_dtypes[in->dtype].is_float))
             return -1;
         needs_rows |= takes_row;

@@ -91,6 +91,8 @@ static void print_instruction(const struct rcc_host_step *step, size_t at, FILE 
         fprintf(out, "%s v%d", i ? "," : "", in->sources[i]);
     if (info->class == RCC_CLASS_MEMORY)
         print_operand(&step->operands[in->operand], step->rank, out);
+    if (rcc_opcode_finds_places(in->opcode) || in->opcode == RCC_HOST_SCATTER)
+        fprintf(out, ", %" PRId64, in->integer);
     else if (in->opcode == RCC_HOST_WORD)
         fprintf(out, ", %s", rcc_words[in->integer].name);
     else if (in->opcode == RCC_HOST_POSITION)

@@ -7,6 +7,7 @@
 
 #include "ir/base/dtype.h"
 #include "ir/base/layout.h"
+#include "ir/base/places.h"
 
 enum rcc_opcode {
 #define RCC_OPCODE(id, ...) RCC_HOST_##id,
@@ -58,14 +59,14 @@ struct rcc_operand {
     struct rcc_layout layout;
     int64_t first_row, first_col;
     int64_t row_step[RCC_MAX_STEP_RANK], col_step[RCC_MAX_STEP_RANK];
-    int64_t index_row_step, index_col_step, index_count; /* LOAD_AT and STORE_AT */
+    int64_t index_row_step, index_col_step, index_count; /* 0 for LOAD and STORE */
 };
 
 /* The program is in SSA form: instruction i defines value i, and `sources` name earlier instructions.
  * A value is one number for the whole row (uniform) if it is a CONSTANT, a reduction, a POSITION or load that
  * does not move along the last dimension, or computed from uniform values alone. A ROW or REDUCE instruction
  * sees a uniform source as repeated along the row. A store that does not move along the last dimension takes
- * a uniform value. No step reads bytes that it writes. */
+ * a uniform value. Only SCATTER reads bytes that its step writes. */
 struct rcc_instruction {
     uint8_t opcode;
     uint8_t

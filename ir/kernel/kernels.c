@@ -1,6 +1,7 @@
 #include "ir/kernel/kernels.h"
 
 #include "ir/base/numbers.h"
+#include "ir/host/bounds.h"
 
 const struct rcc_view *rcc_kernel_view(const struct rcc_kernel *kernel, size_t index, bool *out_is_written)
 {
@@ -50,8 +51,7 @@ bool rcc_host_needs_rows(const struct rcc_host_program *host)
 {
     for (size_t i = 0; i < host->instructions.count; i++) {
         enum rcc_opcode opcode = host->instructions.items[i].opcode;
-        enum rcc_opcode_class class = rcc_opcodes[opcode].class;
-        if (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE || opcode == RCC_HOST_POSITION)
+        if (rcc_opcode_takes_rows(opcode) || opcode == RCC_HOST_POSITION || opcode == RCC_HOST_SCATTER)
             return true;
     }
     return false;

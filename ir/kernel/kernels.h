@@ -9,7 +9,7 @@
 struct rcc_host_access {
     struct rcc_view view;
     bool is_written;
-    struct rcc_position index_step; /* for LOAD_AT and STORE_AT */
+    struct rcc_position index_step; /* 0 for LOAD and STORE */
     int64_t index_count;
 };
 

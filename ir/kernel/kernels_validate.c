@@ -1,3 +1,4 @@
+#include "ir/host/bounds.h"
 #include "ir/kernel/kernels.h"
 
 /* What the kernels do with a storage, found without the links. */
@@ -85,8 +86,8 @@ static const char *host_fault(const struct rcc_host_program *host)
         for (int s = 0; s < rcc_opcodes[opcode].sources; s++)
             if (instruction->sources[s] >= i)
                 return "an instruction uses a later value";
-        bool stores = opcode == RCC_HOST_STORE || opcode == RCC_HOST_STORE_AT;
-        if ((stores || opcode == RCC_HOST_LOAD || opcode == RCC_HOST_LOAD_AT) &&
+        bool stores = rcc_opcode_stores(opcode);
+        if (rcc_opcodes[opcode].class == RCC_CLASS_MEMORY &&
             (instruction->operand >= host->operands.count ||
              host->operands.items[instruction->operand].is_written != stores))
             return "a load or a store has no operand that allows it";

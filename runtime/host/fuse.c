@@ -33,7 +33,8 @@ static void take_factors(struct rcc_host_plan *plan, struct rcc_host_op *store, 
 static bool take_row_op(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *op,
                         const struct rcc_host_op *gain, const struct rcc_host_op *bias)
 {
-    if (op->class != RCC_CLASS_ROW || plan->is_turned || !belongs_to(op, store))
+    if (op->class != RCC_CLASS_ROW || op->in.opcode == RCC_HOST_TOP_PLACES || plan->is_turned ||
+        !belongs_to(op, store))
         return false;
     const struct rcc_host_op *input = rcc_op_source(plan, op, 0);
     bool is_last = store == &plan->ops[plan->op_count - 1] && input != gain && input != bias;

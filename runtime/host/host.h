@@ -17,11 +17,17 @@ void rcc_host_plan_destroy(struct rcc_host_plan *plan);
 /* Bytes that a run on `pool` needs, at any alignment. One workspace of the largest size serves every step. */
 size_t rcc_host_workspace_size(const struct rcc_host_plan *plan, const struct rcc_pool *pool);
 
-enum rcc_host_status { RCC_HOST_OK, RCC_HOST_BAD_INDEX, RCC_HOST_DIVISION_BY_ZERO, RCC_HOST_OVERFLOW };
+enum rcc_host_status {
+    RCC_HOST_OK,
+    RCC_HOST_BAD_INDEX,
+    RCC_HOST_DIVISION_BY_ZERO,
+    RCC_HOST_OVERFLOW,
+    RCC_HOST_TOO_MANY
+};
 
 struct rcc_host_result {
     enum rcc_host_status status;
-    int64_t index, bound; /* of RCC_HOST_BAD_INDEX */
+    int64_t index, bound; /* of RCC_HOST_BAD_INDEX and RCC_HOST_TOO_MANY */
     unsigned non_finite;  /* a bit for each enum rcc_guard_kind that met an infinity or a NaN */
 };
 

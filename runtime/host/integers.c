@@ -72,6 +72,7 @@ static int64_t apply(const struct rcc_instruction *in, int64_t a, int64_t b, int
     case RCC_HOST_WORD:
         return rcc_word_apply((enum rcc_word)in->integer, in->dtype, a, b);
     case RCC_HOST_BITS:
+    case RCC_HOST_BOUNDED:
         return a;
     default:
         return a ? b : c;

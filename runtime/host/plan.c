@@ -27,8 +27,8 @@ static void find_variation(struct rcc_host_plan *plan, struct rcc_host_op *op)
         op->is_fixed &= rcc_op_source(plan, op, i)->is_fixed;
         rcc_op_source(plan, op, i)->uses++;
     }
-    if (op->class == RCC_CLASS_ROW || op->class == RCC_CLASS_REDUCE)
-        *in_row = op->class == RCC_CLASS_ROW;
+    if (rcc_opcode_takes_rows(op->in.opcode))
+        *in_row = op->class != RCC_CLASS_REDUCE;
 }
 
 static bool needs_slot(const struct rcc_host_op *op)
@@ -146,7 +146,7 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
         const struct rcc_opcode_info *info = &rcc_opcodes[step->instructions[i].opcode];
         plan->ops[i] = (struct rcc_host_op){
             .in = step->instructions[i], .class = info->class, .source_count = info->sources};
-        plan->needs_whole_rows |= info->class == RCC_CLASS_ROW || info->class == RCC_CLASS_REDUCE;
+        plan->needs_whole_rows |= rcc_opcode_takes_rows(step->instructions[i].opcode);
     }
     rcc_plan_shape(plan);
     for (int i = 0; i < plan->op_count; i++)

@@ -4,6 +4,7 @@
 
 #include "ir/base/numbers.h"
 #include "ir/host/bounds.h"
+#include "runtime/host/places.h"
 #include "runtime/host/plan.h"
 
 struct tile {
@@ -146,7 +147,7 @@ static bool find_index(struct tile *tile, const struct rcc_host_op *op, int64_t 
     int64_t given = rcc_integer_at(tile->slots + value->slot + row * value->pitch, col * value->varies_along,
                                    value->in.dtype == RCC_I64);
     int64_t bound = tile->plan->step.operands[op->in.operand].index_count;
-    *index = given < 0 && op->in.opcode == RCC_HOST_LOAD_AT ? given + bound : given;
+    *index = given < 0 && op->in.opcode != RCC_HOST_STORE_AT ? given + bound : given;
     if (*index >= 0 && *index < bound)
         return true;
     tile->result = (struct rcc_host_result){RCC_HOST_BAD_INDEX, given, bound, 0};
@@ -342,6 +343,18 @@ static void run_guard(struct tile *tile, const struct rcc_host_op *op, const str
     }
 }
 
+static void check_bound(struct tile *tile, const struct rcc_host_op *op, const struct rcc_tile_value *in)
+{
+    for (int64_t i = 0, cols = cols_of(tile, op); i < rows_of(tile, op) * cols && !tile->result.status; i++) {
+        int64_t x[2];
+        for (int s = 0; s < 2; s++)
+            x[s] = rcc_integer_at(in[s].data + i / cols * in[s].pitch, i % cols * in[s].step,
+                                  op->in.dtype == RCC_I64);
+        if (x[0] > x[1])
+            tile->result = (struct rcc_host_result){RCC_HOST_TOO_MANY, x[0], x[1], 0};
+    }
+}
+
 static void run_rows_down(const struct tile *tile, const struct rcc_host_op *op)
 {
     struct rcc_tile_value out = view_of(tile, op), in = view_of(tile, source(tile, op, 0));
@@ -354,6 +367,8 @@ static void run_each(struct tile *tile, const struct rcc_host_op *op)
     struct rcc_tile_value out = view_of(tile, op), in[3];
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
+    if (op->in.opcode == RCC_HOST_BOUNDED)
+        check_bound(tile, op, in);
     if (op->in.opcode == RCC_HOST_GUARD) {
         run_guard(tile, op, in);
         if (out.data == in->data)
@@ -368,14 +383,74 @@ static void run_each(struct tile *tile, const struct rcc_host_op *op)
         tile->result.status = RCC_HOST_DIVISION_BY_ZERO;
 }
 
+static struct rcc_row source_row(const struct tile *tile, const struct rcc_host_op *op, int number,
+                                 int64_t row)
+{
+    struct rcc_tile_value value = view_of(tile, source(tile, op, number));
+    return (struct rcc_row){value.data + row * value.pitch, value.step};
+}
+
+struct row_of_boxes {
+    const struct tile *tile;
+    const struct rcc_host_op *op;
+    int64_t row;
+};
+
+static float corner_of(const void *context, int64_t box, int number)
+{
+    const struct row_of_boxes *boxes = context;
+    struct rcc_side side;
+    locate(boxes->tile, boxes->op, boxes->row, box, number, &side);
+    return ((const float *)side.base)[side.at];
+}
+
+static void run_places(const struct tile *tile, const struct rcc_host_op *op)
+{
+    _Static_assert(RCC_BOUNCES * sizeof(int64_t) >= RCC_PLACES_ROOM, "the bounces are the work space");
+    for (int64_t row = 0; row < rows_of(tile, op); row++) {
+        struct rcc_places places = {(int32_t *)(tile->slots + op->slot + row * op->pitch), tile->cols,
+                                    op->in.integer, tile->mover.bounces};
+        struct rcc_row values = source_row(tile, op, 0, row);
+        if (op->in.opcode == RCC_HOST_TOP_PLACES)
+            rcc_find_top_places(places, values, rcc_domain_of(source(tile, op, 0)->in.dtype));
+        else
+            rcc_suppress_boxes(places, &(struct rcc_boxes){values, source_row(tile, op, 1, row),
+                                                           *(const float *)source_row(tile, op, 2, row).data,
+                                                           corner_of, &(struct row_of_boxes){tile, op, row}});
+    }
+}
+
+/* Every element counts, even where neither the value nor the index varies. */
+static void run_merge(struct tile *tile, const struct rcc_host_op *op)
+{
+    for (int64_t row = 0; row < tile->rows; row++) {
+        struct rcc_row values = source_row(tile, op, 0, row);
+        for (int64_t col = 0, index, count; col < tile->cols; col += count) {
+            struct rcc_side to;
+            if (!find_index(tile, op, row, col, &index))
+                return;
+            bool is_walk = locate(tile, op, row, col, index, &to) != ONE_ELEMENT;
+            count = is_walk && !source(tile, op, 1)->varies_along ? tile->cols : 1;
+            for (int64_t i = col; i < col + count; i++, to.at += rcc_walk_next(&to.cols))
+                rcc_merge_element((enum rcc_merge)op->in.integer, &to, values.data, i * values.step);
+        }
+    }
+}
+
 static void run_op(struct tile *tile, const struct rcc_host_op *op)
 {
+    if (op->in.opcode == RCC_HOST_SCATTER && op->in.integer != RCC_MERGE_REPLACE) {
+        run_merge(tile, op);
+        return;
+    }
     if (rcc_opcode_stores(op->in.opcode)) {
         (op->action == RCC_FINISH ? run_finish : run_store)(tile, op);
         return;
     }
     if (op->action == RCC_ACCUMULATE)
         run_accumulate(tile, op);
+    else if (rcc_opcode_finds_places(op->in.opcode))
+        run_places(tile, op);
     else if (op->class == RCC_CLASS_MEMORY)
         exchange(tile, &(struct exchange){op, value_side(tile, op), RCC_MOVE_NONE});
     else if (op->class == RCC_CLASS_SOURCE)

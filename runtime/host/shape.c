@@ -162,7 +162,7 @@ static bool fills_whole_bytes(const struct rcc_host_plan *plan, const struct rcc
 static bool needs_order(const struct rcc_host_plan *plan, const struct rcc_host_op *op)
 {
     if (op->in.opcode != RCC_HOST_STORE)
-        return op->in.opcode == RCC_HOST_STORE_AT;
+        return rcc_opcode_stores(op->in.opcode);
     for (int d = 0; d < plan->rank - plan->needs_whole_rows; d++) {
         if (plan->dims[d] > 1 && !rcc_op_moves(op, d))
             return true;

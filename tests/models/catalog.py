@@ -42,6 +42,7 @@ class Model:
     min_cosine: float = 0.999
     has_rows: bool = True  # False where a row along the last axis may be all zeros
     reads_text: bool = False  # the top class of each row must spell the same text
+    detects: bool = False  # its output lists detections, and then rows of zeros
     dims: dict[str, int] = field(default_factory=dict)
     published: bool = False
     classifier: bool = False
@@ -92,6 +93,7 @@ CAT = imagenet("chelsea", 224, 224)
 SCENE = Picture("astronaut", 640, 640)
 HALF = (0.5, 0.5, 0.5)
 HEAD_GAIN = 2.0  # the spread of a seeded detector's logits: a few scores are high and most are tiny
+LEAST_SCORE = 0.25  # of a detection, by ultralytics' default
 BOXES_AND_SCORES = (4, 84)  # a segmenter's mask weights follow
 TIMM = {
     "resnet18": "resnet18.a1_in1k",
@@ -141,6 +143,7 @@ MODELS = [
         Model(name, Export("yolo", False, 17), source=name, picture=SCENE, parts=BOXES_AND_SCORES)
         for name in ("yolov8n", "yolo11n", "yolo11n-seg")
     ),
+    Model("yolov8n-nms", Export("yolo_with_nms", False, 17), source="yolov8n", picture=SCENE, detects=True),
     *(
         Model(
             f"family-{source.split('_')[0]}", Export("timm_classifier", False, 17), source=source, picture=CAT

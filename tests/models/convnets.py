@@ -78,6 +78,18 @@ def yolo(model: catalog.Model) -> Subject:
     return Named(network, outputs), {"images": pixels(model)}, outputs
 
 
+def yolo_with_nms(model: catalog.Model) -> Subject:
+    """Wrapped as by its exporter's `nms=True`, with the default thresholds."""
+    detector, inputs, outputs = yolo(model)
+    from ultralytics.cfg import get_cfg
+    from ultralytics.engine.exporter import NMSModel
+
+    network = detector.network
+    network.task, network.model[-1].xyxy = "detect", True
+    settings = get_cfg(overrides={"format": "onnx", "nms": True, "conf": catalog.LEAST_SCORE})
+    return Named(NMSModel(network, settings), outputs), inputs, outputs
+
+
 def detr(model: catalog.Model) -> Subject:
     network = transformers.DetrForObjectDetection.from_pretrained(model.source)
     return network, {"pixel_values": pixels(model)}, ["logits", "pred_boxes"]
@@ -95,4 +107,4 @@ def wav2vec2(model: catalog.Model) -> Subject:
     return network, {"input_values": sound.input_values}, ["logits"]
 
 
-SUBJECTS = {make.__name__: make for make in (timm_classifier, yolo, detr, dinov2, wav2vec2)}
+SUBJECTS = {make.__name__: make for make in (timm_classifier, yolo, yolo_with_nms, detr, dinov2, wav2vec2)}

@@ -166,7 +166,8 @@ static bool type_of_number(const struct call *call, int index, const struct rcc_
     } fixed[] = {{RCC_OP_WHERE, 0, RCC_BOOL},     {RCC_OP_GATHER, 1, RCC_I32},
                  {RCC_OP_UPDATE, 2, RCC_I32},     {RCC_OP_QUANTIZE, 1, RCC_F32},
                  {RCC_OP_DEQUANTIZE, 0, RCC_I32}, {RCC_OP_DEQUANTIZE, 1, RCC_F32},
-                 {RCC_OP_QUANTIZE, 2, RCC_I8},    {RCC_OP_REQUANTIZE, 1, RCC_F32}};
+                 {RCC_OP_QUANTIZE, 2, RCC_I8},    {RCC_OP_REQUANTIZE, 1, RCC_F32},
+                 {RCC_OP_SUPPRESS, 2, RCC_BOOL},  {RCC_OP_SUPPRESS, 3, RCC_F32}};
     for (size_t i = 0; i < sizeof fixed / sizeof fixed[0]; i++) {
         *out_dtype = fixed[i].dtype;
         if (fixed[i].op == call->op && fixed[i].index == index)

@@ -251,6 +251,11 @@ struct rcc_node *rcc_onnx_reshape(struct rcc_onnx_op *op, struct rcc_node *x, co
     return rcc_onnx_add(op, RCC_OP_RESHAPE, &x, 1, &(struct rcc_attrs){.shape = *shape});
 }
 
+struct rcc_node *rcc_onnx_flat(struct rcc_onnx_op *op, struct rcc_node *x)
+{
+    return x ? rcc_onnx_reshape(op, x, &(struct rcc_shape){1, {rcc_shape_elements(&x->shape)}}) : NULL;
+}
+
 struct rcc_node *rcc_onnx_expand(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_shape *shape)
 {
     if (!x || rcc_shape_equal(&x->shape, shape))

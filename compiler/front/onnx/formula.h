@@ -34,5 +34,21 @@ static inline struct rcc_node *rcc_onnx_in_fp32(struct rcc_onnx_op *op, struct r
     return rcc_onnx_add(op, RCC_OP_CAST, &x, 1, &(struct rcc_attrs){.dtype = RCC_F32});
 }
 
+/* Refuses the node, and gives false, unless `x` holds floats. */
+static inline bool rcc_onnx_need_floats(struct rcc_onnx_op *op, const struct rcc_node *x)
+{
+    return x && (rcc_dtypes[x->dtype].is_float || rcc_onnx_refuse(op, "'%s' must hold floats", x->name));
+}
+
+/* Reverses the order of values, and is its own inverse. The least integer has no negation. */
+static inline struct rcc_node *rcc_onnx_mirrored(struct rcc_onnx_op *op, struct rcc_node *x)
+{
+    return x && rcc_dtypes[x->dtype].is_float ? rcc_onnx_unary(op, RCC_OP_NEG, x)
+                                              : rcc_onnx_number_with(op, RCC_OP_SUB, -1, x);
+}
+
+struct rcc_node *rcc_onnx_log1p(struct rcc_onnx_op *op, struct rcc_node *x);
+struct rcc_node *rcc_onnx_log_softmax(struct rcc_onnx_op *op, struct rcc_node *x, int axis);
+
 /* The converter of an op that is the graph op in its row's `variant`, on the same operands. */
 void rcc_onnx_convert_same(struct rcc_onnx_op *op);

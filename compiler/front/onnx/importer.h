@@ -46,8 +46,10 @@ struct rcc_onnx_converter {
 
 /* Each ends with a zeroed row. */
 extern const struct rcc_onnx_converter rcc_onnx_value_ops[], rcc_onnx_shape_ops[], rcc_onnx_index_ops[],
-    rcc_onnx_math_ops[], rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[],
-    rcc_onnx_quantize_ops[], rcc_onnx_quantized_ops[], rcc_onnx_integer_product_ops[];
+    rcc_onnx_curve_ops[], rcc_onnx_bit_ops[], rcc_onnx_sampling_ops[], rcc_onnx_spectrum_ops[],
+    rcc_onnx_class_ops[], rcc_onnx_scatter_ops[], rcc_onnx_selecting_ops[], rcc_onnx_math_ops[],
+    rcc_onnx_activation_ops[], rcc_onnx_reduce_ops[], rcc_onnx_layer_ops[], rcc_onnx_quantize_ops[],
+    rcc_onnx_quantized_ops[], rcc_onnx_integer_product_ops[];
 
 extern const struct rcc_onnx_converter rcc_onnx_control_ops[], rcc_onnx_sequence_ops[],
     rcc_onnx_recurrent_ops[];
@@ -74,6 +76,8 @@ bool rcc_onnx_has_attr(struct rcc_onnx_op *op, const char *name);
 int64_t rcc_onnx_attr_int(struct rcc_onnx_op *op, const char *name, int64_t fallback);
 double rcc_onnx_attr_float(struct rcc_onnx_op *op, const char *name, double fallback);
 const char *rcc_onnx_attr_string(struct rcc_onnx_op *op, const char *name, const char *fallback);
+/* The place of its value among `names`, which end with NULL. With a negative `fallback`, it is required. */
+int rcc_onnx_attr_choice(struct rcc_onnx_op *op, const char *name, const char *const *names, int fallback);
 /* No items if it is absent. */
 struct rcc_onnx_ints rcc_onnx_attr_ints(struct rcc_onnx_op *op, const char *name);
 /* An attribute that holds a TensorProto.DataType. A type that regcc lacks refuses the node. */
@@ -114,6 +118,7 @@ struct rcc_node *rcc_onnx_apply(struct rcc_onnx_op *op, const char *type, struct
 /* These return `x` itself where they would change nothing. */
 struct rcc_node *rcc_onnx_cast(struct rcc_onnx_op *op, struct rcc_node *x, enum rcc_dtype dtype);
 struct rcc_node *rcc_onnx_reshape(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_shape *shape);
+struct rcc_node *rcc_onnx_flat(struct rcc_onnx_op *op, struct rcc_node *x); /* to one axis */
 struct rcc_node *rcc_onnx_expand(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_shape *shape);
 struct rcc_node *rcc_onnx_transpose(struct rcc_onnx_op *op, struct rcc_node *x, const int *perm);
 /* Elements start, start + step, .. of `axis`: `count` of them. */
@@ -170,6 +175,8 @@ struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op k
                                            int axis, bool keepdims);
 
 struct rcc_node *rcc_onnx_constant(struct rcc_onnx_op *op, const struct rcc_constant *constant);
+/* The i64 numbers from 0 to `count` - 1, along an axis that has `axes_after` axes of size 1 behind it. */
+struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, int64_t count, int axes_after);
 /* Of rank 0. */
 struct rcc_node *rcc_onnx_scalar(struct rcc_onnx_op *op, enum rcc_dtype dtype, double value);
 /* A constant over `data`, which must come from the arena. */

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/front/onnx/formula.h"
+#include "compiler/front/onnx/indexing.h"
 #include "compiler/front/onnx/layers.h"
 #include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
@@ -18,6 +20,19 @@ static struct rcc_node *sequence(struct rcc_onnx_op *op, int64_t first, int64_t 
     for (int64_t i = 0; table && i < count; i++)
         table[i] = first + i * step;
     return table_node(op, table, count);
+}
+
+static struct rcc_node *along(struct rcc_onnx_op *op, struct rcc_node *list, int axes_after)
+{
+    struct rcc_shape shape = {.rank = 1 + axes_after};
+    for (int d = 0; list && d < shape.rank; d++)
+        shape.dims[d] = d ? 1 : list->shape.dims[0];
+    return rcc_onnx_reshape(op, list, &shape);
+}
+
+struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, int64_t count, int axes_after)
+{
+    return along(op, sequence(op, 0, 1, count), axes_after);
 }
 
 /* Whether the indices are known, inside the axis and consecutive, as are position ids and a class token. */
@@ -73,35 +88,95 @@ static void convert_gather(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape_to(op, x, &sizes));
 }
 
+/* `offsets` are along `axis`, in elements. Adds what the other axes of their own places come to in `shape`.
+ */
+static struct rcc_node *with_starts(struct rcc_onnx_op *op, struct rcc_node *offsets,
+                                    const struct rcc_shape *shape, int axis)
+{
+    struct rcc_node *starts = NULL;
+    for (int d = 0; offsets && d < shape->rank; d++) {
+        if (d == axis || offsets->shape.dims[d] == 1)
+            continue;
+        struct rcc_node *own =
+            sequence(op, 0, rcc_onnx_span(shape, d + 1, shape->rank), offsets->shape.dims[d]);
+        own = rcc_onnx_cast(op, along(op, own, shape->rank - 1 - d), offsets->dtype);
+        starts = starts ? rcc_onnx_binary(op, RCC_OP_ADD, starts, own) : own;
+    }
+    return starts ? rcc_onnx_binary(op, RCC_OP_ADD, offsets, starts) : offsets;
+}
+
+/* The host has vector routines for i32, and none for i64. */
+static enum rcc_dtype place_type(const struct rcc_shape *shape)
+{
+    return rcc_shape_elements(shape) <= INT32_MAX ? RCC_I32 : RCC_I64;
+}
+
+/* Looking the offsets up checks the indices' range and counts negative ones from the end. */
+static struct rcc_node *places_along(struct rcc_onnx_op *op, const struct rcc_shape *shape,
+                                     struct rcc_node *indices, int axis)
+{
+    struct rcc_node *offsets =
+        sequence(op, 0, rcc_onnx_span(shape, axis + 1, shape->rank), shape->dims[axis]);
+    return with_starts(op, rcc_onnx_gather(op, rcc_onnx_cast(op, offsets, place_type(shape)), indices, 0),
+                       shape, axis);
+}
+
+static int element_axis(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *indices)
+{
+    int axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), x->shape.rank);
+    for (int d = 0; d < x->shape.rank; d++)
+        if (indices->shape.rank != x->shape.rank || (d != axis && indices->shape.dims[d] > x->shape.dims[d]))
+            rcc_onnx_refuse(op, "indices of %s do not fit '%s', %s", RCC_ONNX_TYPE_OF(indices), x->name,
+                            RCC_ONNX_TYPE_OF(x));
+    return axis;
+}
+
+struct rcc_node *rcc_onnx_element_places(struct rcc_onnx_op *op, const struct rcc_node *x,
+                                         struct rcc_node *indices)
+{
+    return places_along(op, &x->shape, indices, element_axis(op, x, indices));
+}
+
+/* Whether the values are the same all along the last axis, as after torch's expand or repeat. */
+static bool repeats_in_rows(const struct rcc_node *x)
+{
+    int64_t row = rcc_last_dim(&x->shape, 1), run = 1;
+    while (x->op == RCC_OP_RESHAPE)
+        x = x->inputs[0];
+    for (int d = x->shape.rank, from = x->op == RCC_OP_EXPAND ? x->inputs[0]->shape.rank : 0;
+         x->op == RCC_OP_EXPAND && d-- > 0 && (--from < 0 || x->inputs[0]->shape.dims[from] == 1);)
+        run *= x->shape.dims[d];
+    return run % row == 0;
+}
+
+struct rcc_node *rcc_onnx_take_along(struct rcc_onnx_op *op, struct rcc_node *x, struct rcc_node *indices,
+                                     int axis)
+{
+    if (op->failed)
+        return NULL;
+    struct rcc_shape result = indices->shape, rows = x->shape;
+    int last = rows.rank - 1;
+    int64_t width =
+        axis < last && result.dims[last] == rows.dims[last] && repeats_in_rows(indices) ? rows.dims[last] : 1;
+    rows.dims[last] /= width;
+    indices = rcc_onnx_slice(op, indices, last, 0, result.dims[last] / width, 1);
+    int64_t count = rcc_shape_elements(&rows);
+    if (count > rows.dims[axis])
+        indices = places_along(op, &rows, indices, axis);
+    x = rcc_onnx_reshape(op, x, &(struct rcc_shape){1 + (width > 1), {count, width > 1 ? width : 0}});
+    return rcc_onnx_reshape(op, rcc_onnx_gather(op, x, rcc_onnx_flat(op, indices), 0), &result);
+}
+
 static void convert_gather_elements(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0), *indices = rcc_onnx_input(op, 1);
-    int rank = x->shape.rank, axis = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "axis", 0), rank);
-    int64_t strides[RCC_MAX_RANK] = {0}, elements = 1, count = rcc_shape_elements(&indices->shape);
-    for (int i = rank; i-- > 0; elements *= x->shape.dims[i]) {
-        strides[i] = elements;
-        if (indices->shape.rank != rank || (i != axis && indices->shape.dims[i] > x->shape.dims[i]))
-            rcc_onnx_refuse(op, "indices of %s do not fit '%s', %s", RCC_ONNX_TYPE_OF(indices), x->name,
-                            RCC_ONNX_TYPE_OF(x));
-    }
-    int64_t *starts = rcc_onnx_new_table(op, count);
-    if (!starts)
-        return;
-    for (int64_t at = 0; at < count; at++)
-        for (int64_t i = rank - 1, rest = at; i >= 0; rest /= indices->shape.dims[i--])
-            starts[at] += i == axis ? 0 : rest % indices->shape.dims[i] * strides[i];
-    /* Looking the offsets up checks the indices' range and counts negative ones from the end. */
-    struct rcc_node *offsets =
-        rcc_onnx_gather(op, sequence(op, 0, strides[axis], x->shape.dims[axis]), indices, 0);
-    offsets = rcc_onnx_binary(op, RCC_OP_ADD, offsets, rcc_onnx_tensor(op, RCC_I64, &indices->shape, starts));
-    x = rcc_onnx_reshape(op, x, &(struct rcc_shape){1, {elements}});
-    rcc_onnx_set_output(op, 0, rcc_onnx_gather(op, x, offsets, 0));
+    rcc_onnx_set_output(op, 0, rcc_onnx_take_along(op, x, indices, element_axis(op, x, indices)));
 }
 
-/* Numbers the slices that `indices` [batches, tuples, depth] name in axes [first, first + depth). Each part
- * is looked up, not multiplied, so that it counts from the end and is checked against its own axis. */
-static struct rcc_node *flat_index(struct rcc_onnx_op *op, const struct rcc_shape *data, int first,
-                                   struct rcc_node *indices)
+/* Each part is looked up, not multiplied, so that it counts from the end and is checked against its own axis.
+ */
+struct rcc_node *rcc_onnx_slice_places(struct rcc_onnx_op *op, const struct rcc_shape *data, int first,
+                                       struct rcc_node *indices)
 {
     int64_t batches = indices->shape.dims[0];
     int end = first + (int)indices->shape.dims[2];
@@ -148,55 +223,48 @@ static void convert_gather_nd(struct rcc_onnx_op *op)
     indices = rcc_onnx_reshape(op, indices, &tuples);
     if (!indices)
         return;
-    struct rcc_node *index = flat_index(op, &data->shape, first, indices);
+    struct rcc_node *index = rcc_onnx_slice_places(op, &data->shape, first, indices);
     struct rcc_node *found = rcc_onnx_gather(op, rcc_onnx_reshape(op, data, &slices), index, 0);
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, found, &result));
 }
 
-/* The row of `shape`'s first `depth` axes that a tuple names, or 0 after refusing the node. */
-static int64_t row_of(struct rcc_onnx_op *op, const struct rcc_shape *shape, const int64_t *tuple,
-                      int64_t depth)
+static void convert_reverse_sequence(struct rcc_onnx_op *op)
 {
-    int64_t row = 0;
-    for (int64_t i = 0; i < depth; i++) {
-        int64_t size = shape->dims[i];
-        if (tuple[i] < -size || tuple[i] >= size) {
-            rcc_onnx_refuse(op, "index %" PRId64 " is outside an axis of size %" PRId64, tuple[i], size);
-            return 0;
-        }
-        row = row * size + (tuple[i] + size) % size;
-    }
-    return row;
+    struct rcc_node *x = rcc_onnx_input(op, 0), *lengths = rcc_onnx_input(op, 1);
+    int time = rcc_onnx_axis(op, rcc_onnx_attr_int(op, "time_axis", 0), 2);
+    if (rcc_onnx_attr_int(op, "batch_axis", 1) != !time)
+        rcc_onnx_refuse(op, "its batch and time axes must be 0 and 1, in either order");
+    if (!rcc_onnx_need_rank(op, x, 2, RCC_MAX_RANK))
+        return;
+    struct rcc_shape rows = {
+        3, {x->shape.dims[0], x->shape.dims[1], rcc_onnx_span(&x->shape, 2, x->shape.rank)}};
+    lengths = along(op, rcc_onnx_reshape(op, lengths, &(struct rcc_shape){1, {rows.dims[!time]}}), 1 + time);
+    struct rcc_node *steps = rcc_onnx_places(op, rows.dims[time], 2 - time);
+    struct rcc_node *back =
+        rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_with_number(op, RCC_OP_SUB, lengths, 1), steps);
+    steps = rcc_onnx_expand(
+        op, rcc_onnx_where(op, rcc_onnx_binary(op, RCC_OP_LESS, steps, lengths), back, steps), &rows);
+    rcc_onnx_set_output(op, 0,
+                        rcc_onnx_reshape(op,
+                                         rcc_onnx_take_along(op, rcc_onnx_reshape(op, x, &rows), steps, time),
+                                         &x->shape));
 }
 
-/* With known indices, each row of the result comes from a known row of the data or of the updates. */
-static void convert_scatter_nd(struct rcc_onnx_op *op)
+static void convert_center_crop_pad(struct rcc_onnx_op *op)
 {
-    struct rcc_node *x = rcc_onnx_input(op, 0), *updates = rcc_onnx_input(op, 2);
-    const struct rcc_shape *tuples = &rcc_onnx_input(op, 1)->shape;
-    if (strcmp(rcc_onnx_attr_string(op, "reduction", "none"), "none") != 0)
-        rcc_onnx_refuse(op, "only the reduction 'none' is supported");
-    struct rcc_onnx_ints indices = rcc_onnx_input_ints(op, 1);
-    int64_t depth = tuples->rank ? tuples->dims[tuples->rank - 1] : RCC_MAX_RANK + 1, rows = 1;
-    if (depth > x->shape.rank) {
-        rcc_onnx_refuse(op, "its indices do not fit '%s', %s", x->name, RCC_ONNX_TYPE_OF(x));
-        return;
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    struct rcc_onnx_ints axes = rcc_onnx_attr_ints(op, "axes");
+    struct rcc_shape sizes;
+    if (rcc_onnx_shape_of_list(op, rcc_onnx_input_ints(op, 1), &sizes) &&
+        sizes.rank != (axes.count ? axes.count : x->shape.rank))
+        rcc_onnx_refuse(op, "it needs one size for each axis");
+    for (int i = 0; x && !op->failed && i < sizes.rank; i++) {
+        int axis = rcc_onnx_axis(op, axes.count ? axes.items[i] : i, x->shape.rank);
+        int64_t more = sizes.dims[i] - x->shape.dims[axis];
+        x = more < 0 ? rcc_onnx_slice(op, x, axis, -more / 2, sizes.dims[i], 1)
+                     : rcc_onnx_pad(op, x, axis, more / 2, more - more / 2, NULL);
     }
-    for (int64_t i = 0; i < depth; i++)
-        rows *= x->shape.dims[i];
-    int64_t *sources = rcc_onnx_new_table(op, rows);
-    if (!sources)
-        return;
-    int64_t count = indices.count / depth, width = rcc_shape_elements(&x->shape) / rows;
-    for (int64_t i = 0; i < rows; i++)
-        sources[i] = i;
-    for (int64_t i = 0; i < count; i++)
-        sources[row_of(op, &x->shape, indices.items + i * depth, depth)] = rows + i;
-    struct rcc_node *parts[] = {rcc_onnx_reshape(op, x, &(struct rcc_shape){2, {rows, width}}), NULL};
-    parts[1] = rcc_onnx_reshape(op, updates, &(struct rcc_shape){2, {count, width}});
-    struct rcc_node *both = rcc_onnx_concat(op, parts, 2, 0);
-    both = rcc_onnx_gather(op, both, table_node(op, sources, rows), 0);
-    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, both, &x->shape));
+    rcc_onnx_set_output(op, 0, x);
 }
 
 static void convert_trilu(struct rcc_onnx_op *op)
@@ -321,7 +389,8 @@ const struct rcc_onnx_converter rcc_onnx_index_ops[] = {
     {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {"GatherElements", convert_gather_elements, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"GatherND", convert_gather_nd, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"ReverseSequence", convert_reverse_sequence, 10, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"CenterCropPad", convert_center_crop_pad, 18, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {"Pad", convert_pad, 2, 1, 4, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {0},

@@ -2,6 +2,7 @@
 #include "compiler/front/onnx/layers.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 int64_t rcc_onnx_span(const struct rcc_shape *shape, int first, int end)
 {
@@ -74,6 +75,11 @@ const struct rcc_onnx_converter rcc_onnx_layer_ops[] = {
     {"LpNormalization", rcc_onnx_lp_norm, 1, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
     {"MaxPool", rcc_onnx_pool, 1, 1, 1, RCC_OP_MAX_POOL, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {"AveragePool", rcc_onnx_pool, 1, 1, 1, RCC_OP_AVG_POOL, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"LpPool", rcc_onnx_lp_pool, 2, 1, 1, RCC_OP_AVG_POOL, 0},
+    {"GlobalLpPool", rcc_onnx_global_lp_pool, 2, 1, 1, RCC_OP_REDUCE_SUM, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"GroupNormalization", rcc_onnx_group_norm, 18, 3, 3, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"LRN", rcc_onnx_local_response_norm, 1, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Einsum", rcc_onnx_einsum, 12, 1, INT_MAX, 0, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
     {"GlobalMaxPool", rcc_onnx_global_pool, 1, 1, 1, RCC_OP_REDUCE_MAX, RCC_ONNX_FOLLOWS_LENGTHS},
     {"GlobalAveragePool", rcc_onnx_global_pool, 1, 1, 1, RCC_OP_REDUCE_MEAN, RCC_ONNX_FOLLOWS_LENGTHS},
     {0},

@@ -16,6 +16,11 @@ void rcc_onnx_conv_transpose(struct rcc_onnx_op *op);
 void rcc_onnx_resize(struct rcc_onnx_op *op);
 void rcc_onnx_pool(struct rcc_onnx_op *op);
 void rcc_onnx_global_pool(struct rcc_onnx_op *op);
+void rcc_onnx_lp_pool(struct rcc_onnx_op *op);
+void rcc_onnx_global_lp_pool(struct rcc_onnx_op *op);
+void rcc_onnx_einsum(struct rcc_onnx_op *op);
+void rcc_onnx_group_norm(struct rcc_onnx_op *op);
+void rcc_onnx_local_response_norm(struct rcc_onnx_op *op);
 void rcc_onnx_row_norm(struct rcc_onnx_op *op);
 void rcc_onnx_batch_norm(struct rcc_onnx_op *op);
 void rcc_onnx_instance_norm(struct rcc_onnx_op *op);
@@ -28,6 +33,8 @@ int64_t rcc_onnx_span(const struct rcc_shape *shape, int first, int end);
 /* Refuses the node, and gives false, if `x` has too few or too many axes. */
 bool rcc_onnx_need_rank(struct rcc_onnx_op *op, const struct rcc_node *x, int least, int most);
 
+/* As MatMul. */
+struct rcc_node *rcc_onnx_product(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b);
 struct rcc_node *rcc_onnx_swap_axes(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int other_axis);
 /* The reduced axis stays, with size 1. */
 struct rcc_node *rcc_onnx_reduce_axis(struct rcc_onnx_op *op, enum rcc_op kind, struct rcc_node *x, int axis);
@@ -57,6 +64,9 @@ bool rcc_onnx_read_window(struct rcc_onnx_op *op, const struct rcc_node *x, cons
 /* The same for ConvTranspose, with its output_padding and output_shape. */
 bool rcc_onnx_read_transposed_window(struct rcc_onnx_op *op, const struct rcc_node *x,
                                      const struct rcc_node *weights, struct rcc_onnx_sides *out_axes);
+/* The same for Col2Im, whose operands give the sizes. */
+bool rcc_onnx_read_blocks(struct rcc_onnx_op *op, const struct rcc_shape *image,
+                          const struct rcc_shape *block, struct rcc_onnx_sides *out_axes);
 /* Splits `axis` into the taps and the windows, in that order. */
 struct rcc_node *rcc_onnx_stack_taps(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                      const struct rcc_onnx_side *side, struct rcc_node *fill);

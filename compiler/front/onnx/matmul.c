@@ -24,7 +24,7 @@ static struct rcc_node *integer_product(struct rcc_onnx_op *op, struct rcc_node 
     return terms ? rcc_onnx_reduce_by_halves(op, RCC_OP_ADD, terms, terms->shape.rank - back, false) : NULL;
 }
 
-static struct rcc_node *product(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
+struct rcc_node *rcc_onnx_product(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
 {
     if (!a || !b)
         return NULL;
@@ -35,7 +35,7 @@ static struct rcc_node *product(struct rcc_onnx_op *op, struct rcc_node *a, stru
 
 void rcc_onnx_matmul(struct rcc_onnx_op *op)
 {
-    rcc_onnx_set_output(op, 0, product(op, rcc_onnx_input(op, 0), rcc_onnx_input(op, 1)));
+    rcc_onnx_set_output(op, 0, rcc_onnx_product(op, rcc_onnx_input(op, 0), rcc_onnx_input(op, 1)));
 }
 
 static struct rcc_node *times(struct rcc_onnx_op *op, struct rcc_node *x, double number)
@@ -56,7 +56,7 @@ void rcc_onnx_gemm(struct rcc_onnx_op *op)
         a = rcc_onnx_swap_axes(op, a, a->shape.rank - 2, a->shape.rank - 1);
     if (rcc_onnx_attr_int(op, "transB", 0))
         b = rcc_onnx_swap_axes(op, b, 0, 1);
-    struct rcc_node *y = times(op, product(op, a, b), rcc_onnx_attr_float(op, "alpha", 1));
+    struct rcc_node *y = times(op, rcc_onnx_product(op, a, b), rcc_onnx_attr_float(op, "alpha", 1));
     struct rcc_node *bias = rcc_onnx_input(op, 2);
     double beta = rcc_onnx_attr_float(op, "beta", 1);
     if (bias && beta != 0)

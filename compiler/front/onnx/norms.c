@@ -2,7 +2,9 @@
 #include <float.h>
 #include <math.h>
 
+#include "compiler/front/onnx/formula.h"
 #include "compiler/front/onnx/layers.h"
+#include "ir/base/numbers.h"
 
 static const double DEFAULT_EPSILON = 1e-5;
 
@@ -107,6 +109,51 @@ void rcc_onnx_instance_norm(struct rcc_onnx_op *op)
     rows = normalise(op, RCC_OP_LAYERNORM, rows, gain, bias,
                      rcc_onnx_attr_float(op, "epsilon", DEFAULT_EPSILON));
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rows, shape));
+}
+
+/* Before opset 21 each group has a gain and a bias, and not each channel. */
+void rcc_onnx_group_norm(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0);
+    int64_t groups = rcc_onnx_attr_int(op, "num_groups", 0);
+    rcc_onnx_has_attr(op, "stash_type"); /* statistics are always in fp32 */
+    if (rcc_onnx_need_rank(op, x, RCC_ONNX_FIRST_SIDE, RCC_MAX_RANK) &&
+        (groups < 1 || x->shape.dims[1] % groups))
+        rcc_onnx_refuse(op, "num_groups must divide the channels");
+    if (op->failed)
+        return;
+    struct rcc_shape rows = {3,
+                             {x->shape.dims[0], groups, rcc_onnx_span(&x->shape, 1, x->shape.rank) / groups}};
+    struct rcc_node *y = normalise(op, RCC_OP_LAYERNORM, rcc_onnx_reshape(op, x, &rows), NULL, NULL,
+                                   rcc_onnx_attr_float(op, "epsilon", DEFAULT_EPSILON));
+    y = op->opset < 21 ? y : rcc_onnx_reshape(op, y, &x->shape);
+    for (int i = 1; y && i <= 2; i++)
+        y = rcc_onnx_binary(op, i == 1 ? RCC_OP_MUL : RCC_OP_ADD, y,
+                            per_channel(op, rcc_onnx_input(op, i), y));
+    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, y, &x->shape));
+}
+
+void rcc_onnx_local_response_norm(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *wide = rcc_onnx_in_fp32(op, x), *sum = NULL;
+    int64_t size = rcc_onnx_attr_int(op, "size", 0);
+    if (size < 1)
+        rcc_onnx_refuse(op, "size must be at least 1");
+    if (!rcc_onnx_need_rank(op, x, RCC_ONNX_FIRST_SIDE, RCC_MAX_RANK))
+        return;
+    int64_t channels = x->shape.dims[1], before = rcc_min((size - 1) / 2, channels),
+            after = rcc_min(size / 2, channels);
+    struct rcc_node *squares =
+        rcc_onnx_pad(op, rcc_onnx_binary(op, RCC_OP_MUL, wide, wide), 1, before, after, NULL);
+    for (int64_t i = 0; i <= before + after && !op->failed; i++) {
+        struct rcc_node *term = rcc_onnx_slice(op, squares, 1, i, channels, 1);
+        sum = i ? rcc_onnx_binary(op, RCC_OP_ADD, sum, term) : term;
+    }
+    sum = rcc_onnx_with_number(op, RCC_OP_MUL, sum, rcc_onnx_attr_float(op, "alpha", 1e-4) / (double)size);
+    sum = rcc_onnx_with_number(op, RCC_OP_ADD, sum, rcc_onnx_attr_float(op, "bias", 1));
+    struct rcc_node *factor =
+        rcc_onnx_with_number(op, RCC_OP_POW, sum, -rcc_onnx_attr_float(op, "beta", 0.75));
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, rcc_onnx_binary(op, RCC_OP_MUL, wide, factor), x->dtype));
 }
 
 /* A row of zeros stays zeros. */

@@ -54,6 +54,16 @@ const char *rcc_onnx_attr_string(struct rcc_onnx_op *op, const char *name, const
     return attr->s.len ? rcc_strndup(&op->ctx->arena, (const char *)attr->s.data, attr->s.len) : "";
 }
 
+int rcc_onnx_attr_choice(struct rcc_onnx_op *op, const char *name, const char *const *names, int fallback)
+{
+    const char *given = rcc_onnx_attr_string(op, name, fallback < 0 ? "" : names[fallback]);
+    for (int i = 0; names[i]; i++)
+        if (!strcmp(given, names[i]))
+            return i;
+    rcc_onnx_refuse(op, "there is no %s '%s'", name, given);
+    return 0;
+}
+
 struct rcc_onnx_ints rcc_onnx_attr_ints(struct rcc_onnx_op *op, const char *name)
 {
     const Onnx__AttributeProto *attr = rcc_onnx_attr(op, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS);

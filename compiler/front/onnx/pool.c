@@ -85,36 +85,121 @@ static struct rcc_node *discount_padding(struct rcc_onnx_op *op, struct rcc_node
                            rcc_onnx_along_axis(op, rcc_onnx_cast(op, list, y->dtype), y, axis));
 }
 
+static struct rcc_node *pool(struct rcc_onnx_op *op, struct rcc_node *x, const struct rcc_onnx_sides *axes)
+{
+    const struct rcc_onnx_side *sides = axes->sides;
+    if (axes->rank == 2 && sides[0].window.dilation[RCC_Y] == 1 && sides[1].window.dilation[RCC_Y] == 1)
+        return pool_plane(op, x, &sides[0], &sides[1]);
+    for (int i = 0; x && i < axes->rank; i++)
+        x = pool_line(op, x, RCC_ONNX_FIRST_SIDE + i, &sides[i]);
+    return x;
+}
+
+/* What each pixel's place in its plane is called, where the first side runs fastest. */
+static struct rcc_node *column_major_names(struct rcc_onnx_op *op, const struct rcc_shape *plane)
+{
+    struct rcc_shape reversed = {.rank = plane->rank};
+    int perm[RCC_MAX_RANK] = {0};
+    for (int d = 0; d < plane->rank; d++) {
+        perm[d] = plane->rank - 1 - d;
+        reversed.dims[d] = plane->dims[perm[d]];
+    }
+    struct rcc_node *names =
+        rcc_onnx_reshape(op, rcc_onnx_places(op, rcc_shape_elements(plane), 0), &reversed);
+    return rcc_onnx_flat(op, rcc_onnx_transpose(op, names, perm));
+}
+
+/* Of each window's first maximum, among all elements of `x`. Negated, the first place is the largest. */
+static struct rcc_node *places_of_maxima(struct rcc_onnx_op *op, struct rcc_node *x,
+                                         const struct rcc_onnx_sides *axes)
+{
+    rcc_onnx_make_exact(op, rcc_node_dims(x), "numbers its maxima by it");
+    struct rcc_shape plane = x->shape, planes = x->shape;
+    plane.dims[0] = plane.dims[1] = 1;
+    for (int d = RCC_ONNX_FIRST_SIDE; d < planes.rank; d++)
+        planes.dims[d] = 1;
+    int64_t pixels = rcc_shape_elements(&plane);
+    struct rcc_node *places =
+        rcc_onnx_cast(op, rcc_onnx_reshape(op, rcc_onnx_places(op, pixels, 0), &plane), RCC_F32);
+    struct rcc_node *none = rcc_onnx_scalar(op, RCC_F32, -INFINITY);
+    places = rcc_onnx_unary(op, RCC_OP_NEG, places);
+    x = rcc_onnx_in_fp32(op, rcc_onnx_cast(op, x, RCC_F32));
+    for (int i = 0; i < axes->rank; i++) {
+        struct rcc_attrs over_taps = {.axis = RCC_ONNX_FIRST_SIDE + i};
+        struct rcc_node *taps = rcc_onnx_stack_taps(op, x, over_taps.axis, &axes->sides[i], none);
+        struct rcc_node *is_less = rcc_onnx_binary(
+            op, RCC_OP_LESS, taps, rcc_onnx_reduce_axis(op, RCC_OP_REDUCE_MAX, taps, over_taps.axis));
+        places = rcc_onnx_where(op, is_less, none,
+                                rcc_onnx_stack_taps(op, places, over_taps.axis, &axes->sides[i], none));
+        places = rcc_onnx_add(op, RCC_OP_REDUCE_MAX, &places, 1, &over_taps);
+        x = rcc_onnx_add(op, RCC_OP_REDUCE_MAX, &taps, 1, &over_taps);
+    }
+    places = rcc_onnx_cast(op, rcc_onnx_unary(op, RCC_OP_NEG, places), RCC_I64);
+    if (rcc_onnx_attr_int(op, "storage_order", 0))
+        places = rcc_onnx_gather(op, column_major_names(op, &plane), places, 0);
+    struct rcc_node *starts =
+        rcc_onnx_reshape(op, rcc_onnx_places(op, rcc_shape_elements(&planes), 0), &planes);
+    return rcc_onnx_binary(op, RCC_OP_ADD, places,
+                           rcc_onnx_with_number(op, RCC_OP_MUL, starts, (double)pixels));
+}
+
 void rcc_onnx_pool(struct rcc_onnx_op *op)
 {
-    struct rcc_node *y = rcc_onnx_input(op, 0);
+    struct rcc_node *x = rcc_onnx_input(op, 0);
     bool counts_padding = rcc_onnx_attr_int(op, "count_include_pad", 0);
     struct rcc_onnx_sides axes;
     rcc_onnx_has_attr(op, "storage_order"); /* only of the indices */
-    if (rcc_onnx_wants_output(op, 1))
-        rcc_onnx_refuse(op, "the indices of the maxima are not supported");
-    if (!rcc_onnx_read_window(op, y, NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &axes))
+    if (!rcc_onnx_read_window(op, x, NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &axes))
         return;
-    const struct rcc_onnx_side *sides = axes.sides;
-    if (axes.rank == 2 && sides[0].window.dilation[RCC_Y] == 1 && sides[1].window.dilation[RCC_Y] == 1)
-        y = pool_plane(op, y, &sides[0], &sides[1]);
-    else
-        for (int i = 0; y && i < axes.rank; i++)
-            y = pool_line(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i]);
+    struct rcc_node *y = pool(op, x, &axes);
     for (int i = 0; y && op->variant == RCC_OP_AVG_POOL && i < axes.rank; i++)
-        y = discount_padding(op, y, RCC_ONNX_FIRST_SIDE + i, &sides[i], counts_padding);
+        y = discount_padding(op, y, RCC_ONNX_FIRST_SIDE + i, &axes.sides[i], counts_padding);
     rcc_onnx_set_output(op, 0, y);
+    if (op->variant == RCC_OP_MAX_POOL && rcc_onnx_wants_output(op, 1))
+        rcc_onnx_set_output(op, 1, places_of_maxima(op, x, &axes));
 }
 
-void rcc_onnx_global_pool(struct rcc_onnx_op *op)
+static struct rcc_node *pool_globally(struct rcc_onnx_op *op, struct rcc_node *x)
 {
-    struct rcc_node *x = rcc_onnx_input(op, 0);
     if (!rcc_onnx_need_rank(op, x, RCC_ONNX_FIRST_SIDE, RCC_MAX_RANK))
-        return;
+        return NULL;
     struct rcc_shape shape = x->shape;
     struct rcc_shape rows = {3, {shape.dims[0], shape.dims[1], rcc_onnx_span(&shape, 2, shape.rank)}};
     for (int d = RCC_ONNX_FIRST_SIDE; d < shape.rank; d++)
         shape.dims[d] = 1;
     x = rcc_onnx_reduce_axis(op, (enum rcc_op)op->variant, rcc_onnx_reshape(op, x, &rows), 2);
-    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, x, &shape));
+    return rcc_onnx_reshape(op, x, &shape);
+}
+
+void rcc_onnx_global_pool(struct rcc_onnx_op *op)
+{
+    rcc_onnx_set_output(op, 0, pool_globally(op, rcc_onnx_input(op, 0)));
+}
+
+static struct rcc_node *powers(struct rcc_onnx_op *op)
+{
+    struct rcc_node *sizes = rcc_onnx_unary(op, RCC_OP_ABS, rcc_onnx_in_fp32(op, rcc_onnx_input(op, 0)));
+    return rcc_onnx_with_number(op, RCC_OP_POW, sizes, (double)rcc_onnx_attr_int(op, "p", 2));
+}
+
+static void set_root(struct rcc_onnx_op *op, struct rcc_node *sums)
+{
+    sums = rcc_onnx_with_number(op, RCC_OP_POW, sums, 1 / (double)rcc_onnx_attr_int(op, "p", 2));
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, sums, rcc_onnx_input(op, 0)->dtype));
+}
+
+void rcc_onnx_lp_pool(struct rcc_onnx_op *op)
+{
+    struct rcc_onnx_sides axes;
+    if (!rcc_onnx_read_window(op, rcc_onnx_input(op, 0), NULL, rcc_onnx_attr_int(op, "ceil_mode", 0), &axes))
+        return;
+    double taps = 1;
+    for (int i = 0; i < axes.rank; i++)
+        taps *= (double)axes.sides[i].window.size[RCC_Y];
+    set_root(op, rcc_onnx_with_number(op, RCC_OP_MUL, pool(op, powers(op), &axes), taps));
+}
+
+void rcc_onnx_global_lp_pool(struct rcc_onnx_op *op)
+{
+    set_root(op, pool_globally(op, powers(op)));
 }

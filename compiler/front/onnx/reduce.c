@@ -65,13 +65,6 @@ static struct rcc_node *over(struct rcc_onnx_op *op, enum rcc_op kind, struct rc
     return x;
 }
 
-/* Reverses the order of values, and is its own inverse. The least integer has no negation. */
-static struct rcc_node *mirrored(struct rcc_onnx_op *op, struct rcc_node *x)
-{
-    return x && rcc_dtypes[x->dtype].is_float ? rcc_onnx_unary(op, RCC_OP_NEG, x)
-                                              : rcc_onnx_number_with(op, RCC_OP_SUB, -1, x);
-}
-
 /* A sum of integers may overflow where their mean does not, so quotients and remainders are summed apart. The
  * sign of the whole sum says which way to round. */
 static struct rcc_node *mean(struct rcc_onnx_op *op, struct rcc_node *x, struct axes axes)
@@ -126,7 +119,7 @@ static struct rcc_node *reduce(struct rcc_onnx_op *op, struct rcc_node *x, struc
     case MAX:
         return over(op, RCC_OP_REDUCE_MAX, x, axes);
     case MIN:
-        return mirrored(op, over(op, RCC_OP_REDUCE_MAX, mirrored(op, x), axes));
+        return rcc_onnx_mirrored(op, over(op, RCC_OP_REDUCE_MAX, rcc_onnx_mirrored(op, x), axes));
     case PRODUCT:
         return over(op, RCC_OP_MUL, rcc_onnx_in_fp32(op, x), axes);
     case L1:
@@ -182,36 +175,71 @@ static void convert_arg_extreme(struct rcc_onnx_op *op)
     bool takes_last = rcc_onnx_attr_int(op, "select_last_index", 0) != 0;
     struct rcc_length last = rcc_length_sub(rcc_onnx_graph(op), rcc_onnx_length(op, x, axis), rcc_fixed(1));
     op->state->result_type = rcc_onnx_type(ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
-    x = op->variant == MIN ? mirrored(op, x) : x;
+    x = op->variant == MIN ? rcc_onnx_mirrored(op, x) : x;
     struct rcc_node *place = along(op, RCC_OP_ARGMAX, takes_last ? reversed(op, x, axis) : x, axis, keepdims);
     rcc_onnx_set_output(
         op, 0, takes_last ? rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_length_value(op, last), place) : place);
 }
 
-/* Moves the elements `distance` places up the axis, with zeros behind them. */
-static struct rcc_node *delayed(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t distance)
+/* Moves the elements `distance` places up the axis, with `fill` behind them. */
+static struct rcc_node *delayed(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t distance,
+                                double fill)
 {
-    return rcc_onnx_slice_by(op, rcc_onnx_pad(op, x, axis, distance, 0, NULL), axis, rcc_fixed(0),
+    return rcc_onnx_slice_by(op, rcc_onnx_pad(op, x, axis, distance, 0, rcc_onnx_number_like(op, x, fill)), axis, rcc_fixed(0),
                              rcc_onnx_length(op, x, axis), 1);
 }
 
-/* Each addition doubles the run of elements that a place has summed. */
-static void convert_cum_sum(struct rcc_onnx_op *op)
+/* Equal infinities are 0 apart. */
+static struct rcc_node *log_of_sum(struct rcc_onnx_op *op, struct rcc_node *a, struct rcc_node *b)
+{
+    struct rcc_node *top = rcc_onnx_binary(op, RCC_OP_MAX, a, b), *zero = rcc_onnx_number_like(op, a, 0);
+    struct rcc_node *gap = rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_binary(op, RCC_OP_MIN, a, b), top);
+    gap = rcc_onnx_where(op, rcc_onnx_binary(op, RCC_OP_EQUAL, a, b), zero, gap);
+    return rcc_onnx_binary(op, RCC_OP_ADD, top, rcc_onnx_log1p(op, rcc_onnx_unary(op, RCC_OP_EXP, gap)));
+}
+
+/* Each round doubles the run of elements that a place has taken in. */
+static void convert_running(struct rcc_onnx_op *op)
 {
     struct rcc_node *x = rcc_onnx_input(op, 0);
-    int axis = rcc_onnx_axis(op, rcc_onnx_input_int(op, 1, 0), x->shape.rank);
+    bool in_logs = op->variant == LOG_SUM_EXP;
+    double neutral = in_logs ? -INFINITY : op->variant == PRODUCT;
+    int axis = rcc_onnx_axis(op, in_logs ? rcc_onnx_attr_int(op, "axis", 0) : rcc_onnx_input_int(op, 1, 0),
+                             x->shape.rank);
     bool is_backward = rcc_onnx_attr_int(op, "reverse", 0) != 0;
-    struct rcc_node *sums = is_backward ? reversed(op, x, axis) : x;
+    struct rcc_node *y = is_backward ? reversed(op, x, axis) : x;
     if (rcc_onnx_attr_int(op, "exclusive", 0))
-        sums = delayed(op, sums, axis, 1);
-    sums = rcc_onnx_in_fp32(op, sums);
-    for (int64_t run = 1; run < x->shape.dims[axis]; run *= 2)
-        sums = rcc_onnx_binary(op, RCC_OP_ADD, sums, delayed(op, sums, axis, run));
-    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, is_backward ? reversed(op, sums, axis) : sums, x->dtype));
+        y = delayed(op, y, axis, 1, neutral);
+    y = rcc_onnx_in_fp32(op, y);
+    for (int64_t run = 1; run < x->shape.dims[axis]; run *= 2) {
+        struct rcc_node *earlier = delayed(op, y, axis, run, neutral);
+        y = in_logs ? log_of_sum(op, y, earlier)
+                    : rcc_onnx_binary(op, op->variant == SUM ? RCC_OP_ADD : RCC_OP_MUL, y, earlier);
+    }
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, is_backward ? reversed(op, y, axis) : y, x->dtype));
+}
+
+/* ONNX adds its epsilon to the deviation, and not to the variance. */
+static void convert_standardise(struct rcc_onnx_op *op)
+{
+    struct rcc_node *x = rcc_onnx_input(op, 0), *y = rcc_onnx_in_fp32(op, x);
+    static const int64_t usual[] = {0, 2, 3};
+    struct rcc_onnx_ints given = rcc_onnx_attr_ints(op, "axes");
+    struct axes axes = {.keepdims = true};
+    if (!rcc_onnx_has_attr(op, "axes"))
+        given = (struct rcc_onnx_ints){usual, 3};
+    axes.set = given.count ? 0 : (1U << x->shape.rank) - 1;
+    for (int64_t i = 0; i < given.count; i++)
+        axes.set |= 1U << rcc_onnx_axis(op, given.items[i], x->shape.rank);
+    y = rcc_onnx_binary(op, RCC_OP_SUB, y, over(op, RCC_OP_REDUCE_MEAN, y, axes));
+    struct rcc_node *deviation = rcc_onnx_unary(
+        op, RCC_OP_SQRT, over(op, RCC_OP_REDUCE_MEAN, rcc_onnx_binary(op, RCC_OP_MUL, y, y), axes));
+    y = rcc_onnx_binary(op, RCC_OP_DIV, y, rcc_onnx_with_number(op, RCC_OP_ADD, deviation, rcc_onnx_attr_float(op, "epsilon", 1e-9)));
+    rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, y, x->dtype));
 }
 
 /* The logarithm of a softmax would lose every value whose probability underflows. */
-static struct rcc_node *log_softmax(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
+struct rcc_node *rcc_onnx_log_softmax(struct rcc_onnx_op *op, struct rcc_node *x, int axis)
 {
     x = rcc_onnx_in_fp32(op, x);
     x = rcc_onnx_binary(op, RCC_OP_SUB, x, along(op, RCC_OP_REDUCE_MAX, x, axis, true));
@@ -232,7 +260,7 @@ static void convert_softmax(struct rcc_onnx_op *op)
             shape.dims[axis] *= x->shape.dims[i];
     }
     struct rcc_node *rows = rcc_onnx_reshape(op, x, &shape);
-    rows = op->variant == RCC_OP_LOG ? log_softmax(op, rows, axis)
+    rows = op->variant == RCC_OP_LOG ? rcc_onnx_log_softmax(op, rows, axis)
                                      : along(op, RCC_OP_SOFTMAX, rows, axis, false);
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, rcc_onnx_cast(op, rows, x->dtype), &x->shape));
 }
@@ -254,7 +282,10 @@ const struct rcc_onnx_converter rcc_onnx_reduce_ops[] = {
      RCC_ONNX_TAKES_EMPTY | RCC_ONNX_FOLLOWS_LENGTHS},
     {"ArgMax", convert_arg_extreme, 1, 1, 1, MAX, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
     {"ArgMin", convert_arg_extreme, 1, 1, 1, MIN, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
-    {"CumSum", convert_cum_sum, 11, 2, 2, 0, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"CumProd", convert_running, 26, 2, 2, PRODUCT, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"LogCumSumExp", convert_running, 29, 1, 1, LOG_SUM_EXP, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"MeanVarianceNormalization", convert_standardise, 9, 1, 1, 0, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"CumSum", convert_running, 11, 2, 2, SUM, RCC_ONNX_WRAPS | RCC_ONNX_FOLLOWS_LENGTHS},
     {"Softmax", convert_softmax, 1, 1, 1, RCC_OP_SOFTMAX, RCC_ONNX_FOLLOWS_LENGTHS},
     {"LogSoftmax", convert_softmax, 1, 1, 1, RCC_OP_LOG, RCC_ONNX_FOLLOWS_LENGTHS},
     {0},

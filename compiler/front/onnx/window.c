@@ -66,6 +66,33 @@ static void count_windows(struct rcc_onnx_op *op, struct rcc_onnx_side *side, bo
                                                          1);
 }
 
+static struct rcc_onnx_side read_side(struct rcc_onnx_op *op, int i, int rank, int64_t length, int64_t size)
+{
+    struct rcc_onnx_side side = {.length = length, .window = RCC_UNIT_WINDOW};
+    side.window.size[RCC_Y] = size;
+    side.window.stride[RCC_Y] = listed(op, "strides", i, rank, 1);
+    side.window.dilation[RCC_Y] = listed(op, "dilations", i, rank, 1);
+    side.window.pad[RCC_TOP] = listed(op, "pads", i, 2 * rank, 0);
+    side.window.pad[RCC_BOTTOM] = listed(op, "pads", rank + i, 2 * rank, 0);
+    return side;
+}
+
+bool rcc_onnx_read_blocks(struct rcc_onnx_op *op, const struct rcc_shape *image,
+                          const struct rcc_shape *block, struct rcc_onnx_sides *out_axes)
+{
+    if (image->rank != block->rank || image->rank > RCC_ONNX_MAX_SIDES || !rcc_shape_elements(image) ||
+        !rcc_shape_elements(block))
+        return rcc_onnx_refuse(op,
+                               "its image and its block need as many sizes, at most %d, and none may be 0",
+                               RCC_ONNX_MAX_SIDES);
+    out_axes->rank = image->rank;
+    for (int i = 0; i < image->rank; i++) {
+        out_axes->sides[i] = read_side(op, i, image->rank, image->dims[i], block->dims[i]);
+        count_windows(op, &out_axes->sides[i], false);
+    }
+    return !op->failed;
+}
+
 static bool read_sides(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *weights,
                        struct rcc_onnx_sides *out_axes)
 {
@@ -79,14 +106,9 @@ static bool read_sides(struct rcc_onnx_op *op, const struct rcc_node *x, const s
     for (int i = 0; i < rank; i++) {
         struct rcc_onnx_side *side = &out_axes->sides[i];
         int axis = RCC_ONNX_FIRST_SIDE + i;
-        *side = (struct rcc_onnx_side){
-            .length = x->shape.dims[axis], .dims = rcc_axis_dims(x, axis), .window = RCC_UNIT_WINDOW};
-        side->window.size[RCC_Y] =
-            has_size ? listed(op, "kernel_shape", i, rank, 1) : weights->shape.dims[axis];
-        side->window.stride[RCC_Y] = listed(op, "strides", i, rank, 1);
-        side->window.dilation[RCC_Y] = listed(op, "dilations", i, rank, 1);
-        side->window.pad[RCC_TOP] = listed(op, "pads", i, 2 * rank, 0);
-        side->window.pad[RCC_BOTTOM] = listed(op, "pads", rank + i, 2 * rank, 0);
+        *side = read_side(op, i, rank, x->shape.dims[axis],
+                          has_size ? listed(op, "kernel_shape", i, rank, 1) : weights->shape.dims[axis]);
+        side->dims = rcc_axis_dims(x, axis);
         if (weights && side->window.size[RCC_Y] != weights->shape.dims[axis])
             return rcc_onnx_refuse(op, "kernel_shape differs from the shape of '%s'", weights->name);
     }

@@ -9,6 +9,7 @@
 #include "tests/support/typical_steps.h"
 
 static bool is_running;
+static bool is_filled; /* the probes bring their own data */
 
 __attribute__((noinline)) static void trace_mark(void)
 {
@@ -29,7 +30,7 @@ static void fill(const struct builder *b, size_t index)
 static void run(const struct builder *b)
 {
     for (size_t i = 0; i < b->step.operand_count; i++)
-        if (!b->operands[i].is_written)
+        if (!b->operands[i].is_written && !is_filled)
             fill(b, i);
     struct rcc_host_plan *plan = rcc_host_prepare(&b->step, RCC_HOST_ISA_BEST);
     void *workspace = malloc(rcc_host_workspace_size(plan, NULL));
@@ -213,7 +214,7 @@ static void print_opcodes(void)
     to_f16.to = (struct side){RCC_F16, CUBE};
     for (int opcode = 0; opcode < RCC_OPCODE_COUNT; opcode++) {
         int class = rcc_opcodes[opcode].class;
-        if (class == RCC_CLASS_MEMORY || opcode == RCC_HOST_CONSTANT)
+        if (class == RCC_CLASS_MEMORY || opcode == RCC_HOST_CONSTANT || opcode == RCC_HOST_TOP_PLACES)
             continue;
         double cycles[5] = {0};
         if (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE)
@@ -321,6 +322,86 @@ static void print_short_row_cases(void)
                cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_MAX, RCC_HOST_ROW_SUM}, 2)) - without);
 }
 
+static int scrambled(struct builder *b)
+{
+    int value = build_load(b, build_dense(b, RCC_F32)), from = b->instructions[value].operand;
+    uint32_t state = 1;
+    for (int64_t i = 0; i < b->sizes[from] / 4; i++)
+        ((float *)b->buffers[from])[i] = (float)((state = state * 1664525 + 1013904223) >> 8);
+    return value;
+}
+
+/* These three give the cycles of a whole step. With `wanted` 0, it only copies. */
+static double top_cycles(int64_t rows, int64_t length, int64_t wanted)
+{
+    struct builder *b = build_begin(2, (int64_t[]){rows, length});
+    int value = build_op(b, RCC_HOST_NEG, RCC_F32, scrambled(b), 0);
+    if (wanted)
+        value = build(
+            b, (struct rcc_instruction){
+                   .opcode = RCC_HOST_TOP_PLACES, .dtype = RCC_I32, .sources = {value}, .integer = wanted});
+    build_store(b, build_dense(b, wanted ? RCC_I32 : RCC_F32), value);
+    return cycles_of(b) * (double)(rows * length);
+}
+
+/* The boxes lie side by side, so that each pair is compared along both axes and none is left out. */
+static double suppress_cycles(int64_t length, int64_t wanted)
+{
+    struct builder *b = build_begin(2, (int64_t[]){1, length});
+    int scores = scrambled(b),
+        boxes = build_operand(b, (struct rcc_operand){.dtype = RCC_F32,
+                                                      .layout = rcc_blocked_layout(1, 4, 4),
+                                                      .row_step = {0, 1},
+                                                      .index_col_step = 1,
+                                                      .index_count = 4});
+    for (int64_t i = 0; i < length; i++)
+        memcpy(b->buffers[boxes] + 16 * i, (float[]){0, (float)i, 1, (float)i + 1}, 16);
+    int places = build(b, (struct rcc_instruction){.opcode = RCC_HOST_SUPPRESS,
+                                                   .dtype = RCC_I32,
+                                                   .operand = boxes,
+                                                   .sources = {scores, scores, scores},
+                                                   .integer = wanted});
+    build_store(b, build_dense(b, RCC_I32), places);
+    return cycles_of(b) * (double)length;
+}
+
+static double scatter_cycles(int64_t length, bool is_each_placed)
+{
+    struct builder *b = build_begin(2, (int64_t[]){1, length});
+    int value = scrambled(b), to = build_operand(b, build_dense(b, RCC_F32));
+    int index = build(b, (struct rcc_instruction){
+                             .opcode = RCC_HOST_POSITION, .dtype = RCC_I32, .integer = is_each_placed});
+    b->operands[to].is_written = true;
+    b->operands[to].index_count = length;
+    build(b, (struct rcc_instruction){.opcode = RCC_HOST_SCATTER,
+                                      .dtype = RCC_F32,
+                                      .operand = to,
+                                      .sources = {value, index},
+                                      .integer = RCC_MERGE_ADD});
+    return cycles_of(b) * (double)length;
+}
+
+static void print_place_cases(void)
+{
+    enum { LEVELS = 10, LENGTH = 1 << LEVELS, FEW = 32, ROWS = 16 };
+    is_filled = true;
+    double copy = top_cycles(1, LENGTH, 0), one = top_cycles(1, LENGTH, 1), few = top_cycles(1, LENGTH, FEW);
+    double each = (one - copy) / LENGTH, level = (few - one) / (FEW - 1) / LEVELS;
+    double short_rows = top_cycles(ROWS, FEW, 1),
+           row = (short_rows - top_cycles(ROWS, FEW, 0)) / ROWS - FEW * each;
+    print_row("OPCODE", "TOP_PLACES", (double[]){0, each, 0, row, 0}, 5);
+    print_case("heap_level", level);
+    double first = suppress_cycles(LENGTH, 1), some = suppress_cycles(LENGTH, FEW) - first,
+           twice = suppress_cycles(LENGTH, 2 * FEW) - first, pair = (twice - 2 * some) / (FEW * FEW);
+    print_case("box_scan", (first - copy) / LENGTH);
+    print_case("box_kept", some / FEW - FEW * pair / 2 - LEVELS * level);
+    print_case("box_pair", pair);
+    double along = scatter_cycles(LENGTH, false);
+    print_case("scatter_place", (scatter_cycles(LENGTH, true) - along) / LENGTH);
+    print_case("merge_element", (along - copy) / LENGTH);
+    is_filled = false;
+}
+
 int main(int argc, char **argv)
 {
     is_running = argc > 1 && !strcmp(argv[1], "run");
@@ -331,6 +412,7 @@ int main(int argc, char **argv)
     print_atom_cases();
     print_i8_pixel_cases();
     print_short_row_cases();
+    print_place_cases();
     for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
         printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,
                cycles_of(build_typical(&typical_steps[i], TRACED_ROWS, TRACED_COLS)));

@@ -77,7 +77,8 @@ static void opcodes_keep_their_numbers(void **state)
     (void)state;
     char names[] = "load store load_at store_at constant position cast add sub mul div max min pow neg abs "
                    "equal less less_equal select round floor sqrt exp log sigmoid tanh erf softplus softmax "
-                   "rmsnorm layernorm row_sum row_max mod sin cos binade guard erfc word bits";
+                   "rmsnorm layernorm row_sum row_max mod sin cos binade guard erfc word bits "
+                   "top_places suppress scatter bounded";
     char *rest = names;
     for (int opcode = 0; rest; opcode++) {
         assert_true(opcode < RCC_OPCODE_COUNT);
