@@ -16,6 +16,7 @@ struct rcc_own_tensor {
     regcc_tensor_info info;
     int64_t dims[RCC_MAX_RANK];
     int64_t kept_dims[RCC_MAX_RANK]; /* of an input that is left out, while an entry point is selected */
+    bool is_counted;                 /* an output whose sizes the data decides. It is mapped whole */
 };
 
 struct regcc_instance {

@@ -154,6 +154,8 @@ regcc_status regcc_run(regcc_instance *instance, regcc_error *error)
         status = check_ranges(instance, status, error);
     instance->unclean_kinds = status ? 1U << RCC_BUFFER_IO | 1U << RCC_BUFFER_SCRATCH : 0;
     instance->has_steady_results = !status;
+    if (!status)
+        rcc_take_output_sizes(instance);
     instance->state_is_lost = status && instance->has_state;
     rcc_mark_tensors(instance, entry->outputs, !status);
     return status;

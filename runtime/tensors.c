@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ir/base/numbers.h"
 #include "runtime/error.h"
 #include "runtime/steady.h"
 
@@ -201,7 +202,8 @@ static regcc_status check_claim(const regcc_instance *instance, struct claim cla
         return REGCC_BAD_ARGUMENT;
     }
     *out_tensor = (size_t)(tensor - model->tensors);
-    tensor = &instance->tensors[*out_tensor].info;
+    if (!claim.maps || !instance->tensors[*out_tensor].is_counted)
+        tensor = &instance->tensors[*out_tensor].info;
     if (claim.maps && tensor->bytes != model->tensors[*out_tensor].bytes)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT,
                         "%s '%s' is filled up to its bucket, so it cannot be mapped; copy it", role,
@@ -369,4 +371,27 @@ regcc_status regcc_get_output(const regcc_instance *instance, const char *name, 
     struct block block = whole_block(instance, tensor, data);
     copy_block(&block, false);
     return REGCC_OK;
+}
+
+void rcc_take_output_sizes(regcc_instance *instance)
+{
+    const regcc_model *model = instance->model;
+    struct rcc_span outputs = instance->entry->outputs;
+    for (size_t i = 0; i < instance->sizes.length_count; i++) {
+        const struct rcc_length_record *length = &instance->sizes.lengths[i];
+        uint64_t from = length->use == RCC_USE_SIZE
+                            ? (uint64_t)rcc_length_at(model->bundle, &instance->sizes, length)
+                            : UINT64_MAX;
+        if (from - outputs.first >= outputs.count || length->tensor - outputs.first >= outputs.count ||
+            model->tensors[from].bytes != sizeof(int64_t))
+            continue;
+        struct rcc_own_tensor *own = &instance->tensors[length->tensor];
+        int64_t size = rcc_load_integer(RCC_I64, tensor_data(instance, from), 0);
+        own->dims[length->index] =
+            rcc_max(0, rcc_min(size, model->tensors[length->tensor].dims[length->index]));
+        own->is_counted = true;
+        own->info.bytes = (size_t)rcc_dtypes[own->info.dtype].size;
+        for (size_t d = 0; d < own->info.rank; d++)
+            own->info.bytes *= (size_t)own->dims[d];
+    }
 }

@@ -23,3 +23,6 @@ regcc_status rcc_check_values(const char *name, regcc_dtype dtype, const void *d
                               regcc_error *error);
 /* The same for the inputs as they lie in the instance, where a caller may have written to a mapped one. */
 regcc_status rcc_check_held_inputs(const regcc_instance *instance, regcc_error *error);
+
+/* After a run, gives outputs the sizes that its data decided. */
+void rcc_take_output_sizes(regcc_instance *instance);

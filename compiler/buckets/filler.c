@@ -94,6 +94,8 @@ static struct rcc_node *mask_elementwise(struct pass *p)
 {
     if (rcc_divides_integers(p->node))
         fill(p, 1, ALL_AXES, 1);
+    for (int i = 0; p->node->op == RCC_OP_BOUNDED && i < 2; i++)
+        fill(p, i, ALL_AXES, i ? INFINITY : -INFINITY);
     return rebuilt(p);
 }
 
@@ -263,16 +265,65 @@ static struct rcc_node *mask_convolution(struct pass *p)
     return cleared;
 }
 
+static struct rcc_node *mask_top_places(struct pass *p)
+{
+    fill(p, 0, 1U << p->attrs.axis, p->operands[0]->dtype == RCC_BOOL ? 0 : -INFINITY);
+    return rebuilt(p);
+}
+
+static struct rcc_node *mask_suppress(struct pass *p)
+{
+    const struct rcc_node *scores = p->node->inputs[0];
+    struct rcc_node *is_real = rcc_real_places(&p->m, scores, from_end(scores, 1));
+    if (is_real)
+        p->operands[2] = rcc_masker_op(&p->m, RCC_OP_AND, is_real, p->operands[2]);
+    return rebuilt(p);
+}
+
+/* Filler is written to one more slice at the end. Places that are not below that move out of its way. */
+static struct rcc_node *mask_scatter(struct pass *p)
+{
+    struct rcc_masker *m = &p->m;
+    struct rcc_node *is_real = rcc_real_places(m, p->node->inputs[1], ALL_AXES);
+    if (!is_real)
+        return NULL;
+    int axis = p->attrs.axis;
+    int64_t size = p->node->shape.dims[axis];
+    struct rcc_attrs part = {.axis = axis, .end = 1, .step = 1};
+    struct rcc_node *parts[] = {p->operands[0], with_attrs(p, RCC_OP_SLICE, p->operands[0], part)};
+    p->operands[0] = rcc_rewrite_add(m->r, p->node, RCC_OP_CONCAT, parts, 2, &part);
+    struct rcc_node *places = as_type(p, p->operands[1], RCC_I64);
+    struct rcc_node *is_past =
+        rcc_masker_op(m, RCC_OP_LESS_EQUAL, rcc_masker_number(m, RCC_I64, (double)size), places);
+    struct rcc_node *is_from_end = rcc_masker_op(m, RCC_OP_LESS, places, rcc_masker_number(m, RCC_I64, 0));
+    places = rcc_masker_op(m, RCC_OP_ADD, places, as_type(p, is_past, RCC_I64));
+    places = rcc_masker_op(m, RCC_OP_SUB, places, as_type(p, is_from_end, RCC_I64));
+    p->operands[1] = rcc_masker_select(m, is_real, places, (double)size);
+    part.end = size;
+    return with_attrs(p, RCC_OP_SLICE, rebuilt(p), part);
+}
+
 /* Each returns the node's replacement, or NULL to have it copied. */
 static struct rcc_node *(*const by_op[RCC_OP_COUNT])(struct pass *p) = {
-    [RCC_OP_MATMUL] = mask_matmul,    [RCC_OP_ATTENTION] = mask_attention,
-    [RCC_OP_SOFTMAX] = mask_maximum,  [RCC_OP_RMSNORM] = mask_norm,
-    [RCC_OP_LAYERNORM] = mask_norm,   [RCC_OP_REDUCE_SUM] = mask_sum,
-    [RCC_OP_REDUCE_MEAN] = mask_mean, [RCC_OP_REDUCE_MAX] = mask_maximum,
-    [RCC_OP_ARGMAX] = mask_maximum,   [RCC_OP_CONCAT] = mask_concat,
-    [RCC_OP_GATHER] = mask_gather,    [RCC_OP_MAX_POOL] = mask_pool,
-    [RCC_OP_AVG_POOL] = mask_pool,    [RCC_OP_RESIZE] = mask_pool,
-    [RCC_OP_CONV] = mask_convolution, [RCC_OP_CONV_TRANSPOSE] = mask_convolution,
+    [RCC_OP_MATMUL] = mask_matmul,
+    [RCC_OP_ATTENTION] = mask_attention,
+    [RCC_OP_SOFTMAX] = mask_maximum,
+    [RCC_OP_RMSNORM] = mask_norm,
+    [RCC_OP_LAYERNORM] = mask_norm,
+    [RCC_OP_REDUCE_SUM] = mask_sum,
+    [RCC_OP_REDUCE_MEAN] = mask_mean,
+    [RCC_OP_REDUCE_MAX] = mask_maximum,
+    [RCC_OP_ARGMAX] = mask_maximum,
+    [RCC_OP_TOP_PLACES] = mask_top_places,
+    [RCC_OP_SUPPRESS] = mask_suppress,
+    [RCC_OP_SCATTER] = mask_scatter,
+    [RCC_OP_CONCAT] = mask_concat,
+    [RCC_OP_GATHER] = mask_gather,
+    [RCC_OP_MAX_POOL] = mask_pool,
+    [RCC_OP_AVG_POOL] = mask_pool,
+    [RCC_OP_RESIZE] = mask_pool,
+    [RCC_OP_CONV] = mask_convolution,
+    [RCC_OP_CONV_TRANSPOSE] = mask_convolution,
 };
 
 /* Any other op makes its dimensions exact. */

@@ -68,6 +68,21 @@ static void add_axes(const struct recorder *r, const struct rcc_node *node, size
                        NULL);
 }
 
+static uint32_t output_tensor(const struct recorder *r, const char *name)
+{
+    uint32_t i = 0;
+    while (strcmp(r->graph->outputs.items[i].name, name) != 0)
+        i++;
+    return r->entry->outputs.first + i;
+}
+
+static void add_counted_axis(const struct recorder *r, const struct rcc_counted_axis *counted)
+{
+    struct rcc_length_record record = {
+        .use = RCC_USE_SIZE, .tensor = output_tensor(r, counted->output), .index = (uint32_t)counted->axis};
+    add_length(r, rcc_fixed(output_tensor(r, counted->size)), record, counted->size);
+}
+
 static void add_position(const struct recorder *r, size_t input)
 {
     const struct rcc_graph *graph = r->graph;
@@ -113,6 +128,8 @@ void rcc_record_sizes(struct rcc_arena *arena, struct rcc_bundle *bundle, const 
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         add_axes(&r, graph->outputs.items[i].node, r.entry->outputs.first + i);
+    for (size_t i = 0; i < graph->counted_axes.count; i++)
+        add_counted_axis(&r, &graph->counted_axes.items[i]);
     for (uint32_t i = 0; i < program->lengths.count; i++)
         add_length(&r, program->lengths.items[i],
                    (struct rcc_length_record){

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "compiler/buckets/counts.h"
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/compile_args.h"
 #include "compiler/cli/common/tensor_args.h"
@@ -31,6 +32,8 @@ static bool evaluate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const s
         ok &= rcc_tensor_args_read(ctx, inputs, node->name, node->dtype, &node->shape, &given[i]);
     }
     ok = ok && rcc_reference_run(ctx, graph, given, NULL, results) && rcc_check_files_unchanged(ctx);
+    if (ok)
+        rcc_crop_counted_outputs(graph, results);
     for (size_t i = 0; ok && i < graph->outputs.count; i++)
         ok = rcc_tensor_args_write(ctx, outputs, graph->outputs.items[i].name, &results[i]);
     return ok;

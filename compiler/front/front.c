@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "compiler/buckets/counts.h"
 #include "compiler/files/text_file.h"
 #include "compiler/front/image_inputs.h"
 #include "compiler/front/lang/elaborate.h"
@@ -79,7 +80,8 @@ static void settle_ends(struct rcc_ctx *ctx, struct rcc_graph *graph)
             given |= formula && formula->step_count == 1 ? formula->dims : 0;
         }
     for (size_t i = 0; i < graph->dims.count; i++)
-        if (graph->dims.items[i].least < graph->dims.items[i].value && !(given >> i & 1))
+        if (graph->dims.items[i].least < graph->dims.items[i].value && !(given >> i & 1) &&
+            !graph->dims.items[i].is_count)
             rcc_make_exact(graph, UINT64_C(1) << i, RCC_NOT_AN_INPUT_SIZE);
 }
 
@@ -111,7 +113,7 @@ static struct rcc_graph *read_once(struct rcc_ctx *ctx, struct rcc_loc file,
             return NULL;
     if (graph->lengths)
         settle_ends(ctx, graph);
-    return graph;
+    return rcc_resolve_counts(ctx, graph);
 }
 
 static struct rcc_bindings with_exact_dims(struct rcc_arena *arena, const struct rcc_graph *graph)

@@ -110,7 +110,8 @@ static const char *length_fault(const struct checker *c, size_t index)
     bool fits =
         length->use == RCC_USE_VALUE
             ? tensor->dtype == RCC_I64 && tensor->rank == 1 && length->index < tensor->dims[0]
-            : length->use < RCC_USE_COUNT && (length->use != RCC_USE_AXIS || length->index < tensor->rank);
+            : length->use < RCC_USE_COUNT && ((length->use != RCC_USE_AXIS && length->use != RCC_USE_SIZE) ||
+                                              length->index < tensor->rank);
     return fits ? NULL : "its use is unknown, or does not suit its tensor";
 }
 

@@ -61,6 +61,8 @@ enum rcc_length_use {
     RCC_USE_VALUE,     /* element `index` of an i64 tensor, which the runtime sets and host steps read */
     RCC_USE_POSITION,  /* the largest value of an input that is the position of an update */
     RCC_USE_CONDITION, /* sizes for which it is negative are refused */
+    RCC_USE_SIZE, /* the tensor is an output, whose size for axis `index` a run writes to the i64 output that
+                     the formula numbers */
     RCC_USE_COUNT
 };
 

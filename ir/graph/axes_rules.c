@@ -299,11 +299,11 @@ static void of_update(struct step *s)
             make_exact(s, (struct place){1, i}, "has it in the shape of its state");
 }
 
+/* Filler ranks last, so places past the length are those of filler. */
 static void of_top_places(struct step *s)
 {
     struct place along = {0, s->node->attrs.axis};
     close_up(s, along);
-    rcc_require_at_most(s->b.graph, rcc_fixed(s->node->attrs.end), length_at(s, along), s->who);
     for (int i = 0; i < s->node->shape.rank; i++)
         if (i != along.axis)
             s->axes[i] = axis_at(s, (struct place){0, i});

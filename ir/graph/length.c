@@ -549,8 +549,8 @@ void rcc_make_exact(const struct rcc_graph *graph, uint64_t dims, const char *fo
         struct rcc_dim *dim = &graph->dims.items[__builtin_ctzll(dims)];
         dim->exact = dim->exact ? dim->exact : reason;
         dim->least = dim->value;
+        graph->lengths->is_stale |= !dim->is_count;
     }
-    graph->lengths->is_stale = true;
 }
 
 /* A condition on one dimension raises its least size, which is all that most of them come to. */

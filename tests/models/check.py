@@ -29,6 +29,8 @@ MIN_CONVOLUTIONAL_NPU_SHARE = 0.98
 MAX_BUNDLE_RATIO = 1.15
 MAX_INT8_BUNDLE_RATIO = 0.8  # embeddings stay in fp16
 MAX_FUSED_SLOWDOWN = 1.01  # the optimiser adds casts to int32
+MAX_BOX_ERROR = 0.01  # of the picture's side
+MAX_SCORE_ERROR = 0.02
 MAX_OPSET_DIFFERENCE = 0.002  # of the largest magnitude, which is a few fp16 steps
 
 ROW = "{:36}{:>10}{:>11}{:>9}{:>9}{:>8}{:>13}{:>10}{:>7}"
@@ -188,6 +190,27 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
     return actual
 
 
+def check_detections(regcc: Tool, model: catalog.Model) -> None:
+    """A row is a box, a score and a class. The photograph has some, and a grey picture none."""
+    ((name, photograph),) = store.load(model.stored, "inputs").items()
+    regcc("compile", str(store.model_file(model.stored)), "-o", "model.rcb")
+    (entry,) = json.loads(regcc("inspect", "model.rcb", "--json"))["entries"]
+    modelled_ms = entry["modelled_us"] / 1000
+    require({f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms})
+    for picture in photograph, np.full_like(photograph, 0.5):
+        ((output, (want,)),) = store.run(store.model_file(model.stored), {name: picture}).items()
+        (got,) = regcc.simulate({name: picture}, [output])[output]
+        count, apart = np.count_nonzero(want[:, 4]), abs(got - want).max(0)
+        errors = f"within {apart[:4].max():.2f} pixels and {apart[4]:.4f}"
+        print(f"{model.name}: {count} detections, {errors}, {modelled_ms:.2f} modelled ms", flush=True)
+        require({
+            "detections in just the photograph": (count > 0) == (picture is photograph),
+            "zeros after the detections": not got[count:].any(),
+            "the same boxes": apart[:4].max() <= MAX_BOX_ERROR * photograph.shape[-1],
+            "the same scores and classes": apart[4:].max() <= MAX_SCORE_ERROR,
+        })
+
+
 def check_damaged_side_file(regcc: Tool, model: catalog.Model) -> None:
     copy = Path(shutil.copytree(store.folder(model.stored), regcc.work / "copy"))
     side = copy / "model.onnx.data"
@@ -220,6 +243,9 @@ def main(program: Path, models: list[catalog.Model]) -> int:
         with tempfile.TemporaryDirectory() as work:
             regcc = Tool(program, Path(work).resolve())
             try:
+                if model.detects:
+                    check_detections(regcc, model)
+                    continue
                 outputs = check_model(regcc, model)
                 if model.picture:
                     check_model(regcc, model, from_camera=True)

@@ -53,6 +53,7 @@ for name; do
         done
         in_venv fetch llm_check.py "$regcc"
         ;;
+    selections) in_venv fetch selections.py "$regcc" ;;
     layers) in_venv fetch layers.py "$regcc" ;;
     lengths) lengths ;;
     every-length) lengths --all ;;
@@ -68,6 +69,7 @@ if [ $# = 0 ]; then
     in_venv fetch recurrent.py "$regcc"
     in_venv fetch shape_arithmetic.py "$regcc"
     in_venv fetch layers.py "$regcc"
+    in_venv fetch selections.py "$regcc"
     node_tests
     lengths
 fi

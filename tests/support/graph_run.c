@@ -116,6 +116,8 @@ bool test_try_run(struct rcc_ctx *ctx, regcc_device *device, const struct test_b
     struct rcc_tensor *outputs = RCC_NEW_ARRAY(&ctx->arena, struct rcc_tensor, graph->outputs.count);
     for (size_t i = 0; !status && i < graph->outputs.count; i++) {
         outputs[i] = tensor_like(ctx, graph->outputs.items[i].node);
+        memcpy(outputs[i].shape.dims, regcc_instance_output(instance, i)->dims,
+               (size_t)outputs[i].shape.rank * sizeof(int64_t));
         status = regcc_get_output(instance, graph->outputs.items[i].name, (regcc_dtype)outputs[i].dtype,
                                   outputs[i].data, test_tensor_bytes(&outputs[i]), &error);
     }

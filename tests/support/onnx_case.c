@@ -183,7 +183,7 @@ static const char *first_error(const struct rcc_ctx *ctx)
 static const char *run_fault(const struct onnx_case *c, const struct test_build *build)
 {
     const struct rcc_graph *graph = build->graph;
-    if (graph->outputs.count != c->graph->n_output)
+    if (graph->outputs.count != c->graph->n_output + graph->counted_axes.count)
         return "it has the wrong number of outputs";
     struct rcc_tensor *inputs = RCC_NEW_ARRAY(&c->ctx->arena, struct rcc_tensor, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -195,7 +195,7 @@ static const char *run_fault(const struct onnx_case *c, const struct test_build 
     if (!test_try_run(c->ctx, test_strict_simulator(c->ctx, 0), build, inputs, &outcome))
         return first_error(c->ctx);
     const char *fault = NULL;
-    for (size_t i = 0; !fault && i < graph->outputs.count; i++)
+    for (size_t i = 0; !fault && i < c->graph->n_output; i++)
         fault = output_fault(c, i, &outcome.outputs[i]);
     return fault;
 }

@@ -1,5 +1,6 @@
 #include "compiler/cli/inspect/compile_summary.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -135,6 +136,11 @@ void rcc_print_compile_summary(struct rcc_arena *arena, const struct rcc_graph *
 {
     rcc_bundle_print_summary(arena, bundle, out);
     rcc_bundle_print_sizes(arena, bundle, out);
+    for (const struct rcc_dim *dim = graph->dims.items; dim && dim < graph->dims.items + graph->dims.count;
+         dim++)
+        if (dim->is_count)
+            fprintf(out, "%s depends on the data, and is at most %" PRId64 "\n",
+                    rcc_printable(arena, dim->name), dim->value);
     print_fallbacks(arena, bundle, out);
     print_rocket_copies(bundle, out);
     print_large_buffers(bundle, out);

@@ -9,7 +9,7 @@
 static struct rcc_node *is_class(struct rcc_onnx_op *op, struct rcc_node *classes, int axis, int64_t count)
 {
     return classes ? rcc_onnx_binary(op, RCC_OP_EQUAL, classes,
-                                     rcc_onnx_places(op, count, classes->shape.rank - 1 - axis))
+                                     rcc_onnx_count_up(op, count, classes->shape.rank - 1 - axis))
                    : NULL;
 }
 
@@ -68,8 +68,8 @@ static void convert_eye_like(struct rcc_onnx_op *op)
     enum rcc_dtype dtype = rcc_onnx_attr_dtype(op, "dtype", x->dtype);
     if (rcc_onnx_has_attr(op, "dtype") && !op->failed)
         op->state->result_type = rcc_onnx_type((int)rcc_onnx_attr_int(op, "dtype", 0));
-    struct rcc_node *columns = rcc_onnx_with_number(op, RCC_OP_ADD, rcc_onnx_places(op, x->shape.dims[0], 1),
-                                                    (double)rcc_onnx_attr_int(op, "k", 0));
+    struct rcc_node *columns = rcc_onnx_with_number(
+        op, RCC_OP_ADD, rcc_onnx_count_up(op, x->shape.dims[0], 1), (double)rcc_onnx_attr_int(op, "k", 0));
     rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, is_class(op, columns, 1, x->shape.dims[1]), dtype));
 }
 
@@ -100,7 +100,7 @@ static void convert_loss(struct rcc_onnx_op *op)
                                       : rcc_onnx_expand(op, rcc_onnx_scalar(op, RCC_BOOL, 0), &one_each);
     classes = rcc_onnx_where(op, is_ignored, rcc_onnx_number_like(op, classes, 0), classes);
     /* Looking a class up checks its range. */
-    classes = rcc_onnx_gather(op, rcc_onnx_places(op, x->shape.dims[1], 0), classes, 0);
+    classes = rcc_onnx_gather(op, rcc_onnx_count_up(op, x->shape.dims[1], 0), classes, 0);
     struct rcc_node *zero = rcc_onnx_scalar(op, RCC_F32, 0);
     weights = weights ? rcc_onnx_gather(op, rcc_onnx_in_fp32(op, weights), classes, 0)
                       : rcc_onnx_scalar(op, RCC_F32, 1);

@@ -92,7 +92,10 @@ static void convert_curve(struct rcc_onnx_op *op)
 }
 
 const struct rcc_onnx_converter rcc_onnx_curve_ops[] = {
-    {"Atan", convert_curve, 7, 1, 1, ATAN, 0},    {"Asin", convert_curve, 7, 1, 1, ASIN, RCC_ONNX_FOLLOWS_LENGTHS},
-    {"Acos", convert_curve, 7, 1, 1, ACOS, 0},    {"Log1p", convert_curve, 29, 1, 1, LOG1P, RCC_ONNX_FOLLOWS_LENGTHS},
-    {"Expm1", convert_curve, 29, 1, 1, EXPM1, RCC_ONNX_FOLLOWS_LENGTHS}, {0},
+    {"Atan", convert_curve, 7, 1, 1, ATAN, 0},
+    {"Asin", convert_curve, 7, 1, 1, ASIN, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Acos", convert_curve, 7, 1, 1, ACOS, 0},
+    {"Log1p", convert_curve, 29, 1, 1, LOG1P, RCC_ONNX_FOLLOWS_LENGTHS},
+    {"Expm1", convert_curve, 29, 1, 1, EXPM1, RCC_ONNX_FOLLOWS_LENGTHS},
+    {0},
 };

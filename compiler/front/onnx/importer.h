@@ -176,7 +176,7 @@ struct rcc_node *rcc_onnx_reduce_by_halves(struct rcc_onnx_op *op, enum rcc_op k
 
 struct rcc_node *rcc_onnx_constant(struct rcc_onnx_op *op, const struct rcc_constant *constant);
 /* The i64 numbers from 0 to `count` - 1, along an axis that has `axes_after` axes of size 1 behind it. */
-struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, int64_t count, int axes_after);
+struct rcc_node *rcc_onnx_count_up(struct rcc_onnx_op *op, int64_t count, int axes_after);
 /* Of rank 0. */
 struct rcc_node *rcc_onnx_scalar(struct rcc_onnx_op *op, enum rcc_dtype dtype, double value);
 /* A constant over `data`, which must come from the arena. */

@@ -13,26 +13,17 @@ static struct rcc_node *table_node(struct rcc_onnx_op *op, const int64_t *table,
     return rcc_onnx_tensor(op, RCC_I64, &(struct rcc_shape){1, {count}}, table);
 }
 
-/* first, first + step, .. */
-static struct rcc_node *sequence(struct rcc_onnx_op *op, int64_t first, int64_t step, int64_t count)
-{
-    int64_t *table = rcc_onnx_new_table(op, count);
-    for (int64_t i = 0; table && i < count; i++)
-        table[i] = first + i * step;
-    return table_node(op, table, count);
-}
-
 static struct rcc_node *along(struct rcc_onnx_op *op, struct rcc_node *list, int axes_after)
 {
-    struct rcc_shape shape = {.rank = 1 + axes_after};
-    for (int d = 0; list && d < shape.rank; d++)
-        shape.dims[d] = d ? 1 : list->shape.dims[0];
-    return rcc_onnx_reshape(op, list, &shape);
+    struct rcc_sizes sizes = {.rank = 1 + axes_after};
+    for (int d = 0; list && d < sizes.rank; d++)
+        sizes.of[d] = d ? rcc_fixed(1) : rcc_onnx_length(op, list, 0);
+    return rcc_onnx_reshape_to(op, list, &sizes);
 }
 
-struct rcc_node *rcc_onnx_places(struct rcc_onnx_op *op, int64_t count, int axes_after)
+struct rcc_node *rcc_onnx_count_up(struct rcc_onnx_op *op, int64_t count, int axes_after)
 {
-    return along(op, sequence(op, 0, 1, count), axes_after);
+    return along(op, rcc_onnx_range(op, rcc_fixed(0), rcc_fixed(count), 1), axes_after);
 }
 
 /* Whether the indices are known, inside the axis and consecutive, as are position ids and a class token. */
@@ -77,7 +68,7 @@ static void convert_gather(struct rcc_onnx_op *op)
     struct rcc_length size = rcc_onnx_length(op, x, axis),
                       count = rcc_sizes_product(graph, &picked, 0, picked.rank);
     if (rcc_onnx_is_empty(&shape)) {
-        x = rcc_onnx_empty(op, x->dtype, &shape);
+        x = rcc_give_sizes(graph, rcc_onnx_empty(op, x->dtype, &shape), &sizes);
     } else if (is_run(op, size, &first)) {
         rcc_require_at_most(graph, rcc_fixed(0), first, rcc_onnx_who(op));
         rcc_require_at_most(graph, rcc_length_add(graph, first, count), size, rcc_onnx_who(op));
@@ -88,37 +79,72 @@ static void convert_gather(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, 0, rcc_onnx_reshape_to(op, x, &sizes));
 }
 
-/* `offsets` are along `axis`, in elements. Adds what the other axes of their own places come to in `shape`.
- */
-static struct rcc_node *with_starts(struct rcc_onnx_op *op, struct rcc_node *offsets,
-                                    const struct rcc_shape *shape, int axis)
+/* Where the first `count` places along `axis` start, among the real elements of the first `end` axes of `x`.
+ * The host adds i32 with vector routines, and not i64. */
+static struct rcc_node *starts_along(struct rcc_onnx_op *op, const struct rcc_node *x, int end, int axis,
+                                     struct rcc_length count)
 {
-    struct rcc_node *starts = NULL;
-    for (int d = 0; offsets && d < shape->rank; d++) {
-        if (d == axis || offsets->shape.dims[d] == 1)
-            continue;
-        struct rcc_node *own =
-            sequence(op, 0, rcc_onnx_span(shape, d + 1, shape->rank), offsets->shape.dims[d]);
-        own = rcc_onnx_cast(op, along(op, own, shape->rank - 1 - d), offsets->dtype);
-        starts = starts ? rcc_onnx_binary(op, RCC_OP_ADD, starts, own) : own;
-    }
-    return starts ? rcc_onnx_binary(op, RCC_OP_ADD, offsets, starts) : offsets;
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, x);
+    struct rcc_node *stride =
+        rcc_onnx_length_value(op, rcc_sizes_product(rcc_onnx_graph(op), &sizes, axis + 1, end));
+    struct rcc_node *starts =
+        rcc_onnx_binary(op, RCC_OP_MUL, rcc_onnx_range(op, rcc_fixed(0), count, 1), stride);
+    return rcc_onnx_cast(op, starts, rcc_shape_elements(&x->shape) <= INT32_MAX ? RCC_I32 : RCC_I64);
 }
 
-/* The host has vector routines for i32, and none for i64. */
-static enum rcc_dtype place_type(const struct rcc_shape *shape)
+/* Indices are looked up, not multiplied, so that they count from the end and are checked against their own
+ * axis. */
+static struct rcc_node *offsets_along(struct rcc_onnx_op *op, const struct rcc_node *x, int end, int axis,
+                                      struct rcc_node *indices)
 {
-    return rcc_shape_elements(shape) <= INT32_MAX ? RCC_I32 : RCC_I64;
+    return rcc_onnx_gather(op, starts_along(op, x, end, axis, rcc_onnx_length(op, x, axis)), indices, 0);
 }
 
-/* Looking the offsets up checks the indices' range and counts negative ones from the end. */
-static struct rcc_node *places_along(struct rcc_onnx_op *op, const struct rcc_shape *shape,
+/* Each offset's own place along `axis` is also its place in `x`. */
+static struct rcc_node *with_own_place(struct rcc_onnx_op *op, const struct rcc_node *x, int end, int axis,
+                                       struct rcc_node *offsets)
+{
+    if (!offsets)
+        return NULL;
+    struct rcc_length count = rcc_onnx_length(op, offsets, axis);
+    rcc_require_at_most(rcc_onnx_graph(op), count, rcc_onnx_length(op, x, axis), rcc_onnx_who(op));
+    if (count.size == 1)
+        return offsets;
+    struct rcc_node *starts =
+        along(op, starts_along(op, x, end, axis, count), offsets->shape.rank - 1 - axis);
+    return rcc_onnx_binary(op, RCC_OP_ADD, offsets, starts);
+}
+
+/* `indices` have `end` axes. */
+static struct rcc_node *places_along(struct rcc_onnx_op *op, const struct rcc_node *x, int end,
                                      struct rcc_node *indices, int axis)
 {
-    struct rcc_node *offsets =
-        sequence(op, 0, rcc_onnx_span(shape, axis + 1, shape->rank), shape->dims[axis]);
-    return with_starts(op, rcc_onnx_gather(op, rcc_onnx_cast(op, offsets, place_type(shape)), indices, 0),
-                       shape, axis);
+    if (op->failed || rcc_onnx_span(&x->shape, 0, end) == x->shape.dims[axis])
+        return indices;
+    struct rcc_node *places = offsets_along(op, x, end, axis, indices);
+    for (int d = 0; d < end; d++)
+        places = d == axis ? places : with_own_place(op, x, end, d, places);
+    return places;
+}
+
+/* Axes [first, end) become one, or none if `drops`, for which they must have size 1. */
+static struct rcc_node *merged(struct rcc_onnx_op *op, struct rcc_node *x, int first, int end, bool drops)
+{
+    if (!x)
+        return NULL;
+    struct rcc_sizes from = rcc_onnx_sizes(op, x), to = from;
+    to.rank = first;
+    if (!drops)
+        to.of[to.rank++] = rcc_sizes_product(rcc_onnx_graph(op), &from, first, end);
+    for (int d = end; d < from.rank; d++)
+        to.of[to.rank++] = from.of[d];
+    return rcc_onnx_reshape_to(op, x, &to);
+}
+
+static struct rcc_node *last_axis_at(struct rcc_onnx_op *op, struct rcc_node *x, int64_t place)
+{
+    int last = x->shape.rank - 1;
+    return merged(op, rcc_onnx_slice(op, x, last, place, 1, 1), last, last + 1, true);
 }
 
 static int element_axis(struct rcc_onnx_op *op, const struct rcc_node *x, const struct rcc_node *indices)
@@ -134,7 +160,7 @@ static int element_axis(struct rcc_onnx_op *op, const struct rcc_node *x, const 
 struct rcc_node *rcc_onnx_element_places(struct rcc_onnx_op *op, const struct rcc_node *x,
                                          struct rcc_node *indices)
 {
-    return places_along(op, &x->shape, indices, element_axis(op, x, indices));
+    return places_along(op, x, x->shape.rank, indices, element_axis(op, x, indices));
 }
 
 /* Whether the values are the same all along the last axis, as after torch's expand or repeat. */
@@ -154,17 +180,14 @@ struct rcc_node *rcc_onnx_take_along(struct rcc_onnx_op *op, struct rcc_node *x,
 {
     if (op->failed)
         return NULL;
-    struct rcc_shape result = indices->shape, rows = x->shape;
-    int last = rows.rank - 1;
-    int64_t width =
-        axis < last && result.dims[last] == rows.dims[last] && repeats_in_rows(indices) ? rows.dims[last] : 1;
-    rows.dims[last] /= width;
-    indices = rcc_onnx_slice(op, indices, last, 0, result.dims[last] / width, 1);
-    int64_t count = rcc_shape_elements(&rows);
-    if (count > rows.dims[axis])
-        indices = places_along(op, &rows, indices, axis);
-    x = rcc_onnx_reshape(op, x, &(struct rcc_shape){1 + (width > 1), {count, width > 1 ? width : 0}});
-    return rcc_onnx_reshape(op, rcc_onnx_gather(op, x, rcc_onnx_flat(op, indices), 0), &result);
+    int end = x->shape.rank, last = end - 1;
+    if (axis < last && indices->shape.dims[last] == x->shape.dims[last] && !rcc_has_filler(indices, last) &&
+        !rcc_has_filler(x, last) && repeats_in_rows(indices)) {
+        indices = last_axis_at(op, indices, 0);
+        end--;
+    }
+    struct rcc_node *places = places_along(op, x, end, indices, axis);
+    return rcc_onnx_gather(op, merged(op, x, 0, end, false), places, 0);
 }
 
 static void convert_gather_elements(struct rcc_onnx_op *op)
@@ -173,23 +196,20 @@ static void convert_gather_elements(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, 0, rcc_onnx_take_along(op, x, indices, element_axis(op, x, indices)));
 }
 
-/* Each part is looked up, not multiplied, so that it counts from the end and is checked against its own axis.
- */
-struct rcc_node *rcc_onnx_slice_places(struct rcc_onnx_op *op, const struct rcc_shape *data, int first,
+struct rcc_node *rcc_onnx_slice_places(struct rcc_onnx_op *op, const struct rcc_node *x, int first,
                                        struct rcc_node *indices)
 {
-    int64_t batches = indices->shape.dims[0];
-    int end = first + (int)indices->shape.dims[2];
-    if (batches == 1 && end == first + 1)
-        return indices;
-    struct rcc_node *sum = rcc_onnx_reshape(op, sequence(op, 0, rcc_onnx_span(data, first, end), batches),
-                                            &(struct rcc_shape){3, {batches, 1, 1}});
+    int end = first + (int)rcc_onnx_exact_size(op, indices, indices->shape.rank - 1);
+    if (end == first + 1 && rcc_onnx_span(&x->shape, 0, first) == 1)
+        return last_axis_at(op, indices, 0);
+    struct rcc_node *places = NULL;
     for (int d = first; d < end; d++) {
-        struct rcc_node *offsets = sequence(op, 0, rcc_onnx_span(data, d + 1, end), data->dims[d]);
-        struct rcc_node *part = rcc_onnx_slice(op, indices, 2, d - first, 1, 1);
-        sum = rcc_onnx_binary(op, RCC_OP_ADD, sum, rcc_onnx_gather(op, offsets, part, 0));
+        struct rcc_node *part = offsets_along(op, x, end, d, last_axis_at(op, indices, d - first));
+        places = places ? rcc_onnx_binary(op, RCC_OP_ADD, places, part) : part;
     }
-    return sum;
+    for (int d = 0; d < first; d++)
+        places = with_own_place(op, x, end, d, places);
+    return places;
 }
 
 static bool tuples_fit(const struct rcc_shape *data, const struct rcc_shape *indices, int64_t batch_dims)
@@ -212,20 +232,18 @@ static void convert_gather_nd(struct rcc_onnx_op *op)
                         RCC_ONNX_TYPE_OF(indices), RCC_ONNX_TYPE_OF(data), batch_dims);
         return;
     }
-    struct rcc_shape result = indices->shape;
-    int first = (int)batch_dims, end = first + (int)result.dims[--result.rank];
-    struct rcc_shape tuples = {
-        3, {rcc_onnx_span(&result, 0, first), rcc_onnx_span(&result, first, result.rank), end - first}};
-    struct rcc_shape slices = {
-        2, {rcc_onnx_span(&data->shape, 0, end), rcc_onnx_span(&data->shape, end, data->shape.rank)}};
+    struct rcc_sizes sizes = rcc_onnx_sizes(op, indices);
+    int end = (int)(batch_dims + sizes.of[--sizes.rank].size);
     for (int d = end; d < data->shape.rank; d++)
-        result.dims[result.rank++] = data->shape.dims[d];
-    indices = rcc_onnx_reshape(op, indices, &tuples);
-    if (!indices)
+        sizes.of[sizes.rank++] = rcc_onnx_length(op, data, d);
+    struct rcc_shape result = rcc_compiled_shape(&sizes);
+    if (rcc_onnx_is_empty(&result)) {
+        rcc_onnx_set_output(
+            op, 0, rcc_give_sizes(rcc_onnx_graph(op), rcc_onnx_empty(op, data->dtype, &result), &sizes));
         return;
-    struct rcc_node *index = rcc_onnx_slice_places(op, &data->shape, first, indices);
-    struct rcc_node *found = rcc_onnx_gather(op, rcc_onnx_reshape(op, data, &slices), index, 0);
-    rcc_onnx_set_output(op, 0, rcc_onnx_reshape(op, found, &result));
+    }
+    struct rcc_node *places = rcc_onnx_slice_places(op, data, (int)batch_dims, indices);
+    rcc_onnx_set_output(op, 0, rcc_onnx_gather(op, merged(op, data, 0, end, false), places, 0));
 }
 
 static void convert_reverse_sequence(struct rcc_onnx_op *op)
@@ -239,7 +257,7 @@ static void convert_reverse_sequence(struct rcc_onnx_op *op)
     struct rcc_shape rows = {
         3, {x->shape.dims[0], x->shape.dims[1], rcc_onnx_span(&x->shape, 2, x->shape.rank)}};
     lengths = along(op, rcc_onnx_reshape(op, lengths, &(struct rcc_shape){1, {rows.dims[!time]}}), 1 + time);
-    struct rcc_node *steps = rcc_onnx_places(op, rows.dims[time], 2 - time);
+    struct rcc_node *steps = rcc_onnx_count_up(op, rows.dims[time], 2 - time);
     struct rcc_node *back =
         rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_with_number(op, RCC_OP_SUB, lengths, 1), steps);
     steps = rcc_onnx_expand(
@@ -387,8 +405,9 @@ static void convert_pad(struct rcc_onnx_op *op)
 
 const struct rcc_onnx_converter rcc_onnx_index_ops[] = {
     {"Gather", convert_gather, 1, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
-    {"GatherElements", convert_gather_elements, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"GatherND", convert_gather_nd, 11, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"GatherElements", convert_gather_elements, 11, 2, 2, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"GatherND", convert_gather_nd, 11, 2, 2, 0, RCC_ONNX_TAKES_ANY | RCC_ONNX_FOLLOWS_LENGTHS},
     {"ReverseSequence", convert_reverse_sequence, 10, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"CenterCropPad", convert_center_crop_pad, 18, 2, 2, 0, RCC_ONNX_TAKES_UNSIGNED},
     {"Trilu", convert_trilu, 14, 1, 2, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},

@@ -234,13 +234,27 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
         rcc_give_sizes(model->graph, value->node, &sizes);
 }
 
+static bool names_a_count(const struct rcc_onnx_model *model, const char *name)
+{
+    for (size_t i = 0; i < model->proto->n_node; i++) {
+        const Onnx__NodeProto *node = model->proto->node[i];
+        const char *type = rcc_onnx_text(node->op_type);
+        bool counts =
+            !strcmp(type, "NonZero") || !strcmp(type, "Compress") || !strcmp(type, "NonMaxSuppression");
+        if (counts && node->n_output &&
+            !strcmp(name, rcc_format(&model->ctx->arena, "%s" RCC_ONNX_COUNT, node->output[0])))
+            return true;
+    }
+    return false;
+}
+
 static void check_bindings(struct rcc_onnx_model *model, const struct dims *dims)
 {
     struct rcc_ctx *ctx = model->ctx;
     const struct rcc_bindings *bindings = model->bindings;
     for (size_t i = 0; i < bindings->dim_count; i++) {
         const char *name = bindings->dims[i].name;
-        if (rcc_map_get(&dims->seen, name, strlen(name)))
+        if (rcc_map_get(&dims->seen, name, strlen(name)) || names_a_count(model, name))
             continue;
         rcc_error(ctx, model->file, "the model has no dimension '%s' to set", name);
         rcc_hint(ctx, "%s%s", *dims->all ? "its inputs have " : "its inputs have fixed shapes", dims->all);

@@ -140,6 +140,9 @@ static void drop_unused_nodes(struct rcc_arena *arena, struct rcc_graph *graph)
     bool *used = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
     for (size_t i = 0; i < graph->outputs.count; i++)
         used[graph->outputs.items[i].node->id] = true;
+    for (size_t i = 0; i < graph->dims.count; i++)
+        if (graph->dims.items[i].is_count)
+            used[graph->dims.items[i].count->id] = true;
     for (size_t id = graph->nodes.count; id-- > 0;)
         for (int i = 0; used[id] && i < graph->nodes.items[id]->input_count; i++)
             used[graph->nodes.items[id]->inputs[i]->id] = true;

@@ -11,6 +11,9 @@ enum { RCC_ONNX_FOLD_LIMIT = 1 << 20 };
 
 enum { RCC_ONNX_TAKES_ANY = RCC_ONNX_TAKES_EMPTY | RCC_ONNX_TAKES_UNSIGNED };
 
+/* After the name of a result whose size the data decides, it names that size. */
+#define RCC_ONNX_COUNT ".count"
+
 #define RCC_ONNX_TYPE_OF(node) rcc_type_text((node)->dtype, &(node)->shape).text
 
 /* A double has two nodes: the f32 one that converters see, and an i64 one with its bits. The graph keeps
@@ -51,10 +54,11 @@ struct rcc_onnx_model {
     struct rcc_map converters, functions;
     struct rcc_map names; /* that values and nodes have taken */
     struct rcc_onnx_keys keys;
-    struct rcc_map constants;  /* by the address of a tensor, as a loop reads its own many times */
-    int64_t unrolled;          /* see rcc_onnx_spend */
-    RCC_VEC(bool) is_constant; /* by node id */
-    struct rcc_map symbols;    /* by the address of a node; see symbols.h */
+    struct rcc_map constants;   /* by the address of a tensor, as a loop reads its own many times */
+    int64_t unrolled;           /* see rcc_onnx_spend */
+    RCC_VEC(bool) is_constant;  /* by node id */
+    struct rcc_map symbols;     /* by the address of a node; see symbols.h */
+    struct rcc_map true_places; /* by the addresses of a mask and of the guard that it is read under */
     int64_t folded_elements;
     struct rcc_onnx_verdicts verdicts;
     bool is_survey; /* then dimensions need no sizes, and the graph is of no use */

@@ -14,7 +14,8 @@ void rcc_onnx_index_converters(struct rcc_onnx_model *model)
         rcc_onnx_shape_ops,     rcc_onnx_index_ops,    rcc_onnx_curve_ops,      rcc_onnx_bit_ops,
         rcc_onnx_sampling_ops,  rcc_onnx_spectrum_ops, rcc_onnx_class_ops,      rcc_onnx_scatter_ops,
         rcc_onnx_selecting_ops, rcc_onnx_math_ops,     rcc_onnx_activation_ops, rcc_onnx_reduce_ops,
-        rcc_onnx_layer_ops,     rcc_onnx_quantize_ops, rcc_onnx_quantized_ops,  rcc_onnx_integer_product_ops, rcc_onnx_fused_ops};
+        rcc_onnx_layer_ops,     rcc_onnx_quantize_ops, rcc_onnx_quantized_ops,  rcc_onnx_integer_product_ops,
+        rcc_onnx_fused_ops};
     for (size_t i = 0; i < RCC_COUNT(tables); i++)
         for (const struct rcc_onnx_converter *row = tables[i]; row->type; row++)
             rcc_map_put(&model->ctx->arena, &model->converters, row->type, strlen(row->type), (void *)row);

@@ -105,7 +105,7 @@ static struct rcc_node *column_major_names(struct rcc_onnx_op *op, const struct 
         reversed.dims[d] = plane->dims[perm[d]];
     }
     struct rcc_node *names =
-        rcc_onnx_reshape(op, rcc_onnx_places(op, rcc_shape_elements(plane), 0), &reversed);
+        rcc_onnx_reshape(op, rcc_onnx_count_up(op, rcc_shape_elements(plane), 0), &reversed);
     return rcc_onnx_flat(op, rcc_onnx_transpose(op, names, perm));
 }
 
@@ -120,7 +120,7 @@ static struct rcc_node *places_of_maxima(struct rcc_onnx_op *op, struct rcc_node
         planes.dims[d] = 1;
     int64_t pixels = rcc_shape_elements(&plane);
     struct rcc_node *places =
-        rcc_onnx_cast(op, rcc_onnx_reshape(op, rcc_onnx_places(op, pixels, 0), &plane), RCC_F32);
+        rcc_onnx_cast(op, rcc_onnx_reshape(op, rcc_onnx_count_up(op, pixels, 0), &plane), RCC_F32);
     struct rcc_node *none = rcc_onnx_scalar(op, RCC_F32, -INFINITY);
     places = rcc_onnx_unary(op, RCC_OP_NEG, places);
     x = rcc_onnx_in_fp32(op, rcc_onnx_cast(op, x, RCC_F32));
@@ -138,7 +138,7 @@ static struct rcc_node *places_of_maxima(struct rcc_onnx_op *op, struct rcc_node
     if (rcc_onnx_attr_int(op, "storage_order", 0))
         places = rcc_onnx_gather(op, column_major_names(op, &plane), places, 0);
     struct rcc_node *starts =
-        rcc_onnx_reshape(op, rcc_onnx_places(op, rcc_shape_elements(&planes), 0), &planes);
+        rcc_onnx_reshape(op, rcc_onnx_count_up(op, rcc_shape_elements(&planes), 0), &planes);
     return rcc_onnx_binary(op, RCC_OP_ADD, places,
                            rcc_onnx_with_number(op, RCC_OP_MUL, starts, (double)pixels));
 }

@@ -185,8 +185,8 @@ static void convert_arg_extreme(struct rcc_onnx_op *op)
 static struct rcc_node *delayed(struct rcc_onnx_op *op, struct rcc_node *x, int axis, int64_t distance,
                                 double fill)
 {
-    return rcc_onnx_slice_by(op, rcc_onnx_pad(op, x, axis, distance, 0, rcc_onnx_number_like(op, x, fill)), axis, rcc_fixed(0),
-                             rcc_onnx_length(op, x, axis), 1);
+    return rcc_onnx_slice_by(op, rcc_onnx_pad(op, x, axis, distance, 0, rcc_onnx_number_like(op, x, fill)),
+                             axis, rcc_fixed(0), rcc_onnx_length(op, x, axis), 1);
 }
 
 /* Equal infinities are 0 apart. */
@@ -234,7 +234,9 @@ static void convert_standardise(struct rcc_onnx_op *op)
     y = rcc_onnx_binary(op, RCC_OP_SUB, y, over(op, RCC_OP_REDUCE_MEAN, y, axes));
     struct rcc_node *deviation = rcc_onnx_unary(
         op, RCC_OP_SQRT, over(op, RCC_OP_REDUCE_MEAN, rcc_onnx_binary(op, RCC_OP_MUL, y, y), axes));
-    y = rcc_onnx_binary(op, RCC_OP_DIV, y, rcc_onnx_with_number(op, RCC_OP_ADD, deviation, rcc_onnx_attr_float(op, "epsilon", 1e-9)));
+    y = rcc_onnx_binary(
+        op, RCC_OP_DIV, y,
+        rcc_onnx_with_number(op, RCC_OP_ADD, deviation, rcc_onnx_attr_float(op, "epsilon", 1e-9)));
     rcc_onnx_set_output(op, 0, rcc_onnx_cast(op, y, x->dtype));
 }
 

@@ -151,7 +151,7 @@ static struct taps taps_at(struct rcc_onnx_op *op, struct rcc_node *position, do
 
 static struct rcc_node *float_range(struct rcc_onnx_op *op, int64_t count, int axes_after)
 {
-    return rcc_onnx_cast(op, rcc_onnx_places(op, count, axes_after), RCC_F32);
+    return rcc_onnx_cast(op, rcc_onnx_count_up(op, count, axes_after), RCC_F32);
 }
 
 static void convert_grid_sample(struct rcc_onnx_op *op)

@@ -4,7 +4,7 @@
 #include "compiler/front/onnx/formula.h"
 #include "compiler/front/onnx/indexing.h"
 #include "compiler/front/onnx/layers.h"
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/symbols.h"
 #include "ir/base/numbers.h"
 
 enum { MEAN = RCC_MERGE_MIN + 1 };
@@ -122,10 +122,9 @@ static void convert_scatter_nd(struct rcc_onnx_op *op)
     }
     int depth = (int)indices->shape.dims[last];
     int64_t width = rcc_onnx_span(&x->shape, depth, x->shape.rank);
-    indices = rcc_onnx_reshape(op, indices,
-                               &(struct rcc_shape){3, {1, rcc_onnx_span(&indices->shape, 0, last), depth}});
-    struct rcc_node *places = indices ? rcc_onnx_slice_places(op, &x->shape, 0, indices) : NULL;
-    if (places && places->constant && merge == RCC_MERGE_REPLACE)
+    struct rcc_node *places = rcc_onnx_slice_places(op, x, 0, indices);
+    if (places && places->constant && !rcc_onnx_symbols_of(op->state->model, places) && !places->axes &&
+        !x->axes && merge == RCC_MERGE_REPLACE)
         replace_known_rows(op, places, rcc_onnx_span(&x->shape, 0, depth), width);
     else
         scatter_rows(op, places, width, merge);
@@ -209,8 +208,9 @@ static void convert_col2im(struct rcc_onnx_op *op)
 
 const struct rcc_onnx_converter rcc_onnx_scatter_ops[] = {
     {"Scatter", convert_scatter_elements, 9, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"ScatterElements", convert_scatter_elements, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
-    {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED},
+    {"ScatterElements", convert_scatter_elements, 11, 3, 3, 0,
+     RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
+    {"ScatterND", convert_scatter_nd, 11, 3, 3, 0, RCC_ONNX_TAKES_UNSIGNED | RCC_ONNX_FOLLOWS_LENGTHS},
     {"MaxUnpool", convert_max_unpool, 9, 2, 3, 0, 0},
     {"Col2Im", convert_col2im, 18, 3, 3, 0, 0},
     {0},
