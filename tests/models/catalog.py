@@ -143,7 +143,14 @@ MODELS = [
         Model(name, Export("yolo", False, 17), source=name, picture=SCENE, parts=BOXES_AND_SCORES)
         for name in ("yolov8n", "yolo11n", "yolo11n-seg")
     ),
-    Model("yolov8n-nms", Export("yolo_with_nms", False, 17), source="yolov8n", picture=SCENE, detects=True),
+    Model(
+        "yolov8n-nms",
+        Export("yolo_with_nms", False, 17),
+        source="yolov8n",
+        picture=SCENE,
+        detects=True,
+        budget_ms=30,
+    ),
     *(
         Model(
             f"family-{source.split('_')[0]}", Export("timm_classifier", False, 17), source=source, picture=CAT

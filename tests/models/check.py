@@ -15,6 +15,7 @@ from pathlib import Path
 
 import catalog
 import numpy as np
+import onnx
 import store
 
 MIN_INT8_COSINE = 0.99
@@ -191,24 +192,46 @@ def check_model(regcc: Tool, model: catalog.Model, from_camera: bool = False) ->
 
 
 def check_detections(regcc: Tool, model: catalog.Model) -> None:
-    """A row is a box, a score and a class. The photograph has some, and a grey picture none."""
+    """A row is a box, a score and a class. The photograph has some, and none at half its contrast."""
     ((name, photograph),) = store.load(model.stored, "inputs").items()
     regcc("compile", str(store.model_file(model.stored)), "-o", "model.rcb")
     (entry,) = json.loads(regcc("inspect", "model.rcb", "--json"))["entries"]
     modelled_ms = entry["modelled_us"] / 1000
     require({f"a modelled time under {model.budget_ms} ms": modelled_ms < model.budget_ms})
-    for picture in photograph, np.full_like(photograph, 0.5):
+    for picture in photograph, 0.25 + photograph / 2:
         ((output, (want,)),) = store.run(store.model_file(model.stored), {name: picture}).items()
         (got,) = regcc.simulate({name: picture}, [output])[output]
         count, apart = np.count_nonzero(want[:, 4]), abs(got - want).max(0)
         errors = f"within {apart[:4].max():.2f} pixels and {apart[4]:.4f}"
         print(f"{model.name}: {count} detections, {errors}, {modelled_ms:.2f} modelled ms", flush=True)
-        require({
-            "detections in just the photograph": (count > 0) == (picture is photograph),
-            "zeros after the detections": not got[count:].any(),
-            "the same boxes": apart[:4].max() <= MAX_BOX_ERROR * photograph.shape[-1],
-            "the same scores and classes": apart[4:].max() <= MAX_SCORE_ERROR,
-        })
+        require(
+            {
+                "detections in just the photograph": (count > 0) == (picture is photograph),
+                "zeros after the detections": not got[count:].any(),
+                "the same boxes": apart[:4].max() <= MAX_BOX_ERROR * photograph.shape[-1],
+                "the same scores and classes": apart[4:].max() <= MAX_SCORE_ERROR,
+            }
+        )
+
+
+def check_suppression(regcc: Tool, model: catalog.Model) -> None:
+    """What follows the network is in fp32, so on the same boxes and scores it must be exact."""
+    nodes = onnx.load(store.model_file(model.stored)).graph.node
+    scores = [node for node in nodes if node.op_type == "Sigmoid"][-1].output[0]
+    (cut,) = (node.output[0] for node in nodes if scores in node.input)
+    (output,) = store.load(model.stored, "expected")
+    tail = regcc.work / "tail.onnx"
+    onnx.utils.extract_model(store.model_file(model.stored), tail, [cut], [output])
+    regcc("compile", tail.name, "-o", "model.rcb")
+    random = np.random.default_rng(1)
+    for top, fewest in (0.25, 0), (0.25005, 50), (1, 300):
+        found = random.uniform(0, top, (1, 84, 8400)).astype("f")
+        found[:, :4] = random.uniform(0, 150, (4, 8400)) + [[0], [0], [400], [400]]
+        np.save(regcc.work / "found.npy", found)
+        regcc("run", "model.rcb", "--device", "sim", "-i", "found.npy", "-o", "rows.npy")
+        want = store.run(tail, {cut: found})[output]
+        is_same = np.array_equal(np.load(regcc.work / "rows.npy"), want)
+        require({f"the same {fewest} or more rows": is_same and np.count_nonzero(want[0, :, 4]) >= fewest})
 
 
 def check_damaged_side_file(regcc: Tool, model: catalog.Model) -> None:
@@ -245,6 +268,7 @@ def main(program: Path, models: list[catalog.Model]) -> int:
             try:
                 if model.detects:
                     check_detections(regcc, model)
+                    check_suppression(regcc, model)
                     continue
                 outputs = check_model(regcc, model)
                 if model.picture:

@@ -31,7 +31,9 @@ class Case:
         """A string is the name of a value, and all else a constant. A second result has `2` after the name."""
         name = f"{op}_{len(self.nodes)}"
         names = [x if isinstance(x, str) else f"{name}.{i}" for i, x in enumerate(operands)]
-        self.weights += [numpy_helper.from_array(np.asarray(x), n) for x, n in zip(operands, names) if n is not x]
+        self.weights += [
+            numpy_helper.from_array(np.asarray(x), n) for x, n in zip(operands, names) if n is not x
+        ]
         self.nodes.append(helper.make_node(op, names, [name, f"{name}2"][:results], **attributes))
         return name
 
@@ -42,7 +44,9 @@ class Case:
     def compile(self, outputs: list[str], *flags: str) -> str:
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "case", self.inputs, results, self.weights)
-        self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9).SerializeToString()
+        self.model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9
+        ).SerializeToString()
         (self.regcc.work / "case.onnx").write_bytes(self.model)
         return self.regcc("compile", "case.onnx", *flags, "-o", "model.rcb")
 
@@ -50,7 +54,12 @@ class Case:
         expected = store.run(self.model, inputs)
         for name, got in self.regcc.simulate(inputs, list(expected)).items():
             want = expected[name]
-            require({f"{name} as {want.dtype}{want.shape}, not {got.shape}": (got.dtype, got.shape) == (want.dtype, want.shape)})
+            require(
+                {
+                    f"{name} as {want.dtype}{want.shape}, not {got.shape}": (got.dtype, got.shape)
+                    == (want.dtype, want.shape)
+                }
+            )
             apart = abs(got - want).max(initial=0)
             margin = tolerance * abs(want).max(initial=0) if want.dtype == "f" else 0
             require({f"{name} within {margin:.3g}, not {apart:.3g}": apart <= margin})
@@ -65,7 +74,12 @@ def boxes_by_class(c: Case) -> None:
     boxes, scores = c.input("boxes", 2, 300, 4), c.input("scores", 2, 3, 300)
     kept = c("NonMaxSuppression", boxes, scores, [40], np.float32([0.3]), np.float32([1]))
     outputs = [kept, c("GatherND", scores, kept)]
-    require({"the bound in the summary": f"{kept}.count depends on the data, and is at most 240" in c.compile(outputs)})
+    require(
+        {
+            "the bound in the summary": f"{kept}.count depends on the data, and is at most 240"
+            in c.compile(outputs)
+        }
+    )
     inputs = {"boxes": normal(2, 300, 4), "scores": normal(2, 3, 300)}
     for shift in 5, 0, -9:
         c.expect(0, boxes=inputs["boxes"], scores=inputs["scores"] + shift)
@@ -74,10 +88,23 @@ def boxes_by_class(c: Case) -> None:
     c.expect(0, **inputs)
     c.regcc("check", "case.onnx", "-i", "boxes=boxes.npy", "-i", "scores=scores.npy")
     c.regcc("eval", "case.onnx", "-i", "boxes=boxes.npy", "-i", "scores=scores.npy", "-o", f"{kept}=eval.npy")
-    require({"the same rows from eval": np.array_equal(*(np.load(c.regcc.work / f"{name}.npy") for name in ("eval", kept)))})
+    require(
+        {
+            "the same rows from eval": np.array_equal(
+                *(np.load(c.regcc.work / f"{name}.npy") for name in ("eval", kept))
+            )
+        }
+    )
     c.compile(outputs, "-D", f"{kept}.count={count - 1}")
-    run = c.regcc.attempt("run", "model.rcb", "--device", "sim", "-i", "boxes=boxes.npy", "-i", "scores=scores.npy")
-    require({"an error for one box too many": run.returncode == 1 and f"'{kept}.count' counted {count}" in run.stderr})
+    run = c.regcc.attempt(
+        "run", "model.rcb", "--device", "sim", "-i", "boxes=boxes.npy", "-i", "scores=scores.npy"
+    )
+    require(
+        {
+            "an error for one box too many": run.returncode == 1
+            and f"'{kept}.count' counted {count}" in run.stderr
+        }
+    )
 
 
 def masked_assignment(c: Case) -> None:
@@ -110,8 +137,16 @@ def deformable_head(c: Case) -> None:
     best = c("TopK", c.input("scores", 1, side * side), [queries], results=2) + "2"
     rows = c("GatherElements", x, c("Tile", c("Unsqueeze", best, [2]), [1, 1, heads * width]), axis=1)
     grid = c("Tanh", c("MatMul", rows, normal(heads * width, heads * points * 2) / 8))
-    grid = c("Transpose", c("Reshape", c("Mul", grid, np.float32(1.1)), [queries, heads, points, 2]), perm=[1, 0, 2, 3])
-    values = c("Reshape", c("Transpose", c("MatMul", x, normal(heads * width, heads * width) / 8), perm=[0, 2, 1]), [heads, width, side, side])
+    grid = c(
+        "Transpose",
+        c("Reshape", c("Mul", grid, np.float32(1.1)), [queries, heads, points, 2]),
+        perm=[1, 0, 2, 3],
+    )
+    values = c(
+        "Reshape",
+        c("Transpose", c("MatMul", x, normal(heads * width, heads * width) / 8), perm=[0, 2, 1]),
+        [heads, width, side, side],
+    )
     sampled = c("Einsum", c("GridSample", values, grid), normal(queries, points), equation="hcqp,qp->qhc")
     c.compile([best, sampled])
     # The grid is a product in fp16, and neighbouring pixels of noise are unrelated.
@@ -120,8 +155,14 @@ def deformable_head(c: Case) -> None:
 
 def far_grids(c: Case) -> None:
     image, grid = c.input("image", 2, 3, 7, 9), c.input("grid", 2, 6, 8, 2)
-    c.compile([c("GridSample", image, grid, mode=mode, padding_mode=border, align_corners=corners)
-               for mode in ("nearest", "linear", "cubic") for border in ("zeros", "border", "reflection") for corners in (0, 1)])
+    c.compile(
+        [
+            c("GridSample", image, grid, mode=mode, padding_mode=border, align_corners=corners)
+            for mode in ("nearest", "linear", "cubic")
+            for border in ("zeros", "border", "reflection")
+            for corners in (0, 1)
+        ]
+    )
     c.expect(IN_FP32, image=normal(2, 3, 7, 9), grid=2 * normal(2, 6, 8, 2))
 
 
@@ -130,7 +171,12 @@ def any_length(c: Case) -> None:
     scores = c("Einsum", x, x, equation="bic,bjc->bij")
     best = c("TopK", x, [3], results=2, axis=1)
     put = c("ScatterElements", x, f"{best}2", best, axis=1, reduction="add")
-    outputs = [c("Einsum", scores, x, normal(32, 8), equation="bij,bjc,cd->bid"), f"{best}2", put, c("TopK", x, [2], results=2)]
+    outputs = [
+        c("Einsum", scores, x, normal(32, 8), equation="bij,bjc,cd->bid"),
+        f"{best}2",
+        put,
+        c("TopK", x, [2], results=2),
+    ]
     require({"a T that varies": "T may be 3 to 20" in c.compile(outputs, "-D", "T=20,19")})
     for length in 3, 11, 20:
         c.expect(IN_FP16, x=normal(2, length, 32))
@@ -144,7 +190,15 @@ def quiet_beside_loud(c: Case) -> None:
     c.expect(IN_FP32, sound=sound.astype("f").reshape(1, -1, 1))
 
 
-CASES: list[Callable[[Case], None]] = [boxes_by_class, masked_assignment, needs_a_first_row, deformable_head, far_grids, any_length, quiet_beside_loud]
+CASES: list[Callable[[Case], None]] = [
+    boxes_by_class,
+    masked_assignment,
+    needs_a_first_row,
+    deformable_head,
+    far_grids,
+    any_length,
+    quiet_beside_loud,
+]
 
 
 def main(program: Path) -> int:
