@@ -63,7 +63,8 @@ struct rcc_node *const *rcc_onnx_guard_operands(struct rcc_onnx_op *op, enum rcc
         safe[1] = or_else(op, inputs[1], 1);
     if (kind == RCC_OP_BOUNDED)
         safe[0] = or_else(op, inputs[0], 0);
-    if (count >= 2 && (kind == RCC_OP_GATHER || kind == RCC_OP_SCATTER) && (!inputs[1]->constant || rcc_onnx_symbols_of(op->state->model, inputs[1])))
+    if (count >= 2 && (kind == RCC_OP_GATHER || kind == RCC_OP_SCATTER) &&
+        (!inputs[1]->constant || rcc_onnx_symbols_of(op->state->model, inputs[1])))
         safe[1] = or_else(op, inputs[1], 0);
     for (int i = 0; i < count && !only_picks(kind); i++) {
         struct fact *fact = fact_of(op, guard, inputs[i]);

@@ -63,7 +63,8 @@ static void print_tally(struct tally *tally)
 }
 
 /* ONNX 1.17 shipped these cases with wrong results: QLinearMatMul wraps where it must saturate, and the pool
- * counts the taps that ceil_mode adds. ONNX Runtime disagrees with them at the same elements. */
+ * counts the taps that ceil_mode adds. Older releases read MaxUnpool's indices in a smaller shape than its
+ * result's. ONNX Runtime disagrees with them at the same elements. */
 static bool is_known_erratum(const char *folder, const char *detail)
 {
     static const struct {
@@ -71,6 +72,7 @@ static bool is_known_erratum(const char *folder, const char *detail)
     } errata[] = {
         {"/test_qlinearmatmul_2D_int8_", "is -128, not 20"},
         {"/test_qlinearmatmul_3D_int8_", "is -128, not 11"},
+        {"/test_maxunpool_export_with_output_shape", "element 5 of output 0 is 5, not 0"},
         {"/test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", "not 0.08466159"},
     };
     for (size_t i = 0; i < RCC_COUNT(errata); i++)
