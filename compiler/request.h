@@ -28,5 +28,5 @@ struct rcc_request {
  * entry point is named by the dimensions that have several values, as in "M=32", or else is "main".
  * Where clearing filler is costly, that entry point has none, and one more after all the others, as in "below
  * M=32", does. The first graph's `files` are all that the request reads. Returns NULL after reporting. */
-struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *request,
+struct rcc_named_graph *rcc_request_graphs(struct rcc_ctx *ctx, const struct rcc_request *given,
                                            const char *path, size_t *out_count);

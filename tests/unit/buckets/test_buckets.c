@@ -161,8 +161,8 @@ static const char *const layers[] = {
     "$ + reduce_mean(gather(w, argmax(x - 2, axis=1)), axis=1, keepdims=true)",
     "line(conv(map($), taps, pad=[0, 1, 0, 1]))",
     "line(conv(relu(conv(map($), taps, pad=[0, 2, 0, 0])), taps, pad=[0, 0, 0, 4], dilation=[1, 2])) + x",
-    "line(slice(conv_transpose(conv(map($), taps, pad=[0, 1, 0, 1], stride=[1, 2]), taps, stride=[1, 2]), "
-    "axis=3, start=0, end=T))",
+    ("line(slice(conv_transpose(conv(map($), taps, pad=[0, 1, 0, 1], stride=[1, 2]), taps, stride=[1, 2]), "
+     "axis=3, start=0, end=T))"),
     "line(max_pool(map($ - 2), kernel=[1, 3], stride=[1, 1], pad=[0, 1, 0, 1])) + 2",
     "line(avg_pool(map($), kernel=[1, 3], stride=[1, 1], pad=[0, 1, 0, 1])) + x",
 };
@@ -235,8 +235,8 @@ static void each_kind_takes_any_size(void **state)
         "output y = attention(q, q, log(abs(attention(q, q, q, causal=true)) + 1), causal=true)",
         "weight at: i32[] = [3]\nstate s: f16[16, 16]\noutput y = update(s, x, at, axis=0)",
         "weight at: i32[] = [3]\nstate s: f16[16, 16]\noutput y = update(s, transpose(x), at, axis=1)",
-        "weight at: i32[] = [3]\nstate s: f16[1, 16, 16]\nstate t: f16[1, 16, 16]\n"
-        "output y = attention(q, update(s, q, at, axis=1), update(t, q @ w, at, axis=1))",
+        ("weight at: i32[] = [3]\nstate s: f16[1, 16, 16]\nstate t: f16[1, 16, 16]\n"
+         "output y = attention(q, update(s, q, at, axis=1), update(t, q @ w, at, axis=1))"),
     };
     for (size_t i = 0; i < RCC_COUNT(bodies); i++) {
         struct bundle b = load(*state, with_rows(*state, bodies[i]), "M=1,8");
