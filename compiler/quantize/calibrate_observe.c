@@ -267,21 +267,49 @@ static int64_t terms_of(const struct rcc_node *node)
     return rcc_macs_of(node) / rcc_shape_elements(&node->shape);
 }
 
+static bool reads_length(const struct rcc_node *node)
+{
+    bool passes_on = node->dtype == RCC_BOOL || node->op == RCC_OP_RESHAPE || node->op == RCC_OP_CAST;
+    for (int i = 0; passes_on && i < node->input_count; i++)
+        if (node->inputs[i]->dtype != RCC_F32 && reads_length(node->inputs[i]))
+            return true;
+    return node->op == RCC_OP_LENGTH;
+}
+
+/* Entry points clear filler in different places. Samples have none, so there clearing changes nothing. */
+static const struct rcc_node *before_clearing(const struct rcc_node *node)
+{
+    while (node->op == RCC_OP_WHERE && node->inputs[2]->constant && reads_length(node->inputs[0]))
+        node = node->inputs[1];
+    return node;
+}
+
+static bool is_part_of_mean(const struct rcc_node *node, const struct rcc_node *reader)
+{
+    return node->op == RCC_OP_REDUCE_SUM && reader && reader->op == RCC_OP_DIV &&
+           reads_length(reader->inputs[1]);
+}
+
 void rcc_share_records(struct rcc_arena *arena, const struct rcc_calibrated_graph *from,
                        struct rcc_calibrated_graph *to)
 {
     struct rcc_map by_name = {0};
     for (size_t id = 0; id < from->graph->nodes.count; id++) {
         struct rcc_node *node = from->graph->nodes.items[id];
-        rcc_map_put(arena, &by_name, node->name, strlen(node->name), node);
+        const char *name = before_clearing(node)->name;
+        const struct rcc_node *known = rcc_map_get(&by_name, name, strlen(name));
+        if (!known || !from->roles[known->id].record)
+            rcc_map_put(arena, &by_name, name, strlen(name), node);
     }
     bool *is_unlike = RCC_NEW_ARRAY(arena, bool, to->graph->nodes.count);
     for (size_t id = 0; id < to->graph->nodes.count; id++) {
-        const struct rcc_node *node = to->graph->nodes.items[id];
+        const struct rcc_node *node = before_clearing(to->graph->nodes.items[id]);
         const struct rcc_node *twin = rcc_map_get(&by_name, node->name, strlen(node->name));
         struct rcc_node_role *role = &to->roles[id];
-        is_unlike[id] = twin && twin->op == node->op && terms_of(twin) != terms_of(node);
-        if (!twin || twin->op != node->op || from->roles[twin->id].channels.count != role->channels.count ||
+        bool is_same_op = twin && before_clearing(twin)->op == node->op;
+        is_unlike[id] = is_same_op && terms_of(before_clearing(twin)) != terms_of(node) &&
+                        !is_part_of_mean(node, role->reader);
+        if (!is_same_op || from->roles[twin->id].channels.count != role->channels.count ||
             from->roles[twin->id].channels.axis != role->channels.axis)
             twin = NULL;
         role->record = twin ? from->roles[twin->id].record : NULL;

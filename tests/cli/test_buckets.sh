@@ -48,3 +48,21 @@ has out "M must be exactly 2 or 8, because resize 'y'"
 expect 1 "$REGCC" run stretched.rcb --device sim -i x=x.npy
 has err "M must be exact: resize 'y'"
 has err 'x[2, 16], or x[8, 16]'
+
+# Entry points with and without masks share one calibration.
+echo 'weight s: f32[4, 1, 32, 1, 64] = random(4, 1)
+weight t: f32[1, 32, 1, 21] = random(5, 1)
+output samples = s
+output x = t' >sound.rcg
+expect 0 "$REGCC" eval sound.rcg -o samples=samples.npy -o x=x.npy
+echo 'dim T = 8
+input x: f32[1, 32, 1, T]
+weight w: f32[32, 32, 1, 3] = random(1, 0.2)
+weight b: f32[32] = random(2, 0.2)
+h = relu(conv(x, w, b, pad=[0, 1, 0, 1]))
+output y = conv(h, w, b, pad=[0, 1, 0, 1])' >timed.rcg
+options=(timed.rcg -D 'T=32,64' --quantize int8 --calibrate x=samples.npy)
+expect 0 "$REGCC" compile "${options[@]}" -o timed.rcb
+[ "$(grep -c '100% in int8' out)" = 4 ] || fail "an entry point is not in int8: $(cat out)"
+expect 0 "$REGCC" check "${options[@]}" --device sim -i x=x.npy
+has out 'entry below T=32, with filler'
