@@ -231,7 +231,9 @@ def check_suppression(regcc: Tool, model: catalog.Model) -> None:
         regcc("run", "model.rcb", "--device", "sim", "-i", "found.npy", "-o", "rows.npy")
         want = store.run(tail, {cut: found})[output]
         is_same = np.array_equal(np.load(regcc.work / "rows.npy"), want)
-        require({f"the same {fewest} or more rows": is_same and np.count_nonzero(want[0, :, 4]) >= fewest})
+        require(
+            {f"the same {fewest} or more rows": is_same and int(np.count_nonzero(want[0, :, 4])) >= fewest}
+        )
 
 
 def check_damaged_side_file(regcc: Tool, model: catalog.Model) -> None:
