@@ -24,7 +24,7 @@ in_venv() {
 
 # The node tests of the onnx package that requirements-fetch.txt names, and ours for ONNX Runtime's ops.
 node_tests() {
-    local cases=$REGCC_CACHE/onnx-1.24.0-nodes fewest_passes=1300 runner
+    local cases=$REGCC_CACHE/onnx-1.24.0-nodes fewest_passes=1780 runner
     runner=$(dirname "$regcc")/tests/test_onnx_nodes
     [ -d "$cases" ] || in_venv fetch onnx_nodes.py "$cases"
     "$runner" "$cases" '*' $fewest_passes | sed '/^refused /d'

@@ -58,7 +58,7 @@ static const struct rcc_onnx_converter *find_converter(struct rcc_onnx_op *op)
         converter = &rcc_onnx_call;
     if (!converter && !is_standard) {
         rcc_onnx_refuse(op, "this op of the domain '%s' is not supported", domain);
-        rcc_hint(op->ctx, "export with standard ops only, and inline any functions");
+        rcc_hint(op->ctx, "export the model with standard ops, or define this one as a function in it");
     } else if (!converter) {
         rcc_onnx_refuse(op, "this op is not supported");
     } else if (op->opset < converter->since) {

@@ -11,7 +11,7 @@
 #include "tests/support/onnx_case.h"
 #include "tests/support/support.h"
 
-enum { FEWEST_DEBIAN_PASSES = 659, REASONS_SHOWN = 12 };
+enum { FEWEST_DEBIAN_PASSES = 851, REASONS_SHOWN = 12 };
 
 static const char debian_cases[] = "/usr/share/libonnx-testdata/data/node";
 
