@@ -62,9 +62,9 @@ static bool parse_dim(struct rcc_ctx *ctx, const char *text, struct rcc_dim_list
     while (*at && dim->values.count <= RCC_MAX_ENTRY_POINTS) {
         char *end;
         int64_t value = strtoll(at + 1, &end, 10);
-        if (value < 1 || value > RCC_MAX_ELEMENTS || (*end && *end != ','))
+        if (end == at + 1 || value < 0 || value > RCC_MAX_ELEMENTS || (*end && *end != ','))
             return rcc_error(ctx, RCC_NOWHERE,
-                             "in '%s', each value must be a whole number from 1 to %" PRId64, text,
+                             "in '%s', each value must be a whole number from 0 to %" PRId64, text,
                              RCC_MAX_ELEMENTS);
         for (size_t i = 0; i < dim->values.count; i++)
             if (dim->values.items[i] == value)
@@ -87,8 +87,7 @@ static void forget_param(struct rcc_request *request, const char *name)
 static bool is_param_setting(const char *text)
 {
     const char *first = strchr(text, '='), *last = strrchr(text, '=');
-    return first && first != text && !is_range(last + 1) &&
-           (last[1 + strspn(last + 1, "0123456789, +")] || !strcmp(first, "=0"));
+    return first && first != text && !is_range(last + 1) && last[1 + strspn(last + 1, "0123456789, +")];
 }
 
 static bool set_param(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
@@ -134,6 +133,35 @@ static bool set_dim(struct rcc_ctx *ctx, struct rcc_request *request, const char
 static bool set_dim_or_param(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
 {
     return (is_param_setting(text) ? set_param : set_dim)(ctx, request, text);
+}
+
+/* A lone length gets shorter ones below it, and a first step one of its own. */
+static bool keep_state(struct rcc_ctx *ctx, struct rcc_request *request, const char *text)
+{
+    enum { SHORTEST = 128, GROWTH = 4 };
+    struct rcc_dim_list given = {0};
+    size_t errors = ctx->error_count, diagnostics = ctx->diagnostics.count;
+    bool is_sound = !is_range(text) && !strchr(text, '=') &&
+                    parse_dim(ctx, rcc_format(&ctx->arena, "state=%s", text), &given);
+    ctx->error_count = errors;
+    ctx->diagnostics.count = diagnostics;
+    int64_t capacity = 0;
+    for (size_t i = 0; i < given.values.count; i++) {
+        is_sound = is_sound && given.values.items[i] > capacity && given.values.items[i] <= INT32_MAX;
+        capacity = given.values.items[i];
+    }
+    if (!is_sound)
+        return rcc_error(ctx, RCC_NOWHERE,
+                         "state cannot be '%s': give the most tokens in a text, as in 448, or rising "
+                         "lengths, as in 128,448",
+                         text);
+    const char *lengths = RCC_STATE_DIM "=0";
+    for (int64_t length = SHORTEST; given.values.count == 1 && 2 * length <= capacity; length *= GROWTH)
+        lengths = rcc_format(&ctx->arena, "%s,%" PRId64, lengths, length);
+    if (!set_dim(ctx, request, rcc_format(&ctx->arena, "%s,%s", lengths, text)))
+        return false;
+    request->has_state = true;
+    return true;
 }
 
 bool rcc_split_named_file(struct rcc_arena *arena, const char *text, const char **out_name,
@@ -261,6 +289,9 @@ const struct rcc_option rcc_option_table[] = {
              "Or set a param of the graph, such as a checkpoint's folder"},
     {"bind", 0, "NAME=FILE", .take = bind_input,
      .help = "make an ONNX model's input a constant, from a .npy or .pb file"},
+    {"state", 0, "N[,N..]", .take = keep_state,
+     .help = "keep an ONNX decoder's past on the device, for up to N tokens.\n"
+             "A run then takes 'position' in place of past and present"},
     {"image", 0, "NAME[:mean=R,G,B][:std=R,G,B][:bgr]", .take = rcc_request_add_image,
      .help = "take the float input [N, C, H, W] as u8[N, H, W, C] in RGB order,\n"
              "and give the graph (pixel / 255 - mean) / std"},

@@ -30,6 +30,14 @@ static const char *bind_dims(struct rcc_arena *arena, const struct rcc_request *
     return *name ? name : "main";
 }
 
+static int64_t state_capacity(const struct rcc_request *request)
+{
+    for (size_t i = 0; request->has_state && i < request->dims.count; i++)
+        if (!strcmp(request->dims.items[i].name, RCC_STATE_DIM))
+            return request->dims.items[i].values.items[request->dims.items[i].values.count - 1];
+    return 0;
+}
+
 /* Those that -D gives one size, or else those that it gives several. */
 static uint64_t requested_dims(const struct rcc_request *request, const struct rcc_graph *graph,
                                bool have_several)
@@ -84,7 +92,8 @@ static const struct rcc_graph *read_combination(struct rcc_ctx *ctx, const struc
                                     request->params.items,
                                     request->params.count,
                                     request->images.items,
-                                    request->images.count};
+                                    request->images.count,
+                                    state_capacity(request)};
     return settled(ctx, request, rcc_read_bound_graph(ctx, path, &bindings));
 }
 

@@ -20,6 +20,7 @@ struct rcc_request {
     RCC_VEC(struct rcc_bound_input) bound_inputs;
     RCC_VEC(struct rcc_bound_param) params;
     RCC_VEC(struct rcc_image_input) images;
+    bool has_state; /* then RCC_STATE_DIM is among the dims */
 };
 
 #define RCC_DEFAULT_REQUEST ((struct rcc_request){.options = RCC_DEFAULT_OPTIONS})

@@ -60,4 +60,9 @@ target_link_libraries(rocket_program PRIVATE rcc-core Threads::Threads)
 add_executable(write_graphs compare/write_graphs.c)
 target_link_libraries(write_graphs PRIVATE rcc-test-support)
 
+# The C API with the simulator, for the checks in models/ that make several runs of one instance.
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.c CONTENT "")
+add_library(simulated-api MODULE EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+target_link_libraries(simulated-api PRIVATE -Wl,--whole-archive regcc-simulator regcc-runtime -Wl,--no-whole-archive)
+
 add_subdirectory(fuzz)

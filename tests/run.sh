@@ -18,7 +18,7 @@ done
 need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 cmake -S "$root" -B "$build" -DREGCC_TESTS=ON "${cmake_options[@]}"
 if [ "${1:-}" = --models ]; then
-    cmake --build "$build" --parallel "$(nproc)" --target regcc llm-generate llm-score test_onnx_nodes
+    cmake --build "$build" --parallel "$(nproc)" --target regcc llm-generate llm-score test_onnx_nodes simulated-api
     exec "$root/tests/models/run.sh" "$build/regcc" "${@:2}"
 fi
 cmake --build "$build" --parallel "$(nproc)"

@@ -7,6 +7,7 @@
 
 #include "compiler/buckets/contents.h"
 #include "compiler/buckets/masks.h"
+#include "compiler/buckets/position.h"
 #include "ir/graph/integers.h"
 
 enum { ALL_AXES = (1 << RCC_MAX_RANK) - 1, MAP_AXES = 3 << 2 };
@@ -64,10 +65,20 @@ static bool has_fixed_steps(const struct rcc_node *old)
                          old->inputs[RCC_ZERO_OPERAND]->dtype == old->inputs[0]->dtype);
 }
 
+/* A cache's filler is zeros, or what earlier runs wrote. Attention reads it as it lies, and gives it no
+ * weight. */
+static bool is_cache(const struct rcc_node *node)
+{
+    while (rcc_is_view(node) || (node->op == RCC_OP_MUL && node->inputs[1]->constant))
+        node = node->inputs[0];
+    return node->op == RCC_OP_UPDATE;
+}
+
 static void fill(struct pass *p, int operand, unsigned axes, double value)
 {
     const struct rcc_node *old = p->node->inputs[operand];
-    if (!(axes & rcc_axes_with_filler(old)))
+    bool meets_zeros = operand > 0 && (p->node->op == RCC_OP_MATMUL || p->node->op == RCC_OP_ATTENTION);
+    if (!(axes & rcc_axes_with_filler(old)) || (meets_zeros && is_cache(old)))
         return;
     bool is_layer = rcc_op_has(p->node->op, RCC_TRAIT_PRODUCT | RCC_TRAIT_WINDOW);
     p->operands[operand] = is_layer && has_fixed_steps(old)
@@ -385,7 +396,7 @@ const struct rcc_graph *rcc_mask_filler(struct rcc_ctx *ctx, const struct rcc_gr
         count_updates(graph, masked);
         masked->has_loose_filler = has_loose_products(graph, p.contents);
     }
-    return masked;
+    return rcc_follow_position(ctx, graph, masked);
 }
 
 static void refuse(const struct rcc_graph *graph, const struct rcc_node *node, uint64_t dims,

@@ -100,6 +100,11 @@ static void add_position(const struct recorder *r, size_t input)
         largest = is_position ? rcc_length_min(graph, largest, own) : own;
         is_position = true;
     }
+    /* The lengths were worked out for no more than the dimension's compiled size. */
+    if (is_position && graph->lengths && graph->lengths->position)
+        largest =
+            rcc_length_min(graph, largest,
+                           rcc_fixed(graph->dims.items[__builtin_ctzll(graph->lengths->position_dim)].value));
     if (is_position)
         add_length(r, largest,
                    (struct rcc_length_record){.use = RCC_USE_POSITION,

@@ -537,7 +537,7 @@ const struct rcc_interval *rcc_find_intervals(struct rcc_ctx *ctx, const struct 
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct rcc_node *node = graph->nodes.items[i];
         bool is_read =
-            node->constant && !is_filters[i] &&
+            node->constant && !is_filters[i] && rcc_shape_elements(&node->shape) &&
             (rcc_shape_elements(&node->shape) <= MOST_SURVEYED_INTEGERS || rcc_dtypes[node->dtype].is_float);
         const struct rcc_survey *survey =
             is_read ? rcc_survey_constant(arena, &facts->surveys, node->constant) : NULL;

@@ -53,6 +53,11 @@ static struct rcc_graph *read_text_graph(struct rcc_ctx *ctx, struct rcc_loc fil
         rcc_hint(ctx, "declare '%s' as a weight with file(..) instead", bindings->inputs[0].name);
         return NULL;
     }
+    if (bindings->state_capacity) {
+        rcc_error(ctx, file, "--state is only for ONNX models");
+        rcc_hint(ctx, "declare the cache as state, and write it with update(..)");
+        return NULL;
+    }
     const struct rcc_ast *ast = parse(ctx, file);
     return ast ? rcc_elaborate(ctx, ast, bindings) : NULL;
 }
@@ -72,7 +77,7 @@ static void settle_ends(struct rcc_ctx *ctx, struct rcc_graph *graph)
         for (int axis = 0; output->node && axis < output->node->shape.rank; axis++)
             output->node = rcc_move_filler_last(&b, output->node, axis);
     }
-    uint64_t given = 0;
+    uint64_t given = graph->lengths->position_dim;
     for (size_t i = 0; i < graph->inputs.count; i++)
         for (int axis = 0; axis < graph->inputs.items[i]->shape.rank; axis++) {
             const struct rcc_length_formula *formula =
@@ -120,7 +125,7 @@ static struct rcc_bindings with_exact_dims(struct rcc_arena *arena, const struct
 {
     struct rcc_bindings bindings = *graph->bindings;
     struct rcc_dim *dims = rcc_copy(arena, bindings.dims, bindings.dim_count, sizeof *dims);
-    uint64_t on_inputs = 0;
+    uint64_t on_inputs = graph->lengths->position_dim;
     for (size_t i = 0; i < graph->inputs.count; i++)
         on_inputs |= rcc_node_dims(graph->inputs.items[i]);
     for (size_t j = 0; j < graph->dims.count; j++) {

@@ -172,7 +172,8 @@ static void lower_graph(struct rcc_lowering *l)
         RCC_PUSH(arena, &l->program->outputs, output);
         struct rcc_view place = rcc_dense_view(output.storage, &output.shape);
         struct rcc_view value = rcc_guarded_output(l, l->node);
-        rcc_host_copy(l, &value, &place);
+        if (rcc_shape_elements(&output.shape))
+            rcc_host_copy(l, &value, &place);
     }
 }
 

@@ -297,7 +297,8 @@ static struct rcc_output_accuracy judge_output(const struct rcc_tensor *got, con
     /* Host steps read f32 as it is, so the device may be nearer to either reference. */
     result.arithmetic = fmin(result.total.relative, measure(got, narrowed, scales).relative);
     result.worst_reference = rcc_load_real(exact->dtype, exact->data, result.total.worst);
-    result.passes = result.total.compared && !is_beyond(result.total, exact->dtype, tolerance);
+    result.passes = !rcc_shape_elements(&exact->shape) ||
+                    (result.total.compared && !is_beyond(result.total, exact->dtype, tolerance));
     for (int64_t i = 0, count = rcc_shape_elements(&exact->shape); i < count; i++)
         result.reference_nans += isnan(rcc_load_real(exact->dtype, exact->data, i)) != 0;
     return result;

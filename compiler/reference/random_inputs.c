@@ -2,6 +2,7 @@
 
 #include "compiler/reference/mask_inputs.h"
 #include "ir/base/numbers.h"
+#include "ir/graph/axes.h"
 
 enum { CHUNK = 1024 };
 
@@ -90,9 +91,11 @@ static struct need need_of_operand(const struct rcc_node *node, int operand, str
                              .is_position = own.is_factor && !own.is_more_than_factor};
     case RCC_OP_SCATTER:
         return operand == 1 ? (struct need){.valid = {true, 0, node->shape.dims[axis] - 1}} : own;
-    case RCC_OP_UPDATE:
-        return (struct need){.valid = {operand == 2, 0, node->attrs.end - node->inputs[1]->shape.dims[axis]},
+    case RCC_OP_UPDATE: {
+        int64_t last = node->attrs.end - node->inputs[1]->shape.dims[axis];
+        return (struct need){.valid = {operand == 2, rcc_has_filler(node, axis) ? last : 0, last},
                              .is_position = operand == 2};
+    }
     case RCC_OP_SIN:
     case RCC_OP_COS:
         return (struct need){.is_angle = true};

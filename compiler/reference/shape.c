@@ -96,6 +96,15 @@ bool rcc_evaluate_update(const struct rcc_evaluation *e)
                   node->name, node->inputs[2]->name, position);
         return rcc_hint(e->ctx, "positions run from 0 to %" PRId64, length - count);
     }
+    /* Its length follows the position, and the reference knows only compiled lengths. */
+    if (node->axes && position != length - count) {
+        rcc_error(e->ctx, node->loc,
+                  "with --state, the reference runs only at an entry point's last position, which is %" PRId64
+                  " here",
+                  length - count);
+        return rcc_hint(e->ctx, "for position %" PRId64 ", give --state %" PRId64, position,
+                        position + count);
+    }
     for (int64_t i = 0; i < length; i++) {
         bool is_new = i >= position && i < position + count;
         copy_place(e, i, length, is_new, is_new ? i - position : i);

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_SIZES = 64 };
-
 void fail(const char *subject, const char *cause)
 {
     fprintf(stderr, "error: %s: %s\n", subject, cause);
@@ -36,30 +34,24 @@ struct decoder decoder_open(const char *bundle)
     regcc_error error;
     if (npu_load(&decoder.npu, bundle, &error))
         fail("cannot load the model", error.message);
+    const regcc_tensor_info *tokens;
+    for (size_t entry = 0; (tokens = regcc_model_input(decoder.npu.model, entry, 0)); entry++)
+        if (tokens->rank == 1 && (size_t)tokens->dims[0] > decoder.longest_step)
+            decoder.longest_step = (size_t)tokens->dims[0];
     return decoder;
 }
 
 void decoder_close(struct decoder *decoder)
 {
     npu_unload(&decoder->npu);
+    free(decoder->logits);
     if (fflush(stdout) || ferror(stdout))
         fail("standard output", "cannot write it");
 }
 
-static int64_t largest_step(const regcc_model *model, size_t count)
-{
-    int64_t sizes[MAX_SIZES], largest = 0;
-    size_t size_count = regcc_model_sizes(model, "tokens", 0, sizes, MAX_SIZES);
-    for (size_t i = 0; i < size_count && i < MAX_SIZES && (size_t)sizes[i] <= count; i++)
-        largest = sizes[i];
-    if (!largest)
-        fail("no entry point takes so few tokens", "compile llama.rcg with a step of 1, as in -D M=1,32");
-    return largest;
-}
-
 size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count)
 {
-    int64_t step = largest_step(decoder->npu.model, count);
+    int64_t step = (int64_t)(count < decoder->longest_step ? count : decoder->longest_step);
     const regcc_input inputs[] = {{"tokens", REGCC_I32, 1, &step, tokens},
                                   {"position", REGCC_I32, 0, NULL, &decoder->position}};
     regcc_error error;
@@ -68,12 +60,15 @@ size_t decoder_step(struct decoder *decoder, const int32_t *tokens, size_t count
         fail("cannot run the model", error.message);
 
     const regcc_tensor_info *output = regcc_instance_output(decoder->npu.instance, 0);
-    const void *logits;
     if (output->rank != 2)
         fail(output->name, "expected rows of logits");
-    if (regcc_map_output(decoder->npu.instance, output->name, REGCC_F32, output->bytes, &logits, &error))
+    free(decoder->logits);
+    decoder->logits = malloc(output->bytes);
+    if (!decoder->logits)
+        fail("cannot read the logits", "out of memory");
+    if (regcc_get_output(decoder->npu.instance, output->name, REGCC_F32, decoder->logits, output->bytes,
+                         &error))
         fail("cannot read the logits", error.message);
-    decoder->logits = logits;
     decoder->rows = (size_t)output->dims[0];
     decoder->vocabulary = (size_t)output->dims[1];
     decoder->position += (int32_t)step;

@@ -18,8 +18,10 @@ int main(int argc, char **argv)
     int32_t *prompt = parse_tokens(argv + 4, length);
     struct decoder decoder = decoder_open(argv[1]);
 
-    for (size_t done = 0; done < length;)
+    size_t runs = 0;
+    for (size_t done = 0; done < length; runs++)
         done += decoder_step(&decoder, prompt + done, length - done);
+    fprintf(stderr, "Tokens in the prompt: %zu; runs to read them: %zu\n", length, runs);
 
     for (int32_t token = -1, i = 0; i < count && token != stop; i++) {
         if (i > 0)

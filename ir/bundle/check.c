@@ -77,7 +77,7 @@ static const char *tensor_fault(const struct checker *c, size_t index)
         return "its name, type or rank is out of range";
     int64_t bytes = rcc_dtypes[tensor->dtype].size;
     for (uint32_t d = 0; d < tensor->rank; d++)
-        if (tensor->dims[d] < 1 || __builtin_mul_overflow(bytes, tensor->dims[d], &bytes))
+        if (tensor->dims[d] < 0 || __builtin_mul_overflow(bytes, tensor->dims[d], &bytes))
             return "a dimension is out of range";
     if (!buffer_is(c, tensor->buffer, KIND(IO)) || !bytes_fit(c, tensor->buffer, tensor->offset, bytes))
         return "it is not inside an input and output buffer";

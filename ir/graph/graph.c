@@ -47,6 +47,22 @@ struct rcc_node *rcc_graph_add_input(struct rcc_ctx *ctx, struct rcc_graph *grap
     return node;
 }
 
+struct rcc_node *rcc_graph_add_empty(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape,
+                                     const struct rcc_constant *constant)
+{
+    struct rcc_node empty = {.op = constant ? RCC_OP_CONSTANT : RCC_OP_INPUT,
+                             .name = name,
+                             .loc = loc,
+                             .dtype = dtype,
+                             .shape = *shape,
+                             .constant = constant};
+    struct rcc_node *node = append(ctx, graph, &empty);
+    if (node && !constant)
+        RCC_PUSH(&ctx->arena, &graph->inputs, node);
+    return node;
+}
+
 struct rcc_node *rcc_graph_add_state(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape)
 {

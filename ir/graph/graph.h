@@ -74,7 +74,7 @@ struct rcc_node {
     const char *name; /* unique in the graph; made from the statement's name for an unnamed value */
     struct rcc_loc loc;
     enum rcc_dtype dtype;
-    struct rcc_shape shape; /* every dimension is at least 1 */
+    struct rcc_shape shape; /* every dimension is at least 1, but see rcc_graph_add_empty */
     struct rcc_node **inputs;
     int input_count;
     struct rcc_attrs attrs;
@@ -152,6 +152,9 @@ struct rcc_image_input {
     bool is_bgr; /* the graph wants blue first */
 };
 
+/* With --state, the dimension that says how many entries of its state an entry point reaches. */
+#define RCC_STATE_DIM "state"
+
 struct rcc_bindings {
     const struct rcc_dim *dims;
     size_t dim_count;
@@ -161,6 +164,7 @@ struct rcc_bindings {
     size_t param_count;
     const struct rcc_image_input *images;
     size_t image_count;
+    int64_t state_capacity; /* only for ONNX models; 0 without --state */
 };
 
 struct rcc_graph {
@@ -203,6 +207,12 @@ struct rcc_node *rcc_graph_add_state(struct rcc_ctx *ctx, struct rcc_graph *grap
                                      struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape);
 struct rcc_node *rcc_graph_add_constant(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
                                         struct rcc_loc loc, const struct rcc_constant *constant);
+
+/* An input, or if `constant` is not NULL that constant, with an axis of size 0. It may be an output, but no
+ * node's operand. */
+struct rcc_node *rcc_graph_add_empty(struct rcc_ctx *ctx, struct rcc_graph *graph, const char *name,
+                                     struct rcc_loc loc, enum rcc_dtype dtype, const struct rcc_shape *shape,
+                                     const struct rcc_constant *constant);
 
 /* The attributes that `op` has when none is given. */
 struct rcc_attrs rcc_default_attrs(enum rcc_op op, struct rcc_node *const *inputs, int input_count);

@@ -36,6 +36,9 @@ struct rcc_condition {
 struct rcc_lengths {
     struct rcc_arena *arena;
     RCC_VEC(struct rcc_condition) conditions;
+    /* An input whose value, and not its shape, gives a dimension; and that dimension's bit. Or NULL and 0. */
+    const char *position;
+    uint64_t position_dim;
     bool is_stale; /* a dimension turned exact, so the graph must be read again with it as a number */
 };
 

@@ -19,6 +19,9 @@ static const char *node_fault(struct rcc_ctx *scratch, const struct rcc_graph *g
     for (int i = 0; i < node->input_count; i++)
         if (!is_before(graph, node->inputs[i], index))
             return "an operand does not come before it in the graph";
+    for (int i = 0; i < node->input_count; i++)
+        if (!rcc_shape_elements(&node->inputs[i]->shape))
+            return "an operand is empty";
     if ((node->op == RCC_OP_CONSTANT) != (node->constant != NULL))
         return "constants, and only they, must have values";
 
@@ -29,7 +32,8 @@ static const char *node_fault(struct rcc_ctx *scratch, const struct rcc_graph *g
     }
     if (!rcc_op_has(node->op, RCC_TRAIT_SOURCE))
         rcc_infer(scratch, &expected);
-    else if (rcc_check_input_count(scratch, node->loc, node->op, (size_t)node->input_count))
+    else if (rcc_check_input_count(scratch, node->loc, node->op, (size_t)node->input_count) &&
+             rcc_shape_elements(&node->shape))
         rcc_check_shape(scratch, node->loc, node->name, &node->shape);
     if (scratch->error_count)
         return scratch->diagnostics.items[0].message;

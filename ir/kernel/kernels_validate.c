@@ -177,7 +177,8 @@ static const char *storage_fault(const struct rcc_storage *storage, const struct
 {
     if (use->writes != storage->writers.count || use->reads != storage->reader_count)
         return "its storage's links are out of date";
-    return storage->home == RCC_HOME_OUTPUT && !use->writes ? "nothing writes this output" : NULL;
+    return storage->home == RCC_HOME_OUTPUT && storage->cols && !use->writes ? "nothing writes this output"
+                                                                             : NULL;
 }
 
 static bool refuse(struct rcc_ctx *ctx, const char *last_pass, const char *name, const char *fault)

@@ -84,12 +84,23 @@ def check_generation(regcc: Tool, passage: np.ndarray) -> None:
     require({"generated ids that prefill chooses too": list(scores.choices[-GENERATED:]) == [*map(int, ids)]})
 
 
+def check_prompt(regcc: Tool, passage: np.ndarray, choices: np.ndarray) -> None:
+    result = example(regcc, "llm-generate").attempt("fp16.rcb", "1", "0", *map(str, passage[:53]))
+    require(
+        {
+            "53 tokens in two runs": "prompt: 53; runs to read them: 2\n" in result.stderr,
+            "the choice that whole runs make after them": result.stdout.split() == [str(int(choices[52]))],
+        }
+    )
+
+
 def check_fp16(regcc: Tool, expected: store.Tensors) -> None:
     compile_model(regcc, "-D", "M=1,32", "-D", "L=128,512", "-o", "fp16.rcb")
     scores = score_llama(regcc, "fp16.rcb", expected["passages"])
     same, _ = compare("fp16", scores, expected)
     check_decoding(regcc, scores, expected["passages"][0])
     check_generation(regcc, expected["passages"][0])
+    check_prompt(regcc, expected["passages"][0], scores.choices)
     require({f"the same choice at {MIN_SAME_CHOICE:.0%} of positions": same >= MIN_SAME_CHOICE})
 
 

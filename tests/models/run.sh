@@ -61,6 +61,7 @@ for name; do
     recurrent) in_venv fetch recurrent.py "$regcc" ;;
     shapes) in_venv fetch shape_arithmetic.py "$regcc" ;;
     voice) voice ;;
+    decoders) in_venv fetch decoders.py "$regcc" ;;
     *) others+=("$name") ;;
     esac
 done
@@ -70,6 +71,7 @@ if [ $# = 0 ]; then
     in_venv fetch shape_arithmetic.py "$regcc"
     in_venv fetch layers.py "$regcc"
     in_venv fetch selections.py "$regcc"
+    in_venv fetch decoders.py "$regcc"
     node_tests
     lengths
 fi

@@ -52,6 +52,9 @@ bool rcc_bind_dim(struct rcc_elaborator *e, struct rcc_length *length)
     if (bound_text(e))
         return rcc_report_bad_dim(e->ctx, e->statement->name->loc, bound_text(e));
     const struct rcc_dim *bound = bound_integer(e);
+    if (bound && !bound->value)
+        return rcc_error(e->ctx, e->statement->name->loc,
+                         "the dim '%s' cannot be 0; only an ONNX model may have empty tensors", bound->name);
     size_t index = rcc_graph_add_dim(
         e->ctx, e->graph,
         bound ? *bound : (struct rcc_dim){.name = e->statement->name->text, .value = length->size});

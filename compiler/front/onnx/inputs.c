@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "compiler/files/tensor_file.h"
-#include "compiler/front/onnx/model.h"
+#include "compiler/front/onnx/past.h"
 
 enum { MAX_LISTED = 64, MOST_DIGITS = 9 };
 
@@ -89,11 +89,9 @@ static bool length_of_sum(struct rcc_onnx_model *model, const char *text, struct
     return true;
 }
 
-/* Sizes that nothing sets are -1. Returns whether there is none. */
-static bool declared_sizes(struct rcc_onnx_model *model, const char *input,
-                           const Onnx__TensorShapeProto *declared, struct rcc_sizes *out_sizes)
+void rcc_onnx_declared_sizes(struct rcc_onnx_model *model, const char *input,
+                             const Onnx__TensorShapeProto *declared, struct rcc_sizes *out_sizes)
 {
-    bool known = true;
     *out_sizes = (struct rcc_sizes){.rank = (int)declared->n_dim};
     for (size_t axis = 0; axis < declared->n_dim; axis++) {
         const char *name = rcc_onnx_dim_name(&model->ctx->arena, input, declared, axis);
@@ -107,9 +105,7 @@ static bool declared_sizes(struct rcc_onnx_model *model, const char *input,
             *length = length_of_dim(model, &(struct rcc_dim){.name = name, .value = 1});
         else if (!strchr(name, '+') || !length_of_sum(model, name, length))
             *length = rcc_fixed(-1);
-        known = known && length->size >= 0;
     }
-    return known;
 }
 
 /* As one word for a shell. */
@@ -192,6 +188,28 @@ static const char *type_fault(struct rcc_arena *arena, const Onnx__TypeProto__Te
     return NULL;
 }
 
+/* To converters, an empty input is a constant. */
+static struct rcc_node *add_input(struct rcc_onnx_model *model, const char *name, enum rcc_dtype dtype,
+                                  const struct rcc_sizes *sizes)
+{
+    struct rcc_node *own = rcc_onnx_past_input(model, name, dtype, sizes);
+    if (own)
+        return own;
+    struct rcc_shape shape = rcc_compiled_shape(sizes);
+    if (!rcc_onnx_is_empty(&shape))
+        return rcc_give_sizes(model->graph,
+                              rcc_graph_add_input(model->ctx, model->graph, name, model->file, dtype, &shape),
+                              sizes);
+    rcc_give_sizes(model->graph,
+                   rcc_graph_add_empty(model->ctx, model->graph, name, model->file, dtype, &shape, NULL),
+                   sizes);
+    struct rcc_tensor nothing = {dtype, shape, rcc_alloc(&model->ctx->arena, 1, 1)};
+    return rcc_give_sizes(model->graph,
+                          rcc_onnx_constant_node(model, name, model->file,
+                                                 rcc_constant_of_tensor(&model->ctx->arena, &nothing)),
+                          sizes);
+}
+
 static void import_input(struct rcc_onnx_model *model, struct dims *dims, const Onnx__ValueInfoProto *input)
 {
     struct rcc_ctx *ctx = model->ctx;
@@ -210,8 +228,13 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
     }
     const struct rcc_onnx_type *element = rcc_onnx_type(type->elem_type);
     struct rcc_sizes sizes = {0};
-    bool known = type->shape && declared_sizes(model, value->name, type->shape, &sizes);
+    if (type->shape)
+        rcc_onnx_declared_sizes(model, value->name, type->shape, &sizes);
+    rcc_onnx_size_past_input(model, value->name, &sizes);
     struct rcc_shape shape = rcc_compiled_shape(&sizes);
+    bool known = type->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        known = known && shape.dims[axis] >= 0;
     value->unsigned_type = rcc_onnx_if_unsigned(element);
     if (element == RCC_ONNX_TYPE(DOUBLE) && !path) {
         value->as_double = RCC_NEW(&ctx->arena, struct rcc_onnx_double);
@@ -221,17 +244,11 @@ static void import_input(struct rcc_onnx_model *model, struct dims *dims, const 
         note_dims(model, dims, value->name, type->shape, &shape);
     if (path)
         value->node = bound_constant(model, value, path, element, type->shape ? &shape : NULL);
-    else if (known && rcc_onnx_is_empty(&shape))
-        rcc_error(ctx, model->file, "input '%s' is %s, and an empty input is not supported", value->name,
-                  rcc_type_text(element->dtype, &shape).text);
     else if (known)
-        value->node =
-            rcc_graph_add_input(ctx, model->graph, value->name, model->file, element->dtype, &shape);
+        value->node = add_input(model, value->name, element->dtype, &sizes);
     for (int axis = 0; path && axis < sizes.rank; axis++)
         rcc_make_exact(model->graph, rcc_length_dims(sizes.of[axis]), "the bound input '%s' has it",
                        value->name);
-    if (known && !path)
-        rcc_give_sizes(model->graph, value->node, &sizes);
 }
 
 static bool names_a_count(const struct rcc_onnx_model *model, const char *name)
@@ -254,7 +271,8 @@ static void check_bindings(struct rcc_onnx_model *model, const struct dims *dims
     const struct rcc_bindings *bindings = model->bindings;
     for (size_t i = 0; i < bindings->dim_count; i++) {
         const char *name = bindings->dims[i].name;
-        if (rcc_map_get(&dims->seen, name, strlen(name)) || names_a_count(model, name))
+        if (rcc_map_get(&dims->seen, name, strlen(name)) || names_a_count(model, name) ||
+            (model->past && !strcmp(name, RCC_STATE_DIM)))
             continue;
         rcc_error(ctx, model->file, "the model has no dimension '%s' to set", name);
         rcc_hint(ctx, "%s%s", *dims->all ? "its inputs have " : "its inputs have fixed shapes", dims->all);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/front/onnx/onnx.h"
+#include "compiler/front/onnx/past.h"
 #include "compiler/front/onnx/scope.h"
 #include "compiler/front/onnx/symbols.h"
 
@@ -106,17 +107,28 @@ int rcc_onnx_read_opset(struct rcc_onnx_model *model, Onnx__OperatorSetIdProto *
     return (int)opset;
 }
 
+/* Converters keep empty constants outside the graph. */
+static struct rcc_node *empty_output(struct rcc_onnx_model *model, const char *name,
+                                     const struct rcc_node *empty)
+{
+    struct rcc_node *node =
+        rcc_graph_add_empty(model->ctx, model->graph, rcc_format(&model->ctx->arena, "%s.empty", name),
+                            empty->loc, empty->dtype, &empty->shape, empty->constant);
+    if (node)
+        node->axes = empty->axes;
+    return node;
+}
+
 static void import_output(struct rcc_onnx_model *model, struct rcc_onnx_value *value)
 {
     struct rcc_node *node = rcc_onnx_at_run_time(model, rcc_onnx_value_node(model, value));
+    if (node && rcc_onnx_is_empty(&node->shape))
+        node = empty_output(model, value->name, node);
     if (!value->defined)
         rcc_error(model->ctx, model->file, "nothing computes the output '%s'", value->name);
     else if (value->sequence || value->holds_nothing)
         rcc_error(model->ctx, model->file, "output '%s' is %s, and only tensors can be outputs", value->name,
                   rcc_onnx_describe(&model->ctx->arena, value));
-    else if (node && rcc_onnx_is_empty(&node->shape))
-        rcc_error(model->ctx, model->file, "output '%s' is %s, and an empty output is not supported",
-                  value->name, RCC_ONNX_TYPE_OF(node));
     else if (node)
         RCC_PUSH(&model->ctx->arena, &model->graph->outputs, (struct rcc_graph_output){value->name, node});
 }
@@ -149,7 +161,7 @@ static void drop_unused_nodes(struct rcc_arena *arena, struct rcc_graph *graph)
     size_t kept = 0;
     for (size_t id = 0; id < graph->nodes.count; id++) {
         struct rcc_node *node = graph->nodes.items[id];
-        if (used[id] || node->op == RCC_OP_INPUT) {
+        if (used[id] || node->op == RCC_OP_INPUT || node->op == RCC_OP_STATE) {
             node->id = kept;
             graph->nodes.items[kept++] = node;
         }
@@ -182,8 +194,12 @@ bool rcc_onnx_import(struct rcc_onnx_model *model)
     rcc_onnx_index_converters(model);
     rcc_onnx_index_functions(model, proto);
     rcc_onnx_declare_values(model);
+    rcc_onnx_find_past(model);
     rcc_onnx_import_inputs(model);
-    rcc_onnx_import_nodes(model, NULL);
+    if (model->past)
+        rcc_onnx_import_decoder(model);
+    else
+        rcc_onnx_import_nodes(model, NULL);
     import_outputs(model);
     rcc_onnx_group_refusals(model, first_diagnostic);
     return true;
@@ -214,5 +230,5 @@ struct rcc_graph *rcc_read_onnx(struct rcc_ctx *ctx, struct rcc_loc file, const 
     for (size_t i = 0; i < model.files.side_paths.count; i++)
         RCC_PUSH(&ctx->arena, &graph->files, model.files.side_paths.items[i]);
     drop_unused_nodes(&ctx->arena, graph);
-    return graph;
+    return !model.past || rcc_onnx_keep_past(&model) ? graph : NULL;
 }

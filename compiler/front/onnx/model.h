@@ -61,7 +61,8 @@ struct rcc_onnx_model {
     struct rcc_map true_places; /* by the addresses of a mask and of the guard that it is read under */
     int64_t folded_elements;
     struct rcc_onnx_verdicts verdicts;
-    bool is_survey; /* then dimensions need no sizes, and the graph is of no use */
+    struct rcc_onnx_past *past; /* NULL without --state */
+    bool is_survey;             /* then dimensions need no sizes, and the graph is of no use */
 };
 
 struct rcc_onnx_op_state {
@@ -108,6 +109,9 @@ int rcc_onnx_read_opset(struct rcc_onnx_model *model, Onnx__OperatorSetIdProto *
                         int fallback);
 
 void rcc_onnx_import_inputs(struct rcc_onnx_model *model);
+/* Sizes that nothing sets are -1. */
+void rcc_onnx_declared_sizes(struct rcc_onnx_model *model, const char *input,
+                             const Onnx__TensorShapeProto *declared, struct rcc_sizes *out_sizes);
 /* NULL for any other type. */
 const Onnx__TypeProto__Tensor *rcc_onnx_tensor_type(const Onnx__TypeProto *type);
 /* NULL if the size is fixed. */
