@@ -95,9 +95,13 @@ def check_small(regcc: Tool) -> None:
     for runs in (5, 1, 3, 8, 1, 1, 7, 1), (1, 1, 8):
         kept.call("regcc_reset_state", kept.handle)
         nothing, position = np.zeros((1, 1, 0, WIDTH), np.float32), 0
-        past = {"past_sum": np.zeros((1, WIDTH), np.float32), "past_key_0": nothing, "past_value_0": nothing}
+        past: store.Tensors = {
+            "past_sum": np.zeros((1, WIDTH), np.float32),
+            "past_key_0": nothing,
+            "past_value_0": nothing,
+        }
         for count in runs:
-            ids = {"input_ids": np.random.default_rng(position).integers(0, 50, (1, count))}
+            ids: store.Tensors = {"input_ids": np.random.default_rng(position).integers(0, 50, (1, count))}
             inputs = {**ids, **past, "attention_mask": np.ones((1, position + count), np.int64)}
             expected = store.run(model, inputs)
             got = kept.run({**ids, "position": np.array(position, np.int32)})

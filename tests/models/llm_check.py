@@ -20,7 +20,7 @@ MAX_PERPLEXITY_RATIO = 1.03
 MIN_INT8_SHARE = 0.7
 MIN_CALIBRATED_INT8_SHARE = 0.85
 MAX_LOSS_DIFFERENCE = 0.1  # in nats, between decoding and prefill
-# With steps of 1 and 32, this many tokens end in 31 single steps, which use the second length of cache.
+# The last 31 of these use the second length of cache.
 DECODED_LENGTH, DECODED_STEPS = 159, 31
 GENERATED = 4
 CALIBRATED = 64
@@ -69,7 +69,8 @@ def compare(name: str, scores: Scores, expected: store.Tensors) -> tuple[float, 
 
 
 def check_decoding(regcc: Tool, prefill: Scores, passage: np.ndarray) -> None:
-    decoded = score_llama(regcc, "fp16.rcb", passage[None, :DECODED_LENGTH])
+    compile_model(regcc, "-D", "M=1", "-D", "L=128,512", "-o", "steps.rcb")
+    decoded = score_llama(regcc, "steps.rcb", passage[None, :DECODED_LENGTH])
     steps = slice(DECODED_LENGTH - DECODED_STEPS, DECODED_LENGTH - 1)
     same = decoded.choices[steps] == prefill.choices[steps]
     difference = abs(decoded.losses[steps] - prefill.losses[steps]).max()

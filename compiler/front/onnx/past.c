@@ -29,7 +29,6 @@ struct rcc_onnx_past {
     struct input *inputs; /* in the model's order */
     struct input *branch; /* or NULL */
     struct rcc_length past, tokens;
-    bool is_first; /* the entry point is for a first step */
 };
 
 static const Onnx__TensorShapeProto *shape_of(const struct rcc_onnx_model *model, size_t input)
@@ -125,7 +124,6 @@ static bool add_past_dim(struct rcc_onnx_model *model)
     while (strcmp(binding->name, RCC_STATE_DIM) != 0)
         binding++;
     int64_t tokens = model->past->tokens.size, capacity = model->bindings->state_capacity;
-    model->past->is_first = !binding->value;
     if (tokens > capacity)
         return rcc_error(model->ctx, model->file,
                          "a run has up to %" PRId64 " tokens, but --state holds %" PRId64, tokens, capacity);
@@ -258,6 +256,18 @@ static void take_cache_branch(struct rcc_onnx_model *model)
                                    branch->node->dtype, branch->node->shape, 1);
 }
 
+/* Once, though the model is read for each entry point. */
+static void warn_of_weights(const struct rcc_onnx_model *model, const char *name)
+{
+    struct rcc_ctx *ctx = model->ctx;
+    const char *message = rcc_format(
+        &ctx->arena, "--state leaves out the outputs that are attention's weights, such as '%s'", name);
+    for (size_t i = 0; i < ctx->diagnostics.count; i++)
+        if (!strcmp(ctx->diagnostics.items[i].message, message))
+            return;
+    rcc_warning(ctx, model->file, "%s", message);
+}
+
 void rcc_onnx_import_decoder(struct rcc_onnx_model *model)
 {
     if (model->past->branch && model->past->past.size)
@@ -270,9 +280,8 @@ void rcc_onnx_import_decoder(struct rcc_onnx_model *model)
         wanted[i] = !strcasestr(name, "attentions");
         weights = weights || wanted[i] ? weights : name;
     }
-    if (weights && model->past->is_first)
-        rcc_warning(model->ctx, model->file,
-                    "--state leaves out the outputs that are attention's weights, such as '%s'", weights);
+    if (weights)
+        warn_of_weights(model, weights);
     for (size_t i = 0; i < model->proto->n_input; i++)
         if (model->past->inputs[i].role == CROSS)
             wanted[model->past->inputs[i].present] = false;
