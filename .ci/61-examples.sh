@@ -38,6 +38,12 @@ examples/transcribe/run.sh build "$speech"-{0880,0890,0930}.wav long.wav | diff 
 
 # MiniLM stands for the reader's own model.
 ln -s "${REGCC_CACHE:-$HOME/.cache/regcc}/search/model.onnx" .
+# shellcheck source=examples/fetch.sh
+. examples/fetch.sh
+exported=${REGCC_CACHE:-$HOME/.cache/regcc}/decoders
+fetch "$exported" Xenova/whisper-tiny onnx/decoder_model_merged.onnx \
+    b81258b0e8acdbedce92eb901d18f1c189b2d6f3d8668261d65117d423f9a5b9
+ln -s "$exported/decoder_model_merged.onnx" .
 doc_commands examples | tee said
 
 # These ids are "The capital of France is Paris." and the end of the turn.
