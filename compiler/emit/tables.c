@@ -245,6 +245,20 @@ static void add_node_note(struct builder *b, const struct rcc_explained_node *no
     RCC_PUSH(b->arena, &b->bundle->node_notes, note);
 }
 
+static void add_items(struct builder *b, const struct rcc_entry *entry, struct rcc_span stages)
+{
+    RCC_PUSH(b->arena, &b->bundle->orders, NEXT(b, items, entry->items.count));
+    for (size_t i = 0; i < entry->items.count; i++) {
+        struct rcc_item item = entry->items.items[i].item;
+        const struct rcc_stage_record *stage = &b->bundle->stages.items[stages.first + item.stage];
+        item.records.first += item.kind == RCC_ITEM_JOB    ? stage->jobs.first
+                              : item.kind == RCC_ITEM_STEP ? stage->steps.first
+                                                           : stage->transfers.first;
+        RCC_PUSH(b->arena, &b->bundle->items, item);
+        RCC_PUSH(b->arena, &b->bundle->item_notes, entry->items.items[i].note);
+    }
+}
+
 static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc_fit fit)
 {
     struct rcc_entry_record record = {
@@ -265,6 +279,7 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc
     for (size_t i = 0; i < entry->stages.count; i++)
         if (!add_stage(b, &entry->stages.items[i]))
             return false;
+    add_items(b, entry, record.stages);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ir/bundle/fault.h"
+#include "ir/bundle/items.h"
 #include "ir/hw/regs.h"
 
 #define KIND(name) (1U << RCC_BUFFER_##name)
@@ -164,6 +165,48 @@ static const char *job_fault(const struct checker *c, size_t index)
     if (!job->tasks.count || !span_fits(job->tasks, c->bundle->tasks.count))
         return "it has no tasks, or points outside their table";
     return job->core >= RCC_CORES || job->ping_pong > 1 ? "its core or ping-pong flag is out of range" : NULL;
+}
+
+static bool is_in_stage(const struct rcc_bundle *b, const struct rcc_item *item,
+                        const struct rcc_stage_record *stage)
+{
+    struct rcc_span own = item->records, all = item->kind == RCC_ITEM_JOB    ? stage->jobs
+                                               : item->kind == RCC_ITEM_STEP ? stage->steps
+                                                                             : stage->transfers;
+    if (!own.count || own.first < all.first || !span_fits(own, (size_t)all.first + all.count))
+        return false;
+    return item->kind == RCC_ITEM_TRANSFERS ||
+           (own.count == 1 &&
+            item->lane == (item->kind == RCC_ITEM_JOB ? b->jobs.items[own.first].core : RCC_HOST));
+}
+
+static const char *order_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_bundle *b = c->bundle;
+    struct rcc_span items = rcc_stored_items(b, index), stages = b->entries.items[index].stages;
+    if (!span_fits(items, b->items.count))
+        return "it points outside a table";
+    uint32_t earlier[RCC_LANES] = {0}, steady = rcc_steady_stages(b, index);
+    for (uint32_t i = 0; i < items.count; i++) {
+        const struct rcc_item *item = &b->items.items[(size_t)items.first + i];
+        if (item->kind >= RCC_ITEM_KIND_COUNT || item->lane >= RCC_LANES || item->stage >= stages.count ||
+            !is_in_stage(b, item, &b->stages.items[(size_t)stages.first + item->stage]))
+            return "an item's kind, lane, stage or records are out of range";
+        if (i && item->stage < steady && item[-1].stage >= steady)
+            return "its steady items are not the first";
+        for (int lane = 0; lane < RCC_LANES; lane++)
+            if (item->after[lane] > earlier[lane])
+                return "an item waits for one that is not before it";
+        earlier[item->lane]++;
+    }
+    return NULL;
+}
+
+static const char *item_note_fault(const struct checker *c, size_t index)
+{
+    const struct rcc_item_note *note = &c->bundle->item_notes.items[index];
+    return is_time(note->start_us) && is_time(note->end_us - note->start_us) ? NULL
+                                                                             : "a time is out of range";
 }
 
 static const char *relocation_fault(const struct checker *c, const struct rcc_relocation *relocation,
@@ -343,7 +386,10 @@ static const char *whole_fault(const struct rcc_bundle *b)
         return "its buckets are not one for each tensor";
     if (!notes_match(b->sizings.count, b->entries.count))
         return "its sizings are not one for each entry point";
+    if (!notes_match(b->orders.count, b->entries.count))
+        return "its orders are not one for each entry point";
     if (!notes_match(b->task_notes.count, b->tasks.count) ||
+        !notes_match(b->item_notes.count, b->items.count) ||
         !notes_match(b->step_notes.count, b->steps.count) ||
         !notes_match(b->stage_notes.count, b->stages.count) ||
         !notes_match(b->entry_notes.count, b->entries.count) ||
@@ -388,6 +434,8 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"node note", bundle->node_notes.count, node_note_fault},
         {"input range", bundle->input_ranges.count, input_range_fault},
         {"steady input", bundle->steady_inputs.count, steady_input_fault},
+        {"order", bundle->orders.count, order_fault},
+        {"item note", bundle->item_notes.count, item_note_fault},
         {"count of int8 MACs", bundle->int8_macs.count, int8_macs_fault},
         {"error note", bundle->error_notes.count, error_note_fault},
     };

@@ -148,6 +148,25 @@ struct rcc_stage_record {
     struct rcc_span transfers, jobs, steps;
 };
 
+enum { RCC_LANES = RCC_HOST + 1 };
+
+enum rcc_item_kind { RCC_ITEM_TRANSFERS, RCC_ITEM_JOB, RCC_ITEM_STEP, RCC_ITEM_KIND_COUNT };
+
+/* A looser order for the same work as the stages'. Each core has a lane, and so has the host. A lane does its
+ * items one at a time, in the order of their table, and an item starts once `after[l]` of the entry point's
+ * items in each lane l have ended. Those all come earlier in the table, so nothing can deadlock. A run ends
+ * when all have. The items of the steady stages come first.
+ *
+ * A job is in its core's lane, and a step in the host's. Transfers may be in any: the CPU thread that serves
+ * the lane does them, as the syncs that rcc_walk_syncs gives for that item alone. No sync may be wider than
+ * that. */
+struct rcc_item {
+    uint16_t kind, lane;
+    uint32_t stage;          /* that has the records, counted from the entry point's first */
+    struct rcc_span records; /* one job, one step, or some transfers */
+    uint32_t after[RCC_LANES];
+};
+
 /* How the tool brings a picture file to the size of an input. */
 enum rcc_fit { RCC_FIT_STRETCH, RCC_FIT_CROP, RCC_FIT_LETTERBOX, RCC_FIT_COUNT };
 
@@ -183,6 +202,11 @@ struct rcc_step_note {
 struct rcc_stage_note {
     double transfer_us, modelled_us; /* the second includes the first */
     double submit_us;                /* for each job */
+};
+
+/* One for each item: when it is modelled to run, from the start of the run. */
+struct rcc_item_note {
+    double start_us, end_us;
 };
 
 /* One for each entry point. */

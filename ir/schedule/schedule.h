@@ -27,6 +27,12 @@ struct rcc_stage {
     struct rcc_stage_note note;
 };
 
+/* Its records are counted from its stage's first. */
+struct rcc_scheduled_item {
+    struct rcc_item item;
+    struct rcc_item_note note;
+};
+
 struct rcc_io_tensor {
     const char *name;
     enum rcc_dtype dtype;
@@ -45,6 +51,7 @@ struct rcc_entry {
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
     bool reads_lengths; /* from its last input, which the runtime sets and the caller does not see */
     RCC_VEC(struct rcc_stage) stages;
+    RCC_VEC(struct rcc_scheduled_item) items; /* none if only the stages order it */
     size_t steady_stages;   /* as in struct rcc_steady_record; the last of them holds only transfers */
     uint32_t steady_buffer; /* where they leave their results */
     RCC_VEC(struct rcc_explained_node) nodes;
