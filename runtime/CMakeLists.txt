@@ -15,7 +15,7 @@ if(NOT DRM_LIBRARY OR NOT DRM_INCLUDE_DIR)
 endif()
 target_include_directories(regcc-runtime SYSTEM PRIVATE ${DRM_INCLUDE_DIR})
 target_link_libraries(regcc-runtime PUBLIC rcc-core Threads::Threads PRIVATE ${DRM_LIBRARY})
-regcc_keep_small(regcc-runtime *.c backend/*.c host/fuse.c host/plan.c host/shape.c)
+regcc_keep_small(regcc-runtime *.c backend/*.c host/big_cpus.c host/fuse.c host/plan.c host/shape.c)
 
 # The same objects as a shared library. CMake asks for a source file, and the archive supplies the rest.
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.c CONTENT "")

@@ -14,6 +14,8 @@ enum { SLOW_CLOCK = 5, RESTART_US = 50, USUAL_JOB_US = 100000, LONGEST_JOB_US = 
 /* What the 16 bits of PC_REGISTER_AMOUNTS can fetch. */
 enum { MAX_TASK_WORDS = 131072 };
 
+enum { FP16_PRECISION = 2 };
+
 /* The PC fetches pairs of words from a 16-byte boundary, so an odd task is followed by a word of 0. */
 static uint32_t task_bytes(const struct rcc_placed_task *task)
 {
@@ -34,6 +36,26 @@ static bool shares_weight_buffer(const struct rcc_bundle *bundle, const struct r
         *buffer = relocation->buffer;
     }
     return true;
+}
+
+static bool convolves_f16(const struct rcc_bundle *bundle, const struct rcc_task_record *task)
+{
+    for (uint32_t w = 0; task->enable & RCC_ENABLE_CNA && w < task->body.count; w++) {
+        uint64_t word = bundle->words.items[task->body.first + w];
+        if (rcc_word_reg(word) == CNA_CONV_CON1)
+            return rcc_field_get(CNA_CONV_CON1_IN_PRECISION, rcc_word_value(word)) == FP16_PRECISION;
+    }
+    return false;
+}
+
+static int64_t f16_weights_of(const struct rcc_bundle *bundle, const struct rcc_placed_task *tasks,
+                              uint32_t count)
+{
+    int64_t buffer = -1;
+    for (uint32_t i = 0; buffer < 0 && i < count; i++)
+        if (convolves_f16(bundle, tasks[i].record))
+            shares_weight_buffer(bundle, tasks[i].record, &buffer);
+    return buffer;
 }
 
 /* How many of the `count` tasks the next linked chain takes; 0 if it could only end in the middle of tasks
@@ -105,7 +127,13 @@ static regcc_status place_job(const struct rcc_bundle *bundle, const struct rcc_
                             "compile the bundle again",
                             job->tasks.first + done);
         commands->chains[commands->chain_count++] =
-            (struct rcc_chain){tasks + done, length, job->core, job->ping_pong, linked, 0};
+            (struct rcc_chain){tasks + done,
+                               length,
+                               job->core,
+                               job->ping_pong,
+                               linked,
+                               0,
+                               linked ? f16_weights_of(bundle, tasks + done, length) : -1};
     }
     return REGCC_OK;
 }

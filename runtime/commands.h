@@ -20,6 +20,7 @@ struct rcc_chain {
     uint32_t task_count, core;
     bool ping_pong, linked;
     uint32_t domain;
+    int64_t f16_weights; /* of a linked chain, the buffer from which it fetches fp16 weights, or -1 */
 };
 
 /* Where every task of every entry point lies. It holds no address, so instances share it. */

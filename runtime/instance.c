@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/needs.h"
 #include "runtime/refusal.h"
+#include "runtime/run.h"
 
 static regcc_status create_buffers(regcc_instance *instance, regcc_error *error)
 {
@@ -85,6 +86,53 @@ static regcc_status write_commands(regcc_instance *instance, regcc_error *error)
     return status;
 }
 
+static bool uses_one_core(const regcc_model *model)
+{
+    return !model->commands.bytes[1] && !model->commands.bytes[2];
+}
+
+static regcc_status check_core(const regcc_model *model, int64_t wanted, regcc_error *error)
+{
+    uint32_t cores = model->device->cores_to_choose;
+    if (wanted == REGCC_CORE_AUTO)
+        return REGCC_OK;
+    if (wanted < REGCC_CORE_0 || wanted > REGCC_CORE_2)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "`core` is none of regcc_core's values");
+    if (!uses_one_core(model))
+        return RCC_FAIL(
+            error, REGCC_BAD_ARGUMENT,
+            "the bundle uses several cores, so it cannot be given one; compile it with --cores 1");
+    if (!cores)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "the rocket driver chooses cores itself; ask for none");
+    if (wanted - REGCC_CORE_0 >= cores)
+        return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "this NPU has only cores 0 to %u; ask for one of those",
+                        cores - 1);
+    return REGCC_OK;
+}
+
+static uint64_t tenants_of(uint64_t tenants, uint32_t core)
+{
+    return tenants >> core * RCC_TENANT_BITS & ((UINT64_C(1) << RCC_TENANT_BITS) - 1);
+}
+
+/* The core that is asked for, or else the first of those that the fewest one-core instances have. */
+static uint32_t take_core(regcc_instance *instance, int64_t wanted)
+{
+    regcc_device *device = instance->model->opened;
+    if (!uses_one_core(instance->model) || !instance->model->commands.bytes[0])
+        return 0;
+    uint64_t tenants = device->tenants;
+    uint32_t core;
+    do {
+        core = wanted ? (uint32_t)(wanted - REGCC_CORE_0) : 0;
+        for (uint32_t other = 1; !wanted && other < device->cores_to_choose; other++)
+            if (tenants_of(tenants, other) < tenants_of(tenants, core))
+                core = other;
+        instance->tenancy = UINT64_C(1) << core * RCC_TENANT_BITS;
+    } while (!atomic_compare_exchange_weak(&device->tenants, &tenants, tenants + instance->tenancy));
+    return core;
+}
+
 static regcc_status set_up(regcc_instance *instance, const regcc_instance_options *options,
                            regcc_error *error)
 {
@@ -105,9 +153,17 @@ static regcc_status set_up(regcc_instance *instance, const regcc_instance_option
         status = write_commands(instance, error);
     if (status)
         return status;
-    struct rcc_backend_work work = {model->bundle, &model->commands, instance->commands,
-                                    instance->buffers.memories, options->no_ping_pong != 0};
-    return model->device->backend->create_queue(model->device, &work, &instance->queue, error);
+    struct rcc_backend_work work = {model->bundle,
+                                    &model->commands,
+                                    instance->commands,
+                                    instance->buffers.memories,
+                                    options->no_ping_pong != 0,
+                                    take_core(instance, options->core)};
+    status = model->device->backend->create_queue(model->device, &work, &instance->queue, error);
+    if (status)
+        return status;
+    instance->lanes = rcc_lanes_for(instance);
+    return instance->lanes ? REGCC_OK : rcc_no_memory(error);
 }
 
 static regcc_status warm_up_entry(regcc_instance *instance, size_t entry, regcc_error *error)
@@ -139,7 +195,9 @@ regcc_status regcc_instance_create(const regcc_model *model, const regcc_instanc
     if (known.host_threads < 0)
         return RCC_FAIL(error, REGCC_BAD_ARGUMENT, "`host_threads` is %d; give 0 for the default, or more",
                         known.host_threads);
-    status = rcc_refuse_known_hangs(model, error);
+    status = check_core(model, known.core, error);
+    if (!status)
+        status = rcc_refuse_known_hangs(model, error);
     if (status)
         return status;
     regcc_instance *instance = calloc(1, sizeof *instance);
@@ -164,6 +222,8 @@ void regcc_instance_destroy(regcc_instance *instance)
     if (!instance)
         return;
     regcc_device *device = instance->model->device;
+    rcc_lanes_destroy(instance->lanes);
+    instance->model->opened->tenants -= instance->tenancy;
     if (instance->queue)
         device->backend->destroy_queue(instance->queue);
     for (int core = 0; core < RCC_CORES; core++)

@@ -1,6 +1,7 @@
 /* What is behind a regcc_instance. */
 #pragma once
 
+#include "runtime/lanes.h"
 #include "runtime/lengths.h"
 #include "runtime/model.h"
 
@@ -19,6 +20,13 @@ struct rcc_own_tensor {
     bool is_counted;                 /* an output whose sizes the data decides. It is mapped whole */
 };
 
+/* Why a lane stopped. A run reports the weightiest: a timeout's reset fails the other cores' jobs too. */
+struct rcc_failure {
+    regcc_status status;
+    enum { RCC_FAILED_IN_STEP, RCC_FAILED_ON_DEVICE, RCC_FAILED_BY_TIMEOUT } weight;
+    regcc_error error;
+};
+
 struct regcc_instance {
     const regcc_model *model;
     struct rcc_buffers buffers; /* the model's among them are borrowed */
@@ -26,6 +34,8 @@ struct regcc_instance {
     struct rcc_queue *queue;
     struct rcc_pool *pool;
     void *workspace;
+    struct rcc_lanes *lanes;
+    uint64_t tenancy; /* what it has added to the device's `tenants` */
 
     const struct rcc_entry_record *entry;
     struct rcc_run_sizes sizes;
@@ -39,7 +49,11 @@ struct regcc_instance {
     bool brought_non_finite; /* in this run; see rcc_steps_run */
     /* A bit for each kind of buffer in which the host may have dirty lines that no transfer expects. */
     uint32_t unclean_kinds;
+    const struct rcc_order *order; /* of this run */
+    struct rcc_failure failures[RCC_LANES];
     const struct rcc_stage_observer *observer;
+    /* NULL, or a place for each item of the order, where a run writes CLOCK_MONOTONIC's times. */
+    struct rcc_item_note *item_times;
 };
 
 static inline void rcc_mark_tensors(regcc_instance *instance, struct rcc_span tensors, bool is_valid)

@@ -31,7 +31,8 @@ static regcc_status describe(regcc_model *model, regcc_error *error)
     const struct rcc_bundle *bundle = model->bundle;
     model->entries = calloc(bundle->entries.count + 1, sizeof *model->entries);
     model->tensors = calloc(bundle->tensors.count + 1, sizeof *model->tensors);
-    if (!model->entries || !model->tensors)
+    model->orders = calloc(bundle->entries.count + 1, sizeof *model->orders);
+    if (!model->entries || !model->tensors || !model->orders)
         return rcc_no_memory(error);
     for (size_t i = 0; i < bundle->entries.count; i++) {
         const struct rcc_entry_record *entry = &bundle->entries.items[i];
@@ -118,8 +119,8 @@ static regcc_status set_up(regcc_model *model, regcc_error *error)
         status = rcc_place_commands(bundle, model->device->backend->links_tasks, &model->commands, error);
     if (!status)
         status = rcc_open_domains(bundle, &model->commands, &model->device, error);
-    if (!status && model->device->backend->sync)
-        status = rcc_list_syncs(bundle, &model->syncs, error);
+    for (size_t i = 0; !status && i < bundle->entries.count; i++)
+        status = rcc_list_orders(model->device, bundle, i, &model->orders[i], error);
     if (!status)
         status = rcc_steps_prepare(bundle, bundle->steps.items, bundle->steps.count, &model->steps, error);
     return status ? status : load_buffers(model, error);
@@ -145,7 +146,7 @@ static regcc_status load(regcc_device *device, const char *path, const void *byt
     regcc_model *model = calloc(1, sizeof *model);
     if (!model)
         return rcc_no_memory(error);
-    model->device = device;
+    model->opened = model->device = device;
     struct rcc_bundle_fault fault;
     bool is_open =
         path ? rcc_bundle_load(path, &model->file, &fault) && rcc_bundle_keep_host_data(&model->file, &fault)
@@ -198,7 +199,9 @@ void regcc_model_destroy(regcc_model *model)
     free(model->buffers.host);
     free(model->buffers.memories);
     rcc_steps_free(&model->steps);
-    rcc_stage_syncs_free(&model->syncs);
+    for (size_t i = 0; model->orders && i < model->bundle->entries.count; i++)
+        rcc_entry_orders_free(&model->orders[i]);
+    free(model->orders);
     rcc_commands_free(&model->commands);
     free(model->entries);
     free(model->tensors);

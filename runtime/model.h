@@ -3,18 +3,19 @@
 
 #include "ir/bundle/reader.h"
 #include "runtime/device.h"
+#include "runtime/order.h"
 #include "runtime/steps.h"
-#include "runtime/syncs.h"
 
 struct regcc_model {
-    regcc_device *device; /* the caller's, or one made of its domains */
+    regcc_device *opened; /* the caller's */
+    regcc_device *device; /* the same, or one made of its domains */
     struct rcc_bundle_file file;
     const struct rcc_bundle *bundle; /* the file's */
 
     struct rcc_buffers buffers; /* loaded from a file, stored ones have on the host only what steps read */
     struct rcc_commands commands;
     struct rcc_steps steps;
-    struct rcc_stage_syncs syncs; /* if the back end has `sync` */
+    struct rcc_entry_orders *orders; /* for each entry point */
     regcc_entry_info *entries;
     regcc_tensor_info *tensors;
 };

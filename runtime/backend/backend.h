@@ -10,6 +10,8 @@
 
 enum { RCC_TO_CORES = (1 << RCC_CORES) - 1, RCC_TO_HOST = 1 << RCC_HOST };
 
+enum { RCC_TENANT_BITS = 21 };
+
 struct regcc_device {
     const struct rcc_backend *backend;
     bool poisons_scratch; /* the runtime fills scratch with NaN before each run */
@@ -18,6 +20,11 @@ struct regcc_device {
      * gregordinary/rockchip-npu-notes), so nothing runs after one. A device's domains share this. NULL on the
      * simulator. */
     atomic_bool *has_timed_out;
+    /* Whether a run may follow the bundle's items: transfers and syncs touch only their own lines, and may be
+     * called from any lane's thread. Otherwise it follows the stages. */
+    bool overlaps;
+    uint32_t cores_to_choose; /* for a one-core bundle; 0 if the driver chooses */
+    _Atomic uint64_t tenants; /* for each core, in RCC_TENANT_BITS, how many one-core instances it has */
 };
 
 struct rcc_memory_request {
@@ -50,6 +57,7 @@ struct rcc_backend_work {
     struct rcc_memory *const *command_memories; /* for each core; NULL where it has no task */
     struct rcc_memory *const *memories;         /* for each buffer; NULL where it is not on the device */
     bool no_ping_pong;
+    uint32_t first_core; /* the one that runs the bundle's core 0 */
 };
 
 static inline bool rcc_uses_ping_pong(const struct rcc_backend_work *work, const struct rcc_chain *chain)
@@ -66,6 +74,7 @@ struct rcc_queue {
 struct rcc_fault {
     const struct rcc_task_record *task; /* the one to blame, or the first of a chain that failed as a whole */
     uint32_t core;
+    bool is_timeout;
     regcc_error reason;
 };
 
@@ -92,18 +101,27 @@ struct rcc_backend {
                                   struct rcc_memory **out_memory, regcc_error *error);
     void (*destroy_memory)(regcc_device *device, struct rcc_memory *memory);
     uint32_t (*address)(const struct rcc_memory *memory, uint32_t core, uint32_t offset);
-    /* Called only while no chain that touches the memory runs. The region's `buffer` is not used. */
+    /* Unless the device overlaps, called only while no chain that touches the memory runs. The region's
+     * `buffer` is not used. */
     regcc_status (*transfer)(regcc_device *device, struct rcc_memory *memory,
                              const struct rcc_transfer *transfer, regcc_error *error);
-    /* NULL unless every transfer is a cache sync. Then a run makes each stage's syncs in their place. */
+    /* NULL unless every transfer is a cache sync. Then a run makes each item's syncs in their place. */
     regcc_status (*sync)(regcc_device *device, struct rcc_memory *memory, const struct rcc_sync *sync,
                          regcc_error *error);
 
     regcc_status (*create_queue)(regcc_device *device, const struct rcc_backend_work *work,
                                  struct rcc_queue **out_queue, regcc_error *error);
     void (*destroy_queue)(struct rcc_queue *queue);
-    /* None of these three allocates. `begin_run` may be NULL. */
+    /* None of the rest allocates, and each may be NULL. Jobs run either in `run_job`, or from `start` to
+     * `finish`. */
     void (*begin_run)(struct rcc_queue *queue);
+    /* Runs one job's chains to their end, even at a failure. Different cores' jobs come from different
+     * threads.
+     */
+    regcc_status (*run_job)(struct rcc_queue *queue, struct rcc_span chains, struct rcc_fault *out_fault);
+    /* With this the lanes have no threads, and it picks which of those with a bit in `ready` goes next. */
+    uint32_t (*choose_lane)(struct rcc_queue *queue, uint32_t ready);
+    /* These two are for a device that does not overlap. */
     /* Sets a stage's chains going, in order on each core, and leaves the caller free for the host steps. */
     void (*start)(struct rcc_queue *queue, struct rcc_span chains);
     /* Follows each start. Even at a failure, it returns only when the device has let go of the memory. */

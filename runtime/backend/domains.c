@@ -276,15 +276,28 @@ static void start_stage(struct rcc_queue *base, struct rcc_span chains)
     queue->live = first->domain;
     for (uint32_t i = 0; !queue->status && i < chains.count; i++)
         queue->status = supply_chain(queue, first + i, &queue->fault.reason);
-    if (!queue->status)
+    if (!queue->status && inner(queue)->start)
         inner(queue)->start(queue->parts[queue->live], chains);
+}
+
+/* After a failed start it runs nothing, and finish_stage reports that. */
+static regcc_status run_job(struct rcc_queue *base, struct rcc_span chains, struct rcc_fault *out_fault)
+{
+    struct queue *queue = (struct queue *)base;
+    return queue->status ? REGCC_OK : inner(queue)->run_job(queue->parts[queue->live], chains, out_fault);
+}
+
+static uint32_t choose_lane(struct rcc_queue *base, uint32_t ready)
+{
+    struct queue *queue = (struct queue *)base;
+    return inner(queue)->choose_lane(queue->parts[0], ready);
 }
 
 static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
 {
     struct queue *queue = (struct queue *)base;
     if (!queue->status)
-        return inner(queue)->finish(queue->parts[queue->live], out_fault);
+        return inner(queue)->finish ? inner(queue)->finish(queue->parts[queue->live], out_fault) : REGCC_OK;
     *out_fault = queue->fault;
     return queue->status;
 }
@@ -388,7 +401,12 @@ regcc_status rcc_open_domains(const struct rcc_bundle *bundle, struct rcc_comman
                               regcc_device **device, regcc_error *error)
 {
     regcc_device *whole = *device;
-    struct device made = {.base = *whole, .backend = *whole->backend, .domains = {whole}};
+    struct device made = {.base = {.poisons_scratch = whole->poisons_scratch,
+                                   .cores_share_memory = whole->cores_share_memory,
+                                   .has_timed_out = whole->has_timed_out,
+                                   .cores_to_choose = whole->cores_to_choose},
+                          .backend = *whole->backend,
+                          .domains = {whole}};
     for (uint32_t i = 0; i < bundle->buffers.count; i++)
         if (bundle->buffers.items[i].kind == RCC_BUFFER_WEIGHTS && bundle->buffers.items[i].size &&
             made.count++ < RCC_MAX_DOMAINS)
@@ -407,6 +425,8 @@ regcc_status rcc_open_domains(const struct rcc_bundle *bundle, struct rcc_comman
     made.backend.create_queue = create_queue;
     made.backend.destroy_queue = destroy_queue;
     made.backend.begin_run = begin_run;
+    made.backend.run_job = made.backend.run_job ? run_job : NULL;
+    made.backend.choose_lane = made.backend.choose_lane ? choose_lane : NULL;
     made.backend.start = start_stage;
     made.backend.finish = finish_stage;
     struct device *spread = malloc(sizeof *spread);

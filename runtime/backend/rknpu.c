@@ -18,23 +18,37 @@
  * time that covers the slowest clock and a busy memory bus. */
 enum { BASE_TIMEOUT_MS = 6000, SLOWDOWN = 20, LONGEST_TIMEOUT_MS = 600000 };
 
-/* One domain is live for all cores, and a create, a sync, a destroy and a submit each switch to their own. So
- * threads share the live domain, and one that wants another waits until they have left. */
+/* Threads that want the same thing share it, and one that wants another waits until they have left. */
 struct gate {
-    pthread_mutex_t turn; /* held while waiting, so that newcomers cannot keep the old domain for ever */
+    pthread_mutex_t turn; /* held while waiting, so that newcomers cannot keep the old thing for ever */
     pthread_mutex_t lock;
     pthread_cond_t emptied;
-    uint32_t live, users;
+    uintptr_t live;
+    uint32_t users;
+};
+
+/* What all domains and instances of a device share. A submit passes the first three in this order. */
+struct shared {
+    /* Cores that fetched fp16 weights from different buffers at once gave wrong results and crashed Linux
+     * (measured: oRKLLM/ork-driver). A bundle keeps its own jobs apart, and this does so across instances. */
+    struct gate weights;
+    /* One domain is live for all cores, and a create, a sync, a destroy and a submit each switch to their
+     * own.
+     */
+    struct gate domain;
     pthread_mutex_t cores[RCC_CORES]; /* each is held for the length of a submit */
     atomic_bool has_timed_out;
 };
+
+/* The locks on the node, after one for each core. */
+enum { WEIGHTS_TURN = RCC_CORES, WEIGHTS_IN_USE, PROCESS_LOCKS };
 
 struct device {
     regcc_device base;
     int file;
     uint32_t cores, domain;
-    struct gate *gate; /* that of domain 0 */
-    struct gate own_gate;
+    struct shared *shared; /* that of domain 0 */
+    struct shared own_shared;
     bool packs_addresses;
     bool syncs_exactly;
 };
@@ -45,28 +59,10 @@ struct memory {
     uint64_t object;
 };
 
-/* A submit blocks, so each of the bundle's cores has a thread, with a task array of its own. */
-struct lane {
-    struct queue *queue;
-    struct memory *tasks;
-    pthread_t thread;
-    pthread_cond_t posted;
-    bool has_thread;
-};
-
 struct queue {
     struct rcc_queue base;
     struct device *device;
-    struct lane lanes[RCC_CORES];
-
-    pthread_mutex_t lock; /* of the fields below */
-    pthread_cond_t finished;
-    struct rcc_span stage;
-    uint32_t busy; /* a bit for each lane */
-    bool is_closing;
-    regcc_status status;
-    struct rcc_fault fault;
-
+    struct memory *tasks[RCC_CORES]; /* an array for each thread that submits */
     struct chain_facts {
         uint32_t first_task, timeout_ms;
     } chains[];
@@ -75,7 +71,7 @@ struct queue {
 /* Returns 0 or errno. Either way, leave_domain must follow. */
 static int enter_domain(const struct device *device)
 {
-    struct gate *gate = device->gate;
+    struct gate *gate = &device->shared->domain;
     int cause = 0;
     pthread_mutex_lock(&gate->turn);
     pthread_mutex_lock(&gate->lock);
@@ -97,10 +93,11 @@ static int enter_domain(const struct device *device)
 
 static void leave_domain(const struct device *device)
 {
-    pthread_mutex_lock(&device->gate->lock);
-    if (!--device->gate->users)
-        pthread_cond_signal(&device->gate->emptied);
-    pthread_mutex_unlock(&device->gate->lock);
+    struct gate *gate = &device->shared->domain;
+    pthread_mutex_lock(&gate->lock);
+    if (!--gate->users)
+        pthread_cond_signal(&gate->emptied);
+    pthread_mutex_unlock(&gate->lock);
 }
 
 /* Sets errno when it fails. */
@@ -225,40 +222,79 @@ static regcc_status sync_region(regcc_device *device, struct rcc_memory *memory,
 
 /* A program may open the device several times, and a lock on the node is all that those files share. The
  * bytes are this process's own, so that a stopped program cannot hold up another. */
-static void lock_for_process(const struct device *device, uint32_t core, short type)
+static void lock_for_process(const struct device *device, uint32_t which, short type)
 {
-    struct flock lock = {.l_type = type, .l_start = (off_t)getpid() * RCC_CORES + core, .l_len = 1};
+    struct flock lock = {.l_type = type, .l_start = (off_t)getpid() * PROCESS_LOCKS + which, .l_len = 1};
     /* Where a security policy forbids locks, the device's own jobs still take turns. */
     fcntl(device->file, F_OFD_SETLKW, &lock);
+}
+
+static void enter_weights(const struct device *device, const struct rcc_memory *weights)
+{
+    struct gate *gate = &device->shared->weights;
+    pthread_mutex_lock(&gate->turn);
+    lock_for_process(device, WEIGHTS_TURN, F_WRLCK);
+    pthread_mutex_lock(&gate->lock);
+    while (gate->users && gate->live != (uintptr_t)weights)
+        pthread_cond_wait(&gate->emptied, &gate->lock);
+    gate->live = (uintptr_t)weights;
+    if (!gate->users++)
+        lock_for_process(device, WEIGHTS_IN_USE, F_WRLCK);
+    pthread_mutex_unlock(&gate->lock);
+    lock_for_process(device, WEIGHTS_TURN, F_UNLCK);
+    pthread_mutex_unlock(&gate->turn);
+}
+
+static void leave_weights(const struct device *device)
+{
+    struct gate *gate = &device->shared->weights;
+    pthread_mutex_lock(&gate->lock);
+    if (!--gate->users) {
+        lock_for_process(device, WEIGHTS_IN_USE, F_UNLCK);
+        pthread_cond_signal(&gate->emptied);
+    }
+    pthread_mutex_unlock(&gate->lock);
+}
+
+/* Returns 0 or errno. It is never repeated, as drmIoctl would: on 0.8 that runs the job a second time. There
+ * a signal also makes the driver forget a job that is still running, and this may be the caller's thread. */
+static int call_submit(const struct device *device, struct rknpu_submit *request)
+{
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &saved);
+    int cause = ioctl(device->file, RKNPU_SUBMIT, request) ? errno : 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return cause;
 }
 
 /* On 0.9.8 a reset frees a job that waits in the driver for core 1 or 2, but leaves it in that core's queue.
  * So jobs wait here. Returns 0 or errno, which is ECANCELED after a timeout. */
 static int submit_in_turn(const struct device *device, uint32_t core, struct rknpu_submit *request)
 {
-    struct gate *gate = device->gate;
-    pthread_mutex_lock(&gate->cores[core]);
+    struct shared *shared = device->shared;
+    pthread_mutex_lock(&shared->cores[core]);
     lock_for_process(device, core, F_WRLCK);
-    int cause = gate->has_timed_out ? ECANCELED : ioctl(device->file, RKNPU_SUBMIT, request) ? errno : 0;
+    int cause = shared->has_timed_out ? ECANCELED : call_submit(device, request);
     if (cause == ETIMEDOUT)
-        gate->has_timed_out = true;
+        shared->has_timed_out = true;
     lock_for_process(device, core, F_UNLCK);
-    pthread_mutex_unlock(&gate->cores[core]);
+    pthread_mutex_unlock(&shared->cores[core]);
     return cause;
 }
 
-/* Returns 0 or errno. It is never repeated, as drmIoctl would: on 0.8 that runs the job a second time. */
+/* Returns 0 or errno. */
 static int submit(const struct queue *queue, uint32_t index)
 {
     const struct rcc_chain *chain = &queue->base.work.commands->chains[index];
     struct rknpu_task_range range = {queue->chains[index].first_task, chain->task_count};
     /* A chain needs nothing from its core, so on an RK3583 the third lane queues on the first core. */
-    uint32_t core = chain->core % queue->device->cores;
+    uint32_t core = (queue->base.work.first_core + chain->core) % queue->device->cores;
     struct rknpu_submit request = {
         .flags = RKNPU_JOB_PC | (rcc_uses_ping_pong(&queue->base.work, chain) ? RKNPU_JOB_PING_PONG : 0),
         .timeout_ms = queue->chains[index].timeout_ms,
         .tasks = range,
-        .task_object = queue->lanes[chain->core].tasks->object,
+        .task_object = queue->tasks[chain->core]->object,
         .domain = queue->device->domain,
         .core_mask = 1U << core,
         .fence = -1,
@@ -285,87 +321,37 @@ static regcc_status explain_submit(int cause, uint32_t core, regcc_error *reason
     return rcc_call_failed("submit its job", reason);
 }
 
-/* Called with the lock held. After a failure on any lane, none submits more. */
-static void run_lane(struct queue *queue, uint32_t core)
+static regcc_status run_chain(const struct queue *queue, uint32_t index, struct rcc_fault *out_fault)
 {
-    const struct rcc_chain *chains = queue->base.work.commands->chains;
-    for (uint32_t i = queue->stage.first; !queue->status && i < queue->stage.first + queue->stage.count;
-         i++) {
-        if (chains[i].core != core)
-            continue;
-        pthread_mutex_unlock(&queue->lock);
-        int cause = submit(queue, i);
-        pthread_mutex_lock(&queue->lock);
-        /* A timeout's reset fails the other cores' jobs, which return before it does. */
-        if (cause && (!queue->status || cause == ETIMEDOUT)) {
-            queue->fault.task = chains[i].tasks->record;
-            queue->fault.core = core;
-            queue->status = explain_submit(cause, core, &queue->fault.reason);
-        }
-    }
-}
-
-static void *serve(void *argument)
-{
-    struct lane *lane = argument;
-    struct queue *queue = lane->queue;
-    uint32_t core = (uint32_t)(lane - queue->lanes);
-    pthread_mutex_lock(&queue->lock);
-    while (!queue->is_closing) {
-        if (!(queue->busy >> core & 1)) {
-            pthread_cond_wait(&lane->posted, &queue->lock);
-            continue;
-        }
-        run_lane(queue, core);
-        queue->busy &= ~(1U << core);
-        if (!queue->busy)
-            pthread_cond_signal(&queue->finished);
-    }
-    pthread_mutex_unlock(&queue->lock);
-    return NULL;
-}
-
-static void start_stage(struct rcc_queue *base, struct rcc_span chains)
-{
-    struct queue *queue = (struct queue *)base;
-    uint32_t busy = 0;
-    for (uint32_t i = 0; i < chains.count; i++)
-        busy |= 1U << base->work.commands->chains[chains.first + i].core;
-    int cause = enter_domain(queue->device);
-    pthread_mutex_lock(&queue->lock);
-    queue->stage = chains;
-    queue->status = REGCC_OK;
-    if (cause) {
-        const struct rcc_chain *first = &base->work.commands->chains[chains.first];
-        queue->fault.task = first->tasks->record;
-        queue->fault.core = first->core;
-        errno = cause;
-        queue->status = rcc_call_failed("switch the IOMMU domain", &queue->fault.reason);
-    }
-    queue->busy = busy;
-    pthread_mutex_unlock(&queue->lock);
-    for (int core = 0; core < RCC_CORES; core++)
-        if (busy >> core & 1)
-            pthread_cond_signal(&queue->lanes[core].posted);
-}
-
-static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
-{
-    struct queue *queue = (struct queue *)base;
-    pthread_mutex_lock(&queue->lock);
-    while (queue->busy)
-        pthread_cond_wait(&queue->finished, &queue->lock);
-    pthread_mutex_unlock(&queue->lock);
+    const struct rcc_backend_work *work = &queue->base.work;
+    const struct rcc_chain *chain = &work->commands->chains[index];
+    out_fault->task = chain->tasks->record;
+    out_fault->core = work->first_core + chain->core;
+    if (chain->f16_weights >= 0)
+        enter_weights(queue->device, work->memories[chain->f16_weights]);
+    int switching = enter_domain(queue->device), cause = switching ? 0 : submit(queue, index);
     leave_domain(queue->device);
-    if (queue->status)
-        *out_fault = queue->fault;
-    return queue->status;
+    if (chain->f16_weights >= 0)
+        leave_weights(queue->device);
+    out_fault->is_timeout = cause == ETIMEDOUT;
+    errno = switching;
+    if (switching)
+        return rcc_call_failed("switch the IOMMU domain", &out_fault->reason);
+    return cause ? explain_submit(cause, out_fault->core, &out_fault->reason) : REGCC_OK;
+}
+
+static regcc_status run_job(struct rcc_queue *queue, struct rcc_span chains, struct rcc_fault *out_fault)
+{
+    regcc_status status = REGCC_OK;
+    for (uint32_t i = 0; !status && i < chains.count; i++)
+        status = run_chain((struct queue *)queue, chains.first + i, out_fault);
+    return status;
 }
 
 static void describe_chain(struct queue *queue, size_t index)
 {
     const struct rcc_chain *chain = &queue->base.work.commands->chains[index];
-    struct rknpu_task *tasks = (struct rknpu_task *)queue->lanes[chain->core].tasks->base.host;
+    struct rknpu_task *tasks = (struct rknpu_task *)queue->tasks[chain->core]->base.host;
     double timeout_ms = BASE_TIMEOUT_MS;
     for (uint32_t t = 0; t < chain->task_count; t++) {
         const struct rcc_task_record *record = chain->tasks[t].record;
@@ -392,10 +378,9 @@ static int64_t queue_bytes(const struct rcc_backend_work *work)
     return bytes;
 }
 
-static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error *error)
+static regcc_status describe_core(struct queue *queue, uint32_t core, regcc_error *error)
 {
     const struct rcc_commands *commands = queue->base.work.commands;
-    struct lane *lane = &queue->lanes[core];
     uint32_t count = 0;
     for (size_t i = 0; i < commands->chain_count; i++) {
         if (commands->chains[i].core == core) {
@@ -406,36 +391,21 @@ static regcc_status set_up_lane(struct queue *queue, uint32_t core, regcc_error 
     if (!count)
         return REGCC_OK;
     size_t size = count * sizeof(struct rknpu_task);
-    regcc_status status = allocate(queue->device, size, RKNPU_KERNEL_MAPPING, &lane->tasks, error);
+    regcc_status status = allocate(queue->device, size, RKNPU_KERNEL_MAPPING, &queue->tasks[core], error);
     if (status)
         return status;
     for (size_t i = 0; i < commands->chain_count; i++)
         if (commands->chains[i].core == core)
             describe_chain(queue, i);
-    status = sync_range(queue->device, lane->tasks, RKNPU_TO_DEVICE, 0, size, error);
-    if (status)
-        return status;
-    /* On 0.8 a signal makes the driver forget a job that is still running, and this thread takes none. */
-    lane->has_thread = rcc_start_thread(&lane->thread, serve, lane);
-    return lane->has_thread ? REGCC_OK : rcc_no_memory(error);
+    return sync_range(queue->device, queue->tasks[core], RKNPU_TO_DEVICE, 0, size, error);
 }
 
 static void destroy_queue(struct rcc_queue *base)
 {
     struct queue *queue = (struct queue *)base;
-    pthread_mutex_lock(&queue->lock);
-    queue->is_closing = true;
-    pthread_mutex_unlock(&queue->lock);
-    for (struct lane *lane = queue->lanes; lane < queue->lanes + RCC_CORES; lane++) {
-        pthread_cond_signal(&lane->posted);
-        if (lane->has_thread)
-            pthread_join(lane->thread, NULL);
-        if (lane->tasks)
-            destroy_memory(&queue->device->base, &lane->tasks->base);
-        pthread_cond_destroy(&lane->posted);
-    }
-    pthread_cond_destroy(&queue->finished);
-    pthread_mutex_destroy(&queue->lock);
+    for (int core = 0; core < RCC_CORES; core++)
+        if (queue->tasks[core])
+            destroy_memory(&queue->device->base, &queue->tasks[core]->base);
     free(queue);
 }
 
@@ -447,15 +417,9 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_backend_
         return rcc_no_memory(error);
     queue->base.work = *work;
     queue->device = (struct device *)device;
-    pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->finished, NULL);
     regcc_status status = REGCC_OK;
-    for (uint32_t core = 0; core < RCC_CORES; core++) {
-        queue->lanes[core].queue = queue;
-        pthread_cond_init(&queue->lanes[core].posted, NULL);
-        if (!status)
-            status = set_up_lane(queue, core, error);
-    }
+    for (uint32_t core = 0; !status && core < RCC_CORES; core++)
+        status = describe_core(queue, core, error);
     if (status)
         destroy_queue(&queue->base);
     else
@@ -463,16 +427,29 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_backend_
     return status;
 }
 
+static void init_gate(struct gate *gate)
+{
+    pthread_mutex_init(&gate->turn, NULL);
+    pthread_mutex_init(&gate->lock, NULL);
+    pthread_cond_init(&gate->emptied, NULL);
+}
+
+static void destroy_gate(struct gate *gate)
+{
+    pthread_cond_destroy(&gate->emptied);
+    pthread_mutex_destroy(&gate->lock);
+    pthread_mutex_destroy(&gate->turn);
+}
+
 static void close_device(regcc_device *base)
 {
     struct device *device = (struct device *)base;
     if (!device->domain) {
         close(device->file);
-        pthread_cond_destroy(&device->gate->emptied);
-        pthread_mutex_destroy(&device->gate->lock);
-        pthread_mutex_destroy(&device->gate->turn);
+        destroy_gate(&device->shared->weights);
+        destroy_gate(&device->shared->domain);
         for (int core = 0; core < RCC_CORES; core++)
-            pthread_mutex_destroy(&device->gate->cores[core]);
+            pthread_mutex_destroy(&device->shared->cores[core]);
     }
     free(device);
 }
@@ -490,13 +467,14 @@ static regcc_status open_domain(regcc_device *base, uint32_t domain, regcc_devic
     struct device *device = malloc(sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    *device = (struct device){*base,
-                              first->file,
-                              first->cores,
-                              domain,
-                              .gate = first->gate,
-                              .packs_addresses = first->packs_addresses,
-                              .syncs_exactly = first->syncs_exactly};
+    *device = (struct device){
+        {.backend = base->backend, .cores_share_memory = true, .has_timed_out = base->has_timed_out},
+        first->file,
+        first->cores,
+        domain,
+        .shared = first->shared,
+        .packs_addresses = first->packs_addresses,
+        .syncs_exactly = first->syncs_exactly};
     *out_device = &device->base;
     return REGCC_OK;
 }
@@ -516,8 +494,7 @@ static const struct rcc_backend rknpu = {
     .sync = sync_cache,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,
-    .start = start_stage,
-    .finish = finish_stage,
+    .run_job = run_job,
 };
 
 regcc_status rcc_open_rknpu(const struct rcc_device_node *node, bool reset, regcc_device **out_device,
@@ -528,21 +505,23 @@ regcc_status rcc_open_rknpu(const struct rcc_device_node *node, bool reset, regc
         close(node->file);
         return rcc_no_memory(error);
     }
-    *device = (struct device){
-        {.backend = &rknpu, .cores_share_memory = true}, node->file, node->cores, .gate = &device->own_gate};
-    device->base.has_timed_out = &device->gate->has_timed_out;
+    *device = (struct device){{.backend = &rknpu, .cores_share_memory = true, .cores_to_choose = node->cores},
+                              node->file,
+                              node->cores,
+                              .shared = &device->own_shared};
+    device->base.has_timed_out = &device->shared->has_timed_out;
     device->packs_addresses = node->version >= 907;
     for (int core = 0; core < RCC_CORES; core++)
-        pthread_mutex_init(&device->gate->cores[core], NULL);
-    pthread_mutex_init(&device->gate->turn, NULL);
-    pthread_mutex_init(&device->gate->lock, NULL);
-    pthread_cond_init(&device->gate->emptied, NULL);
+        pthread_mutex_init(&device->shared->cores[core], NULL);
+    init_gate(&device->shared->weights);
+    init_gate(&device->shared->domain);
     /* Another program may have left its own domain live. The first create would switch back without the wait
      * that a submit needs. 0.8 has one domain, and refuses the question. */
     struct rknpu_action live = {.action = RKNPU_GET_DOMAIN};
     if (!ioctl(node->file, RKNPU_ACTION, &live)) {
-        device->gate->live = live.value;
-        device->syncs_exactly = true;
+        device->shared->domain.live = live.value;
+        /* A wider sync would drop what another lane stores between its write-back and its invalidation. */
+        device->base.overlaps = device->syncs_exactly = true;
     }
     if (reset && ioctl(node->file, RKNPU_ACTION, &(struct rknpu_action){.action = RKNPU_ACT_RESET})) {
         regcc_status status = rcc_call_failed("reset the NPU", error);

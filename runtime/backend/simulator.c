@@ -34,9 +34,7 @@ struct queue {
     const struct device *device;
     struct rcc_sim *sim;
     uint64_t draws;
-    uint32_t next[RCC_CORES], end, left; /* chains of the stage under way */
-    regcc_status status;
-    struct rcc_fault fault;
+    uint64_t speeds[RCC_LANES], mean_spell; /* see choose_lane */
     regcc_simulator_counters counters;
 };
 
@@ -175,9 +173,37 @@ static regcc_simulator_counters *counters_of(struct rcc_queue *queue)
     return &((struct queue *)(queue->leader ? queue->leader : queue))->counters;
 }
 
-static void begin_run(struct rcc_queue *queue)
+static uint64_t draw(struct queue *queue)
 {
-    ((struct queue *)queue)->counters = (regcc_simulator_counters){0};
+    return rcc_random_at(queue->device->options.shuffle_seed, queue->draws++);
+}
+
+static void begin_run(struct rcc_queue *base)
+{
+    enum { SPELL_LENGTHS = 8 };
+    struct queue *queue = (struct queue *)base;
+    queue->counters = (regcc_simulator_counters){0};
+    queue->mean_spell = UINT64_C(1) << draw(queue) % SPELL_LENGTHS;
+    for (int lane = 0; lane < RCC_LANES; lane++)
+        queue->speeds[lane] = draw(queue);
+}
+
+/* A missing wait may show only when one lane falls as far behind as it can, which even draws seldom give. So
+ * the fastest ready lane always goes, and keeps its speed for a spell of items. Spells of 1 can give any
+ * order that the waits allow. */
+static uint32_t choose_lane(struct rcc_queue *base, uint32_t ready)
+{
+    struct queue *queue = (struct queue *)base;
+    uint32_t fastest = 31 - (uint32_t)__builtin_clz(ready);
+    if (!queue->device->options.shuffle_seed)
+        return fastest == RCC_HOST ? fastest : (uint32_t)__builtin_ctz(ready);
+    for (uint32_t lane = 0; lane < RCC_LANES; lane++)
+        if (draw(queue) % queue->mean_spell == 0)
+            queue->speeds[lane] = draw(queue);
+    for (uint32_t lane = 0; lane < RCC_LANES; lane++)
+        if (ready >> lane & 1 && queue->speeds[lane] > queue->speeds[fastest])
+            fastest = lane;
+    return fastest;
 }
 
 static void count_submit(regcc_simulator_counters *sum, struct rcc_sim_counters before,
@@ -191,7 +217,7 @@ static void count_submit(regcc_simulator_counters *sum, struct rcc_sim_counters 
     sum->written_bytes += after.written_bytes - before.written_bytes;
 }
 
-static void submit(struct queue *queue, const struct rcc_chain *chain)
+static regcc_status submit(struct queue *queue, const struct rcc_chain *chain, struct rcc_fault *out_fault)
 {
     int core = (int)chain->core;
     struct rcc_sim_start start = {
@@ -208,64 +234,24 @@ static void submit(struct queue *queue, const struct rcc_chain *chain)
     rcc_sim_end_job(queue->sim, core, RCC_SIM_POISON_STATE);
     count_submit(counters_of(&queue->base), before, rcc_sim_counters(queue->sim, core));
     if (ran && result.interrupt_status)
-        return;
+        return REGCC_OK;
     int64_t last = chain->task_count - 1;
-    queue->fault.task = chain->tasks[ran ? last : rcc_min(result.stop.task, last)].record;
-    queue->fault.core = chain->core;
-    regcc_error *reason = &queue->fault.reason;
+    out_fault->task = chain->tasks[ran ? last : rcc_min(result.stop.task, last)].record;
+    out_fault->core = chain->core;
     if (!ran && result.stop.reason == RCC_SIM_NO_MEMORY)
-        queue->status = rcc_no_memory(reason);
-    else
-        queue->status =
-            RCC_FAIL(reason, REGCC_DEVICE_FAILED,
-                     "the simulator stopped a submit at its %s; "
-                     "do not run this bundle on a board, and report the graph as a fault in regcc",
-                     ran ? "end: no interrupt came" : result.stop.text);
+        return rcc_no_memory(&out_fault->reason);
+    return RCC_FAIL(&out_fault->reason, REGCC_DEVICE_FAILED,
+                    "the simulator stopped a submit at its %s; "
+                    "do not run this bundle on a board, and report the graph as a fault in regcc",
+                    ran ? "end: no interrupt came" : result.stop.text);
 }
 
-/* A number below `bound`; always 0 without a seed. */
-static uint32_t draw(struct queue *queue, uint32_t bound)
+static regcc_status run_job(struct rcc_queue *queue, struct rcc_span chains, struct rcc_fault *out_fault)
 {
-    uint64_t seed = queue->device->options.shuffle_seed;
-    return seed ? (uint32_t)(rcc_random_at(seed, queue->draws++) % bound) : 0;
-}
-
-static void run_next_chain(struct queue *queue)
-{
-    const struct rcc_chain *chains = queue->base.work.commands->chains;
-    uint32_t waiting[RCC_CORES], count = 0;
-    for (uint32_t core = 0; core < RCC_CORES; core++) {
-        while (queue->next[core] < queue->end && chains[queue->next[core]].core != core)
-            queue->next[core]++;
-        if (queue->next[core] < queue->end)
-            waiting[count++] = core;
-    }
-    if (count)
-        submit(queue, &chains[queue->next[waiting[draw(queue, count)]]++]);
-    queue->left--;
-}
-
-/* The host steps run between start and finish, so the number of chains that run here is their turn. */
-static void start_stage(struct rcc_queue *base, struct rcc_span chains)
-{
-    struct queue *queue = (struct queue *)base;
-    for (int core = 0; core < RCC_CORES; core++)
-        queue->next[core] = chains.first;
-    queue->end = chains.first + chains.count;
-    queue->left = chains.count;
-    queue->status = REGCC_OK;
-    for (uint32_t early = draw(queue, chains.count + 1); early && !queue->status; early--)
-        run_next_chain(queue);
-}
-
-static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
-{
-    struct queue *queue = (struct queue *)base;
-    while (queue->left && !queue->status)
-        run_next_chain(queue);
-    if (queue->status)
-        *out_fault = queue->fault;
-    return queue->status;
+    regcc_status status = REGCC_OK;
+    for (uint32_t i = 0; !status && i < chains.count; i++)
+        status = submit((struct queue *)queue, &queue->work.commands->chains[chains.first + i], out_fault);
+    return status;
 }
 
 static void close_device(regcc_device *base)
@@ -301,8 +287,8 @@ static const struct rcc_backend simulator = {
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,
     .begin_run = begin_run,
-    .start = start_stage,
-    .finish = finish_stage,
+    .run_job = run_job,
+    .choose_lane = choose_lane,
 };
 
 regcc_status regcc_device_open_simulator(const regcc_simulator_options *options, regcc_device **out_device,
@@ -321,7 +307,8 @@ regcc_status regcc_device_open_simulator(const regcc_simulator_options *options,
     struct device *device = calloc(1, sizeof *device);
     if (!device)
         return rcc_no_memory(error);
-    device->base = (regcc_device){&simulator, known.poison_scratch, !known.separate_memory, NULL};
+    device->base = (regcc_device){&simulator, known.poison_scratch, !known.separate_memory, .overlaps = true,
+                                  .cores_to_choose = RCC_CORES};
     device->options = known;
     pthread_mutex_init(&device->lock, NULL);
     for (int core = 0; core < RCC_CORES; core++) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ir/base/numbers.h"
-#include "ir/base/threads.h"
+#include "runtime/host/big_cpus.h"
 
 struct worker {
     struct rcc_pool *pool;
@@ -59,11 +59,15 @@ struct rcc_pool *rcc_pool_create(int threads)
                               .posted = PTHREAD_COND_INITIALIZER,
                               .finished = PTHREAD_COND_INITIALIZER,
                               .threads = 1};
-    threads = (int)rcc_min(threads > 0 ? threads : rcc_usable_cpus(), RCC_MAX_HOST_THREADS);
+    cpu_set_t cpus = threads == 1 ? (cpu_set_t){0} : rcc_big_cpus();
+    threads = (int)rcc_min(threads > 0 ? threads : CPU_COUNT(&cpus), RCC_MAX_HOST_THREADS);
+    /* A caller that asks for more threads than there are big CPUs wants the small ones too. */
+    if (threads > CPU_COUNT(&cpus))
+        CPU_ZERO(&cpus);
     for (; pool->threads < threads; pool->threads++) {
         struct worker *worker = &pool->workers[pool->threads];
         *worker = (struct worker){.pool = pool, .number = pool->threads};
-        if (!rcc_start_thread(&worker->id, serve, worker)) {
+        if (!rcc_start_thread_on(&cpus, &worker->id, serve, worker)) {
             rcc_pool_destroy(pool);
             return NULL;
         }

@@ -7,7 +7,7 @@ enum { RCC_MAX_HOST_THREADS = 4 };
 
 struct rcc_pool;
 
-/* `threads` counts the caller; 0 asks for one for each usable CPU. There are at most RCC_MAX_HOST_THREADS.
+/* `threads` counts the caller; 0 asks for one for each big CPU. There are at most RCC_MAX_HOST_THREADS.
  * The new threads block every signal. NULL if memory or threads run out. */
 struct rcc_pool *rcc_pool_create(int threads);
 void rcc_pool_destroy(struct rcc_pool *pool);

@@ -140,11 +140,20 @@ REGCC_API size_t regcc_model_sizes(const regcc_model *model, const char *input, 
 
 typedef struct regcc_instance regcc_instance;
 
+typedef enum regcc_core {
+    REGCC_CORE_AUTO, /* the one that the fewest of the device's one-core instances have */
+    REGCC_CORE_0,
+    REGCC_CORE_1,
+    REGCC_CORE_2,
+    REGCC_CORE_MAX_ENUM = INT32_MAX
+} regcc_core;
+
 typedef struct regcc_instance_options {
     size_t size;
     int host_threads; /* for the steps that run on the CPU, the caller's included; more than 4 are not used */
     int warm_up;      /* not 0: run each entry point once on zeros, and forget the results */
     int64_t no_ping_pong; /* not 0: rknpu loads no task's registers while the one before it runs */
+    int64_t core;         /* a regcc_core, for a bundle that uses one core. rocket takes only the default */
 } regcc_instance_options;
 
 /* Allocates all that any run will need, and selects entry point 0. */

@@ -42,6 +42,7 @@ static void fields_keep_their_places(void **state)
     FIELD(regcc_instance_options, host_threads, 8, 4);
     FIELD(regcc_instance_options, warm_up, 12, 4);
     FIELD(regcc_instance_options, no_ping_pong, 16, 8);
+    FIELD(regcc_instance_options, core, 24, 8);
     FIELD(regcc_simulator_options, threads, 8, 4);
     FIELD(regcc_simulator_options, poison_scratch, 12, 1);
     FIELD(regcc_simulator_options, separate_memory, 13, 1);
