@@ -5,6 +5,7 @@
 #include "compiler/cli/common/cli.h"
 #include "compiler/cli/common/device.h"
 #include "compiler/cli/common/run_times.h"
+#include "compiler/cli/common/run_trace.h"
 #include "compiler/cli/common/tensor_args.h"
 #include "compiler/option_table.h"
 #include "runtime/model.h"
@@ -18,11 +19,13 @@ static const char help[] =
     "  --reset               first reset the NPU, which fails other programs' jobs (rknpu only)\n"
     "  --warm-up             first run on zeros, for a board whose first result is stale\n"
     "  --no-ping-pong        start each task only when the last has ended, for a board that hangs\n"
+    "  --core 0|1|2          the core for a bundle of one core (0; not on rocket)\n"
+    "  --trace FILE          write when each job and host step ran, for ui.perfetto.dev\n"
     "  --repeat N            then time N more runs\n"
     "  --record DIR          save the NPU's work as DIR/*/case.json, for 'regcc replay'\n";
 
 struct request {
-    const char *bundle, *entry, *record;
+    const char *bundle, *entry, *record, *trace;
     struct rcc_tensor_args inputs, outputs;
     regcc_device_options device;
     regcc_instance_options instance;
@@ -68,6 +71,16 @@ static bool parse_option(struct rcc_ctx *ctx, int option, char **argv, struct re
     case 'r':
         request->record = optarg;
         return true;
+    case 't':
+        request->trace = optarg;
+        return true;
+    case 'c':
+        if (rcc_cli_integer(optarg, 0, RCC_CORES - 1, &request->instance.core)) {
+            request->instance.core += REGCC_CORE_0;
+            return true;
+        }
+        rcc_cli_usage_error(ctx, argv[0], "--core takes 0, 1 or 2, not '%s'", optarg);
+        return false;
     case 'n':
         if (rcc_cli_integer(optarg, 1, RCC_MAX_TIMED_RUNS, &request->repeat))
             return true;
@@ -211,10 +224,19 @@ static bool time_runs(const struct run *run)
     return true;
 }
 
+static bool check_trace_path(struct rcc_ctx *ctx, const struct request *request)
+{
+    struct rcc_tensor_arg file = {.path = request->trace};
+    struct rcc_tensor_args trace = {.list = {.items = &file, .count = 1}};
+    return rcc_tensor_args_check_paths(ctx, &trace, &request->inputs, &request->bundle, 1) &&
+           rcc_tensor_args_check_paths(ctx, &trace, &request->outputs, NULL, 0);
+}
+
 static bool run_request(struct rcc_ctx *ctx, struct request *request)
 {
     struct run run = {.ctx = ctx, .request = request};
-    if (!rcc_tensor_args_check_paths(ctx, &request->outputs, &request->inputs, &request->bundle, 1))
+    if (!rcc_tensor_args_check_paths(ctx, &request->outputs, &request->inputs, &request->bundle, 1) ||
+        (request->trace && !check_trace_path(ctx, request)))
         return false;
     regcc_device *device = rcc_cli_open_device_with(ctx, &request->device, NULL);
     run.model = device ? (request->record ? rcc_cli_load_whole_model : rcc_cli_load_model)(ctx, device,
@@ -229,9 +251,13 @@ static bool run_request(struct rcc_ctx *ctx, struct request *request)
     if (!run.instance || !bind_arguments(&run))
         return false;
     rcc_cli_flush(ctx);
+    if (request->trace)
+        rcc_begin_run_trace(&ctx->arena, run.instance);
     if (!(request->record ? rcc_record_run(ctx, run.instance, request->record) : run_once(&run)))
         return false;
-    return write_outputs(&run) && (!request->repeat || time_runs(&run));
+    return write_outputs(&run) &&
+           (!request->trace || rcc_write_run_trace(ctx, run.instance, request->trace)) &&
+           (!request->repeat || time_runs(&run));
 }
 
 int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
@@ -241,6 +267,7 @@ int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
         {"fit", required_argument, NULL, 'f'},    {"record", required_argument, NULL, 'r'},
         {"repeat", required_argument, NULL, 'n'}, {"reset", no_argument, NULL, 's'},
         {"warm-up", no_argument, NULL, 'w'},      {"no-ping-pong", no_argument, NULL, 'p'},
+        {"core", required_argument, NULL, 'c'},   {"trace", required_argument, NULL, 't'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
     struct request request = {.inputs.option = 'i',
@@ -258,6 +285,9 @@ int rcc_cli_run(struct rcc_ctx *ctx, int argc, char **argv)
     if (optind + 1 < argc)
         return rcc_cli_usage_error(ctx, argv[0], "run takes one bundle, so '%s' is one too many",
                                    argv[optind + 1]);
+    if (request.trace && request.record)
+        return rcc_cli_usage_error(ctx, argv[0],
+                                   "--record stops at every stage, so it cannot go with --trace");
     request.bundle = argv[optind];
     return run_request(ctx, &request) ? RCC_EXIT_OK : RCC_EXIT_FAILED;
 }

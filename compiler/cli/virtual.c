@@ -26,6 +26,7 @@ static const char help[] =
     "  --strict              end the program, with status 86, at the first broken rule\n"
     "  --soc NAME            what the device tree says (rk3588)\n"
     "  --seed N              of the order in which cores run (0)\n"
+    "  --timed N             each job takes at least N times its modelled time\n"
     "  --fail-call N[:ERRNO] fail the Nth open, ioctl or mmap of a device (with EIO)\n"
     "  --hang-job N          the Nth job never ends\n"
     "  --corrupt REG.FIELD=N spoil the results of each task that has this value in a field\n"
@@ -100,6 +101,8 @@ static const char *take_option(struct rcc_arena *arena, int option, struct rcc_v
         return parse_version(optarg, &settings->version) ? NULL : "0.8.3, 0.9.6 or 0.9.8";
     case 'e':
         return rcc_cli_integer(optarg, 0, INT64_MAX, &settings->seed) ? NULL : "a number from 0";
+    case 'i':
+        return rcc_cli_integer(optarg, 1, 1000000, &settings->timed) ? NULL : "a number from 1 to 1000000";
     case 'f':
         return parse_failure(arena, optarg, settings) ? NULL : "a number from 1, as in 3 or 3:ENOMEM";
     case 'j':
@@ -186,6 +189,7 @@ int rcc_cli_virtual(struct rcc_ctx *ctx, int argc, char **argv)
                                             {"strict", no_argument, NULL, 's'},
                                             {"soc", required_argument, NULL, 'c'},
                                             {"seed", required_argument, NULL, 'e'},
+                                            {"timed", required_argument, NULL, 'i'},
                                             {"fail-call", required_argument, NULL, 'f'},
                                             {"hang-job", required_argument, NULL, 'j'},
                                             {"deny", no_argument, NULL, 'n'},

@@ -11,6 +11,8 @@
 __typeof__(rcc_sim_port_open) __real_rcc_sim_port_open, __wrap_rcc_sim_port_open;
 __typeof__(rcc_sim_space_find) __real_rcc_sim_space_find, __wrap_rcc_sim_space_find;
 
+enum { FP16_PRECISION = 2 };
+
 static struct log {
     struct rcc_virtual_access *items;
     size_t count, capacity;
@@ -83,11 +85,12 @@ static void check_races(const struct rcc_virtual_access *access)
     }
 }
 
-static void record(const struct rcc_sim_port *port, bool is_write, bool is_doomed)
+static void record(const struct rcc_sim_port *port, bool is_write, bool is_doomed, bool is_f16_weights)
 {
     struct rcc_virtual_buffer *buffer = rcc_virtual_buffer_at(watched_space, (uint64_t)port->first);
     struct rcc_virtual_access access = {
-        buffer, is_write, port->first - buffer->iova, port->end - buffer->iova, *port, is_doomed};
+        buffer,    is_write,      port->first - buffer->iova, port->end - buffer->iova, *port,
+        is_doomed, is_f16_weights};
     struct log *log = &logs[watched_core];
     check_races(&access);
     if (buffer->caching != RCC_VIRTUAL_UNCACHED)
@@ -123,7 +126,8 @@ bool __wrap_rcc_sim_port_open(struct rcc_sim_core *core, struct rcc_sim_port *po
     bool opened = __real_rcc_sim_port_open(core, port, write);
     opening_port = false;
     if (opened)
-        record(port, write, write && matches_fault(core));
+        record(port, write, write && matches_fault(core),
+               port->reg == CNA_DCOMP_ADDR0 && field_of(core, CNA_CONV_CON1_IN_PRECISION) == FP16_PRECISION);
     return opened;
 }
 
@@ -135,7 +139,7 @@ uint8_t *__wrap_rcc_sim_space_find(const struct rcc_sim_space *space, int64_t fi
         port.address = port.first = first;
         port.end = end;
         port.memory = memory;
-        record(&port, write, false);
+        record(&port, write, false, false);
     }
     return memory;
 }

@@ -56,6 +56,7 @@ bool rcc_virtual_run(int core, struct rcc_virtual_space *space, const struct rcc
         rcc_virtual_log("no memory for the simulator");
         return false;
     }
+    rcc_virtual_counts.starts[core]++;
     rcc_virtual_watch(core, space);
     bool done = rcc_sim_run(sim, core, rcc_virtual_sim_space(space), start, out_result);
     rcc_virtual_corrupt_results(core);
@@ -72,6 +73,19 @@ bool rcc_virtual_run(int core, struct rcc_virtual_space *space, const struct rcc
 struct rcc_sim_counters rcc_virtual_counters(int core)
 {
     return sim ? rcc_sim_counters(sim, core) : (struct rcc_sim_counters){0};
+}
+
+/* Fetching, arithmetic and writing overlap, so the slowest of them sets the time. */
+int64_t rcc_virtual_cycles_since(int core, struct rcc_sim_counters before, bool is_f16)
+{
+    enum { INT8_MACS_PER_CYCLE = 1024, READ_BYTES_PER_CYCLE = 10, WRITTEN_BYTES_PER_CYCLE = 8 };
+    struct rcc_sim_counters after = rcc_virtual_counters(core);
+    int64_t macs = (int64_t)(after.macs - before.macs) * (is_f16 ? 2 : 1);
+    int64_t written = (int64_t)(after.written_bytes - before.written_bytes);
+    int64_t read = (int64_t)(after.feature_bytes - before.feature_bytes + after.weight_bytes -
+                             before.weight_bytes + after.operand_bytes - before.operand_bytes);
+    return rcc_max(macs / INT8_MACS_PER_CYCLE,
+                   rcc_max(read / READ_BYTES_PER_CYCLE, written / WRITTEN_BYTES_PER_CYCLE));
 }
 
 void rcc_virtual_end_job(int core, bool reset)

@@ -159,11 +159,14 @@ struct rcc_virtual_access {
     int64_t first, end;       /* in the buffer; a strided access leaves gaps */
     struct rcc_sim_port port; /* its atoms. A fetch of commands has PC_BASE_ADDRESS as its register */
     bool is_doomed;           /* a write that --corrupt has yet to spoil */
+    bool is_f16_weights;
 };
 
 const struct rcc_virtual_access *rcc_virtual_accesses(int core, size_t *out_count);
 
 struct rcc_sim_counters rcc_virtual_counters(int core);
+/* A rough model of the time that the core has worked since it had those counters. */
+int64_t rcc_virtual_cycles_since(int core, struct rcc_sim_counters before, bool is_f16);
 
 /* Registers and LUT stay, or are poisoned under --strict. `reset` is for a job that hung. */
 void rcc_virtual_end_job(int core, bool reset);

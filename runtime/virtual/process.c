@@ -177,4 +177,7 @@ __attribute__((destructor)) static void print_counts(void)
                         " left: descriptors=%" PRId64 " buffers=%" PRId64 " mappings=%" PRId64,
                         counts->calls, counts->jobs, counts->syncs, counts->broken_rules, counts->descriptors,
                         counts->buffers, counts->mappings);
+    if (settings.report && counts->jobs > 0)
+        rcc_virtual_log("starts: core0=%" PRId64 " core1=%" PRId64 " core2=%" PRId64, counts->starts[0],
+                        counts->starts[1], counts->starts[2]);
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 enum { ACTION = 0x40, SUBMIT, MEM_CREATE, MEM_MAP, MEM_DESTROY, MEM_SYNC };
+enum { BETWEEN_PASSES_NS = 20000 };
 enum { NON_CONTIGUOUS = 0x001, CACHEABLE = 0x002, TIGHT_IOVA = 0x400 };
 enum { TO_DEVICE = 1, FROM_DEVICE = 2 };
 
@@ -78,6 +79,7 @@ static const struct rcc_virtual_rule rules[] = {
     [RKNPU_ONE_JOB_A_CORE] =
         {"one-job-a-core",
          "0.9.8 frees the waiting job but leaves it in the core's queue, and later uses that memory"},
+    [RKNPU_SHARED_F16_WEIGHTS] = {"shared-fp16-weights", "some results are wrong, and Linux has crashed"},
 };
 
 static struct rcc_virtual_space *domains[RKNPU_DOMAINS];
@@ -230,6 +232,9 @@ static int mem_sync(const struct mem_sync *request)
     rcc_rknpu_enter_domain((int64_t)buffer->driver_data[RKNPU_DOMAIN]);
     if (request->flags & TO_DEVICE)
         rcc_virtual_clean(buffer, offset, size);
+    /* The write-back and the invalidation are two passes, and other threads go on storing between them. */
+    if (rcc_virtual_settings()->timed && request->flags == (TO_DEVICE | FROM_DEVICE))
+        rcc_virtual_sleep(BETWEEN_PASSES_NS);
     if (request->flags & FROM_DEVICE)
         rcc_virtual_invalidate(buffer, offset, size);
     rcc_virtual_buffer_release(buffer);

@@ -42,6 +42,7 @@ struct job {
     const sigset_t *caller_blocks;
     uint32_t cores;
     uint32_t tasks_done, statuses[RCC_SIM_CORES];
+    int64_t modelled_ns; /* at 1 GHz */
     bool was_reset;
 };
 
@@ -213,6 +214,30 @@ static void check_buffers(const struct job *job)
         rcc_virtual_broken(RKNPU_SMALL_IMPORTS, "one submit uses more than %d imports", MOST_IMPORTS);
 }
 
+/* NULL if the core's job has fetched none. */
+static const struct rcc_virtual_buffer *f16_weights_of(int core)
+{
+    size_t count;
+    for (const struct rcc_virtual_access *access = rcc_virtual_accesses(core, &count); count > 0;
+         count--, access++)
+        if (access->is_f16_weights)
+            return access->buffer;
+    return NULL;
+}
+
+static void check_f16_weights(int core)
+{
+    const struct rcc_virtual_buffer *mine = f16_weights_of(core);
+    EACH_CORE (other, mine ? busy_cores() : 0) {
+        const struct rcc_virtual_buffer *theirs = f16_weights_of(other);
+        if (theirs && theirs != mine)
+            rcc_virtual_broken(RKNPU_SHARED_F16_WEIGHTS,
+                               "cores %d and %d fetch fp16 weights at once, from the buffers at 0x%08" PRIx32
+                               " and 0x%08" PRIx32,
+                               core, other, mine->iova, theirs->iova);
+    }
+}
+
 /* Running */
 
 /* The driver takes either register group's bit for both. */
@@ -263,8 +288,13 @@ static bool run_cores(struct job *job)
     bool done = true;
     for (uint32_t left = job->cores; left;) {
         int core = (int)rcc_virtual_random(RCC_SIM_CORES);
-        if (left >> core & 1)
+        if (left >> core & 1) {
+            struct rcc_sim_counters before = rcc_virtual_counters(core);
             done &= run_core(job, core);
+            job->modelled_ns =
+                rcc_max(job->modelled_ns, rcc_virtual_cycles_since(core, before, f16_weights_of(core)));
+            check_f16_weights(core);
+        }
         left &= ~(1U << core);
     }
     check_buffers(job);
@@ -281,6 +311,7 @@ static int run_job(struct job *job)
 {
     const struct submit *request = job->request;
     int64_t steps = (int64_t)(rcc_virtual_core_random(__builtin_ctz(job->cores)) % PAUSE_STEPS);
+    int64_t began = rcc_virtual_now_ns();
     bool hangs = !rcc_virtual_begin_job();
     rcc_virtual_sleep(steps * PAUSE_NS);
     if (request->task_base)
@@ -290,7 +321,9 @@ static int run_job(struct job *job)
     for (int64_t ms = 0; hangs && ms < rcc_min(request->timeout_ms, LONGEST_HANG_MS) && !is_interrupted(job);
          ms++)
         rcc_virtual_sleep(NS_PER_MS);
-    rcc_virtual_sleep(PAUSE_STEPS * PAUSE_NS);
+    int64_t timed = rcc_virtual_settings()->timed;
+    rcc_virtual_sleep(timed ? began + timed * job->modelled_ns - rcc_virtual_now_ns()
+                            : PAUSE_STEPS * PAUSE_NS);
     if (is_interrupted(job))
         return -EINTR;
     if (job->was_reset)

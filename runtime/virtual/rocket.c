@@ -76,7 +76,7 @@ static int submit(struct rcc_virtual_file *file, const struct submit *request)
     return 0;
 }
 
-/* A wait that succeeds does not sleep: only one that fails has to take its time. */
+/* Without --timed, a wait that succeeds does not sleep: only one that fails has to take its time. */
 static int wait_for_job(struct rcc_rocket_file *state, uint64_t number, int64_t deadline_ns)
 {
     enum { JIFFY_NS = 4000000 };
@@ -85,6 +85,9 @@ static int wait_for_job(struct rcc_rocket_file *state, uint64_t number, int64_t 
         return -EBUSY;
     if (deadline_ns > now && rcc_rocket_run_through(state, number) > deadline_ns)
         return rcc_virtual_sleep(rcc_max(deadline_ns - rcc_virtual_now_ns(), 0)) ? -ETIMEDOUT : -EINTR;
+    if (rcc_virtual_settings()->timed &&
+        !rcc_virtual_sleep(rcc_rocket_run_through(state, number) - rcc_virtual_now_ns()))
+        return -EINTR;
     rcc_rocket_mark_awaited(state, number);
     /* Drivers before commit 74570e12b470 return the jiffies left. */
     if (!rcc_virtual_settings()->strict)

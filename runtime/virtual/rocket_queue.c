@@ -66,7 +66,8 @@ static void run_one_job(void)
     struct rcc_rocket_file *file = *link;
     struct rcc_rocket_job *job = file->pending;
     job->end_ns =
-        rcc_max(job->submitted_ns, file->busy_until_ns) + rcc_rocket_job_run(job, file->core, file->space);
+        rcc_max(job->submitted_ns, file->busy_until_ns) +
+        rcc_rocket_job_run(job, file->core, file->space) * rcc_max(rcc_virtual_settings()->timed, 1);
     rcc_rocket_job_empty(job);
     file->busy_until_ns = job->end_ns;
     file->finished = job->number;

@@ -7,7 +7,7 @@
 #include "runtime/virtual/rocket.h"
 
 /* A stock driver leaves the clock at 200 MHz (gregordinary/patches, 081). The MAC rate is that of int8. */
-enum { CYCLE_NS = 5, MACS_PER_CYCLE = 1024, READ_BYTES_PER_CYCLE = 10, WRITTEN_BYTES_PER_CYCLE = 8 };
+enum { CYCLE_NS = 5 };
 /* For a task's interrupt and the driver's next start. */
 enum { START_NS = 46000 };
 
@@ -17,17 +17,6 @@ struct run {
     int core;
     int64_t elapsed_ns;
 };
-
-/* Fetching, arithmetic and writing overlap, so the slowest of them sets a task's time. */
-static int64_t task_ns(struct rcc_sim_counters before, struct rcc_sim_counters after)
-{
-    int64_t macs = (int64_t)(after.macs - before.macs);
-    int64_t written = (int64_t)(after.written_bytes - before.written_bytes);
-    int64_t read = (int64_t)(after.feature_bytes - before.feature_bytes + after.weight_bytes -
-                             before.weight_bytes + after.operand_bytes - before.operand_bytes);
-    return CYCLE_NS * rcc_max(macs / MACS_PER_CYCLE,
-                              rcc_max(read / READ_BYTES_PER_CYCLE, written / WRITTEN_BYTES_PER_CYCLE));
-}
 
 /* Returns false if the driver would get no interrupt for it in time. */
 static bool run_task(struct run *run, size_t index)
@@ -51,7 +40,7 @@ static bool run_task(struct run *run, size_t index)
                            run->job->number);
         return false;
     }
-    run->elapsed_ns += START_NS + task_ns(before, rcc_virtual_counters(run->core));
+    run->elapsed_ns += START_NS + CYCLE_NS * rcc_virtual_cycles_since(run->core, before, false);
     if (run->elapsed_ns <= RCC_ROCKET_JOB_LIMIT_NS)
         return true;
     rcc_virtual_broken(RCC_ROCKET_SHORT_JOBS,

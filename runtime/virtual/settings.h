@@ -11,6 +11,7 @@ enum { RCC_VIRTUAL_EXIT_BROKEN_RULE = 86 };
     X(strict)     /* 1 if a broken rule is fatal */                               \
     X(version)    /* major * 10000 + minor * 100 + patch; 0 for a stock rocket */ \
     X(seed)       /* of the order of cores */                                     \
+    X(timed)      /* the multiple of its modelled time that a job takes */        \
     X(fail_call)  /* from 1 */                                                    \
     X(fail_errno) /* of that call */                                              \
     X(hang_job)   /* from 1 */                                                    \

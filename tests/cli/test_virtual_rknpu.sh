@@ -32,6 +32,12 @@ client $broken_rule 11-entry --strict --hang-job 1
 has err "rknpu rule 11 ("
 client $broken_rule 20 --strict --hang-job 1
 has err "rknpu rule 20 ("
+client $broken_rule 21 --strict --timed 1000000
+has err "rknpu rule 21 ("
+client 0 same-weights --strict --timed 1000000
+client $broken_rule store-beside --strict --timed 1 --driver-version 0.8.3
+has err "discards what the CPU wrote"
+client 0 store-beside --strict --timed 1
 client $call_failed 16-retry
 has err "rknpu rule 16 ("
 

@@ -241,6 +241,39 @@ static void two_weight_buffers(void)
     run(job(0, 0, 2));
 }
 
+/* With --timed, two cores fetch fp16 weights at once. */
+static void fetch_weights_together(void)
+{
+    uint32_t in = (uint32_t)input.is.iova, out = (uint32_t)output.is.iova;
+    put(1, test_matmul(TEST_F16, TEST_F32, 4, 32, 32, in, in + 4096, out + 1024), 0, false);
+    put(2, test_matmul(TEST_F16, TEST_F32, 4, 32, 32, in, (is("21") ? out : in) + 4096, out + 2048), 0,
+        false);
+    pthread_t thread;
+    struct submit first = job(1, 1, 1);
+    pthread_create(&thread, NULL, run_on_thread, &first);
+    run(job(2, 2, 1));
+    pthread_join(thread, NULL);
+    run(job(0, 0, 1));
+}
+
+static void *sync_for_a_while(void *unused)
+{
+    for (int i = 0; i < 2000; i++)
+        sync_range(&output, TO_DEVICE | FROM_DEVICE, 0, BYTES);
+    return unused;
+}
+
+/* With --timed, one thread stores to a page while another syncs the page before. */
+static void store_beside_a_sync(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, sync_for_a_while, NULL);
+    for (volatile uint32_t *counter = (uint32_t *)(output.bytes + 4096);
+         pthread_tryjoin_np(thread, NULL) != 0; usleep(10))
+        ++*counter;
+    run(job(0, 0, 1));
+}
+
 static void lut_in_a_chain(void)
 {
     struct test_task task = copy(input.is.iova, output.is.iova);
@@ -348,9 +381,16 @@ static void work(void)
     static const struct {
         const char *name;
         void (*work)(void);
-    } others[] = {{"threads", three_threads},   {"long", long_chain},   {"11", unmap_under_jobs},
-                  {"11-entry", share_an_entry}, {"13", lut_in_a_chain}, {"19", two_weight_buffers},
-                  {"20", queue_behind_a_hang}};
+    } others[] = {{"threads", three_threads},
+                  {"long", long_chain},
+                  {"11", unmap_under_jobs},
+                  {"11-entry", share_an_entry},
+                  {"13", lut_in_a_chain},
+                  {"19", two_weight_buffers},
+                  {"20", queue_behind_a_hang},
+                  {"21", fetch_weights_together},
+                  {"same-weights", fetch_weights_together},
+                  {"store-beside", store_beside_a_sync}};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
         if (is(others[i].name)) {
             others[i].work();
