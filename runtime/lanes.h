@@ -20,9 +20,9 @@ struct rcc_lanes;
 /* `threaded` has a bit for each core whose lane gets a thread: all that have items, or none. NULL if memory
  * or threads run out. */
 struct rcc_lanes *rcc_lanes_create(uint32_t threaded, const struct rcc_lane_calls *calls);
-void rcc_lanes_destroy(struct rcc_lanes *lanes);
+void rcc_lanes_destroy(struct rcc_lanes *all);
 
 /* Begins a run in which the items before `first` count as ended. */
-void rcc_lanes_begin(struct rcc_lanes *lanes, const struct rcc_order *order, uint32_t first);
+void rcc_lanes_begin(struct rcc_lanes *all, const struct rcc_order *order, uint32_t first);
 /* Goes on through the items before `end`. Even after a failure, none is under way when it returns. */
-bool rcc_lanes_run_to(struct rcc_lanes *lanes, uint32_t end);
+bool rcc_lanes_run_to(struct rcc_lanes *all, uint32_t end);
