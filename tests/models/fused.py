@@ -321,6 +321,21 @@ def check_larger_bundles(regcc: Tool) -> int:
     return failed
 
 
+def check_scatter_bounds(regcc: Tool) -> None:
+    cache, update = floats(BATCHES, TOKENS, WIDTH), floats(BATCHES, 2, WIDTH)
+    for start in -1, 0, TOKENS - 2, TOKENS - 1:
+        model, inputs = case("TensorScatter", cache, update, np.array([1, start]), domain="")
+        onnx.save(model, regcc.work / "model.onnx")
+        regcc("compile", "model.onnx", "-o", "model.rcb")
+        fits = 0 <= start <= TOKENS - 2
+        try:
+            written = regcc.simulate(inputs, ["y"])["y"][1, start : start + 2]
+        except Failure as failure:
+            require({f"a run that writes at {start}, not: {failure}": not fits and "index" in str(failure)})
+        else:
+            require({f"the rows at {start}, or a failure": fits and np.array_equal(written, update[1])})
+
+
 def expected(model: onnx.ModelProto, inputs: store.Tensors) -> list[np.ndarray]:
     if model.graph.node[0].domain:
         return list(store.run(model.SerializeToString(), inputs).values())
@@ -347,7 +362,9 @@ def main(program: str, runner: str) -> int:
                 for i, tensor in enumerate(tensors):
                     onnx.save_tensor(numpy_helper.from_array(tensor), data / f"{kind}_{i}.pb")
         status = subprocess.run([runner, root, "*", str(len(cases))]).returncode
-        return 1 if check_larger_bundles(Tool(Path(program).resolve(), Path(root))) else status
+        regcc = Tool(Path(program).resolve(), Path(root))
+        check_scatter_bounds(regcc)
+        return 1 if check_larger_bundles(regcc) else status
 
 
 if __name__ == "__main__":

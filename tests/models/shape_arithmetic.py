@@ -109,6 +109,8 @@ CASES: dict[str, tuple[str, Callable[[int], bool]]] = {
     "pad_edge": (padded("edge"), always),
     "pad_reflect": (padded("reflect"), lambda n: n > 3),
     "pad_wrap": (padded("wrap"), lambda n: n >= 3),
+    "pad_shift": ("p = Concat<axis=0>(i0, m3, i0, i0, i3, i0)  y = Pad(x, p)", always),
+    "pad_crop": ("p = Concat<axis=0>(i0, m3, i0, i0, m1, i0)  y = Pad(x, p)", lambda n: n > 4),
     "pad_up": (
         "g = Neg(n)  a = Mod(g, i5)  p = Concat<axis=0>(i0, i0, i0, i0, a, i0)  y = Pad(x, p)",
         always,

@@ -275,6 +275,17 @@ void rcc_onnx_attention(struct rcc_onnx_op *op)
     rcc_onnx_set_output(op, PRESENT_V, a.v);
 }
 
+/* Looking a start up among those that fit fails the run if there is none. A gather would count a negative
+ * one from the end, so that moves further down. */
+static struct rcc_node *checked_starts(struct rcc_onnx_op *op, struct rcc_node *starts, int64_t choices)
+{
+    starts = rcc_onnx_cast(op, starts, RCC_I64);
+    struct rcc_node *places =
+        rcc_onnx_where(op, rcc_onnx_with_number(op, RCC_OP_LESS, starts, 0),
+                       rcc_onnx_with_number(op, RCC_OP_MIN, starts, (double)(-choices - 1)), starts);
+    return rcc_onnx_gather(op, rcc_onnx_range(op, rcc_fixed(0), rcc_fixed(choices), 1), places, 0);
+}
+
 /* Each place of the cache looks up its row in the update, so that no scatter is needed. */
 struct rcc_node *rcc_onnx_write_rows(struct rcc_onnx_op *op, struct rcc_node *cache, struct rcc_node *update,
                                      int axis, struct rcc_node *starts, bool wraps)
@@ -288,6 +299,8 @@ struct rcc_node *rcc_onnx_write_rows(struct rcc_onnx_op *op, struct rcc_node *ca
                         RCC_ONNX_TYPE_OF(update), axis, cache->name, RCC_ONNX_TYPE_OF(cache));
         return NULL;
     }
+    if (!wraps)
+        starts = checked_starts(op, starts, room - rows + 1);
     struct rcc_node *row =
         rcc_onnx_binary(op, RCC_OP_SUB, rcc_onnx_places(op, cache, axis), rcc_onnx_column(op, starts, 2));
     if (wraps)

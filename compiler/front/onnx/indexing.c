@@ -352,7 +352,7 @@ static struct rcc_node *pad_free_axis(struct rcc_onnx_op *op, struct rcc_node *x
     return rcc_onnx_concat(op, (struct rcc_node *[]){margins[0], x, margins[1]}, 3, axis);
 }
 
-/* A negative amount crops. */
+/* A negative amount crops. A constant margin is added first, as a crop may reach into it. */
 static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int axis,
                                  struct rcc_length before, struct rcc_length after, enum pad_mode mode,
                                  struct rcc_node *fill)
@@ -360,20 +360,26 @@ static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int
     const struct rcc_graph *graph = rcc_onnx_graph(op);
     struct rcc_length size = rcc_onnx_length(op, x, axis), zero = rcc_fixed(0);
     struct rcc_length crops[] = {rcc_length_min(graph, before, zero), rcc_length_min(graph, after, zero)};
-    if (rcc_min(before.size, after.size) < -size.size ||
-        rcc_max(before.size, after.size) > RCC_MAX_ELEMENTS ||
-        size.size + crops[0].size + crops[1].size < 1) {
+    int64_t most_cropped =
+        size.size + (mode == PAD_CONSTANT ? rcc_max(rcc_max(before.size, after.size), 0) : 0);
+    if (rcc_max(before.size, after.size) > RCC_MAX_ELEMENTS ||
+        rcc_min(before.size, after.size) < -most_cropped ||
+        most_cropped + crops[0].size + crops[1].size < 1) {
         rcc_onnx_refuse(op, "pads of %" PRId64 " and %" PRId64 " do not fit axis %d of '%s', %s", before.size,
                         after.size, axis, x->name, RCC_ONNX_TYPE_OF(x));
         return NULL;
     }
-    size = rcc_length_add(graph, size, rcc_length_add(graph, crops[0], crops[1]));
-    x = rcc_onnx_slice_by(op, x, axis, rcc_length_sub(graph, zero, crops[0]), size, 1);
     before = rcc_length_max(graph, before, zero);
     after = rcc_length_max(graph, after, zero);
+    if (mode == PAD_CONSTANT) {
+        x = rcc_onnx_pad_by(op, x, axis, before, after, fill);
+        size = rcc_length_add(graph, size, rcc_length_add(graph, before, after));
+    }
+    size = rcc_length_add(graph, size, rcc_length_add(graph, crops[0], crops[1]));
+    x = rcc_onnx_slice_by(op, x, axis, rcc_length_sub(graph, zero, crops[0]), size, 1);
     uint64_t dims = rcc_length_dims(before) | rcc_length_dims(after);
     if (mode == PAD_CONSTANT || (!dims && !before.size && !after.size))
-        return rcc_onnx_pad_by(op, x, axis, before, after, fill);
+        return x;
     dims |= rcc_length_dims(size);
     if (dims && (mode == PAD_EDGE || rcc_max(before.size, after.size) < size.size))
         return pad_free_axis(op, x, axis, (struct rcc_length[]){before, after}, mode);
