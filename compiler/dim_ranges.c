@@ -40,6 +40,28 @@ static void thin(struct ladder *ladders, size_t count, size_t listed)
     }
 }
 
+/* Only a decoder, which has state or a past that starts empty, spends most of its runs at one token. */
+static bool is_decoder(const struct rcc_request *request)
+{
+    bool has_past = request->has_state;
+    for (size_t i = 0; i < request->dims.count; i++) {
+        const struct rcc_dim_list *list = &request->dims.items[i];
+        has_past |= list->is_range && !list->least;
+        for (size_t j = 0; j < list->values.count; j++)
+            has_past |= !list->values.items[j];
+    }
+    return has_past;
+}
+
+/* In any other model, a long axis that must lose sizes loses 1 first. */
+static void drop_lone_item(struct ladder *ladder)
+{
+    enum { LONG_AXIS = 256 };
+    if (ladder->used < ladder->count && ladder->sizes[0] >= LONG_AXIS &&
+        ladder->sizes[ladder->count - 1] == 1)
+        ladder->count--;
+}
+
 const struct rcc_request *rcc_choose_range_sizes(struct rcc_arena *arena, const struct rcc_request *request)
 {
     struct rcc_request *chosen = rcc_copy(arena, request, 1, sizeof *request);
@@ -54,9 +76,11 @@ const struct rcc_request *rcc_choose_range_sizes(struct rcc_arena *arena, const 
     }
     thin(ladders, count, listed);
     for (size_t i = 0; i < count; i++) {
-        const struct ladder *ladder = &ladders[i];
+        struct ladder *ladder = &ladders[i];
         if (!dims[i].is_range)
             continue;
+        if (!is_decoder(request))
+            drop_lone_item(ladder);
         dims[i] = (struct rcc_dim_list){.name = dims[i].name, .is_range = true, .least = dims[i].least};
         /* Evenly from the smallest to the largest. */
         for (size_t rung = ladder->used; rung-- > 0;) {

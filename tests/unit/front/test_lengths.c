@@ -227,9 +227,14 @@ static void a_range_picks_a_few_sizes(void **state)
     assert_string_equal(entry_points_of(ctx, plain, "B=1", "N=1..512"), "N=1 N=32 N=64 N=128 N=256 N=512");
     assert_string_equal(entry_points_of(ctx, plain, "B=1", "N=100..300"), "N=128 N=300");
     assert_string_equal(entry_points_of(ctx, plain, "B=1..1", "N=7..7"), "main");
-    assert_string_equal(entry_points_of(ctx, plain, "B=1..64", "N=1..512"),
-                        "B=1,N=1 B=1,N=64 B=1,N=256 B=1,N=512 B=8,N=1 B=8,N=64 B=8,N=256 B=8,N=512 "
-                        "B=32,N=1 B=32,N=64 B=32,N=256 B=32,N=512 B=64,N=1 B=64,N=64 B=64,N=256 B=64,N=512");
+    assert_string_equal(
+        entry_points_of(ctx, plain, "B=1..64", "N=1..512"),
+        "B=1,N=32 B=1,N=128 B=1,N=256 B=1,N=512 B=8,N=32 B=8,N=128 B=8,N=256 B=8,N=512 "
+        "B=32,N=32 B=32,N=128 B=32,N=256 B=32,N=512 B=64,N=32 B=64,N=128 B=64,N=256 B=64,N=512");
+    assert_string_equal(
+        entry_points_of(ctx, plain, "B=1..4", "N=1..512"),
+        "B=1,N=32 B=1,N=64 B=1,N=128 B=1,N=256 B=1,N=512 B=2,N=32 B=2,N=64 B=2,N=128 B=2,N=256 "
+        "B=2,N=512 B=4,N=32 B=4,N=64 B=4,N=128 B=4,N=256 B=4,N=512");
     assert_string_equal(entry_points_of(ctx, "output y = max_pool(image, kernel=[40, 1])", "B=1", "N=1..128"),
                         "N=64 N=128");
     assert_int_equal(ctx->error_count, 0);
