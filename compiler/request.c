@@ -56,10 +56,8 @@ static const struct rcc_graph *settled(struct rcc_ctx *ctx, const struct rcc_req
 {
     while (graph && graph->lengths) {
         rcc_refuse_unmaskable_dims(graph);
-        /* A model of one size keeps its full speed. */
-        uint64_t single = requested_dims(request, graph, false);
-        rcc_refuse_dims_between_convolutions(&ctx->arena, graph, single);
-        rcc_refuse_dims_in_products(graph, single);
+        /* A network of one size keeps its full speed. */
+        rcc_refuse_dims_between_convolutions(&ctx->arena, graph, requested_dims(request, graph, false));
         if (!graph->lengths->is_stale)
             break;
         graph = rcc_settle_exact_dims(ctx, graph);

@@ -270,6 +270,7 @@ regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *input
     regcc_status status = check_pointers(inputs, count, error);
     if (status)
         return status;
+    size_t first_kept = count;
     inputs = rcc_with_kept_inputs(instance, inputs, &count);
     const struct rcc_bundle *bundle = instance->model->bundle;
     struct request r = {.model = instance->model, .inputs = inputs, .count = count};
@@ -288,15 +289,21 @@ regcc_status regcc_set_inputs(regcc_instance *instance, const regcc_input *input
     if (status)
         return status;
 
-    regcc_select_entry(instance, entry, error);
     take_entry(&r, entry);
+    rcc_compare_steady_lengths(instance, &r.sizes);
+    regcc_select_entry(instance, entry, error);
     instance->sizes = r.sizes;
     struct rcc_span own = instance->entry->inputs;
     rcc_mark_tensors(instance, instance->entry->outputs, false);
     shrink(instance, &r, own);
     shrink(instance, &r, instance->entry->outputs);
-    for (uint32_t i = own.first; i < own.first + own.count; i++)
-        rcc_write_input(instance, i, given_input(&r, i)->data);
+    for (uint32_t i = own.first; i < own.first + own.count; i++) {
+        const regcc_input *given = given_input(&r, i);
+        if (given >= inputs + first_kept && instance->tensors[i].info.bytes != r.model->tensors[i].bytes)
+            instance->is_valid[i] = true; /* it lies there already, with its filler */
+        else
+            rcc_write_input(instance, i, given->data);
+    }
     return REGCC_OK;
 }
 

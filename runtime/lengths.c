@@ -41,7 +41,7 @@ void rcc_write_lengths(const struct rcc_bundle *bundle, const struct rcc_run_siz
     for (size_t i = 0; i < sizes->length_count; i++) {
         const struct rcc_length_record *length = &sizes->lengths[i];
         const struct rcc_tensor_record *tensor = &bundle->tensors.items[length->tensor];
-        if (length->use == RCC_USE_VALUE)
+        if (length->use == RCC_USE_VALUE || length->use == RCC_USE_STEADY_VALUE)
             rcc_store_integer(RCC_I64, buffers[tensor->buffer] + tensor->offset, length->index,
                               rcc_length_at(bundle, sizes, length));
     }

@@ -21,6 +21,15 @@ void rcc_hand_over_steady_inputs(regcc_instance *instance, const struct rcc_entr
     instance->has_steady_results = instance->maps_steady_input = false;
 }
 
+void rcc_compare_steady_lengths(regcc_instance *instance, const struct rcc_run_sizes *next)
+{
+    const struct rcc_bundle *bundle = instance->model->bundle;
+    for (size_t i = 0; i < next->length_count; i++)
+        if (next->lengths[i].use == RCC_USE_STEADY_VALUE)
+            instance->has_steady_results &= rcc_length_at(bundle, next, &next->lengths[i]) ==
+                                            rcc_length_at(bundle, &instance->sizes, &next->lengths[i]);
+}
+
 /* A value with filler is not dense, so it can only stay where it is. */
 static bool can_keep(const regcc_instance *instance, uint32_t tensor)
 {

@@ -282,15 +282,18 @@ static void copy_block(const struct block *b, bool fills_up)
         memmove(fills_up ? b->bucket : b->own, fills_up ? b->own : b->bucket, b->own_bytes);
         return;
     }
-    struct block slice = {b->own,
-                          b->bucket,
-                          b->own_bytes / (size_t)*b->own_dims,
-                          b->bucket_bytes / (size_t)*b->bucket_dims,
+    struct block slice = {.own_bytes = b->own_bytes / (size_t)*b->own_dims,
+                          .bucket_bytes = b->bucket_bytes / (size_t)*b->bucket_dims,
                           b->own_dims + 1,
                           b->bucket_dims + 1};
-    for (int64_t i = 0; i < *b->own_dims;
-         i++, slice.own += slice.own_bytes, slice.bucket += slice.bucket_bytes)
+    /* In this order a value may grow or shrink in its own place. */
+    for (size_t i = 0, count = (size_t)*b->own_dims; i < count; i++) {
+        size_t place = fills_up ? count - 1 - i : i;
+        slice.own = b->own + place * slice.own_bytes;
+        slice.bucket = b->bucket + place * slice.bucket_bytes;
         copy_block(&slice, fills_up);
+    }
+    slice.bucket = b->bucket + (size_t)*b->own_dims * slice.bucket_bytes;
     for (; fills_up && slice.bucket < b->bucket + b->bucket_bytes; slice.bucket += slice.bucket_bytes)
         memcpy(slice.bucket, slice.bucket - slice.bucket_bytes, slice.bucket_bytes);
 }
@@ -300,10 +303,12 @@ void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)
     struct block block = whole_block(instance, tensor, data);
     bool is_steady = rcc_is_steady_input(instance->model->bundle, tensor);
     /* Comparing costs far less than packing, and stops early where the value is new. */
-    bool is_same = is_steady && (block.own == block.bucket ||
-                                 (instance->is_valid[tensor] && block.own_bytes == block.bucket_bytes &&
-                                  !memcmp(block.own, block.bucket, block.own_bytes)));
+    bool is_same = is_steady && block.own_bytes == block.bucket_bytes &&
+                   (block.own == block.bucket ||
+                    (instance->is_valid[tensor] && !memcmp(block.own, block.bucket, block.own_bytes)));
     if (!is_same) {
+        if ((uintptr_t)block.own - (uintptr_t)block.bucket < block.bucket_bytes)
+            block.own = memmove(block.bucket, block.own, block.own_bytes);
         copy_block(&block, true);
         instance->has_steady_results &= !is_steady;
     }

@@ -1,6 +1,8 @@
 #include "compiler/buckets/contents.h"
 
 #include "compiler/buckets/masks.h"
+#include "compiler/rewrite/recognise.h"
+#include "ir/base/numbers.h"
 
 enum { FIRST_MAP_AXIS = 2 };
 
@@ -62,11 +64,65 @@ static bool keeps_tame(const struct rcc_node *node)
                                                                RCC_TRAIT_MOVES | RCC_TRAIT_WINDOW));
 }
 
+static bool is_plain_weight(const struct rcc_node *node)
+{
+    return rcc_is_weight(node) && !rcc_axes_with_filler(node);
+}
+
+/* The operand, if the node only moves its filler, or scales or shifts it by weights. Else NULL. */
+static const struct rcc_node *filler_source(const struct rcc_node *node)
+{
+    if (node->op == RCC_OP_SLICE)
+        return rcc_has_filler(node, node->attrs.axis) ? NULL : node->inputs[0];
+    if (node->op == RCC_OP_RESHAPE || node->op == RCC_OP_TRANSPOSE || node->op == RCC_OP_EXPAND)
+        return rcc_node_dims(node) == rcc_node_dims(node->inputs[0]) ? node->inputs[0] : NULL;
+    bool commutes = node->op == RCC_OP_ADD || node->op == RCC_OP_MUL;
+    if ((commutes || node->op == RCC_OP_DIV) && is_plain_weight(node->inputs[1]))
+        return node->inputs[0];
+    return commutes && is_plain_weight(node->inputs[0]) ? node->inputs[1] : NULL;
+}
+
+static const struct rcc_node *first_source(const struct rcc_node *node)
+{
+    for (int i = 0; i < RCC_PATTERN_DEPTH && filler_source(node); i++)
+        node = filler_source(node);
+    return node;
+}
+
+static bool is_layer(const struct rcc_node *node)
+{
+    return node->op == RCC_OP_MATMUL && rcc_dtypes[node->inputs[0]->dtype].is_float &&
+           is_plain_weight(node->inputs[1]);
+}
+
+/* An exporter may write it out, and then it ends by scaling each row. */
+static bool is_norm(const struct rcc_node *node)
+{
+    return rcc_op_has(node->op, RCC_TRAIT_NORM) || ((node->op == RCC_OP_DIV || node->op == RCC_OP_MUL) &&
+                                                    rcc_last_dim(&node->inputs[1]->shape, 1) == 1);
+}
+
+/* The filler of keys and values gets no weight, so it need only be finite. Where a layer makes them of a
+ * norm's result, the host clears that once, in the norm's own pass. */
+static void clear_before_layers(const struct rcc_node *product, struct rcc_contents *all)
+{
+    int last = product->op == RCC_OP_ATTENTION ? 2 : product->op == RCC_OP_MATMUL;
+    for (int i = 1; i <= last; i++) {
+        const struct rcc_node *operand = product->inputs[i], *layer = first_source(operand);
+        if (rcc_axes_with_filler(operand) >> rcc_max(operand->shape.rank - 2, 0) && is_layer(layer) &&
+            is_norm(first_source(layer->inputs[0])))
+            all[layer->inputs[0]->id].is_cleared_for_layers = true;
+    }
+}
+
 static struct rcc_contents contents_of(const struct rcc_node *node, const struct rcc_contents *all)
 {
     bool is_convolution = rcc_is_convolution(node);
     struct rcc_contents own = {!breaks_copies(node), node->input_count && keeps_tame(node), is_convolution,
-                               false};
+                               .is_cleared_for_layers = all[node->id].is_cleared_for_layers};
+    own.is_only_bias = is_layer(node) ? all[node->inputs[0]->id].is_cleared_for_layers
+                                      : filler_source(node) && all[filler_source(node)->id].is_only_bias;
+    own.is_copy &= !own.is_only_bias;
     bool any_has_filler = false;
     for (int i = 0; i < node->input_count; i++) {
         const struct rcc_contents *operand = &all[node->inputs[i]->id];
@@ -85,6 +141,8 @@ static struct rcc_contents contents_of(const struct rcc_node *node, const struct
 const struct rcc_contents *rcc_find_contents(struct rcc_arena *arena, const struct rcc_graph *graph)
 {
     struct rcc_contents *all = RCC_NEW_ARRAY(arena, struct rcc_contents, graph->nodes.count);
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        clear_before_layers(graph->nodes.items[id], all);
     for (size_t id = 0; id < graph->nodes.count; id++)
         all[id] = contents_of(graph->nodes.items[id], all);
     for (size_t id = graph->nodes.count; id-- > 0;) {

@@ -5,48 +5,23 @@
 #include "compiler/buckets/filler.h"
 #include "compiler/buckets/masks.h"
 
-struct resolution {
-    struct rcc_masker m;
-    size_t first_count; /* among the outputs, where one for each count keeps it alive */
-};
-
-static struct rcc_node *count_node(const struct resolution *s, size_t dim)
+/* The state is the place of the first count among the outputs, where one for each count keeps it alive. */
+static struct rcc_node *value_of_dim(struct rcc_rewrite *r, size_t dim)
 {
-    const struct rcc_graph *graph = s->m.r->from;
-    size_t output = s->first_count;
+    const struct rcc_dim *dims = r->from->dims.items;
+    if (!dims[dim].is_count)
+        return rcc_masker_number(&(struct rcc_masker){.r = r}, RCC_I64, (double)dims[dim].value);
+    size_t output = *(const size_t *)r->state;
     for (size_t i = 0; i < dim; i++)
-        output += graph->dims.items[i].is_count;
-    return rcc_copy_of(s->m.r, graph->outputs.items[output].node);
+        output += dims[i].is_count;
+    return rcc_copy_of(r, r->from->outputs.items[output].node);
 }
 
 static struct rcc_node *compute_length(struct rcc_rewrite *r)
 {
-    static const enum rcc_op ops[] = {[RCC_LENGTH_ADD] = RCC_OP_ADD,
-                                      [RCC_LENGTH_MUL] = RCC_OP_MUL,
-                                      [RCC_LENGTH_DIV] = RCC_OP_DIV,
-                                      [RCC_LENGTH_MIN] = RCC_OP_MIN,
-                                      [RCC_LENGTH_MAX] = RCC_OP_MAX};
-    struct resolution *s = r->state;
-    struct rcc_masker *m = &s->m;
-    const struct rcc_length_formula *formula = r->node->op == RCC_OP_LENGTH ? r->node->length.formula : NULL;
-    struct rcc_node *stack[RCC_LENGTH_STACK] = {0};
-    m->r = r;
-    for (size_t i = 0, depth = 0; formula && i < formula->step_count; i++) {
-        struct rcc_length_step step = formula->steps[i];
-        if (step.op == RCC_LENGTH_NUMBER) {
-            stack[depth++] = rcc_masker_number(m, RCC_I64, step.operand);
-        } else if (step.op == RCC_LENGTH_DIMENSION) {
-            const struct rcc_dim *dim = &r->from->dims.items[step.operand];
-            stack[depth++] = dim->is_count ? count_node(s, (size_t)step.operand)
-                                           : rcc_masker_number(m, RCC_I64, (double)dim->value);
-        } else {
-            struct rcc_node *b = stack[--depth], *a = stack[depth - 1];
-            if (step.op == RCC_LENGTH_DIV) /* it rounds down, and the graph's truncates */
-                a = rcc_masker_op(m, RCC_OP_SUB, a, rcc_masker_op(m, RCC_OP_MOD, a, b));
-            stack[depth - 1] = rcc_masker_op(m, ops[step.op], a, b);
-        }
-    }
-    return stack[0];
+    return r->node->op == RCC_OP_LENGTH && r->node->length.formula
+               ? rcc_computed_length(&(struct rcc_masker){.r = r}, r->node->length.formula, value_of_dim)
+               : NULL;
 }
 
 /* Nothing checks a condition on a count as the graph runs. */
@@ -135,17 +110,17 @@ struct rcc_graph *rcc_resolve_counts(struct rcc_ctx *ctx, struct rcc_graph *grap
     if (!follows_counts(ctx, graph))
         return NULL;
     add_size_outputs(ctx, graph);
-    struct resolution s = {.first_count = graph->outputs.count};
+    size_t first_count = graph->outputs.count;
     for (struct rcc_dim *dim = graph->dims.items; dim < graph->dims.items + graph->dims.count; dim++)
         if (dim->is_count)
             RCC_PUSH(&ctx->arena, &graph->outputs, (struct rcc_graph_output){dim->name, dim->count});
     const struct rcc_graph *resolved =
-        rcc_rewrite_graph(ctx, rcc_mask_filler(ctx, graph, true), "counting", compute_length, &s);
+        rcc_rewrite_graph(ctx, rcc_mask_filler(ctx, graph, true), "counting", compute_length, &first_count);
     if (!resolved)
         return NULL;
     struct rcc_graph *result = rcc_copy(&ctx->arena, resolved, 1, sizeof *resolved);
     result->bindings = graph->bindings;
-    result->outputs.count = s.first_count;
+    result->outputs.count = first_count;
     for (size_t i = 0; i < result->counted_axes.count; i++)
         if (!clear_filler(ctx, result, &result->counted_axes.items[i]))
             return NULL;

@@ -78,7 +78,8 @@ static void fill(struct pass *p, int operand, unsigned axes, double value)
 {
     const struct rcc_node *old = p->node->inputs[operand];
     bool meets_zeros = operand > 0 && (p->node->op == RCC_OP_MATMUL || p->node->op == RCC_OP_ATTENTION);
-    if (!(axes & rcc_axes_with_filler(old)) || (meets_zeros && is_cache(old)))
+    if (!(axes & rcc_axes_with_filler(old)) ||
+        (meets_zeros && (is_cache(old) || p->contents[old->id].is_only_bias)))
         return;
     bool is_layer = rcc_op_has(p->node->op, RCC_TRAIT_PRODUCT | RCC_TRAIT_WINDOW);
     p->operands[operand] = is_layer && has_fixed_steps(old)
@@ -199,7 +200,9 @@ static bool is_softmax_weights(const struct rcc_node *node)
 static struct rcc_node *mask_matmul(struct pass *p)
 {
     const struct rcc_node *a = p->node->inputs[0], *b = p->node->inputs[1];
-    if (!is_softmax_weights(a))
+    if (p->contents[p->node->id].is_only_bias)
+        fill(p, 0, ALL_AXES, 0);
+    else if (!is_softmax_weights(a))
         fill(p, 0, from_end(a, 1), (double)p->attrs.zero);
     if (rcc_dtypes[b->dtype].is_float)
         fill(p, 1, from_end(b, 1) | from_end(b, 2), 0);
@@ -429,8 +432,6 @@ void rcc_refuse_unmaskable_dims(const struct rcc_graph *graph)
         refuse_unmaskable(graph, graph->nodes.items[id]);
 }
 
-static const char slows[] = "is faster with no filler; give -D a range or several sizes to allow it";
-
 void rcc_refuse_dims_between_convolutions(struct rcc_arena *arena, const struct rcc_graph *graph,
                                           uint64_t dims)
 {
@@ -439,20 +440,7 @@ void rcc_refuse_dims_between_convolutions(struct rcc_arena *arena, const struct 
         const struct rcc_node *node = graph->nodes.items[id];
         unsigned axes = rcc_axes_read_past_end(node);
         if (axes && contents[node->inputs[0]->id].follows_convolution)
-            refuse(graph, node, dims & dims_along(node->inputs[0], axes), slows);
-    }
-}
-
-/* A small operand takes no time to clear. */
-void rcc_refuse_dims_in_products(const struct rcc_graph *graph, uint64_t dims)
-{
-    enum { FEW_ELEMENTS = 4096 };
-    for (size_t id = 0; id < graph->nodes.count; id++) {
-        const struct rcc_node *node = graph->nodes.items[id];
-        if (node->op != RCC_OP_MATMUL && node->op != RCC_OP_ATTENTION)
-            continue;
-        const struct rcc_node *right = node->inputs[1];
-        if (rcc_shape_elements(&right->shape) > FEW_ELEMENTS)
-            refuse(graph, node, dims & dims_along(right, from_end(right, 1) | from_end(right, 2)), slows);
+            refuse(graph, node, dims & dims_along(node->inputs[0], axes),
+                   "is faster with no filler; give -D a range or several sizes to allow it");
     }
 }

@@ -6,11 +6,10 @@
 /* Makes exact the dimensions that rcc_mask_filler could not follow. Settle the graph afterwards. */
 void rcc_refuse_unmaskable_dims(const struct rcc_graph *graph);
 
-/* These make exact those of `dims` whose filler would cost time. The host would have to clear it between two
- * convolutions, which costs much, or as it packs the operand of a product, which costs a little. */
+/* Makes exact those of `dims` whose filler the host would have to clear between two convolutions, which is
+ * slow. */
 void rcc_refuse_dims_between_convolutions(struct rcc_arena *arena, const struct rcc_graph *graph,
                                           uint64_t dims);
-void rcc_refuse_dims_in_products(const struct rcc_graph *graph, uint64_t dims);
 
 /* Needs:  a graph as it was read, with no unmaskable dimension.
  * Leaves: a graph without axes, whose real results are those of the run's own sizes whatever filler holds. It

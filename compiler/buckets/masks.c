@@ -52,6 +52,31 @@ struct rcc_node *rcc_length_node(struct rcc_masker *m, struct rcc_length length)
     return kept(m, key, rcc_add_length(&(struct rcc_builder){r->ctx, r->to, name, r->node->loc}, length));
 }
 
+struct rcc_node *rcc_computed_length(struct rcc_masker *m, const struct rcc_length_formula *formula,
+                                     struct rcc_node *(*value_of)(struct rcc_rewrite *r, size_t dim))
+{
+    static const enum rcc_op ops[] = {[RCC_LENGTH_ADD] = RCC_OP_ADD,
+                                      [RCC_LENGTH_MUL] = RCC_OP_MUL,
+                                      [RCC_LENGTH_DIV] = RCC_OP_DIV,
+                                      [RCC_LENGTH_MIN] = RCC_OP_MIN,
+                                      [RCC_LENGTH_MAX] = RCC_OP_MAX};
+    struct rcc_node *stack[RCC_LENGTH_STACK] = {0};
+    for (size_t i = 0, depth = 0; i < formula->step_count; i++) {
+        struct rcc_length_step step = formula->steps[i];
+        if (step.op == RCC_LENGTH_NUMBER) {
+            stack[depth++] = rcc_masker_number(m, RCC_I64, step.operand);
+        } else if (step.op == RCC_LENGTH_DIMENSION) {
+            stack[depth++] = value_of(m->r, (size_t)step.operand);
+        } else if (depth >= 2) {
+            struct rcc_node *b = stack[--depth], *a = stack[depth - 1];
+            if (step.op == RCC_LENGTH_DIV) /* it rounds down, and the graph's truncates */
+                a = rcc_masker_op(m, RCC_OP_SUB, a, rcc_masker_op(m, RCC_OP_MOD, a, b));
+            stack[depth - 1] = rcc_masker_op(m, ops[step.op], a, b);
+        }
+    }
+    return stack[0];
+}
+
 static struct rcc_shape along_one_axis(int64_t count, int later_axes)
 {
     struct rcc_shape shape = {later_axes + 1, {count}};

@@ -15,6 +15,10 @@ unsigned rcc_axes_with_filler(const struct rcc_node *old);
 /* An i64 of rank 0. */
 struct rcc_node *rcc_length_node(struct rcc_masker *m, struct rcc_length length);
 
+/* The same as ops on the values that `value_of` gives for the dimensions. */
+struct rcc_node *rcc_computed_length(struct rcc_masker *m, const struct rcc_length_formula *formula,
+                                     struct rcc_node *(*value_of)(struct rcc_rewrite *r, size_t dim));
+
 /* An i64 that holds 0 to count - 1, with `later_axes` axes of size 1 after its own. */
 struct rcc_node *rcc_places(struct rcc_masker *m, int64_t count, int later_axes);
 

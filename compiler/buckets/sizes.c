@@ -100,11 +100,14 @@ static void add_position(const struct recorder *r, size_t input)
         largest = is_position ? rcc_length_min(graph, largest, own) : own;
         is_position = true;
     }
-    /* The lengths were worked out for no more than the dimension's compiled size. */
-    if (is_position && graph->lengths && graph->lengths->position)
-        largest =
-            rcc_length_min(graph, largest,
-                           rcc_fixed(graph->dims.items[__builtin_ctzll(graph->lengths->position_dim)].value));
+    /* An exported decoder was read for no more past than this, which may be none. */
+    bool counts_past = graph->bindings && graph->bindings->state_capacity && input == graph->inputs.count - 1;
+    for (size_t i = 0; counts_past && i < graph->dims.count; i++)
+        if (!strcmp(graph->dims.items[i].name, RCC_STATE_DIM)) {
+            struct rcc_length past = rcc_fixed(graph->dims.items[i].value);
+            largest = is_position ? rcc_length_min(graph, largest, past) : past;
+            is_position = true;
+        }
     if (is_position)
         add_length(r, largest,
                    (struct rcc_length_record){.use = RCC_USE_POSITION,
@@ -139,6 +142,11 @@ void rcc_record_sizes(struct rcc_arena *arena, struct rcc_bundle *bundle, const 
         add_length(&r, program->lengths.items[i],
                    (struct rcc_length_record){
                        .use = RCC_USE_VALUE, .tensor = inputs.first + inputs.count, .index = i},
+                   "");
+    for (uint32_t i = 0; i < program->steady_length_count; i++)
+        add_length(&r, program->lengths.items[i],
+                   (struct rcc_length_record){
+                       .use = RCC_USE_STEADY_VALUE, .tensor = inputs.first + inputs.count + 1, .index = i},
                    "");
     sizing.lengths.count = (uint32_t)bundle->lengths.count - sizing.lengths.first;
     RCC_PUSH(arena, &bundle->sizings, sizing);

@@ -5,6 +5,7 @@
 #include "compiler/curves/extents.h"
 
 #include "ir/base/fp16.h"
+#include "ir/graph/axes.h"
 #include "ir/graph/scalars.h"
 
 /* Sizes are typical ones, so they keep this far above the subnormals. */
@@ -222,9 +223,13 @@ static struct size of_any(const struct analysis *a, const struct rcc_node *node)
     return of_any_operand(a, node, 0, node->input_count);
 }
 
+/* Rows of filler that are cleared behind a norm are no results, so they need no digits. */
 static struct size of_where(const struct analysis *a, const struct rcc_node *node)
 {
-    return of_any_operand(a, node, 1, 3);
+    const struct rcc_node *mask = node->inputs[0];
+    bool clears_rows = rcc_op_has(node->inputs[1]->op, RCC_TRAIT_NORM) && most_of(a, node->inputs[2]) == 0 &&
+                       rcc_last_dim(&mask->shape, 1) == 1 && rcc_reads_length(mask);
+    return of_any_operand(a, node, 1, clears_rows ? 2 : 3);
 }
 
 static struct size of_picked(const struct analysis *a, const struct rcc_node *node)

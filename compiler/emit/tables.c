@@ -251,7 +251,8 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc
         .name = intern(b, entry->name), .fit = fit, .stages = NEXT(b, stages, entry->stages.count)};
     record.inputs = add_tensors(b, entry->inputs.items, entry->inputs.count);
     record.outputs = add_tensors(b, entry->outputs.items, entry->outputs.count);
-    record.inputs.count -= entry->reads_lengths;
+    if (entry->reads_lengths) /* the steady ones, if any, follow the others */
+        record.inputs.count -= 1 + entry->inputs.items[entry->inputs.count - 1].is_steady;
     for (uint32_t i = 0; i < record.inputs.count; i++)
         if (entry->inputs.items[i].is_steady)
             RCC_PUSH(b->arena, &b->bundle->steady_inputs,

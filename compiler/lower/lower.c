@@ -148,7 +148,7 @@ static void lower_graph(struct rcc_lowering *l)
         RCC_PUSH(arena, &l->program->inputs, input);
         l->values[l->node->id] = rcc_dense_view(input.storage, &input.shape);
     }
-    rcc_add_lengths_input(l);
+    rcc_add_length_inputs(l, is_steady);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         rcc_report(&l->ctx->progress, RCC_LOWERING, i, graph->nodes.count);
         l->node = graph->nodes.items[i];

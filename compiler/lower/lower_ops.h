@@ -80,7 +80,7 @@ struct rcc_view rcc_lower_slice(struct rcc_lowering *l);
 struct rcc_view rcc_lower_attention(struct rcc_lowering *l);
 
 /* lower_lengths.c. The first comes after the graph's own inputs, and the second gives l->node's `length`. */
-void rcc_add_lengths_input(struct rcc_lowering *l);
+void rcc_add_length_inputs(struct rcc_lowering *l, const bool *is_steady);
 struct rcc_view rcc_lower_length(struct rcc_lowering *l);
 
 /* lower_state.c */

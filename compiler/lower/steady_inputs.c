@@ -30,6 +30,26 @@ static bool is_decoder(struct rcc_arena *arena, const struct rcc_graph *graph, c
     return false;
 }
 
+/* Those that are read by work on steady inputs alone. */
+static void add_steady_lengths(struct rcc_arena *arena, const struct rcc_graph *graph, bool *is_steady)
+{
+    enum { STEADY = 1, CHANGING = 2 };
+    unsigned char *sources = RCC_NEW_ARRAY(arena, unsigned char, graph->nodes.count);
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        if (node->op == RCC_OP_INPUT || node->op == RCC_OP_STATE)
+            sources[id] = is_steady[id] ? STEADY : CHANGING;
+        for (int i = 0; i < node->input_count; i++)
+            sources[id] |= sources[node->inputs[i]->id];
+    }
+    for (size_t id = graph->nodes.count; id-- > 0;) {
+        const struct rcc_node *node = graph->nodes.items[id];
+        for (int i = 0; sources[id] == STEADY && i < node->input_count; i++)
+            sources[node->inputs[i]->id] = STEADY;
+        is_steady[id] |= node->op == RCC_OP_LENGTH && sources[id] == STEADY;
+    }
+}
+
 const bool *rcc_find_steady_inputs(struct rcc_arena *arena, const struct rcc_graph *graph)
 {
     bool *is_steady = RCC_NEW_ARRAY(arena, bool, graph->nodes.count);
@@ -42,5 +62,6 @@ const bool *rcc_find_steady_inputs(struct rcc_arena *arena, const struct rcc_gra
             is_steady[node->inputs[i]->id] =
                 node->inputs[i]->op == RCC_OP_INPUT && !is_own[node->inputs[i]->id];
     }
+    add_steady_lengths(arena, graph, is_steady);
     return is_steady;
 }

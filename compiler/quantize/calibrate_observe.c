@@ -4,6 +4,7 @@
 #include "compiler/quantize/calibrate_parts.h"
 #include "compiler/quantize/samples.h"
 #include "ir/base/inner_ctx.h"
+#include "ir/graph/axes.h"
 
 enum { PICKS = 1 << 14, LANES = 16, FEWEST_JUDGED = 8, MOST_JUDGED = 256 };
 
@@ -267,19 +268,10 @@ static int64_t terms_of(const struct rcc_node *node)
     return rcc_macs_of(node) / rcc_shape_elements(&node->shape);
 }
 
-static bool reads_length(const struct rcc_node *node)
-{
-    bool passes_on = node->dtype == RCC_BOOL || node->op == RCC_OP_RESHAPE || node->op == RCC_OP_CAST;
-    for (int i = 0; passes_on && i < node->input_count; i++)
-        if (node->inputs[i]->dtype != RCC_F32 && reads_length(node->inputs[i]))
-            return true;
-    return node->op == RCC_OP_LENGTH;
-}
-
 /* Entry points clear filler in different places. Samples have none, so there clearing changes nothing. */
 static const struct rcc_node *before_clearing(const struct rcc_node *node)
 {
-    while (node->op == RCC_OP_WHERE && node->inputs[2]->constant && reads_length(node->inputs[0]))
+    while (node->op == RCC_OP_WHERE && node->inputs[2]->constant && rcc_reads_length(node->inputs[0]))
         node = node->inputs[1];
     return node;
 }
@@ -287,7 +279,7 @@ static const struct rcc_node *before_clearing(const struct rcc_node *node)
 static bool is_part_of_mean(const struct rcc_node *node, const struct rcc_node *reader)
 {
     return node->op == RCC_OP_REDUCE_SUM && reader && reader->op == RCC_OP_DIV &&
-           reads_length(reader->inputs[1]);
+           rcc_reads_length(reader->inputs[1]);
 }
 
 void rcc_share_records(struct rcc_arena *arena, const struct rcc_calibrated_graph *from,

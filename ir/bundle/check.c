@@ -108,7 +108,7 @@ static const char *length_fault(const struct checker *c, size_t index)
         return "it points outside a table";
     const struct rcc_tensor_record *tensor = &b->tensors.items[length->tensor];
     bool fits =
-        length->use == RCC_USE_VALUE
+        length->use == RCC_USE_VALUE || length->use == RCC_USE_STEADY_VALUE
             ? tensor->dtype == RCC_I64 && tensor->rank == 1 && length->index < tensor->dims[0]
             : length->use < RCC_USE_COUNT && ((length->use != RCC_USE_AXIS && length->use != RCC_USE_SIZE) ||
                                               length->index < tensor->rank);

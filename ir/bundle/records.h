@@ -63,6 +63,7 @@ enum rcc_length_use {
     RCC_USE_CONDITION, /* sizes for which it is negative are refused */
     RCC_USE_SIZE, /* the tensor is an output, whose size for axis `index` a run writes to the i64 output that
                      the formula numbers */
+    RCC_USE_STEADY_VALUE, /* a value that steady stages read, so that they must run again when it changes */
     RCC_USE_COUNT
 };
 

@@ -149,3 +149,12 @@ bool rcc_reshape_axes(const struct rcc_graph *graph, const struct rcc_node *x, c
             return false;
     return true;
 }
+
+bool rcc_reads_length(const struct rcc_node *node)
+{
+    bool passes_on = node->dtype == RCC_BOOL || node->op == RCC_OP_RESHAPE || node->op == RCC_OP_CAST;
+    for (int i = 0; passes_on && i < node->input_count; i++)
+        if (node->inputs[i]->dtype != RCC_F32 && rcc_reads_length(node->inputs[i]))
+            return true;
+    return node->op == RCC_OP_LENGTH;
+}

@@ -94,3 +94,6 @@ bool rcc_has_axes_rule(enum rcc_op op);
  * graph with lengths. Returns `joined`, or a gather from it. */
 struct rcc_node *rcc_close_gaps(const struct rcc_builder *b, const struct rcc_graph *read,
                                 const struct rcc_node *concat, struct rcc_node *joined);
+
+/* Whether a bool is made from a length of the run, as a mask of filler is. */
+bool rcc_reads_length(const struct rcc_node *mask);

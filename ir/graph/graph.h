@@ -234,7 +234,8 @@ bool rcc_report_missing_rule(struct rcc_ctx *ctx, const struct rcc_node *node, c
 /* Reports an internal error that names the pass which broke the graph. */
 bool rcc_graph_validate(struct rcc_ctx *ctx, const struct rcc_graph *graph, const char *after_pass);
 
-/* Writes the graph in the graph language. It compiles again to the same bundle. */
+/* Writes the graph in the graph language. Each length is written as its compiled size, so the text compiles
+ * again to a bundle of that size alone. */
 void rcc_graph_print(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);
 /* The same for people to read: a large constant shows where it comes from, and not its values. */
 void rcc_graph_print_outline(struct rcc_ctx *ctx, const struct rcc_graph *graph, FILE *out);

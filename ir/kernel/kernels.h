@@ -77,7 +77,8 @@ struct rcc_program {
     struct rcc_program *next;
     RCC_VEC(struct rcc_program_tensor) inputs, outputs;
     RCC_VEC(struct rcc_length)
-    lengths; /* if it reads any, they are the elements of one more input, the last */
+    lengths;                    /* if it reads any, they are the elements of one more input */
+    size_t steady_length_count; /* the first so many are also in one more input, which is steady */
     RCC_VEC(struct rcc_storage *) storages;
     rcc_kernel_list kernels;           /* writers come before readers */
     rcc_kernel_list setup;             /* host kernels that fill PREPARED storages */

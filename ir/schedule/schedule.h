@@ -43,7 +43,8 @@ struct rcc_explained_node {
 struct rcc_entry {
     const char *name;
     RCC_VEC(struct rcc_io_tensor) inputs, outputs;
-    bool reads_lengths; /* from its last input, which the runtime sets and the caller does not see */
+    bool reads_lengths; /* from its last input, or last two if that is steady, which the runtime sets and the
+                           caller does not see */
     RCC_VEC(struct rcc_stage) stages;
     size_t steady_stages;   /* as in struct rcc_steady_record; the last of them holds only transfers */
     uint32_t steady_buffer; /* where they leave their results */

@@ -92,7 +92,7 @@ def check_small(regcc: Tool) -> None:
     small_decoder(model)
     kept = compiled(regcc, model, "--state", "12,40", "-D", "tokens=1,8")
     passed = compiled(regcc, model, "-D", "past=0,16,32", "-D", "tokens=1,8")
-    for runs in (5, 1, 3, 8, 1, 1, 7, 1), (1, 1, 8):
+    for runs in (5, 1, 3, 8, 1, 1, 7, 1), (1, 1, 8), (2, 3, 2, 4):
         kept.call("regcc_reset_state", kept.handle)
         nothing, position = np.zeros((1, 1, 0, WIDTH), np.float32), 0
         past: store.Tensors = {

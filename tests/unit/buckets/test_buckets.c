@@ -153,6 +153,8 @@ static const char *const layers[] = {
     "attention($, x, $, causal=true) + x",
     "attention($, x, $) + x",
     "attention($, x, $, less(0, x @ turned(x) + 1000)) + x",
+    "attention(layernorm($ + x) @ w, shifted(layernorm($ + x)), shifted(rmsnorm(x))) + x",
+    "softmax($ @ turned(shifted(rmsnorm(x))) * 0.25, axis=2) @ shifted(layernorm($ + x)) + x",
     "attention($, keys, keys) + x",
     "attention($, keys, keys, causal=true) + x",
     "attention($, concat(x, $, axis=1), concat($, x, axis=1), causal=true) + x",
@@ -175,6 +177,7 @@ static const char *random_text(struct rcc_arena *arena, uint64_t seed)
                    "dim B = 1\ndim T = 1\ninput x: %s[B, T, 16]\nweight w: %s[16, 16] = random(1, 0.3)\n"
                    "weight table: %s[16, 16] = random(2, 1)\nweight taps: %s[16, 16, 1, 3] = random(3, 0.2)\n"
                    "fn turned(v) { return transpose(v, perm=[0, 2, 1]) }\n"
+                   "fn shifted(v) { return v @ w + 0.5 }\n"
                    "fn map(v) { return reshape(turned(v), shape=[B, 16, 1, T]) }\n"
                    "fn line(v) { return turned(reshape(v, shape=[B, 16, T])) }\n"
                    "v0 = x * 0.5\nkeys = expand(table, shape=[B, 16, 16])\n",
@@ -277,6 +280,39 @@ static void convolutions_at_their_own_size_pay_nothing_for_filler(void **state)
     assert_int_equal(regcc_instance_entry(any.instance), 1);
     assert_true(any.build.compilation.bundle->entry_notes.items[1].modelled_us ==
                 fixed.build.compilation.bundle->entry_notes.items[0].modelled_us);
+}
+
+static void attention_of_one_size_takes_less_and_pays_little(void **state)
+{
+    static const char text[] =
+        "dim T = 4\ninput x: f32[1, %s, 256]\nweight g: f32[256] = random(1, 1)\nh = layernorm(x, g)\n"
+        "weight a: f32[256, 256] = random(2, 0.1)\nweight b: f32[256, 256] = random(3, 0.1)\n"
+        "fn heads(v) { return transpose(reshape(v + g, shape=[1, -1, 4, 64]), perm=[0, 2, 1, 3]) }\n"
+        "output y = attention(heads(h @ a), heads(h @ b), heads(h @ b))\n";
+    struct rcc_arena *arena = &((struct rcc_ctx *)*state)->arena;
+    struct bundle fixed = load(*state, rcc_format(arena, text, "64"), "T=64"),
+                  any = load(*state, rcc_format(arena, text, "T"), "T=64");
+    assert_int_equal(regcc_model_entry_count(any.instance->model), 1);
+    assert_takes(&any, "T=9", 2);
+    /* The one more makes the mask. */
+    assert_in_range(any.build.compilation.bundle->steps.count, 1,
+                    fixed.build.compilation.bundle->steps.count + 1);
+}
+
+static void a_smaller_input_may_lie_in_its_own_mapping(void **state)
+{
+    struct bundle b = load(*state, "dim T = 1\ninput x: f32[3, T, 4]\noutput y = x * 2\n", "T=8");
+    const struct rcc_graph *graph = graph_at(&b, "T=5");
+    const struct rcc_tensor *x = test_random_inputs(b.ctx, graph, 1);
+    for (size_t offset = 0; offset <= 32; offset += 32) {
+        void *mapped;
+        assert_false(regcc_select_entry(b.instance, 0, NULL));
+        assert_false(regcc_map_input(b.instance, "x", REGCC_F32, sizeof(float[3][8][4]), &mapped, NULL));
+        struct rcc_tensor within = {x->dtype, x->shape,
+                                    memcpy((char *)mapped + offset, x->data, test_tensor_bytes(x))};
+        assert_false(set_inputs(&b, graph, &within));
+        assert_runs_as_reference(&b, graph, x);
+    }
 }
 
 /* The real values are all equal, so each real window gives 0. One across the end would give 240000. */
@@ -496,6 +532,8 @@ int main(void)
         TEST_WITH_CTX(each_kind_takes_any_size),
         TEST_WITH_CTX(an_exact_dimension_is_refused_with_its_node),
         TEST_WITH_CTX(convolutions_at_their_own_size_pay_nothing_for_filler),
+        TEST_WITH_CTX(a_smaller_input_may_lie_in_its_own_mapping),
+        TEST_WITH_CTX(attention_of_one_size_takes_less_and_pays_little),
         TEST_WITH_CTX(filler_trips_no_guard_and_hides_no_overflow),
         TEST_WITH_CTX(pictures_take_any_batch_height_and_width),
         TEST_WITH_CTX(quantised_convolutions_stay_in_int8_and_pad_with_their_zero_point),

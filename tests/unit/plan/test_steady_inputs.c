@@ -10,7 +10,7 @@ enum { WIDTH = 64, FRAMES = 200, STEPS = 6 };
 
 /* The keys are only packed, and the values are a product. */
 static const char decoder[] =
-    "dim L = 64\ninput x: f16[1, 1, 64]\ninput position: i32[]\ninput heard: f16[1, 200, 64]\n"
+    "dim L = 64\ndim F = 200\ninput x: f16[1, 1, 64]\ninput position: i32[]\ninput heard: f16[1, F, 64]\n"
     "weight wv: f16[64, 64] = random(1, 0.3)\nweight wo: f16[64, 64] = random(2, 0.3)\n"
     "state cache: f16[1, 64, 64]\n"
     "past = reduce_sum(update(cache, x, position, axis=1, length=L), axis=1, keepdims=true)\n"
@@ -18,6 +18,7 @@ static const char decoder[] =
 
 struct rig {
     regcc_instance *instance;
+    int64_t frames;
     uint16_t x[WIDTH], heard[2][FRAMES * WIDTH];
 };
 
@@ -30,10 +31,11 @@ static struct rig *new_rig(struct rcc_ctx *ctx, uint64_t seed, enum rcc_target t
 {
     struct rcc_options options = RCC_DEFAULT_OPTIONS;
     options.target = target;
-    struct test_build build = test_build_entries(ctx, decoder, "L=2,64", options);
+    struct test_build build = test_build_entries(ctx, decoder, "L=2,64 F=200", options);
     struct rig *rig = RCC_NEW(&ctx->arena, struct rig);
     rig->instance = test_try_instance(ctx, test_strict_simulator(ctx, seed), &build);
     assert_non_null(rig->instance);
+    rig->frames = FRAMES;
     memcpy(rig->x, test_random_inputs(ctx, build.graph, 1)[0].data, sizeof rig->x);
     for (int i = 0; i < 2; i++)
         memcpy(rig->heard[i], test_random_inputs(ctx, build.graph, 2 + (uint64_t)i)[2].data,
@@ -56,7 +58,7 @@ static regcc_status give(struct rig *rig, int32_t position, const uint16_t *hear
 {
     regcc_input inputs[] = {{"x", REGCC_F16, 3, (int64_t[]){1, 1, WIDTH}, rig->x},
                             {"position", REGCC_I32, 0, NULL, &position},
-                            {"heard", REGCC_F16, 3, (int64_t[]){1, FRAMES, WIDTH}, heard}};
+                            {"heard", REGCC_F16, 3, (int64_t[]){1, rig->frames, WIDTH}, heard}};
     return regcc_set_inputs(rig->instance, inputs, heard ? 3 : 2, NULL);
 }
 
@@ -97,6 +99,25 @@ static void a_mapped_input_is_read_in_each_run(void **state)
     assert_memory_equal(step(rig, 0, NULL).y, second.y, sizeof second.y);
 }
 
+/* Every frame after the first is the same, so filler hides a change of length from a comparison of values. */
+static void a_shorter_input_is_steady_until_its_length_changes(void **state)
+{
+    static const int64_t lengths[] = {2, FRAMES, 3, 2};
+    struct rig *rig = new_rig(*state, 1, RCC_TARGET_ANY);
+    for (size_t i = 2 * WIDTH; i < RCC_COUNT(rig->heard[0]); i++)
+        rig->heard[0][i] = rig->heard[0][i - WIDTH];
+    for (size_t i = 0; i < RCC_COUNT(lengths); i++) {
+        struct rig *fresh = new_rig(*state, 1, RCC_TARGET_ANY);
+        rig->frames = fresh->frames = lengths[i];
+        struct result expected = step(fresh, 0, rig->heard[0]);
+        assert_int_equal(regcc_reset_state(rig->instance, NULL), REGCC_OK);
+        struct result first = step(rig, 0, rig->heard[0]), again = step(rig, 0, NULL);
+        assert_memory_equal(first.y, expected.y, sizeof first.y);
+        assert_memory_equal(again.y, expected.y, sizeof again.y);
+        assert_true(again.tasks < first.tasks);
+    }
+}
+
 static void it_must_be_given_once(void **state)
 {
     assert_int_equal(give(new_rig(*state, 1, RCC_TARGET_ANY), 0, NULL), REGCC_BAD_ARGUMENT);
@@ -115,6 +136,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(skipping_changes_no_result),
         TEST_WITH_CTX(a_mapped_input_is_read_in_each_run),
+        TEST_WITH_CTX(a_shorter_input_is_steady_until_its_length_changes),
         TEST_WITH_CTX(it_must_be_given_once),
         TEST_WITH_CTX(attention_alone_has_no_steady_input),
     };
