@@ -151,7 +151,7 @@ static void params_are_set_from_outside(void **state)
     assert_true(read_with(ctx, path, "EPS=2", "EPS=.5")->outputs.items[0].node->attrs.eps == 0.5);
     assert_true(read_with(ctx, path, "EPS=2", "ON=False")->outputs.items[0].node->attrs.eps == 9);
     assert_null(read_with(ctx, path, "M=0", "EPS=small"));
-    test_assert_reported(ctx, "in 'M=0', each value must be a whole number");
+    test_assert_reported(ctx, "the dim 'M' cannot be 0");
     test_assert_reported(ctx, "'EPS' takes a number");
     assert_null(read_with(ctx, path, "ON=2", "EPSS=0.1"));
     test_assert_reported(ctx, "'ON' takes true or false");

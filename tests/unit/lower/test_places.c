@@ -120,8 +120,8 @@ static void scatters_match_the_reference(void **state)
     static const char *const merges[] = {"replace", "add", "max", "min"};
     /* In the second, each place gets one value many times. In the third, the copy has another reader. */
     static const char *const forms[] = {"scatter(x, at - 3, v, axis=1, merge=\"%s\")",
-                                        "scatter(x, expand(slice(at, end=1), shape=[N]), expand(slice(v, "
-                                        "axis=1, end=1), shape=[3, N, W]), axis=1, merge=\"%s\")",
+                                        ("scatter(x, expand(slice(at, end=1), shape=[N]), expand(slice(v, "
+                                         "axis=1, end=1), shape=[3, N, W]), axis=1, merge=\"%s\")"),
                                         "scatter(more, at, v + v, axis=1, merge=\"%s\") - more"};
     struct rcc_ctx *ctx = *state;
     for (int i = 0; i < 60; i++)
