@@ -275,6 +275,7 @@ static bool add_entry(struct builder *b, const struct rcc_entry *entry, enum rcc
     RCC_PUSH(b->arena, &b->bundle->entries, record);
     RCC_PUSH(b->arena, &b->bundle->entry_notes, entry->note);
     RCC_PUSH(b->arena, &b->bundle->int8_macs, entry->int8_macs);
+    RCC_PUSH(b->arena, &b->bundle->limits_us, entry->limit_us);
     for (size_t i = 0; i < entry->nodes.count; i++)
         add_node_note(b, &entry->nodes.items[i]);
     for (size_t i = 0; i < entry->stages.count; i++)

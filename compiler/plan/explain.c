@@ -20,11 +20,17 @@ struct account {
 
 typedef RCC_VEC(struct account *) account_list;
 
+/* What the multipliers need, and what the DRAM does. They may work at once, for different nodes too. */
+struct least_times {
+    double mac_us, memory_us;
+};
+
 struct ledger {
     struct rcc_planner *p;
     struct rcc_arena *arena, *scratch;
     struct rcc_map by_name;
     account_list accounts;
+    struct least_times least; /* of all nodes */
 };
 
 static struct account *account_of(struct ledger *l, const char *name)
@@ -145,7 +151,7 @@ static double view_bytes(const struct rcc_view *view)
     return bytes;
 }
 
-static double limit_us(const struct rcc_machine *machine, const struct account *account)
+static struct least_times least_times(const struct rcc_machine *machine, const struct account *account)
 {
     double mac_us = 0, matmul_bytes = 0, pass_bytes = account->step_bytes;
     for (size_t i = 0; i < account->kernels.count; i++) {
@@ -164,8 +170,8 @@ static double limit_us(const struct rcc_machine *machine, const struct account *
         matmul_bytes +=
             view_bytes(&kernel->a) + view_bytes(&kernel->weights) * (double)rcc_window_taps(&g->window);
     }
-    return (account->kernels.count ? machine->submit_us : 0) +
-           fmax(mac_us, (mac_us > 0 ? matmul_bytes : pass_bytes) / machine->memory_bytes_per_us);
+    return (struct least_times){mac_us,
+                                (mac_us > 0 ? matmul_bytes : pass_bytes) / machine->memory_bytes_per_us};
 }
 
 /* A node's main kernel and those that share its rows, which any other plan would have to change together. */
@@ -333,11 +339,12 @@ static void close_account(struct ledger *l, struct account *account)
     const struct rcc_machine *machine = &l->p->search->machine;
     struct rcc_explained_node *node = &account->node;
     keep_slowest_core(account);
-    node->note.limit_us = limit_us(machine, account);
-    if (account->largest && account->kernels.count) {
-        node->note.shared_submit_us = account->opens_job ? 0 : machine->submit_us;
+    struct least_times least = least_times(machine, account);
+    node->note.limit_us = (account->opens_job ? machine->submit_us : 0) + fmax(least.mac_us, least.memory_us);
+    l->least.mac_us += least.mac_us;
+    l->least.memory_us += least.memory_us;
+    if (account->largest && account->kernels.count)
         explain_plan(l, account);
-    }
     RCC_PUSH(l->arena, &l->p->entry->nodes, *node);
 }
 
@@ -359,5 +366,6 @@ void rcc_explain_entry(struct rcc_planner *p)
     }
     for (size_t i = 0; i < l.accounts.count; i++)
         close_account(&l, l.accounts.items[i]);
+    p->entry->limit_us = fmax(l.least.mac_us, l.least.memory_us);
     rcc_arena_free(l.scratch);
 }

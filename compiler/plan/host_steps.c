@@ -1,4 +1,5 @@
 /* Turns host kernels into steps over buffers. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/plan/planner.h"
@@ -166,17 +167,40 @@ double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel
     return make_step(p, kernel).modelled_us;
 }
 
+static int by_turn(const void *left, const void *right)
+{
+    const struct rcc_assignment *a = *(struct rcc_assignment *const *)left,
+                                *b = *(struct rcc_assignment *const *)right;
+    if (a->stage != b->stage)
+        return a->stage < b->stage ? -1 : 1;
+    return a->turn != b->turn ? (a->turn > b->turn) - (a->turn < b->turn) : (a > b) - (a < b);
+}
+
+rcc_kernel_list rcc_host_kernels_in_turn(struct rcc_planner *p)
+{
+    const rcc_kernel_list *all = &p->program->kernels;
+    RCC_VEC(struct rcc_assignment *) sorted = {0};
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->kind == RCC_KIND_HOST && !all->items[i]->is_removed)
+            RCC_PUSH(&p->ctx->arena, &sorted, &p->assignments[i]);
+    if (sorted.count)
+        qsort(sorted.items, sorted.count, sizeof(struct rcc_assignment *), by_turn);
+    rcc_kernel_list kernels = {0};
+    for (size_t i = 0; i < sorted.count; i++)
+        RCC_PUSH(&p->ctx->arena, &kernels, all->items[sorted.items[i] - p->assignments]);
+    return kernels;
+}
+
 void rcc_plan_host_steps(struct rcc_planner *p)
 {
     for (size_t i = 0; i < p->program->setup.count; i++) {
         struct rcc_scheduled_step step = make_step(p, p->program->setup.items[i]);
         RCC_PUSH(&p->ctx->arena, &p->schedule->setup_steps, step);
     }
-    for (size_t i = 0; i < p->program->kernels.count; i++) {
-        const struct rcc_kernel *kernel = p->program->kernels.items[i];
-        if (kernel->kind != RCC_KIND_HOST || kernel->is_removed)
-            continue;
+    rcc_kernel_list kernels = rcc_host_kernels_in_turn(p);
+    for (size_t i = 0; i < kernels.count; i++) {
+        const struct rcc_kernel *kernel = kernels.items[i];
         struct rcc_scheduled_step step = make_step(p, kernel);
-        RCC_PUSH(&p->ctx->arena, &p->entry->stages.items[p->assignments[i].stage].steps, step);
+        RCC_PUSH(&p->ctx->arena, &p->entry->stages.items[p->assignments[kernel->id].stage].steps, step);
     }
 }

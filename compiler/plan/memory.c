@@ -15,6 +15,7 @@ struct core_use {
 struct use {
     bool by_host, by_npu, is_private;
     struct rcc_lifetime stages, steps;
+    size_t taken_until; /* a stage, or 0 */
     struct core_use cores[RCC_CORES];
 };
 
@@ -75,16 +76,31 @@ static void note_task(struct memory *m, struct rcc_task *task, size_t stage, int
 
 static void note_host_kernels(struct memory *m)
 {
-    const rcc_kernel_list *kernels = &m->p->program->kernels;
-    for (size_t i = 0; i < kernels->count; i++) {
-        const struct rcc_kernel *kernel = kernels->items[i];
-        size_t stage = m->p->assignments[i].stage;
-        for (size_t v = 0; !kernel->is_removed && v < kernel->host.operands.count; v++) {
+    rcc_kernel_list kernels = rcc_host_kernels_in_turn(m->p);
+    for (size_t i = 0; i < kernels.count; i++) {
+        const struct rcc_kernel *kernel = kernels.items[i];
+        size_t stage = m->p->assignments[kernel->id].stage;
+        for (size_t v = 0; v < kernel->host.operands.count; v++) {
             struct use *use = &m->uses[kernel->host.operands.items[v].view.storage->id];
             extend(&use->stages, !use->by_host && !use->by_npu, stage);
-            extend(&use->steps, !use->by_host, stage * kernels->count + i);
+            extend(&use->steps, !use->by_host, i);
             use->by_host = true;
         }
+    }
+}
+
+/* Reuse is safe from the next stage on, as waits follow the addresses. But it would hold up that stage until
+ * the kernel had ended, so its storages stay taken for as long as it lingers. */
+static void note_lingering(struct memory *m)
+{
+    for (size_t i = 0; i < m->p->program->kernels.count; i++) {
+        const struct rcc_assignment *own = &m->p->assignments[i];
+        bool is_written;
+        const struct rcc_view *view;
+        for (size_t v = 0;
+             own->lingers && (view = rcc_kernel_view(m->p->program->kernels.items[i], v, &is_written)); v++)
+            if (m->uses[view->storage->id].taken_until < own->stage + own->lingers)
+                m->uses[view->storage->id].taken_until = own->stage + own->lingers;
     }
 }
 
@@ -109,7 +125,10 @@ static void collect(struct memory *m, const struct rcc_storage *storage, lifetim
     struct use *use = &m->uses[storage->id];
     use->stages.size = use->steps.size = rcc_round_up(rcc_storage_bytes(storage), RCC_LINE_BYTES);
     use->is_private = use->by_npu && is_private(use);
+    if (use->taken_until)
+        extend(&use->stages, false, use->taken_until);
     for (int core = 0; use->is_private && core < RCC_CORES; core++) {
+        extend(&workspace_of(m, use->stages.first, core)->stages, false, use->stages.last);
         use->cores[core].tasks.size = use->cores[core].high - use->cores[core].low;
         if (use->cores[core].high)
             RCC_PUSH(arena, &workspace_of(m, use->stages.first, core)->pieces, &use->cores[core].tasks);
@@ -146,7 +165,8 @@ static void place_scratch(struct memory *m)
             continue;
         struct rcc_packing packing =
             rcc_pack_lifetimes(arena, workspace->pieces.items, workspace->pieces.count);
-        workspace->stages = (struct rcc_lifetime){packing.size, i / RCC_CORES, i / RCC_CORES, 0};
+        workspace->stages.size = packing.size;
+        workspace->stages.first = i / RCC_CORES;
         RCC_PUSH(arena, &shared, &workspace->stages);
     }
     grow_buffer(p, RCC_BUFFER_SCRATCH, rcc_pack_lifetimes(arena, shared.items, shared.count));
@@ -258,6 +278,7 @@ bool rcc_plan_memory(struct rcc_planner *p)
                        RCC_NEW_ARRAY(arena, struct workspace, p->entry->stages.count * RCC_CORES)};
     for_each_task(&m, note_task);
     note_host_kernels(&m);
+    note_lingering(&m);
     place_scratch(&m);
     place_inputs_and_outputs(p);
     for_each_task(&m, resolve_task);

@@ -20,6 +20,7 @@ static bool plan_entry(struct rcc_planner *p)
     rcc_plan_stages(p);
     rcc_plan_branches(p);
     rcc_plan_overlap(p);
+    rcc_plan_pipeline(p);
     rcc_plan_bands(p);
     if (!rcc_spread_weights(p))
         return false;
@@ -53,5 +54,7 @@ struct rcc_schedule *rcc_plan(struct rcc_ctx *ctx, struct rcc_program *programs,
         if (!plan_entry(&p))
             return NULL;
     }
+    for (size_t i = 0; i < p.schedule->entries.count; i++)
+        rcc_plan_order(&p, &p.schedule->entries.items[i]);
     return p.schedule;
 }

@@ -23,6 +23,8 @@ struct rcc_assignment {
     enum rcc_split split;
     int64_t task_rows; /* of the result, in each of the tiles that its blocks count */
     size_t stage;
+    size_t turn;           /* orders the host kernels of a stage, and then their numbers do */
+    size_t lingers;        /* how many later stages are likely to start before it ends */
     bool is_steady;        /* it depends on steady inputs and constants alone */
     uint32_t domain;       /* of its constants, if it is on the NPU */
     unsigned weights_home; /* a bit for the home of its weights, if its stage may read no other; or 0 */
@@ -113,6 +115,10 @@ void rcc_plan_branches(struct rcc_planner *p);
 /* overlap.c. Leaves: kernels that can wait have moved to later stages where their place would be idle. */
 void rcc_plan_overlap(struct rcc_planner *p);
 
+/* pipeline.c. Leaves: independent chains of kernels are staggered over the stages, if the host and the cores
+ * then work at once, and each kernel has its turn and knows how long it lingers. */
+void rcc_plan_pipeline(struct rcc_planner *p);
+
 /* bands.c. Leaves: each band is a storage. */
 void rcc_plan_bands(struct rcc_planner *p);
 struct rcc_task rcc_place_map_task(const struct rcc_planner *p, const struct rcc_kernel *kernel, int core,
@@ -141,11 +147,18 @@ bool rcc_plan_memory(struct rcc_planner *p);
 
 /* host_steps.c. Leaves: the stages hold host steps, and the schedule this entry's set-up steps. */
 void rcc_plan_host_steps(struct rcc_planner *p);
+/* In the order that they run. */
+rcc_kernel_list rcc_host_kernels_in_turn(struct rcc_planner *p);
 /* Needs only the layouts. */
 double rcc_host_kernel_us(struct rcc_planner *p, const struct rcc_kernel *kernel);
 
 /* explain.c. Leaves: the entry lists its nodes, with their times, limits and runners-up. */
 void rcc_explain_entry(struct rcc_planner *p);
+
+/* order.c, once all entries are planned. Leaves: the entry has items, and their time, if they beat its
+ * stages. It has none where a sync takes a whole buffer, or a switch of address space must stop every core.
+ */
+void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry);
 
 /* explain_maps.c, for a kernel on maps. There may be no runner-up. */
 const char *rcc_map_plan_text(struct rcc_planner *p, const struct rcc_kernel *kernel);

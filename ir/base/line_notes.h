@@ -7,7 +7,7 @@
 #include "ir/base/arena.h"
 
 /* Notes are compared as bytes, so their type must have no gaps between fields. They start as zeros. */
-enum { RCC_NOTE_BYTES = 12 };
+enum { RCC_NOTE_BYTES = 32 };
 
 struct rcc_line_notes;
 

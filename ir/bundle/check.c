@@ -353,6 +353,11 @@ static const char *steady_input_fault(const struct checker *c, size_t index)
     return fits ? NULL : "its input or its stages are not that entry point's";
 }
 
+static const char *limit_fault(const struct checker *c, size_t index)
+{
+    return is_time(c->bundle->limits_us.items[index]) ? NULL : "it is out of range";
+}
+
 static const char *int8_macs_fault(const struct checker *c, size_t index)
 {
     return c->bundle->int8_macs.items[index] >= 0 ? NULL : "it is negative";
@@ -393,6 +398,7 @@ static const char *whole_fault(const struct rcc_bundle *b)
         !notes_match(b->step_notes.count, b->steps.count) ||
         !notes_match(b->stage_notes.count, b->stages.count) ||
         !notes_match(b->entry_notes.count, b->entries.count) ||
+        !notes_match(b->limits_us.count, b->entries.count) ||
         !notes_match(b->int8_macs.count, b->entries.count))
         return "its notes are not one for each record";
     return NULL;
@@ -436,6 +442,7 @@ bool rcc_bundle_check_records(const struct rcc_bundle *bundle, struct rcc_bundle
         {"steady input", bundle->steady_inputs.count, steady_input_fault},
         {"order", bundle->orders.count, order_fault},
         {"item note", bundle->item_notes.count, item_note_fault},
+        {"limit", bundle->limits_us.count, limit_fault},
         {"count of int8 MACs", bundle->int8_macs.count, int8_macs_fault},
         {"error note", bundle->error_notes.count, error_note_fault},
     };

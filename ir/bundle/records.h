@@ -158,9 +158,9 @@ enum rcc_item_kind { RCC_ITEM_TRANSFERS, RCC_ITEM_JOB, RCC_ITEM_STEP, RCC_ITEM_K
  * items in each lane l have ended. Those all come earlier in the table, so nothing can deadlock. A run ends
  * when all have. The items of the steady stages come first.
  *
- * A job is in its core's lane, and a step in the host's. Transfers may be in any: the CPU thread that serves
- * the lane does them, as the syncs that rcc_walk_syncs gives for that item alone. No sync may be wider than
- * that. */
+ * A job is in its core's lane, and a step in the host's, in the stages' order. Transfers may be in any: the
+ * CPU thread that serves the lane does them, as the syncs that rcc_walk_syncs gives for that item alone. No
+ * sync may be wider than that. */
 struct rcc_item {
     uint16_t kind, lane;
     uint32_t stage;          /* that has the records, counted from the entry point's first */
@@ -237,7 +237,7 @@ struct rcc_node_note {
     uint32_t reserved;
     double bound_us[RCC_BOUND_COUNT]; /* its host steps, and its slowest core in each stage */
     double limit_us, runner_up_us;
-    double shared_submit_us; /* what the limit counts and it does not pay, as other nodes open its jobs */
+    double shared_submit_us; /* in format 1, a submit that the limit counts and the node does not pay */
 };
 
 /* What an error is a measure of. */

@@ -58,6 +58,7 @@ struct rcc_entry {
     RCC_VEC(struct rcc_explained_node) nodes;
     struct rcc_entry_note note;
     int64_t int8_macs;
+    double limit_us; /* that no plan of these nodes can beat */
 };
 
 /* `size` bytes of a WEIGHTS or TABLES buffer: a rows by cols matrix in `layout`, with zeros elsewhere.

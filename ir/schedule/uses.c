@@ -34,7 +34,7 @@ static void visit_operands(const struct rcc_scheduled_step *scheduled, bool writ
     }
 }
 
-static void visit_step(const struct rcc_scheduled_step *scheduled, rcc_use_visitor *visit, void *context)
+void rcc_step_visit_uses(const struct rcc_scheduled_step *scheduled, rcc_use_visitor *visit, void *context)
 {
     for (size_t i = 0; i < scheduled->step.clear_count; i++)
         visit(context, &(struct rcc_use){scheduled->step.clears[i], RCC_HOST, true, false, scheduled->node});
@@ -42,15 +42,18 @@ static void visit_step(const struct rcc_scheduled_step *scheduled, rcc_use_visit
     visit_operands(scheduled, true, visit, context);
 }
 
+void rcc_job_visit_uses(const struct rcc_job *job, rcc_use_visitor *visit, void *context)
+{
+    for (size_t t = 0; t < job->tasks.count; t++)
+        visit_task(&job->tasks.items[t], job->core, visit, context);
+}
+
 void rcc_stage_visit_uses(const struct rcc_stage *stage, rcc_use_visitor *visit, void *context)
 {
-    for (size_t j = 0; j < stage->jobs.count; j++) {
-        const struct rcc_job *job = &stage->jobs.items[j];
-        for (size_t t = 0; t < job->tasks.count; t++)
-            visit_task(&job->tasks.items[t], job->core, visit, context);
-    }
+    for (size_t j = 0; j < stage->jobs.count; j++)
+        rcc_job_visit_uses(&stage->jobs.items[j], visit, context);
     for (size_t s = 0; s < stage->steps.count; s++)
-        visit_step(&stage->steps.items[s], visit, context);
+        rcc_step_visit_uses(&stage->steps.items[s], visit, context);
 }
 
 struct rcc_region rcc_io_region(const struct rcc_io_tensor *tensor)

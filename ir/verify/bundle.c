@@ -1,5 +1,6 @@
 /* Follows each entry point of a bundle as a runtime would run it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ir/bundle/reader.h"
 #include "ir/verify/verifier.h"
@@ -112,18 +113,28 @@ static void check_step(struct rcc_verifier *v, const struct rcc_bundle *bundle,
 }
 
 static void check_stage(struct rcc_verifier *v, const struct rcc_bundle *bundle,
-                        const struct rcc_stage_record *stage)
+                        const struct rcc_stage_record *stage, const struct rcc_item_order *order,
+                        uint32_t index)
 {
+    const struct rcc_moment **jobs = order ? rcc_moments_of(v, order, index, RCC_ITEM_JOB) : NULL,
+                            **steps = order ? rcc_moments_of(v, order, index, RCC_ITEM_STEP) : NULL;
     v->stage++;
+    if (order)
+        rcc_check_transfer_order(v, order, index);
     for (uint32_t i = 0; i < stage->transfers.count; i++)
         rcc_apply_transfer(v, &bundle->transfers.items[stage->transfers.first + i]);
-    for (uint32_t i = 0; i < stage->jobs.count; i++)
+    for (uint32_t i = 0; i < stage->jobs.count; i++) {
+        v->moment = jobs ? jobs[i] : NULL;
         check_job(v, bundle, &bundle->jobs.items[stage->jobs.first + i]);
+    }
     v->place = RCC_HOST;
     v->unit = "host step";
-    for (v->index = stage->steps.first; v->index < (size_t)stage->steps.first + stage->steps.count;
-         v->index++)
+    for (uint32_t i = 0; i < stage->steps.count; i++) {
+        v->moment = steps ? steps[i] : NULL;
+        v->index = (size_t)stage->steps.first + i;
         check_step(v, bundle, &bundle->steps.items[v->index]);
+    }
+    v->moment = NULL;
 }
 
 /* The caller writes the inputs before the first stage, and reads the outputs after the last. */
@@ -162,9 +173,11 @@ struct rcc_verdict rcc_verify_bundle(struct rcc_ctx *ctx, struct rcc_loc file,
     for (size_t e = 0; e < bundle->entries.count; e++) {
         const struct rcc_entry_record *entry = &bundle->entries.items[e];
         v->first_stage = v->stage + 1;
+        const struct rcc_item_order *order = rcc_read_order(v, bundle, e);
+        memset(v->f16_fetches, 0, sizeof v->f16_fetches);
         touch_tensors(v, bundle, entry->inputs, true);
         for (uint32_t s = 0; s < entry->stages.count; s++)
-            check_stage(v, bundle, &bundle->stages.items[entry->stages.first + s]);
+            check_stage(v, bundle, &bundle->stages.items[entry->stages.first + s], order, s);
         touch_tensors(v, bundle, entry->outputs, false);
     }
     return rcc_verifier_end(v);

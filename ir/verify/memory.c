@@ -11,6 +11,8 @@ struct line {
     uint8_t holders;           /* the places that have its latest bytes */
     uint8_t output_atoms;      /* a bit for each, only while a task's operands are compared with its output */
     uint8_t precisions[ATOMS]; /* 0 if unwritten, otherwise one more than the precision */
+    /* Items, by their number in a lane: each lane's latest to touch it, and the latest to write it. */
+    uint32_t touched[RCC_LANES], written : 30, writing_lane : 2;
 };
 
 _Static_assert(sizeof(struct line) <= RCC_NOTE_BYTES, "a line's state is its note");
@@ -101,12 +103,46 @@ static bool check_line(const struct touch *touch, const struct line *line, int64
     return true;
 }
 
+static bool follows_earlier_items(const struct touch *touch, struct line *line, int64_t begin)
+{
+    const struct rcc_moment *now = touch->v->moment;
+    int rival = line->written > now->seen[line->writing_lane] ? (int)line->writing_lane : -1;
+    for (int lane = 0; touch->writes && lane < RCC_LANES; lane++) {
+        rival = line->touched[lane] > now->seen[lane] ? lane : rival;
+        line->touched[lane] = 0;
+    }
+    line->touched[now->lane] = now->seen[now->lane];
+    if (touch->writes) {
+        line->written = now->seen[now->lane] & ((1U << 30) - 1);
+        line->writing_lane = now->lane & 3;
+    }
+    return rival < 0 || touch->has_fault ||
+           rcc_require(touch->v, false, RCC_RULE_RACE,
+                       "it does not wait for an item of %s, though both use the line at byte %" PRId64
+                       " of %s, and one writes or syncs it",
+                       places[rival], begin - begin % RCC_LINE_BYTES, touch->buffer->name);
+}
+
+static void hold_lines(void *context, int64_t begin, int64_t end, void *note)
+{
+    (void)end;
+    struct touch *touch = context;
+    touch->has_fault |= !follows_earlier_items(touch, present_line(touch->v, touch->buffer, note), begin);
+}
+
+void rcc_hold_region(struct rcc_verifier *v, const struct rcc_region *region)
+{
+    visit_region(v, region, hold_lines, &(struct touch){v, &v->buffers[region->buffer], .writes = true});
+}
+
 static void touch_lines(void *context, int64_t begin, int64_t end, void *note)
 {
     struct touch *touch = context;
     struct line *line = present_line(touch->v, touch->buffer, note);
     uint8_t bit = (uint8_t)(1 << touch->v->place);
     touch->has_fault = touch->has_fault || !check_line(touch, line, begin, end);
+    if (touch->v->moment && !follows_earlier_items(touch, line, begin))
+        touch->has_fault = true;
     if (!touch->writes) {
         line->readers |= bit;
         return;

@@ -48,7 +48,8 @@ static void check_pooling(struct rcc_verifier *v, const struct rcc_task_state *t
                 RCC_RULE_POOL_MARGIN, "it is given a last row or column that no window reads");
 }
 
-/* Nothing keeps the cores in step within a stage, so any task of one may run beside any task of another. */
+/* Any task of one core may run beside any of another in the same stage, or in an item that is not waited for.
+ */
 static void check_weight_buffer(struct rcc_verifier *v, uint64_t buffer)
 {
     bool is_shared = true;
@@ -56,6 +57,14 @@ static void check_weight_buffer(struct rcc_verifier *v, uint64_t buffer)
         const struct rcc_weight_fetch *other = &v->cores[core].f16_weights;
         is_shared &=
             core == v->place || other->stage != v->stage || (other->buffer == buffer && !other->has_others);
+        const struct rcc_fetching_items *items = &v->f16_fetches[core];
+        is_shared &=
+            !v->moment || (items->buffer == buffer ? items->other : items->latest) <= v->moment->seen[core];
+    }
+    if (v->moment) {
+        struct rcc_fetching_items *items = &v->f16_fetches[v->place];
+        *items = (struct rcc_fetching_items){buffer, v->moment->seen[v->place],
+                                             items->buffer == buffer ? items->other : items->latest};
     }
     rcc_require(v, is_shared, RCC_RULE_WEIGHT_BUFFERS,
                 "it fetches fp16 weights from %s, while another core may fetch them from another buffer",

@@ -51,11 +51,23 @@ struct rcc_task_state {
     uint64_t values[RCC_REG_COUNT];
 };
 
+/* An item's place in the order: how many of each lane's items have ended before it starts, with itself. */
+struct rcc_moment {
+    uint32_t lane, seen[RCC_LANES];
+};
+
 /* The buffers that a core's weights came from in one stage. */
 struct rcc_weight_fetch {
     uint32_t stage;
     uint64_t buffer; /* the first */
     bool has_others;
+};
+
+/* Numbers in a core's lane: of its latest job with weights, and of the latest with some from another buffer.
+ */
+struct rcc_fetching_items {
+    uint64_t buffer;
+    uint32_t latest, other;
 };
 
 struct rcc_core_state {
@@ -108,6 +120,8 @@ struct rcc_verifier {
     struct rcc_tracked_buffer *buffers;
     uint32_t stage, first_stage; /* notes from before the first stage are of another run */
     int place;
+    const struct rcc_moment *moment; /* NULL where only stages give the order */
+    struct rcc_fetching_items f16_fetches[RCC_CORES];
     bool tracks_copies;
 };
 
@@ -173,3 +187,15 @@ void rcc_check_task_memory(struct rcc_verifier *v, const struct rcc_binding *bin
 void rcc_touch_region(struct rcc_verifier *v, const struct rcc_region *region, enum rcc_precision precision,
                       bool writes);
 void rcc_apply_transfer(struct rcc_verifier *v, const struct rcc_transfer *transfer);
+/* For v->moment, as a write that changes no byte. */
+void rcc_hold_region(struct rcc_verifier *v, const struct rcc_region *region);
+
+/* order.c. Stages are counted from the entry point's first. */
+struct rcc_item_order;
+/* NULL if the entry point has no items, or after reporting that they are not its stages' work. */
+const struct rcc_item_order *rcc_read_order(struct rcc_verifier *v, const struct rcc_bundle *bundle,
+                                            size_t entry);
+/* One for each of the stage's jobs, or steps. */
+const struct rcc_moment **rcc_moments_of(struct rcc_verifier *v, const struct rcc_item_order *order,
+                                         uint32_t stage, enum rcc_item_kind kind);
+void rcc_check_transfer_order(struct rcc_verifier *v, const struct rcc_item_order *order, uint32_t stage);

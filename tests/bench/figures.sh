@@ -28,7 +28,7 @@ model() {
         exit 1
     fi
     { entry "${@:2}" && entry "${@:2}" --cores 1 && entry "${@:2}" --target rocket; } >"$work/entries"
-    jq -rs '.[0] as $e | [$e.modelled_us, $e.npu_us, .[1].modelled_us, .[2].modelled_us, ([$e.nodes[].limit_us] | add)
+    jq -rs '.[0] as $e | [$e.modelled_us, $e.npu_us, .[1].modelled_us, .[2].modelled_us, $e.limit_us
         | . / 1000] + [([$e.nodes[].parts_us.host], [$e.schedule[].transfer_us]) | 100 * add / $e.modelled_us]
         + [$e.sync_calls] | @tsv' "$work/entries" |
         LC_ALL=C xargs printf '| %s | **%.1f** | %.1f | %.1f | %.1f | %.1f | %.0f%% | %.0f%% | %d |\n' "$1"

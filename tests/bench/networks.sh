@@ -32,7 +32,7 @@ network() {
             . as $e | ($e.modelled_us / 1000) as $took | (if $target == "any" then 1.25 else 1 end * $ms) as $most
             | [$title, if $target == "any" then "default" else "`rknpu`" end, "**\($took | shown)**", ($most | shown),
                if $took <= $most then "Met" else "**Missed**" end,
-               ($e.npu_us, ([$e.nodes[].limit_us] | add) | . / 1000 | shown), $e.submits,
+               ($e.npu_us, $e.limit_us | . / 1000 | shown), $e.submits,
                ([$e.nodes[].parts_us.host], [$e.schedule[].transfer_us] | "\(100 * add / $e.modelled_us | round)%")]
             | "| \(map(tostring) | join(" | ")) |"'
     done

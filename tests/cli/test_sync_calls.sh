@@ -35,7 +35,8 @@ runs_as_counted() {
     for version in 0.9.8 0.8.3; do
         before=$(syncs_of $version 1 "$@")
         after=$(syncs_of $version 2 "$@")
-        [ $((after - before - resets)) = "$(key sync_calls)" ] ||
+        # 0.8 goes by the stages, whose syncs join more often than the items' can.
+        test $((after - before - resets)) "$([ $version = 0.8.3 ] && echo -le || echo -eq)" "$(key sync_calls)" ||
             fail "a run of $1 on $version makes $((after - before - resets)) syncs, not $(key sync_calls)"
         cmp got.npy expected.npy || fail "$1 is wrong on $version"
     done

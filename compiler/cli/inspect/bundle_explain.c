@@ -91,8 +91,7 @@ static void add_node(struct sheet *s, const struct rcc_node_verdict *v)
                                      text_of(s, note->runner_up, TEXT_WIDTH), remark)});
 }
 
-static void add_totals(struct sheet *s, const struct rcc_entry_record *entry,
-                       const struct rcc_node_verdict *verdicts, size_t count)
+static void add_totals(struct sheet *s, size_t entry, const struct rcc_node_verdict *verdicts, size_t count)
 {
     ADD_ROW(s, .line = "");
     ADD_ROW(s, .indent = 2, .ink = RCC_FAINT, .cells = {"bound by", "us", "nodes"});
@@ -107,13 +106,9 @@ static void add_totals(struct sheet *s, const struct rcc_entry_record *entry,
             ADD_ROW(s, .indent = 2,
                     .cells = {rcc_bound_names[bound], TEXT(s, "%.1f", us), TEXT(s, "%zu", nodes)});
     }
-    double sync_us = 0, wait_us = 0;
-    RCC_EACH (stage, entry->stages) {
-        sync_us += s->bundle->stage_notes.items[stage].transfer_us;
-        wait_us += rcc_stage_wait_us(s->bundle, stage);
-    }
-    ADD_ROW(s, .indent = 2, .cells = {"syncs", TEXT(s, "%.1f", sync_us)});
-    ADD_ROW(s, .indent = 2, .cells = {"waits", TEXT(s, "%.1f", wait_us)});
+    struct rcc_overheads us = rcc_entry_overheads(s->bundle, entry);
+    ADD_ROW(s, .indent = 2, .cells = {"syncs", TEXT(s, "%.1f", us.syncs)});
+    ADD_ROW(s, .indent = 2, .cells = {"waits", TEXT(s, "%.1f", us.waits)});
 }
 
 static void add_entry(struct sheet *s, size_t index)
@@ -132,7 +127,7 @@ static void add_entry(struct sheet *s, size_t index)
     ADD_ROW(s, .indent = 2, .ink = RCC_FAINT, .cells = {"node", "us", "bound", "limit", "distance", "plan"});
     for (size_t i = 0; i < nodes.count; i++)
         add_node(s, &verdicts[i]);
-    add_totals(s, entry, verdicts, nodes.count);
+    add_totals(s, index, verdicts, nodes.count);
 }
 
 void rcc_bundle_print_explanation(struct rcc_arena *arena, const struct rcc_bundle *bundle, bool colour,

@@ -1,6 +1,9 @@
 #include "compiler/cli/inspect/bundle_facts.h"
 
+#include <math.h>
+
 #include "ir/bundle/format.h"
+#include "ir/bundle/items.h"
 #include "ir/bundle/syncs.h"
 #include "ir/hw/regs.h"
 
@@ -65,19 +68,32 @@ double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job
     return sum;
 }
 
+struct rcc_span rcc_timed_items(const struct rcc_bundle *bundle, size_t entry)
+{
+    bool are_timed = bundle->item_notes.count && bundle->entry_notes.count;
+    return are_timed ? rcc_stored_items(bundle, entry) : (struct rcc_span){0};
+}
+
+static int64_t sync_calls(const struct rcc_bundle *bundle, struct rcc_span transfers)
+{
+    return transfers.count ? rcc_count_syncs(&bundle->transfers.items[transfers.first], transfers.count).calls
+                           : 0;
+}
+
 struct rcc_entry_counts rcc_entry_counts(const struct rcc_bundle *bundle,
                                          const struct rcc_entry_record *entry)
 {
     struct rcc_entry_counts counts = {0};
+    struct rcc_span items = rcc_stored_items(bundle, (size_t)(entry - bundle->entries.items));
+    RCC_EACH (i, items)
+        if (bundle->items.items[i].kind == RCC_ITEM_TRANSFERS)
+            counts.sync_calls += sync_calls(bundle, bundle->items.items[i].records);
     RCC_EACH (s, entry->stages) {
         const struct rcc_stage_record *stage = &bundle->stages.items[s];
         counts.stages += stage->jobs.count || stage->steps.count;
         counts.submits += stage->jobs.count;
         counts.host_steps += stage->steps.count;
-        if (stage->transfers.count)
-            counts.sync_calls +=
-                rcc_count_syncs(&bundle->transfers.items[stage->transfers.first], stage->transfers.count)
-                    .calls;
+        counts.sync_calls += items.count ? 0 : sync_calls(bundle, stage->transfers);
         RCC_EACH (j, stage->jobs) {
             RCC_EACH (t, bundle->jobs.items[j].tasks) {
                 const struct rcc_task_note *note = RCC_NOTE_OF(bundle, task_notes, t);
@@ -93,9 +109,13 @@ double rcc_entry_step_us(const struct rcc_bundle *bundle, size_t entry)
 {
     double us = entry < bundle->entry_notes.count ? bundle->entry_notes.items[entry].modelled_us : 0;
     struct rcc_span steady = {bundle->entries.items[entry].stages.first, rcc_steady_stages(bundle, entry)};
+    double in_stages_us = 0, in_items_us = 0;
     RCC_EACH (s, steady)
-        us -= s < bundle->stage_notes.count ? bundle->stage_notes.items[s].modelled_us : 0;
-    return us;
+        in_stages_us += s < bundle->stage_notes.count ? bundle->stage_notes.items[s].modelled_us : 0;
+    RCC_EACH (i, rcc_timed_items(bundle, entry))
+        if (bundle->items.items[i].stage < steady.count)
+            in_items_us = fmax(in_items_us, bundle->item_notes.items[i].end_us);
+    return us - (rcc_timed_items(bundle, entry).count ? in_items_us : in_stages_us);
 }
 
 int64_t rcc_bundle_weight_bytes(const struct rcc_bundle *bundle)

@@ -35,6 +35,9 @@ bool rcc_conv_tile(const struct rcc_bundle *bundle, uint32_t task_index, struct 
 
 double rcc_job_modelled_us(const struct rcc_bundle *bundle, const struct rcc_job_record *job);
 
+/* The entry point's items, if it has them and notes say when they run. */
+struct rcc_span rcc_timed_items(const struct rcc_bundle *bundle, size_t entry);
+
 struct rcc_entry_counts {
     int64_t stages; /* without one that holds only transfers */
     int64_t submits, tasks, host_steps, derived_tasks, sync_calls;

@@ -5,6 +5,7 @@
 #include "compiler/cli/inspect/bundle_facts.h"
 #include "compiler/cli/inspect/timeline.h"
 #include "ir/bundle/format.h"
+#include "ir/bundle/items.h"
 
 #define INT(value) ((json_int_t)(value))
 
@@ -154,6 +155,19 @@ static json_t *pack_stage(const struct rcc_bundle *bundle, uint32_t index)
                  json_pack("{sf sf}", "transfer_us", note->transfer_us, "modelled_us", note->modelled_us));
 }
 
+static json_t *pack_item(const struct rcc_bundle *bundle, uint32_t index)
+{
+    static const char *const kinds[RCC_ITEM_KIND_COUNT] = {
+        [RCC_ITEM_TRANSFERS] = "transfers", [RCC_ITEM_JOB] = "job", [RCC_ITEM_STEP] = "host_step"};
+    const struct rcc_item *item = &bundle->items.items[index];
+    const struct rcc_item_note *note = RCC_NOTE_OF(bundle, item_notes, index);
+    json_t *object = json_pack("{ss si sI s[IIII]}", "kind", kinds[item->kind], "lane", (int)item->lane,
+                               "stage", INT(item->stage), "after", INT(item->after[0]), INT(item->after[1]),
+                               INT(item->after[2]), INT(item->after[RCC_HOST]));
+    return note ? merge(object, json_pack("{sf sf}", "start_us", note->start_us, "end_us", note->end_us))
+                : object;
+}
+
 static json_t *pack_node(const struct rcc_bundle *bundle, uint32_t index)
 {
     const struct rcc_node_note *note = &bundle->node_notes.items[index];
@@ -180,20 +194,21 @@ static json_t *pack_entry(const struct rcc_bundle *bundle, uint32_t index)
     const struct rcc_entry_note *note =
         index < bundle->entry_notes.count ? &bundle->entry_notes.items[index] : &absent;
     struct rcc_entry_counts counts = rcc_entry_counts(bundle, entry);
-    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI sI sf sf sf sI so so so so}", "name",
-                     rcc_bundle_name(bundle, entry->name), "stages", INT(counts.stages), "submits",
-                     INT(counts.submits), "tasks", INT(counts.tasks), "host_steps", INT(counts.host_steps),
-                     "sync_calls", INT(counts.sync_calls), "derived_tasks", INT(counts.derived_tasks), "macs",
-                     INT(note->macs), "npu_macs", INT(note->npu_macs), "int8_macs",
-                     INT(rcc_entry_int8_macs(bundle, index)), "issued_macs", INT(note->issued_macs),
-                     "dram_bytes", INT(note->dram_bytes), "scratch_bytes", INT(note->scratch_bytes),
-                     "live_bytes", INT(note->live_bytes), "modelled_us", note->modelled_us, "npu_us",
-                     rcc_entry_npu_us(bundle, index), "step_us", rcc_entry_step_us(bundle, index),
-                     "steady_stages", INT(rcc_steady_stages(bundle, index)), "inputs",
-                     pack_all(bundle, entry->inputs, pack_tensor), "outputs",
-                     pack_all(bundle, entry->outputs, pack_tensor), "schedule",
-                     pack_all(bundle, entry->stages, pack_stage), "nodes",
-                     pack_all(bundle, rcc_entry_nodes(bundle, index), pack_node));
+    return json_pack(
+        "{ss sI sI sI sI sI sI sI sI sI sI sI sI sI sf sf sf sf sI so so so so so}", "name",
+        rcc_bundle_name(bundle, entry->name), "stages", INT(counts.stages), "submits", INT(counts.submits),
+        "tasks", INT(counts.tasks), "host_steps", INT(counts.host_steps), "sync_calls",
+        INT(counts.sync_calls), "derived_tasks", INT(counts.derived_tasks), "macs", INT(note->macs),
+        "npu_macs", INT(note->npu_macs), "int8_macs", INT(rcc_entry_int8_macs(bundle, index)), "issued_macs",
+        INT(note->issued_macs), "dram_bytes", INT(note->dram_bytes), "scratch_bytes",
+        INT(note->scratch_bytes), "live_bytes", INT(note->live_bytes), "modelled_us", note->modelled_us,
+        "npu_us", rcc_entry_npu_us(bundle, index), "step_us", rcc_entry_step_us(bundle, index), "limit_us",
+        index < bundle->limits_us.count ? bundle->limits_us.items[index] : 0.0, "steady_stages",
+        INT(rcc_steady_stages(bundle, index)), "inputs", pack_all(bundle, entry->inputs, pack_tensor),
+        "outputs", pack_all(bundle, entry->outputs, pack_tensor), "schedule",
+        pack_all(bundle, entry->stages, pack_stage), "items",
+        pack_all(bundle, rcc_stored_items(bundle, index), pack_item), "nodes",
+        pack_all(bundle, rcc_entry_nodes(bundle, index), pack_node));
 }
 
 static json_t *pack_input_range(const struct rcc_bundle *bundle, uint32_t index)

@@ -28,13 +28,17 @@ typedef RCC_VEC(struct rcc_event) rcc_timeline;
 /* Needs: rcc_has_timeline. */
 rcc_timeline rcc_entry_timeline(struct rcc_arena *arena, const struct rcc_bundle *bundle, size_t entry);
 
-/* The time up to the end of the last stage with tasks, less the conversions of inputs before the first: what
+/* The time up to the end of the last job, less the conversions of inputs before the first: what
  * the figures for Rockchip's runtime cover. 0 without tasks or a timeline. */
 double rcc_entry_npu_us(const struct rcc_bundle *bundle, size_t entry);
 
-/* The time in which a stage waits beyond its syncs and its slowest place: for threads to wake, or for the
- * DRAM. Needs a timeline. */
-double rcc_stage_wait_us(const struct rcc_bundle *bundle, uint32_t stage);
+struct rcc_overheads {
+    double syncs; /* of all threads together */
+    double waits; /* in which no lane works, as a thread wakes; with stages alone, also for the DRAM */
+};
+
+/* Needs a timeline. */
+struct rcc_overheads rcc_entry_overheads(const struct rcc_bundle *bundle, size_t entry);
 
 /* Whether the bundle has notes on its stages, host steps and tasks. */
 bool rcc_has_timeline(const struct rcc_bundle *bundle);

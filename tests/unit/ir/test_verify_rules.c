@@ -359,6 +359,61 @@ static void state_and_partly_written_lines_need_a_transfer(void **state)
     assert_int_equal(rules_broken_by_a_copy(RCC_BUFFER_STATE, 32, true), 0);
 }
 
+/* Core 0 and then the host copy from what the host wrote, and core 1 overwrites that. */
+static struct rcc_bundle *ordered_bundle(struct small_schedule *s)
+{
+    static const struct rcc_item items[] = {
+        {RCC_ITEM_STEP, RCC_HOST, 0, {0, 1}, {0}},
+        {RCC_ITEM_TRANSFERS, 2, 1, {0, 1}, {[RCC_HOST] = 1}},
+        {RCC_ITEM_JOB, 0, 1, {0, 1}, {[2] = 1}},
+        {RCC_ITEM_STEP, RCC_HOST, 1, {0, 1}, {[2] = 1}},
+        {RCC_ITEM_JOB, 1, 2, {0, 1}, {[0] = 1, [RCC_HOST] = 2}},
+    };
+    struct rcc_region shared = small_run(RCC_BUFFER_SCRATCH, 0, 64);
+    small_start(s, 4096);
+    small_add_stage(s);
+    small_add_copy(s, RCC_HOST, small_run(RCC_BUFFER_TABLES, 0, 64), shared);
+    small_add_stage(s);
+    small_add_copy(s, 0, shared, small_run(RCC_BUFFER_SCRATCH, 64, 64));
+    small_add_copy(s, RCC_HOST, shared, small_run(RCC_BUFFER_SCRATCH, 128, 64));
+    small_add_stage(s);
+    small_add_copy(s, 1, small_run(RCC_BUFFER_WEIGHTS, 0, 64), shared);
+    rcc_plan_transfers(&s->ctx, &s->schedule, s->entry);
+    for (size_t i = 0; i < RCC_COUNT(items); i++)
+        RCC_PUSH(&s->ctx.arena, &s->entry->items, (struct rcc_scheduled_item){.item = items[i]});
+    struct rcc_bundle *bundle = rcc_emit_bundle(&s->ctx, &s->schedule);
+    assert_non_null(bundle);
+    return bundle;
+}
+
+static void each_wait_and_item_is_needed(void **state)
+{
+    (void)state;
+    struct small_schedule s;
+    struct rcc_bundle *bundle = ordered_bundle(&s);
+    assert_int_equal(rcc_verify_bundle(&s.ctx, RCC_NOWHERE, bundle).broken, 0);
+    int waits = 0;
+    for (size_t i = 0; i < bundle->items.count * RCC_LANES; i++) {
+        uint32_t *wait = &bundle->items.items[i / RCC_LANES].after[i % RCC_LANES];
+        if (!*wait)
+            continue;
+        --*wait;
+        assert_int_equal(rcc_verify_bundle(&s.ctx, RCC_NOWHERE, bundle).broken, RULE(RACE));
+        ++*wait;
+        waits++;
+    }
+    assert_int_equal(waits, 5);
+    bundle->orders.items[0].count--;
+    assert_breaks(rcc_verify_bundle(&s.ctx, RCC_NOWHERE, bundle), RULE(ITEMS));
+    bundle->orders.items[0].count++;
+    struct rcc_item *items = bundle->items.items, first = items[0];
+    items[0] = items[3];
+    items[3] = first;
+    items[0].after[2] = 0;
+    assert_breaks(rcc_verify_bundle(&s.ctx, RCC_NOWHERE, bundle), RULE(ITEMS));
+    rcc_arena_free(&s.ctx.arena);
+}
+
 static void every_rule_was_broken_and_is_documented(void **state)
 {
     (void)state;
@@ -386,6 +441,7 @@ int main(void)
         cmocka_unit_test(faults_of_a_bundle_are_caught),
         cmocka_unit_test(what_no_board_has_shown_depends_on_target_and_grade),
         cmocka_unit_test(state_and_partly_written_lines_need_a_transfer),
+        cmocka_unit_test(each_wait_and_item_is_needed),
         cmocka_unit_test(every_rule_was_broken_and_is_documented),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

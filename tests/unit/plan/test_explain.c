@@ -42,12 +42,17 @@ static void npu_time_leaves_out_conversions_and_later_work(void **state)
     (void)state;
     struct rcc_ctx own = {0}, *ctx = &own;
     for (size_t i = 0; i < RCC_COUNT(firsts); i++) {
-        const struct rcc_bundle *bundle =
-            compiled(ctx, rcc_format(&ctx->arena, "%s%s%s", head, firsts[i].text, tail), RCC_DEFAULT_OPTIONS);
+        struct rcc_bundle own_bundle =
+                              *compiled(ctx, rcc_format(&ctx->arena, "%s%s%s", head, firsts[i].text, tail),
+                                        RCC_DEFAULT_OPTIONS),
+                          *bundle = &own_bundle;
+        double by_items_us = rcc_entry_npu_us(bundle, 0);
+        bundle->orders.count = 0;
+        test_assert_near(by_items_us, rcc_entry_npu_us(bundle, 0), 2);
         assert_int_equal(bundle->stages.count, 3);
         test_assert_near(rcc_entry_npu_us(bundle, 0),
                          (firsts[i].counts ? stage_us(bundle, 0) : 0) + stage_us(bundle, 1), 1e-6);
-        test_assert_near(rcc_stage_wait_us(bundle, 1), 10, 1e-3);
+        test_assert_near(rcc_entry_overheads(bundle, 0).waits, 10, 1e-3);
     }
     assert_true(
         rcc_entry_npu_us(compiled(ctx, "input x: i32[64]\noutput y = cast(x, to=i64)\n", RCC_DEFAULT_OPTIONS),
@@ -123,10 +128,22 @@ static json_t *trace_of(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
     return root;
 }
 
+/* Items slow each other down. */
+static void check_duration(const struct rcc_bundle *bundle, double us, double alone_us)
+{
+    assert_true(us > alone_us - 0.01 && us < (bundle->items.count ? 2 : 1) * alone_us + 0.01);
+}
+
+static json_int_t index_of(const json_t *task, size_t *count)
+{
+    ++*count;
+    return json_integer_value(json_object_get(json_object_get(task, "args"), "task"));
+}
+
 static void check_trace(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
 {
     json_t *root = trace_of(ctx, bundle), *event;
-    int64_t end[RCC_TRACK_COUNT] = {0}, inner_end[RCC_TRACK_COUNT] = {0}, stage_start = 0, last_work = 0;
+    int64_t end[RCC_TRACK_COUNT] = {0}, inner_end[RCC_TRACK_COUNT] = {0}, last_work = 0;
     size_t i, tasks = 0, steps = 0;
     json_array_foreach(json_object_get(root, "traceEvents"), i, event)
     {
@@ -144,24 +161,21 @@ static void check_trace(struct rcc_ctx *ctx, const struct rcc_bundle *bundle)
         int64_t from = llround(ts * 1000), to = from + llround(dur * 1000);
         assert_true(track < RCC_TRACK_COUNT && to > from);
         if (strstr(category, "task"))
-            test_assert_near(dur, bundle->tasks.items[tasks++].modelled_us, 0.01);
+            check_duration(bundle, dur, bundle->tasks.items[index_of(event, &tasks)].modelled_us);
         if (strstr(category, "step"))
-            test_assert_near(dur, bundle->step_notes.items[steps++].modelled_us, 0.01);
+            check_duration(bundle, dur, bundle->step_notes.items[steps++].modelled_us);
         if (strstr(category, "task") || strstr(category, "submit")) {
             assert_true(from == inner_end[track] && to <= end[track]);
             inner_end[track] = to;
             continue;
         }
         assert_true(from >= end[track]);
+        if (track == RCC_STAGE_TRACK)
+            assert_int_equal(from, end[track]);
+        else
+            last_work = rcc_max(last_work, to);
         inner_end[track] = from;
         end[track] = to;
-        if (track == RCC_STAGE_TRACK) {
-            assert_true(llabs(from - last_work) <= 2);
-            stage_start = from;
-        } else {
-            assert_true(from >= stage_start && to <= end[RCC_STAGE_TRACK]);
-            last_work = to > last_work ? to : last_work;
-        }
     }
     assert_int_equal(tasks, bundle->tasks.count);
     assert_int_equal(steps, bundle->steps.count);

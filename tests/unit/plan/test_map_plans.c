@@ -336,7 +336,7 @@ static void each_convolution_is_explained(void **state)
             assert_non_null(
                 strstr(node->plan, cores == 1 ? "x72x32 tiles, 1 core" : "x72x32 tiles, rows on"));
             assert_non_null(node->runner_up);
-            assert_true(node->note.limit_us > 72.0 * 72 * 32 * 32 * 9 / (3 * 512 * 1000));
+            assert_true(node->note.limit_us + 1e-9 >= 72.0 * 72 * 32 * 32 * 9 / (3 * 512 * 1000));
             explained++;
         }
         assert_int_equal(explained, 3);

@@ -1,0 +1,247 @@
+/* Loosens an entry point's stages into lanes and waits. Two items keep the stages' order only if they use one
+ * cache line and one writes or syncs it, so the result is the stages' result, whatever shares memory. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/cost/simulate.h"
+#include "compiler/plan/planner.h"
+#include "ir/base/inner_ctx.h"
+#include "ir/base/line_notes.h"
+#include "ir/base/numbers.h"
+#include "ir/bundle/syncs.h"
+#include "ir/schedule/uses.h"
+
+/* Each is 1 plus an activity, or 0. A lane's jobs or steps keep their order, so its latest reader is enough.
+ */
+struct line {
+    uint32_t writer, readers[RCC_LANES];
+};
+
+_Static_assert(sizeof(struct line) <= RCC_NOTE_BYTES, "a line's state is its note");
+
+/* A core's latest job with weights, and the latest before it with weights from another buffer. */
+struct fetches {
+    uint32_t buffer, latest, other;
+};
+
+struct ordering {
+    struct rcc_arena *arena;
+    const struct rcc_machine *machine;
+    struct rcc_line_notes **notes; /* by buffer; NULL unless a run writes it and the cores can reach it */
+    RCC_VEC(struct rcc_activity) activities;
+    RCC_VEC(uint32_t) needed_by; /* for each activity, 1 plus the latest that needs it */
+    struct fetches fetches[RCC_CORES];
+};
+
+static struct rcc_activity *newest(const struct ordering *o)
+{
+    return &o->activities.items[o->activities.count - 1];
+}
+
+static void begin(struct ordering *o, enum rcc_item_kind kind, int lane, size_t stage, size_t first,
+                  size_t count)
+{
+    struct rcc_item item = {(uint16_t)kind, (uint16_t)lane, (uint32_t)stage,
+                            .records = {(uint32_t)first, (uint32_t)count}};
+    RCC_PUSH(o->arena, &o->activities, (struct rcc_activity){.item = item});
+    RCC_PUSH(o->arena, &o->needed_by, 0);
+}
+
+static void need(struct ordering *o, uint32_t earlier)
+{
+    uint32_t own = (uint32_t)o->activities.count;
+    if (!earlier || earlier == own || o->needed_by.items[earlier - 1] == own)
+        return;
+    o->needed_by.items[earlier - 1] = own;
+    RCC_PUSH(o->arena, &newest(o)->needs, earlier - 1);
+}
+
+static void read_lines(void *context, int64_t first, int64_t end, void *note)
+{
+    (void)first, (void)end;
+    struct ordering *o = context;
+    struct line *line = note;
+    need(o, line->writer);
+    line->readers[newest(o)->item.lane] = (uint32_t)o->activities.count;
+}
+
+static void write_lines(void *context, int64_t first, int64_t end, void *note)
+{
+    (void)first, (void)end;
+    struct ordering *o = context;
+    struct line *line = note;
+    need(o, line->writer);
+    for (int lane = 0; lane < RCC_LANES; lane++)
+        need(o, line->readers[lane]);
+    *line = (struct line){.writer = (uint32_t)o->activities.count};
+}
+
+static void touch(void *context, const struct rcc_use *use)
+{
+    struct ordering *o = context;
+    const struct rcc_region *region = &use->region;
+    for (int64_t run = 0; o->notes[region->buffer] && run < region->count; run++) {
+        int64_t first = region->offset + run * region->stride;
+        rcc_visit_notes(o->notes[region->buffer], first, first + region->length,
+                        use->writes ? write_lines : read_lines, o);
+    }
+}
+
+/* On rknpu, cores must not fetch weights from different buffers at once (stages.c). A stage has one. */
+static void keep_weights_apart(struct ordering *o, int core, uint32_t buffer)
+{
+    for (int other = 0; other < RCC_CORES; other++)
+        need(o, o->fetches[other].buffer == buffer ? o->fetches[other].other : o->fetches[other].latest);
+    struct fetches *own = &o->fetches[core];
+    *own = (struct fetches){buffer, (uint32_t)o->activities.count,
+                            own->buffer == buffer ? own->other : own->latest};
+}
+
+static void add_job(struct ordering *o, const struct rcc_job *job)
+{
+    const struct rcc_task *product = NULL;
+    newest(o)->us = o->machine->submit_us;
+    for (size_t t = 0; t < job->tasks.count; t++) {
+        const struct rcc_task *task = &job->tasks.items[t];
+        newest(o)->us += task->modelled_us;
+        newest(o)->memory_us += rcc_task_cost(o->machine, task, 1).memory_us;
+        product = task->kind == RCC_KIND_CONV ? task : product;
+    }
+    if (product)
+        keep_weights_apart(o, job->core, product->weights.buffer);
+    rcc_job_visit_uses(job, touch, o);
+}
+
+static void add_step(struct ordering *o, const struct rcc_scheduled_step *step)
+{
+    newest(o)->us = step->modelled_us;
+    newest(o)->memory_us = rcc_step_cost(o->machine, &step->step).memory_us;
+    rcc_step_visit_uses(step, touch, o);
+}
+
+static bool needs_sync(const struct rcc_transfer *transfer)
+{
+    return transfer->from == RCC_HOST || transfer->to >> RCC_HOST & 1;
+}
+
+/* A sync holds all the lines that it passes over, and loads the DRAM as if it read them. */
+static void add_transfers(struct ordering *o, const struct rcc_transfer *transfers, size_t count)
+{
+    struct rcc_sync_counts counts = rcc_count_syncs(transfers, count);
+    newest(o)->us = (double)counts.calls * o->machine->sync_call_us +
+                    (double)counts.bytes / o->machine->sync_bytes_per_us;
+    newest(o)->memory_us = rcc_memory_us(o->machine, (double)counts.bytes, 0);
+    struct rcc_sync_walk walk = rcc_walk_syncs(transfers, count);
+    for (struct rcc_sync sync; rcc_next_sync(&walk, &sync);)
+        touch(o,
+              &(struct rcc_use){{sync.buffer, 0, sync.begin, sync.end - sync.begin, 1, 0}, .writes = true});
+    for (size_t i = 0; !counts.calls && i < count; i++)
+        touch(o, &(struct rcc_use){transfers[i].region, .writes = true});
+}
+
+/* Between cores nothing is synced, so the writer's lane need only pass such a transfer. */
+static int lane_of(const struct rcc_transfer *transfer)
+{
+    return needs_sync(transfer) ? RCC_ANY_LANE : (int)transfer->from;
+}
+
+static int by_lane_and_place(const void *left, const void *right)
+{
+    const struct rcc_transfer *a = left, *b = right;
+    if (lane_of(a) != lane_of(b))
+        return lane_of(a) - lane_of(b);
+    if (a->region.buffer != b->region.buffer)
+        return a->region.buffer < b->region.buffer ? -1 : 1;
+    return (a->region.offset > b->region.offset) - (a->region.offset < b->region.offset);
+}
+
+static int64_t end_of(const struct rcc_region *region)
+{
+    return region->offset + (region->count - 1) * region->stride + region->length;
+}
+
+/* How many make one item: those that interleave, or that are together too small to be worth a second call. */
+static size_t count_together(const struct rcc_transfer *transfers, size_t most)
+{
+    const struct rcc_region *first = &transfers->region;
+    size_t count = 1;
+    for (int64_t end = end_of(first); count < most && lane_of(&transfers[count]) == lane_of(transfers);
+         count++) {
+        const struct rcc_region *next = &transfers[count].region;
+        bool is_near = next->offset < end || end_of(next) - first->offset <= RCC_SYNC_CALL_BYTES;
+        if (needs_sync(transfers) && (next->buffer != first->buffer || !is_near))
+            break;
+        end = rcc_max(end, end_of(next));
+    }
+    return count;
+}
+
+static void add_stage(struct ordering *o, struct rcc_stage *stage, size_t index)
+{
+    if (stage->transfers.count)
+        qsort(stage->transfers.items, stage->transfers.count, sizeof(struct rcc_transfer), by_lane_and_place);
+    for (size_t first = 0, count; first < stage->transfers.count; first += count) {
+        const struct rcc_transfer *transfers = &stage->transfers.items[first];
+        count = count_together(transfers, stage->transfers.count - first);
+        begin(o, RCC_ITEM_TRANSFERS, lane_of(transfers), index, first, count);
+        add_transfers(o, transfers, count);
+    }
+    for (size_t i = 0; i < stage->jobs.count; i++) {
+        begin(o, RCC_ITEM_JOB, stage->jobs.items[i].core, index, i, 1);
+        add_job(o, &stage->jobs.items[i]);
+    }
+    for (size_t i = 0; i < stage->steps.count; i++) {
+        begin(o, RCC_ITEM_STEP, RCC_HOST, index, i, 1);
+        add_step(o, &stage->steps.items[i]);
+    }
+}
+
+static void keep_items(struct rcc_planner *p, const struct ordering *o, const struct rcc_booking *bookings,
+                       size_t steady_count, struct rcc_entry *entry)
+{
+    struct seat {
+        uint32_t lane, number;
+    } *seats = RCC_NEW_ARRAY(o->arena, struct seat, o->activities.count);
+    uint32_t listed[RCC_LANES] = {0}, steady[RCC_LANES] = {0};
+    for (size_t i = 0; i < o->activities.count; i++) {
+        const struct rcc_activity *activity = &o->activities.items[bookings[i].activity];
+        struct rcc_item item = activity->item;
+        item.lane = (uint16_t)bookings[i].lane;
+        if (i == steady_count)
+            memcpy(steady, listed, sizeof steady);
+        memcpy(item.after, steady, sizeof steady);
+        for (size_t n = 0; n < activity->needs.count; n++) {
+            struct seat seat = seats[activity->needs.items[n]];
+            item.after[seat.lane] = (uint32_t)rcc_max(item.after[seat.lane], seat.number);
+        }
+        item.after[item.lane] = 0;
+        seats[bookings[i].activity] = (struct seat){item.lane, ++listed[item.lane]};
+        RCC_PUSH(&p->ctx->arena, &entry->items, (struct rcc_scheduled_item){item, bookings[i].note});
+    }
+}
+
+void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
+{
+    const struct rcc_schedule *schedule = p->schedule;
+    if (!p->search->optimise || p->search->machine.has_lanes || p->domains.count > 1)
+        return;
+    struct ordering o = {.arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena, .machine = &p->search->machine};
+    o.notes = RCC_NEW_ARRAY(o.arena, struct rcc_line_notes *, schedule->buffers.count);
+    for (size_t i = 0; i < schedule->buffers.count; i++) {
+        uint32_t kind = schedule->buffers.items[i].kind;
+        if (kind == RCC_BUFFER_IO || kind == RCC_BUFFER_SCRATCH || kind == RCC_BUFFER_STATE)
+            o.notes[i] = rcc_line_notes_new(o.arena, schedule->buffers.items[i].size);
+    }
+    size_t steady_count = 0;
+    for (size_t s = 0; s < entry->stages.count; s++) {
+        add_stage(&o, &entry->stages.items[s], s);
+        steady_count = s < entry->steady_stages ? o.activities.count : steady_count;
+    }
+    struct rcc_simulation run =
+        rcc_simulate(o.arena, o.machine, o.activities.items, o.activities.count, steady_count);
+    if (run.us < entry->note.modelled_us - 1) { /* it must gain a microsecond */
+        keep_items(p, &o, run.bookings, steady_count, entry);
+        entry->note.modelled_us = run.us;
+    }
+    rcc_arena_free(o.arena);
+}
