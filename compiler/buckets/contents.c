@@ -95,22 +95,24 @@ static bool is_layer(const struct rcc_node *node)
            is_plain_weight(node->inputs[1]);
 }
 
-/* An exporter may write it out, and then it ends by scaling each row. */
-static bool is_norm(const struct rcc_node *node)
+/* A norm that an exporter wrote out ends by scaling each row. An f32 input is left alone, as a layer of it
+ * may have a guard only while its filler is copies. */
+static bool is_norm_or_input(const struct rcc_node *node)
 {
-    return rcc_op_has(node->op, RCC_TRAIT_NORM) || ((node->op == RCC_OP_DIV || node->op == RCC_OP_MUL) &&
-                                                    rcc_last_dim(&node->inputs[1]->shape, 1) == 1);
+    return (node->op == RCC_OP_INPUT && node->dtype == RCC_F16) || rcc_op_has(node->op, RCC_TRAIT_NORM) ||
+           ((node->op == RCC_OP_DIV || node->op == RCC_OP_MUL) &&
+            rcc_last_dim(&node->inputs[1]->shape, 1) == 1);
 }
 
 /* The filler of keys and values gets no weight, so it need only be finite. Where a layer makes them of a
- * norm's result, the host clears that once, in the norm's own pass. */
+ * norm's result or of an input, the host clears that once, in a pass that it makes anyway. */
 static void clear_before_layers(const struct rcc_node *product, struct rcc_contents *all)
 {
     int last = product->op == RCC_OP_ATTENTION ? 2 : product->op == RCC_OP_MATMUL;
     for (int i = 1; i <= last; i++) {
         const struct rcc_node *operand = product->inputs[i], *layer = first_source(operand);
         if (rcc_axes_with_filler(operand) >> rcc_max(operand->shape.rank - 2, 0) && is_layer(layer) &&
-            is_norm(first_source(layer->inputs[0])))
+            is_norm_or_input(first_source(layer->inputs[0])))
             all[layer->inputs[0]->id].is_cleared_for_layers = true;
     }
 }

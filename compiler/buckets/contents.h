@@ -9,7 +9,7 @@ struct rcc_contents {
                      integers */
     bool follows_convolution;
     bool reaches_window;        /* tame ops take it, as it is, into another convolution */
-    bool is_cleared_for_layers; /* a norm's result, whose filler becomes 0 for the weights that multiply it */
+    bool is_cleared_for_layers; /* its filler becomes 0 for the weights that multiply it */
     bool is_only_bias;          /* what such a layer makes of those zeros, which is finite */
 };
 

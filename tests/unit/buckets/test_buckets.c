@@ -155,6 +155,7 @@ static const char *const layers[] = {
     "attention($, x, $, less(0, x @ turned(x) + 1000)) + x",
     "attention(layernorm($ + x) @ w, shifted(layernorm($ + x)), shifted(rmsnorm(x))) + x",
     "softmax($ @ turned(shifted(rmsnorm(x))) * 0.25, axis=2) @ shifted(layernorm($ + x)) + x",
+    "attention($, shifted(x), shifted(x) * 0.5) + x",
     "attention($, keys, keys) + x",
     "attention($, keys, keys, causal=true) + x",
     "attention($, concat(x, $, axis=1), concat($, x, axis=1), causal=true) + x",
