@@ -33,6 +33,9 @@ foreach(source ${unit_sources})
     endforeach()
   endif()
 endforeach()
+foreach(driver rknpu rocket)
+  regcc_test(test_overlap_${driver} regcc virtual --driver ${driver} --strict --timed 2 -- $<TARGET_FILE:test_overlap> driver)
+endforeach()
 
 foreach(function malloc calloc realloc aligned_alloc posix_memalign free mmap munmap open close ioctl drmIoctl
                  pthread_create pthread_join)
