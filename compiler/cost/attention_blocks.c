@@ -8,8 +8,6 @@
 enum {
     PATIENCE = 4,
     SMALL_BLOCK_SCORES = 1 << 20,
-    OTHER_STAGES =
-        5, /* with jobs, in a transformer layer: the pipeline's two ends and three for the other matmuls */
 };
 
 static enum rcc_dtype result_of(const struct rcc_attention_sizes *sizes)
@@ -30,19 +28,6 @@ static double product_us(struct rcc_search *search, const struct rcc_attention_s
     return slicing ? slicing->us : 0;
 }
 
-/* Scores go to the host and weights come back. With lanes, each core's whole scratch also changes hands both
- * ways in every stage of the layer: the operands, and the three blocks that are alive at once. */
-static double syncs_us(const struct rcc_search *search, const struct rcc_attention_sizes *sizes, double count,
-                       double block_bytes)
-{
-    const struct rcc_machine *machine = &search->machine;
-    double operands = (double)(sizes->batches * sizes->heads * (sizes->group * sizes->rows + sizes->keys)) *
-                      (double)(sizes->key_width + sizes->value_width) * rcc_dtypes[sizes->dtype].size;
-    double lanes = machine->has_lanes ? search->cores * (fmin(count + 1, 3) * block_bytes + operands) : 0;
-    return 2 * (count * rcc_sync_us(machine, block_bytes) +
-                (count + OTHER_STAGES) * lanes / machine->sync_bytes_per_us);
-}
-
 static double stage_us(const struct rcc_machine *machine, double npu_us, double host_us, double memory_us)
 {
     return machine->handoff_us + fmax(fmax(machine->submit_us + npu_us, host_us), memory_us);
@@ -61,7 +46,7 @@ static double pipeline_us(struct rcc_search *search, const struct rcc_attention_
     double softmax =
         rcc_host_pass_us(machine, (struct rcc_host_pass){rows, (double)sizes->keys, result_of(sizes),
                                                          sizes->dtype, 1, RCC_HOST_SOFTMAX, 1});
-    double us = 2 * rcc_barrier_us(machine) + scores + context + syncs_us(search, sizes, count, bytes);
+    double us = 2 * rcc_barrier_us(machine) + scores + context + 2 * count * rcc_sync_us(machine, bytes);
     if (count == 1)
         return us + softmax;
     /* Parts of rows are joined by a copy on the host. */

@@ -11,7 +11,7 @@
     .read_bytes_per_cycle = 10.3, .write_bytes_per_cycle = 8, .stream_bytes_per_cycle = 4.2, \
     .lut_elements_per_cycle = 1.9, .lut_load_us = 8, .memory_bytes_per_us = 30000,           \
     .memcpy_bytes_per_us = RCC_MEMCPY_BYTES_PER_US, .host_threads = 4, .host_step_us = 1,    \
-    .thread_wake_us = 5, .sync_call_us = 2
+    .thread_wake_us = 5, .sync_call_us = 2, .handoff_us = 10
 
 /* The DRAM takes as long to write a byte as to read this many. */
 #define WRITE_WEIGHT 2
@@ -21,12 +21,10 @@
 #define POOL_RESULTS_PER_CYCLE 2.05
 
 static const struct rcc_machine rknpu = {
-    RK3588,           .mhz = 1000,         .submit_us = 35,
-    .handoff_us = 10, .next_task_us = 2.4, .sync_bytes_per_us = RCC_MEMCPY_BYTES_PER_US,
+    RK3588, .mhz = 1000, .submit_us = 35, .next_task_us = 2.4, .sync_bytes_per_us = RCC_MEMCPY_BYTES_PER_US,
 };
 
-/* The driver takes an interrupt and starts the core again for each task. A job of one task takes 52 us. A
- * submit does not block, so it needs no thread. */
+/* The driver takes an interrupt and starts the core again for each task. A job of one task takes 52 us. */
 enum { ROCKET_KICK_US = 46, ROCKET_JOB_US = 52 - ROCKET_KICK_US };
 
 static const struct rcc_machine rocket = {

@@ -56,7 +56,7 @@ double rcc_timing_model_us(struct rcc_arena *arena, const struct rcc_machine *ma
                            const struct rcc_timing *timing)
 {
     struct rcc_entry *entry = timing->schedule->entries.items;
-    rcc_price_stages(arena, machine, timing->schedule->buffers.count, entry);
+    rcc_price_stages(arena, machine, timing->schedule, entry);
     return entry->note.modelled_us;
 }
 

@@ -5,5 +5,5 @@
 
 /* Needs:  transfers and host steps.
  * Leaves: the times of the entry, its stages, tasks and steps, and the entry's issued MACs and DRAM bytes. */
-void rcc_price_stages(struct rcc_arena *arena, const struct rcc_machine *machine, size_t buffer_count,
-                      struct rcc_entry *entry);
+void rcc_price_stages(struct rcc_arena *arena, const struct rcc_machine *machine,
+                      const struct rcc_schedule *schedule, struct rcc_entry *entry);

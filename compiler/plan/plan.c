@@ -6,7 +6,7 @@ static void price_entry(struct rcc_planner *p)
     p->entry->note.macs = p->program->macs;
     p->entry->note.npu_macs = p->program->npu_macs;
     p->entry->int8_macs = p->program->int8_macs;
-    rcc_price_stages(&p->ctx->arena, &p->search->machine, p->schedule->buffers.count, p->entry);
+    rcc_price_stages(&p->ctx->arena, &p->search->machine, p->schedule, p->entry);
 }
 
 static bool plan_entry(struct rcc_planner *p)

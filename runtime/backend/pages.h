@@ -3,13 +3,12 @@
 
 #include "ir/base/numbers.h"
 #include "ir/bundle/bundle.h"
-
-enum { RCC_PAGE_BYTES = 4096 };
+#include "ir/bundle/pieces.h"
 
 static inline int64_t rcc_whole_pages(int64_t bytes)
 {
     return rcc_round_up(bytes, RCC_PAGE_BYTES);
 }
 
-/* What rocket's three lanes hold of a buffer, together. */
+/* What rocket's three files hold of a buffer, together. */
 int64_t rcc_rocket_buffer_bytes(const struct rcc_bundle *bundle, uint32_t buffer);

@@ -13,110 +13,55 @@
 #include "runtime/backend/rocket_memory.h"
 #include "runtime/error.h"
 
-enum {
-    MARKER_TASK_BYTES = RCC_MARKER_WORDS * sizeof(uint64_t),
-    OWN_BUFFERS = 3, /* commands, marker tasks and markers */
-    CLOSE_DELAY_NS = 10000000
+enum { MARKER_TASK_BYTES = RCC_MARKER_WORDS * sizeof(uint64_t), CLOSE_DELAY_NS = 10000000 };
+
+/* What an instance has on one core's file. Each of a job's chains is a job of the driver's, with a marker. */
+struct lane {
+    struct rcc_rocket_bo marker_tasks; /* the zeros that they read, then a task for each chain of a job */
+    struct rcc_rocket_bo markers;
 };
 
-struct lane {
-    struct rcc_rocket_bo marker_tasks; /* the zeros that they read, then a task for each job of a stage */
-    struct rcc_rocket_bo markers;
-    struct rcc_rocket_bo **bos; /* all that a job may touch: those that it writes, then the others */
-    uint32_t *handles, bo_count, out_count;
-    struct rocket_job *jobs; /* of the stage under way */
-    const struct rcc_chain **chains;
-    uint32_t job_count;
+/* The buffers that a chain touches, and no others: the driver locks each, and PREP_BO waits for the outputs.
+ */
+struct lists {
+    uint32_t *handles; /* the outputs, then the inputs */
+    struct rcc_rocket_use *uses;
+    uint32_t handle_count, use_count;
 };
 
 struct queue {
     struct rcc_queue base;
     atomic_bool *has_timed_out;
+    atomic_bool is_lost; /* a wait failed, so a job may still be running */
     struct lane lanes[RCC_CORES];
-    regcc_status status;
-    struct rcc_fault fault;
-    bool is_lost;               /* a wait failed, so a job may still be running */
+    struct rocket_job *jobs;    /* by chain */
+    struct lists *lists;        /* by chain */
     struct rocket_task tasks[]; /* each chain's, followed by its marker task */
 };
-
-static struct rocket_task *tasks_of(struct queue *queue, const struct rcc_chain *chain)
-{
-    const struct rcc_commands *commands = queue->base.work.commands;
-    return queue->tasks + (chain->tasks - commands->tasks) + (chain - commands->chains);
-}
 
 static uint32_t marker_task_offset(uint32_t job)
 {
     return RCC_MARKER_READ_BYTES + job * MARKER_TASK_BYTES;
 }
 
-static void add_job(struct queue *queue, const struct rcc_chain *chain)
+static regcc_status submit(struct queue *queue, struct lane *lane, struct rcc_span chains, regcc_error *error)
 {
-    struct lane *lane = &queue->lanes[chain->core];
-    struct rocket_task *tasks = tasks_of(queue, chain);
-    tasks[chain->task_count] = (struct rocket_task){
-        lane->marker_tasks.address + marker_task_offset(lane->job_count), RCC_MARKER_WORDS};
-    lane->chains[lane->job_count] = chain;
-    lane->jobs[lane->job_count++] = (struct rocket_job){
-        .tasks = (uintptr_t)tasks,
-        .task_count = chain->task_count + 1,
-        .task_size = sizeof *tasks,
-        .out_handles = (uintptr_t)lane->handles,
-        .out_count = lane->out_count,
-        .in_handles = (uintptr_t)(lane->handles + lane->out_count),
-        .in_count = lane->bo_count - lane->out_count,
-    };
-}
-
-static regcc_status submit(struct lane *lane, regcc_error *error)
-{
-    memset(lane->markers.bytes, 0xff, (size_t)lane->job_count * RCC_MARKER_WRITTEN_BYTES);
+    memset(lane->markers.bytes, 0xff, (size_t)chains.count * RCC_MARKER_WRITTEN_BYTES);
     lane->markers.cpu_wrote = true;
-    for (uint32_t i = 0; i < lane->bo_count; i++) {
-        regcc_status status = rcc_rocket_give_to_npu(lane->bos[i], error);
-        if (status)
-            return status;
-    }
+    regcc_status status = rcc_rocket_give_to_npu(&lane->markers, error);
+    const struct lists *lists = queue->lists + chains.first;
+    for (uint32_t c = 0; c < chains.count; c++)
+        for (uint32_t i = 0; !status && i < lists[c].use_count; i++)
+            status = rcc_rocket_begin_use(&lists[c].uses[i], error);
+    if (status)
+        return status;
     /* Before the call, since one that fails may have queued its first jobs. */
-    for (uint32_t i = 0; i < lane->out_count; i++)
-        lane->bos[i]->npu_wrote = true;
-    struct rocket_submit request = {
-        .jobs = (uintptr_t)lane->jobs, .job_count = lane->job_count, .job_size = sizeof *lane->jobs};
+    lane->markers.npu_wrote = true;
+    struct rocket_submit request = {.jobs = (uintptr_t)(queue->jobs + chains.first),
+                                    .job_count = chains.count,
+                                    .job_size = sizeof *queue->jobs};
     return ioctl(lane->markers.file, ROCKET_SUBMIT, &request) ? rcc_call_failed("submit its job", error)
                                                               : REGCC_OK;
-}
-
-/* Where to write the reason for a failure: only the stage's first is kept. */
-static regcc_error *reason_of(struct queue *queue)
-{
-    return queue->status ? NULL : &queue->fault.reason;
-}
-
-static void blame(struct queue *queue, const struct rcc_chain *chain, regcc_status status)
-{
-    if (!status || queue->status)
-        return;
-    queue->status = status;
-    queue->fault.task = chain->tasks->record;
-    queue->fault.core = chain->core;
-}
-
-static void start_stage(struct rcc_queue *base, struct rcc_span chains)
-{
-    struct queue *queue = (struct queue *)base;
-    const struct rcc_chain *first = &base->work.commands->chains[chains.first];
-    queue->status = REGCC_OK;
-    if (queue->is_lost) {
-        blame(queue, first,
-              RCC_FAIL(reason_of(queue), REGCC_DEVICE_FAILED,
-                       "an earlier job never ended; create a new instance"));
-        return;
-    }
-    for (uint32_t i = 0; i < chains.count; i++)
-        add_job(queue, first + i);
-    for (struct lane *lane = queue->lanes; !queue->status && lane < queue->lanes + RCC_CORES; lane++)
-        if (lane->job_count)
-            blame(queue, lane->chains[0], submit(lane, reason_of(queue)));
 }
 
 static regcc_status check_marker(const struct lane *lane, size_t job, regcc_error *error)
@@ -131,94 +76,168 @@ static regcc_status check_marker(const struct lane *lane, size_t job, regcc_erro
     return REGCC_OK;
 }
 
-static void finish_lane(struct queue *queue, struct lane *lane)
-{
-    blame(queue, lane->chains[0], rcc_rocket_give_to_cpu(&lane->markers, reason_of(queue)));
-    /* After a failed wait the run is lost, but a second one may still see the jobs out. */
-    queue->is_lost |= rcc_rocket_give_to_cpu(&lane->markers, NULL) != REGCC_OK;
-    for (uint32_t job = 0; !queue->status && job < lane->job_count; job++) {
-        blame(queue, lane->chains[job], check_marker(lane, job, reason_of(queue)));
-        if (queue->status)
-            *queue->has_timed_out = true;
-    }
-    lane->job_count = 0;
-}
-
-static regcc_status finish_stage(struct rcc_queue *base, struct rcc_fault *out_fault)
+static regcc_status run_job(struct rcc_queue *base, struct rcc_span chains, struct rcc_fault *out_fault)
 {
     struct queue *queue = (struct queue *)base;
-    for (int core = 0; core < RCC_CORES; core++)
-        if (queue->lanes[core].job_count)
-            finish_lane(queue, &queue->lanes[core]);
-    if (queue->status)
-        *out_fault = queue->fault;
-    return queue->status;
-}
-
-static uint32_t most_jobs_in_a_stage(const struct rcc_backend_work *work, uint32_t core)
-{
-    uint32_t most = 0;
-    for (size_t s = 0; s < work->bundle->stages.count; s++) {
-        struct rcc_span chains = rcc_chains_of(work->commands, work->bundle->stages.items[s].jobs);
-        uint32_t count = 0;
-        for (uint32_t i = 0; i < chains.count; i++)
-            count += work->commands->chains[chains.first + i].core == core;
-        most = count > most ? count : most;
+    const struct rcc_chain *first = &base->work.commands->chains[chains.first];
+    struct lane *lane = &queue->lanes[first->core];
+    regcc_error *error = &out_fault->reason;
+    out_fault->task = first->tasks->record;
+    out_fault->core = first->core;
+    if (queue->is_lost)
+        return RCC_FAIL(error, REGCC_DEVICE_FAILED, "an earlier job never ended; create a new instance");
+    regcc_status status = submit(queue, lane, chains, error);
+    if (!status)
+        status = rcc_rocket_give_to_cpu(&lane->markers, error);
+    /* After a failure the run is lost, but another wait may still see the jobs out. */
+    if (rcc_rocket_give_to_cpu(&lane->markers, NULL))
+        queue->is_lost = true;
+    for (const struct lists *lists = queue->lists + chains.first;
+         lists < queue->lists + chains.first + chains.count; lists++)
+        for (uint32_t i = 0; i < lists->use_count; i++)
+            rcc_rocket_end_use(&lists->uses[i]);
+    for (uint32_t i = 0; !status && i < chains.count; i++) {
+        status = check_marker(lane, i, error);
+        if (status) {
+            out_fault->task = first[i].tasks->record;
+            *queue->has_timed_out = out_fault->is_timeout = true;
+        }
     }
-    return most;
+    return status;
 }
 
-static void list_bo(struct lane *lane, struct rcc_rocket_bo *bo)
+static uint32_t most_chains_in_a_job(const struct rcc_backend_work *work, uint32_t core)
 {
-    lane->handles[lane->bo_count] = bo->handle;
-    lane->bos[lane->bo_count++] = bo;
+    int64_t most = 0;
+    for (uint32_t j = 0; j < work->bundle->jobs.count; j++)
+        if (work->bundle->jobs.items[j].core == core)
+            most = rcc_max(most, rcc_chains_of(work->commands, (struct rcc_span){j, 1}).count);
+    return (uint32_t)most;
 }
 
-static void list_buffers(struct lane *lane, const struct rcc_backend_work *work, uint32_t core, bool written)
+static regcc_status create_markers(struct rcc_rocket_device *device, uint32_t core, uint32_t count,
+                                   struct lane *lane, regcc_error *error)
 {
-    for (size_t i = 0; i < work->bundle->buffers.count; i++) {
-        struct rcc_rocket_memory *memory = (struct rcc_rocket_memory *)work->memories[i];
-        if (memory && memory->lanes[core].size && memory->lanes[core].tasks_write == written)
-            list_bo(lane, &memory->lanes[core]);
-    }
-}
-
-static regcc_status create_markers(struct lane *lane, int file, uint32_t count, regcc_error *error)
-{
+    if (!count)
+        return REGCC_OK;
+    int file = device->guards[core].file;
+    pthread_mutex_lock(&device->placing);
     regcc_status status = rcc_rocket_create_bo(file, marker_task_offset(count), &lane->marker_tasks, error);
     if (!status)
         status = rcc_rocket_create_bo(file, (size_t)count * RCC_MARKER_WRITTEN_BYTES, &lane->markers, error);
+    pthread_mutex_unlock(&device->placing);
     for (uint32_t job = 0; !status && job < count; job++)
         rcc_write_marker_task((uint64_t *)(lane->marker_tasks.bytes + marker_task_offset(job)),
                               lane->marker_tasks.address,
                               lane->markers.address + job * RCC_MARKER_WRITTEN_BYTES);
-    return status;
+    return status ? status : rcc_rocket_give_to_npu(&lane->marker_tasks, error);
 }
 
-static regcc_status set_up_lane(struct lane *lane, const struct rcc_backend_work *work, uint32_t core,
-                                regcc_error *error)
+/* NULL for weights in another domain. */
+static struct rcc_rocket_copy *copy_of(const struct rcc_backend_work *work, size_t buffer, uint32_t core)
 {
-    uint32_t most = most_jobs_in_a_stage(work, core);
-    if (!most)
-        return REGCC_OK;
-    size_t bos = work->bundle->buffers.count + OWN_BUFFERS;
-    lane->bos = calloc(bos, sizeof(struct rcc_rocket_bo *));
-    lane->handles = calloc(bos, sizeof *lane->handles);
-    lane->jobs = calloc(most, sizeof *lane->jobs);
-    lane->chains = calloc(most, sizeof(struct rcc_chain *));
-    if (!lane->bos || !lane->handles || !lane->jobs || !lane->chains)
+    struct rcc_rocket_memory *memory = (struct rcc_rocket_memory *)work->memories[buffer];
+    return memory ? &memory->copies[core] : NULL;
+}
+
+/* Sets bits of rcc_access, for each buffer and each of its pieces. Returns how many pieces have one. */
+static uint32_t mark_pieces(const struct rcc_backend_work *work, const struct rcc_chain *chain,
+                            uint8_t (*accesses)[RCC_MOST_PIECES])
+{
+    uint32_t count = 0;
+    for (uint32_t t = 0; t < chain->task_count; t++) {
+        struct rcc_span span = chain->tasks[t].record->relocations;
+        for (uint32_t r = 0; r < span.count; r++) {
+            const struct rcc_relocation *use = &work->bundle->relocations.items[span.first + r];
+            const struct rcc_rocket_copy *copy = copy_of(work, use->buffer, chain->core);
+            if (!copy)
+                continue;
+            struct rcc_page_range range = rcc_pages_of(use->offset, use->extent);
+            for (uint32_t i = copy->pages[range.first].piece; i <= copy->pages[range.end - 1].piece; i++) {
+                count += !accesses[use->buffer][i];
+                accesses[use->buffer][i] |= use->access & RCC_WRITES ? RCC_WRITES : RCC_READS;
+            }
+        }
+    }
+    return count;
+}
+
+/* Lists the pieces that have the bit `access`, and clears their marks. */
+static void list_pieces(const struct rcc_backend_work *work, uint32_t core,
+                        uint8_t (*accesses)[RCC_MOST_PIECES], enum rcc_access access, struct lists *lists)
+{
+    for (size_t b = 0; b < work->bundle->buffers.count; b++) {
+        struct rcc_rocket_copy *copy = copy_of(work, b, core);
+        for (uint32_t i = 0; copy && i < copy->piece_count; i++) {
+            if (!(accesses[b][i] & access))
+                continue;
+            accesses[b][i] = 0;
+            lists->handles[lists->handle_count++] = copy->pieces[i].handle;
+            if (rcc_buffer_changes_hands(work->bundle->buffers.items[b].kind))
+                lists->uses[lists->use_count++] =
+                    (struct rcc_rocket_use){copy, &copy->pieces[i], access == RCC_WRITES};
+        }
+    }
+}
+
+/* `marker` is the chain's place in its job. */
+static regcc_status describe_chain(struct queue *queue, size_t index, uint32_t marker,
+                                   uint8_t (*accesses)[RCC_MOST_PIECES], regcc_error *error)
+{
+    enum { OWN_BUFFERS = 3 }; /* markers, commands and marker tasks */
+    const struct rcc_backend_work *work = &queue->base.work;
+    const struct rcc_chain *chain = &work->commands->chains[index];
+    const struct lane *lane = &queue->lanes[chain->core];
+    const struct rcc_memory *commands = work->command_memories[chain->core];
+    struct lists *lists = &queue->lists[index];
+    size_t count = mark_pieces(work, chain, accesses) + OWN_BUFFERS;
+    lists->handles = calloc(count, sizeof *lists->handles);
+    lists->uses = calloc(count, sizeof *lists->uses);
+    if (!lists->handles || !lists->uses)
         return rcc_no_memory(error);
-    struct rcc_rocket_bo *commands = &((struct rcc_rocket_memory *)work->command_memories[core])->lanes[core];
-    regcc_status status = create_markers(lane, commands->file, most, error);
-    if (status)
-        return status;
-    list_bo(lane, &lane->markers);
-    list_buffers(lane, work, core, true);
-    lane->out_count = lane->bo_count;
-    list_buffers(lane, work, core, false);
-    list_bo(lane, commands);
-    list_bo(lane, &lane->marker_tasks);
+    lists->handles[lists->handle_count++] = lane->markers.handle;
+    list_pieces(work, chain->core, accesses, RCC_WRITES, lists);
+    uint32_t outputs = lists->handle_count;
+    list_pieces(work, chain->core, accesses, RCC_READS, lists);
+    lists->handles[lists->handle_count++] =
+        ((const struct rcc_rocket_memory *)commands)->copies[chain->core].pieces->handle;
+    lists->handles[lists->handle_count++] = lane->marker_tasks.handle;
+
+    struct rocket_task *tasks = queue->tasks + (chain->tasks - work->commands->tasks) + index;
+    for (uint32_t t = 0; t < chain->task_count; t++)
+        tasks[t] = (struct rocket_task){rcc_rocket_address(commands, chain->core, chain->tasks[t].offset),
+                                        chain->tasks[t].words};
+    tasks[chain->task_count] =
+        (struct rocket_task){lane->marker_tasks.address + marker_task_offset(marker), RCC_MARKER_WORDS};
+    queue->jobs[index] = (struct rocket_job){
+        .tasks = (uintptr_t)tasks,
+        .task_count = chain->task_count + 1,
+        .task_size = sizeof *tasks,
+        .out_handles = (uintptr_t)lists->handles,
+        .out_count = outputs,
+        .in_handles = (uintptr_t)(lists->handles + outputs),
+        .in_count = lists->handle_count - outputs,
+    };
     return REGCC_OK;
+}
+
+static regcc_status describe_chains(struct queue *queue, regcc_error *error)
+{
+    const struct rcc_backend_work *work = &queue->base.work;
+    queue->jobs = calloc(work->commands->chain_count + 1, sizeof *queue->jobs);
+    queue->lists = calloc(work->commands->chain_count + 1, sizeof *queue->lists);
+    uint8_t(*accesses)[RCC_MOST_PIECES] =
+        queue->jobs && queue->lists ? calloc(work->bundle->buffers.count + 1, sizeof *accesses) : NULL;
+    if (!accesses)
+        return rcc_no_memory(error);
+    regcc_status status = REGCC_OK;
+    for (uint32_t j = 0; j < work->bundle->jobs.count; j++) {
+        struct rcc_span chains = rcc_chains_of(work->commands, (struct rcc_span){j, 1});
+        for (uint32_t i = 0; !status && i < chains.count; i++)
+            status = describe_chain(queue, chains.first + i, i, accesses, error);
+    }
+    free(accesses);
+    return status;
 }
 
 /* With the guard pages, which no other count includes. */
@@ -226,7 +245,7 @@ static int64_t queue_bytes(const struct rcc_backend_work *work)
 {
     int64_t bytes = 0;
     for (uint32_t core = 0; core < RCC_CORES; core++) {
-        uint32_t most = most_jobs_in_a_stage(work, core);
+        uint32_t most = most_chains_in_a_job(work, core);
         bytes += RCC_PAGE_BYTES;
         if (most)
             bytes += rcc_whole_pages(marker_task_offset(most)) +
@@ -241,11 +260,13 @@ static void destroy_queue(struct rcc_queue *base)
     for (struct lane *lane = queue->lanes; lane < queue->lanes + RCC_CORES; lane++) {
         rcc_rocket_destroy_bo(&lane->marker_tasks);
         rcc_rocket_destroy_bo(&lane->markers);
-        free(lane->bos);
-        free(lane->handles);
-        free(lane->jobs);
-        free(lane->chains);
     }
+    for (size_t i = 0; queue->lists && i < base->work.commands->chain_count; i++) {
+        free(queue->lists[i].handles);
+        free(queue->lists[i].uses);
+    }
+    free(queue->lists);
+    free(queue->jobs);
     free(queue);
 }
 
@@ -261,14 +282,12 @@ static regcc_status create_queue(regcc_device *device, const struct rcc_backend_
         return rcc_no_memory(error);
     queue->base.work = *work;
     queue->has_timed_out = device->has_timed_out;
-    for (const struct rcc_chain *chain = chains; chain < end; chain++)
-        for (uint32_t t = 0; t < chain->task_count; t++)
-            tasks_of(queue, chain)[t] = (struct rocket_task){
-                rcc_rocket_address(work->command_memories[chain->core], chain->core, chain->tasks[t].offset),
-                chain->tasks[t].words};
     regcc_status status = REGCC_OK;
     for (uint32_t core = 0; !status && core < RCC_CORES; core++)
-        status = set_up_lane(&queue->lanes[core], work, core, error);
+        status = create_markers((struct rcc_rocket_device *)device, core, most_chains_in_a_job(work, core),
+                                &queue->lanes[core], error);
+    if (!status)
+        status = describe_chains(queue, error);
     if (status)
         destroy_queue(&queue->base);
     else
@@ -283,10 +302,12 @@ static void close_device(regcc_device *base)
      * (measured: gregordinary/patches). The length of this pause is a guess. */
     nanosleep(&(struct timespec){.tv_nsec = CLOSE_DELAY_NS}, NULL);
     for (int core = 0; core < RCC_CORES; core++) {
+        int file = device->guards[core].file;
         rcc_rocket_destroy_bo(&device->guards[core]);
-        if (device->guards[core].file >= 0)
-            close(device->guards[core].file);
+        if (file >= 0)
+            close(file);
     }
+    pthread_mutex_destroy(&device->placing);
     free(device);
 }
 
@@ -319,8 +340,7 @@ static const struct rcc_backend rocket = {
     .transfer = rcc_rocket_transfer,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,
-    .start = start_stage,
-    .finish = finish_stage,
+    .run_job = run_job,
 };
 
 regcc_status rcc_open_rocket(const struct rcc_device_node *node, regcc_device **out_device,
@@ -333,7 +353,9 @@ regcc_status rcc_open_rocket(const struct rcc_device_node *node, regcc_device **
     }
     device->base.backend = &rocket;
     device->base.has_timed_out = &device->has_timed_out;
+    device->base.overlaps = true;
     device->node = *node;
+    device->placing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     regcc_status status = REGCC_OK;
     for (int core = 0; core < RCC_CORES; core++) {
         struct rcc_rocket_bo *guard = &device->guards[core];

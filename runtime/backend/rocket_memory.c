@@ -1,141 +1,89 @@
 #include "runtime/backend/rocket_memory.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #include "ir/base/numbers.h"
-#include "runtime/backend/rocket_abi.h"
 #include "runtime/error.h"
 
-/* The driver ends every job within 500 ms, so only a long queue or a broken driver takes this long. */
-enum { LONGEST_WAIT_S = 60 };
-
-regcc_status rcc_rocket_create_bo(int file, size_t size, struct rcc_rocket_bo *bo, regcc_error *error)
-{
-    size = (size_t)rcc_round_up((int64_t)size, RCC_PAGE_BYTES);
-    struct rocket_create_bo create = {.size = (uint32_t)size};
-    errno = ENOMEM;
-    if (size > UINT32_MAX || ioctl(file, ROCKET_CREATE_BO, &create))
-        return size <= INT32_MAX ? rcc_no_device_memory(size, error)
-                                 : RCC_FAIL(error, REGCC_NO_MEMORY,
-                                            "a buffer has %zu bytes, and rocket makes none of 2 GiB or more; "
-                                            "compile the bundle again, and if it is still too large, "
-                                            "quantise it or use smaller shapes",
-                                            size);
-    bo->file = file;
-    bo->handle = create.handle;
-    bo->address = (uint32_t)create.address;
-    bo->size = (uint32_t)size;
-    bo->cpu_wrote = true;
-    return rcc_map_buffer(file, create.offset, create.address, size, &bo->bytes, error);
-}
-
-void rcc_rocket_destroy_bo(struct rcc_rocket_bo *bo)
-{
-    if (bo->bytes)
-        munmap(bo->bytes, bo->size);
-    if (bo->size)
-        ioctl(bo->file, DRM_IOCTL_GEM_CLOSE, &(struct drm_gem_close){.handle = bo->handle});
-}
-
-regcc_status rcc_rocket_give_to_cpu(struct rcc_rocket_bo *bo, regcc_error *error)
-{
-    if (!bo->npu_wrote)
-        return REGCC_OK;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    struct rocket_prep_bo prep = {.handle = bo->handle,
-                                  .deadline_ns =
-                                      (now.tv_sec + LONGEST_WAIT_S) * INT64_C(1000000000) + now.tv_nsec};
-    /* The deadline is absolute, so drmIoctl may repeat the call after a signal. Older drivers return the
-     * jiffies left, so any result from 0 up is success. */
-    if (drmIoctl(bo->file, ROCKET_PREP_BO, &prep) < 0)
-        return rcc_call_failed("wait for the NPU", error);
-    bo->npu_wrote = false;
-    return REGCC_OK;
-}
-
-regcc_status rcc_rocket_give_to_npu(struct rcc_rocket_bo *bo, regcc_error *error)
-{
-    if (!bo->cpu_wrote)
-        return REGCC_OK;
-    if (ioctl(bo->file, ROCKET_FINI_BO, &(struct rocket_fini_bo){.handle = bo->handle}))
-        return rcc_call_failed("sync the CPU's cache", error);
-    bo->cpu_wrote = false;
-    return REGCC_OK;
-}
-
-static void mark_pages(struct rcc_rocket_memory *memory, uint32_t core, size_t offset, size_t extent)
-{
-    size_t page = offset / RCC_PAGE_BYTES;
-    do
-        memory->pages[page][core] = 1;
-    while (++page * RCC_PAGE_BYTES < offset + extent);
-}
-
-static void mark_task_pages(struct rcc_rocket_memory *memory, const struct rcc_bundle *bundle,
-                            uint32_t buffer)
+static void reach_task_pages(struct rcc_page *pages, const struct rcc_bundle *bundle, uint32_t buffer,
+                             uint32_t core)
 {
     for (size_t j = 0; j < bundle->jobs.count; j++) {
         const struct rcc_job_record *job = &bundle->jobs.items[j];
-        for (uint32_t t = 0; t < job->tasks.count; t++) {
+        for (uint32_t t = 0; job->core == core && t < job->tasks.count; t++) {
             struct rcc_span span = bundle->tasks.items[job->tasks.first + t].relocations;
             for (uint32_t r = 0; r < span.count; r++) {
                 const struct rcc_relocation *relocation = &bundle->relocations.items[span.first + r];
-                if (relocation->buffer != buffer)
-                    continue;
-                mark_pages(memory, job->core, relocation->offset, relocation->extent);
-                memory->lanes[job->core].tasks_write |= (relocation->access & RCC_WRITES) != 0;
+                if (relocation->buffer == buffer)
+                    rcc_reach_pages(pages, rcc_pages_of(relocation->offset, relocation->extent));
             }
         }
     }
 }
 
-static struct rcc_rocket_memory *new_memory(size_t size)
-{
-    struct rcc_rocket_memory *memory;
-    return calloc(1, sizeof *memory + (size / RCC_PAGE_BYTES + 1) * sizeof *memory->pages);
-}
-
 int64_t rcc_rocket_buffer_bytes(const struct rcc_bundle *bundle, uint32_t buffer)
 {
     int64_t size = bundle->buffers.items[buffer].size, bytes = 0;
-    struct rcc_rocket_memory *memory = new_memory((size_t)size);
-    if (!memory)
+    size_t count = rcc_page_count(size);
+    struct rcc_page *pages = calloc(RCC_CORES * count, sizeof *pages);
+    if (!pages)
         return RCC_CORES * rcc_whole_pages(size);
-    mark_task_pages(memory, bundle, buffer);
-    for (int64_t page = 0; page * RCC_PAGE_BYTES < size; page++)
-        for (int core = 0; core < RCC_CORES; core++)
-            bytes += memory->pages[page][core] ? RCC_PAGE_BYTES : 0;
-    free(memory);
+    for (uint32_t core = 0; core < RCC_CORES; core++)
+        reach_task_pages(pages + core * count, bundle, buffer, core);
+    for (size_t page = 0; page < RCC_CORES * count; page++)
+        bytes += pages[page].slot ? RCC_PAGE_BYTES : 0;
+    free(pages);
     return bytes;
 }
 
-/* Marked pages keep their order, so what one address reaches stays in one piece, with its alignment. */
-static regcc_status create_lanes(const struct rcc_rocket_device *device, struct rcc_rocket_memory *memory,
-                                 regcc_error *error)
+static void mark_pages(struct rcc_page *pages, const struct rcc_memory_request *request, uint32_t core)
 {
-    regcc_status status = REGCC_OK;
-    for (int core = 0; !status && core < RCC_CORES; core++) {
-        uint32_t count = 0;
-        for (size_t page = 0; page * RCC_PAGE_BYTES < memory->base.size; page++)
-            if (memory->pages[page][core])
-                memory->pages[page][core] = ++count;
-        if (count)
-            status = rcc_rocket_create_bo(device->guards[core].file, (size_t)count * RCC_PAGE_BYTES,
-                                          &memory->lanes[core], error);
+    const struct rcc_bundle *bundle = request->bundle;
+    if (!bundle) {
+        if (request->cores >> core & 1)
+            rcc_reach_pages(pages, rcc_pages_of(0, (int64_t)request->size));
+        return;
     }
+    reach_task_pages(pages, bundle, request->buffer, core);
+    for (size_t i = 0; i < bundle->transfers.count; i++)
+        if (bundle->transfers.items[i].region.buffer == request->buffer)
+            rcc_cut_pages(pages, core, &bundle->transfers.items[i]);
+}
+
+static regcc_status create_copy(struct rcc_rocket_device *device, const struct rcc_memory_request *request,
+                                uint32_t core, struct rcc_rocket_copy *copy, regcc_error *error)
+{
+    size_t page_count = rcc_page_count((int64_t)request->size);
+    copy->pages = calloc(page_count, sizeof *copy->pages);
+    if (!copy->pages)
+        return rcc_no_memory(error);
+    mark_pages(copy->pages, request, core);
+    uint32_t count = rcc_number_pages(copy->pages, page_count);
+    if (!count)
+        return REGCC_OK;
+    copy->pieces = calloc(count, sizeof *copy->pieces);
+    size_t *sizes = copy->pieces ? calloc(count, sizeof *sizes) : NULL;
+    if (!sizes)
+        return rcc_no_memory(error);
+    for (size_t page = 0; page < page_count; page++)
+        sizes[copy->pages[page].piece] += copy->pages[page].slot ? RCC_PAGE_BYTES : 0;
+    copy->piece_count = count;
+    pthread_mutex_lock(&device->placing);
+    regcc_status status = rcc_rocket_create_adjoining(device->guards[core].file, sizes, copy->pieces,
+                                                      &copy->piece_count, error);
+    pthread_mutex_unlock(&device->placing);
+    free(sizes);
+    for (size_t page = 0; copy->piece_count != count && page < page_count; page++)
+        copy->pages[page].piece = 0;
     return status;
 }
 
 regcc_status rcc_rocket_create_memory(regcc_device *device, const struct rcc_memory_request *request,
                                       struct rcc_memory **out_memory, regcc_error *error)
 {
-    struct rcc_rocket_memory *memory = new_memory(request->size);
+    struct rcc_rocket_memory *memory = calloc(1, sizeof *memory);
     void *host = memory
                      ? mmap(NULL, request->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                      : MAP_FAILED;
@@ -144,16 +92,18 @@ regcc_status rcc_rocket_create_memory(regcc_device *device, const struct rcc_mem
         return rcc_no_memory(error);
     }
     memory->base = (struct rcc_memory){.host = host, .size = request->size};
-    if (request->bundle) {
-        uint32_t kind = request->bundle->buffers.items[request->buffer].kind;
-        memory->drops_host_copy = kind == RCC_BUFFER_WEIGHTS;
-        memory->is_constant = kind == RCC_BUFFER_WEIGHTS || kind == RCC_BUFFER_PREPARED;
-        mark_task_pages(memory, request->bundle, request->buffer);
-    } else {
-        memory->drops_host_copy = memory->is_constant = true;
-        mark_pages(memory, (uint32_t)__builtin_ctz(request->cores), 0, request->size);
+    uint32_t kind =
+        request->bundle ? request->bundle->buffers.items[request->buffer].kind : RCC_BUFFER_WEIGHTS;
+    memory->drops_host_copy = kind == RCC_BUFFER_WEIGHTS;
+    memory->is_constant = !rcc_buffer_changes_hands(kind);
+    regcc_status status = REGCC_OK;
+    for (uint32_t core = 0; core < RCC_CORES; core++) {
+        struct rcc_rocket_copy *copy = &memory->copies[core];
+        *copy = (struct rcc_rocket_copy){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                         .job_ended = PTHREAD_COND_INITIALIZER};
+        if (!status)
+            status = create_copy((struct rcc_rocket_device *)device, request, core, copy, error);
     }
-    regcc_status status = create_lanes((struct rcc_rocket_device *)device, memory, error);
     if (status)
         rcc_rocket_destroy_memory(device, &memory->base);
     else
@@ -164,44 +114,119 @@ regcc_status rcc_rocket_create_memory(regcc_device *device, const struct rcc_mem
 void rcc_rocket_destroy_memory(regcc_device *device, struct rcc_memory *base)
 {
     (void)device;
-    for (int core = 0; core < RCC_CORES; core++)
-        rcc_rocket_destroy_bo(&((struct rcc_rocket_memory *)base)->lanes[core]);
+    struct rcc_rocket_copy *copies = ((struct rcc_rocket_memory *)base)->copies;
+    for (struct rcc_rocket_copy *copy = copies; copy < copies + RCC_CORES; copy++) {
+        for (uint32_t i = 0; i < copy->piece_count; i++)
+            rcc_rocket_destroy_bo(&copy->pieces[i]);
+        free(copy->pieces);
+        free(copy->pages);
+        pthread_mutex_destroy(&copy->lock);
+        pthread_cond_destroy(&copy->job_ended);
+    }
     munmap(base->host, base->size);
     free(base);
 }
 
-/* NULL where the place has no copy of that byte. */
-static uint8_t *byte_at(const struct rcc_rocket_memory *memory, uint32_t place, size_t offset)
+static uint32_t address_in(const struct rcc_rocket_copy *copy, size_t offset)
 {
-    if (place == RCC_HOST)
-        return memory->base.host + offset;
-    size_t page = memory->pages[offset / RCC_PAGE_BYTES][place];
-    return page ? memory->lanes[place].bytes + (page - 1) * RCC_PAGE_BYTES + offset % RCC_PAGE_BYTES : NULL;
+    return copy->pieces->address + (copy->pages[offset / RCC_PAGE_BYTES].slot - 1) * RCC_PAGE_BYTES +
+           (uint32_t)(offset % RCC_PAGE_BYTES);
 }
 
 uint32_t rcc_rocket_address(const struct rcc_memory *base, uint32_t core, uint32_t offset)
 {
-    const struct rcc_rocket_memory *memory = (const struct rcc_rocket_memory *)base;
-    return memory->lanes[core].address +
-           (uint32_t)(byte_at(memory, core, offset) - memory->lanes[core].bytes);
+    return address_in(&((const struct rcc_rocket_memory *)base)->copies[core], offset);
 }
 
-static void copy_region(struct rcc_rocket_memory *memory, const struct rcc_region *region, uint32_t from,
-                        uint32_t to)
+regcc_status rcc_rocket_begin_use(const struct rcc_rocket_use *use, regcc_error *error)
 {
-    for (int64_t run = 0; run < region->count; run++) {
-        int64_t at = region->offset + run * region->stride, end = at + region->length;
-        for (int64_t next; at < end; at = next) {
-            next = rcc_min(end, rcc_round_up(at + 1, RCC_PAGE_BYTES));
-            const uint8_t *source = byte_at(memory, from, (size_t)at);
-            uint8_t *target = byte_at(memory, to, (size_t)at);
-            if (!source || !target)
-                continue;
-            memcpy(target, source, (size_t)(next - at));
-            if (to != RCC_HOST)
-                memory->lanes[to].cpu_wrote = true;
-        }
+    pthread_mutex_lock(&use->copy->lock);
+    regcc_status status = rcc_rocket_give_to_npu(use->piece, error);
+    use->piece->is_in_job = true;
+    use->piece->npu_wrote |= use->writes;
+    pthread_mutex_unlock(&use->copy->lock);
+    return status;
+}
+
+void rcc_rocket_end_use(const struct rcc_rocket_use *use)
+{
+    pthread_mutex_lock(&use->copy->lock);
+    use->piece->is_in_job = false;
+    pthread_cond_broadcast(&use->copy->job_ended);
+    pthread_mutex_unlock(&use->copy->lock);
+}
+
+/* NULL where the copy lacks that byte. */
+static struct rcc_rocket_bo *piece_at(const struct rcc_rocket_copy *copy, size_t offset)
+{
+    const struct rcc_page *page = &copy->pages[offset / RCC_PAGE_BYTES];
+    return page->slot ? &copy->pieces[page->piece] : NULL;
+}
+
+static uint8_t *byte_at(const struct rcc_rocket_copy *copy, const struct rcc_rocket_bo *piece, size_t offset)
+{
+    return piece->bytes + (address_in(copy, offset) - piece->address);
+}
+
+/* PREP_BO drops the CPU's stores to all of the piece, so they are written back first, and that may not be
+ * done under a job. The lock is held. */
+static regcc_status take_piece(struct rcc_rocket_copy *copy, struct rcc_rocket_bo *piece, regcc_error *error)
+{
+    while (piece->npu_wrote && piece->is_in_job)
+        pthread_cond_wait(&copy->job_ended, &copy->lock);
+    regcc_status status = piece->npu_wrote ? rcc_rocket_give_to_npu(piece, error) : REGCC_OK;
+    return status ? status : rcc_rocket_give_to_cpu(piece, error);
+}
+
+/* Leaves `*out_bytes` as it is where the copy lacks that byte. */
+static regcc_status read_from(struct rcc_rocket_copy *copy, size_t offset, const uint8_t **out_bytes,
+                              regcc_error *error)
+{
+    struct rcc_rocket_bo *piece = piece_at(copy, offset);
+    if (!piece)
+        return REGCC_OK;
+    pthread_mutex_lock(&copy->lock);
+    regcc_status status = take_piece(copy, piece, error);
+    pthread_mutex_unlock(&copy->lock);
+    *out_bytes = byte_at(copy, piece, offset);
+    return status;
+}
+
+/* A stale cache line does no harm if all of it is replaced, so only a store to part of one takes the piece.
+ */
+static regcc_status write_to(struct rcc_rocket_copy *copy, size_t offset, const uint8_t *bytes, size_t size,
+                             bool fills_lines, regcc_error *error)
+{
+    struct rcc_rocket_bo *piece = piece_at(copy, offset);
+    if (!piece)
+        return REGCC_OK;
+    pthread_mutex_lock(&copy->lock);
+    regcc_status status = fills_lines ? REGCC_OK : take_piece(copy, piece, error);
+    if (!status) {
+        memcpy(byte_at(copy, piece, offset), bytes, size);
+        piece->cpu_wrote = true;
     }
+    pthread_mutex_unlock(&copy->lock);
+    return status;
+}
+
+/* The bytes lie in one page. */
+static regcc_status copy_bytes(struct rcc_rocket_memory *memory, const struct rcc_transfer *transfer,
+                               size_t offset, size_t size, regcc_error *error)
+{
+    const uint8_t *source = transfer->from == RCC_HOST ? memory->base.host + offset : NULL;
+    regcc_status status =
+        source ? REGCC_OK : read_from(&memory->copies[transfer->from], offset, &source, error);
+    if (status || !source)
+        return status;
+    uint32_t targets = transfer->to & ~(1U << transfer->from);
+    if (targets & RCC_TO_HOST)
+        memcpy(memory->base.host + offset, source, size);
+    for (uint32_t core = 0; !status && core < RCC_CORES; core++)
+        if (targets >> core & 1)
+            status = write_to(&memory->copies[core], offset, source, size,
+                              !((offset | size) % RCC_LINE_BYTES), error);
+    return status;
 }
 
 regcc_status rcc_rocket_transfer(regcc_device *device, struct rcc_memory *base,
@@ -209,16 +234,18 @@ regcc_status rcc_rocket_transfer(regcc_device *device, struct rcc_memory *base,
 {
     (void)device;
     struct rcc_rocket_memory *memory = (struct rcc_rocket_memory *)base;
+    const struct rcc_region *region = &transfer->region;
     regcc_status status = REGCC_OK;
-    /* A target is taken too, or the CPU would write into a stale cache line and send all of it back. */
-    for (uint32_t core = 0; !status && core < RCC_CORES; core++)
-        if (core == transfer->from || transfer->to >> core & 1)
-            status = rcc_rocket_give_to_cpu(&memory->lanes[core], error);
-    for (uint32_t place = 0; !status && place <= RCC_HOST; place++)
-        if (place != transfer->from && transfer->to >> place & 1)
-            copy_region(memory, &transfer->region, transfer->from, place);
-    for (int core = 0; !status && memory->is_constant && core < RCC_CORES; core++)
-        status = rcc_rocket_give_to_npu(&memory->lanes[core], error);
+    for (int64_t run = 0; !status && transfer->to && run < region->count; run++) {
+        int64_t at = region->offset + run * region->stride, end = at + region->length;
+        for (int64_t next; !status && at < end; at = next) {
+            next = rcc_min(end, rcc_round_up(at + 1, RCC_PAGE_BYTES));
+            status = copy_bytes(memory, transfer, (size_t)at, (size_t)(next - at), error);
+        }
+    }
+    for (int core = 0; memory->is_constant && core < RCC_CORES; core++)
+        for (uint32_t i = 0; !status && i < memory->copies[core].piece_count; i++)
+            status = rcc_rocket_give_to_npu(&memory->copies[core].pieces[i], error);
     if (memory->drops_host_copy)
         madvise(base->host, base->size, MADV_DONTNEED);
     return status;

@@ -31,6 +31,8 @@ void rcc_sim_space_destroy(struct rcc_sim_space *space);
  * runs out. Each tensor and each fetch of commands must lie within one mapping, even where two are adjacent.
  */
 bool rcc_sim_map(struct rcc_sim_space *space, uint32_t iova, void *memory, size_t size, bool writable);
+/* Lifts that last rule, as the chip's IOMMU does, for mappings whose memory is adjacent too. */
+void rcc_sim_join_mappings(struct rcc_sim_space *space);
 /* Fails if no mapping starts at `iova`. */
 bool rcc_sim_unmap(struct rcc_sim_space *space, uint32_t iova);
 

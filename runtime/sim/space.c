@@ -14,6 +14,7 @@ struct rcc_sim_space {
     pthread_rwlock_t lock;
     struct mapping *mappings; /* in address order */
     size_t count, capacity;
+    bool joins_mappings;
 };
 
 struct rcc_sim_space *rcc_sim_space_create(void)
@@ -33,6 +34,11 @@ void rcc_sim_space_destroy(struct rcc_sim_space *space)
     pthread_rwlock_destroy(&space->lock);
     free(space->mappings);
     free(space);
+}
+
+void rcc_sim_join_mappings(struct rcc_sim_space *space)
+{
+    space->joins_mappings = true;
 }
 
 static size_t first_ending_after(const struct rcc_sim_space *space, int64_t address)
@@ -100,13 +106,22 @@ void rcc_sim_space_release(struct rcc_sim_space *space)
     pthread_rwlock_unlock(&space->lock);
 }
 
+static bool continues(const struct mapping *mapping, const struct mapping *next)
+{
+    return next->first == mapping->end && next->memory == mapping->memory + (mapping->end - mapping->first) &&
+           next->writable == mapping->writable;
+}
+
 uint8_t *rcc_sim_space_find(const struct rcc_sim_space *space, int64_t first, int64_t end, bool write)
 {
     size_t at = first_ending_after(space, first);
     if (at == space->count)
         return NULL;
     const struct mapping *mapping = &space->mappings[at];
-    if (first < mapping->first || end > mapping->end || (write && !mapping->writable))
+    const struct mapping *last = mapping;
+    while (space->joins_mappings && end > last->end && ++at < space->count && continues(last, last + 1))
+        last++;
+    if (first < mapping->first || end > last->end || (write && !mapping->writable))
         return NULL;
     return mapping->memory + (first - mapping->first);
 }

@@ -30,7 +30,7 @@ struct runs {
     int64_t first, end; /* in the buffer */
 };
 
-static bool next_run(struct runs *runs)
+static bool next_whole_run(struct runs *runs)
 {
     const struct rcc_sim_port *port = &runs->access->port;
     if (runs->surface >= port->surfaces.count)
@@ -46,6 +46,18 @@ static bool next_run(struct runs *runs)
         }
     }
     return true;
+}
+
+/* An access is the part of a tensor that lies in one buffer. */
+static bool next_run(struct runs *runs)
+{
+    while (next_whole_run(runs)) {
+        runs->first = rcc_max(runs->first, runs->access->first);
+        runs->end = rcc_min(runs->end, runs->access->end);
+        if (runs->first < runs->end)
+            return true;
+    }
+    return false;
 }
 
 /* Tiles of one tensor interleave, so ranges that overlap are compared atom by atom. */
@@ -85,12 +97,16 @@ static void check_races(const struct rcc_virtual_access *access)
     }
 }
 
-static void record(const struct rcc_sim_port *port, bool is_write, bool is_doomed, bool is_f16_weights)
+static void record_in(struct rcc_virtual_buffer *buffer, const struct rcc_sim_port *port, bool is_write,
+                      bool is_doomed, bool is_f16_weights)
 {
-    struct rcc_virtual_buffer *buffer = rcc_virtual_buffer_at(watched_space, (uint64_t)port->first);
-    struct rcc_virtual_access access = {
-        buffer,    is_write,      port->first - buffer->iova, port->end - buffer->iova, *port,
-        is_doomed, is_f16_weights};
+    struct rcc_virtual_access access = {buffer,
+                                        is_write,
+                                        rcc_max(port->first - buffer->iova, 0),
+                                        rcc_min(port->end - buffer->iova, (int64_t)buffer->size),
+                                        *port,
+                                        is_doomed,
+                                        is_f16_weights};
     struct log *log = &logs[watched_core];
     check_races(&access);
     if (buffer->caching != RCC_VIRTUAL_UNCACHED)
@@ -99,6 +115,16 @@ static void record(const struct rcc_sim_port *port, bool is_write, bool is_doome
                 log->wrote_dirty_lines = true;
     log->items = rcc_virtual_grow(log->items, log->count, &log->capacity, sizeof access);
     log->items[log->count++] = access;
+}
+
+static void record(const struct rcc_sim_port *port, bool is_write, bool is_doomed, bool is_f16_weights)
+{
+    for (struct rcc_virtual_buffer *buffer = rcc_virtual_buffer_at(watched_space, (uint64_t)port->first);;
+         buffer = buffer->next) {
+        record_in(buffer, port, is_write, is_doomed, is_f16_weights);
+        if (port->end <= buffer->iova + (int64_t)buffer->size)
+            break;
+    }
 }
 
 static int64_t field_of(const struct rcc_sim_core *core, enum rcc_field field)

@@ -13,6 +13,8 @@
 struct rcc_virtual_space {
     struct rcc_sim_space *sim;
     struct rcc_virtual_buffer *buffers;
+    /* NULL, or the device's copies at their addresses, so that a tensor may lie across adjoining buffers. */
+    uint8_t *window;
     bool from_top;
     int references;
 };
@@ -29,11 +31,29 @@ struct rcc_virtual_space *rcc_virtual_space_create(bool from_top)
     return space;
 }
 
+static void *reserve(void *address, uint64_t size)
+{
+    void *memory = mmap(address, size, PROT_NONE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0), -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+bool rcc_virtual_space_join_buffers(struct rcc_virtual_space *space)
+{
+    if (getpagesize() != RCC_VIRTUAL_PAGE)
+        return true;
+    space->window = reserve(NULL, SPACE_BYTES);
+    rcc_sim_join_mappings(space->sim);
+    return space->window;
+}
+
 void rcc_virtual_space_release(struct rcc_virtual_space *space)
 {
     if (--space->references > 0)
         return;
     rcc_sim_space_destroy(space->sim);
+    if (space->window)
+        munmap(space->window, SPACE_BYTES);
     free(space);
 }
 
@@ -78,9 +98,11 @@ static struct rcc_virtual_buffer **find_gap(struct rcc_virtual_buffer *buffer)
     return link;
 }
 
-static void *map_pages(uint64_t size, int flags, int descriptor, uint64_t offset)
+/* Anywhere, if `address` is NULL. */
+static void *map_pages(void *address, uint64_t size, int flags, int descriptor, uint64_t offset)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, descriptor, (off_t)offset);
+    void *memory = mmap(address, size, PROT_READ | PROT_WRITE,
+                        flags | MAP_NORESERVE | (address ? MAP_FIXED : 0), descriptor, (off_t)offset);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
@@ -91,13 +113,14 @@ static size_t hash_bytes(const struct rcc_virtual_buffer *buffer)
 
 static bool map_copies(struct rcc_virtual_buffer *buffer, int descriptor, uint64_t offset)
 {
-    buffer->cpu = buffer->device = map_pages(buffer->size, MAP_SHARED, descriptor, offset);
+    buffer->cpu = buffer->device = map_pages(NULL, buffer->size, MAP_SHARED, descriptor, offset);
     if (!buffer->cpu || buffer->caching == RCC_VIRTUAL_UNCACHED)
         return buffer->cpu;
+    uint8_t *place = buffer->space->window ? buffer->space->window + buffer->iova : NULL;
     buffer->device = rcc_virtual_shares_pages(buffer)
-                         ? map_pages(buffer->size, MAP_PRIVATE, descriptor, offset)
-                         : map_pages(buffer->size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    buffer->line_hashes = map_pages(hash_bytes(buffer), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                         ? map_pages(place, buffer->size, MAP_PRIVATE, descriptor, offset)
+                         : map_pages(place, buffer->size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    buffer->line_hashes = map_pages(NULL, hash_bytes(buffer), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return buffer->device && buffer->line_hashes;
 }
 
@@ -105,7 +128,10 @@ static void free_with_copies(struct rcc_virtual_buffer *buffer)
 {
     if (buffer->line_hashes)
         munmap(buffer->line_hashes, hash_bytes(buffer));
-    if (buffer->device && buffer->device != buffer->cpu)
+    bool has_own_copy = buffer->device && buffer->device != buffer->cpu;
+    if (has_own_copy && buffer->space->window)
+        reserve(buffer->device, buffer->size);
+    else if (has_own_copy)
         munmap(buffer->device, buffer->size);
     if (buffer->cpu && !buffer->is_import)
         madvise(buffer->cpu, buffer->size, MADV_REMOVE);
@@ -195,10 +221,11 @@ void rcc_virtual_buffer_release(struct rcc_virtual_buffer *buffer)
         link = &(*link)->next;
     *link = buffer->next;
     rcc_sim_unmap(buffer->space->sim, buffer->iova);
-    rcc_virtual_space_release(buffer->space);
     rcc_virtual_counts.buffers--;
     rcc_virtual_counts.bytes -= (int64_t)buffer->size;
+    struct rcc_virtual_space *space = buffer->space;
     free_with_copies(buffer);
+    rcc_virtual_space_release(space);
 }
 
 struct rcc_virtual_buffer *rcc_virtual_buffer_of(const struct rcc_virtual_file *file, uint32_t handle)

@@ -83,6 +83,9 @@ struct rcc_virtual_space;
 
 /* Hands out the highest free range, or else the lowest, which may be 0. NULL when memory runs out. */
 struct rcc_virtual_space *rcc_virtual_space_create(bool from_top);
+/* Lets a tensor lie across adjoining buffers of an empty space, if the host's pages are the board's. False
+ * when memory runs out. */
+bool rcc_virtual_space_join_buffers(struct rcc_virtual_space *space);
 /* The space goes when its last buffer has gone too. */
 void rcc_virtual_space_release(struct rcc_virtual_space *space);
 
@@ -140,7 +143,7 @@ bool rcc_virtual_clean(struct rcc_virtual_buffer *buffer, uint64_t offset, uint6
 void rcc_virtual_invalidate(struct rcc_virtual_buffer *buffer, uint64_t offset, uint64_t size);
 
 /* For --report. */
-void rcc_virtual_count_sync(void);
+void rcc_virtual_count_sync(uint64_t bytes);
 
 /* Cores */
 

@@ -121,8 +121,9 @@ int rcc_virtual_count_call(void)
     return -(int)settings.fail_errno;
 }
 
-void rcc_virtual_count_sync(void)
+void rcc_virtual_count_sync(uint64_t bytes)
 {
+    rcc_virtual_counts.sync_bytes += (int64_t)bytes;
     rcc_virtual_counts.syncs++;
 }
 
@@ -173,10 +174,11 @@ __attribute__((destructor)) static void print_counts(void)
 {
     const struct rcc_virtual_counts *counts = &rcc_virtual_counts;
     if (settings.report && counts->calls > 0)
-        rcc_virtual_log("calls=%" PRId64 " jobs=%" PRId64 " syncs=%" PRId64 " broken=%" PRId64
-                        " left: descriptors=%" PRId64 " buffers=%" PRId64 " mappings=%" PRId64,
-                        counts->calls, counts->jobs, counts->syncs, counts->broken_rules, counts->descriptors,
-                        counts->buffers, counts->mappings);
+        rcc_virtual_log("calls=%" PRId64 " jobs=%" PRId64 " syncs=%" PRId64 " sync_bytes=%" PRId64
+                        " broken=%" PRId64 " left: descriptors=%" PRId64 " buffers=%" PRId64
+                        " mappings=%" PRId64,
+                        counts->calls, counts->jobs, counts->syncs, counts->sync_bytes, counts->broken_rules,
+                        counts->descriptors, counts->buffers, counts->mappings);
     if (settings.report && counts->jobs > 0)
         rcc_virtual_log("starts: core0=%" PRId64 " core1=%" PRId64 " core2=%" PRId64, counts->starts[0],
                         counts->starts[1], counts->starts[2]);

@@ -227,7 +227,7 @@ static int mem_sync(const struct mem_sync *request)
         offset = 0;
         size = buffer->size;
     }
-    rcc_virtual_count_sync();
+    rcc_virtual_count_sync(size);
     rcc_virtual_buffer_hold(buffer);
     rcc_rknpu_enter_domain((int64_t)buffer->driver_data[RKNPU_DOMAIN]);
     if (request->flags & TO_DEVICE)

@@ -109,6 +109,7 @@ static int prep_bo(struct rcc_virtual_file *file, const struct prep_bo *request)
                            request->timeout_ns);
     rcc_virtual_buffer_hold(buffer); /* another thread may close the handle during a sleep */
     int result = wait_for_job(state, buffer->driver_data[RCC_ROCKET_LAST_WRITER], request->timeout_ns);
+    rcc_virtual_count_sync(buffer->size);
     rcc_virtual_invalidate(buffer, 0, buffer->size);
     rcc_virtual_buffer_release(buffer);
     return result;
@@ -122,6 +123,7 @@ static int fini_bo(struct rcc_virtual_file *file, const struct fini_bo *request)
         return -EINVAL;
     if (!buffer)
         return -ENOENT;
+    rcc_virtual_count_sync(buffer->size);
     /* What counts is whether the program has waited for the job, not whether this seed has run it yet. */
     uint64_t user = buffer->driver_data[RCC_ROCKET_LAST_USER];
     if (rcc_virtual_clean(buffer, 0, buffer->size) && user > state->awaited)
@@ -164,7 +166,9 @@ static int open_file(struct rcc_virtual_file *file)
     struct rcc_rocket_file *state = calloc(1, sizeof *state);
     if (state)
         state->space = rcc_virtual_space_create(false);
-    if (!state || !state->space) {
+    if (!state || !state->space || !rcc_virtual_space_join_buffers(state->space)) {
+        if (state && state->space)
+            rcc_virtual_space_release(state->space);
         free(state);
         return -ENOMEM;
     }

@@ -173,7 +173,7 @@ static void test_a_stage_pays_for_calls_handoffs_and_the_dram(void **state)
     struct rcc_entry entry = {.stages = {.items = &stage, .count = 1}};
     RCC_PUSH(arena, &stage.transfers,
              (struct rcc_transfer){{.length = 6700, .count = 10, .stride = 1 << 20}, RCC_HOST, 1});
-    rcc_price_stages(arena, &machine, 1, &entry);
+    rcc_price_stages(arena, &machine, &(struct rcc_schedule){0}, &entry);
     test_assert_near(entry.note.modelled_us, 10 * (2 + 0.5), 1e-6);
 
     stage.transfers.count = 0;
@@ -181,14 +181,14 @@ static void test_a_stage_pays_for_calls_handoffs_and_the_dram(void **state)
     RCC_PUSH(arena, &stage.jobs.items[0].tasks,
              (struct rcc_task){RCC_KIND_STREAM, .in = RCC_F16, .out = RCC_F16,
                                .geometry = rcc_elementwise_geometry(2100, 1000)});
-    rcc_price_stages(arena, &machine, 1, &entry);
+    rcc_price_stages(arena, &machine, &(struct rcc_schedule){0}, &entry);
     test_assert_near(entry.note.modelled_us, 10 + 35 + 2.4 + 1000, 1e-3);
 
     /* Alone, this copy takes 1200 us. */
     struct builder *b =
         build_typical(&(struct typical){"", sum, RCC_F16, RCC_F16, DENSE, CUBE, 1}, 6000, 1000);
     RCC_PUSH(arena, &stage.steps, (struct rcc_scheduled_step){.step = b->step});
-    rcc_price_stages(arena, &machine, 1, &entry);
+    rcc_price_stages(arena, &machine, &(struct rcc_schedule){0}, &entry);
     test_assert_near(entry.note.modelled_us, 10 + 1200 + 420, 1e-3);
     build_end(b);
 }
