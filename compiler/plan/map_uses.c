@@ -1,6 +1,5 @@
 #include "compiler/plan/map_uses.h"
 
-#include "compiler/plan/packing.h"
 #include "ir/schedule/recipes.h"
 
 struct rcc_map_use *rcc_find_map_uses(struct rcc_arena *arena, const struct rcc_program *program)
@@ -43,20 +42,4 @@ void rcc_add_spare_lines(const struct rcc_planner *p, const struct rcc_map_use *
             map->stored_rows += map->width;
         map->tile_rows = map->stored_rows;
     }
-}
-
-int64_t rcc_shared_scratch_bytes(struct rcc_arena *arena, const struct rcc_program *program,
-                                 const struct rcc_map_use *uses)
-{
-    RCC_VEC(struct rcc_lifetime *) lives = {0};
-    int64_t largest = 0;
-    for (size_t i = 0; i < program->storages.count; i++) {
-        const struct rcc_storage *map = program->storages.items[i];
-        if (!uses[i].is_used || !map->is_map || map->home != RCC_HOME_SCRATCH)
-            continue;
-        struct rcc_lifetime life = {rcc_storage_bytes(map), uses[i].first, uses[i].last, 0};
-        RCC_PUSH(arena, &lives, rcc_copy(arena, &life, 1, sizeof life));
-        largest = rcc_max(largest, life.size);
-    }
-    return rcc_pack_lifetimes(arena, lives.items, lives.count).size + 2 * largest;
 }

@@ -16,8 +16,3 @@ struct rcc_map_use *rcc_find_map_uses(struct rcc_arena *arena, const struct rcc_
  * end of one surface shares a line with the start of the next, and cores could not write rows side by side.
  */
 void rcc_add_spare_lines(const struct rcc_planner *p, const struct rcc_map_use *uses);
-
-/* An estimate of the scratch that several cores need: the most bytes alive at once, as bands, beside the
- * whole maps that enter and leave their stage. */
-int64_t rcc_shared_scratch_bytes(struct rcc_arena *arena, const struct rcc_program *program,
-                                 const struct rcc_map_use *uses);

@@ -47,7 +47,6 @@ struct segmenting {
     const struct rcc_map_use *uses; /* by storage */
     struct needs *needs;            /* the same */
     size_t walks;
-    double exchange_us; /* of the transfers at a barrier */
 };
 
 /* A segment, as it grows backwards from its last kernel. */
@@ -267,18 +266,31 @@ static double walk_us(const struct walk *walk)
     return fmax(walk->core_us[0], fmax(walk->core_us[1], walk->core_us[2]));
 }
 
+/* An estimate of the transfers at a barrier before a member, where cores share no memory. The maps that it
+ * reads are synced out and in. Between rows only halos are copied, but those lie all over a map. */
+static double exchange_us(const struct segmenting *s, size_t index, enum rcc_split before, enum rcc_split split)
+{
+    const struct rcc_machine *machine = &s->p->search->machine;
+    const struct rcc_kernel *kernel = s->members.items[index].kernel;
+    if (!machine->has_lanes || (before == RCC_SPLIT_NONE && split == RCC_SPLIT_NONE))
+        return 0;
+    int cores = s->p->search->cores;
+    double bytes = (double)(rcc_storage_bytes(kernel->a.storage) + (kernel->x.storage ? rcc_storage_bytes(kernel->x.storage) : 0));
+    double copies = split == RCC_SPLIT_COLS ? cores - 1 : split != before;
+    return 2 * (cores * machine->sync_call_us + bytes / machine->sync_bytes_per_us) + copies * bytes / machine->memcpy_bytes_per_us;
+}
+
 /* What it costs to start a segment at a member, after one that ended as `before` says. */
 static double barrier_us(const struct segmenting *s, size_t start, enum rcc_split before,
                          enum rcc_split split)
 {
     const struct member *member = &s->members.items[start];
     const struct rcc_machine *machine = &s->p->search->machine;
-    double exchange_us = split != RCC_SPLIT_NONE || before != RCC_SPLIT_NONE ? s->exchange_us : 0;
     bool keeps_to_itself = split == before && (split == RCC_SPLIT_NONE || split == RCC_SPLIT_BATCHES);
     if (start && keeps_to_itself && member->earliest_start < start)
         return 0;
     bool submits_anyway = runs_alone(s, start) || (start && runs_alone(s, start - 1));
-    return exchange_us + (submits_anyway ? machine->handoff_us : rcc_barrier_us(machine));
+    return exchange_us(s, start, before, split) + (submits_anyway ? machine->handoff_us : rcc_barrier_us(machine));
 }
 
 static void try_way(struct segmenting *s, const struct way *way, size_t last)
@@ -334,7 +346,7 @@ static void note_rivals(struct segmenting *s, size_t index, int barriers)
         if (!applies(s, way, member) || !prepend(s, &walk, index))
             continue;
         double us = walk_us(&walk) - resubmit_us(s, index) +
-                    barriers * (rcc_barrier_us(&s->p->search->machine) + s->exchange_us);
+                    barriers * (rcc_barrier_us(&s->p->search->machine) + exchange_us(s, index, RCC_SPLIT_NONE, way->split));
         if (!rival->cores || us < rival->us)
             *rival = (struct rcc_map_rival){walk.busy_cores, us};
     }
@@ -364,9 +376,7 @@ static void commit_segments(struct segmenting *s)
     enum rcc_split split = RCC_SPLIT_NONE;
     double least = INFINITY;
     for (enum rcc_split each = RCC_SPLIT_NONE; s->members.count && each < RCC_SPLIT_COUNT; each++) {
-        /* Several cores' results take half an exchange to reach the host. */
-        double us = s->members.items[s->members.count - 1].endings[each].us +
-                    (each == RCC_SPLIT_NONE ? 0 : s->exchange_us / 2);
+        double us = s->members.items[s->members.count - 1].endings[each].us;
         split = us < least ? each : split;
         least = fmin(least, us);
     }
@@ -403,12 +413,6 @@ bool rcc_plan_segments(struct rcc_planner *p)
                            .uses = rcc_find_map_uses(arena, p->program),
                            .needs = RCC_NEW_ARRAY(arena, struct needs, p->program->storages.count)};
     rcc_add_spare_lines(p, s.uses);
-    /* With lanes, each core's whole scratch is synced on its way to the host and back. */
-    const struct rcc_machine *machine = &p->search->machine;
-    if (machine->has_lanes)
-        s.exchange_us = 2 * p->search->cores *
-                        (machine->sync_call_us + (double)rcc_shared_scratch_bytes(arena, p->program, s.uses) /
-                                                     machine->sync_bytes_per_us);
     p->bands = RCC_NEW_ARRAY(&p->ctx->arena, struct rcc_bands, p->program->storages.count);
     if (!find_members(&s, arena))
         return false;
