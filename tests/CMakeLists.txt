@@ -60,6 +60,9 @@ target_link_libraries(rknpu_client PRIVATE rcc-core Threads::Threads)
 add_executable(rocket_program virtual/rocket_program.c support/sim_task.c)
 target_link_libraries(rocket_program PRIVATE rcc-core Threads::Threads)
 
+add_executable(rocket_counts virtual/rocket_counts.c)
+target_link_libraries(rocket_counts PRIVATE rcc-test-support)
+
 add_executable(write_graphs compare/write_graphs.c)
 target_link_libraries(write_graphs PRIVATE rcc-test-support)
 

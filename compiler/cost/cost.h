@@ -17,7 +17,7 @@ struct rcc_machine {
     int host_threads;
     double host_step_us, thread_wake_us;
     double sync_call_us, sync_bytes_per_us;
-    bool has_lanes; /* each core has buffers of its own: a transfer is a copy, and a sync takes a whole buffer
+    bool has_lanes; /* each core has buffers of its own: a transfer is a copy, and a sync takes a whole piece
                      */
 };
 

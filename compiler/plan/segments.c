@@ -268,16 +268,19 @@ static double walk_us(const struct walk *walk)
 
 /* An estimate of the transfers at a barrier before a member, where cores share no memory. The maps that it
  * reads are synced out and in. Between rows only halos are copied, but those lie all over a map. */
-static double exchange_us(const struct segmenting *s, size_t index, enum rcc_split before, enum rcc_split split)
+static double exchange_us(const struct segmenting *s, size_t index, enum rcc_split before,
+                          enum rcc_split split)
 {
     const struct rcc_machine *machine = &s->p->search->machine;
     const struct rcc_kernel *kernel = s->members.items[index].kernel;
     if (!machine->has_lanes || (before == RCC_SPLIT_NONE && split == RCC_SPLIT_NONE))
         return 0;
     int cores = s->p->search->cores;
-    double bytes = (double)(rcc_storage_bytes(kernel->a.storage) + (kernel->x.storage ? rcc_storage_bytes(kernel->x.storage) : 0));
+    double bytes = (double)(rcc_storage_bytes(kernel->a.storage) +
+                            (kernel->x.storage ? rcc_storage_bytes(kernel->x.storage) : 0));
     double copies = split == RCC_SPLIT_COLS ? cores - 1 : split != before;
-    return 2 * (cores * machine->sync_call_us + bytes / machine->sync_bytes_per_us) + copies * bytes / machine->memcpy_bytes_per_us;
+    return 2 * (cores * machine->sync_call_us + bytes / machine->sync_bytes_per_us) +
+           copies * bytes / machine->memcpy_bytes_per_us;
 }
 
 /* What it costs to start a segment at a member, after one that ended as `before` says. */
@@ -290,7 +293,8 @@ static double barrier_us(const struct segmenting *s, size_t start, enum rcc_spli
     if (start && keeps_to_itself && member->earliest_start < start)
         return 0;
     bool submits_anyway = runs_alone(s, start) || (start && runs_alone(s, start - 1));
-    return exchange_us(s, start, before, split) + (submits_anyway ? machine->handoff_us : rcc_barrier_us(machine));
+    return exchange_us(s, start, before, split) +
+           (submits_anyway ? machine->handoff_us : rcc_barrier_us(machine));
 }
 
 static void try_way(struct segmenting *s, const struct way *way, size_t last)
@@ -346,7 +350,8 @@ static void note_rivals(struct segmenting *s, size_t index, int barriers)
         if (!applies(s, way, member) || !prepend(s, &walk, index))
             continue;
         double us = walk_us(&walk) - resubmit_us(s, index) +
-                    barriers * (rcc_barrier_us(&s->p->search->machine) + exchange_us(s, index, RCC_SPLIT_NONE, way->split));
+                    barriers * (rcc_barrier_us(&s->p->search->machine) +
+                                exchange_us(s, index, RCC_SPLIT_NONE, way->split));
         if (!rival->cores || us < rival->us)
             *rival = (struct rcc_map_rival){walk.busy_cores, us};
     }

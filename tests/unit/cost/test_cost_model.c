@@ -222,13 +222,14 @@ static double transfers_us(struct rcc_ctx *ctx, enum rcc_target target)
     return us;
 }
 
-/* On rocket the input and the output are each copied, and share a lane that changes hands twice. */
-static void test_rocket_pays_for_copies_and_whole_buffers(void **state)
+/* On rocket the input and the output are each copied, and each is a piece that is synced alone. The input's
+ * sync is part of its job. */
+static void test_rocket_pays_for_copies_and_pieces(void **state)
 {
     double bytes = 2 * 64 * 256 * 2;
     assert_true(transfers_us(*state, RCC_TARGET_RKNPU) >= bytes / 13400);
     assert_true(transfers_us(*state, RCC_TARGET_RKNPU) < 2 * bytes / 13400);
-    assert_true(transfers_us(*state, RCC_TARGET_ROCKET) >= 0.999 * (bytes / 13400 + 2 * bytes / 12500));
+    test_assert_near(transfers_us(*state, RCC_TARGET_ROCKET), bytes / 13400 + 2 + bytes / 2 / 12500, 1e-3);
 }
 
 int main(void)
@@ -241,7 +242,7 @@ int main(void)
         TEST_WITH_CTX(test_three_cores_share_the_dram),
         TEST_WITH_CTX(test_a_stage_pays_for_calls_handoffs_and_the_dram),
         TEST_WITH_CTX(test_attention_blocks_follow_the_costs),
-        TEST_WITH_CTX(test_rocket_pays_for_copies_and_whole_buffers),
+        TEST_WITH_CTX(test_rocket_pays_for_copies_and_pieces),
         TEST_WITH_CTX(test_model_is_near_board_timings),
         TEST_WITH_CTX(test_convolutions_are_near_board_timings),
         TEST_WITH_CTX(test_int8_layers_are_near_board_timings),
