@@ -57,6 +57,8 @@ minilm=("$models/minilm-128/model.onnx" -D batch_size=1)
     echo
     rows "$root/tests/bench/networks.sh" "$build/regcc" | sed 's/^| Network in int8/\n&/'
     echo
+    rows "$root/tests/bench/rocket.sh" "$build/regcc"
+    echo
     echo '| Benchmark | Figure | Target | Verdict |'
     echo '| --- | --- | --- | --- |'
     rows "$build/tests/bench/bench_llm" speed

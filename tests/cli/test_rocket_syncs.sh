@@ -12,7 +12,13 @@ syncs_of() {
 
 sed -E 's/^dim HEADS = [0-9]+/dim HEADS = 6/' "$REGCC_SOURCE/examples/encoder_layer.rcg" >layer.rcg
 cat >maps.rcg <<GRAPH
-MAPS
+input h0: f16[1, 64, 40, 40]
+weight w1: f16[64, 64, 3, 3] = random(1, 0.03)
+weight w2: f16[64, 64, 3, 3] = random(2, 0.03)
+weight w3: f16[64, 64, 3, 3] = random(3, 0.03)
+h1 = relu(conv(h0, w1, pad=[1, 1, 1, 1]))
+h2 = softmax(conv(h1, w2, pad=[1, 1, 1, 1]))
+output y = conv(h2, w3, pad=[1, 1, 1, 1]) + h1
 GRAPH
 
 for graph in layer.rcg maps.rcg; do
