@@ -34,7 +34,7 @@ static const struct rcc_machine rocket = {
     .marker_us = ROCKET_KICK_US,
     .next_task_us = ROCKET_KICK_US,
     .sync_bytes_per_us = 12500,
-    .has_lanes = true,
+    .has_core_copies = true,
 };
 
 struct rcc_machine rcc_machine_for(enum rcc_target target)
@@ -153,5 +153,5 @@ struct rcc_task_cost rcc_task_cost(const struct rcc_machine *machine, const stru
 double rcc_sync_us(const struct rcc_machine *machine, double bytes)
 {
     return machine->sync_call_us + bytes / machine->sync_bytes_per_us +
-           (machine->has_lanes ? bytes / machine->memcpy_bytes_per_us : 0);
+           (machine->has_core_copies ? bytes / machine->memcpy_bytes_per_us : 0);
 }

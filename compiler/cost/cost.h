@@ -17,8 +17,9 @@ struct rcc_machine {
     int host_threads;
     double host_step_us, thread_wake_us;
     double sync_call_us, sync_bytes_per_us;
-    bool has_lanes; /* each core has buffers of its own: a transfer is a copy, and a sync takes a whole piece
-                     */
+    bool has_core_copies; /* each core has buffers of its own: a transfer is a copy, and a sync takes a whole
+                           * piece
+                           */
 };
 
 /* A narrower target is priced for its own driver, and `any` for rknpu. */
@@ -43,7 +44,8 @@ static inline double rcc_barrier_us(const struct rcc_machine *machine)
     return machine->handoff_us + machine->submit_us;
 }
 
-/* Handing one range of `bytes` between the host and a core. With lanes, as if its buffer held nothing else.
+/* Handing one range of `bytes` between the host and a core. With copies for each core, as if its buffer held
+ * nothing else.
  */
 double rcc_sync_us(const struct rcc_machine *machine, double bytes);
 

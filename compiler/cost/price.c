@@ -64,7 +64,7 @@ void rcc_price_stages(struct rcc_arena *arena, const struct rcc_machine *machine
                       const struct rcc_schedule *schedule, struct rcc_entry *entry)
 {
     const struct rcc_copy_counts *copies =
-        machine->has_lanes ? rcc_count_copies(arena, schedule, entry) : NULL;
+        machine->has_core_copies ? rcc_count_copies(arena, schedule, entry) : NULL;
     entry->note.issued_macs = entry->note.dram_bytes = 0;
     entry->note.modelled_us = 0;
     for (size_t i = 0; i < entry->stages.count; i++)

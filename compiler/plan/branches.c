@@ -135,8 +135,8 @@ static struct rcc_sets join_kernels(const struct rcc_planner *p, struct rcc_aren
 
 void rcc_plan_branches(struct rcc_planner *p)
 {
-    /* With lanes a move changes what is copied, which is not weighed here. */
-    if (p->search->cores == 1 || p->search->machine.has_lanes)
+    /* Where cores have their own copies, a move changes what is copied, which is not weighed here. */
+    if (p->search->cores == 1 || p->search->machine.has_core_copies)
         return;
     struct rcc_arena *arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena;
     const rcc_kernel_list *kernels = &p->program->kernels;

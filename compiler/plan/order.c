@@ -223,7 +223,7 @@ static void keep_items(struct rcc_planner *p, const struct ordering *o, const st
 void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
 {
     const struct rcc_schedule *schedule = p->schedule;
-    if (!p->search->optimise || p->search->machine.has_lanes || p->domains.count > 1)
+    if (!p->search->optimise || p->search->machine.has_core_copies || p->domains.count > 1)
         return;
     struct ordering o = {.arena = &rcc_new_inner_ctx(&p->ctx->arena)->arena, .machine = &p->search->machine};
     o.notes = RCC_NEW_ARRAY(o.arena, struct rcc_line_notes *, schedule->buffers.count);

@@ -409,7 +409,7 @@ static void find_best_order(struct pipeline *l)
 
 void rcc_plan_pipeline(struct rcc_planner *p)
 {
-    if (!p->search->optimise || p->search->machine.has_lanes)
+    if (!p->search->optimise || p->search->machine.has_core_copies)
         return;
     struct pipeline l = {p, &rcc_new_inner_ctx(&p->ctx->arena)->arena,
                          .first_stage = rcc_count_steady_stages(p)};

@@ -273,7 +273,7 @@ static double exchange_us(const struct segmenting *s, size_t index, enum rcc_spl
 {
     const struct rcc_machine *machine = &s->p->search->machine;
     const struct rcc_kernel *kernel = s->members.items[index].kernel;
-    if (!machine->has_lanes || (before == RCC_SPLIT_NONE && split == RCC_SPLIT_NONE))
+    if (!machine->has_core_copies || (before == RCC_SPLIT_NONE && split == RCC_SPLIT_NONE))
         return 0;
     int cores = s->p->search->cores;
     double bytes = (double)(rcc_storage_bytes(kernel->a.storage) +

@@ -201,7 +201,7 @@ void rcc_price_domains(struct rcc_planner *p)
             live = read[i];
             bytes += (double)p->entry->note.scratch_bytes;
             us = 2 * rcc_sync_us(machine, (double)p->entry->note.scratch_bytes) +
-                 (machine->has_lanes ? 0 : RCC_DOMAIN_SWITCH_US);
+                 (machine->has_core_copies ? 0 : RCC_DOMAIN_SWITCH_US);
         }
         us += 2 * bytes / machine->memcpy_bytes_per_us;
         stage->note.transfer_us += us;

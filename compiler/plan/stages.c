@@ -65,10 +65,11 @@ static void assign(struct staging *s, const struct rcc_kernel *kernel)
     struct rcc_planner *p = s->p;
     struct rcc_assignment *own = &p->assignments[kernel->id];
     int cores = p->search->cores;
-    /* The shares of a segment belong to their cores. With lanes, a map would also have to follow its kernel.
+    /* The shares of a segment belong to their cores. Where each has its own copies, a map would also have to
+     * follow its kernel.
      */
     bool stays =
-        rcc_kernel_is_on_maps(kernel) && (own->split != RCC_SPLIT_NONE || p->search->machine.has_lanes);
+        rcc_kernel_is_on_maps(kernel) && (own->split != RCC_SPLIT_NONE || p->search->machine.has_core_copies);
     int turns = stays ? 1 : cores;
     size_t floor = kernel->after ? p->assignments[kernel->after->id].stage + 1 : 0;
     floor = floor > s->first_stage ? floor : s->first_stage;
