@@ -101,6 +101,9 @@ static bool fuse(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_se
     if (search->optimise) {
         rcc_forward_copies(ctx, program);
         rcc_fuse_host_kernels(ctx, program);
+        if (!rcc_has_maps(program) && rcc_share_out_arrays(ctx, program))
+            rcc_fuse_host_kernels(ctx, program);
+        rcc_cut_columns(ctx, program, search);
         rcc_read_joined_maps(ctx, program);
         rcc_order_host_kernels(program);
     }

@@ -4,6 +4,7 @@
  * one, and raises it where a later sum would drown the digits anyway. */
 #include "compiler/curves/extents.h"
 
+#include "compiler/curves/row_quantised.h"
 #include "ir/base/fp16.h"
 #include "ir/graph/axes.h"
 #include "ir/graph/scalars.h"
@@ -247,8 +248,15 @@ static struct size of_sum(const struct analysis *a, const struct rcc_node *node)
     return plus(operand_size(a, node, 0), operand_size(a, node, 1));
 }
 
+/* A column of int8 weights is no shorter than its largest. Rounding to int8 has mixed loud channels' errors
+ * into the quiet ones, so only a typical one counts. */
 static struct size of_product(const struct analysis *a, const struct rcc_node *node)
 {
+    struct rcc_row_quantised product;
+    if (rcc_is_row_quantised(node, &product))
+        return times_number(times((a->typical ? a->typical : a)->nodes[product.x->id].size,
+                                  a->nodes[product.scales->id].size),
+                            most_of(a, product.weights));
     return times(operand_size(a, node, 0), operand_size(a, node, 1));
 }
 
@@ -516,11 +524,18 @@ static void find_size(struct analysis *a, const struct rcc_node *node)
     sizes->magnified = 1;
 }
 
+/* A row's step comes from its largest term, whatever is later made of single channels. */
+static bool is_row_step(const struct rcc_node *node, int index)
+{
+    struct rcc_row_quantised product;
+    return index == 1 && rcc_is_row_quantised(node, &product);
+}
+
 static bool exposes(const struct analysis *a, const struct rcc_node *node, int index)
 {
     if (node->op == RCC_OP_MATMUL && !index)
         return picks_channels(a, node);
-    if (node->op == RCC_OP_ATTENTION && index != 2)
+    if ((node->op == RCC_OP_ATTENTION && index != 2) || is_row_step(node, index))
         return false;
     return a->nodes[node->id].is_exposed || parts_channels(node);
 }
@@ -538,7 +553,7 @@ static void pass_back(struct analysis *a, const struct rcc_node *node)
     for (int j = 0; j < node->input_count; j++) {
         size_t id = node->inputs[j]->id;
         struct node_sizes *operand = &a->nodes[id];
-        double magnified = rule_for(node->op)->magnifies(a, node, j);
+        double magnified = is_row_step(node, j) ? 1 : rule_for(node->op)->magnifies(a, node, j);
         bool is_exposed = exposes(a, node, j);
         double own =
             fmin(own_size(a, node, j) / magnified, is_exposed ? own_size(a->quietest, node, j) : INFINITY);

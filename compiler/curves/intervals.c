@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/curves/curve_design.h"
+#include "compiler/curves/row_quantised.h"
 #include "ir/base/fp16.h"
 #include "ir/base/numbers.h"
 #include "ir/graph/integers.h"
@@ -247,11 +248,30 @@ static double row_as_operand(const struct step *s, int index)
                                         (double)rcc_last_dim(&s->node->inputs[index]->shape, 1));
 }
 
+/* Rounding moves each term by half a step at most, and then the bound is a float matmul's. */
+static struct bounds of_row_quantised(const struct step *s, const struct rcc_row_quantised *product,
+                                      struct bounds r)
+{
+    struct bounds steps = s->all[product->steps->id], scales = s->all[product->scales->id];
+    if (!isfinite(magnitude(r)) || steps.low < 0 ||
+        (product->cap && s->all[product->cap->id].low < steps.high))
+        return r;
+    double terms = (double)rcc_last_dim(&product->x->shape, 1);
+    double sums = (s->all[product->x->id].row + sqrt(terms) * steps.high / 2) *
+                  s->all[product->weights->id].column * (1 + ARITHMETIC_ERROR);
+    r.low = fmax(r.low, -sums * magnitude(scales));
+    r.high = fmin(r.high, sums * magnitude(scales));
+    if (rcc_last_dim(&product->scales->shape, 1) == rcc_last_dim(&s->node->shape, 1))
+        r.row = fmin(r.row, sums * scales.row);
+    return r;
+}
+
 static struct bounds of_mul(const struct step *s)
 {
     struct bounds r = of_rounded(s);
+    struct rcc_row_quantised product;
     r.row = fmin(row_as_operand(s, 0) * magnitude(s->b), row_as_operand(s, 1) * magnitude(s->a));
-    return r;
+    return rcc_is_row_quantised(s->node, &product) ? of_row_quantised(s, &product, r) : r;
 }
 
 /* A whole power turns at 0 if at all, and a positive base never does. */

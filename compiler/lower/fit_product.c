@@ -45,8 +45,13 @@ struct rcc_view rcc_at_exponent(struct rcc_lowering *l, const struct rcc_view *v
     }
     struct rcc_view distinct = rcc_distinct_matrices(view);
     struct rcc_view *slot = rcc_conversion(l, &distinct, RCC_TO_EXPONENT, exponent);
-    if (!slot->storage)
-        *slot = rcc_host_scaled(l, &distinct, factor);
+    if (!slot->storage) {
+        /* Along the rows that it reads, as the kernels before and after it run, so that they can fuse. */
+        int last = distinct.shape.rank - 1, along = distinct.step[last - 1].col == 1 ? last - 1 : last;
+        struct rcc_view from = rcc_view_swap(&distinct, along, last),
+                        scaled = rcc_host_scaled(l, &from, factor);
+        *slot = rcc_view_swap(&scaled, along, last);
+    }
     return rcc_view_broadcast(slot, &view->shape);
 }
 

@@ -27,6 +27,14 @@ void rcc_forward_copies(struct rcc_ctx *ctx, struct rcc_program *program);
  * Needs and leaves: linked kernels. */
 void rcc_fuse_host_kernels(struct rcc_ctx *ctx, struct rcc_program *program);
 
+/* Gives each reader of an array its own kernel for the part that it takes, which can then be merged with it.
+ * True if there was such an array. Needs and leaves: linked kernels. */
+bool rcc_share_out_arrays(struct rcc_ctx *ctx, struct rcc_program *program);
+
+/* Cuts matmuls and the host kernel that reads them into blocks of columns, where their overlap pays.
+ * Needs and leaves: linked kernels. No fusion can follow. */
+void rcc_cut_columns(struct rcc_ctx *ctx, struct rcc_program *program, struct rcc_search *search);
+
 /* Cuts a host kernel that reads a concat of maps into one for each map. No fusion can follow.
  * Needs and leaves: linked kernels. */
 void rcc_read_joined_maps(struct rcc_ctx *ctx, struct rcc_program *program);

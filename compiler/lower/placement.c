@@ -175,8 +175,8 @@ static const char *reason_to_join_host(const struct rcc_placement *placement, st
     return NULL;
 }
 
-static void move_run_to_host(struct rcc_placement *placements, const struct rcc_node *node,
-                             const struct rcc_node *source, const char *reason)
+void rcc_move_run_to_host(struct rcc_placement *placements, const struct rcc_node *node,
+                          const struct rcc_node *source, const char *reason)
 {
     struct rcc_placement *placement = &placements[node->id];
     placement->is_absorbed = false;
@@ -184,7 +184,7 @@ static void move_run_to_host(struct rcc_placement *placements, const struct rcc_
     placement->host_reason = reason;
     for (int j = 0; source && j < node->input_count; j++)
         if (node->inputs[j] != source && placements[node->inputs[j]->id].is_absorbed)
-            move_run_to_host(placements, node->inputs[j], source, reason);
+            rcc_move_run_to_host(placements, node->inputs[j], source, reason);
 }
 
 /* Behind a matmul a bias costs nothing, which no host pass can match. */
@@ -216,7 +216,7 @@ static void place_beside_host_ops(struct rcc_lowering *l)
                                  ? reason_to_join_host(placement, all[i])
                                  : NULL;
         if (reason)
-            move_run_to_host(l->placements, node, placement->source, reason);
+            rcc_move_run_to_host(l->placements, node, placement->source, reason);
         for (int j = 0; j < node->input_count; j++) {
             struct neighbours *operand = &all[node->inputs[j]->id];
             /* The host packs a product's right operands as weights, and applies attention's mask. */
@@ -267,6 +267,7 @@ void rcc_place_nodes(struct rcc_lowering *l)
     rcc_place_curves(l);
     place_without_recipe(l);
     rcc_find_maps(l);
+    rcc_place_curves_beside_matmuls(l);
     place_beside_host_ops(l);
     rcc_find_map_feeders(l);
     rcc_place_channel_filters(l);

@@ -37,6 +37,12 @@ struct rcc_placement {
 
 /* placement.c */
 void rcc_place_nodes(struct rcc_lowering *l);
+/* With the nodes that it absorbed since `source`, which may be NULL. */
+void rcc_move_run_to_host(struct rcc_placement *placements, const struct rcc_node *node,
+                          const struct rcc_node *source, const char *reason);
+
+/* host_curves.c: takes tables back where the host is faster. It needs to know the maps. */
+void rcc_place_curves_beside_matmuls(struct rcc_lowering *l);
 
 /* precision.c: sets stays_fp32, is_exact and the host_reason that follows from them. */
 void rcc_place_precision(struct rcc_lowering *l);

@@ -25,7 +25,7 @@ struct rcc_storage *rcc_new_storage(struct rcc_lowering *l, enum rcc_arrangement
 
 struct rcc_view rcc_new_dense(struct rcc_lowering *l, enum rcc_dtype dtype, const struct rcc_shape *shape)
 {
-    return rcc_dense_view(rcc_new_storage(l, RCC_DENSE, dtype, 1, 1, rcc_shape_elements(shape)), shape);
+    return rcc_dense_view(rcc_add_array(&l->ctx->arena, l->program, l->node->name, dtype, shape), shape);
 }
 
 /* Batches of fp16 results lie side by side, as heads do in the tensor that attention's result becomes. */

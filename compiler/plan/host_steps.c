@@ -59,6 +59,27 @@ static void clear_spare(struct rcc_arena *arena, const struct rcc_storage *stora
     }
 }
 
+/* Of matrices that are written in blocks of columns, which leave no spare ones. */
+static void clear_spare_rows(struct rcc_arena *arena, const struct rcc_view *view, region_list *clears)
+{
+    const struct rcc_storage *storage = view->storage;
+    struct rcc_range cols = rcc_view_cols(view);
+    int64_t spare_rows = storage->stored_rows - storage->rows, lanes = rcc_lanes(storage->dtype);
+    if (!spare_rows)
+        return;
+    int64_t start =
+        rcc_storage_offset(storage, (struct rcc_position){.row = storage->rows, .col = cols.first});
+    struct rcc_region region = {storage->at.buffer,         0,
+                                storage->at.offset + start, spare_rows * RCC_ATOM_BYTES,
+                                cols.count / lanes,         storage->tile_rows * RCC_ATOM_BYTES};
+    if (storage->form == RCC_FLAT) {
+        region.length = rcc_npu_bytes(storage->dtype, cols.count);
+        region.count = spare_rows;
+        region.stride = rcc_npu_bytes(storage->dtype, storage->stored_cols);
+    }
+    RCC_PUSH(arena, clears, region);
+}
+
 /* Other kernels may write the rest of a map, so a step clears the last surface only if it alone fills that.
  */
 static void clear_spare_lanes(struct rcc_arena *arena, const struct rcc_view *view, region_list *clears)
@@ -147,6 +168,9 @@ static struct rcc_scheduled_step make_step(struct rcc_planner *p, const struct r
         bool writes_scratch = access->is_written && access->view.storage->home == RCC_HOME_SCRATCH;
         if (writes_scratch && access->view.storage->is_map)
             clear_spare_lanes(arena, &access->view, &clears);
+        else if (writes_scratch && access->view.storage->arrangement == RCC_TILED &&
+                 access->view.storage->writers.count > 1)
+            clear_spare_rows(arena, &access->view, &clears);
         else if (writes_scratch)
             clear_spare(arena, access->view.storage, &clears);
         if (access->is_written && host->fills_tile)

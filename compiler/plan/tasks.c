@@ -143,7 +143,7 @@ static void locate(const struct rcc_kernel *kernel, struct rcc_position at, stru
     task->node = kernel->node->name;
     task->first_row = at.batch * rows + at.row;
     task->first_k = kernel->first_k;
-    task->first_col = at.col;
+    task->first_col = kernel->first_col + at.col;
     task->valid_rows = rcc_max(0, rcc_min(rcc_m(&task->geometry), rows - at.row));
     task->valid_cols =
         rcc_max(0, rcc_min(rcc_n(&task->geometry), rcc_last_dim(&kernel->c.shape, 1) - at.col));

@@ -80,6 +80,17 @@ struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct r
     return slice;
 }
 
+struct rcc_storage *rcc_add_array(struct rcc_arena *arena, struct rcc_program *program, const char *name,
+                                  enum rcc_dtype dtype, const struct rcc_shape *shape)
+{
+    struct rcc_storage *array = RCC_NEW(arena, struct rcc_storage);
+    *array = (struct rcc_storage){.id = program->storages.count, .name = name, .dtype = dtype};
+    array->cols = array->stored_cols = rcc_shape_elements(shape);
+    array->batches = array->rows = array->width = array->tile_rows = array->stored_rows = 1;
+    RCC_PUSH(arena, &program->storages, array);
+    return array;
+}
+
 bool rcc_has_maps(const struct rcc_program *program)
 {
     for (size_t i = 0; i < program->storages.count; i++)

@@ -52,7 +52,7 @@ struct rcc_kernel {
     bool takes_max;          /* a pool; otherwise the average */
     bool x_per_channel;      /* set by the planner, but on maps by the lowering */
     bool is_bounded;         /* a stream whose result provably fits, whatever order it is summed in */
-    int64_t first_k;
+    int64_t first_k, first_col;       /* where it starts in its node's product */
     struct rcc_kernel *earlier_slice; /* the matmul whose result this one accumulates */
 
     struct rcc_host_program host;
@@ -102,6 +102,10 @@ void rcc_kernels_print(const struct rcc_program *kernels, FILE *out);
 /* A new host kernel for that range of one dimension. */
 struct rcc_kernel *rcc_host_kernel_slice(struct rcc_arena *arena, const struct rcc_kernel *kernel, int dim,
                                          struct rcc_range range);
+
+/* A DENSE storage in scratch. */
+struct rcc_storage *rcc_add_array(struct rcc_arena *arena, struct rcc_program *program, const char *name,
+                                  enum rcc_dtype dtype, const struct rcc_shape *shape);
 
 bool rcc_has_maps(const struct rcc_program *program);
 

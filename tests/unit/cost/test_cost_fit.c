@@ -98,9 +98,10 @@ static void test_exact_times_give_the_constants_back(void **state)
 static void test_noisy_times_predict_another_graph(void **state)
 {
     (void)state;
+    /* The add keeps the curve on the NPU, so that its tables count too. */
     static const char text[] = "input x: f16[128, 768]\nweight up: f16[768, 1536] = random(1)\n"
-                               "weight down: f16[1536, 768] = random(2)\n"
-                               "output y = softmax(x + gelu(x @ up) @ down, axis=-1)\n";
+                               "weight down: f16[1536, 768] = random(2)\nweight b: f16[1536] = random(3)\n"
+                               "output y = softmax(x + (gelu(x @ up) + b) @ down, axis=-1)\n";
     struct rcc_timing unseen = {.schedule =
                                     test_build_text(&ctx, text, RCC_DEFAULT_OPTIONS).compilation.schedule};
     for (uint64_t seed = 8; seed < 20; seed++) {

@@ -7,9 +7,10 @@
 
 #define BIT RCC_RECIPE_BIT
 #define WEIGHT(name, shape) "weight " name ": f16[" shape "] = random(1, 0.05)\n"
+/* The second add keeps the curve on the NPU. */
 #define GELU_LAYER                                                        \
     "input x: f16[129, 64]\n" WEIGHT("u", "64, 2048") WEIGHT("b", "2048") \
-        WEIGHT("v", "2048, 32") "output y = gelu(x @ u + b) @ v\n"
+        WEIGHT("v", "2048, 32") "output y = (gelu(x @ u + b) + b) @ v\n"
 
 struct placed_task {
     const struct rcc_task *task;
