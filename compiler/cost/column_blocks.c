@@ -39,8 +39,8 @@ double rcc_handover_us(const struct rcc_machine *machine, const struct rcc_hando
     double share = (double)cols / (double)all, more = (double)(count - 1);
     double take = rcc_sync_us(machine, h->taken_bytes * share);
     double give = h->given_bytes ? rcc_sync_us(machine, h->given_bytes * share) : 0;
-    double stops = machine->has_lanes ? (take + give) / share : 0,
-           own = machine->has_lanes ? 0 : 1.0 / RCC_CORES;
+    double stops = machine->has_core_copies ? (take + give) / share : 0,
+           own = machine->has_core_copies ? 0 : 1.0 / RCC_CORES;
     double start = rcc_barrier_us(machine) + take * own;
     double features = h->feature_bytes / RCC_CORES / (machine->read_bytes_per_cycle * machine->mhz);
     double first = start + h->before_us * share, before = start + h->before_us + more * (start + features);
