@@ -26,6 +26,7 @@ struct piece {
     const struct rcc_assignment *own;
     size_t id;
     bool is_host;
+    double us;         /* on the host, with the share of the CPU that the syncs of its data take */
     double handing_us; /* until the other side can read what it wrote */
     RCC_VEC(struct link) needs, followers;
     double path_us;           /* of the longest chain from its start to the end of the run */
@@ -38,12 +39,19 @@ struct piece {
 
 typedef RCC_VEC(struct piece *) piece_list;
 
+/* One way to run the list scheduler. */
+struct manner {
+    double patience;   /* how long a job waits for more kernels to be ready, in submits */
+    double least_gain; /* how much the host must then do beside the next job for one to end early, likewise */
+};
+
 struct pipeline {
     struct rcc_planner *p;
     struct rcc_arena *arena;
     struct piece *pieces; /* by kernel */
     piece_list all;       /* those that are not steady, by kernel */
     size_t first_stage;
+    const struct manner *manner;
 
     piece_list order, for_host, for_cores;
     size_t stage;
@@ -113,8 +121,8 @@ static void find_urgency(struct piece *piece)
         piece->host_us = fmax(piece->host_us, next->host_us);
         piece->goal = has_longer_path(goal, piece->goal) ? goal : piece->goal;
     }
-    piece->path_us += piece->own->us;
-    piece->host_us = piece->is_host ? piece->host_us + piece->own->us : 0;
+    piece->path_us += piece->us;
+    piece->host_us = piece->is_host ? piece->host_us + piece->us : 0;
 }
 
 static double met_at_us(const struct piece *piece, const struct piece *earlier, enum tie kind)
@@ -167,7 +175,7 @@ static struct choice choose(const piece_list *ready, double by_us, unsigned home
         const struct piece *piece = ready->items[i];
         if (piece->ready_us > by_us || (home && piece->own->weights_home & ~home))
             continue;
-        choice.total_us += piece->own->us;
+        choice.total_us += piece->us;
         choice.least_stage =
             choice.least_stage > piece->least_stage ? choice.least_stage : piece->least_stage;
         if (!choice.best || is_more_urgent(piece, *choice.best))
@@ -196,7 +204,7 @@ static void run_on_host(struct pipeline *l, struct piece **chosen, double start_
     reach_stage(l, (*chosen)->least_stage);
     struct piece *piece = take(l, &l->for_host, chosen);
     piece->start_us = start_us;
-    l->host_free_us = piece->end_us = start_us + piece->own->us;
+    l->host_free_us = piece->end_us = start_us + piece->us;
     release(l, piece, false);
     release(l, piece, true);
 }
@@ -204,7 +212,7 @@ static void run_on_host(struct pipeline *l, struct piece **chosen, double start_
 static double add_to_cores(const struct piece *piece, double core_us[RCC_CORES])
 {
     for (int b = 0; b < piece->own->block_count; b++)
-        core_us[piece->own->cores[b]] += piece->own->us;
+        core_us[piece->own->cores[b]] += piece->us;
     return fmax(core_us[0], fmax(core_us[1], core_us[2]));
 }
 
@@ -222,11 +230,10 @@ static double unlocked_us(const struct pipeline *l, const struct piece *piece)
     return us;
 }
 
-/* One job for each core. It waits for what is ready within the time of a submit, which that saves. It ends
- * where that lets the host work for `least_gain_us` beside the next job. */
-static void run_on_cores(struct pipeline *l, double start_us, double least_gain_us)
+/* One job for each core. */
+static void run_on_cores(struct pipeline *l, double start_us)
 {
-    double submit_us = l->p->search->machine.submit_us, by_us = start_us + submit_us;
+    double submit_us = l->p->search->machine.submit_us, by_us = start_us + l->manner->patience * submit_us;
     double core_us[RCC_CORES] = {0}, us = 0, waiting_us = 0;
     double host_free_us = l->host_free_us + choose(&l->for_host, by_us, 0).total_us;
     struct choice choice = choose(&l->for_cores, by_us, 0);
@@ -236,8 +243,8 @@ static void run_on_cores(struct pipeline *l, double start_us, double least_gain_
     unsigned home = 0;
     for (; choice.best && (*choice.best)->least_stage <= l->stage;
          choice = choose(&l->for_cores, by_us, home)) {
-        bool host_would_idle = start_us + submit_us + us + (*choice.best)->own->us > host_free_us;
-        if (host_would_idle && fmin(waiting_us, choice.total_us) > least_gain_us)
+        bool host_would_idle = start_us + submit_us + us + (*choice.best)->us > host_free_us;
+        if (host_would_idle && fmin(waiting_us, choice.total_us) > l->manner->least_gain * submit_us)
             break;
         struct piece *piece = take(l, &l->for_cores, choice.best);
         start_us = fmax(start_us, piece->ready_us);
@@ -255,7 +262,7 @@ static void run_on_cores(struct pipeline *l, double start_us, double least_gain_
 }
 
 /* Leaves: l->order, by rising stage. */
-static void list_schedule(struct pipeline *l, double least_gain_us)
+static void list_schedule(struct pipeline *l)
 {
     l->order = (piece_list){0};
     l->stage = l->first_stage;
@@ -274,11 +281,11 @@ static void list_schedule(struct pipeline *l, double least_gain_us)
         double host_us = earliest_us(&l->for_host, l->host_free_us),
                cores_us = earliest_us(&l->for_cores, l->cores_free_us);
         struct piece **step = choose(&l->for_host, host_us, 0).best;
-        if (step &&
-            (host_us <= cores_us || host_us + (*step)->own->us <= cores_us + l->p->search->machine.submit_us))
+        double patience_us = l->manner->patience * l->p->search->machine.submit_us;
+        if (step && (host_us <= cores_us || host_us + (*step)->us <= cores_us + patience_us))
             run_on_host(l, step, host_us);
         else
-            run_on_cores(l, cores_us, least_gain_us);
+            run_on_cores(l, cores_us);
     }
 }
 
@@ -301,7 +308,7 @@ static double estimate_us(const struct pipeline *l)
             struct piece *piece = l->order.items[end];
             if (piece->is_host) {
                 piece->start_us = fmax(host_us, needs_met_us(piece));
-                host_us = piece->end_us = piece->start_us + piece->own->us;
+                host_us = piece->end_us = piece->start_us + piece->us;
             } else {
                 start_us = fmax(start_us, needs_met_us(piece));
                 us = l->p->search->machine.submit_us + add_to_cores(piece, core_us);
@@ -369,6 +376,18 @@ static double handing_us(const struct rcc_machine *machine, const struct rcc_ker
     return machine->handoff_us / 2 + rcc_sync_us(machine, bytes);
 }
 
+static void charge_sync(const struct rcc_machine *machine, struct piece *piece)
+{
+    piece->us += piece->own->us;
+    for (size_t i = 0; i < piece->followers.count; i++) {
+        const struct link *link = &piece->followers.items[i];
+        if (link->tie == ACROSS && link->piece->is_host != piece->is_host) {
+            (piece->is_host ? piece : link->piece)->us += piece->handing_us / machine->host_threads;
+            return;
+        }
+    }
+}
+
 static void tie_kernels(struct pipeline *l)
 {
     const struct rcc_program *program = l->p->program;
@@ -384,26 +403,29 @@ static void tie_kernels(struct pipeline *l)
     struct piece **host_writers = RCC_NEW_ARRAY(l->arena, struct piece *, program->storages.count);
     for (size_t i = 0; i < l->all.count; i++)
         tie_kernel(l, program->kernels.items[l->all.items[i]->id], host_writers);
+    for (size_t i = 0; i < l->all.count; i++)
+        charge_sync(&l->p->search->machine, l->all.items[i]);
     for (size_t i = l->all.count; i-- > 0;)
         find_urgency(l->all.items[i]);
 }
 
+/* More stages are slower where they are barriers, so each manner must gain 2% on the best before it. */
 static void find_best_order(struct pipeline *l)
 {
-    static const double least_gains[] = {1, 3, 9}; /* in submits */
-    double submit_us = l->p->search->machine.submit_us, best_gain = 0;
+    static const struct manner manners[] = {{1, 6}, {1, 1}, {0, 1}};
+    const struct manner *best = NULL;
     order_as_staged(l);
-    double best_us = 0.99 * estimate_us(l);
-    for (size_t i = 0; i < RCC_COUNT(least_gains); i++) {
-        list_schedule(l, least_gains[i] * submit_us);
+    double best_us = estimate_us(l);
+    for (l->manner = manners; l->manner < manners + RCC_COUNT(manners); l->manner++) {
+        list_schedule(l);
         double us = estimate_us(l);
-        best_gain = us < best_us ? least_gains[i] : best_gain;
-        best_us = fmin(us, best_us);
+        if (us < 0.98 * best_us) {
+            best_us = us;
+            best = l->manner;
+        }
     }
-    if (best_gain > 0)
-        list_schedule(l, best_gain * submit_us);
-    else
-        order_as_staged(l);
+    l->manner = best;
+    (best ? list_schedule : order_as_staged)(l);
     estimate_us(l);
 }
 

@@ -55,7 +55,11 @@ bool rcc_probe_build(struct rcc_probe_trial *trial, const struct rcc_probe *prob
     trial->used_recipes = recipes_of(&compilation.schedule->entries.items[0]);
     trial->has_extreme_inputs = probe->assumption;
     trial->schedule = compilation.schedule;
-    return rcc_write_bundle(ctx, compilation.bundle, compilation.schedule, file_of(trial, "rcb"));
+    /* The costs are fitted to the sum of the stages, so a probe that is timed runs by those. */
+    struct rcc_bundle bundle = *compilation.bundle;
+    if (!probe->assumption)
+        bundle.orders.count = bundle.items.count = bundle.item_notes.count = 0;
+    return rcc_write_bundle(ctx, &bundle, compilation.schedule, file_of(trial, "rcb"));
 }
 
 /* A probe on a device. It has a context of its own, so that the device's memory is free for the next. */

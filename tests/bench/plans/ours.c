@@ -10,7 +10,7 @@ enum { ENCODER_TOKENS = 512 };
 #define ENCODER_TIME_TARGET 2.5
 #define ENCODER_SCRATCH_TARGET 1.15
 
-enum share { MATMULS, STANDALONE, SUBMITS, HOST, SYNCS, WAITS, SHARE_COUNT };
+enum share { MATMULS, STANDALONE, SUBMITS, HOST, SYNCS, WAITS, OVERLAP, SHARE_COUNT };
 
 struct shares {
     double us[SHARE_COUNT];
@@ -53,6 +53,7 @@ static struct shares critical_path(const struct rcc_entry *entry)
         for (int i = 0; i < SHARE_COUNT; i++)
             path.us[i] += slowest.us[i];
     }
+    path.us[OVERLAP] = entry->note.modelled_us - sum_of(&path);
     return path;
 }
 
@@ -97,9 +98,13 @@ bool price_our_plan(struct rcc_ctx *ctx, const struct layer *layer, int cores, d
 
 bool report_encoder_layer(struct rcc_ctx *ctx, const struct rcc_machine *machine)
 {
-    static const char *const names[SHARE_COUNT] = {
-        "rest of the matmul tasks",   "standalone tasks", "submits", "host steps", "cache syncs",
-        "handoffs and waits for DRAM"};
+    static const char *const names[SHARE_COUNT] = {"rest of the matmul tasks",
+                                                   "standalone tasks",
+                                                   "submits",
+                                                   "host steps",
+                                                   "cache syncs",
+                                                   "handoffs and waits for DRAM",
+                                                   "what overlap of the stages saves"};
     struct rcc_dim tokens = {.name = "M", .value = ENCODER_TOKENS};
     const struct rcc_entry *entry = compile(
         ctx, rcc_read_graph(ctx, REGCC_SOURCE_DIR "/examples/encoder_layer.rcg", &tokens, 1), RCC_CORES);
