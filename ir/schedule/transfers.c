@@ -286,9 +286,7 @@ static void extend_run(void *context, int64_t begin, int64_t end, void *note)
         return;
     bool adjoins = run->region.length && run->region.buffer == j->need->buffer &&
                    run->region.offset + run->region.length == begin && run->from == j->need->from;
-    /* On rknpu one sync serves all cores, so neighbours for different cores are cheaper as one run. */
-    bool serves_all = j->schedule->target & RCC_TARGET_RKNPU && run->from == RCC_HOST;
-    if (!adjoins || (run->to != line->to && !serves_all)) {
+    if (!adjoins || run->to != line->to) {
         end_run(j);
         *run = (struct rcc_transfer){{j->need->buffer, .offset = begin, .count = 1}, j->need->from, 0};
     }

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "ir/base/numbers.h"
+#include "ir/bundle/syncs.h"
 #include "tests/support/small_schedule.h"
 #include "tests/support/support.h"
 
@@ -27,7 +28,14 @@ static void an_input_is_synced_once_with_its_padding(void **state)
     }
     rcc_plan_transfers(&s.ctx, &s.schedule, s.entry);
     assert_int_equal(s.entry->stages.count, 3);
-    assert_only_transfer(&s, 0, (struct rcc_transfer){IO(0, 768), RCC_HOST, 7});
+    /* Each core gets only its own part, and on rknpu one call serves them all. */
+    const struct rcc_stage *first = s.entry->stages.items;
+    assert_int_equal(first->transfers.count, RCC_CORES);
+    for (int core = 0; core < RCC_CORES; core++) {
+        struct rcc_transfer expected = {IO(256 * core, 256), RCC_HOST, 1U << core};
+        assert_memory_equal(&first->transfers.items[core], &expected, sizeof expected);
+    }
+    assert_int_equal(rcc_count_syncs(first->transfers.items, first->transfers.count).calls, 1);
     assert_int_equal(s.entry->stages.items[1].transfers.count + s.entry->stages.items[2].transfers.count, 0);
     rcc_arena_free(&s.ctx.arena);
 }
