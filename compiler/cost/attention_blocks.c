@@ -46,7 +46,9 @@ static double pipeline_us(struct rcc_search *search, const struct rcc_attention_
     double softmax =
         rcc_host_pass_us(machine, (struct rcc_host_pass){rows, (double)sizes->keys, result_of(sizes),
                                                          sizes->dtype, 1, RCC_HOST_SOFTMAX, 1});
-    double us = 2 * rcc_barrier_us(machine) + scores + context + 2 * count * rcc_sync_us(machine, bytes);
+    /* The cores' threads sync the blocks in the middle beside the host, unless a sync stops them all. */
+    double sync = rcc_sync_us(machine, bytes), beside = machine->has_core_copies ? 0 : sync / RCC_CORES;
+    double us = 2 * rcc_barrier_us(machine) + scores + context + 2 * (beside > 0 ? 1 : count) * sync;
     if (count == 1)
         return us + softmax;
     /* Parts of rows are joined by a copy on the host. */
@@ -55,8 +57,8 @@ static double pipeline_us(struct rcc_search *search, const struct rcc_attention_
         us += rcc_host_copy_us(machine, result_of(sizes), results) +
               2 * rcc_sync_us(machine, results * rcc_dtypes[result_of(sizes)].size);
     return us + stage_us(machine, scores, softmax, rcc_memory_us(machine, bytes, 2 * bytes)) +
-           (count - 2) *
-               stage_us(machine, scores + context, softmax, rcc_memory_us(machine, 2 * bytes, 2 * bytes)) +
+           (count - 2) * stage_us(machine, scores + context + 2 * beside, softmax,
+                                  rcc_memory_us(machine, 2 * bytes, 2 * bytes)) +
            stage_us(machine, context, softmax, rcc_memory_us(machine, 2 * bytes, bytes));
 }
 

@@ -14,7 +14,7 @@
 #define GRAPH REGCC_SOURCE_DIR "/examples/llm/llama.rcg"
 
 enum { HIDDEN = 1536, LAYERS = 28, HEADS = 12, KV_HEADS = 2, WIDTH = 128, FFN = 8960, VOCABULARY = 151936 };
-enum { CONTEXT = 128, DECODE_PERCENT = 80, PREFILL_RATE = 500, MEMORY_MIB = 1024, SAMPLE_US = 2000 };
+enum { CONTEXT = 128, DECODE_PERCENT = 80, PREFILL_MS = 160, MEMORY_MIB = 1024, SAMPLE_US = 2000 };
 
 /* In matmuls, each of which a decode step reads once as a byte. */
 static const double weights =
@@ -45,7 +45,7 @@ static const char *verdict(bool is_met)
 static bool report_speed(const struct rcc_bundle *bundle)
 {
     double decode_us = bundle->entry_notes.items[0].modelled_us;
-    double prefill_rate = CONTEXT * 1e6 / bundle->entry_notes.items[1].modelled_us;
+    double prefill_ms = bundle->entry_notes.items[1].modelled_us / 1000;
     double limit_us = weights / rcc_machine_for(RCC_TARGET_ANY).memory_bytes_per_us;
     double percent = 100 * limit_us / decode_us;
     printf("| Qwen2.5-1.5B's shape in w8a8: decoding at %d tokens of context, tokens a second | %.1f | | |\n",
@@ -53,9 +53,10 @@ static bool report_speed(const struct rcc_bundle *bundle)
     printf("| The same, as a share of the %.1f that reading the weights allows | %.1f%% | At least %d%% | %s "
            "|\n",
            1e6 / limit_us, percent, DECODE_PERCENT, verdict(percent >= DECODE_PERCENT));
-    printf("| Its prefill of %d tokens, tokens a second | %.0f | At least %d | %s |\n", CONTEXT, prefill_rate,
-           PREFILL_RATE, verdict(prefill_rate >= PREFILL_RATE));
-    return percent >= DECODE_PERCENT && prefill_rate >= PREFILL_RATE;
+    printf("| Its prefill of %d tokens, ms | %.0f | At most %d | %s |\n", CONTEXT, prefill_ms, PREFILL_MS,
+           verdict(prefill_ms <= PREFILL_MS));
+    printf("| The same, in tokens a second | %.0f | | |\n", CONTEXT * 1000 / prefill_ms);
+    return percent >= DECODE_PERCENT && prefill_ms <= PREFILL_MS;
 }
 
 static bool compile(bool writes)

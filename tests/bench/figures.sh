@@ -55,6 +55,8 @@ minilm=("$models/minilm-128/model.onnx" -D batch_size=1)
     model "Whisper-tiny's encoder" "$models/whisper/model.onnx"
     model 'BERT-base layer, 512 tokens' "$root/examples/encoder_layer.rcg" -D M=512
     echo
+    rows "$root/tests/bench/transformers.sh" "$build/regcc"
+    echo
     rows "$root/tests/bench/networks.sh" "$build/regcc" | sed 's/^| Network in int8/\n&/'
     echo
     rows "$root/tests/bench/rocket.sh" "$build/regcc"
