@@ -5,9 +5,9 @@
 
 need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 build=$PWD/build-threads
-tests=(test_threads test_lanes test_overlap test_runtime test_host_random test_host_faults test_sim_matmul)
+tests=(test_threads test_lanes test_runtime test_host_random test_host_faults test_sim_matmul)
 export TSAN_OPTIONS=halt_on_error=1
 
 cmake -S . -B "$build" -DREGCC_SANITIZE=thread >/dev/null
-cmake --build "$build" --parallel "$(nproc)" --target regcc "${tests[@]}" >/dev/null
+cmake --build "$build" --parallel "$(nproc)" --target regcc test_overlap "${tests[@]}" >/dev/null
 run_tests "$build" "${tests[@]}" test_{threads,overlap}_{rknpu,rocket}
