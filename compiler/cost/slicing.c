@@ -178,6 +178,8 @@ static void search_k(struct entries *entries)
     int64_t blocks = rcc_ceil_div(rcc_k(&entries->matmul->geometry), RCC_K_BLOCK);
     if (entries->matmul->prefers_whole_k && isfinite(try_k(entries, blocks * RCC_K_BLOCK)))
         return;
+    if (entries->matmul->block_k && isfinite(try_k(entries, entries->matmul->block_k)))
+        return;
     int patience = PATIENCE;
     for (int64_t size = rcc_min(blocks, RCC_MAX_TASK_K / RCC_K_BLOCK); size > 0 && patience > 0; size--) {
         size = rcc_ceil_div(blocks, rcc_ceil_div(blocks, size));

@@ -10,6 +10,7 @@ struct rcc_matmul {
     int64_t batches;
     enum rcc_dtype in, out;
     int64_t exact_terms; /* of i4: how many terms in a row cannot saturate with these weights; 0 if unknown */
+    int64_t block_k;     /* its features arrive in blocks so wide, which makes that the best slice; or 0 */
     bool needs_wide_sums; /* a partial sum might overflow fp16 where the whole does not */
     bool prefers_whole_k; /* a gather reads rows of the same weights, which are then stored once */
     bool reads_flat;      /* its left operand is row-major already, so a cube costs a copy */

@@ -8,6 +8,9 @@
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/placement.h"
+#include "ir/base/numbers.h"
+
+enum { MOST_SLICES = 4 };
 
 static bool multiplies_by_weights(const struct rcc_node *node)
 {
@@ -95,8 +98,39 @@ static const struct rcc_host_program *host_program(struct rcc_lowering *trial, c
                                                                        : NULL;
 }
 
+/* Shorter K slices than the reader would take alone let it start sooner. */
+static double time_with_best_slices(struct rcc_search *search, struct rcc_handover handover,
+                                    struct rcc_matmul reader, int most_slices, int64_t *out_block_k)
+{
+    double best_us = rcc_choose_column_block(&search->machine, &handover).us;
+    int64_t own_k = handover.slice;
+    for (int count = 2; count <= most_slices; count++) {
+        reader.block_k = rcc_round_up(rcc_ceil_div(rcc_k(&reader.geometry), count), RCC_K_BLOCK);
+        const struct rcc_slicing *sliced =
+            reader.block_k < own_k ? rcc_choose_slicing(search, &reader, NULL, 0) : NULL;
+        if (!sliced || sliced->sum != RCC_SUM_FUSED)
+            continue;
+        handover.slice = sliced->k;
+        handover.after_us = sliced->us;
+        double us = rcc_choose_column_block(&search->machine, &handover).us;
+        if (us < best_us) {
+            best_us = us;
+            *out_block_k = reader.block_k;
+        }
+    }
+    return best_us;
+}
+
+/* Each slice rounds its sum to fp16, which must fit. A weight has the same slices in every entry point. */
+static bool may_choose_slices(const struct rcc_lowering *l, const struct rcc_node *reader)
+{
+    const struct rcc_placement *placement = &l->placements[reader->id];
+    return !l->row_counts.count && rcc_fits_unscaled(l->extents[reader->id]) && !placement->stays_fp32 &&
+           !(placement->is_output && reader->dtype == RCC_F32);
+}
+
 static bool is_faster_on_host(struct rcc_lowering *trial, const struct rcc_node *end,
-                              const struct rcc_node *reader)
+                              const struct rcc_node *reader, int most_slices, int64_t *out_block_k)
 {
     struct rcc_search *search = trial->search;
     const struct rcc_placement *placement = &trial->placements[end->id];
@@ -123,7 +157,8 @@ static bool is_faster_on_host(struct rcc_lowering *trial, const struct rcc_node 
         .col_unit = RCC_K_BLOCK};
     double npu_us = rcc_barrier_us(&search->machine) + before->us +
                     tasks_us(search, placement->curve, rows, cols) + after->us;
-    return isfinite(npu_us) && rcc_choose_column_block(&search->machine, &handover).us < npu_us;
+    return isfinite(npu_us) &&
+           time_with_best_slices(search, handover, second, most_slices, out_block_k) < npu_us;
 }
 
 void rcc_place_curves_beside_matmuls(struct rcc_lowering *l)
@@ -139,10 +174,14 @@ void rcc_place_curves_beside_matmuls(struct rcc_lowering *l)
             continue;
         const struct rcc_node *end = reader->inputs[0];
         const struct rcc_placement *placement = &l->placements[end->id];
+        int64_t block_k = 0;
         /* A curve of one task may join the matmul before it. */
-        if (placement->curve && placement->curve->task_count > 1 && placement->user_count == 1 &&
-            !placement->is_map && is_faster_on_host(&trial, end, reader))
-            rcc_move_run_to_host(l->placements, end, placement->source,
-                                 "the host computes it while the cores multiply");
+        if (!placement->curve || placement->curve->task_count == 1 || placement->user_count != 1 ||
+            placement->is_map ||
+            !is_faster_on_host(&trial, end, reader, may_choose_slices(l, reader) ? MOST_SLICES : 1, &block_k))
+            continue;
+        rcc_move_run_to_host(l->placements, end, placement->source,
+                             "the host computes it while the cores multiply");
+        l->placements[i].block_k = block_k;
     }
 }

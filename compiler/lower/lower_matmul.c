@@ -54,6 +54,7 @@ static const struct rcc_slicing *choose_slicing(struct rcc_lowering *l, const st
         .geometry = rcc_matmul_geometry(rcc_last_dim(&a->shape, 2), rcc_last_dim(&a->shape, 1),
                                         rcc_last_dim(&b->shape, 1)),
         .exact_terms = in == RCC_I4 ? rcc_exact_int4_terms(l->ctx, b) : 0,
+        .block_k = l->placements[l->node->id].block_k,
         .prefers_whole_k = rcc_is_table(l, b->storage->constant),
         .reads_flat = is_input_in_place(a, in) || (rcc_is_npu_matrix(a, in) && a->storage->has_fixed_form &&
                                                    a->storage->form == RCC_FLAT),

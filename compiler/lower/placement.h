@@ -29,6 +29,7 @@ struct rcc_placement {
     bool misses_table;            /* it is on the host only for being small */
     const char *host_reason;      /* why an elementwise or row op must run on the host, or NULL */
     bool needs_relative_accuracy; /* as a divisor does: small values matter as much as large ones */
+    int64_t block_k; /* of a matmul: the host hands it its features in blocks of so many columns */
     const struct rcc_curve *curve; /* computes the node from `source`, if a table does */
     const struct rcc_node *source;
     struct rcc_channel_work filters;

@@ -83,6 +83,19 @@ static void a_curve_runs_in_blocks_between_matmuls(void **state)
     }
 }
 
+/* Alone, the second matmul would take its K whole. */
+static void the_next_matmul_is_sliced_to_start_sooner(void **state)
+{
+    struct test_build build =
+        assert_right(*state, layers(*state, "256", 384, 1536, "gelu(h)"), RCC_DEFAULT_OPTIONS, 2e-3);
+    const rcc_kernel_list *kernels = &build.compilation.kernels->kernels;
+    size_t later_slices = 0;
+    for (size_t i = 0; i < kernels->count; i++)
+        later_slices += kernels->items[i]->first_k > 0;
+    assert_true(later_slices > 0);
+    assert_int_equal(later_slices, count_later_blocks(&build));
+}
+
 static void a_rows_scale_waits_for_the_last_block(void **state)
 {
     struct test_build build =
@@ -142,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(a_curve_runs_in_blocks_between_matmuls),
+        TEST_WITH_CTX(the_next_matmul_is_sliced_to_start_sooner),
         TEST_WITH_CTX(a_rows_scale_waits_for_the_last_block),
         TEST_WITH_CTX(one_row_is_not_cut),
         TEST_WITH_CTX(attention_after_int8_layers_needs_no_scales_of_its_own),
