@@ -4,11 +4,22 @@
 #include "compiler/cost/cost.h"
 #include "ir/host/bounds.h"
 #include "ir/host/map_pass.h"
+#include "ir/host/row_pass.h"
 
 enum access { ALONG_ROWS, ACROSS_ROWS, SCATTERED, ACCESS_COUNT };
 
 struct opcode_cycles {
     double each[RCC_DOMAIN_I64 + 1], row, in_store;
+};
+
+struct row_pass_cycles {
+    double from_half;       /* for each element, from f16 to f16 */
+    double row, ragged_row; /* for each row, and more if it ends inside an atom */
+    double lone;            /* more for each element of a row that is in no strip */
+    double float_addend;    /* more, as are the last four */
+    double from_float;      /* in place of from_half */
+    double light_addend;    /* a softmax's is the same in every row, and a norm's is f16 */
+    double float_store, half_store, input_store;
 };
 
 static const struct {
@@ -27,11 +38,13 @@ static const struct {
     double heap_level;                   /* for each level of a heap that a place is taken from */
     double box_scan, box_kept, box_pair; /* for each score, each box that is read, and each pair compared */
     double scatter_place, merge_element;
+    struct row_pass_cycles softmax_pass, norm_pass;
 } cycles = {
 #define LOAD(dtype, ...) .load[RCC_##dtype] = {__VA_ARGS__},
 #define STORE(dtype, ...) .store[RCC_##dtype] = {__VA_ARGS__},
 #define COPY(dtype, ...) .copy[RCC_##dtype] = {__VA_ARGS__},
 #define OPCODE(id, f32, i32, i64, row, in_store) .opcodes[RCC_HOST_##id] = {{f32, i32, i64}, row, in_store},
+#define ROW_PASS(name, ...) .name = {__VA_ARGS__},
 #define CASE(name, value) .name = (value),
 #include "compiler/cost/host_cycles.def"
 };
@@ -67,6 +80,18 @@ static bool sums_in_one_pass(enum rcc_dtype dtype, int64_t terms)
     return (dtype == RCC_F32 || dtype == RCC_I32) && terms >= 2 && terms <= MOST_ADDENDS;
 }
 
+static const struct row_pass_cycles *row_pass_prices(int opcode)
+{
+    return opcode == RCC_HOST_SOFTMAX ? &cycles.softmax_pass : &cycles.norm_pass;
+}
+
+/* What a row pass costs for each element because of its shape. It takes rows in strips of four. */
+static double row_shape_cycles(const struct row_pass_cycles *prices, double rows, double cols)
+{
+    return (prices->row + (fmod(cols, 8) ? prices->ragged_row : 0)) / cols +
+           prices->lone * fmod(rows, 4) / rows;
+}
+
 double rcc_host_pass_us(const struct rcc_machine *machine, struct rcc_host_pass pass)
 {
     const struct opcode_cycles *op = &cycles.opcodes[pass.opcode];
@@ -78,8 +103,17 @@ double rcc_host_pass_us(const struct rcc_machine *machine, struct rcc_host_pass 
         each = cycles.sum_rest + terms * cycles.sum_term;
     if (pass.terms == 1 && !pass.repeats && pass.from == pass.to)
         each = cycles.copy[pass.to][ALONG_ROWS];
+    double each_row = repeats * op->row;
+    if (rcc_opcodes[pass.opcode].class == RCC_CLASS_ROW && pass.terms == 1 && pass.repeats == 1 &&
+        pass.to == RCC_F16 && pass.cols >= RCC_LEAST_PASS_COLS && pass.cols <= RCC_MOST_PASS_COLS) {
+        const struct row_pass_cycles *prices = row_pass_prices(pass.opcode);
+        each = (pass.from == RCC_F16 ? prices->from_half
+                                     : cycles.load[pass.from][ALONG_ROWS] + prices->from_float) +
+               row_shape_cycles(prices, pass.rows, pass.cols);
+        each_row = 0;
+    }
     return effort_cost(machine,
-                       (struct effort){elements * each + pass.rows * repeats * op->row,
+                       (struct effort){elements * each + pass.rows * each_row,
                                        elements * terms * rcc_dtypes[pass.from].size,
                                        elements * rcc_dtypes[pass.to].size, elements * (2 * terms + repeats)})
         .total_us;
@@ -140,6 +174,7 @@ struct value {
     unsigned worked_dims, dims;
     int uses;
     double cycles; /* for each evaluation */
+    bool is_in_row_pass;
 };
 
 /* Source `number` of instruction `user`, if it has this opcode and no other user; otherwise -1. */
@@ -147,13 +182,14 @@ static int own_source(const struct rcc_host_step *step, const struct value *valu
                       int opcode)
 {
     int source = user < 0 ? -1 : step->instructions[user].sources[number];
-    return source >= 0 && step->instructions[source].opcode == opcode && values[source].uses == 1 ? source
-                                                                                                  : -1;
+    bool is_own = source >= 0 && values[source].uses == 1 && !values[source].is_in_row_pass;
+    return is_own && step->instructions[source].opcode == opcode ? source : -1;
 }
 
 static void fuse_into_f16_store(const struct rcc_host_step *step, struct value *values, int at)
 {
-    for (int taken = 0; taken < MOST_IN_STORE && values[at].uses == 1; taken++) {
+    for (int taken = 0; taken < MOST_IN_STORE && values[at].uses == 1 && !values[at].is_in_row_pass;
+         taken++) {
         const struct rcc_instruction *instruction = &step->instructions[at];
         bool is_row_op = rcc_opcodes[instruction->opcode].class == RCC_CLASS_ROW;
         int inner = own_source(step, values, at, 0, RCC_HOST_MUL);
@@ -256,6 +292,50 @@ static void fuse_sum(const struct rcc_host_step *step, struct value *values)
     }
 }
 
+static double row_pass_cycles(const struct rcc_host_step *step, const struct rcc_row_pass *pass,
+                              const struct value *values)
+{
+    int opcode = step->instructions[pass->function].opcode, addend = pass->roles[RCC_ROW_ADDEND];
+    const struct row_pass_cycles *prices = row_pass_prices(opcode);
+    double cols = (double)step->dims[step->rank - 1];
+    double each = row_shape_cycles(prices, elements_in(step, ~0U) / cols, cols);
+    bool is_light =
+        opcode == RCC_HOST_SOFTMAX
+            ? addend < 0 || values[addend].dims == 1U << (step->rank - 1)
+            : pass->takes_addend && step->operands[step->instructions[addend].operand].dtype == RCC_F16;
+    if (pass->roles[RCC_ROW_HALF] < 0)
+        each += prices->from_float;
+    else if (addend < 0 && pass->scale == 1)
+        each += prices->from_half;
+    else
+        each += prices->from_half + (is_light ? prices->light_addend : prices->float_addend);
+    return each + (pass->roles[RCC_ROW_INPUT_STORE] >= 0 ? prices->input_store : 0) +
+           (pass->roles[RCC_ROW_FLOAT_STORE] >= 0 || pass->keeps_result ? prices->float_store : 0) -
+           (pass->roles[RCC_ROW_HALF_STORE] < 0 ? prices->half_store : 0);
+}
+
+/* The routine reaches rows whose atoms are evenly spaced. Any other operand is copied. */
+static double stream_cycles(const struct rcc_host_step *step, const struct rcc_operand *operand)
+{
+    enum access access = access_of(step, operand);
+    bool is_even = operand->layout.row_block == 1 || operand->layout.col_block == 8;
+    return access == ALONG_ROWS && is_even ? 0 : cycles.copy[operand->dtype][access];
+}
+
+static void fuse_row_pass(const struct rcc_host_step *step, struct value *values)
+{
+    struct rcc_row_pass pass;
+    if (!rcc_find_row_pass(step, &pass))
+        return;
+    for (int i = 0; i < pass.taken_count; i++) {
+        const struct rcc_instruction *in = &step->instructions[pass.taken[i]];
+        bool moves = rcc_opcodes[in->opcode].class == RCC_CLASS_MEMORY;
+        values[pass.taken[i]].cycles = moves ? stream_cycles(step, &step->operands[in->operand]) : 0;
+        values[pass.taken[i]].is_in_row_pass = true;
+    }
+    values[pass.function].cycles = row_pass_cycles(step, &pass, values);
+}
+
 static void find_values(const struct rcc_host_step *step, struct value *values)
 {
     for (size_t i = 0; i < step->instruction_count; i++) {
@@ -270,10 +350,12 @@ static void find_values(const struct rcc_host_step *step, struct value *values)
         }
         values[i] =
             (struct value){dims, info->class == RCC_CLASS_REDUCE ? dims & ~(1U << (step->rank - 1)) : dims, 0,
-                           cycles_alone(step, instruction)};
+                           cycles_alone(step, instruction), false};
     }
+    fuse_row_pass(step, values);
     for (size_t i = 0; i < step->instruction_count; i++)
-        fuse(step, values, (int)i);
+        if (!values[i].is_in_row_pass)
+            fuse(step, values, (int)i);
     fuse_sum(step, values);
 }
 
@@ -377,9 +459,9 @@ struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const stru
         effort.cycles += choosing_cycles(step, values, i);
         if (instruction->opcode == RCC_HOST_SUPPRESS)
             continue;
-        effort.cycles +=
-            evaluations(step, dims) * values[i].cycles +
-            evaluations(step, dims & ~(1U << (step->rank - 1))) * cycles.opcodes[instruction->opcode].row;
+        double each_row = values[i].is_in_row_pass ? 0 : cycles.opcodes[instruction->opcode].row;
+        effort.cycles += evaluations(step, dims) * values[i].cycles +
+                         evaluations(step, dims & ~(1U << (step->rank - 1))) * each_row;
         if (class != RCC_CLASS_MEMORY)
             continue;
         const struct rcc_operand *operand = &step->operands[instruction->operand];

@@ -9,6 +9,7 @@
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/products.h"
 #include "ir/base/numbers.h"
+#include "ir/host/row_pass.h"
 
 /* Every view is [batches, key heads, queries to a key head, rows, columns]. */
 enum { BATCHES, HEADS, GROUP, ROWS, COLS, RANK };
@@ -95,8 +96,10 @@ static struct rcc_view softmax(struct attention *a, const struct rcc_view *score
         int attends = rcc_host_binary(&b, RCC_HOST_LESS_EQUAL, key, last_key);
         value = rcc_host_select(&b, attends, value, rcc_host_number(&b, -INFINITY));
     }
-    value = rcc_host_emit(
-        &b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)value}, .real = 0});
+    value = rcc_host_emit(&b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX,
+                                                       .sources = {(uint16_t)value},
+                                                       .real = 0,
+                                                       .integer = RCC_ROUND_FREELY});
     return rcc_host_result(&b, value, &scores->shape);
 }
 

@@ -5,6 +5,7 @@
 #include "compiler/lower/host_builder.h"
 #include "compiler/lower/lower_ops.h"
 #include "compiler/lower/placement.h"
+#include "ir/host/row_pass.h"
 
 static int norm(struct rcc_host_builder *b, int x)
 {
@@ -12,7 +13,8 @@ static int norm(struct rcc_host_builder *b, int x)
     enum rcc_opcode opcode = node->op == RCC_OP_LAYERNORM ? RCC_HOST_LAYERNORM : RCC_HOST_RMSNORM;
     int value = rcc_host_emit(b, (struct rcc_instruction){.opcode = (uint8_t)opcode,
                                                           .sources = {(uint16_t)x},
-                                                          .real = (float)node->attrs.eps});
+                                                          .real = (float)node->attrs.eps,
+                                                          .integer = RCC_ROUND_FREELY});
     for (int i = 1; i < node->input_count; i++) {
         struct rcc_view operand = rcc_operand_value(b->l, i);
         value = rcc_host_binary(b, i == 1 ? RCC_HOST_MUL : RCC_HOST_ADD, value, rcc_host_load(b, &operand));
@@ -49,8 +51,10 @@ static int argmax(struct rcc_host_builder *b, int x)
 
 static int softmax(struct rcc_host_builder *b, int x)
 {
-    return rcc_host_emit(
-        b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX, .sources = {(uint16_t)x}, .real = NAN});
+    return rcc_host_emit(b, (struct rcc_instruction){.opcode = RCC_HOST_SOFTMAX,
+                                                     .sources = {(uint16_t)x},
+                                                     .real = NAN,
+                                                     .integer = RCC_ROUND_FREELY});
 }
 
 static int row_sum(struct rcc_host_builder *b, int x)

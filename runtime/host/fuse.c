@@ -1,4 +1,4 @@
-/* Fuses the instructions of a host step, without changing any result. */
+/* Fuses the instructions of a host step. Only a row pass changes any result. */
 #include "ir/host/bounds.h"
 #include "runtime/host/plan.h"
 
@@ -214,10 +214,31 @@ static enum rcc_host_sum find_sum(struct rcc_host_plan *plan)
                                       : RCC_SUM_NONE;
 }
 
+static void fuse_row_pass(struct rcc_host_plan *plan)
+{
+    const struct rcc_row_pass *pass = &plan->row_pass;
+    for (int i = 0; i < pass->taken_count; i++)
+        plan->ops[pass->taken[i]].action = RCC_SKIP;
+    /* To the other fusions it is a source, which none of them takes over. */
+    struct rcc_host_op *result = &plan->ops[pass->result];
+    result->action = RCC_ROW_PASS;
+    result->in.opcode = RCC_HOST_POSITION;
+    result->class = RCC_CLASS_SOURCE;
+    result->source_count = 0;
+    const int values[RCC_TERMS] = {pass->takes_addend ? -1 : pass->roles[RCC_ROW_ADDEND], -1, -1,
+                                   pass->roles[RCC_ROW_GAIN], pass->roles[RCC_ROW_BIAS]};
+    for (int t = 0; t < RCC_TERMS; t++)
+        result->terms[t] = values[t] < 0 ? NULL : &plan->ops[values[t]];
+}
+
 void rcc_plan_fuse(struct rcc_host_plan *plan)
 {
+    plan->has_row_pass = rcc_find_row_pass(&plan->step, &plan->row_pass);
+    if (plan->has_row_pass)
+        fuse_row_pass(plan);
     for (int i = 0; i < plan->op_count; i++)
-        fuse(plan, &plan->ops[i]);
+        if (plan->ops[i].action == RCC_PERFORM)
+            fuse(plan, &plan->ops[i]);
     if (plan->op_count)
         plan->sum = find_sum(plan);
 }

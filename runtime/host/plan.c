@@ -74,6 +74,7 @@ static void size_tile(struct rcc_host_plan *plan, int64_t bytes_per_element)
     int64_t elements = bytes_per_element ? rcc_max(TILE_BYTES / bytes_per_element, 1024) : TILE_BYTES;
     int64_t together = rcc_plan_rows_wanted(plan);
     together = together > 4 ? 32 : together > 1 ? 4 : 1;
+    together = plan->has_row_pass ? rcc_max(together, 4) : together;
     together = plan->is_turned ? rows : together;
     plan->tile_cols = cols;
     if (!plan->needs_whole_rows) {
@@ -104,7 +105,8 @@ static void lay_out_workspace(struct rcc_host_plan *plan)
     int64_t bytes_per_element = 0, end = 0;
     for (int i = 0; i < plan->op_count; i++) {
         const struct rcc_host_op *op = &plan->ops[i];
-        if (needs_slot(op) && owner[i] == i && op->varies_along &&
+        bool is_unused = op->action == RCC_ROW_PASS && !plan->row_pass.keeps_result;
+        if (needs_slot(op) && !is_unused && owner[i] == i && op->varies_along &&
             (op->varies_down || plan->dims[plan->rank - 2] == 1))
             bytes_per_element += value_size(op);
     }
@@ -119,7 +121,7 @@ static void lay_out_workspace(struct rcc_host_plan *plan)
     }
     plan->bounces = end;
     plan->bounce_bytes = plan->tile_rows * plan->pitch * (int64_t)sizeof(int64_t);
-    plan->thread_bytes = end + RCC_BOUNCES * plan->bounce_bytes;
+    plan->thread_bytes = end + (RCC_BOUNCES + plan->has_row_pass * RCC_ROW_PASS_BOUNCES) * plan->bounce_bytes;
 }
 
 static const struct rcc_routines *choose_routines(enum rcc_host_isa isa)

@@ -18,6 +18,7 @@ enum rcc_action {
     RCC_SKIP,      /* unused, or done by its user */
     RCC_FORWARD,   /* a store that copies straight from the operand of the load in sources[0] */
     RCC_FINISH,    /* a store that computes its value from `terms` */
+    RCC_ROW_PASS,  /* the result of the plan's row pass, whose `terms` are the values that it reads */
     RCC_ACCUMULATE /* an addition of the operand of the load in sources[1] to sources[0], in place */
 };
 
@@ -44,6 +45,8 @@ struct rcc_host_plan {
     int64_t dims[RCC_MAX_STEP_RANK];
     bool is_map_pass;
     struct rcc_map_pass map_pass;
+    bool has_row_pass;
+    struct rcc_row_pass row_pass;
     bool needs_whole_rows, is_serial;
     bool is_turned;        /* the step's short rows run down a tile, which holds them whole */
     enum rcc_host_sum sum; /* if the whole program stores a sum of its loads, in their order */
@@ -59,6 +62,9 @@ enum { RCC_TASK_WORK = 1 << 16 }; /* elements times instructions; about twice th
 /* After those of rcc_transfer. */
 enum { RCC_BOUNCE_VALUE = RCC_TRANSFER_BOUNCES, RCC_BOUNCE_ELEMENTS, RCC_BOUNCES };
 
+/* A row pass has more, each for two tiles of f32: one tile for each of its streams, and then its room. */
+enum { RCC_ROW_PASS_BOUNCES = RCC_ROW_STREAMS / 2 + 1 };
+
 static inline bool rcc_op_moves(const struct rcc_host_op *op, int dim)
 {
     return op->axes[0].step[dim] || op->axes[1].step[dim] || op->axes[2].step[dim];
@@ -68,7 +74,7 @@ static inline bool rcc_op_moves(const struct rcc_host_op *op, int dim)
  * last. Also decides whether threads may share the step. */
 void rcc_plan_shape(struct rcc_host_plan *plan);
 
-/* Rewrites ops so that fewer passes give the same bytes. Needs their uses and variation. */
+/* Rewrites ops into fewer passes. Needs their uses and variation. */
 void rcc_plan_fuse(struct rcc_host_plan *plan);
 
 static inline struct rcc_host_op *rcc_op_source(struct rcc_host_plan *plan, const struct rcc_host_op *op,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/host/map_pass.h"
+#include "ir/host/row_pass.h"
 
 enum {
     RCC_GROUP = 8,  /* elements that a move handles as one */
@@ -109,6 +110,20 @@ struct rcc_addends {
     const uint8_t *starts[RCC_MOST_ADDENDS];
 };
 
+enum { RCC_ROW_STREAMS = RCC_ROW_GAIN }; /* the roles that may lie in memory */
+
+/* A tile of a row pass. Groups are evenly spaced, and those of f32 are dense. */
+struct rcc_row_job {
+    struct rcc_track tracks[RCC_ROW_STREAMS]; /* with no start where absent */
+    int sizes[RCC_ROW_STREAMS];               /* of an element */
+    struct rcc_tile_value gain, bias;         /* aligned for vectors */
+    int opcode;
+    float real, scale;
+    int64_t rows, cols;
+    float *room; /* for four rows of a tile */
+    int64_t room_pitch;
+};
+
 enum { RCC_WOVEN_PIXELS = 256 };
 
 /* What is done to each element of one channel: ADD, MUL or DIV with each value in turn, or ROUND. */
@@ -143,6 +158,7 @@ struct rcc_routines {
     rcc_scaling_routine *scaling[RCC_OPCODE_COUNT];
     rcc_finish_routine *finish[RCC_FINISH_COUNT];
     rcc_sum_routine *sum[RCC_SUM_COUNT];
+    void (*softmax_pass)(const struct rcc_row_job *job), (*norm_pass)(const struct rcc_row_job *job);
     /* A softmax, sum or maximum down each column. */
     void (*rows_down)(const struct rcc_instruction *instruction, const struct rcc_tile_value *out,
                       const struct rcc_tile_value *in, int64_t rows, int64_t cols);

@@ -252,16 +252,23 @@ static void find_scalings(const struct tile *tile, const struct rcc_host_op *op,
     terms[RCC_TERM_SCALE] = (struct rcc_tile_value){(uint8_t *)found[0][1], sizeof *found, 0};
 }
 
+/* These change no value. Adding +0 would change -0. */
+static _Alignas(RCC_LINE_BYTES) const float absent_terms[RCC_TERMS][RCC_BATCH] = {
+    [RCC_TERM_GAIN] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},
+    [RCC_TERM_BIAS] = {-0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F,
+                       -0.0F, -0.0F, -0.0F, -0.0F}};
+
+static struct rcc_tile_value term_of(const struct tile *tile, const struct rcc_host_op *op, int term)
+{
+    return op->terms[term] ? view_of(tile, op->terms[term])
+                           : (struct rcc_tile_value){(uint8_t *)absent_terms[term], 0, 0};
+}
+
 static void run_finish(struct tile *tile, const struct rcc_host_op *op)
 {
-    /* These change no value. Adding +0 would change -0. */
-    static const float absent[RCC_TERMS][RCC_GROUP] = {
-        [RCC_TERM_GAIN] = {1, 1, 1, 1, 1, 1, 1, 1},
-        [RCC_TERM_BIAS] = {-0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F}};
     struct rcc_tile_value terms[RCC_TERMS];
     for (int t = 0; t < RCC_TERMS; t++)
-        terms[t] =
-            op->terms[t] ? view_of(tile, op->terms[t]) : (struct rcc_tile_value){(uint8_t *)absent[t], 0, 0};
+        terms[t] = term_of(tile, op, t);
     if (op->row_op)
         find_scalings(tile, op, terms);
     struct rcc_side to;
@@ -274,6 +281,69 @@ static void run_finish(struct tile *tile, const struct rcc_host_op *op)
     tile->plan->routines->finish[op->finish](&track, terms, rows_of(tile, op), rcc_ceil_div(cols, RCC_GROUP));
     if (!is_direct)
         exchange(tile, &(struct exchange){op, to, RCC_MOVE_NONE});
+}
+
+/* Points a stream at its operand. Returns false if the routine cannot reach that, and points it at `copy`. */
+static bool find_stream(const struct tile *tile, const struct rcc_host_op *op, const struct rcc_side *copy,
+                        struct rcc_track *track)
+{
+    struct rcc_side side;
+    if (locate(tile, op, 0, 0, 0, &side) == WHOLE_TILE && rcc_side_suits_routine(&side, RCC_GROUP)) {
+        *track = rcc_side_track(&side);
+        if (!track->groups.step && (op->format == RCC_F16 || !side.cols.step))
+            return true;
+    }
+    *track = rcc_side_track(copy);
+    return false;
+}
+
+static struct rcc_side stream_copy(const struct tile *tile, int role, int format)
+{
+    struct rcc_side side = bounce_side(tile, RCC_BOUNCES, format);
+    side.base += role * tile->mover.bounce_bytes / 2;
+    return side;
+}
+
+static void run_row_pass(struct tile *tile, const struct rcc_host_op *op)
+{
+    const struct rcc_host_plan *plan = tile->plan;
+    const struct rcc_row_pass *pass = &plan->row_pass;
+    const struct rcc_instruction *function = &plan->step.instructions[pass->function];
+    struct rcc_row_job job = {.gain = term_of(tile, op, RCC_TERM_GAIN),
+                              .bias = term_of(tile, op, RCC_TERM_BIAS),
+                              .opcode = function->opcode,
+                              .real = function->real,
+                              .scale = pass->scale,
+                              .rows = tile->rows,
+                              .cols = tile->cols,
+                              .room = (float *)stream_copy(tile, RCC_ROW_STREAMS, RCC_F32).base,
+                              .room_pitch = plan->pitch};
+    struct exchange stores[RCC_ROW_STREAMS];
+    int store_count = 0;
+    for (int role = 0; role < RCC_ROW_STREAMS; role++) {
+        const struct rcc_host_op *access = pass->roles[role] < 0 ? NULL : &plan->ops[pass->roles[role]];
+        const struct rcc_host_op *value = role == RCC_ROW_ADDEND ? op->terms[RCC_TERM_VALUE]
+                                          : role == RCC_ROW_FLOAT_STORE && pass->keeps_result ? op
+                                                                                              : NULL;
+        job.sizes[role] = access && !value && access->format == RCC_F16 ? 2 : 4;
+        if (value) {
+            struct rcc_side side = value_side(tile, value);
+            job.tracks[role] = rcc_side_track(&side);
+        } else if (access) {
+            struct exchange copy = {access, stream_copy(tile, role, access->format), RCC_MOVE_NONE};
+            if (find_stream(tile, access, &copy.other, &job.tracks[role]))
+                continue;
+            if (access->in.opcode == RCC_HOST_LOAD)
+                exchange(tile, &copy);
+            else
+                stores[store_count++] = copy;
+        } else if (role == RCC_ROW_ADDEND && pass->scale != 1) {
+            job.tracks[role] = (struct rcc_track){(uint8_t *)absent_terms[RCC_TERM_BIAS], .lines.block = 1};
+        }
+    }
+    (job.opcode == RCC_HOST_SOFTMAX ? plan->routines->softmax_pass : plan->routines->norm_pass)(&job);
+    for (int i = 0; i < store_count; i++)
+        exchange(tile, &stores[i]);
 }
 
 static void run_accumulate(struct tile *tile, const struct rcc_host_op *op)
@@ -449,6 +519,8 @@ static void run_op(struct tile *tile, const struct rcc_host_op *op)
     }
     if (op->action == RCC_ACCUMULATE)
         run_accumulate(tile, op);
+    else if (op->action == RCC_ROW_PASS)
+        run_row_pass(tile, op);
     else if (rcc_opcode_finds_places(op->in.opcode))
         run_places(tile, op);
     else if (op->class == RCC_CLASS_MEMORY)

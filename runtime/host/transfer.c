@@ -229,6 +229,12 @@ static void copy(const struct rcc_mover *mover, const struct rcc_side *to, const
                  int64_t rows, int64_t cols)
 {
     struct rcc_side to_pairs, from_pairs;
+    if (rows == 1 && is_dense(to) && is_dense(from) && to->format != RCC_NIBBLES &&
+        from->format != RCC_NIBBLES) {
+        int64_t size = rcc_format_bits(to->format) / 8;
+        memmove(to->base + to->at * size, from->base + from->at * size, (size_t)(cols * size));
+        return;
+    }
     if (cols % RCC_ATOM_BYTES == 0 && pair_bytes(&to_pairs, to) && pair_bytes(&from_pairs, from)) {
         run_routine(mover, RCC_COPY_16, &to_pairs, &from_pairs, rows, cols / 2);
         return;

@@ -1,6 +1,7 @@
 /* The host steps that models spend most time in, for the benchmark and for the cost model's constants. */
 #pragma once
 
+#include "ir/host/row_pass.h"
 #include "tests/support/host_builder.h"
 
 enum { ROW_TILE = 172 };
@@ -50,9 +51,11 @@ static inline int sum(struct builder *b, const struct typical *typical, int valu
 
 static inline int apply(struct builder *b, const struct typical *typical, int value)
 {
-    return build(
-        b, (struct rcc_instruction){
-               .opcode = typical->argument, .dtype = RCC_F32, .sources = {value, value}, .real = 1e-5F});
+    return build(b, (struct rcc_instruction){.opcode = typical->argument,
+                                             .dtype = RCC_F32,
+                                             .sources = {value, value},
+                                             .real = 1e-5F,
+                                             .integer = RCC_ROUND_FREELY});
 }
 
 static inline int affine_norm(struct builder *b, const struct typical *typical, int value)
@@ -68,6 +71,21 @@ static inline int residual_norm(struct builder *b, const struct typical *typical
     value = affine_norm(b, typical, with_load(b, RCC_HOST_ADD, value, RCC_F16, CUBE));
     build_store(b, operand(b, RCC_F16, DENSE), value);
     return value;
+}
+
+/* A transformer's residual stays in f32. BERT keeps the norm's result, and ViT its input. */
+static inline int post_norm(struct builder *b, const struct typical *typical, int value)
+{
+    value = affine_norm(b, typical, with_load(b, RCC_HOST_ADD, value, RCC_F32, DENSE));
+    build_store(b, operand(b, RCC_F32, DENSE), value);
+    return value;
+}
+
+static inline int pre_norm(struct builder *b, const struct typical *typical, int value)
+{
+    value = with_load(b, RCC_HOST_ADD, value, RCC_F32, DENSE);
+    build_store(b, operand(b, RCC_F32, DENSE), value);
+    return affine_norm(b, typical, value);
 }
 
 static inline int masked(struct builder *b, const struct typical *typical, int value)
@@ -120,7 +138,10 @@ static const struct typical typical_steps[] = {
     {"sum of 3 i32", sum, RCC_I32, RCC_I32, CUBE, CUBE, 3},
     {"rmsnorm, gain", affine_norm, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_RMSNORM},
     {"layernorm, gain, bias", affine_norm, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_LAYERNORM},
-    {"residual layernorm", residual_norm, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_LAYERNORM},
+    {"residual layernorm", post_norm, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_LAYERNORM},
+    {"residual layernorm, sum kept", pre_norm, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_LAYERNORM},
+    {"bias, residual layernorm, two f16 stores", residual_norm, RCC_F16, RCC_F16, CUBE, CUBE,
+     RCC_HOST_LAYERNORM},
     {"softmax", apply, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_SOFTMAX},
     {"masked softmax", masked, RCC_F16, RCC_F16, CUBE, CUBE, RCC_HOST_SOFTMAX},
     {"quantise to i8", quantise, RCC_F16, RCC_I8, CUBE, CUBE, 0},

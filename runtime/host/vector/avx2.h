@@ -2,6 +2,7 @@
 #pragma once
 
 #define LANES 8
+#define QUICK_SUBNORMALS 0
 #include "runtime/host/vector/types.h"
 
 INLINE struct group load_halves(const uint8_t *low, const uint8_t *high)
@@ -33,6 +34,31 @@ INLINE floats square_root(floats a)
 INLINE floats loose_max(floats a, floats b)
 {
     return _mm256_max_ps(a, b);
+}
+
+INLINE floats strict_max(floats a, floats b)
+{
+    return _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+}
+
+INLINE floats strict_min(floats a, floats b)
+{
+    return _mm256_min_ps(b, a);
+}
+
+INLINE floats in_turn(floats a)
+{
+    return a;
+}
+
+INLINE floats with_exponent(floats a, words exponent)
+{
+    return (floats)(((words)a & 0x7fffff) | exponent << 23);
+}
+
+INLINE float largest_half(u16x8 halves)
+{
+    return _mm_cvtph_ps(~_mm_minpos_epu16((__m128i)~halves))[0];
 }
 
 /* The instruction gives INT32_MIN for all that does not fit. */
@@ -101,6 +127,11 @@ INLINE __m128i narrow_i16(ints a)
 INLINE u16x8 narrow_top(struct group group)
 {
     return (u16x8)narrow_i16((ints)group.part[0] >> 16);
+}
+
+INLINE u16x8 round_off_13_bits(struct group group)
+{
+    return (u16x8)narrow_i16(((ints)group.part[0] + 0x1000) >> 13);
 }
 
 INLINE struct group widen_i8(uint64_t bytes)

@@ -40,7 +40,7 @@ INLINE floats minimum(floats a, floats b)
 
 INLINE floats at_most(floats a, float limit)
 {
-    return choose(a > limit, splat(limit), a);
+    return strict_min(a, splat(limit));
 }
 
 INLINE floats round_even(floats a)
@@ -87,6 +87,15 @@ INLINE floats exp_of_sum(floats x, floats tail)
     ints n;
     floats fraction = exp_parts(-at_most(-at_most(x, 89), 105), tail, &n);
     return (fraction + 1) * power_of_two((words)(n >> 1)) * power_of_two((words)(n - (n >> 1)));
+}
+
+/* The same for x <= 0, with fewer steps: 2^64 times the result is a normal number. */
+INLINE floats exp_of_small_sum(floats x, floats tail)
+{
+    ints n;
+    floats fraction = exp_parts(strict_max(x, splat(-105)), tail, &n);
+    floats scale = power_of_two((words)n + 64);
+    return fused(fraction, scale, scale) * 0x1p-64F;
 }
 
 INLINE floats exponential(floats x)
@@ -155,7 +164,7 @@ INLINE floats power(floats x, floats y)
 
 INLINE floats sigmoid(floats x)
 {
-    floats small = exponential(-magnitude(x));
+    floats small = exp_of_small_sum(-magnitude(x), splat(0));
     return choose(x < 0, small, splat(1)) / (small + 1);
 }
 
@@ -188,6 +197,6 @@ INLINE floats complementary_error_function(floats x)
     floats tail = t *
                   POLYNOMIAL(t, 0.0414324254F, -0.141198575F, 0.085819684F, 0.0858498737F, 0.0812301561F,
                              0.192759827F, 0.202051088F, 0.22642F, 0.225635603F) *
-                  exp_of_sum(-square, fused(-a, a, square));
+                  exp_of_small_sum(-square, fused(-a, a, square));
     return choose(x < 0, 2 - tail, tail);
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <arm_neon.h>
+#include <sys/auxv.h>
 
 #define LANES 4
+#define QUICK_SUBNORMALS 1
+#define F16_ARITHMETIC
 #include "runtime/host/vector/types.h"
 
 INLINE floats choose(ints mask, floats yes, floats no)
@@ -24,6 +27,32 @@ INLINE floats square_root(floats a)
 INLINE floats loose_max(floats a, floats b)
 {
     return vmaxq_f32(a, b);
+}
+
+INLINE floats strict_max(floats a, floats b)
+{
+    return vmaxq_f32(a, b);
+}
+
+INLINE floats strict_min(floats a, floats b)
+{
+    return vminq_f32(a, b);
+}
+
+INLINE floats in_turn(floats a)
+{
+    __asm__ volatile("" : "+w"(a));
+    return a;
+}
+
+INLINE floats with_exponent(floats a, words exponent)
+{
+    return (floats)vsliq_n_u32((words)a, exponent, 23);
+}
+
+INLINE float largest_half(u16x8 halves)
+{
+    return vcvt_f32_f16((float16x4_t)vdup_n_u16(vmaxvq_u16(halves)))[0];
 }
 
 INLINE ints to_ints(floats a)
@@ -56,6 +85,18 @@ INLINE u16x8 larger_u16(u16x8 a, u16x8 b)
     return vmaxq_u16(a, b);
 }
 
+/* Every core of an RK3588 has it, but the simulator also runs on older ones. */
+INLINE bool has_f16_arithmetic(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDHP;
+}
+
+INLINE u16x8 larger_f16(u16x8 a, u16x8 b)
+{
+    __asm__(".arch_extension fp16\n\tfmax %0.8h, %0.8h, %1.8h" : "+w"(a) : "w"(b));
+    return a;
+}
+
 INLINE u16x8 smaller_u16(u16x8 a, u16x8 b)
 {
     return vminq_u16(a, b);
@@ -75,6 +116,11 @@ INLINE struct group widen_f16(u16x8 halves)
 INLINE u16x8 narrow_f16(struct group group)
 {
     return (u16x8)vcvt_high_f16_f32(vcvt_f16_f32(group.part[0]), group.part[1]);
+}
+
+INLINE u16x8 round_off_13_bits(struct group group)
+{
+    return vrshrn_high_n_u32(vrshrn_n_u32((uint32x4_t)group.part[0], 13), (uint32x4_t)group.part[1], 13);
 }
 
 INLINE struct group widen_top(u16x8 tops)

@@ -2,6 +2,7 @@
 #pragma once
 
 #define LANES 4
+#define QUICK_SUBNORMALS 1 /* beside the time that the rest takes */
 #include "runtime/host/vector/types.h"
 
 #include "ir/base/fp16.h"
@@ -34,6 +35,39 @@ SHARED floats square_root(floats a)
 INLINE floats loose_max(floats a, floats b)
 {
     return choose(a > b, a, b);
+}
+
+/* A NaN if either is one. */
+INLINE floats strict_max(floats a, floats b)
+{
+    return choose((a > b) | (a != a), a, b); /* NOLINT(misc-redundant-expression) */
+}
+
+/* A NaN if `a` is one. `b` is neither that nor a zero. */
+INLINE floats strict_min(floats a, floats b)
+{
+    return choose(a > b, b, a);
+}
+
+/* `a` itself, which the compiler may be told to compute just here. */
+INLINE floats in_turn(floats a)
+{
+    return a;
+}
+
+/* The mantissa of `a`, under the low nine bits of `exponent`. */
+INLINE floats with_exponent(floats a, words exponent)
+{
+    return (floats)(((words)a & 0x7fffff) | exponent << 23);
+}
+
+/* The half whose bits are the largest number. */
+SHARED float largest_half(u16x8 halves)
+{
+    uint16_t top = 0;
+    for (int i = 0; i < RCC_GROUP; i++)
+        top = halves[i] > top ? halves[i] : top;
+    return rcc_f16_to_f32(top);
 }
 
 /* Toward zero, saturating; NaN gives 0. */
@@ -116,6 +150,14 @@ SHARED u16x8 narrow_top(struct group group)
     for (int i = 0; i < RCC_GROUP; i++)
         out[i] = (uint16_t)(((words)group.part[i / LANES])[i % LANES] >> 16);
     return out;
+}
+
+/* Of integers below 2^28. Ties go up. */
+INLINE u16x8 round_off_13_bits(struct group group)
+{
+    for (int i = 0; i < PARTS; i++)
+        group.part[i] = (floats)(((words)group.part[i] + 0x1000) << 3);
+    return narrow_top(group);
 }
 
 /* Between signed bytes and integer lanes, saturating. */

@@ -4,6 +4,7 @@
 #include "runtime/host/vector/each.h"
 #include "runtime/host/vector/maps.h"
 #include "runtime/host/vector/moves.h"
+#include "runtime/host/vector/row_passes.h"
 #include "runtime/host/vector/rows.h"
 #include "runtime/host/vector/stores.h"
 #include "runtime/host/vector/sums.h"
@@ -86,6 +87,8 @@ const struct rcc_routines ROUTINES = {
     .sum[RCC_SUM_F32_TO_F16] = sum_f32_to_f16,
     .sum[RCC_SUM_F32] = sum_f32,
     .sum[RCC_SUM_I32] = sum_i32,
+    .softmax_pass = softmax_pass,
+    .norm_pass = norm_pass,
     .rows_down = rows_down,
     .channel_to_f16 = channel_to_f16,
     .weave = weave,

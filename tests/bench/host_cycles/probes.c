@@ -1,28 +1,41 @@
 /* The steps that tests/bench/host_cycles.sh traces, and the arithmetic that turns their cycles into tables.
- * `probes run` runs each step between two calls of trace_mark. `probes` then reads the cycles of each from
- * standard input, in that order. A part's cost is the difference between a step with it and one without. */
+ * `probes run` runs each step between two calls of trace_mark. `probes read` then reads the cycles of each
+ * from standard input, in that order. A part's cost is the difference between a step with it and one without.
+ * A second argument is a pattern, and keeps only the opcodes, row passes and whole steps whose names match.
+ */
 #include <math.h>
+#include <regex.h>
 #include <string.h>
 
 #include "ir/base/numbers.h"
+#include "ir/host/row_pass.h"
 #include "tests/support/map_steps.h"
 #include "tests/support/typical_steps.h"
 
 static bool is_running;
 static bool is_filled; /* the probes bring their own data */
 
+static regex_t wanted_names;
+
+static bool is_wanted(const char *name)
+{
+    return !regexec(&wanted_names, name, 0, NULL, 0);
+}
+
 __attribute__((noinline)) static void trace_mark(void)
 {
     __asm__ volatile("");
 }
 
-/* By doubling, as every instruction here is logged. */
+/* By doubling, as every instruction here is logged. Activations lie on both sides of 0. */
 static void fill(const struct builder *b, size_t index)
 {
     enum rcc_dtype dtype = b->operands[index].dtype;
+    bool is_signed = rcc_find_row_pass(&b->step, &(struct rcc_row_pass){0});
     int64_t size = b->sizes[index], filled = rcc_min(size, 8 * rcc_dtypes[dtype].size);
     for (int64_t at = 0; at < filled / rcc_dtypes[dtype].size; at++)
-        rcc_store_real(dtype, b->buffers[index], at, 1.25 + 0.5 * (double)at);
+        rcc_store_real(dtype, b->buffers[index], at,
+                       (1.25 + 0.5 * (double)at) * (is_signed && at % 2 ? -1 : 1));
     for (; filled < size; filled *= 2)
         memcpy(b->buffers[index] + filled, b->buffers[index], (size_t)rcc_min(filled, size - filled));
 }
@@ -216,6 +229,9 @@ static void print_opcodes(void)
         int class = rcc_opcodes[opcode].class;
         if (class == RCC_CLASS_MEMORY || opcode == RCC_HOST_CONSTANT || opcode == RCC_HOST_TOP_PLACES)
             continue;
+        char name[32];
+        if (!is_wanted(upper(rcc_opcodes[opcode].name, name)))
+            continue;
         double cycles[5] = {0};
         if (class == RCC_CLASS_ROW || class == RCC_CLASS_REDUCE)
             row_cycles(opcode, &cycles[0], &cycles[3]);
@@ -226,8 +242,7 @@ static void print_opcodes(void)
         cycles[4] = cycles[0];
         if (class == RCC_CLASS_ROW || opcode == RCC_HOST_MUL)
             cycles[4] = added(to_f16, opcode) - cycles[3] / (double)to_f16.cols;
-        char name[32];
-        print_row("OPCODE", upper(rcc_opcodes[opcode].name, name), cycles, RCC_COUNT(cycles));
+        print_row("OPCODE", name, cycles, RCC_COUNT(cycles));
     }
 }
 
@@ -322,6 +337,72 @@ static void print_short_row_cases(void)
                cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_MAX, RCC_HOST_ROW_SUM}, 2)) - without);
 }
 
+/* A form of row pass, as a whole step. The input is an f16 cube, an addend, or their sum. */
+struct pass_probe {
+    int opcode;
+    bool has_half;
+    struct side addend;
+    bool has_addend, stores_input, stores_half, stores_float;
+};
+
+static double pass_cycles(struct pass_probe p, int64_t rows, int64_t cols)
+{
+    struct builder *b = build_begin(2, (int64_t[]){rows, cols});
+    int value = p.has_half ? build_load(b, operand(b, RCC_F16, CUBE)) : -1;
+    if (p.has_addend)
+        value = p.has_half ? with_load(b, RCC_HOST_ADD, value, p.addend.dtype, p.addend.form)
+                           : build_load(b, operand(b, p.addend.dtype, p.addend.form));
+    if (p.stores_input)
+        build_store(b, operand(b, RCC_F32, DENSE), value);
+    value = (p.opcode == RCC_HOST_SOFTMAX ? apply : affine_norm)(b, &(struct typical){.argument = p.opcode},
+                                                                 value);
+    if (p.stores_float)
+        build_store(b, operand(b, RCC_F32, DENSE), value);
+    if (p.stores_half)
+        build_store(b, operand(b, RCC_F16, CUBE), value);
+    return cycles_of(b);
+}
+
+/* Two shapes of as many elements tell the cost of a row, and a ragged one what its last elements add. */
+static void print_pass_cases(const char *name, int opcode)
+{
+    enum { ROWS = 16, COLS = 512, FEW = 128 };
+    if (!is_wanted(name))
+        return;
+    const struct pass_probe half = {opcode, true, {RCC_F32, DENSE}, .stores_half = true};
+    struct pass_probe p = half;
+    double wide = pass_cycles(p, ROWS, COLS), narrow = pass_cycles(p, ROWS * COLS / FEW, FEW);
+    double row = (narrow - wide) / (1.0 / FEW - 1.0 / COLS), costs[10] = {wide - row / COLS, row};
+    costs[2] = (pass_cycles(p, ROWS * COLS / FEW, FEW - 3) - narrow) * (FEW - 3);
+    costs[3] = pass_cycles(p, 1, 4 * COLS) - wide;
+    p.has_addend = true;
+    costs[4] = pass_cycles(p, ROWS, COLS) - wide;
+    p.has_half = false;
+    costs[5] = pass_cycles(p, ROWS, COLS) - row / COLS;
+    p.has_half = true;
+    p.addend = opcode == RCC_HOST_SOFTMAX ? (struct side){RCC_F32, VECTOR} : (struct side){RCC_F16, CUBE};
+    costs[6] = pass_cycles(p, ROWS, COLS) - wide;
+    if (opcode != RCC_HOST_SOFTMAX) {
+        p = half;
+        p.stores_float = true;
+        costs[7] = pass_cycles(p, ROWS, COLS) - wide;
+        p.stores_half = false;
+        costs[8] = wide + costs[7] - pass_cycles(p, ROWS, COLS);
+        p = half;
+        p.stores_input = true;
+        costs[9] = pass_cycles(p, ROWS, COLS) - wide;
+    }
+    print_row("ROW_PASS", name, costs, RCC_COUNT(costs));
+}
+
+static void print_typical(void)
+{
+    for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
+        if (is_wanted(typical_steps[i].name))
+            printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,
+                   cycles_of(build_typical(&typical_steps[i], TRACED_ROWS, TRACED_COLS)));
+}
+
 static int scrambled(struct builder *b)
 {
     int value = build_load(b, build_dense(b, RCC_F32)), from = b->instructions[value].operand;
@@ -405,16 +486,22 @@ static void print_place_cases(void)
 int main(int argc, char **argv)
 {
     is_running = argc > 1 && !strcmp(argv[1], "run");
-    print_accesses();
+    bool is_whole = argc <= 2 || !*argv[2];
+    if (regcomp(&wanted_names, is_whole ? "." : argv[2], REG_EXTENDED | REG_NOSUB))
+        return 1;
+    if (is_whole)
+        print_accesses();
     print_opcodes();
-    print_cases();
-    print_pixel_cases();
-    print_atom_cases();
-    print_i8_pixel_cases();
-    print_short_row_cases();
-    print_place_cases();
-    for (size_t i = 0; i < RCC_COUNT(typical_steps); i++)
-        printf("TYPICAL(\"%s\", %.2f)\n", typical_steps[i].name,
-               cycles_of(build_typical(&typical_steps[i], TRACED_ROWS, TRACED_COLS)));
+    if (is_whole) {
+        print_cases();
+        print_pixel_cases();
+        print_atom_cases();
+        print_i8_pixel_cases();
+        print_short_row_cases();
+        print_place_cases();
+    }
+    print_pass_cases("softmax_pass", RCC_HOST_SOFTMAX);
+    print_pass_cases("norm_pass", RCC_HOST_LAYERNORM);
+    print_typical();
     return 0;
 }
