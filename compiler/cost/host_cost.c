@@ -333,7 +333,7 @@ static void fuse_row_pass(const struct rcc_host_step *step, struct value *values
         values[pass.taken[i]].cycles = moves ? stream_cycles(step, &step->operands[in->operand]) : 0;
         values[pass.taken[i]].is_in_row_pass = true;
     }
-    values[pass.function].cycles = row_pass_cycles(step, &pass, values);
+    values[pass.result].cycles += row_pass_cycles(step, &pass, values);
 }
 
 static void find_values(const struct rcc_host_step *step, struct value *values)

@@ -128,6 +128,13 @@ static bool find_at(struct search *s, int at)
     *pass = (struct rcc_row_pass){.function = at, .result = at, .scale = 1};
     for (int role = 0; role < RCC_ROW_ROLES; role++)
         pass->roles[role] = -1;
+    /* Other users of a softmax keep it as it is. They must not change what its f16 store gets, as they may be
+     * the taps of `regcc check`. */
+    if (!is_norm && s->uses[at] > 1) {
+        pass->roles[RCC_ROW_ADDEND] = in->sources[0];
+        pass->result = pass->roles[RCC_ROW_HALF_STORE] = take(s, store_of(s, at, RCC_F16));
+        return s->dims[at] == s->all_dims && pass->result >= 0;
+    }
     take_input(s, s->step->instructions[take(s, at)].sources[0], is_norm);
     if (is_norm) {
         take_by_column(s, RCC_HOST_MUL, RCC_ROW_GAIN);
@@ -137,7 +144,7 @@ static bool find_at(struct search *s, int at)
     pass->roles[RCC_ROW_HALF_STORE] = half;
     pass->roles[RCC_ROW_FLOAT_STORE] = take(s, others == 1 ? store_of(s, pass->result, RCC_F32) : -1);
     pass->keeps_result = pass->roles[RCC_ROW_FLOAT_STORE] < 0 && (others || half < 0);
-    return s->dims[at] == s->all_dims && (is_norm || (half >= 0 && !others));
+    return s->dims[at] == s->all_dims && (is_norm || half >= 0);
 }
 
 bool rcc_find_row_pass(const struct rcc_host_step *step, struct rcc_row_pass *out_pass)

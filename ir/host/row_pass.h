@@ -15,7 +15,7 @@ enum rcc_row_role {
     RCC_ROW_HALF,        /* an f16 load */
     RCC_ROW_ADDEND,      /* an f16 or f32 load, if it is taken; otherwise any value */
     RCC_ROW_INPUT_STORE, /* f32, of a norm */
-    RCC_ROW_HALF_STORE,  /* the only user of a softmax */
+    RCC_ROW_HALF_STORE,  /* all that a softmax gives */
     RCC_ROW_FLOAT_STORE,
     RCC_ROW_GAIN, /* these two are values that are the same in every row */
     RCC_ROW_BIAS,

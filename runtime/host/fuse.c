@@ -222,8 +222,10 @@ static void fuse_row_pass(struct rcc_host_plan *plan)
     /* To the other fusions it is a source, which none of them takes over. */
     struct rcc_host_op *result = &plan->ops[pass->result];
     result->action = RCC_ROW_PASS;
-    result->in.opcode = RCC_HOST_POSITION;
-    result->class = RCC_CLASS_SOURCE;
+    if (result->in.opcode != RCC_HOST_STORE) {
+        result->in.opcode = RCC_HOST_POSITION;
+        result->class = RCC_CLASS_SOURCE;
+    }
     result->source_count = 0;
     const int values[RCC_TERMS] = {pass->takes_addend ? -1 : pass->roles[RCC_ROW_ADDEND], -1, -1,
                                    pass->roles[RCC_ROW_GAIN], pass->roles[RCC_ROW_BIAS]};

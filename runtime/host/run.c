@@ -509,6 +509,10 @@ static void run_merge(struct tile *tile, const struct rcc_host_op *op)
 
 static void run_op(struct tile *tile, const struct rcc_host_op *op)
 {
+    if (op->action == RCC_ROW_PASS) {
+        run_row_pass(tile, op);
+        return;
+    }
     if (op->in.opcode == RCC_HOST_SCATTER && op->in.integer != RCC_MERGE_REPLACE) {
         run_merge(tile, op);
         return;
@@ -519,8 +523,6 @@ static void run_op(struct tile *tile, const struct rcc_host_op *op)
     }
     if (op->action == RCC_ACCUMULATE)
         run_accumulate(tile, op);
-    else if (op->action == RCC_ROW_PASS)
-        run_row_pass(tile, op);
     else if (rcc_opcode_finds_places(op->in.opcode))
         run_places(tile, op);
     else if (op->class == RCC_CLASS_MEMORY)
