@@ -33,12 +33,12 @@ static const struct rcc_node *matmul_before(const struct rcc_lowering *l, const 
     return multiplies_by_weights(node) ? node : NULL;
 }
 
-static struct rcc_matmul sizes_of(const struct rcc_node *node)
+static struct rcc_matmul sizes_of(const struct rcc_lowering *l, const struct rcc_node *node)
 {
     const int64_t *dims = node->inputs[1]->shape.dims;
     return (struct rcc_matmul){
         rcc_matmul_geometry(rcc_shape_elements(&node->shape) / dims[1], dims[0], dims[1]), 1, .in = RCC_F16,
-        .out = RCC_F16};
+        .out = RCC_F16, .needs_wide_sums = !isfinite(l->extents[node->id].most)};
 }
 
 static double tasks_us(struct rcc_search *search, const struct rcc_curve *curve, int64_t rows, int64_t cols)
@@ -138,7 +138,7 @@ static bool is_faster_on_host(struct rcc_lowering *trial, const struct rcc_node 
     int64_t cols = rcc_last_dim(&end->shape, 1);
     if (!writer || cols % RCC_K_BLOCK || !rcc_shape_equal(&writer->shape, &end->shape))
         return false;
-    struct rcc_matmul first = sizes_of(writer), second = sizes_of(reader);
+    struct rcc_matmul first = sizes_of(trial, writer), second = sizes_of(trial, reader);
     const struct rcc_slicing *before = rcc_choose_slicing(search, &first, NULL, 0),
                              *after = rcc_choose_slicing(search, &second, NULL, 0);
     const struct rcc_host_program *host = before && after ? host_program(trial, end) : NULL;
@@ -164,8 +164,11 @@ static bool is_faster_on_host(struct rcc_lowering *trial, const struct rcc_node 
 void rcc_place_curves_beside_matmuls(struct rcc_lowering *l)
 {
     const struct rcc_graph *graph = l->graph;
-    struct rcc_lowering trial = {
-        .ctx = l->ctx, .search = l->search, .graph = graph, .placements = l->placements};
+    struct rcc_lowering trial = {.ctx = l->ctx,
+                                 .search = l->search,
+                                 .graph = graph,
+                                 .placements = l->placements,
+                                 .extents = l->extents};
     trial.program = RCC_NEW(&l->ctx->arena, struct rcc_program);
     trial.values = RCC_NEW_ARRAY(&l->ctx->arena, struct rcc_view, graph->nodes.count);
     for (size_t i = 0; l->search->optimise && i < graph->nodes.count; i++) {

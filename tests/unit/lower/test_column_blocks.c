@@ -96,6 +96,20 @@ static void the_next_matmul_is_sliced_to_start_sooner(void **state)
     assert_int_equal(later_slices, count_later_blocks(&build));
 }
 
+/* The host would have to sum the slices, which costs more than they gain. */
+static void unbounded_sums_are_not_sliced_for_blocks(void **state)
+{
+    struct test_build build =
+        test_build_text(*state,
+                        "input x: f16[256, 384]\nweight up: f16[384, 1024] = random(1, 0.05)\n"
+                        "weight down: f16[1024, 384] = random(2, 0.05)\n"
+                        "output y = x + silu(x @ up) @ down\n",
+                        RCC_DEFAULT_OPTIONS);
+    const rcc_kernel_list *kernels = &build.compilation.kernels->kernels;
+    for (size_t i = 0; i < kernels->count; i++)
+        assert_int_equal(kernels->items[i]->first_k, 0);
+}
+
 static void a_rows_scale_waits_for_the_last_block(void **state)
 {
     struct test_build build =
@@ -156,6 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_WITH_CTX(a_curve_runs_in_blocks_between_matmuls),
         TEST_WITH_CTX(the_next_matmul_is_sliced_to_start_sooner),
+        TEST_WITH_CTX(unbounded_sums_are_not_sliced_for_blocks),
         TEST_WITH_CTX(a_rows_scale_waits_for_the_last_block),
         TEST_WITH_CTX(one_row_is_not_cut),
         TEST_WITH_CTX(attention_after_int8_layers_needs_no_scales_of_its_own),
