@@ -32,7 +32,7 @@ double rcc_host_program_us(const struct rcc_machine *machine, const struct rcc_h
 }
 
 /* The host has block i while the cores have the matmuls before block i + 1 and the slices after block i - 1.
- * Each core's thread syncs its own share, unless a sync takes whole buffers and so stops them all. */
+ * Each core's thread syncs what it wrote, and the host what it wrote, unless syncs stop them all. */
 double rcc_handover_us(const struct rcc_machine *machine, const struct rcc_handover *h, int64_t cols)
 {
     int64_t all = rcc_last_dim(&h->host->shape, 1), count = rcc_ceil_div(all, cols);
@@ -44,8 +44,8 @@ double rcc_handover_us(const struct rcc_machine *machine, const struct rcc_hando
     double start = rcc_barrier_us(machine) + take * own;
     double features = h->feature_bytes / RCC_CORES / (machine->read_bytes_per_cycle * machine->mhz);
     double first = start + h->before_us * share, before = start + h->before_us + more * (start + features);
-    double host = rcc_host_program_us(machine, h->host, cols);
-    double after = h->after_us ? h->after_us + give * own / share : 0;
+    double host = rcc_host_program_us(machine, h->host, cols) + (machine->has_core_copies ? 0 : give);
+    double after = h->after_us;
     double early = rcc_feeds_slices(h, cols) ? after * more * share : 0;
     double last = after ? rcc_barrier_us(machine) + after - early : 0;
     double moved = h->taken_bytes + h->given_bytes;
