@@ -274,7 +274,8 @@ static struct block whole_block(const regcc_instance *instance, size_t tensor, c
 static void copy_block(const struct block *b, bool fills_up)
 {
     if (!b->own_bytes) {
-        memset(b->bucket, 0, fills_up ? b->bucket_bytes : 0);
+        if (fills_up && b->bucket_bytes)
+            memset(b->bucket, 0, b->bucket_bytes);
         return;
     }
     /* The data may be one of this instance's mapped tensors. */
@@ -305,7 +306,8 @@ void rcc_write_input(regcc_instance *instance, size_t tensor, const void *data)
     /* Comparing costs far less than packing, and stops early where the value is new. */
     bool is_same = is_steady && block.own_bytes == block.bucket_bytes &&
                    (block.own == block.bucket ||
-                    (instance->is_valid[tensor] && !memcmp(block.own, block.bucket, block.own_bytes)));
+                    (instance->is_valid[tensor] &&
+                     (!block.own_bytes || !memcmp(block.own, block.bucket, block.own_bytes))));
     if (!is_same) {
         if ((uintptr_t)block.own - (uintptr_t)block.bucket < block.bucket_bytes)
             block.own = memmove(block.bucket, block.own, block.own_bytes);
