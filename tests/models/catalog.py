@@ -112,7 +112,7 @@ MODELS = [
         int8_of="minilm-128",
     ),
     Model(
-        "minilm-128-fused",
+        "minilm-fused",
         dims={"batch_size": 1, "sequence_length": 128},
         published=True,
         is_fused=True,

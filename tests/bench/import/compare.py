@@ -14,8 +14,7 @@ from pathlib import Path
 
 import catalog
 
-MIN_SPEEDUP = 20
-MIN_CONVOLUTIONAL_SPEEDUP = 40
+MIN_SPEEDUP = 40
 MAX_MEMORY_RATIO = 2.5  # not for convolutional networks, whose files are too small to compare with
 ROUNDS = 5
 MB = 1e6
@@ -90,9 +89,7 @@ def main(regcc: str, python: str, models: str, *names: str) -> int:
         with tempfile.TemporaryDirectory() as folder:
             theirs, version = time_toolkit(python, file, bindings, Path(folder))
         speedup, memory = theirs.seconds / ours.seconds, ours.peak_bytes / size
-        is_met = speedup >= MIN_SPEEDUP and memory < MAX_MEMORY_RATIO
-        if model.is_convolutional:
-            is_met = speedup >= MIN_CONVOLUTIONAL_SPEEDUP
+        is_met = speedup >= MIN_SPEEDUP and (model.is_convolutional or memory < MAX_MEMORY_RATIO)
         missed |= not is_met
         cpu_speedup = theirs.cpu_seconds / ours.cpu_seconds
         times = f"{ours.seconds:.3f}", f"{theirs.seconds:.1f}", f"{speedup:.0f}", f"{cpu_speedup:.0f}"
@@ -104,7 +101,6 @@ def main(regcc: str, python: str, models: str, *names: str) -> int:
     print(
         f"Toolkit {version}. Targets: a speedup of {MIN_SPEEDUP}, and memory under {MAX_MEMORY_RATIO} files."
     )
-    print(f"With convolutions, the target is a speedup of {MIN_CONVOLUTIONAL_SPEEDUP}.")
     return int(missed)
 
 
