@@ -67,7 +67,7 @@ static void wake(struct rcc_lanes *all)
     uint32_t ready = is_over(all) ? 1U << RCC_HOST : ready_lanes(all);
     for (uint32_t lane = 0; lane < RCC_LANES; lane++)
         if (ready >> lane & 1)
-            pthread_cond_signal(&all->lanes[lane].posted);
+            pthread_cond_signal(&all->lanes[all->lanes[lane].has_thread ? lane : RCC_HOST].posted);
 }
 
 /* The others are woken only once this lane is taken, so that its own thread sleeps on. */

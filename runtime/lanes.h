@@ -17,8 +17,8 @@ struct rcc_lane_calls {
 
 struct rcc_lanes;
 
-/* `threaded` has a bit for each core whose lane gets a thread: all that have items, or none. NULL if memory
- * or threads run out. */
+/* `threaded` has a bit for each core whose lane gets a thread; the caller's serves the others. NULL if
+ * memory or threads run out. */
 struct rcc_lanes *rcc_lanes_create(uint32_t threaded, const struct rcc_lane_calls *calls);
 void rcc_lanes_destroy(struct rcc_lanes *all);
 

@@ -49,11 +49,10 @@ static void make_items(struct trial *t, uint64_t seed)
     }
 }
 
-static void a_failure_anywhere_leaves_nothing_under_way(void **state)
+static void run_with_failures(uint32_t threaded)
 {
-    (void)state;
     static struct trial t;
-    struct rcc_lanes *lanes = rcc_lanes_create(ALL_CORES, &(struct rcc_lane_calls){perform, .context = &t});
+    struct rcc_lanes *lanes = rcc_lanes_create(threaded, &(struct rcc_lane_calls){perform, .context = &t});
     struct rcc_order order = {.items = t.items, .count = ITEMS};
     for (uint32_t run = 0; run < 4 * ITEMS; run++) {
         t = (struct trial){.failing = run % 2 ? NO_FAILURE : run / 2 % ITEMS};
@@ -68,6 +67,19 @@ static void a_failure_anywhere_leaves_nothing_under_way(void **state)
         }
     }
     rcc_lanes_destroy(lanes);
+}
+
+static void a_failure_anywhere_leaves_nothing_under_way(void **state)
+{
+    (void)state;
+    run_with_failures(ALL_CORES);
+}
+
+/* A bundle may put transfers in the lane of a core that has no task. */
+static void the_caller_serves_a_lane_that_has_no_thread(void **state)
+{
+    (void)state;
+    run_with_failures(1U << 1);
 }
 
 static void the_caller_does_a_job_that_it_would_only_wait_for(void **state)
@@ -149,6 +161,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failure_anywhere_leaves_nothing_under_way),
+        cmocka_unit_test(the_caller_serves_a_lane_that_has_no_thread),
         cmocka_unit_test(the_caller_does_a_job_that_it_would_only_wait_for),
         cmocka_unit_test(big_cpus_are_the_fastest_of_those_allowed),
         cmocka_unit_test(a_thread_gets_its_cpus_and_the_caller_keeps_its_own),
