@@ -3,9 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -188,6 +190,16 @@ regcc_status rcc_no_device_memory(size_t size, regcc_error *error)
         error, REGCC_NO_MEMORY,
         "out of device memory for %zu bytes: %m; destroy other models or instances, or quantise the weights",
         size);
+}
+
+int rcc_submit_once(int file, unsigned long request, void *data)
+{
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &saved);
+    int cause = ioctl(file, request, data) ? errno : 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return cause;
 }
 
 regcc_status rcc_map_buffer(int file, uint64_t offset, uint64_t address, size_t size, uint8_t **out_bytes,

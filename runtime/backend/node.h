@@ -21,6 +21,11 @@ regcc_status rcc_open_rknpu(const struct rcc_device_node *node, bool reset, regc
 regcc_status rcc_open_rocket(const struct rcc_device_node *node, regcc_device **out_device,
                              regcc_error *error);
 
+/* Returns 0 or errno. It blocks signals, as this may be the caller's thread. One would make rknpu 0.8 forget
+ * a job that is still running, and rocket drop a job that waits to lock a buffer which another also lists. It
+ * never repeats the call, as drmIoctl would: that can run a job twice. */
+int rcc_submit_once(int file, unsigned long request, void *data);
+
 /* These two report errno. `what` completes "cannot". */
 regcc_status rcc_call_failed(const char *what, regcc_error *error);
 regcc_status rcc_no_device_memory(size_t size, regcc_error *error);

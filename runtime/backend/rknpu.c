@@ -2,6 +2,7 @@
  * The driver checks almost nothing; docs/drivers.md lists the rules that this file keeps. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -9,7 +10,6 @@
 #include <unistd.h>
 
 #include "ir/base/numbers.h"
-#include "ir/base/threads.h"
 #include "runtime/backend/node.h"
 #include "runtime/backend/rknpu_abi.h"
 #include "runtime/error.h"
@@ -226,7 +226,8 @@ static void lock_for_process(const struct device *device, uint32_t which, short 
 {
     struct flock lock = {.l_type = type, .l_start = (off_t)getpid() * PROCESS_LOCKS + which, .l_len = 1};
     /* Where a security policy forbids locks, the device's own jobs still take turns. */
-    fcntl(device->file, F_OFD_SETLKW, &lock);
+    while (fcntl(device->file, F_OFD_SETLKW, &lock) && errno == EINTR)
+        continue;
 }
 
 static void enter_weights(const struct device *device, const struct rcc_memory *weights)
@@ -256,18 +257,6 @@ static void leave_weights(const struct device *device)
     pthread_mutex_unlock(&gate->lock);
 }
 
-/* Returns 0 or errno. It is never repeated, as drmIoctl would: on 0.8 that runs the job a second time. There
- * a signal also makes the driver forget a job that is still running, and this may be the caller's thread. */
-static int call_submit(const struct device *device, struct rknpu_submit *request)
-{
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &saved);
-    int cause = ioctl(device->file, RKNPU_SUBMIT, request) ? errno : 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    return cause;
-}
-
 /* On 0.9.8 a reset frees a job that waits in the driver for core 1 or 2, but leaves it in that core's queue.
  * So jobs wait here. Returns 0 or errno, which is ECANCELED after a timeout. */
 static int submit_in_turn(const struct device *device, uint32_t core, struct rknpu_submit *request)
@@ -275,7 +264,7 @@ static int submit_in_turn(const struct device *device, uint32_t core, struct rkn
     struct shared *shared = device->shared;
     pthread_mutex_lock(&shared->cores[core]);
     lock_for_process(device, core, F_WRLCK);
-    int cause = shared->has_timed_out ? ECANCELED : call_submit(device, request);
+    int cause = shared->has_timed_out ? ECANCELED : rcc_submit_once(device->file, RKNPU_SUBMIT, request);
     if (cause == ETIMEDOUT)
         shared->has_timed_out = true;
     lock_for_process(device, core, F_UNLCK);

@@ -1,9 +1,9 @@
 /* The back end for the mainline rocket driver. The driver reports neither a job that it skips nor one that
  * hangs, so each job ends in a task that clears a marker. docs/drivers.md lists the rules that this keeps. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,8 +60,8 @@ static regcc_status submit(struct queue *queue, struct lane *lane, struct rcc_sp
     struct rocket_submit request = {.jobs = (uintptr_t)(queue->jobs + chains.first),
                                     .job_count = chains.count,
                                     .job_size = sizeof *queue->jobs};
-    return ioctl(lane->markers.file, ROCKET_SUBMIT, &request) ? rcc_call_failed("submit its job", error)
-                                                              : REGCC_OK;
+    errno = rcc_submit_once(lane->markers.file, ROCKET_SUBMIT, &request);
+    return errno ? rcc_call_failed("submit its job", error) : REGCC_OK;
 }
 
 static regcc_status check_marker(const struct lane *lane, size_t job, regcc_error *error)

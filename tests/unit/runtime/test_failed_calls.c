@@ -3,6 +3,7 @@
  * driver. */
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ static atomic_int rknpu_file = -1, domain_switches, ping_pong_jobs;
 
 #define RKNPU_ACTION 0xC0086440
 #define RKNPU_SUBMIT 0xC0686441
+#define ROCKET_SUBMIT 0x40186441
 enum { SET_DOMAIN = 25, PING_PONG = 4 };
 
 static bool fails(void)
@@ -46,6 +48,13 @@ static int buffers_made_by(unsigned long request)
     default:
         return 0;
     }
+}
+
+static bool blocks_signals(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return sigismember(&blocked, SIGALRM);
 }
 
 // NOLINTBEGIN(bugprone-*,cert-*,readability-*)
@@ -99,6 +108,9 @@ WRAP(int, ioctl, (int file, unsigned long request, void *argument))
         domain_switches += *(uint32_t *)argument == SET_DOMAIN;
     }
     ping_pong_jobs += request == RKNPU_SUBMIT && *(uint32_t *)argument & PING_PONG;
+    /* The worst that a signal can do there: the driver skips the job, and says nothing. */
+    if (request == ROCKET_SUBMIT && !blocks_signals())
+        return 0;
     int made = buffers_made_by(request);
     int result = made >= 0 && fails() ? -1 : __real_ioctl(file, request, argument);
     buffers += result == 0 ? made : 0;

@@ -1,8 +1,10 @@
 /* Runs whose jobs, syncs and host steps overlap. The arguments "driver" and "one-core" are for `regcc
  * virtual`. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ir/base/numbers.h"
 #include "runtime/run.h"
@@ -29,6 +31,7 @@ struct user {
     regcc_instance *instance;
     const struct fixture *fixture;
     int right_runs;
+    atomic_bool is_done;
 };
 
 struct fixture {
@@ -188,7 +191,23 @@ static void *use(void *context)
     struct user *user = context;
     while (user->right_runs < SHARED_RUNS && run_is_right(user->fixture, user->instance, user->right_runs))
         user->right_runs++;
+    user->is_done = true;
     return NULL;
+}
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+/* Callers make submits themselves, and a handler without SA_RESTART ends any wait that lets it. */
+static void signal_until_done(const struct user *users, const pthread_t *threads)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
+    for (int last = 0; last < USERS; last++)
+        for (; !users[last].is_done; usleep(500))
+            for (int i = last; i < USERS; i++)
+                pthread_kill(threads[i], SIGUSR1);
 }
 
 static void run_together(struct rcc_ctx *ctx, int cores, bool share_a_device)
@@ -198,10 +217,11 @@ static void run_together(struct rcc_ctx *ctx, int cores, bool share_a_device)
     pthread_t threads[USERS];
     for (int i = 0; i < USERS; i++) {
         f = f && share_a_device ? f : set_up(ctx, test_device(ctx, 1), cores);
-        users[i] = (struct user){create(f, REGCC_CORE_AUTO), f, 0};
+        users[i] = (struct user){.instance = create(f, REGCC_CORE_AUTO), .fixture = f};
     }
     for (int i = 0; i < USERS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, use, &users[i]), 0);
+    signal_until_done(users, threads);
     for (int i = 0; i < USERS; i++)
         pthread_join(threads[i], NULL);
     for (int i = 0; i < USERS; i++) {
