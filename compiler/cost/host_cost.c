@@ -27,10 +27,13 @@ static const struct {
     double copy[RCC_DTYPE_COUNT][ACCESS_COUNT];
     struct opcode_cycles opcodes[RCC_OPCODE_COUNT];
     double accumulate, quantise,
-        quantise_with_zero;           /* what these add to the load or the store that they fuse with */
-    double widen;                     /* a cast from a float to f32 */
-    double sum_term, sum_rest;        /* of a step that only sums, in one pass */
-    double softmax_down, reduce_down; /* where rows are short */
+        quantise_with_zero;             /* what these add to the load or the store that they fuse with */
+    double quantise_by_row, dequantise; /* likewise, with one scale for each row */
+    double abs_max;                     /* a row maximum with its absolute value */
+    double silu, gelu;                  /* with a product that follows */
+    double widen;                       /* a cast from a float to f32 */
+    double sum_term, sum_rest;          /* of a step that only sums, in one pass */
+    double softmax_down, reduce_down;   /* where rows are short */
     /* Of map passes. A channel costs for each element by its source, the rest for each atom or run. */
     double channel_u8, channel_float, channel_strided, channel_op, channel_div, weave, channel_run;
     double look_up, channel_to_i8; /* an i8 element from a byte, and from a float */
@@ -129,6 +132,11 @@ static unsigned moving_dims(const struct rcc_host_step *step, const struct rcc_o
     return dims;
 }
 
+static unsigned row_dim(const struct rcc_host_step *step)
+{
+    return 1U << (step->rank - 1);
+}
+
 static double elements_in(const struct rcc_host_step *step, unsigned dims)
 {
     double elements = 1;
@@ -175,6 +183,7 @@ struct value {
     int uses;
     double cycles; /* for each evaluation */
     bool is_in_row_pass;
+    bool is_fused; /* of a product or a sum: it has taken over another, or been taken */
 };
 
 /* Source `number` of instruction `user`, if it has this opcode and no other user; otherwise -1. */
@@ -186,22 +195,102 @@ static int own_source(const struct rcc_host_step *step, const struct value *valu
     return is_own && step->instructions[source].opcode == opcode ? source : -1;
 }
 
+/* The same for a product that is still a pass of its own. */
+static int own_product(const struct rcc_host_step *step, const struct value *values, int user, int number)
+{
+    int product = own_source(step, values, user, number, RCC_HOST_MUL);
+    return product >= 0 && !values[product].is_fused && values[product].dims == values[user].dims ? product
+                                                                                                  : -1;
+}
+
+static void set_fused(struct value *values, int at, double price)
+{
+    values[at].cycles = price;
+    values[at].is_fused = true;
+}
+
+/* The only user of a value, if it has this opcode and as many elements; otherwise -1. */
+static int own_user(const struct rcc_host_step *step, const struct value *values, int at, int opcode,
+                    int sources)
+{
+    for (int user = at + 1; user < (int)step->instruction_count; user++)
+        for (int s = 0; s < sources && step->instructions[user].opcode == opcode; s++)
+            if (step->instructions[user].sources[s] == at && values[at].uses == 1 && !values[user].is_fused &&
+                !values[user].is_in_row_pass && values[user].dims == values[at].dims)
+                return user;
+    return -1;
+}
+
+static bool fuse_dequantise(const struct rcc_host_step *step, struct value *values, int at)
+{
+    const struct rcc_instruction *all = step->instructions;
+    int inner = own_product(step, values, at, 0);
+    int load = own_source(step, values, own_source(step, values, inner, 0, RCC_HOST_CAST), 0, RCC_HOST_LOAD);
+    if (load < 0 || step->operands[all[load].operand].dtype != RCC_I32 ||
+        values[load].dims != values[at].dims || values[all[at].sources[1]].dims & row_dim(step) ||
+        (step->rank > 1 && values[all[inner].sources[1]].dims & row_dim(step) >> 1))
+        return false;
+    set_fused(values, inner, 0);
+    set_fused(values, at, cycles.dequantise);
+    int bias = own_user(step, values, at, RCC_HOST_ADD, 2);
+    if (bias >= 0)
+        set_fused(values, bias, 0);
+    return true;
+}
+
+static bool is_product_with(const struct rcc_host_step *step, int at, float number)
+{
+    const struct rcc_instruction *factor =
+        at < 0 ? NULL : &step->instructions[step->instructions[at].sources[1]];
+    return factor && factor->opcode == RCC_HOST_CONSTANT && factor->real == number;
+}
+
+static void fuse_gate(const struct rcc_host_step *step, struct value *values, int at)
+{
+    const struct rcc_instruction *all = step->instructions;
+    int sigmoid = own_source(step, values, at, 1, RCC_HOST_SIGMOID), half = own_product(step, values, at, 1);
+    int erfc = own_source(step, values, half, 0, RCC_HOST_ERFC), scaled = own_product(step, values, erfc, 0);
+    if (own_user(step, values, at, RCC_HOST_ADD, 2) >= 0)
+        return;
+    if (sigmoid >= 0 && all[sigmoid].sources[0] == all[at].sources[0]) {
+        set_fused(values, sigmoid, cycles.silu);
+    } else if (is_product_with(step, scaled, (float)-M_SQRT1_2) && is_product_with(step, half, 0.5F) &&
+               all[scaled].sources[0] == all[at].sources[0]) {
+        set_fused(values, scaled, 0);
+        set_fused(values, erfc, cycles.gelu);
+        set_fused(values, half, 0);
+    } else {
+        return;
+    }
+    set_fused(values, at, 0);
+    int next = own_user(step, values, at, RCC_HOST_MUL, 1);
+    if (next >= 0 && own_user(step, values, next, RCC_HOST_ADD, 2) < 0)
+        set_fused(values, next, 0);
+}
+
 static void fuse_into_f16_store(const struct rcc_host_step *step, struct value *values, int at)
 {
     for (int taken = 0; taken < MOST_IN_STORE && values[at].uses == 1 && !values[at].is_in_row_pass;
          taken++) {
         const struct rcc_instruction *instruction = &step->instructions[at];
         bool is_row_op = rcc_opcodes[instruction->opcode].class == RCC_CLASS_ROW;
-        int inner = own_source(step, values, at, 0, RCC_HOST_MUL);
+        int side = instruction->opcode == RCC_HOST_ADD && own_source(step, values, at, 0, RCC_HOST_MUL) < 0;
+        int inner = own_source(step, values, at, side, RCC_HOST_MUL);
+        int product = instruction->opcode == RCC_HOST_MUL   ? at
+                      : instruction->opcode == RCC_HOST_ADD ? inner
+                                                            : -1;
+        if (!taken && product >= 0 && fuse_dequantise(step, values, product))
+            return;
         if (instruction->opcode == RCC_HOST_MUL || is_row_op)
             values[at].cycles = cycles.opcodes[instruction->opcode].in_store;
         else if (instruction->opcode == RCC_HOST_ADD && !taken && inner >= 0)
             values[at].cycles = cycles.opcodes[RCC_HOST_MUL].in_store;
         else
             return;
+        values[at].is_fused = true;
         if (is_row_op)
             return;
-        at = instruction->sources[0];
+        at = instruction->sources[side];
     }
 }
 
@@ -229,7 +318,11 @@ static void fuse_store(const struct rcc_host_step *step, struct value *values, i
         fuse_into_f16_store(step, values, step->instructions[user].sources[0]);
     } else if (quotient >= 0 && (to->dtype == RCC_I8 || to->dtype == RCC_I4)) {
         values[round].cycles = values[zero < 0 ? round : zero].cycles = 0;
-        values[quotient].cycles = zero < 0 ? cycles.quantise : cycles.quantise_with_zero;
+        bool is_by_row = to->dtype == RCC_I8 && elements_in(step, values[at].dims & ~row_dim(step)) >= 4 &&
+                         !(values[step->instructions[quotient].sources[1]].dims & row_dim(step));
+        values[quotient].cycles = zero >= 0   ? cycles.quantise_with_zero
+                                  : is_by_row ? cycles.quantise_by_row
+                                              : cycles.quantise;
     }
 }
 
@@ -247,9 +340,10 @@ static void fuse(const struct rcc_host_step *step, struct value *values, int at)
              values[source].dims == values[at].dims)
         values[at].cycles = cycles.accumulate;
     else if (instruction->opcode == RCC_HOST_ROW_MAX &&
-             (source = own_source(step, values, at, 0, RCC_HOST_ABS)) >= 0)
+             (source = own_source(step, values, at, 0, RCC_HOST_ABS)) >= 0) {
         values[source].cycles = 0;
-    else if (instruction->opcode == RCC_HOST_POW && step->instructions[instruction->sources[1]].real == 2)
+        values[at].cycles = instruction->dtype == RCC_F32 ? cycles.abs_max : values[at].cycles;
+    } else if (instruction->opcode == RCC_HOST_POW && step->instructions[instruction->sources[1]].real == 2)
         values[at].cycles = cycles.opcodes[RCC_HOST_MUL].each[RCC_DOMAIN_F32];
 }
 
@@ -349,13 +443,21 @@ static void find_values(const struct rcc_host_step *step, struct value *values)
             values[instruction->sources[s]].uses++;
         }
         values[i] =
-            (struct value){dims, info->class == RCC_CLASS_REDUCE ? dims & ~(1U << (step->rank - 1)) : dims, 0,
-                           cycles_alone(step, instruction), false};
+            (struct value){dims,  info->class == RCC_CLASS_REDUCE ? dims & ~(1U << (step->rank - 1)) : dims,
+                           0,     cycles_alone(step, instruction),
+                           false, false};
     }
     fuse_row_pass(step, values);
     for (size_t i = 0; i < step->instruction_count; i++)
         if (!values[i].is_in_row_pass)
             fuse(step, values, (int)i);
+    for (int i = 0; i < (int)step->instruction_count; i++) {
+        if (step->instructions[i].opcode == RCC_HOST_MUL && step->instructions[i].dtype == RCC_F32 &&
+            !values[i].is_fused && !values[i].is_in_row_pass) {
+            fuse_dequantise(step, values, i);
+            fuse_gate(step, values, i);
+        }
+    }
     fuse_sum(step, values);
 }
 

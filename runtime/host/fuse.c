@@ -1,4 +1,6 @@
 /* Fuses the instructions of a host step. Only a row pass changes any result. */
+#include <math.h>
+
 #include "ir/host/bounds.h"
 #include "runtime/host/plan.h"
 
@@ -64,8 +66,31 @@ static void take_product(struct rcc_host_plan *plan, struct rcc_host_op *store, 
     }
 }
 
+static bool fuse_dequantise(struct rcc_host_plan *plan, struct rcc_host_op *op)
+{
+    if (op->in.opcode != RCC_HOST_MUL && op->in.opcode != RCC_HOST_MUL_ADD)
+        return false;
+    struct rcc_host_op *inner = rcc_op_source(plan, op, 0), *scale = rcc_op_source(plan, op, 1);
+    if (!offers(inner, RCC_HOST_MUL, op) || inner->action != RCC_PERFORM)
+        return false;
+    struct rcc_host_op *load = rcc_op_source(plan, inner, 0), *gain = rcc_op_source(plan, inner, 1);
+    if (!offers(load, RCC_HOST_LOAD, op) || load->format != RCC_I32 || !op->varies_along ||
+        gain->varies_down || scale->varies_along)
+        return false;
+    inner->action = load->action = RCC_SKIP;
+    op->action = RCC_DEQUANTISE;
+    op->terms[RCC_TERM_GAIN] = gain;
+    op->terms[RCC_TERM_SCALE] = scale;
+    op->terms[RCC_TERM_BIAS] = op->in.opcode == RCC_HOST_MUL_ADD ? rcc_op_source(plan, op, 2) : NULL;
+    op->in.sources[0] = inner->in.sources[0];
+    op->source_count = 1;
+    return true;
+}
+
 static void fuse_f16_store(struct rcc_host_plan *plan, struct rcc_host_op *store, struct rcc_host_op *value)
 {
+    if (value->uses == 1 && value->action == RCC_PERFORM && fuse_dequantise(plan, value))
+        return;
     if (offers(value, RCC_HOST_MUL, store) || offers(value, RCC_HOST_MUL_ADD, store))
         take_product(plan, store, value);
     else if (!take_row_op(plan, store, value, NULL, NULL))
@@ -183,6 +208,58 @@ static void fuse(struct rcc_host_plan *plan, struct rcc_host_op *op)
         fuse_abs_max(plan, op);
 }
 
+static bool offers_product_with(struct rcc_host_plan *plan, const struct rcc_host_op *op, float number,
+                                const struct rcc_host_op *user)
+{
+    return offers(op, RCC_HOST_MUL, user) && op->action == RCC_PERFORM &&
+           rcc_op_source(plan, op, 1)->in.opcode == RCC_HOST_CONSTANT &&
+           rcc_op_source(plan, op, 1)->in.real == number;
+}
+
+/* Takes over the second factor, if that makes the product a SiLU or a GELU of the first. */
+static void fuse_gate(struct rcc_host_plan *plan, struct rcc_host_op *op)
+{
+    struct rcc_host_op *gate = rcc_op_source(plan, op, 1);
+    if (offers(gate, RCC_HOST_SIGMOID, op) && gate->in.sources[0] == op->in.sources[0]) {
+        op->in.opcode = RCC_HOST_SILU_MUL;
+    } else if (offers_product_with(plan, gate, 0.5F, op)) {
+        struct rcc_host_op *curve = rcc_op_source(plan, gate, 0);
+        if (!offers(curve, RCC_HOST_ERFC, op))
+            return;
+        struct rcc_host_op *scaled = rcc_op_source(plan, curve, 0);
+        if (!offers_product_with(plan, scaled, (float)-M_SQRT1_2, op) ||
+            scaled->in.sources[0] != op->in.sources[0])
+            return;
+        curve->action = scaled->action = RCC_SKIP;
+        op->in.opcode = RCC_HOST_GELU_MUL;
+    } else {
+        return;
+    }
+    gate->action = RCC_SKIP;
+    op->source_count = 1;
+}
+
+static bool take_gate(struct rcc_host_plan *plan, struct rcc_host_op *op)
+{
+    struct rcc_host_op *gate = rcc_op_source(plan, op, 0);
+    if (!(offers(gate, RCC_HOST_SILU_MUL, op) || offers(gate, RCC_HOST_GELU_MUL, op)) ||
+        gate->terms[RCC_TERM_GAIN])
+        return false;
+    gate->action = RCC_SKIP;
+    op->terms[RCC_TERM_GAIN] = rcc_op_source(plan, op, 1);
+    op->in = gate->in;
+    op->source_count = 1;
+    return true;
+}
+
+/* For the products that no store or addition has taken. */
+static void fuse_product(struct rcc_host_plan *plan, struct rcc_host_op *op)
+{
+    if (op->in.opcode == RCC_HOST_MUL && !take_gate(plan, op))
+        fuse_gate(plan, op);
+    fuse_dequantise(plan, op);
+}
+
 /* Returns how many loads `op` sums from first to last, or 0 if it is anything else. */
 static int count_addends(struct rcc_host_plan *plan, const struct rcc_host_op *op, int format)
 {
@@ -241,6 +318,9 @@ void rcc_plan_fuse(struct rcc_host_plan *plan)
     for (int i = 0; i < plan->op_count; i++)
         if (plan->ops[i].action == RCC_PERFORM)
             fuse(plan, &plan->ops[i]);
+    for (int i = 0; i < plan->op_count; i++)
+        if (plan->ops[i].action == RCC_PERFORM && rcc_dtypes[plan->ops[i].in.dtype].is_float)
+            fuse_product(plan, &plan->ops[i]);
     if (plan->op_count)
         plan->sum = find_sum(plan);
 }

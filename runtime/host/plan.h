@@ -15,11 +15,12 @@ enum { RCC_AXES = 3, RCC_LINEAR_AXIS = RCC_AXES - 1 };
 
 enum rcc_action {
     RCC_PERFORM,
-    RCC_SKIP,      /* unused, or done by its user */
-    RCC_FORWARD,   /* a store that copies straight from the operand of the load in sources[0] */
-    RCC_FINISH,    /* a store that computes its value from `terms` */
-    RCC_ROW_PASS,  /* the result of the plan's row pass, whose `terms` are the values that it reads */
-    RCC_ACCUMULATE /* an addition of the operand of the load in sources[1] to sources[0], in place */
+    RCC_SKIP,       /* unused, or done by its user */
+    RCC_FORWARD,    /* a store that copies straight from the operand of the load in sources[0] */
+    RCC_FINISH,     /* a store that computes its value from `terms` */
+    RCC_ROW_PASS,   /* the result of the plan's row pass, whose `terms` are the values that it reads */
+    RCC_DEQUANTISE, /* computes its value from `terms` and the operand of the load in sources[0] */
+    RCC_ACCUMULATE  /* an addition of the operand of the load in sources[1] to sources[0], in place */
 };
 
 struct rcc_host_op {

@@ -79,8 +79,14 @@ struct rcc_tile_value {
     int64_t step;  /* 1, or 0 if uniform */
 };
 
-/* Fused instructions, which round like the two that each replaces. */
-enum { RCC_HOST_MUL_ADD = RCC_OPCODE_COUNT, RCC_HOST_ROW_ABS_MAX, RCC_FUSED_OPCODE_COUNT };
+/* Fused instructions, which round like those that each replaces. */
+enum {
+    RCC_HOST_MUL_ADD = RCC_OPCODE_COUNT,
+    RCC_HOST_ROW_ABS_MAX,
+    RCC_HOST_SILU_MUL, /* a * sigmoid(a) * b */
+    RCC_HOST_GELU_MUL, /* a * (erfc(a * -sqrt(1/2)) * 0.5) * b */
+    RCC_FUSED_OPCODE_COUNT
+};
 
 /* Arithmetic that a store does on the way to memory. */
 enum rcc_finish {
@@ -157,6 +163,9 @@ struct rcc_routines {
     rcc_row_routine *row_f32[RCC_FUSED_OPCODE_COUNT];
     rcc_scaling_routine *scaling[RCC_OPCODE_COUNT];
     rcc_finish_routine *finish[RCC_FINISH_COUNT];
+    /* from * gain * scale + bias, for i32 sums with a gain for each column and a scale for each row. */
+    void (*dequantise)(const struct rcc_tile_value *out, const struct rcc_track *from,
+                       const struct rcc_tile_value *terms, int64_t rows, int64_t groups);
     rcc_sum_routine *sum[RCC_SUM_COUNT];
     void (*softmax_pass)(const struct rcc_row_job *job), (*norm_pass)(const struct rcc_row_job *job);
     /* A softmax, sum or maximum down each column. */

@@ -346,6 +346,22 @@ static void run_row_pass(struct tile *tile, const struct rcc_host_op *op)
         exchange(tile, &stores[i]);
 }
 
+static void run_dequantise(struct tile *tile, const struct rcc_host_op *op)
+{
+    const struct rcc_host_op *load = source(tile, op, 0);
+    struct rcc_tile_value out = view_of(tile, op), terms[RCC_TERMS];
+    for (int t = RCC_TERM_SCALE; t < RCC_TERMS; t++)
+        terms[t] = term_of(tile, op, t);
+    struct rcc_side from;
+    if (locate(tile, load, 0, 0, 0, &from) != WHOLE_TILE || !rcc_side_suits_routine(&from, tile->cols)) {
+        from = bounce_side(tile, RCC_BOUNCE_VALUE, RCC_I32);
+        exchange(tile, &(struct exchange){load, from, RCC_MOVE_NONE});
+    }
+    struct rcc_track track = rcc_side_track(&from);
+    tile->plan->routines->dequantise(&out, &track, terms, rows_of(tile, op),
+                                     rcc_ceil_div(tile->cols, RCC_GROUP));
+}
+
 static void run_accumulate(struct tile *tile, const struct rcc_host_op *op)
 {
     const struct rcc_host_op *load = source(tile, op, 1);
@@ -437,6 +453,8 @@ static void run_each(struct tile *tile, const struct rcc_host_op *op)
     struct rcc_tile_value out = view_of(tile, op), in[3];
     for (int i = 0; i < 3; i++)
         in[i] = view_of(tile, source(tile, op, i < op->source_count ? i : 0));
+    if (op->in.opcode == RCC_HOST_SILU_MUL || op->in.opcode == RCC_HOST_GELU_MUL)
+        in[1] = term_of(tile, op, RCC_TERM_GAIN);
     if (op->in.opcode == RCC_HOST_BOUNDED)
         check_bound(tile, op, in);
     if (op->in.opcode == RCC_HOST_GUARD) {
@@ -523,6 +541,8 @@ static void run_op(struct tile *tile, const struct rcc_host_op *op)
     }
     if (op->action == RCC_ACCUMULATE)
         run_accumulate(tile, op);
+    else if (op->action == RCC_DEQUANTISE)
+        run_dequantise(tile, op);
     else if (rcc_opcode_finds_places(op->in.opcode))
         run_places(tile, op);
     else if (op->class == RCC_CLASS_MEMORY)

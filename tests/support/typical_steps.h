@@ -1,11 +1,13 @@
 /* The host steps that models spend most time in, for the benchmark and for the cost model's constants. */
 #pragma once
 
+#include <math.h>
+
 #include "ir/host/row_pass.h"
 #include "tests/support/host_builder.h"
 
 enum { ROW_TILE = 172 };
-enum form { DENSE, CUBE, PACKED, PACKED_ACROSS, TRANSPOSED, VECTOR, STRIDED };
+enum form { DENSE, CUBE, PACKED, PACKED_ACROSS, TRANSPOSED, VECTOR, STRIDED, BY_ROW };
 
 static inline struct rcc_operand operand(const struct builder *b, int dtype, enum form form)
 {
@@ -24,6 +26,9 @@ static inline struct rcc_operand operand(const struct builder *b, int dtype, enu
         o.layout.col_block *= 2;
         o.col_step[1] = 2;
     }
+    if (form == BY_ROW)
+        o = (struct rcc_operand){
+            .dtype = dtype, .layout = rcc_blocked_layout(1, rows, rows), .col_step = {1, 0}};
     o.row_step[0] *= form != VECTOR;
     o.is_nibbles = dtype == RCC_I4;
     return o;
@@ -122,6 +127,30 @@ static inline int gate(struct builder *b, const struct typical *typical, int val
     return quantise(b, typical, build_op(b, RCC_HOST_CAST, RCC_F32, value, 0));
 }
 
+static inline int times(struct builder *b, int value, float number)
+{
+    int factor =
+        build(b, (struct rcc_instruction){.opcode = RCC_HOST_CONSTANT, .dtype = RCC_F32, .real = number});
+    return build_op(b, RCC_HOST_MUL, RCC_F32, value, factor);
+}
+
+/* SiLU with RCC_HOST_SIGMOID, and GELU with RCC_HOST_ERFC, as the compiler writes them. */
+static inline int gated(struct builder *b, int curve, int x)
+{
+    int value = build_op(b, curve, RCC_F32, curve == RCC_HOST_ERFC ? times(b, x, (float)-M_SQRT1_2) : x, 0);
+    return build_op(b, RCC_HOST_MUL, RCC_F32, x, curve == RCC_HOST_ERFC ? times(b, value, 0.5F) : value);
+}
+
+/* What follows a product in w8a8: its scales and bias, then any gate with the next layer's smoothing. */
+static inline int scale_sums(struct builder *b, const struct typical *typical, int value)
+{
+    value = with_load(b, RCC_HOST_MUL, build_op(b, RCC_HOST_CAST, RCC_F32, value, 0), RCC_F32, VECTOR);
+    value = with_load(b, RCC_HOST_MUL, value, RCC_F32, BY_ROW);
+    value = build_op(b, RCC_HOST_ADD, RCC_F32, build_load(b, operand(b, RCC_F32, VECTOR)), value);
+    return typical->argument ? with_load(b, RCC_HOST_MUL, gated(b, typical->argument, value), RCC_F32, VECTOR)
+                             : value;
+}
+
 static const struct typical typical_steps[] = {
     {"f16 dense to cube", sum, RCC_F16, RCC_F16, DENSE, CUBE, 1},
     {"f16 cube to dense", sum, RCC_F16, RCC_F16, CUBE, DENSE, 1},
@@ -148,6 +177,10 @@ static const struct typical typical_steps[] = {
     {"quantise to i4", quantise, RCC_F16, RCC_I4, CUBE, CUBE, 0},
     {"dequantise", dequantise, RCC_I32, RCC_F16, CUBE, CUBE, 2},
     {"dequantise, gate, quantise", gate, RCC_I32, RCC_I8, CUBE, CUBE, 2},
+    {"scaled sums", scale_sums, RCC_I32, RCC_F32, CUBE, DENSE, 0},
+    {"scaled sums to f16", scale_sums, RCC_I32, RCC_F16, CUBE, CUBE, 0},
+    {"scaled sums, silu", scale_sums, RCC_I32, RCC_F32, CUBE, DENSE, RCC_HOST_SIGMOID},
+    {"scaled sums, gelu", scale_sums, RCC_I32, RCC_F32, CUBE, DENSE, RCC_HOST_ERFC},
 };
 
 /* The shape at which tests/bench/host_cycles.sh traces them. */

@@ -4,7 +4,27 @@
 #include "runtime/host/vector/curves.h"
 #include "runtime/host/vector/moves.h"
 
-INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
+/* Within these, no step of `quotient` underflows for a result that rounds to anything but 0. */
+INLINE bool have_safe_inverses(const struct rcc_tile_value *scales, int64_t rows)
+{
+    bool are_safe = true;
+    for (int64_t row = 0; row < rows; row++) {
+        float scale = load(scales->data + row * scales->pitch)[0];
+        are_safe &= scale > 0x1p-60F && scale < 0x1p15F;
+    }
+    return are_safe;
+}
+
+/* Rounds to the same i8 as x / scale, by Markstein's correction, and keeps clear of the slow divider. Where
+ * the result fits an i8, the remainder is below 2. Clearing the top bit of its exponent then changes nothing,
+ * and elsewhere keeps an infinity from turning into NaN. */
+INLINE floats quotient(floats x, floats scale, floats inverse)
+{
+    floats rough = x * inverse;
+    return fused((floats)((ints)fused(-rough, scale, x) & ~0x40000000), inverse, rough);
+}
+
+INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS], bool has_inverse, floats inverse)
 {
     floats x = terms[RCC_TERM_VALUE], scale = terms[RCC_TERM_SCALE], gain = terms[RCC_TERM_GAIN];
     switch (kind) {
@@ -15,7 +35,7 @@ INLINE floats finish(enum rcc_finish kind, const floats terms[RCC_TERMS])
     case RCC_AFFINE_TO_F16:
         return canonical((x - terms[RCC_TERM_CENTRE]) * scale * gain + terms[RCC_TERM_BIAS]);
     case RCC_QUANTISE_TO_I8:
-        return (floats)to_nearest_ints(x / scale);
+        return (floats)to_nearest_ints(has_inverse ? quotient(x, scale, inverse) : x / scale);
     case RCC_QUANTISE_WITH_ZERO:
         return int_of_float(round_even(x / scale) + terms[RCC_TERM_BIAS]);
     default:
@@ -39,7 +59,7 @@ INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struc
 {
     uint8_t *out[LINES_TOGETHER];
     struct rcc_tile_value in[RCC_TERMS];
-    floats terms[LINES_TOGETHER][RCC_TERMS];
+    floats terms[LINES_TOGETHER][RCC_TERMS], inverses[LINES_TOGETHER];
     UNROLLED
     for (int k = 0; k < RCC_TERMS; k++) {
         in[k] = views[k];
@@ -50,6 +70,7 @@ INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struc
         out[i] = take_line(lines, to);
         terms[i][RCC_TERM_CENTRE] = load(in[RCC_TERM_CENTRE].data + i * in[RCC_TERM_CENTRE].pitch);
         terms[i][RCC_TERM_SCALE] = load(in[RCC_TERM_SCALE].data + i * in[RCC_TERM_SCALE].pitch);
+        inverses[i] = 1 / terms[i][RCC_TERM_SCALE];
     }
     for (struct cursor t = first_group(to); groups > 0; groups--, next_group(&t, to)) {
         struct group results[LINES_TOGETHER];
@@ -64,7 +85,7 @@ INLINE void finish_strip(enum rcc_finish kind, const struct rcc_track *to, struc
                     if (k != RCC_TERM_CENTRE && !(is_usual && k == RCC_TERM_SCALE))
                         terms[i][k] = load(in[k].data + down + part * sizeof(floats));
                 }
-                results[i].part[part] = finish(kind, terms[i]);
+                results[i].part[part] = finish(kind, terms[i], is_usual, inverses[i]);
             }
         }
         UNROLLED
@@ -81,6 +102,8 @@ INLINE void finish_lines(enum rcc_finish kind, struct rcc_track to, const struct
 {
     struct lines lines = {0, to.lines};
     bool is_usual = !terms[RCC_TERM_SCALE].step && !terms[RCC_TERM_GAIN].pitch && !terms[RCC_TERM_BIAS].pitch;
+    if (kind == RCC_QUANTISE_TO_I8)
+        is_usual = is_usual && have_safe_inverses(&terms[RCC_TERM_SCALE], rows);
     int64_t row = 0;
     /* Rare forms go a line at a time, to keep the library small. */
     bool has_strips = kind != RCC_QUANTISE_TO_I4 &&

@@ -1,6 +1,7 @@
 /* Defines the table ROUTINES. Include one instruction set's vector layer first. */
 #pragma once
 
+#include "runtime/host/vector/dequantise.h"
 #include "runtime/host/vector/each.h"
 #include "runtime/host/vector/maps.h"
 #include "runtime/host/vector/moves.h"
@@ -61,6 +62,8 @@ const struct rcc_routines ROUTINES = {
     .each_f32[RCC_HOST_TANH] = each_tanh,
     .each_f32[RCC_HOST_ERF] = each_erf,
     .each_f32[RCC_HOST_ERFC] = each_erfc,
+    .each_f32[RCC_HOST_SILU_MUL] = each_silu_mul,
+    .each_f32[RCC_HOST_GELU_MUL] = each_gelu_mul,
     .each_f32[RCC_HOST_SOFTPLUS] = each_softplus,
     .each_f32[RCC_HOST_MOD] = each_mod,
     .each_f32[RCC_HOST_SIN] = each_sin,
@@ -84,6 +87,7 @@ const struct rcc_routines ROUTINES = {
     .finish[RCC_QUANTISE_TO_I8] = quantise_to_i8,
     .finish[RCC_QUANTISE_TO_I4] = quantise_to_i4,
     .finish[RCC_QUANTISE_WITH_ZERO] = quantise_with_zero,
+    .dequantise = dequantise,
     .sum[RCC_SUM_F32_TO_F16] = sum_f32_to_f16,
     .sum[RCC_SUM_F32] = sum_f32,
     .sum[RCC_SUM_I32] = sum_i32,

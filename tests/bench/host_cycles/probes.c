@@ -279,6 +279,63 @@ static void print_case(const char *name, double cycles)
     print_row("CASE", name, &cycles, 1);
 }
 
+static int only_negate(struct builder *b, const struct typical *typical, int value)
+{
+    (void)typical;
+    return build_op(b, RCC_HOST_NEG, RCC_F32, build_op(b, RCC_HOST_CAST, RCC_F32, value, 0), 0);
+}
+
+static int scale_and_negate(struct builder *b, const struct typical *typical, int value)
+{
+    return build_op(b, RCC_HOST_NEG, RCC_F32, scale_sums(b, typical, value), 0);
+}
+
+static int quantise_by_row(struct builder *b, const struct typical *typical, int value)
+{
+    value = with_load(b, RCC_HOST_DIV, only_negate(b, typical, value), RCC_F32, BY_ROW);
+    return build_op(b, RCC_HOST_CAST, RCC_I8, build_op(b, RCC_HOST_ROUND, RCC_F32, value, 0), 0);
+}
+
+static int largest_of_row(struct builder *b, const struct typical *typical, int value)
+{
+    value = only_negate(b, typical, value);
+    int size = typical->argument ? build_op(b, RCC_HOST_ABS, RCC_F32, value, 0) : value;
+    return build_op(b, RCC_HOST_MAX, RCC_F32, value, build_op(b, RCC_HOST_ROW_MAX, RCC_F32, size, 0));
+}
+
+static double traced_cycles(struct typical typical)
+{
+    return cycles_of(build_typical(&typical, TRACED_ROWS, TRACED_COLS));
+}
+
+/* The fusions around a product in w8a8. */
+static void print_w8a8_cases(void)
+{
+    if (!is_wanted("w8a8"))
+        return;
+    struct typical step = {"", only_negate, RCC_I32, RCC_F32, CUBE, DENSE, 0};
+    double loaded = traced_cycles(step);
+    step.program = scale_and_negate;
+    double scaled = traced_cycles(step);
+    print_case("dequantise", scaled - loaded);
+    step.argument = RCC_HOST_SIGMOID;
+    print_case("silu", traced_cycles(step) - scaled);
+    step.argument = RCC_HOST_ERFC;
+    print_case("gelu", traced_cycles(step) - scaled);
+    double row_max, each_row;
+    row_cycles(RCC_HOST_ROW_MAX, &row_max, &each_row);
+    step = (struct typical){"", largest_of_row, RCC_F32, RCC_F32, DENSE, DENSE, false};
+    double of_values = traced_cycles(step);
+    step.argument = true;
+    print_case("abs_max", row_max + traced_cycles(step) - of_values);
+    struct probe p = plain(RCC_F32, false);
+    p.cols = TRACED_COLS;
+    double without = cast_cycles(p, p.from, (struct side){RCC_I8, CUBE});
+    print_case("quantise_by_row",
+               traced_cycles((struct typical){"", quantise_by_row, RCC_F32, RCC_I8, DENSE, CUBE, 0}) -
+                   without);
+}
+
 /* Short runs tell the cost of a run, and three channels beside eight that of an atom. */
 static void print_pixel_cases(void)
 {
@@ -500,6 +557,7 @@ int main(int argc, char **argv)
         print_short_row_cases();
         print_place_cases();
     }
+    print_w8a8_cases();
     print_pass_cases("softmax_pass", RCC_HOST_SOFTMAX);
     print_pass_cases("norm_pass", RCC_HOST_LAYERNORM);
     print_typical();
