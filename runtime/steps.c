@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/error.h"
+#include "runtime/host/curve_table.h"
 
 regcc_status rcc_steps_prepare(const struct rcc_bundle *bundle, const struct rcc_step_record *records,
                                size_t count, struct rcc_steps *out_steps, regcc_error *error)
@@ -18,6 +19,7 @@ regcc_status rcc_steps_prepare(const struct rcc_bundle *bundle, const struct rcc
             return rcc_no_memory(error);
         out_steps->count++;
     }
+    rcc_host_tabulate(out_steps->plans, count);
     return REGCC_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/cost/cost.h"
 #include "ir/host/bounds.h"
+#include "ir/host/half_curve.h"
 #include "ir/host/map_pass.h"
 #include "ir/host/row_pass.h"
 
@@ -37,6 +38,7 @@ static const struct {
     /* Of map passes. A channel costs for each element by its source, the rest for each atom or run. */
     double channel_u8, channel_float, channel_strided, channel_op, channel_div, weave, channel_run;
     double look_up, channel_to_i8; /* an i8 element from a byte, and from a float */
+    double half_curve;             /* an f16 through a table, with its load and store */
     double copy_atom, pick_atom, pick_view, pick_run;
     double heap_level;                   /* for each level of a heap that a place is taken from */
     double box_scan, box_kept, box_pair; /* for each score, each box that is read, and each pair compared */
@@ -538,6 +540,18 @@ static double choosing_cycles(const struct rcc_host_step *step, const struct val
            rows * wanted * (each + cycles.box_kept + wanted / 2 * cycles.box_pair);
 }
 
+/* The table is taken to have left the caches since its last use. */
+static struct rcc_step_cost half_curve_cost(const struct rcc_machine *machine,
+                                            const struct rcc_host_step *step, double work)
+{
+    double elements = elements_in(step, ~0U), size = rcc_dtypes[RCC_F16].size;
+    struct rcc_step_cost cost =
+        effort_cost(machine, (struct effort){elements * cycles.half_curve,
+                                             (elements + RCC_HALF_VALUES) * size, elements * size, work});
+    cost.total_us += clears_us(machine, step);
+    return cost;
+}
+
 struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const struct rcc_host_step *step)
 {
     struct effort effort = {.work = elements_in(step, ~0U) * (double)step->instruction_count};
@@ -546,6 +560,8 @@ struct rcc_step_cost rcc_step_cost(const struct rcc_machine *machine, const stru
         add_map_pass(step, &pass, &effort);
         return effort_cost(machine, effort);
     }
+    if (rcc_is_half_curve(step))
+        return half_curve_cost(machine, step, effort.work);
     bool is_turned = rcc_step_long_dim(step) >= 0;
     struct value values[RCC_MAX_STEP_INSTRUCTIONS];
     find_values(step, values);

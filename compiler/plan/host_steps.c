@@ -50,13 +50,27 @@ static void clear_spare(struct rcc_arena *arena, const struct rcc_storage *stora
             region.buffer, 0, storage->at.offset + start, tile_bytes - start, bytes / tile_bytes, tile_bytes};
         RCC_PUSH(arena, clears, region);
     }
-    if (rows != storage->stored_rows) {
+    if (rows == storage->stored_rows)
+        return;
+    /* A cube's spare rows are a short run in each surface of its last tile. */
+    int64_t surface_bytes = layout.row_block * RCC_ATOM_BYTES, surfaces = tile_bytes / surface_bytes;
+    bool is_one_tile = tile_bytes == matrix_bytes;
+    if (storage->arrangement == RCC_TILED && storage->form == RCC_CUBE &&
+        storage->stored_rows - rows < layout.row_block && (is_one_tile || storage->batches == 1)) {
+        int64_t start = rcc_storage_offset(storage, (struct rcc_position){.row = rows});
+        region = (struct rcc_region){region.buffer,
+                                     0,
+                                     storage->at.offset + start,
+                                     (storage->stored_rows - rows) * RCC_ATOM_BYTES,
+                                     surfaces * storage->batches,
+                                     surface_bytes};
+    } else {
         int64_t start = rows / layout.row_block * tile_bytes;
         region = (struct rcc_region){
             region.buffer,    0,           storage->at.offset + start, matrix_bytes - start,
             storage->batches, matrix_bytes};
-        RCC_PUSH(arena, clears, region);
     }
+    RCC_PUSH(arena, clears, region);
 }
 
 /* Of matrices that are written in blocks of columns, which leave no spare ones. */

@@ -160,5 +160,6 @@ struct rcc_host_plan *rcc_host_prepare(const struct rcc_host_step *step, enum rc
 
 void rcc_host_plan_destroy(struct rcc_host_plan *plan)
 {
+    free(plan ? plan->own_table : NULL);
     free(plan);
 }

@@ -51,6 +51,8 @@ struct rcc_host_plan {
     bool needs_whole_rows, is_serial;
     bool is_turned;        /* the step's short rows run down a tile, which holds them whole */
     enum rcc_host_sum sum; /* if the whole program stores a sum of its loads, in their order */
+    const uint16_t *table; /* the result for each f16, if the whole program is looked up */
+    uint16_t *own_table;   /* the same, unless it is another plan's */
     int64_t tile_rows, tile_cols, tiles, tiles_per_task;
     int64_t pitch; /* of a tile's rows, in elements */
     int64_t bounces, bounce_bytes, thread_bytes;
@@ -95,6 +97,9 @@ int64_t rcc_plan_rows_wanted(const struct rcc_host_plan *plan);
 
 /* False if its guard has something to judge, for which the step must run again by its ops. */
 bool rcc_run_map_pass(const struct rcc_host_plan *plan, uint8_t *const *buffers, struct rcc_pool *pool);
+
+void rcc_look_up_halves(const uint16_t *table, struct rcc_track to, struct rcc_track from, int64_t rows,
+                        int64_t groups);
 
 /* Integer instructions, an element at a time. False after a division by zero. */
 bool rcc_integer_each(const struct rcc_instruction *in, const struct rcc_tile_value *out,

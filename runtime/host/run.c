@@ -591,6 +591,27 @@ static bool run_sum(const struct tile *tile)
     return true;
 }
 
+static bool find_atoms(const struct tile *tile, const struct rcc_host_op *op, struct rcc_track *track)
+{
+    struct rcc_side side;
+    if (locate(tile, op, 0, 0, 0, &side) != WHOLE_TILE || side.cols.advance != 1 ||
+        !rcc_side_suits_routine(&side, tile->cols))
+        return false;
+    *track = rcc_side_track(&side);
+    return true;
+}
+
+/* Does a whole program by its table, unless the tile's operands do not suit the routine. */
+static bool run_table(const struct tile *tile)
+{
+    const struct rcc_host_plan *plan = tile->plan;
+    struct rcc_track to, from;
+    if (!find_atoms(tile, plan->ops, &from) || !find_atoms(tile, &plan->ops[plan->op_count - 1], &to))
+        return false;
+    rcc_look_up_halves(plan->table, to, from, tile->rows, tile->cols / RCC_GROUP);
+    return true;
+}
+
 static void place_tile(struct tile *tile, int64_t number)
 {
     const struct rcc_host_plan *plan = tile->plan;
@@ -632,7 +653,7 @@ static void run_task(void *context, int64_t task, int number)
     int64_t end = rcc_min(plan->tiles, (task + 1) * plan->tiles_per_task);
     for (int64_t at = task * plan->tiles_per_task; at < end && !tile.result.status; at++) {
         place_tile(&tile, at);
-        if (plan->sum && run_sum(&tile))
+        if ((plan->sum && run_sum(&tile)) || (plan->table && run_table(&tile)))
             continue;
         for (const struct rcc_host_op *op = plan->ops; op < plan->ops + plan->op_count && !tile.result.status;
              op++) {

@@ -9,6 +9,7 @@
 
 #include "ir/base/numbers.h"
 #include "ir/host/row_pass.h"
+#include "runtime/host/curve_table.h"
 #include "tests/support/map_steps.h"
 #include "tests/support/typical_steps.h"
 
@@ -46,6 +47,7 @@ static void run(const struct builder *b)
         if (!b->operands[i].is_written && !is_filled)
             fill(b, i);
     struct rcc_host_plan *plan = rcc_host_prepare(&b->step, RCC_HOST_ISA_BEST);
+    rcc_host_tabulate(&plan, 1);
     void *workspace = malloc(rcc_host_workspace_size(plan, NULL));
     trace_mark();
     struct rcc_host_result result = rcc_host_run(plan, b->buffers, NULL, workspace);
@@ -394,6 +396,14 @@ static void print_short_row_cases(void)
                cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_MAX, RCC_HOST_ROW_SUM}, 2)) - without);
 }
 
+static void print_curve_case(void)
+{
+    struct side half = {RCC_F16, CUBE};
+    if (is_wanted("half_curve"))
+        print_case("half_curve",
+                   probe_cycles((struct probe){128, 256, half, half, half, {RCC_HOST_ERFC}, 1}));
+}
+
 /* A form of row pass, as a whole step. The input is an f16 cube, an addend, or their sum. */
 struct pass_probe {
     int opcode;
@@ -558,6 +568,7 @@ int main(int argc, char **argv)
         print_place_cases();
     }
     print_w8a8_cases();
+    print_curve_case();
     print_pass_cases("softmax_pass", RCC_HOST_SOFTMAX);
     print_pass_cases("norm_pass", RCC_HOST_LAYERNORM);
     print_typical();
