@@ -47,10 +47,15 @@ double rcc_handover_us(const struct rcc_machine *machine, const struct rcc_hando
     double host = rcc_host_program_us(machine, h->host, cols) + (machine->has_core_copies ? 0 : give);
     double after = h->after_us;
     double early = rcc_feeds_slices(h, cols) ? after * more * share : 0;
+    /* Once the matmuls before have ended, a slice has no job of theirs to join. */
+    double early_jobs = early ? rcc_barrier_us(machine) : 0;
     double last = after ? rcc_barrier_us(machine) + after - early : 0;
     double moved = h->taken_bytes + h->given_bytes;
     double memory = rcc_memory_us(machine, h->weight_bytes + moved + (double)count * h->feature_bytes, moved);
-    return stops + fmax(fmax(first + host / share, before + fmax(early, host)) + last, memory);
+    /* The cores wait for the last block, so their threads share its write-back. */
+    double shared = machine->has_core_copies ? 0 : give * (1 - own);
+    double ready = fmax(fmax(first + host / share, before + host) - shared, before + early_jobs + early);
+    return stops + fmax(ready + last, memory);
 }
 
 static void try_block(const struct rcc_machine *machine, const struct rcc_handover *handover, int64_t cols,

@@ -55,7 +55,15 @@ static double tasks_us(struct rcc_search *search, const struct rcc_curve *curve,
                                      RCC_CUBE,
                                      RCC_CUBE,
                                      .epilogue = curve->tasks[i].epilogue};
-    return rcc_alone_us(search, works, NULL, (size_t)curve->task_count);
+    /* A task that is a job of its own has its submit counted, but not that of the job after it. */
+    bool parts_a_job = false;
+    for (int i = 0; i < curve->task_count; i++) {
+        struct rcc_task task = rcc_work_task(&works[i], 1, RCC_AS_STORED, (struct rcc_range){0, 1}, cols);
+        rcc_spare_table_load(search, &task);
+        parts_a_job |= !rcc_may_chain(search, &task);
+    }
+    return rcc_alone_us(search, works, NULL, (size_t)curve->task_count) +
+           (parts_a_job ? search->machine.submit_us : 0);
 }
 
 /* Returns how many operands of the run name its source. */

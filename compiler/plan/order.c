@@ -176,10 +176,57 @@ static size_t count_together(const struct rcc_transfer *transfers, size_t most)
     return count;
 }
 
-static void add_stage(struct ordering *o, struct rcc_stage *stage, size_t index)
+/* Adds what lies in [low, high) of a transfer: whole runs, and the cut ones at either end. */
+static void add_part(struct rcc_arena *arena, struct rcc_stage *stage, struct rcc_transfer transfer,
+                     int64_t low, int64_t high)
+{
+    const struct rcc_region all = transfer.region;
+    for (int64_t run = 0, count; run < all.count; run += count) {
+        int64_t start = all.offset + run * all.stride, first = rcc_max(start, low),
+                length = rcc_min(start + all.length, high) - first;
+        bool is_whole = length == all.length;
+        count = is_whole ? rcc_min(all.count - run, (high - start - length) / all.stride + 1) : 1;
+        transfer.region =
+            (struct rcc_region){all.buffer, 0, first, length, count, count > 1 ? all.stride : length};
+        if (length > 0)
+            RCC_PUSH(arena, &stage->transfers, transfer);
+    }
+}
+
+static void sort_transfers(struct rcc_stage *stage)
 {
     if (stage->transfers.count)
         qsort(stage->transfers.items, stage->transfers.count, sizeof(struct rcc_transfer), by_lane_and_place);
+}
+
+/* A sync takes one CPU, so a long write-back is cut up for the threads of the lanes that wait for it. As a
+ * stage, the parts join again into the same calls. */
+static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage)
+{
+    const struct rcc_transfer *all = stage->transfers.items;
+    size_t total = stage->transfers.count;
+    memset(&stage->transfers, 0, sizeof stage->transfers);
+    for (size_t first = 0, count; first < total; first += count) {
+        count = count_together(&all[first], total - first);
+        int64_t low = all[first].region.offset, high = low, bytes = 0;
+        for (size_t i = first; i < first + count; i++) {
+            high = rcc_max(high, end_of(&all[i].region));
+            bytes += all[i].from == RCC_HOST ? all[i].region.length * all[i].region.count : 0;
+        }
+        int64_t parts = rcc_max(1, rcc_min(p->search->cores + 1, bytes / RCC_SYNC_CALL_BYTES)),
+                size = rcc_round_up(rcc_ceil_div(high - low, parts), RCC_LINE_BYTES);
+        for (; low < high; low += size)
+            for (size_t i = first; i < first + count; i++)
+                if (parts > 1)
+                    add_part(&p->ctx->arena, stage, all[i], low, low + size);
+                else
+                    RCC_PUSH(&p->ctx->arena, &stage->transfers, all[i]);
+    }
+    sort_transfers(stage);
+}
+
+static void add_stage(struct ordering *o, struct rcc_stage *stage, size_t index)
+{
     for (size_t first = 0, count; first < stage->transfers.count; first += count) {
         const struct rcc_transfer *transfers = &stage->transfers.items[first];
         count = count_together(transfers, stage->transfers.count - first);
@@ -234,7 +281,12 @@ void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
     }
     size_t steady_count = 0;
     for (size_t s = 0; s < entry->stages.count; s++) {
-        add_stage(&o, &entry->stages.items[s], s);
+        struct rcc_stage *stage = &entry->stages.items[s];
+        sort_transfers(stage);
+        /* Otherwise the cores and the host both have work beside its syncs. */
+        if (!stage->steps.count || (s && !stage[-1].jobs.count))
+            share_write_backs(p, stage);
+        add_stage(&o, stage, s);
         steady_count = s < entry->steady_stages ? o.activities.count : steady_count;
     }
     struct rcc_simulation run =

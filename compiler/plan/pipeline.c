@@ -409,17 +409,17 @@ static void tie_kernels(struct pipeline *l)
         find_urgency(l->all.items[i]);
 }
 
-/* More stages are slower where they are barriers, so each manner must gain 2% on the best before it. */
+/* More stages are slower where they are barriers, so a manner must gain 2% on the earliest stages. */
 static void find_best_order(struct pipeline *l)
 {
     static const struct manner manners[] = {{1, 6}, {1, 1}, {0, 1}};
     const struct manner *best = NULL;
     order_as_staged(l);
-    double best_us = estimate_us(l);
+    double best_us = 0.98 * estimate_us(l);
     for (l->manner = manners; l->manner < manners + RCC_COUNT(manners); l->manner++) {
         list_schedule(l);
         double us = estimate_us(l);
-        if (us < 0.98 * best_us) {
+        if (us < best_us) {
             best_us = us;
             best = l->manner;
         }
