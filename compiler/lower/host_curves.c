@@ -163,8 +163,11 @@ static bool is_faster_on_host(struct rcc_lowering *trial, const struct rcc_node 
         .given_bytes = (double)(rows * cols * size),
         .slice = after->k,
         .col_unit = RCC_K_BLOCK};
-    /* Rows can stay on their cores through all three, with no barrier between. */
-    double npu_us = before->us + tasks_us(search, placement->curve, rows, cols) + after->us;
+    /* Rows can stay on their cores through all three, so the only barrier is after a norm before them. */
+    enum rcc_op feeder = writer->inputs[0]->op;
+    double npu_us =
+        (feeder == RCC_OP_LAYERNORM || feeder == RCC_OP_RMSNORM ? rcc_barrier_us(&search->machine) : 0) +
+        before->us + tasks_us(search, placement->curve, rows, cols) + after->us;
     return isfinite(npu_us) &&
            time_with_best_slices(search, handover, second, most_slices, out_block_k) < npu_us;
 }

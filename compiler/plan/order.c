@@ -199,6 +199,27 @@ static void sort_transfers(struct rcc_stage *stage)
         qsort(stage->transfers.items, stage->transfers.count, sizeof(struct rcc_transfer), by_lane_and_place);
 }
 
+static int64_t bytes_written_back(const struct rcc_transfer *transfers, size_t count)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += transfers[i].from == RCC_HOST ? transfers[i].region.length * transfers[i].region.count : 0;
+    return bytes;
+}
+
+/* Each part must be worth its call. */
+static int64_t count_parts(const struct rcc_search *search, int64_t bytes)
+{
+    return rcc_max(1, rcc_min(search->cores + 1, bytes / RCC_SYNC_CALL_BYTES));
+}
+
+static bool is_worth_waking_threads(const struct rcc_search *search, const struct rcc_stage *stage)
+{
+    int64_t bytes = bytes_written_back(stage->transfers.items, stage->transfers.count),
+            saved = bytes - bytes / count_parts(search, bytes);
+    return (double)saved / search->machine.sync_bytes_per_us > search->machine.handoff_us / 2;
+}
+
 /* A sync takes one CPU, so a long write-back is cut up for the threads of the lanes that wait for it. As a
  * stage, the parts join again into the same calls. */
 static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage)
@@ -208,12 +229,10 @@ static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage)
     memset(&stage->transfers, 0, sizeof stage->transfers);
     for (size_t first = 0, count; first < total; first += count) {
         count = count_together(&all[first], total - first);
-        int64_t low = all[first].region.offset, high = low, bytes = 0;
-        for (size_t i = first; i < first + count; i++) {
+        int64_t low = all[first].region.offset, high = low;
+        for (size_t i = first; i < first + count; i++)
             high = rcc_max(high, end_of(&all[i].region));
-            bytes += all[i].from == RCC_HOST ? all[i].region.length * all[i].region.count : 0;
-        }
-        int64_t parts = rcc_max(1, rcc_min(p->search->cores + 1, bytes / RCC_SYNC_CALL_BYTES)),
+        int64_t parts = count_parts(p->search, bytes_written_back(&all[first], count)),
                 size = rcc_round_up(rcc_ceil_div(high - low, parts), RCC_LINE_BYTES);
         for (; low < high; low += size)
             for (size_t i = first; i < first + count; i++)
@@ -283,8 +302,8 @@ void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
     for (size_t s = 0; s < entry->stages.count; s++) {
         struct rcc_stage *stage = &entry->stages.items[s];
         sort_transfers(stage);
-        /* Otherwise the cores and the host both have work beside its syncs. */
-        if (!stage->steps.count || (s && !stage[-1].jobs.count))
+        bool has_idle_lanes = !stage->steps.count || (s && !stage[-1].jobs.count);
+        if (has_idle_lanes && is_worth_waking_threads(p->search, stage))
             share_write_backs(p, stage);
         add_stage(&o, stage, s);
         steady_count = s < entry->steady_stages ? o.activities.count : steady_count;

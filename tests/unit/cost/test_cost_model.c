@@ -66,7 +66,10 @@ static void test_host_steps_are_bound_by_threads_and_memory(void **state)
 {
     (void)state;
     assert_true(step_us(4, 16, RCC_HOST_EXP, 0) == step_us(1, 16, RCC_HOST_EXP, 0));
-    assert_true(step_us(4, 2048, RCC_HOST_LOG, 0) < step_us(1, 2048, RCC_HOST_LOG, 0) / 3);
+    assert_true(step_us(4, 2048, RCC_HOST_POW, 0) < step_us(1, 2048, RCC_HOST_POW, 0) / 3);
+    /* Large enough for a table, one curve costs what another does. */
+    assert_true(step_us(1, 16, RCC_HOST_LOG, 0) > step_us(1, 16, RCC_HOST_EXP, 0));
+    assert_true(step_us(1, 2048, RCC_HOST_LOG, 0) == step_us(1, 2048, RCC_HOST_EXP, 0));
     assert_true(step_us(64, 8192, RCC_HOST_LOAD, 0) >= 8192.0 * 1024 * 2 / 30000 + 8192.0 * 1024 * 2 / 15000);
     assert_true(step_us(1, 16, RCC_HOST_EXP, 0) > step_us(1, 16, RCC_HOST_ADD, 0));
     test_assert_near(step_us(4, 16, RCC_HOST_LOAD, 268000) - step_us(4, 16, RCC_HOST_LOAD, 0), 10, 1e-3);

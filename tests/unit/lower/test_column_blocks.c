@@ -78,7 +78,7 @@ static void a_curve_runs_in_blocks_between_matmuls(void **state)
     const char *const rows[] = {"197", "2, 101"};
     for (size_t i = 0; i < RCC_COUNT(rows); i++) {
         struct test_build build =
-            assert_right(*state, layers(*state, rows[i], 512, 2336, "gelu(h)"), RCC_DEFAULT_OPTIONS, 2e-3);
+            assert_right(*state, layers(*state, rows[i], 512, 4064, "gelu(h)"), RCC_DEFAULT_OPTIONS, 2e-3);
         assert_true(count_later_blocks(&build) > 0);
     }
 }
@@ -87,7 +87,7 @@ static void a_curve_runs_in_blocks_between_matmuls(void **state)
 static void the_next_matmul_is_sliced_to_start_sooner(void **state)
 {
     struct test_build build =
-        assert_right(*state, layers(*state, "256", 384, 1536, "gelu(h)"), RCC_DEFAULT_OPTIONS, 2e-3);
+        assert_right(*state, layers(*state, "512", 384, 1536, "gelu(h)"), RCC_DEFAULT_OPTIONS, 2e-3);
     const rcc_kernel_list *kernels = &build.compilation.kernels->kernels;
     size_t later_slices = 0;
     for (size_t i = 0; i < kernels->count; i++)

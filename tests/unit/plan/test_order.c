@@ -38,13 +38,13 @@ static double shared_us(const struct rcc_bundle *bundle)
 static void the_host_takes_one_chain_while_the_cores_run_the_next(void **state)
 {
     const struct rcc_bundle *one = chains(*state, 1, 512, 1024).compilation.bundle,
-                            *six = chains(*state, 6, 512, 1024).compilation.bundle;
-    double host_us = 0, us = six->entry_notes.items->modelled_us;
-    for (size_t i = 0; i < six->steps.count; i++)
-        host_us += six->step_notes.items[i].modelled_us;
-    assert_true(shared_us(six) > host_us / 2);
-    assert_true(us < 0.8 * 6 * one->entry_notes.items->modelled_us);
-    assert_true(us > host_us && us > six->limits_us.items[0] && six->limits_us.items[0] > 0);
+                            *eight = chains(*state, 8, 512, 1024).compilation.bundle;
+    double host_us = 0, us = eight->entry_notes.items->modelled_us;
+    for (size_t i = 0; i < eight->steps.count; i++)
+        host_us += eight->step_notes.items[i].modelled_us;
+    assert_true(shared_us(eight) > host_us / 2);
+    assert_true(us < 0.8 * 8 * one->entry_notes.items->modelled_us);
+    assert_true(us > host_us && us > eight->limits_us.items[0] && eight->limits_us.items[0] > 0);
 }
 
 static void items_start_after_what_they_wait_for(void **state)

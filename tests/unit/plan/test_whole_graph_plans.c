@@ -48,7 +48,7 @@ static void rows_stay_on_their_core_through_many_ops(void **state)
     (void)state;
     struct census census =
         census_of("input x: f16[600, 256]\n" WEIGHT("a", "256, 512", 1)
-                      WEIGHT("b", "512, 256", 2) "h = x + silu(x @ a) @ b\noutput y = h + silu(h @ a) @ b\n",
+                      WEIGHT("b", "512, 256", 2) "h = x + tanh(x @ a) @ b\noutput y = h + tanh(h @ a) @ b\n",
                   3);
     assert_int_equal(census.npu_stages, 1);
     assert_int_equal(census.jobs, 3);
