@@ -11,7 +11,7 @@
 enum { ROWS = 197, COLS = 352 }; /* every f16 is among them */
 
 /* x * function(scale * x) */
-static struct builder *gated(int64_t rows, int opcode, float scale, enum form from, enum form to)
+static struct builder *curve_step(int64_t rows, int opcode, float scale, enum form from, enum form to)
 {
     struct builder *b = build_begin(2, (int64_t[]){rows, COLS});
     int x = build_load(b, operand(b, RCC_F16, from));
@@ -45,7 +45,7 @@ static void every_half_is_the_same_in_any_layout(void **state)
     const enum form forms[] = {DENSE, CUBE, PACKED};
     for (int i = 0; i < 9; i++) {
         struct builder *b =
-            gated(ROWS, i % 2 ? RCC_HOST_ERFC : RCC_HOST_SIGMOID, -0.7F, forms[i / 3], forms[i % 3]);
+            curve_step(ROWS, i % 2 ? RCC_HOST_ERFC : RCC_HOST_SIGMOID, -0.7F, forms[i / 3], forms[i % 3]);
         struct rcc_host_plan *plan = rcc_host_prepare(&b->step, RCC_HOST_ISA_BEST);
         rcc_host_tabulate(&plan, 1);
         assert_non_null(plan->table);
@@ -62,7 +62,7 @@ static void only_equal_curves_share_and_tables_are_few(void **state)
     struct builder *steps[STEPS];
     struct rcc_host_plan *plans[STEPS];
     for (int i = 0; i < STEPS; i++) {
-        steps[i] = gated(ROWS, RCC_HOST_TANH, (float)(i ? i : 1), CUBE, i ? CUBE : DENSE);
+        steps[i] = curve_step(ROWS, RCC_HOST_TANH, (float)(i ? i : 1), CUBE, i ? CUBE : DENSE);
         plans[i] = rcc_host_prepare(&steps[i]->step, RCC_HOST_ISA_BEST);
     }
     rcc_host_tabulate(plans, STEPS);
@@ -80,10 +80,12 @@ static void only_equal_curves_share_and_tables_are_few(void **state)
 static void other_steps_are_no_curves(void **state)
 {
     (void)state;
-    struct builder *steps[] = {
-        gated(8, RCC_HOST_ERFC, 1, CUBE, CUBE),       gated(ROWS, RCC_HOST_ABS, 1, CUBE, CUBE),
-        gated(ROWS, RCC_HOST_SOFTMAX, 1, CUBE, CUBE), gated(ROWS, RCC_HOST_ERFC, 1, TRANSPOSED, CUBE),
-        gated(ROWS, RCC_HOST_ERFC, 1, CUBE, CUBE),    gated(ROWS, RCC_HOST_ERFC, 1, CUBE, CUBE)};
+    struct builder *steps[] = {curve_step(8, RCC_HOST_ERFC, 1, CUBE, CUBE),
+                               curve_step(ROWS, RCC_HOST_ABS, 1, CUBE, CUBE),
+                               curve_step(ROWS, RCC_HOST_SOFTMAX, 1, CUBE, CUBE),
+                               curve_step(ROWS, RCC_HOST_ERFC, 1, TRANSPOSED, CUBE),
+                               curve_step(ROWS, RCC_HOST_ERFC, 1, CUBE, CUBE),
+                               curve_step(ROWS, RCC_HOST_ERFC, 1, CUBE, CUBE)};
     steps[4]->instructions[2].opcode = RCC_HOST_GUARD;
     steps[5]->instructions[1].opcode = RCC_HOST_POSITION;
     for (size_t i = 0; i < sizeof steps / sizeof steps[0]; i++) {
