@@ -207,23 +207,26 @@ static int64_t bytes_written_back(const struct rcc_transfer *transfers, size_t c
     return bytes;
 }
 
-/* Each part must be worth its call. */
-static int64_t count_parts(const struct rcc_search *search, int64_t bytes)
+static int64_t count_parts(const struct rcc_search *search, int64_t bytes, int64_t least_bytes)
 {
-    return rcc_max(1, rcc_min(search->cores + 1, bytes / RCC_SYNC_CALL_BYTES));
+    return rcc_max(1, rcc_min(search->cores + 1, bytes / least_bytes));
 }
 
 static bool is_worth_waking_threads(const struct rcc_search *search, const struct rcc_stage *stage)
 {
     int64_t bytes = bytes_written_back(stage->transfers.items, stage->transfers.count),
-            saved = bytes - bytes / count_parts(search, bytes);
+            saved = bytes - bytes / count_parts(search, bytes, RCC_SYNC_CALL_BYTES);
     return (double)saved / search->machine.sync_bytes_per_us > search->machine.handoff_us / 2;
 }
 
 /* A sync takes one CPU, so a long write-back is cut up for the threads of the lanes that wait for it. As a
  * stage, the parts join again into the same calls. */
-static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage)
+static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage, bool has_idle_lanes)
 {
+    /* A part must be worth its call, and beside other work as long as the submit that it may hold up. */
+    const struct rcc_machine *machine = &p->search->machine;
+    int64_t least_bytes = rcc_max(
+        RCC_SYNC_CALL_BYTES, has_idle_lanes ? 0 : (int64_t)(machine->submit_us * machine->sync_bytes_per_us));
     const struct rcc_transfer *all = stage->transfers.items;
     size_t total = stage->transfers.count;
     memset(&stage->transfers, 0, sizeof stage->transfers);
@@ -232,7 +235,7 @@ static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage)
         int64_t low = all[first].region.offset, high = low;
         for (size_t i = first; i < first + count; i++)
             high = rcc_max(high, end_of(&all[i].region));
-        int64_t parts = count_parts(p->search, bytes_written_back(&all[first], count)),
+        int64_t parts = count_parts(p->search, bytes_written_back(&all[first], count), least_bytes),
                 size = rcc_round_up(rcc_ceil_div(high - low, parts), RCC_LINE_BYTES);
         for (; low < high; low += size)
             for (size_t i = first; i < first + count; i++)
@@ -303,8 +306,8 @@ void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
         struct rcc_stage *stage = &entry->stages.items[s];
         sort_transfers(stage);
         bool has_idle_lanes = !stage->steps.count || (s && !stage[-1].jobs.count);
-        if (has_idle_lanes && is_worth_waking_threads(p->search, stage))
-            share_write_backs(p, stage);
+        if (is_worth_waking_threads(p->search, stage))
+            share_write_backs(p, stage, has_idle_lanes);
         add_stage(&o, stage, s);
         steady_count = s < entry->steady_stages ? o.activities.count : steady_count;
     }

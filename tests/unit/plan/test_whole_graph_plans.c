@@ -46,10 +46,10 @@ static struct census census_of(const char *text, int cores)
 static void rows_stay_on_their_core_through_many_ops(void **state)
 {
     (void)state;
-    struct census census = census_of(
-        "input x: f16[600, 256]\n" WEIGHT("a", "256, 512", 1)
-            WEIGHT("b", "512, 256", 2) "h = x + sigmoid(x @ a) @ b\noutput y = h + sigmoid(h @ a) @ b\n",
-        3);
+    const char *text = "input x: f16[600, 256]\n" WEIGHT("a", "256, 512", 1) WEIGHT("b", "512, 256", 2)
+        WEIGHT("c", "256, 512",
+               3) "h = x + (silu(x @ a) * (x @ c)) @ b\noutput y = h + (silu(h @ a) * (h @ c)) @ b\n";
+    struct census census = census_of(text, 3);
     assert_int_equal(census.npu_stages, 1);
     assert_int_equal(census.jobs, 3);
     assert_int_equal(census.table_loads, 3);
