@@ -176,10 +176,79 @@ static size_t count_together(const struct rcc_transfer *transfers, size_t most)
     return count;
 }
 
-static void add_stage(struct ordering *o, struct rcc_stage *stage, size_t index)
+/* Adds what lies in [low, high) of a transfer: whole runs, and the cut ones at either end. */
+static void add_part(struct rcc_arena *arena, struct rcc_stage *stage, struct rcc_transfer transfer,
+                     int64_t low, int64_t high)
+{
+    const struct rcc_region all = transfer.region;
+    for (int64_t run = 0, count; run < all.count; run += count) {
+        int64_t start = all.offset + run * all.stride, first = rcc_max(start, low),
+                length = rcc_min(start + all.length, high) - first;
+        bool is_whole = length == all.length;
+        count = is_whole ? rcc_min(all.count - run, (high - start - length) / all.stride + 1) : 1;
+        transfer.region =
+            (struct rcc_region){all.buffer, 0, first, length, count, count > 1 ? all.stride : length};
+        if (length > 0)
+            RCC_PUSH(arena, &stage->transfers, transfer);
+    }
+}
+
+static void sort_transfers(struct rcc_stage *stage)
 {
     if (stage->transfers.count)
         qsort(stage->transfers.items, stage->transfers.count, sizeof(struct rcc_transfer), by_lane_and_place);
+}
+
+static int64_t bytes_written_back(const struct rcc_transfer *transfers, size_t count)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += transfers[i].from == RCC_HOST ? transfers[i].region.length * transfers[i].region.count : 0;
+    return bytes;
+}
+
+static int64_t count_parts(const struct rcc_search *search, int64_t bytes, int64_t least_bytes)
+{
+    return rcc_max(1, rcc_min(search->cores + 1, bytes / least_bytes));
+}
+
+static bool is_worth_waking_threads(const struct rcc_search *search, const struct rcc_stage *stage)
+{
+    int64_t bytes = bytes_written_back(stage->transfers.items, stage->transfers.count),
+            saved = bytes - bytes / count_parts(search, bytes, RCC_SYNC_CALL_BYTES);
+    return (double)saved / search->machine.sync_bytes_per_us > search->machine.handoff_us / 2;
+}
+
+/* A sync takes one CPU, so a long write-back is cut up for the threads of the lanes that wait for it. As a
+ * stage, the parts join again into the same calls. */
+static void share_write_backs(struct rcc_planner *p, struct rcc_stage *stage, bool has_idle_lanes)
+{
+    /* A part must be worth its call, and beside other work as long as the submit that it may hold up. */
+    const struct rcc_machine *machine = &p->search->machine;
+    int64_t least_bytes = rcc_max(
+        RCC_SYNC_CALL_BYTES, has_idle_lanes ? 0 : (int64_t)(machine->submit_us * machine->sync_bytes_per_us));
+    const struct rcc_transfer *all = stage->transfers.items;
+    size_t total = stage->transfers.count;
+    memset(&stage->transfers, 0, sizeof stage->transfers);
+    for (size_t first = 0, count; first < total; first += count) {
+        count = count_together(&all[first], total - first);
+        int64_t low = all[first].region.offset, high = low;
+        for (size_t i = first; i < first + count; i++)
+            high = rcc_max(high, end_of(&all[i].region));
+        int64_t parts = count_parts(p->search, bytes_written_back(&all[first], count), least_bytes),
+                size = rcc_round_up(rcc_ceil_div(high - low, parts), RCC_LINE_BYTES);
+        for (; low < high; low += size)
+            for (size_t i = first; i < first + count; i++)
+                if (parts > 1)
+                    add_part(&p->ctx->arena, stage, all[i], low, low + size);
+                else
+                    RCC_PUSH(&p->ctx->arena, &stage->transfers, all[i]);
+    }
+    sort_transfers(stage);
+}
+
+static void add_stage(struct ordering *o, struct rcc_stage *stage, size_t index)
+{
     for (size_t first = 0, count; first < stage->transfers.count; first += count) {
         const struct rcc_transfer *transfers = &stage->transfers.items[first];
         count = count_together(transfers, stage->transfers.count - first);
@@ -234,7 +303,12 @@ void rcc_plan_order(struct rcc_planner *p, struct rcc_entry *entry)
     }
     size_t steady_count = 0;
     for (size_t s = 0; s < entry->stages.count; s++) {
-        add_stage(&o, &entry->stages.items[s], s);
+        struct rcc_stage *stage = &entry->stages.items[s];
+        sort_transfers(stage);
+        bool has_idle_lanes = !stage->steps.count || (s && !stage[-1].jobs.count);
+        if (is_worth_waking_threads(p->search, stage))
+            share_write_backs(p, stage, has_idle_lanes);
+        add_stage(&o, stage, s);
         steady_count = s < entry->steady_stages ? o.activities.count : steady_count;
     }
     struct rcc_simulation run =

@@ -9,6 +9,7 @@
 
 #include "ir/base/numbers.h"
 #include "ir/host/row_pass.h"
+#include "runtime/host/curve_table.h"
 #include "tests/support/map_steps.h"
 #include "tests/support/typical_steps.h"
 
@@ -46,6 +47,7 @@ static void run(const struct builder *b)
         if (!b->operands[i].is_written && !is_filled)
             fill(b, i);
     struct rcc_host_plan *plan = rcc_host_prepare(&b->step, RCC_HOST_ISA_BEST);
+    rcc_host_tabulate(&plan, 1);
     void *workspace = malloc(rcc_host_workspace_size(plan, NULL));
     trace_mark();
     struct rcc_host_result result = rcc_host_run(plan, b->buffers, NULL, workspace);
@@ -279,6 +281,63 @@ static void print_case(const char *name, double cycles)
     print_row("CASE", name, &cycles, 1);
 }
 
+static int only_negate(struct builder *b, const struct typical *typical, int value)
+{
+    (void)typical;
+    return build_op(b, RCC_HOST_NEG, RCC_F32, build_op(b, RCC_HOST_CAST, RCC_F32, value, 0), 0);
+}
+
+static int scale_and_negate(struct builder *b, const struct typical *typical, int value)
+{
+    return build_op(b, RCC_HOST_NEG, RCC_F32, scale_sums(b, typical, value), 0);
+}
+
+static int quantise_by_row(struct builder *b, const struct typical *typical, int value)
+{
+    value = with_load(b, RCC_HOST_DIV, only_negate(b, typical, value), RCC_F32, BY_ROW);
+    return build_op(b, RCC_HOST_CAST, RCC_I8, build_op(b, RCC_HOST_ROUND, RCC_F32, value, 0), 0);
+}
+
+static int largest_of_row(struct builder *b, const struct typical *typical, int value)
+{
+    value = only_negate(b, typical, value);
+    int size = typical->argument ? build_op(b, RCC_HOST_ABS, RCC_F32, value, 0) : value;
+    return build_op(b, RCC_HOST_MAX, RCC_F32, value, build_op(b, RCC_HOST_ROW_MAX, RCC_F32, size, 0));
+}
+
+static double traced_cycles(struct typical typical)
+{
+    return cycles_of(build_typical(&typical, TRACED_ROWS, TRACED_COLS));
+}
+
+/* The fusions around a product in w8a8. */
+static void print_w8a8_cases(void)
+{
+    if (!is_wanted("w8a8"))
+        return;
+    struct typical step = {"", only_negate, RCC_I32, RCC_F32, CUBE, DENSE, 0};
+    double loaded = traced_cycles(step);
+    step.program = scale_and_negate;
+    double scaled = traced_cycles(step);
+    print_case("dequantise", scaled - loaded);
+    step.argument = RCC_HOST_SIGMOID;
+    print_case("silu", traced_cycles(step) - scaled);
+    step.argument = RCC_HOST_ERFC;
+    print_case("gelu", traced_cycles(step) - scaled);
+    double row_max, each_row;
+    row_cycles(RCC_HOST_ROW_MAX, &row_max, &each_row);
+    step = (struct typical){"", largest_of_row, RCC_F32, RCC_F32, DENSE, DENSE, false};
+    double of_values = traced_cycles(step);
+    step.argument = true;
+    print_case("abs_max", row_max + traced_cycles(step) - of_values);
+    struct probe p = plain(RCC_F32, false);
+    p.cols = TRACED_COLS;
+    double without = cast_cycles(p, p.from, (struct side){RCC_I8, CUBE});
+    print_case("quantise_by_row",
+               traced_cycles((struct typical){"", quantise_by_row, RCC_F32, RCC_I8, DENSE, CUBE, 0}) -
+                   without);
+}
+
 /* Short runs tell the cost of a run, and three channels beside eight that of an atom. */
 static void print_pixel_cases(void)
 {
@@ -335,6 +394,14 @@ static void print_short_row_cases(void)
                cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_SOFTMAX, RCC_HOST_ROW_SUM}, 2)) - without);
     print_case("reduce_down",
                cycles_of(build_bins_step(16, 256, (int[]){RCC_HOST_ROW_MAX, RCC_HOST_ROW_SUM}, 2)) - without);
+}
+
+static void print_curve_case(void)
+{
+    struct side half = {RCC_F16, CUBE};
+    if (is_wanted("half_curve"))
+        print_case("half_curve",
+                   probe_cycles((struct probe){128, 256, half, half, half, {RCC_HOST_ERFC}, 1}));
 }
 
 /* A form of row pass, as a whole step. The input is an f16 cube, an addend, or their sum. */
@@ -500,6 +567,8 @@ int main(int argc, char **argv)
         print_short_row_cases();
         print_place_cases();
     }
+    print_w8a8_cases();
+    print_curve_case();
     print_pass_cases("softmax_pass", RCC_HOST_SOFTMAX);
     print_pass_cases("norm_pass", RCC_HOST_LAYERNORM);
     print_typical();
