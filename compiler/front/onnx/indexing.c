@@ -360,10 +360,9 @@ static struct rcc_node *pad_axis(struct rcc_onnx_op *op, struct rcc_node *x, int
     const struct rcc_graph *graph = rcc_onnx_graph(op);
     struct rcc_length size = rcc_onnx_length(op, x, axis), zero = rcc_fixed(0);
     struct rcc_length crops[] = {rcc_length_min(graph, before, zero), rcc_length_min(graph, after, zero)};
-    int64_t most_cropped =
-        size.size + (mode == PAD_CONSTANT ? rcc_max(rcc_max(before.size, after.size), 0) : 0);
-    if (rcc_max(before.size, after.size) > RCC_MAX_ELEMENTS ||
-        rcc_min(before.size, after.size) < -most_cropped ||
+    int64_t margin = rcc_max(rcc_max(before.size, after.size), 0);
+    int64_t most_cropped = size.size + (mode == PAD_CONSTANT ? rcc_min(margin, RCC_MAX_ELEMENTS) : 0);
+    if (margin > RCC_MAX_ELEMENTS || rcc_min(before.size, after.size) < -most_cropped ||
         most_cropped + crops[0].size + crops[1].size < 1) {
         rcc_onnx_refuse(op, "pads of %" PRId64 " and %" PRId64 " do not fit axis %d of '%s', %s", before.size,
                         after.size, axis, x->name, RCC_ONNX_TYPE_OF(x));
