@@ -2,12 +2,6 @@
 add_library(rcc-fuzz-targets OBJECT readers.c)
 
 if(REGCC_SANITIZE MATCHES "fuzzer-no-link")
-  # Such a build serves only the fuzzer, and instrumenting the rest of the compiler would double its time.
-  get_target_property(reader_sources regcc-compiler SOURCES)
-  list(FILTER reader_sources INCLUDE REGEX
-    "/(files|front|lang|onnx|reference)/[^/]*$|/(board|cost|cost_fit|host_cost|price)\\.c$")
-  set_target_properties(regcc-compiler PROPERTIES SOURCES "${reader_sources}")
-
   add_executable(fuzz_readers
     ${PROJECT_SOURCE_DIR}/compiler/cli/cases/case_file.c ${PROJECT_SOURCE_DIR}/compiler/cli/common/regs_file.c)
   target_link_libraries(fuzz_readers PRIVATE rcc-fuzz-targets regcc-compiler)
